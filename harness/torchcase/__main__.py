@@ -1,0 +1,5 @@
+import sys
+
+from torchcase.cli import main
+
+sys.exit(main())

@@ -1,0 +1,147 @@
+"""What a case declares."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+Text = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0)]
+Margin = Annotated[float, Meta(ge=0)]
+
+DEFAULT_MODES = ("eager", "compile.inductor", "export.nonstrict")
+DEFAULT_DEVICES = ("cpu", "cuda")
+DEFAULT_TIMEOUT = 300.0
+
+
+@dataclass(frozen=True)
+class Target:
+    """The facts about a cell that a selector can ask for."""
+
+    mode: str
+    device: str
+    torch: str
+    # Canonical name to version, for installed packages.
+    packages: Mapping[str, str]
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Selector(Table, frozen=True, kw_only=True):
+    mode: Text | None = None
+    device: Text | None = None
+    torch: Text | None = None
+    package: Text | None = None
+
+    def applies_to(self, target: Target) -> bool:
+        return (
+            (self.mode is None or fnmatchcase(target.mode, self.mode))
+            and (self.device in (None, target.device, device_type(target.device)))
+            and (self.torch is None or release(target.torch) in SpecifierSet(self.torch))
+            and (self.package is None or is_satisfied(self.package, target.packages))
+        )
+
+
+class Skip(Selector, frozen=True, kw_only=True):
+    reason: Text
+
+
+class Ignore(Selector, frozen=True, kw_only=True):
+    check: str
+    reason: Text
+
+
+class Known(Selector, frozen=True, kw_only=True):
+    check: str
+    match: Text
+
+
+class Tolerance(Table, frozen=True, kw_only=True):
+    rtol: Margin | None = None
+    atol: Margin | None = None
+
+
+class Expect(Table, frozen=True, kw_only=True):
+    output: Any = UNSET
+    outputs: list[Any] | UnsetType = UNSET
+    stdout: Text | None = None
+    raises: Text | None = None
+    observe: dict[str, Any] = {}
+
+
+class Header(Table, frozen=True, kw_only=True):
+    """`[tool.torchcase]` in a case, over the project's defaults."""
+
+    issue: str | tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    modes: tuple[str, ...] = DEFAULT_MODES
+    devices: Annotated[tuple[str, ...], Meta(min_length=1)] = DEFAULT_DEVICES
+    compile: dict[str, Any] = {}
+    grad: bool = True
+    config: dict[str, Any] = {}
+    env: dict[str, str | int] = {}
+    min_graphs: Count | None = None
+    max_graphs: Count | None = None
+    max_graph_breaks: Count | None = None
+    tolerance: Tolerance = Tolerance()
+    timeout: Annotated[float, Meta(gt=0)] = DEFAULT_TIMEOUT
+    memory: str | None = None
+    expect: Expect = Expect()
+    skip: tuple[Skip, ...] = ()
+    ignore: tuple[Ignore, ...] = ()
+    known: tuple[Known, ...] = ()
+
+
+@dataclass(frozen=True)
+class Case:
+    path: Path
+    # POSIX path from the project's root: the first half of each cell's id.
+    name: str
+    title: str
+    header: Header
+    dependencies: tuple[str, ...]
+    # Whether the file itself lists `devices`, which `--device` then cannot extend.
+    lists_devices: bool
+    # The header's lines by number, for errors that only the worker can find.
+    header_lines: Mapping[int, str]
+
+    @property
+    def issues(self) -> tuple[str, ...]:
+        issue = self.header.issue
+        return (issue,) if isinstance(issue, str) else issue
+
+    @property
+    def package_names(self) -> set[str]:
+        """Every package whose version matters to this case."""
+        selectors = (*self.header.skip, *self.header.ignore, *self.header.known)
+        requirements = (*self.dependencies, *(entry.package for entry in selectors if entry.package))
+        return {canonicalize_name(Requirement(text).name) for text in requirements}
+
+
+def device_type(device: str) -> str:
+    return device.partition(":")[0]
+
+
+def release(torch_version: str) -> Version:
+    """The release number alone, so that `2.8.0a0+git1234` and `2.8.0.dev20250101` count as 2.8.0."""
+    return Version(Version(torch_version.partition("+")[0]).base_version)
+
+
+def is_satisfied(requirement: str, packages: Mapping[str, str]) -> bool:
+    wanted = Requirement(requirement)
+    installed = packages.get(canonicalize_name(wanted.name))
+    if installed is None:
+        return False
+    try:
+        return release(installed) in wanted.specifier or wanted.specifier.contains(installed, True)
+    except InvalidVersion:
+        return not wanted.specifier

@@ -1,0 +1,1 @@
+"""The results record and all that is made from it. Needs neither torch nor pytest."""

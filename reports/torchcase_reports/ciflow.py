@@ -1,0 +1,35 @@
+"""`ciflow/NAME` labels: named sets of cells, from `[tool.torchcase.ciflow.NAME]`."""
+
+from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from torchcase_reports.errors import UserError, nearest
+
+PREFIX = "ciflow/"
+DEFAULT = "default"
+
+
+class Flow(Struct, frozen=True, forbid_unknown_fields=True):
+    """An empty list leaves its side unrestricted."""
+
+    tags: tuple[str, ...] = ()
+    modes: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
+    torch: tuple[str, ...] = ()
+
+    def takes_case(self, tags: Collection[str]) -> bool:
+        return not self.tags or any(fnmatchcase(tag, pattern) for tag in tags for pattern in self.tags)
+
+
+def select_flows(configured: Mapping[str, Flow], labels: Iterable[str]) -> dict[str, Flow]:
+    """The flows that `labels` name, with or without the prefix, and the default, which runs unasked."""
+    available = {DEFAULT: Flow(), **configured}
+    names = [DEFAULT, *(label.removeprefix(PREFIX) for label in labels)]
+    for name in names:
+        if name not in available:
+            raise UserError(
+                f"pyproject.toml has no [tool.torchcase.ciflow.{name}]. {nearest(name, available)}"
+            )
+    return {name: available[name] for name in names}

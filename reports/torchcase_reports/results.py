@@ -1,0 +1,158 @@
+"""The record in `results.json`. Stored files must keep opening: add fields only with defaults."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+FORMAT = 1
+DEFAULT_LABEL = "default"
+
+Verdict = Literal["pass", "known", "fail", "fixed", "flaky", "skipped", "unsupported", "error"]
+PASSED: frozenset[Verdict] = frozenset({"pass", "known", "flaky"})
+FAILED: frozenset[Verdict] = frozenset({"fail", "fixed", "error"})
+SKIPPED: frozenset[Verdict] = frozenset({"skipped", "unsupported"})
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Finding(Record, frozen=True):
+    """One difference from eager, broken invariant or unmet declaration."""
+
+    check: str
+    # One line, usually `PLACE: WHAT`, as in "output[1], call 1: eager 2.0, compiled inf (...)".
+    message: str
+    # Further lines: a text diff, a traceback, graph breaks.
+    detail: str = ""
+    # The part of `message` that stays the same across machines and runs; `bless` records it as `match`.
+    symptom: str = ""
+    # Where it first appears: dynamo, aot_autograd, decompositions, inductor or a backend's name;
+    # for export: export, save, load, unflatten, aoti, call or backward.
+    stage: str = ""
+    # Whether one of the case's `known` entries matches it.
+    known: bool = False
+
+
+class NotCompared(Record, frozen=True):
+    """Something that was neither a finding nor agreement."""
+
+    check: str
+    reason: str
+
+
+class KnownEntry(Record, frozen=True):
+    check: str
+    match: str
+
+
+class Attempt(Record, frozen=True):
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+    reason: str = ""
+    duration: float = 0.0
+
+
+class Cell(Record, frozen=True):
+    """One case in one mode, on one device, in one environment."""
+
+    # POSIX path, relative to the project's root.
+    case: str
+    mode: str
+    device: str
+    torch: str
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+    label: str = DEFAULT_LABEL
+    title: str = ""
+    issues: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    # Why it is skipped, unsupported or an error. A case that cannot be read has one `eager` cell.
+    reason: str = ""
+    # The machine is at fault: an `error` such as a missing compiler, or `unsupported` under --require.
+    # It fails the run and is never excused.
+    broken_environment: bool = False
+    # Skipped because the eager cell, which carries the failure, gave no reference.
+    no_reference: bool = False
+    # `known` entries that apply here and matched nothing.
+    unmatched_known: tuple[KnownEntry, ...] = ()
+    not_compared: tuple[NotCompared, ...] = ()
+    # Checks that the case's `ignore` entries switch off here.
+    ignored: tuple[str, ...] = ()
+    # Every report shows these: no graph was captured, or the program disagrees with itself.
+    warnings: tuple[str, ...] = ()
+    # Facts for a reader of this cell alone, such as a difference that a float64 run excused.
+    notes: tuple[str, ...] = ()
+    # Compile modes only.
+    graphs: int | None = None
+    graph_breaks: int | None = None
+    min_graphs: int | None = None
+    # Every attempt in order, the last included, when the cell was retried.
+    attempts: tuple[Attempt, ...] = ()
+    # Installed versions of the case's dependencies.
+    packages: dict[str, str] = {}
+    # What the process printed, bounded.
+    output: str = ""
+    duration: float = 0.0
+    rerun: str = ""
+
+    @property
+    def id(self) -> str:
+        return cell_id(self.case, self.mode, self.device)
+
+    @property
+    def fails_run(self) -> bool:
+        return self.verdict in FAILED or self.broken_environment
+
+
+class PlannedCell(Record, frozen=True):
+    case: str
+    mode: str
+    device: str
+    label: str = DEFAULT_LABEL
+
+    @property
+    def id(self) -> str:
+        return cell_id(self.case, self.mode, self.device)
+
+
+class Environment(Record, frozen=True):
+    label: str
+    torch: str
+    python: str = ""
+    platform: str = ""
+    compiler: str = ""
+    vector_isa: str = ""
+
+
+class Shard(Record, frozen=True):
+    # From 1 to `total`.
+    index: int
+    total: int
+    # A digest of the whole split. Shards of one run with different digests may have left cells out.
+    plan: str = ""
+
+
+class Results(Record, frozen=True):
+    format: int
+    cells: tuple[Cell, ...]
+    # Planned, but the run stopped first.
+    not_run: tuple[PlannedCell, ...] = ()
+    # Why the run is incomplete (Ctrl-C, -x, a collection error), or empty.
+    stopped: str = ""
+    environments: tuple[Environment, ...] = ()
+    # The commit under test (a pull request's head, not its merge commit), and the trunk commit under it.
+    commit: str = ""
+    base_commit: str = ""
+    # The CI job's name, from TORCHCASE_JOB.
+    job: str = ""
+    shard: Shard | None = None
+    # Every case file under the run's paths, selected or not: tells a removed case from a deselected one.
+    cases: tuple[str, ...] = ()
+    started: str = ""
+    duration: float = 0.0
+    torchcase: str = ""
+
+
+def cell_id(case: str, mode: str, device: str) -> str:
+    return f"{case}::{mode}-{device}"
