@@ -1,0 +1,61 @@
+"""Reading input within a size limit, and writing output so that a failure loses nothing."""
+
+import codecs
+import contextlib
+import os
+from pathlib import Path
+
+from torchcase_reports.errors import UserError
+
+MAX_BYTES = 256 * 2**20
+
+
+def read_bounded(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            check_size(os.fstat(file.fileno()).st_size, str(path))
+            # A pipe has no size to ask for.
+            data = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise UserError(f"{path}: no such file. Check the path, and that the run finished.") from None
+    except IsADirectoryError:
+        raise UserError(f"{path}: this is a folder. Name the files in it.") from None
+    except OSError as error:
+        raise UserError(f"{path}: cannot read it: {error.strerror}. Check the path and its owner.") from None
+    check_size(len(data), str(path))
+    return data
+
+
+def check_size(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise UserError(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB. Split the run into shards.")
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Drops a byte order mark, and converts the UTF-16 that PowerShell's `>` writes."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace").encode()
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Makes the folder if needed. A file that is replaced keeps its permissions, and a link its target."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".torchcase-{os.urandom(6).hex()}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            draft.chmod(target.stat().st_mode & 0o777)
+        draft.replace(target)
+    except OSError as error:
+        cause = "a file is in the way of its folder" if isinstance(error, FileExistsError) else error.strerror
+        raise UserError(
+            f"{path}: cannot write it: {cause}. Choose a folder that is writable and has room."
+        ) from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

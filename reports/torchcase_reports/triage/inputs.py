@@ -1,0 +1,49 @@
+"""What triage is given: the jobs of the head commit, of its baseline and of recent trunk commits."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from torchcase_reports.junit import JUnit
+from torchcase_reports.results import Results
+
+ResultFile = Results | JUnit
+# `finished` is a job that succeeded, or whose conclusion is unknown and whose files speak for it.
+# `missing` is one whose results were expected and are absent, expired or unreadable.
+JobState = Literal["finished", "failed", "pending", "cancelled", "missing", "awaiting_approval"]
+
+
+class Job(Struct, frozen=True):
+    """A `failed` job in whose files no test fails is a failure itself."""
+
+    # Unique within a commit, such as "workflow / job". If empty, each file's own `job` is used.
+    name: str = ""
+    state: JobState = "finished"
+    files: tuple[ResultFile, ...] = ()
+    url: str = ""
+    # One line for the reader: the step that failed, or why the results are missing.
+    reason: str = ""
+    # Of jobs with one name, only the highest attempt counts. On trunk, earlier ones can show flakiness.
+    attempt: int = 1
+
+
+class Run(Struct, frozen=True):
+    """Everything that ran on one commit."""
+
+    jobs: tuple[Job, ...]
+    commit: str = ""
+    url: str = ""
+    # A trunk commit that holds an earlier landing of the change under test: its failures excuse nothing.
+    holds_change: bool = False
+
+
+class UnstableIssue(Struct, frozen=True):
+    """An open `UNSTABLE <job>` or `DISABLED <test>` issue.
+
+    The caller leaves out those whose author lacks write access, and those that the change claims to fix.
+    """
+
+    kind: Literal["job", "test"]
+    # The title after its first word.
+    name: str
+    url: str

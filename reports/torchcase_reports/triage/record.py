@@ -1,0 +1,157 @@
+"""What triage decides."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from torchcase_reports.results import Cell, Finding, Verdict
+
+Class = Literal["new", "unclassified", "flaky", "broken_trunk", "unstable"]
+BLOCKING: frozenset[Class] = frozenset({"new", "unclassified"})
+
+Evidence = Literal[
+    # flaky
+    "passed_on_retry",
+    "flaky_on_trunk",
+    # unstable
+    "unstable_job_name",
+    "unstable_setting",
+    "unstable_issue",
+    # broken_trunk
+    "fails_on_baseline",
+    # unclassified
+    "no_baseline",
+    "no_baseline_for_job",
+    "not_run_on_baseline",
+    "no_symptom",
+    # new
+    "passes_on_baseline",
+    "known_on_baseline",
+    "skipped_on_baseline",
+    "differs_on_baseline",
+    "added",
+    "earlier_landing",
+    "lost_graphs",
+    "broken_environment",
+]
+
+
+class Outcome(Struct, frozen=True, gc=False):
+    """How a cell, a JUnit test or a whole job ended, in one form."""
+
+    kind: Literal["cell", "junit", "job"]
+    # A cell's node id, JUnit's `classname::name`, or the job's name.
+    test: str
+    verdict: Verdict
+    job: str = ""
+    url: str = ""
+    # What went wrong, in each attempt that failed. `known` findings are left out.
+    failed_attempts: tuple[tuple[Finding, ...], ...] = ()
+    # Why it was skipped.
+    reason: str = ""
+    cell: Cell | None = None
+
+    @property
+    def label(self) -> str:
+        return self.cell.label if self.cell else ""
+
+    @property
+    def torch(self) -> str:
+        return self.cell.torch if self.cell else ""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.failed_attempts[-1] if self.failed_attempts else ()
+
+    @property
+    def broken_environment(self) -> bool:
+        return self.cell is not None and self.cell.broken_environment
+
+
+class Failure(Struct, frozen=True):
+    outcome: Outcome
+    class_: Class
+    evidence: Evidence
+    # Where the evidence is: an issue, or a job on the baseline or on trunk.
+    url: str = ""
+    # The trunk commit that the evidence comes from.
+    commit: str = ""
+    # How the test failed on the baseline, when that was different.
+    baseline_findings: tuple[Finding, ...] = ()
+
+    @property
+    def blocks(self) -> bool:
+        return self.class_ in BLOCKING
+
+
+GapKind = Literal[
+    "cancelled", "missing", "missing_shard", "incomplete", "nothing_ran", "awaiting_approval", "pending"
+]
+
+
+class Gap(Struct, frozen=True):
+    """Something that should have run, and has not or not yet."""
+
+    kind: GapKind
+    # The job's name, if it has one.
+    name: str = ""
+    reason: str = ""
+    url: str = ""
+    # The tests that were planned, where they are known.
+    tests: tuple[str, ...] = ()
+
+    @property
+    def blocks(self) -> bool:
+        return self.kind not in ("pending", "awaiting_approval")
+
+
+ChangeKind = Literal["removed", "dropped", "skipped", "marked_known", "ignored", "fixed"]
+
+
+class Change(Struct, frozen=True):
+    """A difference from the baseline that is not a failure."""
+
+    kind: ChangeKind
+    # The baseline's for `removed` and `dropped`, otherwise the head's.
+    outcome: Outcome
+    detail: str = ""
+
+
+class TorchChange(Struct, frozen=True):
+    label: str
+    baseline: str
+    head: str
+
+
+class Counts(Struct, frozen=True):
+    """Tests only: a job is not counted."""
+
+    tests: int
+    passed: int
+    failed: int
+    skipped: int
+
+
+class Triage(Struct, frozen=True):
+    counts: Counts
+    # Blocking ones first.
+    failures: tuple[Failure, ...]
+    gaps: tuple[Gap, ...]
+    changes: tuple[Change, ...]
+    torch_changes: tuple[TorchChange, ...]
+    # Every test at the head.
+    outcomes: tuple[Outcome, ...]
+    commit: str = ""
+    url: str = ""
+    # Whether there was a baseline.
+    compared: bool = False
+    baseline_commit: str = ""
+    baseline_url: str = ""
+    # The trunk commit that the head's results say they were built on.
+    built_on: str = ""
+
+    @property
+    def status(self) -> Literal["blocked", "waiting", "clear"]:
+        if any(failure.blocks for failure in self.failures) or any(gap.blocks for gap in self.gaps):
+            return "blocked"
+        return "waiting" if self.gaps else "clear"
