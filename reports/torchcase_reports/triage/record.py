@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from torchcase_reports.results import Cell, Finding, Verdict
+from torchcase_reports.results import Cell, Environment, Finding, Verdict
 
 Class = Literal["new", "unclassified", "flaky", "broken_trunk", "unstable"]
 BLOCKING: frozenset[Class] = frozenset({"new", "unclassified"})
@@ -141,6 +141,7 @@ class Triage(Struct, frozen=True):
     torch_changes: tuple[TorchChange, ...]
     # Every test at the head.
     outcomes: tuple[Outcome, ...]
+    environments: tuple[Environment, ...] = ()
     commit: str = ""
     url: str = ""
     # Whether there was a baseline.

@@ -1,0 +1,167 @@
+"""Renders the comment, shedding detail until it fits."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup
+from msgspec import Struct
+
+from torchcase_reports import comment_view, markdown, wording
+from torchcase_reports.errors import UserError
+from torchcase_reports.files import as_utf8, read_bounded
+from torchcase_reports.headline import headline
+from torchcase_reports.settings import Report
+from torchcase_reports.triage.record import Triage
+
+LIMIT = 65_536
+_BUILT_IN = "torchcase/comment.md"
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+class Link(Struct, frozen=True):
+    title: str
+    url: str
+
+
+class Template(Struct, frozen=True):
+    """A project's own template. `name` stands for it in error messages."""
+
+    name: str
+    text: str
+
+
+class Show(Struct, frozen=True):
+    """How much one attempt at the comment shows."""
+
+    # Causes in each blocking section, and how many of them in full.
+    blocking: int
+    in_full: int
+    # Entries in each other section.
+    others: int
+    # Tests named for one entry.
+    names: int
+    # Characters of one name or message.
+    width: int
+
+
+# What does not block goes first, then the detail of what does, and its names last.
+_STEPS = (
+    Show(blocking=500, in_full=500, others=50, names=20, width=500),
+    Show(blocking=500, in_full=500, others=10, names=10, width=300),
+    Show(blocking=500, in_full=10, others=3, names=10, width=200),
+    *(Show(count, 5, 2, 5, 160) for count in (500, 350, 250, 180, 120, 80, 50, 30, 20, 10)),
+    *(Show(count, 1, 0, 1, 120) for count in (10, 5, 2, 1, 0)),
+)
+
+
+def configured_links(report: Report) -> list[Link]:
+    return [Link(title, url) for title, url in report.links.items()]
+
+
+def configured_template(report: Report, root: Path) -> Template | None:
+    if not report.template:
+        return None
+    path = root / report.template
+    if not path.is_file():
+        raise UserError(f"{path}: no such template. Correct `template` in [tool.torchcase.report].")
+    return Template(str(path), as_utf8(read_bounded(path)).decode(errors="replace"))
+
+
+def render_comment(
+    triage: Triage,
+    *,
+    links: Sequence[Link] = (),
+    sevs: Sequence[Link] = (),
+    details_url: str = "",
+    footer: str = "",
+    template: Template | None = None,
+    limit: int = LIMIT,
+) -> str:
+    """`limit` counts UTF-8 bytes, which is safe however GitHub counts. `footer` is trusted Markdown."""
+    variables = {
+        "headline": Markup(headline(triage)),
+        "totals": Markup(wording.totals(triage)),
+        "status": triage.status,
+        "counts": triage.counts,
+        "commit": triage.commit,
+        "compared": triage.compared,
+        "baseline_commit": triage.baseline_commit,
+        "baseline_url": triage.baseline_url,
+        "built_on": triage.built_on,
+        "torch_changes": triage.torch_changes,
+        "sections": comment_view.sections(triage),
+        "gaps": comment_view.gaps(triage),
+        "grid": comment_view.grid(triage),
+        "notes": comment_view.notes(triage),
+        "links": links,
+        "sevs": sevs,
+        "details_url": details_url,
+        "footer": Markup(footer),
+    }
+    environment = _environment()
+    # A project's template that cannot be made to fit gives way to the built-in one.
+    if template and (body := _render_own(environment, template, variables, limit)):
+        return body
+    if body := _first_to_fit(environment.get_template(_BUILT_IN), variables, limit):
+        return body
+    rest = markdown.link("Full results", details_url) if details_url else ""
+    return f"## {headline(triage)}\n\n{wording.totals(triage)} {rest}".encode()[:limit].decode(
+        errors="ignore"
+    )
+
+
+def _environment() -> jinja2.Environment:
+    environment = ImmutableSandboxedEnvironment(
+        loader=jinja2.DictLoader({_BUILT_IN: (_TEMPLATES / "comment.md").read_text(encoding="utf-8")}),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        # Together, these escape every value for Markdown unless a filter or macro already has.
+        autoescape=True,
+        finalize=lambda value: value if isinstance(value, Markup) else markdown.text(value),
+    )
+    environment.filters.update(
+        code=markdown.code, link=markdown.link, clip=markdown.one_line, counted=wording.counted
+    )
+    return environment
+
+
+def _render_own(
+    environment: jinja2.Environment, template: Template, variables: dict[str, Any], limit: int
+) -> str | None:
+    advice = "Correct the template, or remove `template` from [tool.torchcase.report]."
+    try:
+        body = _first_to_fit(environment.from_string(template.text.removeprefix("\ufeff")), variables, limit)
+    except jinja2.TemplateSyntaxError as error:
+        raise UserError(
+            f"{template.name}:{error.lineno}: {str(error.message).rstrip('.')}. {advice}"
+        ) from None
+    except jinja2.TemplateNotFound as error:
+        raise UserError(
+            f"{template.name}: cannot load {error.name!r}, only {_BUILT_IN!r}. {advice}"
+        ) from None
+    except Exception as error:  # noqa: BLE001 - the template is the user's code
+        raise UserError(f"{template.name}: {type(error).__name__}: {error}. {advice}") from None
+    if body is not None and not body.strip():
+        raise UserError(f"{template.name}: the template gives an empty comment. {advice}")
+    return body
+
+
+def _first_to_fit(template: jinja2.Template, variables: dict[str, Any], limit: int) -> str | None:
+    for show in _STEPS:
+        if (body := _within(template.generate(variables, show=show), limit)) is not None:
+            return body
+    return None
+
+
+def _within(pieces: Iterator[str], limit: int) -> str | None:
+    body = bytearray()
+    for piece in pieces:
+        body += piece.encode(errors="replace")
+        if len(body) > limit:
+            return None
+    return body.decode()

@@ -1,0 +1,100 @@
+"""How each case fares across torch releases. A bug may come and go more than once."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Literal
+
+from msgspec import Struct
+from packaging.version import InvalidVersion, Version
+
+from torchcase_reports.results import Cell, Finding
+
+# How a program fails in eager on a release that lacks something it uses.
+_LACKS_FEATURE = re.compile(
+    r"\b(?:AttributeError|ImportError|ModuleNotFoundError|NotImplementedError)\b"
+    r"|unexpected keyword argument|invalid combination of arguments|not implemented for"
+)
+
+
+class Point(Struct, frozen=True):
+    release: str
+    # `unknown`: this release could not run the case.
+    state: Literal["good", "bad", "unknown"]
+    findings: tuple[Finding, ...] = ()
+    reason: str = ""
+
+    @property
+    def checks(self) -> frozenset[str]:
+        return frozenset(finding.check for finding in self.findings)
+
+
+class Boundary(Struct, frozen=True):
+    """Something happened after one release and by another; none between them could tell."""
+
+    kind: Literal["appeared", "changed", "gone"]
+    after: str
+    by: str
+
+
+class History(Struct, frozen=True):
+    case: str
+    mode: str
+    device: str
+    # Oldest release first.
+    points: tuple[Point, ...]
+    boundaries: tuple[Boundary, ...]
+
+
+def histories(cells: Iterable[Cell]) -> list[History]:
+    """One for each case, mode and device. Empty unless the cells come from two releases or more."""
+    cells = [cell for cell in cells if cell.torch]
+    releases = sorted({_release(cell.torch) for cell in cells}, key=release_order)
+    if len(releases) < 2:
+        return []
+    seen: dict[tuple[str, str, str], dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
+    for cell in cells:
+        point = _point(cell)
+        seen[cell.case, cell.mode, cell.device][point.release].append(point)
+    found = []
+    for (case, mode, device), by_release in sorted(seen.items()):
+        points = tuple(max(by_release[release], key=_weight) for release in releases if release in by_release)
+        found.append(History(case, mode, device, points, tuple(_boundaries(points))))
+    return found
+
+
+def release_order(torch: str) -> tuple[Version, str]:
+    try:
+        return Version(torch), torch
+    except InvalidVersion:
+        return Version("0"), torch
+
+
+def _release(torch: str) -> str:
+    return torch.partition("+")[0]
+
+
+def _weight(point: Point) -> int:
+    """A release that showed the bug in any environment has it."""
+    return ("unknown", "good", "bad").index(point.state)
+
+
+def _point(cell: Cell) -> Point:
+    release = _release(cell.torch)
+    if cell.verdict in ("skipped", "unsupported", "error"):
+        return Point(release, "unknown", reason=cell.reason or cell.verdict)
+    findings = cell.findings or next((attempt.findings for attempt in cell.attempts if attempt.findings), ())
+    if cell.mode == "eager" and cell.verdict == "fail":
+        for finding in findings:
+            if finding.check == "raises" and not finding.known and _LACKS_FEATURE.search(finding.message):
+                return Point(release, "unknown", reason=finding.message)
+    return Point(release, "bad" if findings or cell.verdict in ("fail", "known") else "good", findings)
+
+
+def _boundaries(points: tuple[Point, ...]) -> Iterator[Boundary]:
+    for earlier, later in pairwise(point for point in points if point.state != "unknown"):
+        if earlier.state != later.state:
+            yield Boundary("appeared" if later.state == "bad" else "gone", earlier.release, later.release)
+        elif earlier.checks != later.checks:
+            yield Boundary("changed", earlier.release, later.release)

@@ -1,0 +1,57 @@
+"""`report --format json`."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from msgspec import structs
+
+from torchcase_reports import wording
+from torchcase_reports.headline import headline
+from torchcase_reports.triage.record import Failure, Outcome, Triage
+
+
+def render_json(triage: Triage) -> str:
+    outcomes = triage.outcomes
+    report = {
+        "headline": headline(triage),
+        "status": triage.status,
+        "commit": triage.commit,
+        "compared": triage.compared,
+        "baseline_commit": triage.baseline_commit,
+        "counts": structs.asdict(triage.counts),
+        "verdicts": Counter(outcome.verdict for outcome in outcomes),
+        "failures": [_failure(failure) for failure in triage.failures],
+        "gaps": [structs.asdict(gap) | {"blocks": gap.blocks} for gap in triage.gaps],
+        "changes": [{**_test(one.outcome), "kind": one.kind, "detail": one.detail} for one in triage.changes],
+        "torch_changes": [structs.asdict(change) for change in triage.torch_changes],
+        "warnings": [
+            {**_test(one), "message": warning}
+            for one in outcomes
+            if one.cell
+            for warning in one.cell.warnings
+        ],
+        "unsupported": Counter(one.reason for one in outcomes if one.verdict == "unsupported"),
+    }
+    return json.dumps(report, indent=2) + "\n"
+
+
+def _test(outcome: Outcome) -> dict[str, Any]:
+    return {"test": outcome.test, "label": outcome.label, "torch": outcome.torch, "job": outcome.job}
+
+
+def _failure(failure: Failure) -> dict[str, Any]:
+    return {
+        **_test(failure.outcome),
+        "class": failure.class_,
+        "blocks": failure.blocks,
+        "verdict": failure.outcome.verdict,
+        "evidence": failure.evidence,
+        "evidence_commit": failure.commit,
+        "evidence_url": failure.url,
+        "findings": [
+            {"check": finding.check, "message": finding.message, "stage": finding.stage}
+            for finding in failure.outcome.findings
+        ],
+        "rerun": wording.rerun(failure.outcome),
+    }

@@ -1,0 +1,33 @@
+"""The three files that every run leaves."""
+
+from pathlib import Path
+
+from torchcase_reports.comment import configured_links, configured_template, render_comment
+from torchcase_reports.errors import UserError
+from torchcase_reports.files import write_atomically
+from torchcase_reports.page import render_page
+from torchcase_reports.results import Results
+from torchcase_reports.results_file import write_results
+from torchcase_reports.settings import Settings, read_settings
+from torchcase_reports.triage.decide import triage
+from torchcase_reports.triage.inputs import Job, Run
+
+
+def write_outputs(results: Results, folder: Path, root: Path) -> None:
+    """A bad setting or template raises UserError, but only after all three files are written without it."""
+    write_results(results, folder / "results.json")
+    mistake = None
+    try:
+        settings = read_settings(root)
+    except UserError as error:
+        settings, mistake = Settings(), error
+    decided = triage(Run((Job(files=(results,)),)), unstable=settings.unstable)
+    links = configured_links(settings.report)
+    try:
+        comment = render_comment(decided, links=links, template=configured_template(settings.report, root))
+    except UserError as error:
+        comment, mistake = render_comment(decided, links=links), error
+    write_atomically(folder / "comment.md", comment.encode())
+    write_atomically(folder / "report.html", render_page(decided).encode())
+    if mistake:
+        raise UserError(f"{mistake} The results in {folder} were written without it.")

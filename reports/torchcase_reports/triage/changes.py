@@ -1,0 +1,72 @@
+"""Differences from the baseline that are not failures: what was fixed, and what could turn a run green."""
+
+from collections.abc import Iterator
+
+from torchcase_reports.results import SKIPPED, Finding
+from torchcase_reports.triage.baseline import Baseline
+from torchcase_reports.triage.names import job_family
+from torchcase_reports.triage.record import Change, Outcome, TorchChange
+from torchcase_reports.triage.snapshot import Snapshot, failed, key
+
+
+def find_changes(head: Snapshot, baseline: Baseline, *, head_is_whole: bool) -> list[Change]:
+    changes = [
+        change
+        for outcome in head.outcomes
+        if (before := baseline.counterparts(outcome))
+        for change in _changed(outcome, before)
+    ]
+    return changes + list(_gone(head, baseline, head_is_whole))
+
+
+def torch_changes(head: Snapshot, baseline: Snapshot) -> list[TorchChange]:
+    return [
+        TorchChange(label, ", ".join(sorted(before)), ", ".join(sorted(now)))
+        for label, now in sorted(head.torch_versions.items())
+        if (before := baseline.torch_versions.get(label)) and not now <= before
+    ]
+
+
+def _changed(outcome: Outcome, before: list[Outcome]) -> Iterator[Change]:
+    cell, earlier = outcome.cell, before[0].cell
+    verdicts = {other.verdict for other in before}
+    if cell and earlier and (ignored := set(cell.ignored) - set(earlier.ignored)):
+        yield Change("ignored", outcome, ", ".join(sorted(ignored)))
+    elif outcome.verdict in ("pass", "fixed") and verdicts <= {"fail", "error", "known"}:
+        yield Change("fixed", outcome)
+    if cell and outcome.verdict == "known":
+        known = {(one.check, one.symptom) for other in before for one in _known_findings(other)}
+        added = [one for one in cell.findings if (one.check, one.symptom) not in known]
+        if added or "known" not in verdicts:
+            yield Change("marked_known", outcome, "; ".join(f"{one.check}: {one.message}" for one in added))
+    # A cell that lacks its reference or a working machine already shows as a failure.
+    on_show = failed(outcome) or (cell and cell.no_reference)
+    if outcome.verdict in SKIPPED and "skipped" not in verdicts and not on_show:
+        yield Change("skipped", outcome, outcome.reason)
+
+
+def _known_findings(outcome: Outcome) -> list[Finding]:
+    findings = outcome.cell.findings if outcome.cell else ()
+    return [finding for finding in findings if finding.known or outcome.verdict == "known"]
+
+
+def _gone(head: Snapshot, baseline: Baseline, head_is_whole: bool) -> Iterator[Change]:
+    """While results are still to come, only the list of case files can show that a test is gone."""
+    families = {job_family(source.job) for source, _ in head.junit}
+    collected = not any(file.failed_to_collect for _, file in head.junit)
+    cases = head.listed_cases | {case for case, _ in head.cases_run}
+    for outcome, *_ in baseline.by_key.values():
+        if key(outcome) in head.by_key:
+            continue
+        if cell := outcome.cell:
+            if cell.case not in cases and head.results and (head.listed_cases or head_is_whole):
+                yield Change("removed", outcome)
+            elif head_is_whole and outcome.verdict not in SKIPPED:
+                yield Change("dropped", outcome)
+        elif head_is_whole and collected and not outcome.test.startswith(head.uncollected):
+            if any(finding.check == "collection" for finding in outcome.findings):
+                continue
+            ran_here = (
+                job_family(outcome.job) in families or bool(families and not outcome.job) or "" in families
+            )
+            yield Change("removed" if ran_here else "dropped", outcome)

@@ -1,0 +1,99 @@
+"""Triage from end to end."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from torchcase_reports.results import FAILED, PASSED, SKIPPED, Finding
+from torchcase_reports.settings import Unstable
+from torchcase_reports.triage.baseline import Baseline
+from torchcase_reports.triage.changes import find_changes, torch_changes
+from torchcase_reports.triage.classify import Rules
+from torchcase_reports.triage.flakiness import Flakiness
+from torchcase_reports.triage.gaps import find_gaps
+from torchcase_reports.triage.inputs import Run, UnstableIssue
+from torchcase_reports.triage.record import Class, Counts, Gap, Outcome, Triage
+from torchcase_reports.triage.snapshot import Snapshot, failed, key
+
+_NONE_LISTED = Unstable()
+
+
+def triage(
+    head: Run,
+    baseline: Run | None = None,
+    history: Sequence[Run] = (),
+    *,
+    unstable: Unstable = _NONE_LISTED,
+    issues: Sequence[UnstableIssue] = (),
+) -> Triage:
+    now = Snapshot(head)
+    before = Baseline(baseline) if baseline and baseline.jobs else None
+    suspects = {key(outcome) for outcome in now.outcomes if outcome.failed_attempts}
+    trunk = [baseline, *history] if baseline else history
+    rules = Rules(before, Flakiness(trunk, suspects), unstable, issues)
+
+    failures = [failure for outcome in now.outcomes if (failure := rules.classify(outcome))]
+    failures += map(rules.classify_job, _failed_jobs(now))
+    found = find_gaps(now)
+    gaps = []
+    for gap in found:
+        as_job = _job_outcome(gap.name, gap.url, gap.kind.replace("_", " "), gap.reason)
+        if gap.blocks and (excused := rules.listed_unstable(as_job)):
+            failures.append(excused)
+        else:
+            gaps.append(gap)
+    if not gaps and not any(failure.blocks for failure in failures):
+        gaps += _hollow(now, rules)
+
+    order = get_args(Class)
+    return Triage(
+        counts=_count(now.outcomes),
+        failures=tuple(sorted(failures, key=lambda one: (order.index(one.class_), key(one.outcome)))),
+        gaps=tuple(gaps),
+        changes=tuple(find_changes(now, before, head_is_whole=not found and _all_reported(now)))
+        if before
+        else (),
+        torch_changes=tuple(torch_changes(now, before)) if before else (),
+        outcomes=tuple(now.outcomes),
+        environments=tuple(dict.fromkeys(one for _, file in now.results for one in file.environments)),
+        commit=now.commit,
+        url=head.url,
+        compared=before is not None,
+        baseline_commit=before.commit if before else "",
+        baseline_url=before.run.url if before else "",
+        built_on=next((file.base_commit for _, file in now.results if file.base_commit), ""),
+    )
+
+
+def _job_outcome(name: str, url: str, check: str, reason: str) -> Outcome:
+    return Outcome("job", name or "(unnamed job)", "fail", name, url, ((Finding(check, reason),),))
+
+
+def _failed_jobs(now: Snapshot) -> Iterator[Outcome]:
+    """Those that no failing test accounts for: a build, a lint, or a step after the tests."""
+    accounted = {outcome.job for outcome in now.outcomes if failed(outcome)}
+    for job in now.jobs:
+        if job.state == "failed" and not (job.files and job.name in accounted):
+            said = "failed, though none of its tests did" if job.files else "failed, and left no test results"
+            yield _job_outcome(job.name, job.url, "job", f"{said} ({job.reason})" if job.reason else said)
+
+
+def _all_reported(now: Snapshot) -> bool:
+    return not any(job.state == "failed" and not job.files for job in now.jobs)
+
+
+def _hollow(now: Snapshot, rules: Rules) -> list[Gap]:
+    """A run that would be green only because its tests did not run."""
+    if all(outcome.verdict in SKIPPED for outcome in now.outcomes):
+        return [Gap("nothing_ran", reason="every test was skipped or unsupported" if now.outcomes else "")]
+    return [
+        Gap("incomplete", source.job, "pytest ran no test after a collection error", source.url)
+        for source, file in now.junit
+        if file.failed_to_collect and not rules.listed_unstable(_job_outcome(source.job, "", "job", ""))
+    ]
+
+
+def _count(outcomes: list[Outcome]) -> Counts:
+    verdicts = Counter(outcome.verdict for outcome in outcomes)
+    passed, failures, skipped = (sum(verdicts[one] for one in group) for group in (PASSED, FAILED, SKIPPED))
+    return Counts(len(outcomes), passed, failures, skipped)

@@ -1,0 +1,46 @@
+"""Evidence that a test both passed and failed on one trunk commit."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from torchcase_reports.triage.inputs import Run
+from torchcase_reports.triage.names import same_family
+from torchcase_reports.triage.outcomes import file_outcomes
+from torchcase_reports.triage.record import Outcome
+from torchcase_reports.triage.snapshot import Key, failed, key, sources
+from torchcase_reports.triage.symptoms import fails_alike, has_only_exit_code
+
+
+class Flakiness:
+    def __init__(self, trunk: Iterable[Run], wanted: Collection[Key]) -> None:
+        self._flaky: dict[Key, list[tuple[Outcome, Run]]] = defaultdict(list)
+        for run in trunk if wanted else ():
+            if not run.holds_change:
+                for outcome in _came_and_went(run, wanted):
+                    self._flaky[key(outcome)].append((outcome, run))
+
+    def evidence(self, outcome: Outcome) -> tuple[Outcome, Run] | None:
+        # Two failures that both say nothing are not known to be alike.
+        if has_only_exit_code(outcome) or not all(finding.message for finding in outcome.findings):
+            return None
+        for other, run in self._flaky.get(key(outcome), ()):
+            comparable = outcome.kind == "cell" or same_family(outcome.job, other.job)
+            if comparable and fails_alike(outcome, other, other_varies=True):
+                return other, run
+        return None
+
+
+def _came_and_went(run: Run, wanted: Collection[Key]) -> Iterable[Outcome]:
+    """A pass and a failure count together only from one environment: elsewhere, both may be certain."""
+    tries: dict[tuple[Key, str, str], list[tuple[int, Outcome]]] = defaultdict(list)
+    for source in sources(run.jobs):
+        for outcome in file_outcomes(source.file, source.job, source.url):
+            if key(outcome) in wanted:
+                tries[key(outcome), outcome.torch, outcome.job].append((source.attempt, outcome))
+    for group in tries.values():
+        passes = {attempt for attempt, outcome in group if outcome.verdict in ("pass", "known", "flaky")}
+        for attempt, outcome in group:
+            # In one attempt of a job, two JUnit tests of one name are two tests.
+            passed_too = passes if outcome.kind == "cell" else passes - {attempt}
+            if outcome.verdict == "flaky" or (failed(outcome) and passed_too):
+                yield outcome

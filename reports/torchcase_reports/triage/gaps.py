@@ -1,0 +1,55 @@
+"""Finds what should have run on a commit and did not."""
+
+from collections import Counter, defaultdict
+
+from torchcase_reports.results import Results
+from torchcase_reports.triage.names import job_family
+from torchcase_reports.triage.record import Gap
+from torchcase_reports.triage.snapshot import Snapshot, Source
+
+
+def find_gaps(snapshot: Snapshot) -> list[Gap]:
+    gaps = [
+        Gap(job.state, job.name, job.reason, job.url)
+        for job in snapshot.jobs
+        if job.state != "finished" and job.state != "failed"
+    ]
+    # A job that shows as pending, cancelled or failed already accounts for its absent shard.
+    absent = Counter(
+        job_family(job.name) for job in snapshot.jobs if job.state != "finished" and not job.files
+    )
+    for shard in missing_shards(snapshot) if all(gap.blocks for gap in gaps) else ():
+        absent[shard.name] -= 1
+        if absent[shard.name] < 0:
+            gaps.append(shard)
+    unfinished = {gap.name for gap in gaps if gap.name and gap.kind != "missing_shard"}
+    for source in snapshot.sources:
+        planned = source.file.not_run if isinstance(source.file, Results) else ()
+        tests = tuple(cell.id for cell in planned if ("cell", cell.id, cell.label) not in snapshot.by_key)
+        if (source.file.stopped or tests) and source.job not in unfinished:
+            gaps.append(Gap("incomplete", source.job, source.file.stopped, source.url, tests))
+    return gaps
+
+
+def missing_shards(snapshot: Snapshot) -> list[Gap]:
+    splits: dict[tuple[str, int, str], dict[int, Source]] = defaultdict(dict)
+    for source, file in snapshot.results:
+        if file.shard:
+            splits[_environments(file), file.shard.total, file.shard.plan][file.shard.index] = source
+    gaps = []
+    for (environments, total, _), present in splits.items():
+        rivals = [found for split, found in splits.items() if split[:2] == (environments, total)]
+        for index in range(1, total + 1):
+            if index not in present:
+                reason = f"shard {index} of {total}" + (f" for {environments}" if environments else "")
+                if any(index in found for found in rivals):
+                    reason += "; the one that is here is from a different split"
+                gaps.append(Gap("missing_shard", job_family(next(iter(present.values())).job), reason))
+    return gaps
+
+
+def _environments(results: Results) -> str:
+    found = {(one.label, one.torch) for one in results.environments}
+    found = found or {(cell.label, cell.torch) for cell in results.cells}
+    names = (label if torch.startswith(label) else f"{label} (torch {torch})" for label, torch in found)
+    return ", ".join(sorted(names))

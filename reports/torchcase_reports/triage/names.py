@@ -1,0 +1,73 @@
+"""Matching the names of jobs and tests."""
+
+import re
+from functools import lru_cache
+
+from torchcase_reports.triage.record import Outcome
+
+# "2/4", "2 of 4", "shard 2", and a small number that stands alone, as in "test (cpu, 2, 4)" or "test-2".
+_SHARD = re.compile(
+    r"(?i)(?<![\w.])\d+\s*(?:/|-?of-?)\s*\d+(?![\w.])|(?<=shard)[\s_=:-]*\d+|(?<=[(,\s_-])\d{1,3}(?=\s*[,)]|$)"
+)
+_UNSTABLE = re.compile(r"(?i)(?<![a-z0-9])unstable(?![a-z0-9])")
+# PyTorch's DISABLED issues name a test as unittest prints it.
+_UNITTEST_NAME = re.compile(r"(\S+) \((?:[\w.]+\.)?(\w+)\)")
+
+
+@lru_cache(maxsize=4096)
+def job_family(job: str) -> str:
+    """The name without its shard number."""
+    return _SHARD.sub("#", job)
+
+
+def same_family(one: str, other: str) -> bool:
+    """A file that was given no job's name may be from any job."""
+    return not one or not other or job_family(one) == job_family(other)
+
+
+def says_unstable(job: str) -> bool:
+    return bool(_UNSTABLE.search(job))
+
+
+def names_job(pattern: str, job: str) -> bool:
+    """The pattern may leave out the workflow in front, and the matrix values behind."""
+    forms = {job, job.partition(" / ")[2]}
+    forms |= {form.partition(" (")[0] for form in forms}
+    return any(form and _matches(pattern.strip(), form) for form in forms)
+
+
+def names_test(pattern: str, outcome: Outcome) -> bool:
+    """By its id, or by the case, class or module that holds it. A JUnit test also goes by its node id."""
+    pattern = pattern.strip()
+    if outcome.cell:
+        return _matches(pattern, outcome.test) or _matches(pattern, outcome.cell.case)
+    if outcome.kind == "job":
+        return False
+    if unittest := _UNITTEST_NAME.fullmatch(pattern):
+        patterns = [f"{prefix}{unittest[2]}.{unittest[1]}" for prefix in ("", "*.")]
+    else:
+        patterns = [_dotted(pattern)]
+    test = _dotted(outcome.test)
+    return _matches(pattern, outcome.test) or any(
+        _matches(dotted + tail, test) for dotted in patterns for tail in ("", ".*", "[*")
+    )
+
+
+def _dotted(test: str) -> str:
+    name, bracket, parameters = test.partition("[")
+    return re.sub(r"\.py::|::|/", ".", name.removesuffix(".py")) + bracket + parameters
+
+
+def _matches(pattern: str, name: str) -> bool:
+    """Only `*` is special: test names are full of brackets."""
+    first, *parts = pattern.split("*")
+    if not parts:
+        return pattern == name
+    if not name.startswith(first):
+        return False
+    position = len(first)
+    for part in parts[:-1]:
+        if (position := name.find(part, position)) < 0:
+            return False
+        position += len(part)
+    return name[position:].endswith(parts[-1])

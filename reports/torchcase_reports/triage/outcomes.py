@@ -1,0 +1,72 @@
+"""Puts cells and JUnit tests into one form."""
+
+import re
+
+from torchcase_reports.junit import JUnitTest, Problem
+from torchcase_reports.results import FAILED, Attempt, Cell, Finding, Results
+from torchcase_reports.triage.inputs import ResultFile
+from torchcase_reports.triage.record import Outcome
+from torchcase_reports.triage.symptoms import is_exit_code_only
+
+_STACK_FRAME = re.compile(r"\s*(?:at \S|File \"|\.\.\. \d+ more)")
+_SAYS_NOTHING = re.compile(r"(?i)\W*(?:(?:test|collection|setup|teardown|failed|failure|error)\W*){0,4}")
+
+
+def file_outcomes(file: ResultFile, job: str, url: str) -> list[Outcome]:
+    if isinstance(file, Results):
+        return [_cell_outcome(cell, job, url) for cell in file.cells]
+    return [_junit_outcome(test, job, url) for test in file.tests]
+
+
+def _cell_outcome(cell: Cell, job: str, url: str) -> Outcome:
+    # The cell itself is its last attempt.
+    earlier = cell.attempts[:-1] if cell.fails_run else cell.attempts
+    attempts = [_findings(attempt) for attempt in earlier if attempt.verdict in FAILED]
+    if cell.fails_run:
+        attempts.append(_findings(cell))
+    elif cell.verdict == "flaky" and not attempts and any(not finding.known for finding in cell.findings):
+        attempts = [_findings(cell)]
+    return Outcome("cell", cell.id, cell.verdict, job, url, tuple(attempts), cell.reason, cell)
+
+
+def _findings(run: Cell | Attempt) -> tuple[Finding, ...]:
+    """An error and a fixed bug become findings too, so that all failures compare and print alike."""
+    findings = [finding for finding in run.findings if not finding.known]
+    if run.verdict == "fixed":
+        entries = run.unmatched_known if isinstance(run, Cell) else ()
+        bugs = [f"the known {entry.check} bug ({entry.match})" for entry in entries] or ["a known bug"]
+        findings += [
+            Finding("fixed", f"{bug} no longer shows; `torchcase bless` records that") for bug in bugs
+        ]
+    elif run.verdict in ("error", "unsupported") and (run.reason or not findings):
+        findings.append(Finding("error", run.reason))
+    return tuple(findings) or (Finding("fail", run.reason),)
+
+
+def _junit_outcome(test: JUnitTest, job: str, url: str) -> Outcome:
+    findings = tuple(_junit_finding(problem) for problem in test.problems)
+    return Outcome("junit", test.id, test.verdict, job, url, (findings,) if findings else (), test.reason)
+
+
+def _junit_finding(problem: Problem) -> Finding:
+    """The symptom takes from the traceback what the message alone leaves open."""
+    message = problem.message.strip()
+    lines = [line.rstrip() for line in problem.text.splitlines() if line.strip()]
+    raised = [line[1:].strip() for line in lines if line.startswith("E  ")]
+    if raised and "\nE  " in message:
+        # pytest before 6 repeats the whole traceback as the message.
+        message = "\n".join(raised)
+    if _SAYS_NOTHING.fullmatch(message) or is_exit_code_only(message):
+        said = raised or [line.strip() for line in lines if not _STACK_FRAME.match(line)]
+        if not said:
+            return Finding(problem.kind, message, problem.text, message)
+        # Python ends a traceback with its cause, and Java and JavaScript begin with it.
+        from_end = raised or "Traceback (most recent call last)" in problem.text or is_exit_code_only(message)
+        return Finding(problem.kind, said[-1] if from_end else said[0], problem.text, "\n".join(said))
+    symptom = message
+    if message.startswith(("assert ", "AssertionError")):
+        # Two asserts in one test can both say `assert False`.
+        symptom += "".join([f"\n{line[1:].strip()}" for line in lines if line.startswith("> ")][:1])
+    if problem.type and problem.type not in message:
+        message, symptom = f"{problem.type}: {message}", f"{problem.type}: {symptom}"
+    return Finding(problem.kind, message, problem.text, symptom)

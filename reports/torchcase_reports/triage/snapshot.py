@@ -1,0 +1,137 @@
+"""The current state of one commit: the latest attempt of each job, and what it says of each test."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from msgspec import Struct
+
+from torchcase_reports.junit import JUnit
+from torchcase_reports.results import Results, Verdict
+from torchcase_reports.triage.inputs import Job, ResultFile, Run
+from torchcase_reports.triage.outcomes import file_outcomes
+from torchcase_reports.triage.record import Outcome
+
+# What identifies a test across runs: its kind, its id and its environment's label.
+Key = tuple[str, str, str]
+_RANK: dict[Verdict, int] = {"unsupported": 0, "skipped": 1, "pass": 2, "known": 3, "flaky": 4}
+
+
+class Source(Struct, frozen=True):
+    """One file, and the job that it came from."""
+
+    file: ResultFile
+    job: str
+    url: str
+    attempt: int
+
+
+def key(outcome: Outcome) -> Key:
+    return outcome.kind, outcome.test, outcome.label
+
+
+def failed(outcome: Outcome) -> bool:
+    return outcome.verdict not in _RANK or outcome.broken_environment
+
+
+def sources(jobs: tuple[Job, ...] | list[Job]) -> Iterator[Source]:
+    for job in jobs:
+        for file in job.files:
+            name = job.name or (file.job if isinstance(file, Results) else "")
+            yield Source(file, name, job.url, job.attempt)
+
+
+class Snapshot:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        latest: dict[str, int] = {}
+        for job in run.jobs:
+            latest[job.name] = max(job.attempt, latest.get(job.name, 0))
+        self.jobs = [job for job in run.jobs if not job.name or job.attempt == latest[job.name]]
+        self.sources = _without_superseded(list(sources(self.jobs)))
+        self.results = [(s, s.file) for s in self.sources if isinstance(s.file, Results)]
+        self.junit = [(s, s.file) for s in self.sources if isinstance(s.file, JUnit)]
+        self.by_key: dict[Key, list[Outcome]] = {}
+        for source in self.sources:
+            for outcome in file_outcomes(source.file, source.job, source.url):
+                self._add(outcome)
+        self.outcomes = [outcome for group in self.by_key.values() for outcome in group]
+
+    def _add(self, outcome: Outcome) -> None:
+        """A cell that is in two files counts once, by its worse verdict. No distinct failure is lost."""
+        group = self.by_key.setdefault(key(outcome), [])
+        for place, other in enumerate(group if outcome.cell else ()):
+            if (other.torch, other.job) != (outcome.torch, outcome.job):
+                continue
+            if other.failed_attempts and outcome.failed_attempts:
+                if (other.verdict, other.failed_attempts) == (outcome.verdict, outcome.failed_attempts):
+                    return
+                continue
+            group[place] = max(other, outcome, key=lambda one: 5 if failed(one) else _RANK[one.verdict])
+            return
+        group.append(outcome)
+
+    @cached_property
+    def commit(self) -> str:
+        return self.run.commit or next((file.commit for _, file in self.results if file.commit), "")
+
+    @cached_property
+    def listed_cases(self) -> frozenset[str]:
+        """The case files that existed, selected or not. Empty if the results do not say."""
+        return frozenset(case for _, file in self.results for case in file.cases)
+
+    @cached_property
+    def cases_run(self) -> frozenset[tuple[str, str]]:
+        return frozenset((one.cell.case, one.label) for one in self.outcomes if one.cell)
+
+    @cached_property
+    def columns(self) -> frozenset[tuple[str, str, str]]:
+        """The labels, devices and modes that this commit's machines were asked for and could run."""
+        cells = (one.cell for one in self.outcomes if one.cell)
+        return frozenset(
+            (cell.label, cell.device, cell.mode)
+            for cell in cells
+            if cell.verdict != "unsupported" and not cell.broken_environment
+        )
+
+    @cached_property
+    def devices(self) -> frozenset[tuple[str, str]]:
+        return frozenset((label, device) for label, device, _ in self.columns)
+
+    @cached_property
+    def not_run(self) -> frozenset[Key]:
+        return frozenset(("cell", cell.id, cell.label) for _, file in self.results for cell in file.not_run)
+
+    @cached_property
+    def uncollected(self) -> tuple[str, ...]:
+        """Prefixes of the ids of JUnit tests whose module could not be imported."""
+        modules = (one.test for one in self.outcomes if any(f.check == "collection" for f in one.findings))
+        return tuple(module + separator for module in modules for separator in (".", "::"))
+
+    @cached_property
+    def torch_versions(self) -> dict[str, set[str]]:
+        versions = defaultdict(set)
+        for outcome in self.outcomes:
+            if outcome.torch:
+                versions[outcome.label].add(outcome.torch)
+        return versions
+
+
+def _without_superseded(all_sources: list[Source]) -> list[Source]:
+    """Drops results that a later run of the same named job, in the same environments, ran again in full."""
+    timed = defaultdict(list)
+    for source in all_sources:
+        if isinstance(file := source.file, Results) and source.job and file.started:
+            timed[source.job, file.environments].append(file)
+    superseded = set()
+    for files in timed.values():
+        plans = [_plan(file) for file in files] if len(files) > 1 else []
+        for file, plan in zip(files, plans, strict=False):
+            later = (other for run, other in zip(files, plans, strict=True) if run.started > file.started)
+            if plan and any(plan <= other for other in later):
+                superseded.add(id(file))
+    return [source for source in all_sources if id(source.file) not in superseded]
+
+
+def _plan(results: Results) -> set[tuple[str, str]]:
+    return {(cell.id, cell.label) for cells in (results.cells, results.not_run) for cell in cells}
