@@ -6,6 +6,8 @@ from fnmatch import fnmatchcase
 from torchcase_reports.errors import nearest
 
 EAGER = "eager"
+# For --require, beside devices and modes.
+DEPENDENCIES = "dependencies"
 COMMON_BACKENDS = ("eager", "aot_eager", "aot_eager_decomp_partition", "inductor")
 EXPORT_MODES = (
     *(

@@ -1,7 +1,8 @@
 """The project's `[tool.torchcase]` settings, and which files are cases."""
 
+import os
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -48,6 +49,16 @@ def find_root(start: Path) -> Path:
     """The nearest folder at or above `start` that looks like a project, else `start`."""
     folders = (start, *start.parents)
     return next((folder for folder in folders if any((folder / m).exists() for m in _ROOT_MARKERS)), start)
+
+
+def root_for(paths: Sequence[Path]) -> Path:
+    """The root of the project that holds these paths, which need not be the one we stand in."""
+    here = Path.cwd()
+    absolute = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 - links stay as they are
+    start = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in absolute] or [here]))
+    root = find_root(start)
+    is_marked = any((root / marker).exists() for marker in _ROOT_MARKERS)
+    return here if not is_marked and start.is_relative_to(here) else root
 
 
 def load_project(root: Path) -> Project:

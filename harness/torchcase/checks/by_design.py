@@ -1,0 +1,37 @@
+"""What a mode does not promise. It is recorded as not compared: neither a finding nor agreement."""
+
+from collections.abc import Iterator
+
+from torchcase.checks.comparison import Comparison
+from torchcase.names import is_aoti, is_export
+from torchcase_reports.results import NotCompared
+
+_SIDE_EFFECTS = "Python side effects run while export traces, or not at all"
+
+
+def checks_left_out(mode: str) -> frozenset[str]:
+    """The checks that never run in this mode."""
+    export = {"stdout", "observe"} if is_export(mode) else set()
+    return frozenset(export | ({"autograd", "gradients", "state", "ties"} if is_aoti(mode) else set()))
+
+
+def by_design(comparison: Comparison) -> Iterator[NotCompared]:
+    """Names only what this program has, so that the list stays worth reading."""
+    if not is_export(comparison.mode):
+        return
+    eager, other = comparison.eager.answer, comparison.other.answer
+    state = {path: node for call in eager.calls[-1:] for path, node in call.state.items()}
+    if any(printed.size for printed in comparison.eager.printed or ()):
+        yield NotCompared("stdout", _SIDE_EFFECTS)
+    if eager.observed is not None:
+        yield NotCompared("observe", _SIDE_EFFECTS)
+    if any(not node.tensor and not path.endswith(".training") for path, node in state.items()):
+        yield NotCompared("state", f"non-tensor attributes: {_SIDE_EFFECTS}")
+    if other.source_changed:
+        made = len(other.calls)
+        yield NotCompared("values", f"calls after call {made}: the generator changed what export had traced")
+    if is_aoti(comparison.mode):
+        yield NotCompared("autograd", "AOTInductor compiles for inference")
+        yield NotCompared("gradients", "AOTInductor compiles for inference")
+        if any(node.tensor for node in state.values()):
+            yield NotCompared("state", "a loaded package does not show its weights")

@@ -1,0 +1,138 @@
+"""When two arrays differ, and when a float64 run shows that the difference is only rounding."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from torchcase.case import Tolerance
+
+Array = Any
+
+# (rtol, atol), as torch.testing has them.
+TOLERANCES = {
+    "float16": (1e-3, 1e-5),
+    "bfloat16": (1.6e-2, 1e-5),
+    "float32": (1.3e-6, 1e-5),
+    "float64": (1e-7, 1e-7),
+    "complex32": (1e-3, 1e-5),
+    "complex64": (1.3e-6, 1e-5),
+    "complex128": (1e-7, 1e-7),
+}
+# The relative error that is rounding even where eager happens to be exact, as in a long sum.
+_FLOORS = {"float16": 2e-3, "complex32": 2e-3, "bfloat16": 1.6e-2, "float32": 1e-4, "complex64": 1e-4}
+_FLOOR_OF_FLOAT64 = 1e-7
+# How many times eager's own error the other side may have.
+_ERROR_RATIO = 4
+# Eager this many floors away from float64 means that the float64 run computed something else.
+_DISTRUST = 50
+
+
+def is_inexact(dtype: str) -> bool:
+    return dtype in TOLERANCES
+
+
+def outside_tolerance(
+    eager: Array, other: Array, dtype: str, declared: Tolerance, scaled: bool = True
+) -> Array:
+    """A mask of the elements that differ. NaN equals NaN; the sign of a zero is `zero_sign_differs`."""
+    if eager.dtype.kind not in "fc" and other.dtype.kind not in "fc":
+        return eager != other
+    eager, other = _wide(eager), _wide(other)
+    rtol, atol = TOLERANCES.get(dtype, (0.0, 0.0))
+    if scaled:
+        # A fixed atol would accept anything at all for a tensor whose values are all tiny.
+        atol *= min(1.0, _largest(eager) or 1.0)
+    rtol = rtol if declared.rtol is None else declared.rtol
+    atol = atol if declared.atol is None else declared.atol
+    with numpy.errstate(all="ignore"):
+        close = (abs(other - eager) <= atol + rtol * abs(eager)) & numpy.isfinite(eager)
+    return ~(close | (eager == other) | (numpy.isnan(eager) & numpy.isnan(other)))
+
+
+def zero_sign_differs(eager: Array, other: Array) -> Array:
+    if eager.dtype.kind != "f":
+        return numpy.zeros(eager.shape, bool)
+    return (eager == 0) & (other == 0) & (numpy.signbit(eager) != numpy.signbit(other))
+
+
+def not_finite(eager: Array, other: Array) -> Array:
+    return ~(numpy.isfinite(eager) & numpy.isfinite(other))
+
+
+def within_rounding(eager: Array, other: Array, exact: Array, dtype: str, narrowed: Sequence[str]) -> Array:
+    """A mask of the elements at which `other` is no worse than eager, judged by the float64 run `exact`."""
+    eager, other, exact = _wide(eager), _wide(other), _wide(exact)
+    usable = ~not_finite(eager, other) & numpy.isfinite(exact)
+    if not usable.any():
+        return usable
+    eager, other, exact = (numpy.where(usable, array, 0) for array in (eager, other, exact))
+    eager_error, error, size = abs(eager - exact), abs(other - exact), abs(exact)
+    scale, worst = size.max(), eager_error.max()
+
+    rtol, atol = TOLERANCES[dtype]
+    floor = _FLOORS.get(dtype, _FLOOR_OF_FLOAT64)
+    coarsest = max([floor, *(_FLOORS.get(name, 0.0) for name in narrowed)])
+    if worst > min(rtol, floor / 100) * scale:
+        # Eager's own error shows that this value passed through a coarser dtype.
+        floor = max(floor, min(coarsest / 2, 100 * worst / scale if scale else floor))
+    is_noise = scale <= 1e-3 * abs(eager).max()
+    if worst > _DISTRUST * coarsest * max(scale, 1.0) / (1 + 3 * (coarsest > 1e-3)) and not is_noise:
+        return usable & ((error <= eager_error / 10) | (abs(other - eager) <= atol + floor * abs(eager)))
+    if not is_noise and worst <= floor * scale:
+        atol *= min(1.0, scale)
+    allowed = _ERROR_RATIO * _typical_error(eager_error, size, usable) + floor * size + atol
+    return usable & (error <= allowed)
+
+
+def worst_element(eager: Array, other: Array, wrong: Array) -> tuple[int, ...]:
+    with numpy.errstate(all="ignore"):
+        gap = numpy.nan_to_num(abs(_wide(other) - _wide(eager)), nan=numpy.inf, posinf=numpy.inf)
+    index = numpy.unravel_index(numpy.argmax(numpy.where(wrong, gap, -1)), eager.shape)
+    return tuple(int(position) for position in index)
+
+
+def relative_gap(eager: Array, other: Array) -> float:
+    """The largest difference, as a share of the largest value."""
+    differing = outside_tolerance(eager, other, "", Tolerance())
+    if (differing & not_finite(eager, other)).any():
+        return float("inf")
+    with numpy.errstate(all="ignore"):
+        return _largest(_wide(other) - _wide(eager)) / (_largest(_wide(eager)) or 1.0)
+
+
+def show_pair(first: Any, second: Any) -> tuple[str, str]:
+    """Both numbers, with just enough digits to tell them apart."""
+    first, second = first.item(), second.item()
+    if isinstance(first, int) or isinstance(second, int):
+        return str(first), str(second)
+    for digits in range(5, 18):
+        texts = f"{first:.{digits}g}", f"{second:.{digits}g}"
+        if texts[0] != texts[1]:
+            break
+    return _with_point(texts[0]), _with_point(texts[1])
+
+
+def _with_point(text: str) -> str:
+    return f"{text}.0" if text.lstrip("-").isdigit() else text
+
+
+def _typical_error(error: Array, size: Array, usable: Array) -> Array:
+    """Eager's error at each element's magnitude. Its error at one element alone may be zero by luck.
+
+    Errors of much larger elements do not count, or they would hide a wrong small one.
+    """
+    order = numpy.argsort(size, axis=None)
+    sizes, running = size.ravel()[order], numpy.maximum.accumulate(error.ravel()[order])
+    nearby = running[numpy.searchsorted(sizes, 4 * size.ravel(), side="right") - 1].reshape(size.shape)
+    nonzero = numpy.sort(error[usable & (size > 0)] if size.any() else error[usable], axis=None)
+    return numpy.maximum(nearby, nonzero[(nonzero.size - 1) // 2])
+
+
+def _largest(array: Array) -> float:
+    return float(abs(array[numpy.isfinite(array)]).max(initial=0))
+
+
+def _wide(array: Array) -> Array:
+    with numpy.errstate(all="ignore"):
+        return numpy.asarray(array, "complex128" if array.dtype.kind == "c" else "float64")

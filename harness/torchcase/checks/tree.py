@@ -1,0 +1,185 @@
+"""Walks two recorded values side by side: `type`, `dtype`, `shape`, `strides`, `device`, `autograd`, `values`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from torchcase.checks.comparison import Comparison, Difference, Outcome, listing, shorten
+from torchcase.checks.text import text_diff
+from torchcase.names import is_aoti
+from torchcase.observation import Node, Observation, Tensor
+from torchcase_reports.results import NotCompared
+
+Roots = Mapping[str, Node]
+Steps = tuple[str, ...]
+_CHECK_OF = {"structure": "values", "nonfinite": "values", "zero sign": "values"}
+
+
+@dataclass(frozen=True)
+class Walk:
+    comparison: Comparison
+    call: int
+    # Picks the compared part out of an observation.
+    section: Callable[[Observation], Roots | None]
+    # Every difference goes to this check. Empty for the output, where each aspect has its own.
+    check: str = ""
+    # Looks only at tensors that both sides hold, since export does not replay changes to Python objects.
+    tensors_only: bool = False
+
+    def __iter__(self) -> Iterator[Outcome]:
+        eager, other = self.section(self.comparison.eager), self.section(self.comparison.other)
+        for path in dict.fromkeys([*(eager or ()), *(other or ())]):
+            first, second = (eager or {}).get(path), (other or {}).get(path)
+            if first and second:
+                yield from self.nodes(first, second, (path,))
+            elif not self.tensors_only:
+                yield self._differ((path,), "structure", describe(first), describe(second))
+
+    def nodes(self, eager: Node, other: Node, steps: Steps) -> Iterator[Outcome]:
+        if self.tensors_only and not (eager.tensor and other.tensor):
+            yield from self._shared_children(eager, other, steps)
+            return
+        if eager.type != other.type:
+            yield self._differ(steps, "type", describe(eager), describe(other), other)
+            if eager.kind != other.kind or not (eager.children or eager.tensor):
+                return
+        if "opaque" in (eager.kind, other.kind):
+            reason = eager.text if eager.kind == "opaque" else other.text
+            yield NotCompared(self.check or "values", f"{''.join(steps)}: {reason}")
+        elif eager.tensor and other.tensor:
+            yield from self._tensors(eager, other, steps)
+        elif eager.kind != other.kind:
+            yield self._differ(steps, "structure", describe(eager), describe(other))
+        elif eager.text != other.text:
+            yield from self._scalars(eager, other, steps)
+        else:
+            yield from self._children(eager, other, steps)
+
+    def _scalars(self, eager: Node, other: Node, steps: Steps) -> Iterator[Outcome]:
+        if eager.kind == "number":
+            yield from self._numbers(eager, other, steps)
+            return
+        show = repr if eager.kind == "string" else str
+        difference = self._differ(
+            steps, "values", shorten(show(eager.text), 60), shorten(show(other.text), 60)
+        )
+        is_long = "\n" in eager.text or max(len(eager.text), len(other.text)) > 55
+        yield replace(difference, detail=text_diff(eager.text, other.text, self.comparison.side) * is_long)
+
+    def _children(self, eager: Node, other: Node, steps: Steps) -> Iterator[Outcome]:
+        first, second = list(eager.children), list(other.children)
+        if eager.tensor and (".grad" in first) != (".grad" in second):
+            grads = (describe(node.children.get(".grad"), "None") for node in (eager, other))
+            yield self._differ((*steps, ".grad"), "structure", *grads)
+        elif set(first) != set(second) and eager.kind == "sequence" and len(first) != len(second):
+            yield self._differ(steps, "structure", f"has length {len(first)}", f"has length {len(second)}")
+            return
+        elif set(first) != set(second):
+            only = ([step for step in a if step not in b] for a, b in ((first, second), (second, first)))
+            texts = (f"has {listing(extra)}" if extra else "has nothing more" for extra in only)
+            yield self._differ(steps, "structure", *texts)
+        elif first != second and eager.kind == "mapping":
+            yield self._differ(
+                steps, "structure", f"has the key order {listing(first, 8)}", listing(second, 8)
+            )
+        yield from self._shared_children(eager, other, steps)
+
+    def _shared_children(self, eager: Node, other: Node, steps: Steps) -> Iterator[Outcome]:
+        for step, child in eager.children.items():
+            if step in other.children:
+                yield from self.nodes(child, other.children[step], (*steps, step))
+
+    def _tensors(self, eager_node: Node, other_node: Node, steps: Steps) -> Iterator[Outcome]:
+        eager, other = eager_node.tensor, other_node.tensor
+        assert eager is not None and other is not None
+        comparable = True
+        for aspect, show in _ASPECTS.items():
+            if self._applies(aspect, eager, other) and show(eager) != show(other):
+                yield self._differ(steps, aspect, show(eager), show(other), other_node)
+                ignored = any(entry.check == aspect for entry in self.comparison.header.ignore)
+                comparable &= aspect != "shape" and (aspect != "dtype" or ignored)
+        if eager.unreadable:
+            yield NotCompared(self.check or "values", f"{''.join(steps)}: {eager.unreadable}")
+        elif other.unreadable and eager_node.type == other_node.type:
+            yield self._differ(steps, "structure", "holds values", f"cannot be read: {other.unreadable}")
+        elif (
+            comparable
+            and eager.elements
+            and other.elements
+            and eager.elements.digest != other.elements.digest
+        ):
+            yield from self._numbers(eager_node, other_node, steps)
+        if self.tensors_only or eager_node.type != other_node.type:
+            yield from self._shared_children(eager_node, other_node, steps)
+        else:
+            yield from self._children(eager_node, other_node, steps)
+
+    def _applies(self, aspect: str, eager: Tensor, other: Tensor) -> bool:
+        if aspect == "autograd":
+            return self.check != "gradients" and not is_aoti(self.comparison.mode)
+        if aspect == "strides":
+            is_gradient = self.check == "gradients" and eager.layout == other.layout
+            return eager.shape == other.shape and not is_gradient
+        return True
+
+    def _numbers(self, eager: Node, other: Node, steps: Steps) -> Iterator[Difference]:
+        from torchcase.checks.values import compare_numbers  # NumPy is slow to import, and seldom needed.
+
+        def locate(observation: Observation) -> Node | None:
+            node = (self.section(observation) or {}).get(steps[0])
+            for step in steps[1:]:
+                node = node and node.children.get(step)
+            return node
+
+        yield from compare_numbers(
+            self.comparison, (eager, other), self._differ(steps, "values", "", "", other), locate
+        )
+
+    def _differ(
+        self, steps: Steps, aspect: str, eager: str, other: str, node: Node | None = None
+    ) -> Difference:
+        check = "gradients" if ".grad" in steps else self.check or _CHECK_OF.get(aspect, aspect)
+        what = f"eager {eager}, {self.comparison.side} {other}"
+        identity = node.tensor.identity if node and node.tensor else 0
+        stable = None if aspect in ("values", "structure") else len(what)
+        return Difference(check, "".join(steps), self.call, what, aspect, stable=stable, identity=identity)
+
+
+def describe(node: Node | None, absent: str = "has none") -> str:
+    if node is None:
+        return absent
+    name = node.type.rpartition(".")[2] if node.type.startswith("torch.") else node.type
+    if node.type == "NoneType":
+        return "None"
+    return f"{'an' if name[:1].lower() in 'aeio' else 'a'} {name}"
+
+
+def tensors_in(roots: Roots) -> Iterator[tuple[str, Tensor]]:
+    for path, node in roots.items():
+        if node.tensor:
+            yield path, node.tensor
+        yield from tensors_in({path + step: child for step, child in node.children.items()})
+
+
+def _layout(tensor: Tensor) -> str:
+    if tensor.strides is None or 0 in tensor.shape:
+        return f"layout {tensor.layout}"
+    # No element is reached through the stride of a dimension of size one.
+    strides = (
+        str(stride) if size > 1 else "_" for size, stride in zip(tensor.shape, tensor.strides, strict=True)
+    )
+    return f"strides ({', '.join(strides)})"
+
+
+def _autograd(tensor: Tensor) -> str:
+    if not tensor.requires_grad:
+        return "does not require grad"
+    return "is a leaf that requires grad" if tensor.is_leaf else "requires grad and is not a leaf"
+
+
+_ASPECTS: dict[str, Callable[[Tensor], str]] = {
+    "dtype": lambda tensor: tensor.dtype,
+    "shape": lambda tensor: f"shape {list(tensor.shape)}",
+    "strides": _layout,
+    "device": lambda tensor: f"on {tensor.device}",
+    "autograd": _autograd,
+}

@@ -1,0 +1,80 @@
+"""Compares the numbers of one tensor or Python float, and words what differs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy
+
+from torchcase.case import Tolerance
+from torchcase.checks import numerics
+from torchcase.checks.comparison import Comparison, Difference, Numbers
+from torchcase.observation import Node, Observation
+
+
+def numbers_of(node: Node | None, observation: Observation) -> numerics.Array | None:
+    if node is not None and node.kind == "number":
+        return numpy.array(complex(node.text) if "j" in node.text else float(node.text))
+    if node is not None and node.tensor and node.tensor.elements:
+        return observation.array(node.tensor)
+    return None
+
+
+def dtype_of(node: Node, numbers: numerics.Array) -> str:
+    if node.tensor:
+        return node.tensor.dtype
+    # A float from `.item()` has only the precision of the tensor that it came from.
+    with numpy.errstate(all="ignore"):
+        return "float32" if numbers.dtype.kind == "f" and numbers.astype("float32") == numbers else "float64"
+
+
+def compare_numbers(
+    comparison: Comparison,
+    nodes: tuple[Node, Node],
+    blank: Difference,
+    locate: Callable[[Observation], Node | None],
+) -> Iterator[Difference]:
+    eager, other = numbers_of(nodes[0], comparison.eager), numbers_of(nodes[1], comparison.other)
+    assert eager is not None and other is not None
+    dtype = dtype_of(nodes[0], eager)
+    wrong = numerics.outside_tolerance(eager, other, dtype, comparison.header.tolerance)
+    aspect = "nonfinite" if (wrong & numerics.not_finite(eager, other)).any() else "values"
+    # A gradient that is masked to zero takes its sign from the formula, which nothing promises.
+    if not wrong.any() and blank.check != "gradients":
+        wrong, aspect = numerics.zero_sign_differs(eager, other), "zero sign"
+    if wrong.any():
+        numbers = Numbers(eager, other, dtype, wrong, locate)
+        yield worded(replace(blank, aspect=aspect), numbers, comparison.side)
+
+
+def worded(difference: Difference, numbers: Numbers, side: str) -> Difference:
+    index = numerics.worst_element(numbers.eager, numbers.other, numbers.wrong)
+    eager, other = numerics.show_pair(numbers.eager[index], numbers.other[index])
+    count, size = int(numbers.wrong.sum()), numbers.wrong.size
+    extent = f" ({count:,} of {size:,} elements differ; worst at {list(index)})" if size > 1 else ""
+    return replace(difference, what=f"eager {eager}, {side} {other}{extent}", stable=0, numbers=numbers)
+
+
+def after_float64(difference: Difference, exact: Observation, side: str) -> Difference | None:
+    """What is left of a difference once rounding is allowed for."""
+    numbers = difference.numbers
+    assert numbers is not None
+    truth = numbers_of(numbers.locate(exact), exact) if exact.completed else None
+    if truth is None or truth.shape != numbers.eager.shape:
+        plain = numerics.outside_tolerance(
+            numbers.eager, numbers.other, numbers.dtype, Tolerance(), scaled=False
+        )
+        wrong = numbers.wrong if difference.aspect == "zero sign" else numbers.wrong & plain
+        note = "no float64 run was possible, so this may be rounding" if difference.aspect == "values" else ""
+    else:
+        if difference.aspect == "zero sign":
+            # A value that only rounded to zero has no sign to keep.
+            wrong = numbers.wrong & (truth == 0)
+        else:
+            rounding = numerics.within_rounding(
+                numbers.eager, numbers.other, truth, numbers.dtype, exact.answer.narrowed
+            )
+            wrong = numbers.wrong & ~rounding
+        note = f"a float64 run gives {truth[numerics.worst_element(numbers.eager, numbers.other, wrong)]:.8g}"
+    if not wrong.any():
+        return None
+    return worded(replace(difference, detail=note), replace(numbers, wrong=wrong), side)

@@ -1,0 +1,55 @@
+"""Tells a broken installation from a bug, by trying a trivial program in the same mode."""
+
+import os
+from dataclasses import dataclass
+
+from torchcase.case import device_type
+from torchcase.header_rules import flatten
+from torchcase.machine import Machine, variables_of
+from torchcase.names import COMMON_MODES, EAGER, uses_inductor
+from torchcase.observation import Observation
+from torchcase.plan import Planned
+from torchcase.processes.toolchain import find_compiler
+from torchcase.trial import Examined
+
+
+@dataclass(frozen=True)
+class Problem:
+    reason: str
+    # torch does not offer this mode on this kind of device at all.
+    is_missing_feature: bool = False
+
+
+def broken_installation(machine: Machine, planned: Planned, examined: Examined) -> Problem | None:
+    case, answer = planned.case, examined.observation.answer
+    no_graph = answer.graphs is not None and answer.graphs.count == 0
+    stopped = any(found.check in ("raises", "crash") for found in examined.weighed.differences)
+    if planned.mode == EAGER or not (no_graph or stopped):
+        return None
+    # The trivial program cannot register the case's own backend.
+    mode = planned.mode if planned.mode in COMMON_MODES else "compile.eager"
+    # Settings that break every program may be the very bug; settings that switch Dynamo off never are.
+    config = {} if stopped else flatten(case.header.config)
+    trivial = machine.run_trivial_program(case, planned.interpreter, mode, planned.device, config)
+    if trivial.answer.graphs and not trivial.answer.graphs.count and not _failure(trivial):
+        return Problem(
+            "torch.compile captures no graph even for a trivial program, so nothing is tested. "
+            "Unset TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE and TORCHDYNAMO_SUPPRESS_ERRORS."
+        )
+    cause = _failure(trivial)
+    if not cause:
+        return None
+    if device_type(planned.device) not in ("cpu", "cuda"):
+        return Problem(f"{mode} does not work on {planned.device}: {cause}", is_missing_feature=True)
+    if uses_inductor(mode) and find_compiler({**os.environ, **dict(variables_of(case))}) is None:
+        return Problem("Inductor needs a C++ compiler, and none was found. Install g++, or set CXX to one.")
+    hint = "Check the C++ compiler and the installation" if uses_inductor(mode) else "Check the installation"
+    return Problem(f"{mode} fails even for a trivial program: {cause}. {hint} with `torchcase doctor`.")
+
+
+def _failure(observation: Observation) -> str:
+    answer = observation.answer
+    raised = answer.raised or next((call.raised for call in answer.calls if call.raised), None)
+    if raised:
+        return f"{raised.type.rpartition('.')[2]}: {raised.summary}"
+    return observation.death.cause if observation.death else answer.error

@@ -1,0 +1,72 @@
+"""The interpreters that cells run under, each with the label that identifies it across runs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from torchcase_reports.errors import UserError
+from torchcase_reports.results import DEFAULT_LABEL
+
+# Reads the version without importing torch, which takes seconds.
+_ASK_VERSION = (
+    "import importlib.util as u, os, runpy, sys; del sys.path[0];"
+    "print(runpy.run_path(os.path.join(os.path.dirname(u.find_spec('torch').origin), 'version.py'))['__version__'])"
+)
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    label: str
+    executable: Path
+    # The arguments of `torchcase run` that select it again.
+    flags: tuple[str, ...] = ()
+    # Built only because a ciflow label names its release, so no other label's cells run on it.
+    for_flows: bool = False
+
+
+def choose_interpreters(
+    pythons: Sequence[str], built: Sequence[Interpreter], label: str | None
+) -> list[Interpreter]:
+    """`pythons` are from --python; `built` are the environments for --torch or for ciflow labels."""
+    pythons = list(dict.fromkeys(pythons))
+    chosen = list(built)
+    for python in pythons:
+        executable = find_executable(python)
+        own = torch_version(executable) if len(pythons) + len(built) > 1 else DEFAULT_LABEL
+        chosen.append(Interpreter(own, executable, ("--python", python)))
+    if all(interpreter.for_flows for interpreter in chosen):
+        chosen.insert(0, Interpreter(DEFAULT_LABEL, Path(sys.executable)))
+    seen: Counter[str] = Counter()
+    labelled = []
+    for interpreter in chosen:
+        name = f"{label}-{interpreter.label}" if label and len(chosen) > 1 else label or interpreter.label
+        seen[name] += 1
+        labelled.append(replace(interpreter, label=f"{name}-{seen[name]}" if seen[name] > 1 else name))
+    return labelled
+
+
+def find_executable(python: str) -> Path:
+    found = shutil.which(os.path.expanduser(python))  # noqa: PTH111 - keeps a leading ./
+    if found is None:
+        raise UserError(f"--python {python}: no such program. Give the path of a Python that has torch.")
+    # Not resolved: a virtual environment's python is a link to one that lacks its packages.
+    return Path(found).absolute()
+
+
+def torch_version(executable: Path) -> str:
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONHOME"}
+    for flags in (["-E"], []):
+        try:
+            answer = subprocess.run(
+                [executable, *flags, "-c", _ASK_VERSION], env=variables, capture_output=True, check=False
+            )
+        except OSError as error:
+            raise UserError(f"--python {executable}: cannot run it: {error.strerror}.") from None
+        if not answer.returncode:
+            return answer.stdout.decode(errors="replace").strip().partition("+")[0]
+    raise UserError(f"--python {executable}: it has no torch. Install torch there, or use --torch VERSION.")

@@ -1,0 +1,164 @@
+"""Finds cases, selects their cells and runs them. Active in plain pytest and in each xdist worker."""
+
+import fnmatch
+import os
+from collections.abc import Generator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import pytest
+
+from torchcase import shards
+from torchcase.header import case_name, has_header
+from torchcase.names import EAGER
+from torchcase.plan import Planned
+from torchcase.plugin.items import CaseFile, CellItem
+from torchcase.plugin.request import Request
+from torchcase.project import is_case_name, is_case_under
+from torchcase_reports.errors import UserError
+from torchcase_reports.results import Cell, Environment, PlannedCell
+
+if TYPE_CHECKING:
+    from torchcase.engine import Engine
+
+
+class Collector:
+    def __init__(self, config: pytest.Config, request: Request) -> None:
+        self.request = request
+        self.shard_plan = ""
+        self._config = config
+        self._tags: set[str] = set()
+        self._selected: set[PlannedCell] = set()
+
+    @cached_property
+    def _engine(self) -> "Engine":
+        from torchcase.engine import Engine
+        from torchcase.machine import Machine
+
+        worker = getattr(self._config, "workerinput", {}).get("workerid", "").removeprefix("gw")
+        index = int(worker) if worker.isdigit() else None
+        request = self.request
+        machine = Machine(request.project.root, self._config.getini("pythonpath"), request.fresh, index)
+        self._config.add_cleanup(machine.close)
+        return Engine(machine, request.required, request.retries)
+
+    def register_tag(self, tag: str) -> None:
+        if tag not in self._tags:
+            self._tags.add(tag)
+            self._config.addinivalue_line("markers", f"{tag}: a tag of torchcase cases")
+
+    def run(self, item: CellItem) -> tuple[Cell, Environment | None]:
+        planned, work = item.cell, item.work
+        blank = Cell(planned.case, planned.mode, planned.device, "", "error", label=planned.label)
+        if isinstance(work, str):
+            return msgspec.structs.replace(blank, reason=work), None
+        eager = msgspec.structs.replace(planned, mode=EAGER)
+        try:
+            cell = self._engine.run(work, eager_is_selected=eager in self._selected)
+            return cell, self._engine.machine.environment(work.interpreter)
+        except (UserError, OSError) as error:
+            return msgspec.structs.replace(blank, reason=str(error), broken_environment=True), None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """pytest passes over folders named `build`, `dist` and the like, which would hide their cases."""
+        name = collection_path.name
+        passed_over = any(fnmatch.fnmatch(name, pattern) for pattern in self._config.getini("norecursedirs"))
+        if passed_over and name != "node_modules" and not (collection_path / "pyvenv.cfg").exists():
+            inside = any(is_case_under(collection_path / "x.py", path) for path in self.request.case_paths)
+            return False if inside else None
+        return None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collect_file(
+        self, file_path: Path, parent: pytest.Collector
+    ) -> Generator[None, Sequence[pytest.Collector], Sequence[pytest.Collector]]:
+        """Replaces the other collectors, or pytest would also import the case as a test module."""
+        others = yield
+        by_place = any(is_case_under(file_path, path) for path in self.request.case_paths)
+        if not (by_place or (is_case_name(file_path) and has_header(file_path))):
+            return [] if self.request.driven else others
+        name = case_name(file_path, self.request.project.root)
+        self._start_early()
+        return [CaseFile.from_parent(parent, path=file_path, nodeid=name, collector=self)]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        # A case that cannot be read has no tags, so -m must not be able to hide it.
+        unreadable = [item for item in items if isinstance(item, CellItem) and isinstance(item.work, str)]
+        yield
+        if self._config.option.markexpr:
+            items += [item for item in unreadable if item not in items]
+        cells = [item for item in items if isinstance(item, CellItem)]
+        weights = shards.weigh_cases(
+            ((item.cell.case, item.cell.mode) for item in cells), self.request.durations
+        )
+        if self.request.shard:
+            self._keep_own_shard(items, weights)
+        if self.request.driven:
+            labels = [interpreter.label for interpreter in self.request.selections]
+            longest_first = hasattr(self._config, "workerinput")
+            items.sort(
+                key=lambda item: (
+                    (labels.index(item.cell.label), -weights[item.cell.case] * longest_first)
+                    if isinstance(item, CellItem)
+                    else (0, 0)
+                )
+            )
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        cells = [item for item in session.items if isinstance(item, CellItem)]
+        self._selected = {item.cell for item in cells}
+        if hasattr(self._config, "workeroutput"):
+            self._config.workeroutput["torchcase_shard_plan"] = self.shard_plan
+        if cells and stops_at_first_failure():
+            self._config.option.maxfail = self._config.option.maxfail or 1
+        work = [
+            item.work for item in cells if isinstance(item.work, Planned) and not item.work.case.header.env
+        ]
+        if work and not self._config.option.collectonly:
+            first = work[0].interpreter
+            modes = {each.mode for each in work if each.interpreter == first and each.device == "cpu"}
+            self._prepare(first, modes)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CellItem) and item.outcome:
+            # Text, so that xdist carries it from a worker with no disk in common.
+            report.torchcase = msgspec.json.encode(item.outcome).decode()  # type: ignore[attr-defined]
+            item.outcome = None
+            if report.skipped and isinstance(report.longrepr, tuple):
+                report.longrepr = (str(item.path), 1, report.longrepr[2])
+        return report
+
+    def _start_early(self) -> None:
+        """torch is imported while pytest goes on collecting."""
+        if "_engine" not in vars(self) and self.request.driven and not self._config.option.collectonly:
+            self._prepare(next(iter(self.request.selections)), set())
+
+    def _prepare(self, interpreter: Any, modes: set[str]) -> None:
+        try:
+            self._engine.machine.prepare(interpreter, modes)
+        except (UserError, OSError):
+            return  # The first cell meets the same problem, and reports it.
+
+    def _keep_own_shard(self, items: list[pytest.Item], weights: dict[str, float]) -> None:
+        assert self.request.shard is not None
+        index, total = self.request.shard
+        parts = shards.split(weights, total)
+        self.shard_plan, own = shards.digest(parts), set(parts[index - 1])
+        # Ordinary tests are not split: they run in the first shard.
+        mine = [item.cell.case in own if isinstance(item, CellItem) else index == 1 for item in items]
+        self._config.hook.pytest_deselected(
+            items=[item for item, keep in zip(items, mine, strict=True) if not keep]
+        )
+        items[:] = [item for item, keep in zip(items, mine, strict=True) if keep]
+
+
+def stops_at_first_failure() -> bool:
+    return os.environ.get("CONTINUE_THROUGH_ERROR", "").strip().lower() in ("0", "false")

@@ -1,0 +1,107 @@
+"""A case file as a pytest collector, and each of its cells as an item."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from torchcase.header import case_name
+from torchcase.names import EAGER
+from torchcase.plan import Planned, plan_cells
+from torchcase_reports.errors import UserError
+from torchcase_reports.results import Cell, Environment, PlannedCell
+
+if TYPE_CHECKING:
+    from torchcase.plugin.collector import Collector
+
+_NODE_ID = re.compile(r"(.+\.py)::(eager|(?:compile|export)\.[\w.-]+)-([a-z][\w:]*)(?:\[(.+)\])?")
+
+
+def parse_node_id(node_id: str, only_label: str) -> PlannedCell | None:
+    found = _NODE_ID.fullmatch(node_id)
+    return PlannedCell(found[1], found[2], found[3], found[4] or only_label) if found else None
+
+
+class CellFailed(Exception):
+    pass
+
+
+class CaseFile(pytest.File):
+    def __init__(self, *, collector: "Collector", **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._collector = collector
+
+    def collect(self) -> Iterator[pytest.Item]:
+        request = self._collector.request
+        try:
+            case = request.project.read_case(self.path)
+        except UserError as error:
+            yield from self._unreadable(str(error))
+            return
+        for tag in case.header.tags:
+            self._collector.register_tag(tag)
+            with warnings.catch_warnings(action="ignore", category=pytest.PytestUnknownMarkWarning):
+                self.add_marker(tag)
+        for interpreter, selection in request.selections.items():
+            for planned in plan_cells(case, selection, interpreter):
+                cell = PlannedCell(case.name, planned.mode, planned.device, interpreter.label)
+                yield self._item(cell, planned)
+
+    def _unreadable(self, problem: str) -> Iterator[pytest.Item]:
+        """One cell carries the error, and so does any that was asked for by its id."""
+        request = self._collector.request
+        name, label = case_name(self.path, request.project.root), next(iter(request.selections)).label
+        cells = [PlannedCell(name, EAGER, "cpu", label)]
+        for argument in self.config.args:
+            asked = parse_node_id(argument, label)
+            if asked and Path(asked.case).name == self.path.name:
+                cells.append(PlannedCell(name, asked.mode, asked.device, label))
+        for cell in dict.fromkeys(cells):
+            yield self._item(cell, problem)
+
+    def _item(self, cell: PlannedCell, work: Planned | str) -> "CellItem":
+        suffix = f"[{cell.label}]" if len(self._collector.request.selections) > 1 else ""
+        name = f"{cell.mode}-{cell.device}{suffix}"
+        return CellItem.from_parent(self, name=name, collector=self._collector, cell=cell, work=work)
+
+
+class CellItem(pytest.Item):
+    def __init__(
+        self, *, collector: "Collector", cell: PlannedCell, work: Planned | str, **arguments: Any
+    ) -> None:
+        super().__init__(**arguments)
+        self._collector = collector
+        self.cell = cell
+        # What to run, or why the case cannot be read.
+        self.work = work
+        # Handed to the report, so that a long run does not keep every result twice.
+        self.outcome: tuple[Cell, Environment | None] | None = None
+
+    def runtest(self) -> None:
+        from torchcase.cell_text import explanation, printable
+
+        self.outcome = self._collector.run(self)
+        cell = self.outcome[0]
+        if cell.fails_run:
+            if cell.output:
+                self.add_report_section("call", "output", printable(cell.output))
+            raise CellFailed(f"{cell.verdict}: {explanation(cell)}")
+        if cell.verdict == "known":
+            pytest.xfail(printable(f"known: {cell.findings[0].check}: {cell.findings[0].message}"))
+        if cell.verdict in ("skipped", "unsupported"):
+            pytest.skip(
+                printable(f"unsupported: {cell.reason}" if cell.verdict == "unsupported" else cell.reason)
+            )
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        return (
+            str(excinfo.value)
+            if isinstance(excinfo.value, CellFailed)
+            else super().repr_failure(excinfo, style)
+        )
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.nodeid

@@ -1,0 +1,134 @@
+"""What a pytest run was asked to do, read from its options and checked."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from torchcase import shards
+from torchcase.case import release
+from torchcase.header_rules import DEVICE_TYPES
+from torchcase.interpreters import Interpreter, choose_interpreters, torch_version
+from torchcase.names import COMMON_MODES, DEPENDENCIES, is_glob, mode_glob_problem, mode_problem
+from torchcase.plan import Selection
+from torchcase.project import Project, load_project
+from torchcase_reports.ciflow import DEFAULT, PREFIX, Flow, select_flows
+from torchcase_reports.errors import UserError, nearest
+
+
+@dataclass(frozen=True)
+class Request:
+    project: Project
+    # Under these, every Python file is a case, with or without a header.
+    case_paths: tuple[Path, ...]
+    # By `torchcase run`, which runs nothing but cases.
+    driven: bool
+    selections: dict[Interpreter, Selection]
+    required: tuple[str, ...]
+    retries: int
+    fresh: bool
+    shard: tuple[int, int] | None
+    durations: dict[str, float]
+    out: Path | None
+
+
+def read_request(config: pytest.Config) -> Request:
+    option, here = config.option, config.invocation_params.dir
+    project = load_project(config.rootpath)
+    given = [Path(os.path.abspath(here / path)) for path in option.torchcase_path or ()]  # noqa: PTH100
+    modes, devices = tuple(option.torchcase_mode or ()), tuple(option.torchcase_device or ())
+    required = tuple(option.torchcase_require or ())
+    _validate(modes, devices, required, option.torchcase_retries)
+    built = [_built(*json.loads(text)) for text in option.torchcase_release or ()]
+    interpreters = choose_interpreters(option.torchcase_python or (), built, option.torchcase_label)
+    flows = chosen_flows(project, option.torchcase_ciflow or [], option.torchcase_no_default_ciflow)
+    return Request(
+        project=project,
+        case_paths=(*given, *(project.case_paths if project.settings.paths else ())),
+        driven=bool(given),
+        selections={each: Selection(modes, devices, _flows_for(each, flows)) for each in interpreters},
+        required=required,
+        retries=option.torchcase_retries,
+        fresh=option.torchcase_fresh,
+        shard=shards.parse_shard(option.torchcase_shard) if option.torchcase_shard else None,
+        durations=_durations(config),
+        out=here / option.torchcase_out if option.torchcase_out else None,
+    )
+
+
+def chosen_flows(project: Project, names: list[str], no_default: bool) -> tuple[Flow, ...]:
+    if not names and not no_default:
+        return (Flow(),)
+    flows = select_flows(project.settings.ciflow, names)
+    if no_default and DEFAULT not in (name.removeprefix(PREFIX) for name in names):
+        del flows[DEFAULT]
+    for name, flow in flows.items():
+        try:
+            _validate(flow.modes, flow.devices, (), 0)
+        except UserError as error:
+            raise UserError(f"pyproject.toml, [tool.torchcase.ciflow.{name}]: {error}") from None
+    return tuple(flows.values())
+
+
+def _built(version: str, executable: str, for_flows: bool) -> Interpreter:
+    return Interpreter(version, Path(executable), ("--torch", version), for_flows)
+
+
+def _flows_for(interpreter: Interpreter, flows: tuple[Flow, ...]) -> tuple[Flow, ...]:
+    """A flow that names releases runs on those. One that names none runs on whatever the user chose."""
+    if not any(flow.torch for flow in flows):
+        return flows
+    version = release(torch_version(interpreter.executable))
+    return tuple(
+        flow
+        for flow in flows
+        if (
+            any(version in _specifier(text) for text in flow.torch)
+            if flow.torch
+            else not interpreter.for_flows
+        )
+    )
+
+
+def _specifier(text: str) -> SpecifierSet:
+    try:
+        exact = f"=={text}" if text.count(".") > 1 else f"=={text}.*"
+        return SpecifierSet(exact if text[:1].isdigit() else text)
+    except InvalidSpecifier:
+        raise UserError(f"pyproject.toml: the ciflow release {text!r} is not a version or a range.") from None
+
+
+def _validate(
+    modes: tuple[str, ...], devices: tuple[str, ...], required: tuple[str, ...], retries: int
+) -> None:
+    for mode in modes:
+        # A glob may be meant for backends that cases register themselves.
+        custom = is_glob(mode) and mode.startswith(("compile.", "*"))
+        if not custom and (problem := mode_glob_problem(mode) if is_glob(mode) else mode_problem(mode)):
+            raise UserError(f"--mode: {problem}")
+    for device in devices:
+        if not re.fullmatch(r"[a-z][a-z0-9_]*(:\d+)?", device):
+            raise UserError(f"--device: unknown device {device!r}. {nearest(device.lower(), DEVICE_TYPES)}")
+    names = (DEPENDENCIES, *DEVICE_TYPES, *devices, *modes)
+    for name in required:
+        if name.partition(":")[0] not in names and mode_glob_problem(name):
+            hint = nearest(name, {*names, *COMMON_MODES})
+            raise UserError(f"--require: {name!r} is not a device, a mode or `dependencies`. {hint}")
+    if retries < 0:
+        raise UserError("--retries cannot be negative.")
+
+
+def _durations(config: pytest.Config) -> dict[str, float]:
+    # An xdist worker may be on a machine that does not have the files.
+    if hasattr(config, "workerinput"):
+        return dict(config.workerinput.get("torchcase_durations", {}))
+    files = config.option.torchcase_durations_from
+    if not files:
+        return {}
+    from torchcase_reports.results_file import read_results
+
+    return shards.recorded_durations(read_results(Path(file)) for file in files)

@@ -1,0 +1,18 @@
+"""Keeps a case's cells on one xdist worker, so that eager runs once for all of them."""
+
+from typing import Any
+
+from xdist.scheduler import LoadScopeScheduling
+
+from torchcase.plugin.items import parse_node_id
+
+
+class CaseScheduler(LoadScopeScheduling):  # type: ignore[misc]
+    def __init__(self, config: Any, log: Any) -> None:
+        # The collector has already put the longest cases first.
+        config.option.loadscopereorder = False
+        super().__init__(config, log)
+
+    def _split_scope(self, nodeid: str) -> str:
+        cell = parse_node_id(nodeid, "")
+        return f"{cell.case} {cell.label}" if cell else nodeid

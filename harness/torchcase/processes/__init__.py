@@ -1,0 +1,1 @@
+"""Starts, watches and ends the processes in which cells run."""

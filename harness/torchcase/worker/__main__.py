@@ -1,0 +1,35 @@
+"""Started by path, as `python __main__.py serve FD`, `job FOLDER` or `debug FOLDER`."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+PACKAGE = "_torchcase_worker"
+
+
+def _load(name: str) -> Any:
+    return importlib.import_module(f"{PACKAGE}.{name}")
+
+
+def main(role: str, argument: str) -> None:
+    # Expose this package alone: the host's site-packages would bring the host's torch with it.
+    folder = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
+    spec = importlib.util.spec_from_file_location(PACKAGE, folder / "__init__.py")
+    assert spec is not None
+    sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+    del sys.argv[1:]
+
+    if role != "debug":
+        _load("keeper").keep(private_fds=[int(argument)] if role == "serve" else [])
+    _load("kernel_cache").configure()
+    if role == "serve":
+        _load("server").serve(int(argument))
+    else:
+        _load("child").run_job(Path(argument))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

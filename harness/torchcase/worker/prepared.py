@@ -1,0 +1,21 @@
+"""What a mode made of the program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+
+@dataclass(frozen=True)
+class Prepared:
+    run: Callable[..., Any]
+    # The mode's final module, whose names and ties are checked when the source is a module too.
+    module: torch.nn.Module | None = None
+    # Reads the state by the source's paths, where the mode keeps state apart from the source.
+    read_state: Callable[[], dict[str, Any]] | None = None
+    # Each constant that the mode captured: its dotted names in the source, and its names in the mode.
+    captured: list[tuple[list[str], list[str]]] = field(default_factory=list)
+    differentiable: bool = True
