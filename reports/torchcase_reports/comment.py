@@ -1,6 +1,7 @@
 """Renders the comment, shedding detail until it fits."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,8 @@ class Show(Struct, frozen=True):
 
 # What does not block goes first, then the detail of what does, and its names last.
 _STEPS = (
-    Show(blocking=500, in_full=500, others=50, names=20, width=500),
+    Show(blocking=500, in_full=500, others=50, names=500, width=500),
+    Show(blocking=500, in_full=500, others=20, names=50, width=500),
     Show(blocking=500, in_full=500, others=10, names=10, width=300),
     Show(blocking=500, in_full=10, others=3, names=10, width=200),
     *(Show(count, 5, 2, 5, 160) for count in (500, 350, 250, 180, 120, 80, 50, 30, 20, 10)),
@@ -113,6 +115,7 @@ def render_comment(
     )
 
 
+@cache
 def _environment() -> jinja2.Environment:
     environment = ImmutableSandboxedEnvironment(
         loader=jinja2.DictLoader({_BUILT_IN: (_TEMPLATES / "comment.md").read_text(encoding="utf-8")}),

@@ -81,8 +81,13 @@ def sections(triage: Triage) -> list[Section]:
 
 
 def _causes(failures: list[Failure]) -> list[Cause]:
-    groups = _grouped(((wording.evidence(one), cause(one.outcome)), one) for one in failures)
+    groups = _grouped(((_excuse(one), cause(one.outcome)), one) for one in failures)
     return [_cause(group) for group in sorted(groups.values(), key=len, reverse=True)]
+
+
+def _excuse(failure: Failure) -> str:
+    """Each issue keeps its own link; the shards of one baseline share theirs."""
+    return failure.url if failure.evidence == "unstable_issue" else wording.evidence(failure)
 
 
 def _cause(failures: list[Failure]) -> Cause:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from packaging.version import InvalidVersion, Version
 
 from torchcase_reports.results import Cell, Finding
+from torchcase_reports.triage.symptoms import is_wrong_result
 
 # How a program fails in eager on a release that lacks something it uses.
 _LACKS_FEATURE = re.compile(
@@ -84,7 +85,9 @@ def _point(cell: Cell) -> Point:
     release = _release(cell.torch)
     if cell.verdict in ("skipped", "unsupported", "error"):
         return Point(release, "unknown", reason=cell.reason or cell.verdict)
-    findings = cell.findings or next((attempt.findings for attempt in cell.attempts if attempt.findings), ())
+    # A wrong result that came and went is the bug showing; a timeout that did is not.
+    retried = (finding for attempt in cell.attempts for finding in attempt.findings)
+    findings = cell.findings or tuple(filter(is_wrong_result, retried))
     if cell.mode == "eager" and cell.verdict == "fail":
         for finding in findings:
             if finding.check == "raises" and not finding.known and _LACKS_FEATURE.search(finding.message):

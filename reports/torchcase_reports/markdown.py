@@ -10,7 +10,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 _PUNCTUATION = re.compile(r"[\\`*_\[\]<>|~&!#$:]|^[-+=]|(?<=\d)[.)](?= |$)")
 # GitHub finds mentions, issue numbers, emoji and addresses in the rendered text, after escapes are gone.
-_LINKABLE = re.compile(r"(?i)@|#|\bgh-|\bwww(?=\.)|:(?=\S)")
+_LINKABLE = re.compile(r"(?i)@|#|gh-|www(?=\.)|:(?=\S)")
 _WORD_JOINER = "\u2060"
 
 

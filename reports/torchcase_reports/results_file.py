@@ -11,6 +11,7 @@ from torchcase_reports.files import as_utf8, check_size, read_bounded, write_ato
 from torchcase_reports.results import FORMAT, Results
 
 MAX_SHARDS = 10_000
+_NOT_UTF8 = "the file is not UTF-8. Save it as UTF-8."
 _AGAIN = "Run the tests or download the file again."
 
 
@@ -37,9 +38,11 @@ def parse_results(data: bytes, name: str) -> Results:
     except msgspec.DecodeError as error:
         if "truncated" in str(error):
             raise UserError(f"{name}: the file is truncated. {_AGAIN}") from None
+        if "UTF-8" in str(error):
+            raise UserError(f"{name}: {_NOT_UTF8}") from None
         raise UserError(f"{name}: {error}. Pass the results.json that `torchcase run` wrote.") from None
     except UnicodeDecodeError:
-        raise UserError(f"{name}: the file is not UTF-8. Save it as UTF-8.") from None
+        raise UserError(f"{name}: {_NOT_UTF8}") from None
     except RecursionError:
         raise UserError(f"{name}: nested too deeply to be torchcase results. {_AGAIN}") from None
     if (shard := results.shard) and not 1 <= shard.index <= shard.total <= MAX_SHARDS:

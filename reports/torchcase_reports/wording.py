@@ -51,7 +51,7 @@ MEANINGS = {
     "incomplete": "the results cover only part of the run",
     "awaiting_approval": "a maintainer must approve the workflows before they run",
     "pending": "still running",
-    "removed": "on the baseline, and gone here",
+    "removed": "on the baseline, and absent from this run",
     "dropped": "ran on the baseline, and not selected here",
     "skipped": "ran on the baseline, and skipped or unsupported here",
     "marked_known": "failures that this change declares known",

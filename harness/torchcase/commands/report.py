@@ -70,5 +70,5 @@ def execute(options: argparse.Namespace) -> int:
     if options.post is not None:
         from torchcase_reports.bot.post import post_report
 
-        post_report(options.post, decided, comment, dry_run=options.dry_run)
+        post_report(options.post, decided, comment, dry_run=options.dry_run, root=root)
     return 0 if decided.status == "clear" else 1

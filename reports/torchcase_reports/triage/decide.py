@@ -48,7 +48,9 @@ def triage(
     order = get_args(Class)
     return Triage(
         counts=_count(now.outcomes),
-        failures=tuple(sorted(failures, key=lambda one: (order.index(one.class_), key(one.outcome)))),
+        failures=tuple(
+            sorted(failures, key=lambda one: (order.index(one.class_), one.outcome.test, one.outcome.label))
+        ),
         gaps=tuple(gaps),
         changes=tuple(find_changes(now, before, head_is_whole=not found and _all_reported(now)))
         if before

@@ -40,7 +40,7 @@ def _came_and_went(run: Run, wanted: Collection[Key]) -> Iterable[Outcome]:
     for group in tries.values():
         passes = {attempt for attempt, outcome in group if outcome.verdict in ("pass", "known", "flaky")}
         for attempt, outcome in group:
-            # In one attempt of a job, two JUnit tests of one name are two tests.
+            # In one attempt of a job, two JUnit files may be from two environments.
             passed_too = passes if outcome.kind == "cell" else passes - {attempt}
             if outcome.verdict == "flaky" or (failed(outcome) and passed_too):
                 yield outcome

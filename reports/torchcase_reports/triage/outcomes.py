@@ -1,21 +1,31 @@
 """Puts cells and JUnit tests into one form."""
 
 import re
+from collections import Counter
 
-from torchcase_reports.junit import JUnitTest, Problem
+from torchcase_reports.junit import Problem
 from torchcase_reports.results import FAILED, Attempt, Cell, Finding, Results
 from torchcase_reports.triage.inputs import ResultFile
 from torchcase_reports.triage.record import Outcome
 from torchcase_reports.triage.symptoms import is_exit_code_only
 
-_STACK_FRAME = re.compile(r"\s*(?:at \S|File \"|\.\.\. \d+ more)")
+_STACK_FRAME = re.compile(r"(?:at \S|File \"|\.\.\. \d+ more)")
 _SAYS_NOTHING = re.compile(r"(?i)\W*(?:(?:test|collection|setup|teardown|failed|failure|error)\W*){0,4}")
 
 
 def file_outcomes(file: ResultFile, job: str, url: str) -> list[Outcome]:
     if isinstance(file, Results):
         return [_cell_outcome(cell, job, url) for cell in file.cells]
-    return [_junit_outcome(test, job, url) for test in file.tests]
+    seen: Counter[str] = Counter()
+    outcomes = []
+    for test in file.tests:
+        findings = tuple(map(_junit_finding, test.problems))
+        attempts = (findings,) if findings else ()
+        outcomes.append(
+            Outcome("junit", test.id, test.verdict, job, url, attempts, test.reason, repeat=seen[test.id])
+        )
+        seen[test.id] += 1
+    return outcomes
 
 
 def _cell_outcome(cell: Cell, job: str, url: str) -> Outcome:
@@ -43,21 +53,16 @@ def _findings(run: Cell | Attempt) -> tuple[Finding, ...]:
     return tuple(findings) or (Finding("fail", run.reason),)
 
 
-def _junit_outcome(test: JUnitTest, job: str, url: str) -> Outcome:
-    findings = tuple(_junit_finding(problem) for problem in test.problems)
-    return Outcome("junit", test.id, test.verdict, job, url, (findings,) if findings else (), test.reason)
-
-
 def _junit_finding(problem: Problem) -> Finding:
     """The symptom takes from the traceback what the message alone leaves open."""
     message = problem.message.strip()
-    lines = [line.rstrip() for line in problem.text.splitlines() if line.strip()]
-    raised = [line[1:].strip() for line in lines if line.startswith("E  ")]
-    if raised and "\nE  " in message:
+    lines = [line.strip() for line in problem.text.splitlines() if line.strip()]
+    raised = [line[1:].strip() for line in lines if line.startswith("E ")]
+    if raised and re.search(r"\sE {3}", message):
         # pytest before 6 repeats the whole traceback as the message.
         message = "\n".join(raised)
     if _SAYS_NOTHING.fullmatch(message) or is_exit_code_only(message):
-        said = raised or [line.strip() for line in lines if not _STACK_FRAME.match(line)]
+        said = raised or [line for line in lines if not _STACK_FRAME.match(line)]
         if not said:
             return Finding(problem.kind, message, problem.text, message)
         # Python ends a traceback with its cause, and Java and JavaScript begin with it.

@@ -50,6 +50,8 @@ class Outcome(Struct, frozen=True, gc=False):
     # Why it was skipped.
     reason: str = ""
     cell: Cell | None = None
+    # How many tests of the same name come before it in its JUnit file.
+    repeat: int = 0
 
     @property
     def label(self) -> str:

@@ -1,7 +1,7 @@
 """The current state of one commit: the latest attempt of each job, and what it says of each test."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from msgspec import Struct
@@ -12,8 +12,8 @@ from torchcase_reports.triage.inputs import Job, ResultFile, Run
 from torchcase_reports.triage.outcomes import file_outcomes
 from torchcase_reports.triage.record import Outcome
 
-# What identifies a test across runs: its kind, its id and its environment's label.
-Key = tuple[str, str, str]
+# What identifies a test across runs: its id and its environment's label, or its place among its namesakes.
+Key = tuple[str, str | int]
 _RANK: dict[Verdict, int] = {"unsupported": 0, "skipped": 1, "pass": 2, "known": 3, "flaky": 4}
 
 
@@ -27,14 +27,14 @@ class Source(Struct, frozen=True):
 
 
 def key(outcome: Outcome) -> Key:
-    return outcome.kind, outcome.test, outcome.label
+    return outcome.test, outcome.cell.label if outcome.cell else outcome.repeat
 
 
 def failed(outcome: Outcome) -> bool:
     return outcome.verdict not in _RANK or outcome.broken_environment
 
 
-def sources(jobs: tuple[Job, ...] | list[Job]) -> Iterator[Source]:
+def sources(jobs: Iterable[Job]) -> Iterator[Source]:
     for job in jobs:
         for file in job.files:
             name = job.name or (file.job if isinstance(file, Results) else "")
@@ -100,7 +100,7 @@ class Snapshot:
 
     @cached_property
     def not_run(self) -> frozenset[Key]:
-        return frozenset(("cell", cell.id, cell.label) for _, file in self.results for cell in file.not_run)
+        return frozenset((cell.id, cell.label) for _, file in self.results for cell in file.not_run)
 
     @cached_property
     def uncollected(self) -> tuple[str, ...]:

@@ -23,6 +23,8 @@ _NOISE = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"\x1b\[[\d;]*m", ""),
+        # pytest cuts the middle out of a long repr.
+        (r"(?:0x[0-9a-f]*)?\.\.\.(?:0?x)?[0-9a-f]+(?=>)", "<address>"),
         # Eight digits may be a bit pattern that a test compares, unless the words say otherwise.
         (r"\b0x[0-9a-fA-F]{9,16}\b|(?:(?<=\bat )|(?<=address )|(?<=ptr ))0x[0-9a-fA-F]+\b", "<address>"),
         (r"\bid=['\"]?\d{6,}['\"]?|\b(?:[19]\d{13}|1\d{14})\b(?=\)|>)", "<address>"),
@@ -70,11 +72,15 @@ def has_only_exit_code(outcome: Outcome) -> bool:
     return outcome.kind == "junit" and any(is_exit_code_only(f.symptom) for f in outcome.findings)
 
 
+def is_wrong_result(finding: Finding) -> bool:
+    return finding.check not in _TRANSIENT_CHECKS
+
+
 def wrong_results(outcome: Outcome) -> list[Finding]:
     """The wrong results and crashes in any of a cell's attempts."""
     if outcome.kind != "cell":
         return []
-    return [finding for finding in _all_findings(outcome) if finding.check not in _TRANSIENT_CHECKS]
+    return [finding for finding in _all_findings(outcome) if is_wrong_result(finding)]
 
 
 def fails_alike(head: Outcome, other: Outcome, *, other_varies: bool = False) -> bool:

@@ -1,0 +1,92 @@
+import pytest
+
+from report_builders import decision, failing, junit, run
+from torchcase_reports.results import Finding
+
+SAME = [
+    ("<Net object at 0x7f3a2c001e50>", "<Net object at 0x7fb1d4a0>"),
+    ("<tests.test_lib.Net ob...7f3a2c001e50>", "<tests.test_lib.Net ob...7fb1d4a0c2d0>"),
+    ("<Mock id='140213412341232'>", "<Mock id='139876543210987'>"),
+    (
+        "no /tmp/pytest-of-ci/pytest-3/test_x0/out.pt",
+        "no /tmp/pytest-of-me/pytest-41/popen-gw1/test_x0/out.pt",
+    ),
+    ("no '/tmp/tmpab_cdefg'", "no '/var/folders/zz/k3_9x/T/tmpq1w2e3r4'"),
+    ("no /tmp/build-abc/out.pt.", "no /tmp/build-xyz/out.pt."),
+    (r"no C:\Users\me\AppData\Local\Temp\tmp1\out.pt", r"no C:\Users\ci\AppData\Local\Temp\tmp2\out.pt"),
+    (f"in /cache/c{'a2' * 25}b.cpp:12", f"in /cache/c{'z7' * 25}q.cpp:14"),
+    ("in __compiled_fn_1_0a1b2c3d_aaaa", "in __compiled_fn_7_ffff0000_bbbb"),
+    ("triton_poi_fused_add_0 wrote buf3 from arg0_1", "triton_poi_fused_add_2 wrote buf7 from arg1_1"),
+    ("guard on s0 in <eval_with_key>.4", "guard on s77 in <eval_with_key>.19"),
+    ("no name f in lib (/home/a/head/lib.py)", "no name f in lib (/srv/base/lib.py)"),
+    ('File "lib.py", line 10', 'File "lib.py", line 12'),
+    ("worker (pid 4121) died", "worker (pid 977) died"),
+    ("run 123e4567-e89b-12d3-a456-426614174000 failed", "run 00000000-e89b-12d3-a456-426614174999 failed"),
+    ("compiled 2.2448e+38", "compiled 2.2449e+38"),
+]
+DIFFERENT = [
+    ("eager 2.0, compiled 3.0", "eager 2.0, compiled inf"),
+    ("eager 2.0, compiled 2.001", "eager 2.0, compiled 2.002"),
+    ("compiled 1.2345", "compiled -1.2345"),
+    ("needs 2.1", "needs 2.10"),
+    ("output[0] differs", "output[1] differs"),
+    ("1 of 300 elements", "299 of 300 elements"),
+    ("float32", "float64"),
+    ("bits 0x7fc00000", "bits 0x7f800000"),
+    ("KeyError: 'weight'", "KeyError: 'bias'"),
+    ("no /tmp/x1/config.json", "no /tmp/x1/weights.pt"),
+    ("in /src/lib/linear.py", "in /src/lib/conv.py"),
+    ("killed by SIGSEGV", "killed by SIGFPE"),
+    ("x" * 19_000 + "a", "x" * 19_000 + "b"),
+]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [(*pair, "broken_trunk") for pair in SAME] + [(*pair, "new") for pair in DIFFERENT],
+    ids=lambda value: value[:30],
+)
+def test_only_noise_is_ignored(one, other, expected):
+    cells = (run(failing("a", Finding("raises", message, symptom="same"))) for message in (one, other))
+    assert decision(*cells)[0] == expected
+    assert decision(run(junit(t=one)), run(junit(t=other)))[0] == expected
+
+
+@pytest.mark.parametrize(
+    "other", [Finding("state", "x", stage="dynamo"), Finding("values", "x", stage="inductor")]
+)
+def test_the_check_and_the_stage_are_part_of_the_symptom(other):
+    assert (
+        decision(run(failing("a", Finding("values", "x", stage="dynamo"))), run(failing("a", other)))[0]
+        == "new"
+    )
+
+
+def test_a_measurement_is_not():
+    one, other = (Finding("memory", f"over 4 GiB: {used} GiB", symptom="over") for used in (4.1, 4.3))
+    assert decision(run(failing("a", one)), run(failing("a", other)))[0] == "broken_trunk"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        (
+            ("assert False", ">  assert saved\nt.py:3"),
+            ("assert False", ">  assert saved\nt.py:9"),
+            "broken_trunk",
+        ),
+        (("assert False", ">  assert saved"), ("assert False", ">  assert loaded"), "new"),
+        (
+            ("collection failure", "t.py:1\nE   No x"),
+            ("collection failure", "t.py:2\nE   No x"),
+            "broken_trunk",
+        ),
+        (("collection failure", "E   No x"), ("collection failure", "E   No y"), "new"),
+        (("", "Error: 1 != 2\n at f (a.js:1)"), ("", "Error: 1 != 2\n at g (b.js:5)"), "broken_trunk"),
+        (("Failed", "Error: 1 != 2"), ("Failed", "Error: 1 != 3"), "new"),
+        (("exit code 1", "a.py: unused x"), ("exit code 1", "a.py: unused x"), "broken_trunk"),
+        (("exit code 1", "a.py: unused x\nb.py: unused y"), ("exit code 1", "b.py: unused y"), "new"),
+    ],
+)
+def test_a_junit_message_that_says_little_is_read_with_its_traceback(one, other, expected):
+    assert decision(run(junit(t=one)), run(junit(t=other)))[0] == expected
