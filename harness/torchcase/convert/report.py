@@ -1,0 +1,68 @@
+"""Fetches a report from a file, standard input or GitHub."""
+
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+
+from torchcase_reports.errors import UserError
+from torchcase_reports.files import as_utf8
+
+MAX_REPORT_BYTES = 2**20
+_ISSUE = re.compile(
+    r"(?:https://(?:www\.)?github\.com/)?(\w[\w-]*/\.?\w[\w.-]*)(?:#|/issues/|/pull/)(\d{1,10})/?(?:[?#].*)?"
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    # What messages call it.
+    name: str
+    text: str
+    title: str = ""
+    issue: str = ""
+
+
+class _Issue(Struct):
+    title: str
+    body: str | None = None
+
+
+def load_report(source: str) -> Report:
+    if source == "-":
+        return Report("<stdin>", _decode(sys.stdin.buffer.read(MAX_REPORT_BYTES + 1), "<stdin>"))
+    if (reference := _ISSUE.fullmatch(source)) and not os.path.lexists(source):
+        return _fetch(reference[1], reference[2])
+    try:
+        with Path(source).open("rb") as file:
+            return Report(source, _decode(file.read(MAX_REPORT_BYTES + 1), source))
+    except OSError as error:
+        raise UserError(
+            f"{source}: cannot read it: {error.strerror}. Give a script, a Markdown file or owner/repo#N."
+        ) from None
+
+
+def _fetch(repository: str, number: str) -> Report:
+    from torchcase_reports.bot.api import PUBLIC_API, Api
+
+    address = os.environ.get("GITHUB_API_URL", "").strip() or PUBLIC_API
+    api = Api(address, os.environ.get("GITHUB_TOKEN", "").strip())
+    issue = api.get(f"/repos/{repository}/issues/{number}", _Issue)
+    name = f"{repository}#{number}"
+    return Report(name, _decode((issue.body or "").encode(errors="replace"), name), issue.title, name)
+
+
+def _decode(data: bytes, name: str) -> str:
+    if len(data) > MAX_REPORT_BYTES:
+        raise UserError(f"{name}: a report may hold at most 1 MiB. Cut it down to the reproducer.")
+    data = as_utf8(data)
+    if b"\0" in data:
+        raise UserError(f"{name}: this is not a text file. Give a script or the Markdown of an issue.")
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return re.sub(r"\r\n?", "\n", text)
