@@ -73,7 +73,8 @@ def release_order(torch: str) -> tuple[Version, str]:
 
 
 def _release(torch: str) -> str:
-    return torch.partition("+")[0]
+    """Without the marks of a build, such as `+cpu` or conda-forge's `.post101`."""
+    return re.sub(r"\.post\d+$", "", torch.partition("+")[0])
 
 
 def _weight(point: Point) -> int:

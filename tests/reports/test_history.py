@@ -5,7 +5,7 @@ from torchcase_reports.history import histories
 from torchcase_reports.history_text import history_lines, summary
 from torchcase_reports.results import Finding
 
-RELEASES = ("2.3.1", "2.4.0", "2.7.1+cpu", "2.8.0", "2.10.0")
+RELEASES = ("2.3.1", "2.4.0.post101", "2.7.1+cpu", "2.8.0", "2.10.0")
 STATES = {
     ".": ("pass",),
     "F": ("fail", WRONG),
