@@ -44,4 +44,4 @@ def printable(text: str) -> str:
 def _stage(cell: Cell, finding: Finding) -> str:
     names = [stage for _, stage in rungs(cell.mode)] if is_compile(cell.mode) else []
     clear = names[: names.index(finding.stage)] if finding.stage in names else []
-    return f"first appears in: {finding.stage}" + (f" (not in {' or '.join(clear)})" if clear else "")
+    return f"first appears in: {finding.stage}" + (f" (not in {', '.join(clear)})" if clear else "")

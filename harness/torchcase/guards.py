@@ -12,6 +12,12 @@ from torchcase.plan import Planned
 from torchcase.processes.toolchain import find_compiler
 from torchcase.trial import Examined
 
+NO_COMPILER = "Inductor needs a C++ compiler, and none was found. Install g++, or set CXX to one."
+NO_GRAPH = (
+    "torch.compile captures no graph even for a trivial program, so nothing is tested. "
+    "Unset TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE and TORCHDYNAMO_SUPPRESS_ERRORS."
+)
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -30,24 +36,23 @@ def broken_installation(machine: Machine, planned: Planned, examined: Examined) 
     mode = planned.mode if planned.mode in COMMON_MODES else "compile.eager"
     # Settings that break every program may be the very bug; settings that switch Dynamo off never are.
     config = {} if stopped else flatten(case.header.config)
-    trivial = machine.run_trivial_program(case, planned.interpreter, mode, planned.device, config)
-    if trivial.answer.graphs and not trivial.answer.graphs.count and not _failure(trivial):
-        return Problem(
-            "torch.compile captures no graph even for a trivial program, so nothing is tested. "
-            "Unset TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE and TORCHDYNAMO_SUPPRESS_ERRORS."
-        )
-    cause = _failure(trivial)
+    trivial = machine.run_trivial_program(
+        planned.interpreter, mode, planned.device, variables_of(case), config
+    )
+    if trivial.answer.graphs and not trivial.answer.graphs.count and not failure_of(trivial):
+        return Problem(NO_GRAPH)
+    cause = failure_of(trivial)
     if not cause:
         return None
     if device_type(planned.device) not in ("cpu", "cuda"):
         return Problem(f"{mode} does not work on {planned.device}: {cause}", is_missing_feature=True)
     if uses_inductor(mode) and find_compiler({**os.environ, **dict(variables_of(case))}) is None:
-        return Problem("Inductor needs a C++ compiler, and none was found. Install g++, or set CXX to one.")
+        return Problem(NO_COMPILER)
     hint = "Check the C++ compiler and the installation" if uses_inductor(mode) else "Check the installation"
     return Problem(f"{mode} fails even for a trivial program: {cause}. {hint} with `torchcase doctor`.")
 
 
-def _failure(observation: Observation) -> str:
+def failure_of(observation: Observation) -> str:
     answer = observation.answer
     raised = answer.raised or next((call.raised for call in answer.calls if call.raised), None)
     if raised:

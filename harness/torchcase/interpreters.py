@@ -15,7 +15,8 @@ from torchcase_reports.results import DEFAULT_LABEL
 # Reads the version without importing torch, which takes seconds.
 _ASK_VERSION = (
     "import importlib.util as u, os, runpy, sys; del sys.path[0];"
-    "print(runpy.run_path(os.path.join(os.path.dirname(u.find_spec('torch').origin), 'version.py'))['__version__'])"
+    "folder = os.path.dirname(u.find_spec('torch').origin);"
+    "print(runpy.run_path(os.path.join(folder, 'version.py'))['__version__'])"
 )
 
 

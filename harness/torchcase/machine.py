@@ -73,10 +73,15 @@ class Machine:
         return observation
 
     def run_trivial_program(
-        self, case: Case, interpreter: Interpreter, mode: str, device: str, config: Mapping[str, object]
+        self,
+        interpreter: Interpreter,
+        mode: str,
+        device: str,
+        variables: _Variables = (),
+        config: Mapping[str, object] | None = None,
     ) -> Observation:
-        job = replace(self._base, case=_TRIVIAL_PROGRAM, mode=mode, device=device, config=dict(config))
-        return self._ask_once(interpreter, variables_of(case), job)
+        job = replace(self._base, case=_TRIVIAL_PROGRAM, mode=mode, device=device, config=dict(config or {}))
+        return self._ask_once(interpreter, variables, job)
 
     def close(self) -> None:
         while self._launchers:

@@ -4,6 +4,7 @@ import re
 from fnmatch import fnmatchcase
 
 from torchcase_reports.errors import nearest
+from torchcase_reports.results import DEFAULT_LABEL, PlannedCell
 
 EAGER = "eager"
 # For --require, beside devices and modes.
@@ -59,3 +60,9 @@ def mode_glob_problem(pattern: str, own_modes: tuple[str, ...] = ()) -> str | No
     if any(fnmatchcase(mode, pattern) for mode in modes):
         return None
     return f"{pattern!r} matches no mode. {nearest(pattern, set(modes))}"
+
+
+def parse_cell(cell_id: str, label: str = DEFAULT_LABEL) -> PlannedCell | None:
+    """Reads `PATH::MODE-DEVICE`, which ends in `[LABEL]` in a run with several interpreters."""
+    found = re.fullmatch(r"(.+\.py)::(eager|(?:compile|export)\.[\w.-]+)-([a-z][\w:]*)(?:\[(.+)\])?", cell_id)
+    return PlannedCell(found[1], found[2], found[3], found[4] or label) if found else None

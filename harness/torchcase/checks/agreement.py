@@ -1,4 +1,4 @@
-"""The checks that compare recorded values with eager's: the output, `inputs`, `state`, `gradients`, `observe`."""
+"""Compares recorded values with eager's: the output, `inputs`, `state`, `gradients`, `observe`."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

@@ -11,6 +11,8 @@ def switches(comparison: Comparison) -> Iterator[Difference]:
         # Autocast, inference mode and dispatch modes all work through dispatch keys.
         causes = [name for name in changed if "dispatch keys" not in name] or changed
         for name in causes:
+            if name == "autocast nesting" and "autocast" in causes:
+                continue
             what = (
                 f"eager leaves it {eager.switches[name]}, {comparison.side} leaves it {other.switches[name]}"
             )

@@ -49,7 +49,8 @@ def _compare(number: int, eager: Printed, other: Printed, side: str) -> Iterator
             yield Difference("stdout", "", number, what, "values", text_diff(first, second, side))
             return
     if not (eager.is_whole and other.is_whole):
-        what = f"the text differs beyond the part that is kept (eager {eager.size:,} bytes, {side} {other.size:,})"
+        sizes = f"eager {eager.size:,} bytes, {side} {other.size:,}"
+        what = f"the text differs beyond the part that is kept ({sizes})"
         yield Difference("stdout", "", number, what, "values", stable=what.index(" ("))
 
 

@@ -1,4 +1,4 @@
-"""Walks two recorded values side by side: `type`, `dtype`, `shape`, `strides`, `device`, `autograd`, `values`."""
+"""Walks two values together: `type`, `dtype`, `shape`, `strides`, `device`, `autograd` and `values`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -68,15 +68,15 @@ class Walk:
     def _children(self, eager: Node, other: Node, steps: Steps) -> Iterator[Outcome]:
         first, second = list(eager.children), list(other.children)
         if eager.tensor and (".grad" in first) != (".grad" in second):
-            grads = (describe(node.children.get(".grad"), "None") for node in (eager, other))
-            yield self._differ((*steps, ".grad"), "structure", *grads)
+            ours, theirs = (describe(node.children.get(".grad"), "None") for node in (eager, other))
+            yield self._differ((*steps, ".grad"), "structure", ours, theirs)
         elif set(first) != set(second) and eager.kind == "sequence" and len(first) != len(second):
             yield self._differ(steps, "structure", f"has length {len(first)}", f"has length {len(second)}")
             return
         elif set(first) != set(second):
             only = ([step for step in a if step not in b] for a, b in ((first, second), (second, first)))
-            texts = (f"has {listing(extra)}" if extra else "has nothing more" for extra in only)
-            yield self._differ(steps, "structure", *texts)
+            ours, theirs = (f"has {listing(extra)}" if extra else "has nothing more" for extra in only)
+            yield self._differ(steps, "structure", ours, theirs)
         elif first != second and eager.kind == "mapping":
             yield self._differ(
                 steps, "structure", f"has the key order {listing(first, 8)}", listing(second, 8)

@@ -29,7 +29,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 def shared_options() -> dict[str, dict[str, Any]]:
-    """`torchcase run --NAME` is pytest's `--torchcase-NAME`. The prefix keeps clear of projects' own options."""
+    """`torchcase run --NAME` is pytest's `--torchcase-NAME`. The prefix avoids projects' own options."""
     return _OPTIONS
 
 

@@ -1,6 +1,5 @@
 """A case file as a pytest collector, and each of its cells as an item."""
 
-import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,20 +8,13 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from torchcase.header import case_name
-from torchcase.names import EAGER
+from torchcase.names import EAGER, parse_cell
 from torchcase.plan import Planned, plan_cells
 from torchcase_reports.errors import UserError
 from torchcase_reports.results import Cell, Environment, PlannedCell
 
 if TYPE_CHECKING:
     from torchcase.plugin.collector import Collector
-
-_NODE_ID = re.compile(r"(.+\.py)::(eager|(?:compile|export)\.[\w.-]+)-([a-z][\w:]*)(?:\[(.+)\])?")
-
-
-def parse_node_id(node_id: str, only_label: str) -> PlannedCell | None:
-    found = _NODE_ID.fullmatch(node_id)
-    return PlannedCell(found[1], found[2], found[3], found[4] or only_label) if found else None
 
 
 class CellFailed(Exception):
@@ -56,7 +48,7 @@ class CaseFile(pytest.File):
         name, label = case_name(self.path, request.project.root), next(iter(request.selections)).label
         cells = [PlannedCell(name, EAGER, "cpu", label)]
         for argument in self.config.args:
-            asked = parse_node_id(argument, label)
+            asked = parse_cell(argument, label)
             if asked and Path(asked.case).name == self.path.name:
                 cells.append(PlannedCell(name, asked.mode, asked.device, label))
         for cell in dict.fromkeys(cells):

@@ -16,9 +16,8 @@ from msgspec.structs import replace
 
 from torchcase.case import device_type
 from torchcase.header import case_name
-from torchcase.names import DEPENDENCIES, EAGER
+from torchcase.names import DEPENDENCIES, EAGER, parse_cell
 from torchcase.plugin.collector import Collector, stops_at_first_failure
-from torchcase.plugin.items import parse_node_id
 from torchcase.plugin.request import Request
 from torchcase.project import case_files
 from torchcase_reports.errors import UserError
@@ -43,7 +42,7 @@ class Recorder:
 
     def cell_for(self, report: pytest.TestReport) -> Cell | None:
         """The result that this report settled, if any."""
-        planned = parse_node_id(report.nodeid, self._label)
+        planned = parse_cell(report.nodeid, self._label)
         settles = hasattr(report, "torchcase") or not report.passed
         return self.cells.get(planned) if planned and settles else None
 
@@ -80,7 +79,7 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        planned = parse_node_id(report.nodeid, self._label)
+        planned = parse_cell(report.nodeid, self._label)
         if planned is None:
             self._other_tests_ran = True
         elif hasattr(report, "torchcase"):
@@ -132,13 +131,15 @@ class Recorder:
                 terminalreporter.write_line(f"torchcase: {line}", yellow=True)
 
     def _plan(self, node_ids: Iterable[str]) -> None:
-        cells = (parse_node_id(node_id, self._label) for node_id in node_ids)
+        cells = (parse_cell(node_id, self._label) for node_id in node_ids)
         self.planned |= {cell: None for cell in cells if cell}
         if self.planned and threading.current_thread() is threading.main_thread():
             previous = signal.signal(signal.SIGTERM, _interrupt)
-            self._config.add_cleanup(
-                lambda: signal.signal(signal.SIGTERM, previous or signal.SIG_DFL) and None
-            )
+
+            def restore() -> None:
+                signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
+
+            self._config.add_cleanup(restore)
 
     def _check_requirements(self) -> None:
         """A requirement that no cell meets or misses would pass unseen. One shard may rightly have none."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from xdist.scheduler import LoadScopeScheduling
 
-from torchcase.plugin.items import parse_node_id
+from torchcase.names import parse_cell
 
 
 class CaseScheduler(LoadScopeScheduling):  # type: ignore[misc]
@@ -14,5 +14,5 @@ class CaseScheduler(LoadScopeScheduling):  # type: ignore[misc]
         super().__init__(config, log)
 
     def _split_scope(self, nodeid: str) -> str:
-        cell = parse_node_id(nodeid, "")
+        cell = parse_cell(nodeid, "")
         return f"{cell.case} {cell.label}" if cell else nodeid

@@ -61,7 +61,7 @@ def read_answer(folder: Path) -> tuple[Answer, bytes] | None:
 def describe_exit(status: int) -> str:
     if status >= 0:
         return f"the process exited with status {status} before it was done"
-    name = signal.Signals(-status).name if -status in iter(signal.Signals) else f"signal {-status}"
+    name = signal.Signals(-status).name if -status in set(signal.Signals) else f"signal {-status}"
     hint = " (often the system's out-of-memory killer)" if name == "SIGKILL" else ""
     return f"the process died from {name}{hint}"
 
@@ -139,7 +139,8 @@ def _death(ending: _Ending, folder: Path, root: Path) -> Death:
     dump = _read(folder / STACK_FILE).decode(errors="replace")
     linecache.clearcache()
     frames = [
-        f"{file.removeprefix(f'{root}{os.sep}')}:{line} in {name}: {linecache.getline(file, int(line)).strip()}"
+        f"{file.removeprefix(f'{root}{os.sep}')}:{line} in {name}: "
+        + linecache.getline(file, int(line)).strip()
         for file, line, name in re.findall(r'File "(.*)", line (\d+) in (.*)', dump)
         if not _LIBRARY_FRAME.search(file) and "/kernels/" not in file
     ]

@@ -30,6 +30,8 @@ _GRAPH_CACHES_OFF = {
 }
 _DEFAULTS = {
     "PYTHONHASHSEED": "0",
+    # Only `torchcase debug` has a terminal to stop in.
+    "PYTHONBREAKPOINT": "0",
     # A pool of compile workers takes longer to start than a small case takes to compile.
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     # Huge pages make a fork about a tenth cheaper.

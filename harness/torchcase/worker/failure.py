@@ -19,7 +19,12 @@ _TORCH = str(Path(torch.__file__).parent) + os.sep
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _MAX_FRAMES = 8
 _MAX_TEXT = 3000
-_ADVICE = re.compile(r"\n\s*(from user code:|Set TORCH(DYNAMO)?_(LOGS|VERBOSE)|You can suppress this)")
+# From here on, torch's messages give general advice and stacks of its own.
+_ADVICE = re.compile(
+    r"\n\s*(from user code:|Set TORCH(DYNAMO)?_(LOGS|VERBOSE)|You can suppress this"
+    r"|For more (info|details|debug)|User Stack|Original traceback"
+    r"|Developer debug context|While executing|Traceback \(most)"
+)
 
 
 def describe(error: BaseException, stage: str) -> dict[str, Any]:
@@ -35,6 +40,15 @@ def describe(error: BaseException, stage: str) -> dict[str, Any]:
 
 def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {first_line(error)}\n{user_traceback(error)}".strip()
+
+
+def post_mortem(error: BaseException) -> None:
+    import pdb
+
+    if isinstance(error, KeyboardInterrupt) or type(error).__name__ == "BdbQuit":
+        os._exit(1)
+    traceback.print_exception(type(error), error, error.__traceback__)
+    pdb.post_mortem(error.__traceback__)
 
 
 def class_name(kind: type) -> str:

@@ -16,7 +16,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def keep(private_fds: Iterable[int]) -> None:
-    """Returns in a child. This process stays behind until that child ends or the host's end of stdin closes."""
+    """Returns in a child. This process stays behind until that child ends or the host closes its stdin."""
     if not hasattr(os, "fork"):
         return
     adopt_orphans()

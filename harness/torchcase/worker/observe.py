@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import sys
-import traceback
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
@@ -193,7 +192,7 @@ class _Run:
 
     def _failure(self, error: BaseException) -> dict[str, Any]:
         if self._job.foreground:
-            _post_mortem(error)
+            failure.post_mortem(error)
         return failure.describe(error, self._progress.stage)
 
     def _source(self) -> dict[str, Node]:
@@ -220,15 +219,6 @@ def _without_addresses(tree: Any) -> Any:
     if not isinstance(tree, dict):
         return tree
     return {key: _without_addresses(item) for key, item in tree.items() if key not in ("identity", "extent")}
-
-
-def _post_mortem(error: BaseException) -> None:
-    import pdb
-
-    if isinstance(error, KeyboardInterrupt) or type(error).__name__ == "BdbQuit":
-        raise error
-    traceback.print_exception(type(error), error, error.__traceback__)
-    pdb.post_mortem(error.__traceback__)
 
 
 def _peak_memory() -> int:

@@ -59,9 +59,9 @@ def load_program(job: Job) -> Program:
     generators.seed_all()
     try:
         exec(code, vars(module))
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001 - the user's code
         if job.foreground:
-            raise
+            failure.post_mortem(error)
         raise CaseError(f"importing the case raised {failure.summary(error)}") from None
     _validate(vars(module))
     return Program(vars(module), module.model)

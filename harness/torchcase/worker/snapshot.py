@@ -8,7 +8,7 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, MappingView
 from typing import Any
 
 import torch
@@ -109,7 +109,7 @@ def _scalar(value: Any) -> Node | None:
         return {"kind": "string", "text": _encodable(str.__str__(value))}
     for kind in (float, complex):
         if isinstance(value, kind):
-            return {"kind": "number", "text": kind.__repr__(value)}  # type: ignore[arg-type]
+            return {"kind": "number", "text": kind.__repr__(value)}
     if isinstance(value, _BY_REPR) or type(value).__module__.partition(".")[0] in _VALUE_MODULES:
         return {"kind": "scalar", "text": _encodable(repr(value))}
     if inspect.isclass(value):
@@ -128,7 +128,7 @@ def _members(value: Any) -> tuple[str, list[tuple[str, Any]]]:
         return "sequence", [(f".{name}", item) for name, item in zip(value._fields, value)]
     if isinstance(value, (set, frozenset)):
         return "sequence", [(f"{{{_key(item)}}}", item) for item in sorted(value, key=_key)]
-    if isinstance(value, (tuple, list, collections.deque, collections.UserList, *_DICT_VIEWS)):
+    if isinstance(value, (tuple, list, collections.deque, collections.UserList, MappingView)):
         return "sequence", [(f"[{index}]", item) for index, item in enumerate(value)]
     if type(value).__name__ in ("ndarray", "array") and hasattr(value, "tolist"):
         return "object", [(".tolist()", value.tolist())]
@@ -138,9 +138,6 @@ def _members(value: Any) -> tuple[str, list[tuple[str, Any]]]:
     return "object", [(f".{name}", item) for name, item in attributes.items()]
 
 
-_DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
-
-
 def _attributes(value: Any) -> dict[str, Any] | None:
     if isinstance(value, slice):
         return {"start": value.start, "stop": value.stop, "step": value.step}
@@ -148,7 +145,7 @@ def _attributes(value: Any) -> dict[str, Any] | None:
         return {"func": value.func, "args": value.args, "keywords": value.keywords}
     if isinstance(value, BaseException):
         return {"args": value.args}
-    kind = type(value)
+    kind: Any = type(value)
     # Loggers, files and the like lead into the whole interpreter, which a compile does change.
     file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
     if (is_standard_library(file) or kind.__module__ == "builtins") and kind.__name__ not in (

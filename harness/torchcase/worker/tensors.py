@@ -104,7 +104,7 @@ def memory_of(tensor: torch.Tensor) -> memoryview:
     if size and not tensor.data_ptr():
         raise ValueError("it holds no data")
     array = (ctypes.c_ubyte * size).from_address(tensor.data_ptr())
-    array.owner = tensor  # type: ignore[attr-defined]
+    array.owner = tensor
     return memoryview(array).cast("B") if size else memoryview(b"")
 
 

@@ -100,6 +100,7 @@ def private_switches() -> dict[str, object]:
     default = placing[-1].device if placing else torch._C._get_default_device()
     return {
         "autocast": ", ".join(f"{kind} {dtype}" for kind, dtype in autocast_dtypes().items()) or "off",
+        "autocast nesting": _autocast_nesting(),
         "default device": default,
         "forward grad mode": torch._C._is_fwd_grad_enabled(),
         "torch function": torch._C._is_torch_function_enabled(),
@@ -112,6 +113,12 @@ def private_switches() -> dict[str, object]:
         "functorch transform": torch._C._functorch.peek_interpreter_stack() is not None,
         "float32 matmul precision": _matmul_precision(),
     }
+
+
+def _autocast_nesting() -> int:
+    """Above zero, autocast never drops its cached casts, so later calls see stale weights."""
+    torch.autocast_increment_nesting()
+    return int(torch.autocast_decrement_nesting())
 
 
 def _matmul_precision() -> str:

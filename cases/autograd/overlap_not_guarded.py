@@ -1,0 +1,20 @@
+"""A graph built for separate arguments is reused when they later overlap and one is mutated."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#139789"
+# tags = ["autograd"]
+# modes = ["eager", "compile.aot_eager"]
+# ///
+import torch
+
+
+def model(state, delta):
+    state.add_(10)
+    return state * delta
+
+
+pool = torch.arange(1.0, 6.0)
+
+
+calls = [(torch.ones(3), torch.ones(3)), (pool[0:3], pool[1:4])]

@@ -1,0 +1,25 @@
+"""Appending to a list stored on the module's class is forgotten."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#169253"
+# tags = ["dynamo"]
+# modes = ["eager", "compile.eager"]
+# ///
+import torch
+
+
+class Recorder(torch.nn.Module):
+    seen = []
+
+    def forward(self, v):
+        Recorder.seen.append(v + 1)
+        return v * 2
+
+
+model = Recorder()
+args = (torch.ones(2),)
+
+
+def observe():
+    return {"recorded": len(Recorder.seen)}

@@ -1,0 +1,24 @@
+"""Zipping a finite list with an endless generator never finishes tracing."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#133879"
+# tags = ["dynamo"]
+# modes = ["eager", "compile.eager"]
+# timeout = 20
+# ///
+import torch
+
+
+def naturals():
+    n = 1
+    while True:
+        yield n
+        n += 1
+
+
+def model(parts):
+    return sum(p * w for p, w in zip(parts, naturals()))
+
+
+args = ([torch.ones(2), torch.ones(2)],)

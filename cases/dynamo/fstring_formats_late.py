@@ -1,0 +1,29 @@
+"""f-strings built before and after a mutation of an object show the same state."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#177582"
+# tags = ["dynamo"]
+# modes = ["eager", "compile.eager"]
+# ///
+import torch
+
+
+class Counter:
+    def __init__(self):
+        self.n = 0
+
+    def __repr__(self):
+        return f"Counter({self.n})"
+
+
+def model(v, counter):
+    before = f"was {counter}"
+    counter.n += 1
+    after = f"now {counter}"
+    v = v + 1
+    print(before, after)
+    return v
+
+
+args = (torch.ones(2), Counter())

@@ -1,0 +1,30 @@
+"""torch.func.grad differentiates a custom Function's forward and never uses its hand-written backward."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#193279"
+# tags = ["dynamo"]
+# modes = ["eager", "compile.aot_eager"]
+# ///
+import torch
+
+
+class PassThroughRound(torch.autograd.Function):
+    @staticmethod
+    def forward(v):
+        return v.round()
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        pass
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream * 1.0
+
+
+def model(v):
+    return torch.func.grad(lambda u: PassThroughRound.apply(u).sum())(v)
+
+
+args = (torch.tensor([0.2, 1.7]),)

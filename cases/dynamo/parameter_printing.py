@@ -1,0 +1,21 @@
+"""A Parameter built after a graph break prints as a plain tensor with a grad_fn."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#127697"
+# tags = ["dynamo", "smoke"]
+# modes = ["eager", "compile.eager", "compile.aot_eager", "compile.inductor", "export.strict", "export.nonstrict"]
+# skip = [{ mode = "export.strict", reason = "the bug needs a graph break, which strict export refuses" }]
+# ///
+import torch
+
+
+def fresh():  # Inlining this helper hides the bug.
+    return torch.nn.Parameter(torch.ones(2))
+
+
+def model():
+    bag = []
+    print("start")  # The graph break.
+    bag.append(fresh())
+    print(bag)

@@ -1,0 +1,28 @@
+"""After an attribute is pointed at another row of a buffer, writes still land in the first row."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#111785"
+# tags = ["dynamo"]
+# modes = ["eager", "compile.eager"]
+# ///
+import torch
+
+
+class Ring(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("slots", torch.zeros(2, 3))
+        self.current = self.slots[0]
+
+    def forward(self, v):
+        self.current.copy_(v)
+
+
+model = Ring()
+
+
+def calls():
+    for row, value in enumerate((4.0, 9.0)):
+        model.current = model.slots[row]
+        yield (torch.full((3,), value),)

@@ -1,0 +1,24 @@
+"""Exporting a module that fills a None buffer on first use leaves a fake tensor in the original."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#163189"
+# tags = ["export"]
+# modes = ["eager", "export.nonstrict"]
+# ///
+import torch
+
+
+class LazyBias(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("bias", None)
+
+    def forward(self, v):
+        if self.bias is None:
+            self.bias = torch.ones_like(v)
+        return v + self.bias
+
+
+model = LazyBias()
+args = (torch.ones(3),)

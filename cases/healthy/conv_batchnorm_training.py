@@ -1,0 +1,16 @@
+"""A convolution block in training mode updates its running statistics."""
+
+# /// script
+# [tool.torchcase]
+# tags = ["healthy"]
+# modes = ["eager", "compile.inductor", "export.nonstrict"]
+# ///
+import torch
+
+model = torch.nn.Sequential(
+    torch.nn.Conv2d(3, 8, 3, padding=1),
+    torch.nn.BatchNorm2d(8),
+    torch.nn.ReLU(),
+    torch.nn.MaxPool2d(2),
+)
+calls = [(torch.randn(4, 3, 16, 16),) for _ in range(2)]

@@ -1,0 +1,23 @@
+"""An LSTM, which the compiler leaves to eager, followed by a projection."""
+
+# /// script
+# [tool.torchcase]
+# tags = ["healthy"]
+# modes = ["eager", "compile.inductor", "export.nonstrict"]
+# min_graphs = 0
+# ///
+import torch
+
+
+class Tagger(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rnn = torch.nn.LSTM(8, 16, batch_first=True)
+        self.head = torch.nn.Linear(16, 3)
+
+    def forward(self, v):
+        return self.head(self.rnn(v)[0])
+
+
+model = Tagger()
+args = (torch.randn(2, 5, 8),)

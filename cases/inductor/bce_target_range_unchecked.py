@@ -1,0 +1,17 @@
+"""Binary cross entropy accepts labels above one, which eager refuses."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#193757"
+# tags = ["inductor"]
+# modes = ["eager", "compile.inductor"]
+# expect = { raises = "RuntimeError" }
+# ///
+import torch
+
+
+def model(prob, label):
+    return torch.nn.functional.binary_cross_entropy(prob, label)
+
+
+args = (torch.tensor([0.3, 0.8]), torch.tensor([0.0, 2.0]))

@@ -1,0 +1,16 @@
+"""The gradient through a summed diagonal_scatter is zero everywhere, not just on the diagonal."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#182012"
+# tags = ["inductor"]
+# modes = ["eager", "compile.inductor"]
+# ///
+import torch
+
+
+def model(matrix, diag):
+    return matrix.diagonal_scatter(diag).sum()
+
+
+args = (torch.randn(4, 4, requires_grad=True), torch.randn(4, requires_grad=True))

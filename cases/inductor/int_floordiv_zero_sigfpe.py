@@ -1,0 +1,17 @@
+"""Integer floor division by zero kills the process where eager raises an exception."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#143649"
+# tags = ["inductor"]
+# modes = ["eager", "compile.inductor"]
+# expect = { raises = "RuntimeError" }
+# ///
+import torch
+
+
+def model(total, count):
+    return total // count
+
+
+args = (torch.tensor([9, 12, 7]), torch.tensor([3, 0, 1]))

@@ -1,0 +1,21 @@
+"""isin against a fixed set inside a module compiles again for every input length."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#142507"
+# tags = ["inductor"]
+# modes = ["eager", "compile.inductor"]
+# max_graphs = 3
+# ///
+import torch
+
+STOP_IDS = torch.tensor([1, 3, 5, 7, 9])
+
+
+class IsStop(torch.nn.Module):
+    def forward(self, ids):
+        return torch.isin(ids, STOP_IDS)
+
+
+model = IsStop()
+calls = [(torch.arange(n),) for n in range(2, 8)]

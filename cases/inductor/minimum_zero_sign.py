@@ -1,0 +1,16 @@
+"""The elementwise minimum of a negative and a positive zero has the opposite sign bit."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#194347"
+# tags = ["inductor"]
+# modes = ["eager", "compile.inductor"]
+# ///
+import torch
+
+
+def model(p, q):
+    return p.minimum(q)
+
+
+args = (torch.tensor([-0.0, 2.0]), torch.tensor([0.0, 5.0]))

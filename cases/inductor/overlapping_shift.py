@@ -1,0 +1,18 @@
+"""Sliding a tensor's rows along in place smears the first row, because the protective clone is optimised away."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#197829"
+# tags = ["inductor"]
+# modes = ["eager", "compile.inductor"]
+# ///
+import torch
+
+
+def model(history):
+    older = history[:-1].clone()
+    history[1:] = older
+    return history
+
+
+args = (torch.arange(40.0).reshape(5, 8),)

@@ -1,0 +1,16 @@
+"""Reflection padding of a channels-last image returns a plain contiguous layout."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#179442"
+# tags = ["inductor"]
+# modes = ["eager", "compile.inductor"]
+# ///
+import torch
+
+
+def model(image):
+    return torch.nn.functional.pad(image, [1, 1, 1, 1], "reflect")
+
+
+args = (torch.randn(2, 4, 6, 6).contiguous(memory_format=torch.channels_last),)

@@ -1,0 +1,18 @@
+"""An out-of-place scatter that is also copied back into its input is returned as that input."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#195451"
+# tags = ["inductor"]
+# modes = ["eager", "compile.inductor"]
+# ///
+import torch
+
+
+def model(table, rows):
+    fresh = table.slice_scatter(rows, dim=0, start=2, end=4)
+    table.copy_(fresh)
+    return fresh
+
+
+args = (torch.zeros(6), torch.tensor([7.0, 9.0]))

@@ -1,0 +1,17 @@
+"""sinh overflows to infinity for float32 arguments whose true result still fits."""
+
+# /// script
+# [tool.torchcase]
+# issue = "pytorch/pytorch#183763"
+# tags = ["inductor"]
+# modes = ["eager", "compile.inductor"]
+# ///
+import torch
+
+
+def model(v):
+    return v.sinh()
+
+
+# Six elements: with fewer, Inductor emits scalar code on AVX-512, which is right.
+args = (torch.tensor([1.0, 89.0, -89.3] * 2),)

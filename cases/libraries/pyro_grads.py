@@ -1,0 +1,43 @@
+"""Calling a PyroModule makes its frozen parameter learnable."""
+
+# /// script
+# dependencies = ["pyro-ppl"]
+# [tool.torchcase]
+# issue = "pyro-ppl/pyro#3438"
+# tags = ["libraries", "smoke"]
+# modes = ["eager", "compile.eager", "export.strict", "export.nonstrict"]
+# expect.observe.store = ["live"]
+# expect.observe.fixed_after_step = [1.0]
+# skip = [
+#     { mode = "export.strict", reason = "strict export refuses Pyro's effect handlers" },
+#     { torch = ">=2.16", package = "pyro-ppl<=1.9.2", reason = "this Pyro needs torch.jit.script to import" },
+# ]
+# ///
+import pyro
+import torch
+
+
+class Net(pyro.nn.PyroModule):
+    def __init__(self):
+        super().__init__()
+        self.live = torch.nn.Parameter(torch.ones(1))
+        self.fixed = torch.nn.Parameter(torch.ones(1), requires_grad=False)
+
+    def forward(self, v):
+        return v * self.live + self.fixed
+
+
+model = Net()
+args = (torch.ones(1),)
+
+
+def regression():
+    pyro.sample("y", pyro.distributions.Normal(model(*args), 1.0).to_event(1), obs=torch.tensor([5.0]))
+
+
+def observe():
+    store = sorted(pyro.get_param_store().keys())
+    # The report's own path: an inference step must not move a frozen value.
+    optimizer = pyro.optim.SGD({"lr": 0.1})
+    pyro.infer.SVI(regression, lambda: None, optimizer, pyro.infer.Trace_ELBO()).step()
+    return {"store": store, "fixed_after_step": model.fixed.detach()}
