@@ -1,0 +1,104 @@
+"""Reads results from artifacts. A pull request's code wrote them, so nothing in them is trusted."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+
+from torchcase_reports.bot.api import Refused, TooLarge
+from torchcase_reports.bot.records import Artifact
+from torchcase_reports.bot.repo import Repo
+from torchcase_reports.errors import UserError
+from torchcase_reports.loading import parse_file
+from torchcase_reports.results import Results
+from torchcase_reports.triage.inputs import ResultFile
+
+PREFIX = "torchcase-"
+MAX_ZIP_BYTES = 64 * 2**20
+MAX_FILES = 1_000
+# For all the artifacts of one commit.
+MAX_UNPACKED_BYTES = 256 * 2**20
+MAX_ARTIFACTS = 100
+
+
+class Unreadable(Exception):
+    """The message says why, for the comment."""
+
+
+def artifact_name(job: str) -> str:
+    return slug(PREFIX + job)
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^\w.]+", "-", name).strip("-").lower()
+
+
+def holds_results(artifact: Artifact) -> bool:
+    return artifact.name.lower().startswith(PREFIX)
+
+
+class Reader:
+    """Reads the artifacts of one commit, within limits that they share."""
+
+    def __init__(self, repo: Repo, commit: str) -> None:
+        self._repo = repo
+        self._commit = commit
+        self._bytes_left = MAX_UNPACKED_BYTES
+        self._artifacts_left = MAX_ARTIFACTS
+
+    def read(self, artifact: Artifact) -> tuple[ResultFile, ...]:
+        archive = self._download(artifact)
+        try:
+            files = tuple(parse_file(data, name) for name, data in self._unpack(archive))
+        except UserError as error:
+            raise Unreadable(str(error)) from None
+        if not files:
+            raise Unreadable("its artifact holds neither results.json nor a JUnit file")
+        for file in files:
+            if isinstance(file, Results) and file.commit not in ("", self._commit):
+                raise Unreadable("its results name another commit than the one that the job ran for")
+        return files
+
+    def _download(self, artifact: Artifact) -> bytes:
+        self._artifacts_left -= 1
+        try:
+            if artifact.expired:
+                raise Unreadable("its artifact has expired")
+            if self._artifacts_left < 0:
+                raise Unreadable(f"the commit has more than {MAX_ARTIFACTS} artifacts of results")
+            if artifact.size_in_bytes > MAX_ZIP_BYTES:
+                raise TooLarge
+            return self._repo.download(artifact, MAX_ZIP_BYTES)
+        except TooLarge:
+            raise Unreadable(f"its artifact is larger than {MAX_ZIP_BYTES >> 20} MiB") from None
+        except Refused as refusal:
+            if refusal.status in (404, 410):
+                raise Unreadable("its artifact has expired or was deleted") from None
+            raise
+
+    def _unpack(self, archive: bytes) -> Iterator[tuple[str, bytes]]:
+        try:
+            with zipfile.ZipFile(io.BytesIO(archive)) as opened:
+                entries = [entry for entry in opened.infolist() if _is_results(entry.filename)]
+                if len(entries) > MAX_FILES:
+                    raise Unreadable(f"its artifact holds more than {MAX_FILES:,} files of results")
+                for entry in sorted(entries, key=lambda entry: entry.filename):
+                    yield entry.filename[-100:], self._extract(opened, entry)
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError):
+            raise Unreadable("its artifact is not a readable zip file") from None
+
+    def _extract(self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+        # Python unpacks the other methods without regard to the size that it is asked for.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise zipfile.BadZipFile
+        if entry.file_size > self._bytes_left:
+            raise Unreadable(f"the commit's results unpack to more than {MAX_UNPACKED_BYTES >> 20} MiB")
+        self._bytes_left -= entry.file_size
+        with archive.open(entry) as file:
+            return file.read(entry.file_size + 1)
+
+
+def _is_results(path: str) -> bool:
+    name = path.rpartition("/")[2].lower()
+    return name == "results.json" or name.endswith(".xml")

@@ -1,0 +1,172 @@
+"""Carries a merge from its command to its end. No job waits: each event takes it as far as it can go."""
+
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import islice
+
+from torchcase_reports.bot import merge_rules, replies
+from torchcase_reports.bot.api import PAGE_SIZE, GitHubError, Refused, Unavailable
+from torchcase_reports.bot.command import MergePull
+from torchcase_reports.bot.markers import Answer, Merging
+from torchcase_reports.bot.merge_rules import Approvals, Obstacle
+from torchcase_reports.bot.records import Comment, Pull, login_of
+from torchcase_reports.bot.repo import Repo
+from torchcase_reports.bot.settings import BotSettings
+from torchcase_reports.bot.state import State
+from torchcase_reports.bot.thread import Thread
+
+MAX_WAIT = timedelta(hours=12)
+# Their digests must fit in one comment.
+MAX_IGNORED = 2_000
+# Seconds between looks while GitHub works out whether the pull request merges cleanly.
+MERGEABLE_POLLS = (1, 2, 4)
+
+
+@dataclass(frozen=True)
+class Merger:
+    repo: Repo
+    settings: BotSettings
+    thread: Thread
+
+    def start(self, command: MergePull, comment: Comment, state: State) -> bool:
+        """Says that the merge has started, or why not. `advance` does the rest."""
+        pull = state.pull
+        ignored = merge_rules.failing_at(state, comment.created_at) if command.kind == "ignore" else {}
+        request = Merging(comment.id, pull.head.sha, command.kind, tuple(sorted(ignored)))
+        obstacle = merge_rules.pull_obstacle(pull, request.commit)
+        if obstacle is None:
+            runs = self.repo.runs(branch=pull.head.ref, event="pull_request")
+            if not merge_rules.was_head(pull, islice(runs, PAGE_SIZE), comment.created_at):
+                obstacle = Obstacle("unproven_head")
+            elif len(ignored) > MAX_IGNORED:
+                obstacle = Obstacle("too_many_ignored")
+            else:
+                obstacle = self._obstacle(request, comment, state)
+        if obstacle and not obstacle.passes:
+            self._stop(request, obstacle, started=False)
+            return False
+        text = replies.merge_started(
+            request, command, list(ignored.values()), obstacle, self.settings.mention
+        )
+        self.thread.reply(request, text)
+        if self.repo.api.dry_run and obstacle is None:
+            self._land(request, pull)
+        return True
+
+    def advance(self, state: State) -> None:
+        under_way = self.thread.merges_under_way()
+        for replaced in under_way[:-1]:
+            self.thread.reply(Answer(replaced.command), replies.MERGE_REPLACED)
+        if not under_way:
+            return
+        request = under_way[-1]
+        pull = self._settled_pull() if state.pull.is_open else self.repo.pull(state.pull.number)
+        if pull.merged_at and pull.head.sha == request.commit:
+            self._finish(
+                request, pull, pull.merge_commit_sha or "", login_of(pull.merged_by) == self.repo.login
+            )
+            return
+        comment = next((found for found in self.thread.comments if found.id == request.command), None)
+        obstacle = merge_rules.pull_obstacle(pull, request.commit)
+        if obstacle is None and state.pull.head.sha != request.commit:
+            obstacle = Obstacle("pushed")
+        obstacle = obstacle or (self._obstacle(request, comment, state) if comment else Obstacle("withdrawn"))
+        if (
+            comment
+            and self.repo.api.now() - comment.created_at > MAX_WAIT
+            and (not obstacle or obstacle.passes)
+        ):
+            obstacle = Obstacle("timed_out", obstacle.names if obstacle else ())
+        if obstacle is None:
+            self._land(request, pull)
+        elif not obstacle.passes:
+            self._stop(request, obstacle, started=True)
+
+    def _settled_pull(self) -> Pull:
+        pull = self.repo.pull(self.thread.number)
+        for pause in MERGEABLE_POLLS:
+            if pull.mergeable is not None or not pull.is_open:
+                break
+            time.sleep(pause)
+            pull = self.repo.pull(pull.number)
+        return pull
+
+    def _obstacle(self, request: Merging, comment: Comment, state: State) -> Obstacle | None:
+        if not self.settings.merge.enabled:
+            return Obstacle("disabled")
+
+        def writes(login: str) -> bool:
+            return self.repo.permission(login).writes
+
+        asker = login_of(comment.user)
+        if not (writes(asker) or (request.kind == "plain" and asker == login_of(state.pull.user))):
+            return Obstacle("withdrawn")
+        rules = self.settings.merge.rules
+        approvals = Approvals(self.repo.reviews(state.pull.number), writes, of_head_only=not writes(asker))
+        return merge_rules.decide(request, state, rules, self._files(state.pull) if rules else (), approvals)
+
+    def _files(self, pull: Pull) -> list[str] | None:
+        """A renamed file counts under both its names."""
+        listed = self.repo.changed_files(pull.number)
+        # GitHub stops listing at 3,000.
+        if len(listed) >= 3_000 and self.repo.pull(pull.number).changed_files > len(listed):
+            return None
+        return [name for file in listed for name in (file.filename, file.previous_filename) if name]
+
+    def _land(self, request: Merging, pull: Pull) -> None:
+        try:
+            landed = self.repo.merge(pull.number, request.commit, self.settings.merge.method)
+        except Refused as refusal:
+            pull = self.repo.pull(pull.number)
+            if pull.merged_at:
+                # Another job or a person was quicker. That job says so, or the next scheduled run does.
+                return
+            if "base branch was modified" in refusal.message.lower():
+                raise Unavailable(f"{refusal} The next event or scheduled run tries again.") from None
+            pushed = refusal.status == 409 and pull.head.sha != request.commit
+            self._stop(
+                request, Obstacle("pushed") if pushed else Obstacle("github", (refusal.message,)), True
+            )
+            if refusal.status not in (405, 409):
+                raise
+        else:
+            self._finish(request, pull, landed, by_bot=True)
+
+    def _finish(self, request: Merging, pull: Pull, landed: str, by_bot: bool) -> None:
+        """The answer comes last, so that whatever is cut short before it is done again."""
+        problems = []
+        for workflow in (
+            dict.fromkeys((*self.settings.workflows, *self.settings.merge.dispatch)) if by_bot else ()
+        ):
+            try:
+                self._start_trunk_run(workflow, pull, landed)
+            except Refused as refusal:
+                problems.append(f"{workflow}: {refusal.message}")
+        self.thread.reply(Answer(request.command), replies.merged(request.commit, landed, problems))
+        print(f"#{pull.number}: merged")
+        if problems:
+            raise GitHubError(
+                f"merged, but could not start {'; '.join(problems)}. Add `workflow_dispatch` to its triggers."
+            )
+
+    def _start_trunk_run(self, workflow: str, pull: Pull, landed: str) -> None:
+        """A push by Actions' token starts nothing, and later pull requests need this commit's baseline."""
+        merged_at = pull.merged_at or self.repo.api.now()
+
+        def happened() -> bool:
+            # A dispatch runs the branch's tip, which can have moved on.
+            return any(
+                run.head_sha == landed or (run.event == "workflow_dispatch" and run.created_at > merged_at)
+                for run in islice(self.repo.runs(workflow, branch=pull.base.ref), PAGE_SIZE)
+                if run.is_from(self.repo.name, pull.base.ref)
+            )
+
+        if not happened():
+            self.repo.dispatch(workflow, pull.base.ref, happened)
+
+    def _stop(self, request: Merging, obstacle: Obstacle, started: bool) -> None:
+        self.thread.reply(
+            Answer(request.command), replies.merge_refused(obstacle, started, self.settings.mention)
+        )
+        print(f"#{self.thread.number}: not merged ({obstacle.why.replace('_', ' ')})")

@@ -1,0 +1,218 @@
+"""Decides whether a pull request may merge. Pure: it is given every fact."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from torchcase_reports.bot.jobs import Seen
+from torchcase_reports.bot.markers import Merging, digest
+from torchcase_reports.bot.records import LONG_AGO, Pull, Review, WorkflowRun, login_of
+from torchcase_reports.bot.settings import MergeRule
+from torchcase_reports.bot.state import State
+from torchcase_reports.triage.record import Failure, Gap
+
+MAX_EXCUSED = 10
+DEFAULT_RULE = MergeRule("default")
+
+Why = Literal[
+    "disabled",
+    "closed",
+    "draft",
+    "other_base",
+    "pushed",
+    "unproven_head",
+    "withdrawn",
+    "timed_out",
+    "changes_requested",
+    "no_rule",
+    "too_many_files",
+    "needs_approval",
+    "stale_approval",
+    "conflict",
+    "sev",
+    "failing",
+    "many_excused",
+    "too_many_ignored",
+    "check_skipped",
+    "github",
+    "pending",
+]
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    why: Why
+    names: tuple[str, ...] = ()
+    rule: str = ""
+
+    @property
+    def passes(self) -> bool:
+        """Whether waiting can clear it."""
+        return self.why == "pending"
+
+
+@dataclass(frozen=True)
+class Approvals:
+    reviews: Sequence[Review]
+    writes: Callable[[str], bool]
+    # Someone without write access must not merge what they pushed after the approval.
+    of_head_only: bool
+
+
+def pull_obstacle(pull: Pull, commit: str) -> Obstacle | None:
+    if not pull.is_open:
+        return Obstacle("closed")
+    if pull.head.sha != commit:
+        return Obstacle("pushed")
+    if pull.draft:
+        return Obstacle("draft")
+    # The author can change the base after an approval, and the rules are the default branch's.
+    if pull.base.repo and pull.base.ref != pull.base.repo.default_branch:
+        return Obstacle("other_base", (pull.base.repo.default_branch,))
+    return Obstacle("conflict") if pull.mergeable is False else None
+
+
+def was_head(pull: Pull, runs: Iterable[WorkflowRun], moment: datetime) -> bool:
+    """Whether the present head was the head at `moment`. A comment's event does not say, and a commit's
+    own dates are its author's to choose, so this goes by GitHub's dates of pushes and runs."""
+    ordered = sorted((run for run in runs if run.is_for(pull)), key=lambda run: (run.created_at, run.id))
+    before = [run for run in ordered if run.created_at <= moment]
+    was_tested = bool(before) and before[-1].head_sha == pull.head.sha
+    pushed_at = pull.head.repo.pushed_at if pull.head.repo else None
+    no_push_since = pushed_at is not None and pushed_at <= moment
+    return (was_tested or no_push_since) if len(before) == len(ordered) else (was_tested and no_push_since)
+
+
+def failing_at(state: State, moment: datetime) -> dict[str, str]:
+    """What `merge -i` ignores: each digest with its name."""
+    ended = {seen.job.name: seen.ended for seen in state.seen}
+    problems: list[Failure | Gap] = [
+        *state.triage.failures,
+        *(gap for gap in state.triage.gaps if gap.blocks),
+    ]
+    return {_digest(one): _name(one) for one in problems if ended.get(_job(one), LONG_AGO) <= moment}
+
+
+def decide(
+    request: Merging,
+    state: State,
+    rules: Sequence[MergeRule],
+    files: Collection[str] | None,
+    approvals: Approvals,
+) -> Obstacle | None:
+    """`files` is None when GitHub cannot list them all."""
+    latest = _latest_reviews(approvals.reviews)
+    if objectors := [login for login, review in latest.items() if review.state == "CHANGES_REQUESTED"]:
+        return Obstacle("changes_requested", tuple(objectors))
+    rules = rules or [DEFAULT_RULE]
+    covering = [rule for rule in rules if _covers(rule, files)]
+    if not covering:
+        return _no_rule(rules, files)
+    unapproved = {rule: _approval_obstacle(rule, state.pull, latest, approvals) for rule in covering}
+    approved = [rule for rule, obstacle in unapproved.items() if obstacle is None]
+    if not approved:
+        return unapproved[covering[0]]
+    if request.kind == "force":
+        return None
+    if state.sevs:
+        return Obstacle("sev", tuple(sev.title for sev in state.sevs))
+    if obstacle := _failure_obstacle(state, set(request.ignored)):
+        return obstacle
+    pending = [gap.name for gap in state.triage.gaps if not gap.blocks]
+    obstacles = [_check_obstacle(rule, state.seen, pending) for rule in approved]
+    return min(obstacles, key=lambda found: (found is not None, found is not None and not found.passes))
+
+
+def matches(pattern: str, path: str) -> bool:
+    """`*` and `?` stay within a folder, `**` crosses folders, and a final `/` takes all below."""
+    pattern = pattern.removeprefix("/") + ("**" if pattern.endswith("/") else "")
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    parts = re.split(r"(\*\*/|\*\*|\*|\?)", pattern)
+    return bool(re.fullmatch("".join(wildcards.get(p) or re.escape(p) for p in parts), path, re.DOTALL))
+
+
+def names_match(pattern: str, name: str) -> bool:
+    """Only `*` is special, since the names of jobs and labels hold brackets."""
+    return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.DOTALL))
+
+
+def _takes(rule: MergeRule, path: str) -> bool:
+    hits = [pattern for pattern in rule.patterns if matches(pattern.removeprefix("!"), path)]
+    return bool(hits) and not any(pattern.startswith("!") for pattern in hits)
+
+
+def _covers(rule: MergeRule, files: Collection[str] | None) -> bool:
+    if files is None:
+        return "**" in rule.patterns and not any(pattern.startswith("!") for pattern in rule.patterns)
+    return all(_takes(rule, path) for path in files)
+
+
+def _no_rule(rules: Sequence[MergeRule], files: Collection[str] | None) -> Obstacle:
+    if files is None:
+        return Obstacle("too_many_files")
+    misses = [Obstacle("no_rule", tuple(p for p in files if not _takes(r, p)), r.name) for r in rules]
+    return min(misses, key=lambda miss: len(miss.names))
+
+
+def _latest_reviews(reviews: Iterable[Review]) -> dict[str, Review]:
+    """A review that only comments leaves its author's earlier verdict standing, as on GitHub."""
+    verdicts = ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
+    return {login_of(review.user): review for review in reviews if review.state in verdicts and review.user}
+
+
+def _approval_obstacle(
+    rule: MergeRule, pull: Pull, latest: dict[str, Review], approvals: Approvals
+) -> Obstacle | None:
+    named = {approver.removeprefix("@").lower() for approver in rule.approvers}
+    counted = [
+        review
+        for login, review in latest.items()
+        if review.state == "APPROVED" and login != login_of(pull.user)
+        if (login in named if named else approvals.writes(login))
+    ]
+    if not counted:
+        return Obstacle("needs_approval", tuple(sorted(named)), rule.name)
+    if approvals.of_head_only and all(review.commit_id != pull.head.sha for review in counted):
+        return Obstacle("stale_approval")
+    return None
+
+
+def _failure_obstacle(state: State, ignored: Collection[str]) -> Obstacle | None:
+    failures = [failure for failure in state.triage.failures if _digest(failure) not in ignored]
+    gaps = [gap for gap in state.triage.gaps if gap.blocks and _digest(gap) not in ignored]
+    blocking: list[Failure | Gap] = [*(failure for failure in failures if failure.blocks), *gaps]
+    if blocking:
+        return Obstacle("failing", tuple(map(_name, blocking)))
+    return Obstacle("many_excused", tuple(map(_name, failures))) if len(failures) > MAX_EXCUSED else None
+
+
+def _check_obstacle(rule: MergeRule, seen: Sequence[Seen], pending: list[str]) -> Obstacle | None:
+    found = {pattern: list(_named(pattern, seen)) for pattern in rule.checks}
+    if skipped := [pattern for pattern, jobs in found.items() if jobs and all(job.skipped for job in jobs)]:
+        return Obstacle("check_skipped", tuple(skipped), rule.name)
+    waiting = [*pending, *(pattern for pattern, jobs in found.items() if not jobs)]
+    return Obstacle("pending", tuple(waiting)) if waiting else None
+
+
+def _named(pattern: str, seen: Iterable[Seen]) -> Iterator[Seen]:
+    """A check is named as "workflow / job", or by either half."""
+    for entry in seen:
+        names = (entry.job.name, entry.short_name, entry.job.name.partition(" / ")[0])
+        if any(names_match(pattern, name) for name in names):
+            yield entry
+
+
+def _job(problem: Failure | Gap) -> str:
+    return problem.name if isinstance(problem, Gap) else problem.outcome.job
+
+
+def _name(problem: Failure | Gap) -> str:
+    if isinstance(problem, Gap):
+        return f"{problem.name} ({problem.kind.replace('_', ' ')})".strip()
+    return problem.outcome.test
+
+
+def _digest(problem: Failure | Gap) -> str:
+    return digest(_job(problem), _name(problem), "" if isinstance(problem, Gap) else problem.outcome.label)

@@ -1,0 +1,85 @@
+"""Turns ciflow labels into the cases workflow's matrix: one job for each torch release and device."""
+
+from collections.abc import Iterable, Mapping
+
+import msgspec
+from msgspec import Struct
+
+from torchcase_reports.bot.actions import Step, annotation
+from torchcase_reports.bot.artifacts import artifact_name
+from torchcase_reports.bot.jobs import CASES_JOB
+from torchcase_reports.bot.settings import read_bot_settings, read_flows
+from torchcase_reports.ciflow import DEFAULT, PREFIX, Flow, select_flows
+from torchcase_reports.errors import UserError, nearest
+
+CPU = "cpu"
+CPU_RUNNER = "ubuntu-latest"
+Runner = str | tuple[str, ...]
+
+
+class Entry(Struct, frozen=True):
+    """What the workflow reads as `matrix`."""
+
+    name: str
+    artifact: str
+    runner: Runner
+    device: str
+    # Empty for the torch that the job installs.
+    torch: str
+    # Their names, one a line.
+    flows: str
+
+
+def is_ciflow(label: str) -> bool:
+    return label.startswith(PREFIX)
+
+
+def matrix(flows: Mapping[str, Flow], runners: Mapping[str, Runner]) -> list[Entry]:
+    """A flow that names no device runs on each that has a runner."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for name, flow in flows.items():
+        for device in flow.devices or runners:
+            for release in flow.torch or ("",) if device in runners else ():
+                names.setdefault((release, device), []).append(name)
+    entries = []
+    for (release, device), found in names.items():
+        job = f"{CASES_JOB}{f'torch {release}, ' if release else ''}{device})"
+        entries.append(Entry(job, artifact_name(job), runners[device], device, release, "\n".join(found)))
+    if len({entry.artifact for entry in entries}) < len(entries):
+        raise UserError(
+            "pyproject.toml: two ciflow releases differ only in their signs. Spell one otherwise."
+        )
+    return entries
+
+
+def plan(step: Step) -> None:
+    settings, configured = read_bot_settings(step.root), read_flows(step.root)
+    runners = {CPU: CPU_RUNNER, **settings.runners}
+    is_pull = step.event_name == "pull_request"
+    # The trunk runs every flow, so that each has a baseline.
+    flows = select_flows(configured, _known_labels(step, configured) if is_pull else configured)
+    for name, flow in flows.items():
+        for device in sorted(set(flow.devices) - runners.keys()):
+            problem = (
+                f"{PREFIX}{name} needs the device {device!r}, which has no runner. "
+                "Add one to [tool.torchcase.bot.runners] in pyproject.toml."
+            )
+            if is_pull:
+                raise UserError(problem)
+            print(annotation("warning", problem))
+    entries = matrix(flows, runners)
+    if not entries:
+        raise UserError("no job can run. Add a runner to [tool.torchcase.bot.runners] in pyproject.toml.")
+    step.append("GITHUB_OUTPUT", f"matrix={msgspec.json.encode({'include': entries}).decode()}")
+
+
+def _known_labels(step: Step, configured: Iterable[str]) -> list[str]:
+    if (pull := step.event().pull_request) is None:
+        raise UserError("the event has no pull_request. Check GITHUB_EVENT_NAME and GITHUB_EVENT_PATH.")
+    # A re-run gets the first attempt's event, without the labels that were added since.
+    labels = [label.name for label in step.repo("", dry_run=True).pull(pull.number).labels]
+    valid = [PREFIX + name for name in (DEFAULT, *configured)]
+    for label in filter(is_ciflow, labels):
+        if label not in valid:
+            print(annotation("warning", f"The label {label} selects no cases. {nearest(label, valid)}"))
+    return [label for label in labels if label in valid]

@@ -1,0 +1,242 @@
+"""The fields that the bot reads from GitHub's replies and events, under GitHub's names."""
+
+from datetime import UTC, datetime
+
+from msgspec import Struct, field
+
+LONG_AGO = datetime.fromtimestamp(0, UTC)
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    pass
+
+
+class User(Record, frozen=True):
+    login: str
+    type: str = "User"
+
+
+class Label(Record, frozen=True):
+    name: str
+
+
+class Repository(Record, frozen=True):
+    full_name: str
+    default_branch: str = ""
+    pushed_at: datetime | None = None
+
+
+class Branch(Record, frozen=True):
+    ref: str
+    sha: str
+    # None once a fork is deleted.
+    repo: Repository | None = None
+
+
+class Pull(Record, frozen=True):
+    number: int
+    state: str
+    head: Branch
+    base: Branch
+    user: User | None = None
+    title: str = ""
+    body: str | None = None
+    draft: bool = False
+    labels: tuple[Label, ...] = ()
+    created_at: datetime = LONG_AGO
+    merged_at: datetime | None = None
+    merge_commit_sha: str | None = None
+    # A listing leaves out the rest.
+    merged_by: User | None = None
+    mergeable: bool | None = None
+    changed_files: int = 0
+
+    @property
+    def is_open(self) -> bool:
+        return self.state == "open"
+
+
+class Reactions(Record, frozen=True):
+    thumbs_up: int = field(name="+1", default=0)
+
+
+class Reaction(Record, frozen=True):
+    user: User | None = None
+
+
+class Comment(Record, frozen=True):
+    id: int
+    created_at: datetime
+    updated_at: datetime
+    body: str = ""
+    user: User | None = None
+    html_url: str = ""
+    issue_url: str = ""
+    reactions: Reactions = Reactions()
+
+    @property
+    def number(self) -> int:
+        """Of the issue or pull request that it is on."""
+        return int(self.issue_url.rpartition("/")[2])
+
+
+class Issue(Record, frozen=True):
+    number: int
+    title: str = ""
+    html_url: str = ""
+    user: User | None = None
+    labels: tuple[Label, ...] = ()
+    # GitHub lists pull requests among the issues.
+    pull_request: Record | None = None
+
+
+class Review(Record, frozen=True):
+    state: str
+    user: User | None = None
+    commit_id: str | None = None
+
+
+class ChangedFile(Record, frozen=True):
+    filename: str
+    previous_filename: str = ""
+
+
+class Message(Record, frozen=True):
+    message: str
+
+
+class Commit(Record, frozen=True):
+    sha: str
+    commit: Message
+
+
+class Permission(Record, frozen=True):
+    permission: str = "none"
+    role_name: str = ""
+
+    @property
+    def writes(self) -> bool:
+        return self.permission in ("admin", "maintain", "write")
+
+
+class WorkflowRun(Record, frozen=True):
+    id: int
+    event: str
+    head_sha: str
+    path: str = ""
+    name: str | None = None
+    head_branch: str | None = None
+    head_repository: Repository | None = None
+    status: str | None = None
+    conclusion: str | None = None
+    run_attempt: int = 1
+    check_suite_id: int = 0
+    html_url: str = ""
+    created_at: datetime = LONG_AGO
+    updated_at: datetime = LONG_AGO
+    run_started_at: datetime | None = None
+
+    @property
+    def file(self) -> str:
+        return self.path.partition("@")[0].rpartition("/")[2]
+
+    @property
+    def title(self) -> str:
+        return self.name or self.file
+
+    @property
+    def started(self) -> datetime:
+        """When its latest attempt began."""
+        return self.run_started_at or self.created_at
+
+    @property
+    def awaits_approval(self) -> bool:
+        return "action_required" in (self.status, self.conclusion)
+
+    def is_from(self, repository: str, branch: str) -> bool:
+        origin = self.head_repository
+        return (
+            origin is not None
+            and origin.full_name.lower() == repository.lower()
+            and self.head_branch == branch
+        )
+
+    def is_for(self, pull: Pull) -> bool:
+        """Whether it ran on the pull request's branch. A deleted fork leaves only the branch's name."""
+        origin = pull.head.repo
+        return self.is_from(origin.full_name, pull.head.ref) if origin else self.head_branch == pull.head.ref
+
+
+class Step(Record, frozen=True):
+    name: str
+    conclusion: str | None = None
+
+
+class Suite(Record, frozen=True):
+    id: int
+
+
+class App(Record, frozen=True):
+    slug: str = ""
+
+
+class Output(Record, frozen=True):
+    title: str | None = None
+    summary: str | None = None
+
+
+class CheckRun(Record, frozen=True):
+    """Also a workflow's job, which is a check run with steps."""
+
+    id: int
+    name: str
+    status: str
+    conclusion: str | None = None
+    html_url: str | None = None
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+    steps: tuple[Step, ...] = ()
+    external_id: str | None = None
+    check_suite: Suite | None = None
+    app: App | None = None
+    output: Output = Output()
+
+
+class Status(Record, frozen=True):
+    context: str
+    state: str
+    target_url: str | None = None
+    description: str | None = None
+    updated_at: datetime = LONG_AGO
+
+
+class Origin(Record, frozen=True):
+    id: int = 0
+
+
+class Artifact(Record, frozen=True):
+    id: int
+    name: str
+    size_in_bytes: int = 0
+    expired: bool = False
+    created_at: datetime | None = None
+    workflow_run: Origin | None = None
+
+
+class Merged(Record, frozen=True):
+    sha: str
+
+
+class Event(Record, frozen=True):
+    """The file at GITHUB_EVENT_PATH."""
+
+    action: str = ""
+    workflow_run: WorkflowRun | None = None
+    issue: Issue | None = None
+    comment: Comment | None = None
+    pull_request: Issue | None = None
+
+
+def login_of(user: User | None) -> str:
+    """Logins differ in nothing but case. A deleted account has none."""
+    return user.login.lower() if user else ""

@@ -1,0 +1,204 @@
+"""Every call that the bot makes on one repository."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from urllib.parse import quote
+
+from torchcase_reports.bot.api import Api, Refused
+from torchcase_reports.bot.records import (
+    Artifact,
+    ChangedFile,
+    CheckRun,
+    Comment,
+    Commit,
+    Issue,
+    Label,
+    Merged,
+    Permission,
+    Pull,
+    Reaction,
+    Review,
+    Status,
+    User,
+    WorkflowRun,
+    login_of,
+)
+
+ACTIONS_LOGIN = "github-actions[bot]"
+NAME = re.compile(r"[\w-]+/(?!\.+(?:$|[/#]))[\w.-]+", re.ASCII)
+
+
+class Repo:
+    def __init__(self, api: Api, name: str, login: str = "") -> None:
+        self.api = api
+        self.name = name
+        self._login = login
+        self._path = f"/repos/{name}"
+        self._permissions: dict[str, Permission] = {}
+
+    @cached_property
+    def login(self) -> str:
+        """The account that the token writes as."""
+        if self.api.has_user:
+            try:
+                return login_of(self.api.get("/user", User))
+            except Refused as refusal:
+                if refusal.status not in (403, 404):
+                    raise
+        return self._login.lower() or ACTIONS_LOGIN
+
+    def permission(self, login: str) -> Permission:
+        if login and login not in self._permissions:
+            try:
+                path = f"{self._path}/collaborators/{quote(login, safe='')}/permission"
+                self._permissions[login] = self.api.get(path, Permission)
+            except Refused as refusal:
+                if refusal.status != 404:
+                    raise
+        return self._permissions.setdefault(login, Permission())
+
+    # Pull requests
+
+    def pull(self, number: int) -> Pull:
+        return self.api.get(f"{self._path}/pulls/{number}", Pull)
+
+    def open_pulls(self, **query: str) -> list[Pull]:
+        return list(self.api.every(f"{self._path}/pulls", Pull, state="open", **query))
+
+    def pull_commits(self, number: int) -> list[Commit]:
+        return list(self.api.every(f"{self._path}/pulls/{number}/commits", Commit))
+
+    def changed_files(self, number: int) -> list[ChangedFile]:
+        return list(self.api.every(f"{self._path}/pulls/{number}/files", ChangedFile))
+
+    def reviews(self, number: int) -> list[Review]:
+        return list(self.api.every(f"{self._path}/pulls/{number}/reviews", Review))
+
+    def merge(self, number: int, sha: str, method: str) -> str:
+        """The commit that landed. GitHub refuses if the head is no longer `sha`."""
+        path = f"{self._path}/pulls/{number}/merge"
+        body = {"sha": sha, "merge_method": method}
+        data = self.api.write("PUT", path, body, lambda: self.pull(number).merged_at is not None)
+        return self.api.convert(data, Merged, path).sha if data else self.pull(number).merge_commit_sha or ""
+
+    def commits(self, sha: str, since: datetime) -> Iterator[Commit]:
+        return self.api.every(f"{self._path}/commits", Commit, sha=sha, since=_timestamp(since))
+
+    # Issues, comments and labels
+
+    def open_issues(self, **query: str) -> Iterator[tuple[list[Issue], bool]]:
+        return self.api.pages(f"{self._path}/issues", Issue, state="open", **query)
+
+    def search_open_issues(self, words: str) -> Iterator[Issue]:
+        return self.api.every(
+            "/search/issues", Issue, "items", q=f"repo:{self.name} is:issue is:open {words}"
+        )
+
+    def comments(self, number: int) -> list[Comment]:
+        return list(self.api.every(f"{self._path}/issues/{number}/comments", Comment))
+
+    def comments_since(self, since: datetime) -> Iterator[Comment]:
+        """On every issue and pull request, the latest change first."""
+        path = f"{self._path}/issues/comments"
+        return self.api.every(path, Comment, since=_timestamp(since), sort="updated", direction="desc")
+
+    def add_comment(self, number: int, body: str, happened: Callable[[], bool]) -> Comment | None:
+        path = f"{self._path}/issues/{number}/comments"
+        data = self.api.write("POST", path, {"body": body}, happened)
+        return self.api.convert(data, Comment, path) if data else None
+
+    def edit_comment(self, comment: Comment, body: str) -> None:
+        self.api.write("PATCH", f"{self._path}/issues/comments/{comment.id}", {"body": body})
+
+    def delete_comment(self, comment: Comment) -> None:
+        try:
+            self.api.write("DELETE", f"{self._path}/issues/comments/{comment.id}", {})
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+
+    def thumbs_up(self, comment: Comment) -> None:
+        self.api.write("POST", f"{self._path}/issues/comments/{comment.id}/reactions", {"content": "+1"})
+
+    def gave_thumbs_up(self, comment: Comment) -> bool:
+        path = f"{self._path}/issues/comments/{comment.id}/reactions"
+        return bool(comment.reactions.thumbs_up) and any(
+            login_of(reaction.user) == self.login for reaction in self.api.every(path, Reaction, content="+1")
+        )
+
+    def labels(self) -> list[str]:
+        return [label.name for label in self.api.every(f"{self._path}/labels", Label)]
+
+    def add_labels(self, number: int, names: Sequence[str]) -> None:
+        self.api.write("POST", f"{self._path}/issues/{number}/labels", {"labels": list(names)})
+
+    # Checks
+
+    def check_runs(self, sha: str) -> list[CheckRun]:
+        return list(self.api.every(f"{self._path}/commits/{sha}/check-runs", CheckRun, "check_runs"))
+
+    def statuses(self, sha: str) -> list[Status]:
+        return list(self.api.every(f"{self._path}/commits/{sha}/status", Status, "statuses"))
+
+    def add_check_run(self, fields: Mapping[str, object], happened: Callable[[], bool]) -> None:
+        self.api.write("POST", f"{self._path}/check-runs", fields, happened)
+
+    def edit_check_run(self, check: CheckRun, fields: Mapping[str, object]) -> None:
+        self.api.write("PATCH", f"{self._path}/check-runs/{check.id}", fields)
+
+    # Actions
+
+    def runs(self, workflow: str = "", **query: str) -> Iterator[WorkflowRun]:
+        """The newest first; of one workflow if its file is named."""
+        scope = f"/workflows/{quote(workflow, safe='')}" if workflow else ""
+        path = f"{self._path}/actions{scope}/runs"
+        try:
+            yield from self.api.every(path, WorkflowRun, "workflow_runs", exclude_pull_requests=True, **query)
+        except Refused as refusal:
+            # GitHub knows a workflow only once it has reached the default branch or run.
+            if not (workflow and refusal.status == 404):
+                raise
+
+    def run(self, run: WorkflowRun) -> WorkflowRun:
+        return self.api.get(f"{self._path}/actions/runs/{run.id}", WorkflowRun)
+
+    def jobs(self, run: WorkflowRun) -> list[CheckRun]:
+        """Of the latest attempt."""
+        return list(self.api.every(f"{self._path}/actions/runs/{run.id}/jobs", CheckRun, "jobs"))
+
+    def artifacts(self, run: WorkflowRun | None = None, **query: str) -> Iterator[Artifact]:
+        scope = f"/runs/{run.id}" if run else ""
+        return self.api.every(f"{self._path}/actions{scope}/artifacts", Artifact, "artifacts", **query)
+
+    def download(self, artifact: Artifact, limit: int) -> bytes:
+        return self.api.download(f"{self._path}/actions/artifacts/{artifact.id}/zip", limit)
+
+    def cancel(self, run: WorkflowRun) -> None:
+        try:
+            self.api.write("POST", f"{self._path}/actions/runs/{run.id}/cancel", {})
+        except Refused as refusal:
+            # It has just ended by itself.
+            if refusal.status != 409:
+                raise
+
+    def rerun(self, run: WorkflowRun, *, only_failed: bool) -> None:
+        def happened() -> bool:
+            return self.run(run).run_attempt > run.run_attempt
+
+        action = "rerun-failed-jobs" if only_failed else "rerun"
+        try:
+            self.api.write("POST", f"{self._path}/actions/runs/{run.id}/{action}", {}, happened)
+        except Refused:
+            # Someone else may have been quicker.
+            if not happened():
+                raise
+
+    def dispatch(self, workflow: str, branch: str, happened: Callable[[], bool]) -> None:
+        path = f"{self._path}/actions/workflows/{quote(workflow, safe='')}/dispatches"
+        self.api.write("POST", path, {"ref": branch}, happened)
+
+
+def _timestamp(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")

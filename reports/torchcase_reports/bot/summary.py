@@ -1,0 +1,59 @@
+"""The step summary of a cases job, and annotations on the case files that failed in it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from torchcase_reports.bot.actions import Step, annotation
+from torchcase_reports.comment import render_comment
+from torchcase_reports.results import Cell
+from torchcase_reports.results_file import read_results
+from torchcase_reports.triage.decide import triage
+from torchcase_reports.triage.inputs import Job, Run
+
+# GitHub drops a summary of more than 1 MiB. This leaves room for the line above it.
+MAX_SUMMARY = 2**20 - 2**10
+MAX_ANNOTATION = 4_000
+_FOOTER = "This job has no baseline to compare with. The pull request's comment says which failures are new."
+
+
+def summarize(step: Step, path: Path) -> None:
+    if not path.exists():
+        step.append("GITHUB_STEP_SUMMARY", "## ❌ No results\n\nThe run ended early. The job's log says why.")
+        return
+    results = read_results(path)
+    outcome = triage(Run((Job(results.job, files=(results,)),), results.commit))
+    footer = _FOOTER if outcome.failures and results.base_commit else ""
+    step.append("GITHUB_STEP_SUMMARY", render_comment(outcome, footer=footer, limit=MAX_SUMMARY))
+    for line in _annotations(step.root, results.cells):
+        print(line)
+
+
+def _annotations(root: Path, cells: Iterable[Cell]) -> Iterator[str]:
+    """One for each case, since GitHub shows only ten errors of a step."""
+    by_case: dict[str, list[Cell]] = {}
+    for cell in cells:
+        if cell.fails_run:
+            by_case.setdefault(cell.case, []).append(cell)
+    for case, failed in by_case.items():
+        message = "\n".join(line for cell in failed for line in _lines(cell))[:MAX_ANNOTATION]
+        title = f"{case}: {', '.join(dict.fromkeys(cell.mode for cell in failed))}"
+        yield annotation("error", message, file=case, line=_model_line(root / case), title=title[:250])
+
+
+def _lines(cell: Cell) -> Iterator[str]:
+    yield f"{cell.verdict.upper()} {cell.mode} {cell.device}, torch {cell.torch}"
+    yield from (f"  {finding.check}: {finding.message}" for finding in cell.findings if not finding.known)
+    yield from (f"  no longer seen: {entry.check}: {entry.match}" for entry in cell.unmatched_known)
+    if cell.reason:
+        yield f"  {cell.reason}"
+    if cell.rerun:
+        yield f"  rerun: {cell.rerun}"
+
+
+def _model_line(file: Path) -> int:
+    try:
+        lines = file.read_bytes().splitlines() if file.is_file() else []
+    except OSError:
+        return 1
+    return next((n for n, line in enumerate(lines, 1) if re.match(rb"(def |class )?model\b", line)), 1)

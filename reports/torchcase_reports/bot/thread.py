@@ -1,0 +1,99 @@
+"""The comments on one pull request, and the bot's own among them, each of which exists once."""
+
+from collections.abc import Callable, Iterable
+
+from torchcase_reports.bot import markers
+from torchcase_reports.bot.api import Refused
+from torchcase_reports.bot.markers import Answer, Live, Marker, Merging
+from torchcase_reports.bot.records import Comment, login_of
+from torchcase_reports.bot.repo import Repo
+from torchcase_reports.errors import UserError
+
+MAX_COMMENT = 65_536
+
+
+class Thread:
+    def __init__(self, repo: Repo, number: int, comments: Iterable[Comment] | None = None) -> None:
+        self.repo = repo
+        self.number = number
+        self.comments = repo.comments(number) if comments is None else list(comments)
+
+    def reload(self) -> None:
+        self.comments = self.repo.comments(self.number)
+
+    def marked(self) -> list[tuple[Comment, Marker]]:
+        """The oldest first."""
+        ordered = sorted(self.comments, key=lambda comment: comment.id)
+        return [(c, marker) for c in ordered if (marker := markers.read(c, self.repo.login))]
+
+    def live(self) -> tuple[Comment, Live] | None:
+        return next(((c, marker) for c, marker in self.marked() if isinstance(marker, Live)), None)
+
+    def has_reply(self, command: Comment) -> bool:
+        return any(not isinstance(m, Live) and m.command == command.id for _, m in self.marked())
+
+    def merges_under_way(self) -> list[Merging]:
+        """The latest command last."""
+        found = [marker for _, marker in self.marked()]
+        waiting = {m.command: m for m in found if isinstance(m, Merging) and Answer(m.command) not in found}
+        return [waiting[command] for command in sorted(waiting)]
+
+    def show(self, marker: Live, render: Callable[[int], str], still_wanted: Callable[[], bool]) -> str:
+        """Makes the live comment say what `render` gives for a size limit. Returns what it did."""
+        first_line = markers.line(marker)
+        body = (first_line + render(MAX_COMMENT - len(first_line))).strip()
+        self._drop_copies()
+        live = self.live()
+        if live and live[0].body.replace("\r\n", "\n").strip() == body:
+            return "unchanged"
+        if not still_wanted():
+            return "left alone"
+        if live:
+            try:
+                self.repo.edit_comment(live[0], body)
+            except Refused as refusal:
+                if refusal.status != 404:
+                    raise
+                self.comments.remove(live[0])
+            else:
+                return "edited"
+        kept = self._add(marker, body)
+        if kept and kept.body.strip() != body and still_wanted():
+            self.repo.edit_comment(kept, body)
+        return "posted"
+
+    def reply(self, marker: Answer | Merging, text: str) -> None:
+        if self._find(marker) is None:
+            self._add(marker, markers.line(marker) + text)
+
+    def _find(self, marker: Marker) -> Comment | None:
+        wanted = markers.identity(marker)
+        return next((c for c, found in self.marked() if markers.identity(found) == wanted), None)
+
+    def _add(self, marker: Marker, body: str) -> Comment | None:
+        def happened() -> bool:
+            self.reload()
+            return self._find(marker) is not None
+
+        added = self.repo.add_comment(self.number, body, happened)
+        if added and login_of(added.user) != self.repo.login:
+            # The bot would never find this comment again, and would post another on every event.
+            self.repo.delete_comment(added)
+            raise UserError(
+                f"the token writes as {login_of(added.user)}, not as {self.repo.login}. "
+                f'Set login = "{login_of(added.user)}" in [tool.torchcase.bot].'
+            )
+        if added:
+            # Another job may have posted at the same moment, or a try that seemed lost may have landed.
+            self.reload()
+            self._drop_copies()
+        return self._find(marker)
+
+    def _drop_copies(self) -> None:
+        """Every job keeps the oldest, so they agree without a lock."""
+        seen = set()
+        for comment, marker in self.marked():
+            if markers.identity(marker) in seen:
+                self.repo.delete_comment(comment)
+                self.comments.remove(comment)
+            seen.add(markers.identity(marker))

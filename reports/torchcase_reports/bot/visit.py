@@ -1,0 +1,186 @@
+"""One visit to a pull request: answer its commands, rebuild its comment, and move its merge along."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from torchcase_reports.bot import jobs, replies, reruns
+from torchcase_reports.bot.api import Refused
+from torchcase_reports.bot.command import AddLabels, Command, Malformed, MergePull, find_command
+from torchcase_reports.bot.markers import Answer
+from torchcase_reports.bot.merge import Merger
+from torchcase_reports.bot.merge_rules import Obstacle, names_match
+from torchcase_reports.bot.plan import is_ciflow
+from torchcase_reports.bot.publish import Publisher
+from torchcase_reports.bot.records import Comment, Pull, WorkflowRun, login_of
+from torchcase_reports.bot.repo import Repo
+from torchcase_reports.bot.settings import BotSettings
+from torchcase_reports.bot.state import Inspector, State
+from torchcase_reports.bot.thread import Thread
+
+
+@dataclass(frozen=True)
+class Bot:
+    repo: Repo
+    settings: BotSettings
+    inspector: Inspector
+    publisher: Publisher
+
+    def command_in(self, comment: Comment) -> Command | None:
+        """Other bots are ignored too: two that answer each other would never stop."""
+        if comment.user is None or comment.user.type == "Bot":
+            return None
+        command = find_command(comment.body, self.settings.mention)
+        return command if command and login_of(comment.user) != self.repo.login else None
+
+
+class Visit:
+    def __init__(self, bot: Bot, pull: Pull) -> None:
+        self._bot = bot
+        self._repo = bot.repo
+        self._settings = bot.settings
+        self._pull = pull
+        self._state: State | None = None
+        self._runs: list[WorkflowRun] | None = None
+
+    @cached_property
+    def thread(self) -> Thread:
+        return Thread(self._repo, self._pull.number)
+
+    @property
+    def runs(self) -> list[WorkflowRun]:
+        if self._runs is None:
+            self._runs = jobs.head_runs(self._repo, self._pull)
+        return self._runs
+
+    def refresh(self) -> None:
+        state = self._published()
+        Merger(self._repo, self._settings, self.thread).advance(state)
+
+    def answer(self, comment: Comment, command: Command) -> None:
+        """The 👍 or the reply comes last: a command with neither is taken up again by the schedule."""
+        current = next((found for found in self.thread.comments if found.id == comment.id), comment)
+        if self.thread.has_reply(comment) or self._repo.gave_thumbs_up(current):
+            print(f"#{self._pull.number}: comment {comment.id} has been answered")
+            if isinstance(command, MergePull) and self.thread.merges_under_way():
+                self.refresh()
+            return
+        try:
+            succeeded = self._carry_out(comment, command)
+        except Refused as refusal:
+            # Trying again would meet the same refusal.
+            self._reply(comment, replies.failed(str(refusal)))
+            raise
+        if succeeded:
+            self._acknowledge(comment)
+            if isinstance(command, MergePull):
+                self.refresh()
+        print(f"#{self._pull.number}: comment {comment.id} {'done' if succeeded else 'refused'}")
+
+    def _published(self) -> State:
+        if self._state is None:
+            self._state = self._bot.inspector.inspect(self._pull, self.runs)
+            self._bot.publisher.publish(self._state, self.thread)
+        return self._state
+
+    def _carry_out(self, comment: Comment, command: Command) -> bool:
+        if isinstance(command, Malformed):
+            return self._reply(comment, replies.malformed(command, self._settings))
+        if isinstance(command, AddLabels):
+            return self._label(comment, command.names)
+        if isinstance(command, MergePull):
+            return self._merge(comment, command)
+        if command.name == "help":
+            self._reply(comment, replies.usage(self._settings))
+            return True
+        if not self._permits(comment, command.name, author_may=command.name == "refresh"):
+            return False
+        if command.name == "rerun":
+            return self._rerun(comment)
+        self.refresh()
+        return True
+
+    def _merge(self, comment: Comment, command: MergePull) -> bool:
+        if not self._settings.merge.enabled:
+            return self._reply(
+                comment, replies.merge_refused(Obstacle("disabled"), False, self._settings.mention)
+            )
+        typed = {"plain": "merge", "ignore": "merge -i", "force": "merge -f"}[command.kind]
+        if not self._permits(comment, typed, author_may=command.kind == "plain"):
+            return False
+        return Merger(self._repo, self._settings, self.thread).start(command, comment, self._published())
+
+    def _label(self, comment: Comment, asked: Iterable[str]) -> bool:
+        existing = {name.lower(): name for name in self._repo.labels()}
+        names = [existing.get(name.lower(), name) for name in asked]
+        if barred := self._barred_labels(comment, names):
+            return self._reply(comment, replies.labels_not_permitted(barred))
+        known = [name for name in names if name.lower() in existing]
+        new = [name for name in known if name not in {label.name for label in self._pull.labels}]
+        if new:
+            self._repo.add_labels(self._pull.number, new)
+        if any(map(is_ciflow, known)) and self._pull.is_open:
+            run = jobs.cases_run(self.runs, self._settings.workflows)
+            # A run that awaits approval reads the labels when it gets it.
+            is_due = any(map(is_ciflow, new)) or (run and run.started < comment.created_at)
+            if run and is_due and not run.awaits_approval:
+                try:
+                    reruns.restart(self._repo, run)
+                except Refused as refusal:
+                    return self._reply(comment, replies.not_restarted(run.title, refusal.message))
+                self._show_restart()
+        if unknown := [name for name in names if name not in known]:
+            return self._reply(comment, replies.unknown_labels(unknown, known, list(existing.values())))
+        return True
+
+    def _barred_labels(self, comment: Comment, names: list[str]) -> list[str]:
+        access = self._repo.permission(login_of(comment.user))
+        if access.writes or access.role_name == "triage":
+            return []
+        allowed = self._settings.author_labels if self._is_author(comment) else ()
+        return [name for name in names if not any(names_match(pattern, name) for pattern in allowed)]
+
+    def _rerun(self, comment: Comment) -> bool:
+        state = self._bot.inspector.inspect(self._pull, self.runs)
+        started = False
+        refusals = []
+        for run in self.runs:
+            whole = reruns.lacks_results(state, run) or run.conclusion == "cancelled"
+            if reruns.has_restarted(run, comment.created_at):
+                started = True
+            elif reruns.has_ended(run) and (whole or run.conclusion not in ("success", "skipped", "neutral")):
+                try:
+                    self._repo.rerun(run, only_failed=not whole)
+                    started = True
+                except Refused as refusal:
+                    refusals.append(replies.not_restarted(run.title, refusal.message))
+        if started:
+            self._show_restart()
+        if refusals or not started:
+            return self._reply(comment, "\n\n".join(refusals) or replies.NOTHING_TO_RERUN)
+        return True
+
+    def _show_restart(self) -> None:
+        """A run that Actions' token starts may send no event."""
+        self._state = self._runs = None
+        self._published()
+
+    def _is_author(self, comment: Comment) -> bool:
+        return login_of(comment.user) == login_of(self._pull.user)
+
+    def _permits(self, comment: Comment, typed: str, author_may: bool) -> bool:
+        if (author_may and self._is_author(comment)) or self._repo.permission(login_of(comment.user)).writes:
+            return True
+        return self._reply(comment, replies.not_permitted(typed, author_may))
+
+    def _reply(self, comment: Comment, text: str) -> bool:
+        """False, for the commands that end with a reply in place of a 👍."""
+        self.thread.reply(Answer(comment.id), text)
+        return False
+
+    def _acknowledge(self, comment: Comment) -> None:
+        try:
+            self._repo.thumbs_up(comment)
+        except Refused as refusal:
+            # The comment was deleted, or the conversation is locked. The work is done all the same.
+            print(f"no reaction: {refusal}")
