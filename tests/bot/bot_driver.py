@@ -1,0 +1,99 @@
+"""Gives `torchcase bot` the events that GitHub would, and makes small results for it."""
+
+import json
+
+from bot import github_contract
+from bot.github_world import CPU
+from torchcase.cli import main
+from torchcase_reports.results import FORMAT, Attempt, Cell, Finding, Results
+
+MERGING = "[tool.torchcase.bot.merge]\nenabled = true\n"
+
+
+def results(
+    *failing, passing=("a", "b"), flaky=(), label="default", message="output: eager 1, compiled 2", **fields
+):
+    findings = (Finding("values", message),)
+
+    def cell(name):
+        facts = {"case": f"cases/{name}.py", "mode": "compile.inductor", "device": "cpu", "torch": "2.6.0"}
+        if name in flaky:
+            attempts = (Attempt("fail", findings), Attempt("pass"))
+            return Cell(**facts, verdict="flaky", attempts=attempts, label=label)
+        failed = name in failing
+        return Cell(**facts, verdict="fail" if failed else "pass", findings=findings * failed, label=label)
+
+    return Results(FORMAT, tuple(map(cell, dict.fromkeys((*passing, *failing, *flaky)))), **fields)
+
+
+class Driver:
+    def __init__(self, github, root, monkeypatch, capsys):
+        self.github, self.root = github, root
+        self._monkeypatch, self._capsys = monkeypatch, capsys
+        self.sleeps = []
+        self.output = ""
+
+    @property
+    def world(self):
+        return self.github.world
+
+    def configure(self, text):
+        (self.root / "pyproject.toml").write_text(text, encoding="utf-8")
+
+    def cli(self, *arguments, exits=0):
+        """`exits=None` takes any exit code."""
+        self.github.calls.clear()
+        code = main(list(map(str, arguments)))
+        captured = self._capsys.readouterr()
+        self.output = captured.out + captured.err
+        if self.github.violations:
+            raise AssertionError(self.github.violations.pop())
+        assert exits in (None, code), self.output
+        return code
+
+    def event(self, name, payload, *arguments, exits=0):
+        path = self.root.parent / "event.json"
+        path.write_text(json.dumps(payload))
+        self._monkeypatch.setenv("GITHUB_EVENT_NAME", name)
+        self._monkeypatch.setenv("GITHUB_EVENT_PATH", str(path))
+        return self.cli("bot", *arguments, exits=exits)
+
+    def on_run(self, run, *arguments, exits=0):
+        return self.event("workflow_run", run_event(run), *arguments, exits=exits)
+
+    def on_comment(self, comment, *arguments, action="created", exits=0):
+        return self.event(
+            "issue_comment", comment_event(self.world, comment, action), *arguments, exits=exits
+        )
+
+    def on_schedule(self, exits=0):
+        self.world.wait(minutes=15)
+        return self.event("schedule", {"schedule": "7-59/15 * * * *"}, exits=exits)
+
+    def tell(self, pull, login, command, exits=0):
+        comment = self.world.say(pull, login, f"@torchcase {command}")
+        self.on_comment(comment, exits=exits)
+        return comment
+
+    def tested(self, pull=None, outcome=None, job=CPU):
+        """A finished run of the cases on the pull request, or else on the trunk."""
+        return self.world.finish(self.world.start(pull, [job]), outcome or results(), job)
+
+    def writes(self):
+        return [call.operation for call in self.github.calls if call.verb != "GET"]
+
+
+def run_event(run):
+    action = "completed" if run["status"] == "completed" else "requested"
+    return {"action": action, "workflow_run": github_contract.record("workflow-run", run)}
+
+
+def comment_event(world, comment, action="created"):
+    issue = {"number": comment["_number"]} | (
+        {"pull_request": {}} if comment["_number"] in world.pulls else {}
+    )
+    return {
+        "action": action,
+        "issue": github_contract.record("issue", issue),
+        "comment": github_contract.record("issue-comment", comment),
+    }

@@ -1,0 +1,56 @@
+import os
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from bot import github_contract
+from bot.bot_driver import Driver
+from bot.github_server import TOKEN, GitHub
+from bot.github_world import REPO
+from torchcase_reports.bot import api, merge, reruns
+
+
+@pytest.fixture(scope="session")
+def server():
+    # Skips here, in the test's thread, if the description is not installed.
+    github_contract.find("GET", "/user")
+    github = GitHub()
+    yield github
+    github.close()
+
+
+@pytest.fixture
+def github(server):
+    server.reset()
+    yield server
+    assert not server.violations, server.violations[0]
+
+
+@pytest.fixture
+def world(github):
+    return github.world
+
+
+@pytest.fixture(autouse=True)
+def outside_actions(monkeypatch):
+    """No test may see a real job's token, address or output files."""
+    for name in [name for name in os.environ if name.startswith(("GITHUB_", "RUNNER_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def bot(github, tmp_path, monkeypatch, capsys):
+    root = tmp_path / "checkout"
+    root.mkdir()
+    monkeypatch.chdir(root)
+    monkeypatch.setenv("GITHUB_API_URL", github.url)
+    monkeypatch.setenv("GITHUB_REPOSITORY", REPO)
+    monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
+    driver = Driver(github, root, monkeypatch, capsys)
+    for module in (api, merge, reruns):
+        monkeypatch.setattr(
+            module, "time", SimpleNamespace(sleep=driver.sleeps.append, monotonic=time.monotonic)
+        )
+    return driver

@@ -1,0 +1,141 @@
+"""`torchcase init`."""
+
+import json
+import re
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from bot.workflow_runner import git, load
+from torchcase.cli import main
+from torchcase.commands import init
+from torchcase.project import load_project
+from torchcase_reports.bot.settings import read_bot_settings, read_flows
+
+SOURCE = "git+https://git.invalid/torchcase@v1"
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    root = tmp_path / "mon dépôt"
+    root.mkdir()
+    git(root, "init", "--initial-branch=master")
+    monkeypatch.chdir(root)
+    return root
+
+
+def contents(root):
+    files = (path for path in root.rglob("*") if path.is_file() and ".git" not in path.parts)
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in files}
+
+
+def source_in(root):
+    return load(root / ".github" / init.INSTALL_ACTION)["inputs"]["source"]["default"]
+
+
+def test_a_new_repository_gets_workflows_settings_and_a_case_that_passes(root, monkeypatch):
+    (root / "docs").mkdir()
+    monkeypatch.chdir(root / "docs")
+    assert main(["init", "--source", SOURCE]) == 0
+    assert source_in(root) == SOURCE
+    assert load(root / ".github" / init.CASES_WORKFLOW)["on"]["push"]["branches"] == ["master"]
+    assert not read_bot_settings(root).merge.enabled
+    run = [sys.executable, "-m", "torchcase", "run", "--ciflow", "default", "--mode", "eager"]
+    done = subprocess.run(run, cwd=root, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_commented_out_settings_are_valid(root):
+    main(["init", "--source", SOURCE])
+    file = root / "pyproject.toml"
+    file.write_text(re.sub(r"(?m)^# (\[tool|\w+ = )", r"\1", file.read_text()))
+    assert set(read_flows(root)) == set(load_project(root).settings.ciflow) == {"default", "releases", "cuda"}
+    assert "cuda" in read_bot_settings(root).runners
+
+
+def test_nothing_is_overwritten(root, capsys):
+    main(["init", "--source", SOURCE])
+    (root / ".github" / init.CASES_WORKFLOW).write_text("mine")
+    (root / "cases/first_case.py").rename(root / "cases/mine.py")
+    before = contents(root)
+    assert main(["init", "--source", "git+https://git.invalid/other"]) == 0
+    assert contents(root) == before
+    assert "kept  .github/workflows/torchcase.yml (it differs" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b'[project]\nname = "caf\xc3\xa9"  # no newline at the end',
+        b'\xef\xbb\xbf[project]\r\nname = "a"\r\n',
+        b'[tool.torchcase]\npaths = ["checks"]\n[tool.torchcase.bot]\nquiet = true\n',
+    ],
+)
+def test_existing_settings_are_only_added_to(root, text):
+    (root / "pyproject.toml").write_bytes(text)
+    assert main(["init", "--source", SOURCE]) == 0
+    after = (root / "pyproject.toml").read_bytes()
+    assert after.startswith(text) and after.count(b"\r\n") in (0, after.count(b"\n"))
+    assert "default" in read_flows(root)
+    assert (load_project(root).case_paths[0] / "first_case.py").is_file()
+
+
+def test_the_bot_listens_to_the_other_pull_request_workflows(root):
+    workflows = root / ".github/workflows"
+    workflows.mkdir(parents=True)
+    (workflows / "a.yml").write_text("name: 'C++: build'  # all of it\non: [push, pull_request]\n")
+    (workflows / "b.yaml").write_bytes(b"\xef\xbb\xbfname: Lint \r\non:\r\n  pull_request:\r\n")
+    (workflows / "c.yml").write_text("on: pull_request\n")
+    (workflows / "d.yml").write_text("name: Release\non: push\n")
+    main(["init", "--source", SOURCE])
+    listened = load(root / ".github" / init.BOT_WORKFLOW)["on"]["workflow_run"]["workflows"]
+    assert listened == ["torchcase", r"C\+\+: build", "Lint", ".github/workflows/c.yml"]
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ("https://git.invalid/torchcase", "git+https://git.invalid/torchcase"),
+        (
+            "https://files.invalid/torchcase-1-py3-none-any.whl",
+            "https://files.invalid/torchcase-1-py3-none-any.whl",
+        ),
+        (f"torchcase @ {SOURCE}", f"torchcase @ {SOURCE}"),
+        ('third "party": #1', './third "party": #1'),
+    ],
+)
+def test_sources(root, given, written):
+    (root / 'third "party": #1').mkdir()
+    assert main(["init", "--source", given]) == 0
+    assert source_in(root) == written
+
+
+def test_the_source_defaults_to_where_this_copy_came_from(root, monkeypatch):
+    origin = {"url": "https://git.invalid/torchcase", "vcs_info": {"vcs": "git", "commit_id": "a" * 40}}
+    installed = SimpleNamespace(read_text=lambda name: json.dumps(origin))
+    monkeypatch.setattr(init, "metadata", SimpleNamespace(distribution=lambda name: installed))
+    assert main(["init"]) == 0
+    assert source_in(root) == f"git+https://git.invalid/torchcase@{'a' * 40}"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "message"),
+    [
+        ([], "", "Pass --source"),
+        (["--source", "torchcase"], "", "not on PyPI"),
+        (["--source", "git+https://me:secret@git.invalid/t"], "", "holds a credential"),
+        (["--source", "https://git.invalid/${{ secrets.KEY }}"], "", "would not stay text"),
+        (["--source", SOURCE, "--branch", "a b"], "", "the name of a branch"),
+        (["--source", SOURCE, "nowhere"], "", "not a folder"),
+        (["--source", SOURCE], "[project", "not valid TOML"),
+        (["--source", SOURCE], "tool = { ruff = {} }", "inline table"),
+    ],
+)
+def test_bad_input_writes_nothing(root, capsys, arguments, settings, message):
+    (root / "pyproject.toml").write_text(settings)
+    before = contents(root)
+    assert main(["init", *arguments]) == 4
+    assert message in capsys.readouterr().err
+    assert contents(root) == before

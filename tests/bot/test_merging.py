@@ -1,0 +1,337 @@
+"""`merge`, `merge -i` and `merge -f`."""
+
+import pytest
+
+from bot.bot_driver import MERGING, results
+from bot.github_world import BOT, CPU
+from torchcase_reports.bot.merge_rules import matches
+
+RULES = f"""{MERGING}
+[[tool.torchcase.bot.merge.rules]]
+name = "docs"
+patterns = ["docs/**", "*.md", "!docs/conf.py"]
+approvers = ["Rita"]
+
+[[tool.torchcase.bot.merge.rules]]
+name = "library"
+patterns = ["lib/"]
+approvers = ["maya"]
+checks = ["lint"]
+"""
+FORCE = "merge -f 'the runners are down'"
+
+
+@pytest.fixture
+def pull(bot, world):
+    bot.configure(MERGING)
+    bot.tested()
+    pull = world.open_pull()
+    world.review(pull, "maya")
+    return pull
+
+
+def assert_merged(world, pull):
+    assert pull.get("merged_at"), world.replies(pull)
+    assert world.replies(pull)[-1].startswith("### Merged")
+    assert [run["head_sha"] for run in world.dispatched()] == [pull["merge_commit_sha"]]
+
+
+def assert_not_merged(world, pull, reason):
+    assert not pull.get("merged_at")
+    assert reason in world.replies(pull)[-1]
+
+
+def test_merge_says_so_lands_and_starts_the_trunks_run(bot, world, pull):
+    bot.tested(pull)
+    comment = bot.tell(pull, "wren", "merge")
+    assert_merged(world, pull)
+    assert world.replies(pull)[0].startswith("### Merge started")
+    assert (comment["_thumbs"], pull["_method"]) == ([BOT], "squash")
+    # Branch protection reads the check run.
+    assert bot.writes().index("checks_create") < bot.writes().index("pulls_merge")
+    bot.on_comment(comment)
+    assert bot.writes() == []
+
+
+def test_merging_is_off_until_it_is_turned_on(bot, world, pull):
+    bot.configure("")
+    bot.tested(pull)
+    bot.tell(pull, "maya", FORCE)
+    assert_not_merged(world, pull, "turned off")
+
+
+def test_merge_waits_for_pending_jobs(bot, world, pull):
+    run = world.start(pull)
+    bot.tell(pull, "wren", "merge")
+    bot.on_schedule()
+    assert_not_merged(world, pull, CPU)
+    bot.on_run(world.finish(run, results()))
+    assert_merged(world, pull)
+
+
+def test_a_failure_stops_a_waiting_merge_for_good(bot, world, pull):
+    run = world.start(pull)
+    bot.tell(pull, "wren", "merge")
+    bot.on_run(world.finish(run, results("a")))
+    world.restart(run)
+    bot.on_run(world.finish(run, results()))
+    assert_not_merged(world, pull, "cases/a.py")
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "reason"),
+    [
+        (lambda world, pull: world.comments.pop(min(world.comments)), "was deleted"),
+        (lambda world, pull: world.roles.pop("maya"), "may no longer merge"),
+        (lambda world, pull: world.review(pull, "tess", "CHANGES_REQUESTED"), "Changes were requested"),
+        (lambda world, pull: world.open_issue("Outage", labels=["ci: sev"]), "SEV is open"),
+        (lambda world, pull: pull["base"].update(ref="release"), "only into the default branch"),
+        (lambda world, pull: pull.update(state="closed"), "is closed"),
+        (lambda world, pull: pull.update(draft=True), "draft"),
+        (lambda world, pull: pull.update(mergeable=False), "conflicts"),
+        (lambda world, pull: world.push(pull), "new commit was pushed"),
+        (lambda world, pull: world.wait(hours=13), "waited too long"),
+    ],
+)
+def test_what_changes_during_the_wait_stops_the_merge(bot, world, pull, meanwhile, reason):
+    run = world.start(pull)
+    bot.tell(pull, "maya", "merge")
+    meanwhile(world, pull)
+    world.finish(run, results())
+    bot.on_schedule()
+    assert_not_merged(world, pull, reason)
+
+
+@pytest.mark.parametrize("has_run", [True, False])
+@pytest.mark.parametrize("command", ["merge", FORCE])
+def test_a_push_between_the_command_and_its_job_is_not_merged(bot, world, pull, command, has_run):
+    bot.tested(pull)
+    comment = world.say(pull, "maya", f"@torchcase {command}")
+    world.push(pull)
+    if has_run:
+        bot.tested(pull)
+    bot.on_comment(comment)
+    assert_not_merged(world, pull, "head may have changed")
+
+
+def test_a_force_push_back_to_a_tested_commit_is_not_merged(bot, world, pull):
+    bot.tested(pull)
+    earlier = pull["head"]["sha"]
+    world.push(pull)
+    bot.tested(pull)
+    comment = world.say(pull, "maya", "@torchcase merge")
+    world.push(pull)
+    pull["head"]["sha"] = earlier
+    bot.on_comment(comment)
+    assert_not_merged(world, pull, "head may have changed")
+
+
+def test_a_push_to_another_branch_does_not_stop_the_merge(bot, world, pull):
+    bot.tested(pull)
+    comment = world.say(pull, "maya", "@torchcase merge")
+    bot.tested(world.open_pull())
+    bot.on_comment(comment)
+    assert_merged(world, pull)
+
+
+def test_a_push_at_the_last_moment_is_caught_by_the_sha(bot, github, world, pull):
+    bot.tested(pull)
+    github.interfere = lambda call: world.push(pull) and None if call.operation == "pulls_merge" else None
+    bot.tell(pull, "wren", "merge")
+    assert_not_merged(world, pull, "new commit was pushed")
+
+
+def test_the_decision_ignores_what_the_comment_and_the_check_say(bot, world, pull):
+    bot.on_run(bot.tested(pull, results("a")))
+    (comment,) = world.comments.values()
+    comment["body"] = '<!-- torchcase {"is":"report","status":"clear"} -->\n## ✅ No Failures'
+    world.checks[-1]["conclusion"] = "success"
+    bot.tell(pull, "wren", "merge")
+    assert_not_merged(world, pull, "merge -i")
+
+
+def test_a_pasted_marker_starts_no_merge(bot, world, pull):
+    command = world.say(pull, "maya", "Looks good")
+    marker = f'{{"is":"merging","command":{command["id"]},"commit":"{pull["head"]["sha"]}","kind":"force"}}'
+    world.say(pull, "rita", f"<!-- torchcase {marker} -->")
+    bot.on_run(bot.tested(pull))
+    assert not pull.get("merged_at")
+
+
+@pytest.mark.parametrize(
+    ("reviews", "reason"),
+    [
+        ([], "needs an approval"),
+        ([("rita", "APPROVED"), ("stranger", "APPROVED")], "needs an approval"),
+        ([("maya", "APPROVED"), ("maya", "DISMISSED")], "needs an approval"),
+        ([("maya", "APPROVED"), ("maya", "CHANGES_REQUESTED")], "`maya`"),
+        ([("tess", "CHANGES_REQUESTED"), ("tess", "COMMENTED"), ("maya", "APPROVED")], "`tess`"),
+        ([("maya", "CHANGES_REQUESTED"), ("maya", "APPROVED"), ("maya", "COMMENTED")], None),
+    ],
+)
+@pytest.mark.parametrize("command", ["merge", FORCE])
+def test_each_reviewers_latest_review_counts(bot, world, pull, command, reviews, reason):
+    pull["_reviews"].clear()
+    for review in reviews:
+        world.review(pull, *review)
+    bot.tested(pull)
+    bot.tell(pull, "wren", command)
+    assert_not_merged(world, pull, reason) if reason else assert_merged(world, pull)
+
+
+@pytest.mark.parametrize(
+    ("login", "command"), [("rita", "merge"), ("ann", "merge -i"), ("ann", FORCE), ("tess", FORCE)]
+)
+def test_who_may_not_merge(bot, world, pull, login, command):
+    pull["user"] = {"login": "ann"}
+    bot.tested(pull)
+    bot.tell(pull, login, command)
+    assert_not_merged(world, pull, "write access")
+
+
+def test_an_author_without_write_access_merges_only_the_approved_commit(bot, world, pull):
+    pull["user"] = {"login": "ann"}
+    world.push(pull)
+    bot.tested(pull)
+    bot.tell(pull, "ann", "merge")
+    assert_not_merged(world, pull, "approval is of an earlier commit")
+    world.review(pull, "maya")
+    bot.tell(pull, "ann", "merge")
+    assert_merged(world, pull)
+
+
+@pytest.mark.parametrize(
+    ("files", "approver", "reason"),
+    [
+        (["docs/a/b.md", "README.md"], "rita", None),
+        (["docs/a.md"], "maya", "`rita`"),
+        (["docs/conf.py"], "rita", "`docs/conf.py`"),
+        (
+            ["docs/a.md", "docs/b.md", "lib/ops.py"],
+            "rita",
+            "The closest, `docs`, leaves out:\n\n- `lib/ops.py`",
+        ),
+        ([{"filename": "docs/ops.md", "previous_filename": "lib/ops.py"}], "rita", "No merge rule covers"),
+        ([*(f"docs/{n}.md" for n in range(150)), "setup.py"], "rita", "`setup.py`"),
+        ([*["docs/a.md"] * 3000, "setup.py"], "rita", "only 3,000"),
+    ],
+)
+def test_one_rule_must_cover_every_file_even_under_force(bot, world, files, approver, reason):
+    bot.configure(RULES)
+    pull = world.open_pull(files=files)
+    world.review(pull, approver)
+    bot.tell(pull, "wren", FORCE)
+    assert_not_merged(world, pull, reason) if reason else assert_merged(world, pull)
+
+
+@pytest.mark.parametrize("conclusion", ["success", "skipped"])
+def test_a_missing_mandatory_check_is_pending(bot, world, pull, conclusion):
+    bot.configure(RULES)
+    bot.tested(pull)
+    bot.tell(pull, "wren", "merge")
+    assert_not_merged(world, pull, "when these have passed:\n\n- `lint`")
+    bot.on_run(world.finish(world.start(pull, ["ruff"], "lint.yml"), job="ruff", conclusion=conclusion))
+    assert_merged(world, pull) if conclusion == "success" else assert_not_merged(world, pull, "were skipped")
+
+
+@pytest.mark.parametrize("count", [10, 11])
+def test_more_than_ten_excused_failures_block(bot, world, pull, count):
+    broken = results(*map(str, range(count)))
+    world.land("Break things")
+    bot.tested(None, broken)
+    bot.tested(pull, broken)
+    bot.tell(pull, "wren", "merge")
+    if count > 10:
+        assert_not_merged(world, pull, "More than 10 unrelated")
+        bot.tell(pull, "wren", "merge -i")
+    assert_merged(world, pull)
+
+
+@pytest.mark.parametrize("later_failures", [(), ("c",)])
+def test_ignore_covers_what_fails_now_and_waits_for_the_rest(bot, world, pull, later_failures):
+    run = world.finish(world.start(pull, [CPU, "cases (cuda)"]), results("a"))
+    bot.tell(pull, "wren", "merge -i")
+    assert_not_merged(world, pull, "Ignoring what is failing now:\n\n- `cases/a.py")
+    bot.on_run(world.finish(run, results(*later_failures, passing=["d"]), "cases (cuda)"))
+    assert_not_merged(world, pull, "cases/c.py") if later_failures else assert_merged(world, pull)
+
+
+def test_ignore_does_not_cover_what_failed_after_the_command(bot, world, pull):
+    run = world.start(pull)
+    comment = world.say(pull, "wren", "@torchcase merge -i")
+    world.finish(run, results("a"))
+    bot.on_comment(comment)
+    assert_not_merged(world, pull, "These are failing")
+
+
+def test_force_skips_ci_and_sevs_with_a_warning(bot, world, pull):
+    world.open_issue("Outage", labels=["ci: sev"])
+    world.finish(world.start(pull, [CPU, "cases (cuda)"]), results("a"))
+    bot.tell(pull, "wren", FORCE)
+    assert_merged(world, pull)
+    assert "`the runners are down`" in world.replies(pull)[0]
+    assert "`@torchcase merge -i`" in world.replies(pull)[0]
+
+
+def test_a_later_command_replaces_a_waiting_one(bot, world, pull):
+    world.start(pull)
+    bot.tell(pull, "wren", "merge")
+    bot.tell(pull, "wren", FORCE)
+    assert_merged(world, pull)
+    assert sum("has replaced this one" in reply for reply in world.replies(pull)) == 1
+
+
+def test_an_unknown_mergeability_is_waited_for_briefly(bot, world, pull):
+    pull["mergeable"] = None
+    bot.tested(pull)
+    bot.tell(pull, "wren", "merge")
+    assert_merged(world, pull)
+    assert 0 < sum(bot.sleeps) < 10
+
+
+def test_githubs_own_refusal_is_passed_on(bot, world, pull):
+    pull["_protection"] = "Changes must be made through the merge queue"
+    bot.tested(pull)
+    bot.tell(pull, "wren", "merge")
+    assert_not_merged(world, pull, "through the merge queue")
+
+
+def test_a_merge_that_races_another_is_tried_again(bot, world, pull):
+    pull["_protection"] = "Base branch was modified. Review and try the merge again."
+    bot.tested(pull)
+    bot.tell(pull, "wren", "merge", exits=4)
+    del pull["_protection"]
+    bot.on_schedule()
+    assert_merged(world, pull)
+
+
+def test_further_workflows_are_started_and_one_that_cannot_be_is_named(bot, world, pull):
+    bot.configure(MERGING + 'method = "rebase"\ndispatch = ["docs.yml", "lint.yml"]')
+    bot.tested(pull)
+    bot.tell(pull, "wren", "merge", exits=4)
+    assert [run["name"] for run in world.dispatched()] == ["torchcase", "lint"]
+    assert "docs.yml" in world.replies(pull)[-1] and "docs.yml" in bot.output
+    assert pull["_method"] == "rebase"
+
+
+def test_a_dry_run_shows_the_merge_and_does_not_make_it(bot, world, pull):
+    bot.tested(pull)
+    bot.on_comment(world.say(pull, "wren", "@torchcase merge"), "--dry-run")
+    assert f'/pulls/1/merge {{"sha": "{pull["head"]["sha"]}"' in bot.output
+    assert bot.writes() == []
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path", "expected"),
+    [
+        ("*", "a/b.py", False),
+        ("**", "a/b.py", True),
+        ("**/*.md", "a.md", True),
+        ("docs/*.md", "docs/a/b.md", False),
+        ("docs/", "docs/a/b.md", True),
+        ("docs/**", "docs2/a.md", False),
+        ("a[1].py", "a[1].py", True),
+    ],
+)
+def test_file_patterns(pattern, path, expected):
+    assert matches(pattern, path) is expected
