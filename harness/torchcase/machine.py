@@ -83,6 +83,9 @@ class Machine:
         job = replace(self._base, case=_TRIVIAL_PROGRAM, mode=mode, device=device, config=dict(config or {}))
         return self._ask_once(interpreter, variables, job)
 
+    def setback(self, interpreter: Interpreter) -> str:
+        return self._launcher(interpreter, ()).setback
+
     def close(self) -> None:
         while self._launchers:
             self._launchers.popitem()[1].close()

@@ -91,6 +91,8 @@ class Answer(Struct, frozen=True):
     source_naming: Naming | None = None
     final_naming: Naming | None = None
     captured: tuple[tuple[tuple[str, ...], tuple[str, ...]], ...] = ()
+    # Learnable tensors outside any module, which export turns into constants.
+    detached: tuple[str, ...] = ()
     graphs: Graphs | None = None
     generator_states: tuple[str, ...] = ()
     # In a float64 run: the dtypes that it stood in for.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from torchcase.names import EAGER, is_aoti, uses_inductor
 from torchcase_reports.errors import UserError
-from torchcase_reports.results import Results
+from torchcase_reports.results import PlannedCell, Results
 
 
 def parse_shard(text: str) -> tuple[int, int]:
@@ -45,5 +45,7 @@ def split(weights: Mapping[str, float], total: int) -> list[list[str]]:
     return shards
 
 
-def digest(shards: list[list[str]]) -> str:
-    return hashlib.sha256(repr([sorted(shard) for shard in shards]).encode()).hexdigest()[:12]
+def digest(shards: list[list[str]], cells: Iterable[PlannedCell]) -> str:
+    """Equal only for shards of one selection, split in one way."""
+    plan = [sorted(shard) for shard in shards], sorted((cell.id, cell.label) for cell in cells)
+    return hashlib.sha256(repr(plan).encode()).hexdigest()[:12]

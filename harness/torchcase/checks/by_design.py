@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from torchcase.checks.comparison import Comparison
+from torchcase.checks.comparison import Comparison, listing
 from torchcase.names import is_aoti, is_export
 from torchcase_reports.results import NotCompared
 
@@ -27,6 +27,10 @@ def by_design(comparison: Comparison) -> Iterator[NotCompared]:
         yield NotCompared("observe", _SIDE_EFFECTS)
     if any(not node.tensor and not path.endswith(".training") for path, node in state.items()):
         yield NotCompared("state", f"non-tensor attributes: {_SIDE_EFFECTS}")
+    if other.detached:
+        yield NotCompared(
+            "autograd", f"export makes {listing(other.detached)} a constant: no module holds it"
+        )
     if other.source_changed:
         made = len(other.calls)
         yield NotCompared("values", f"calls after call {made}: the generator changed what export had traced")

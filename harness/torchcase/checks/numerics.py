@@ -24,6 +24,7 @@ _FLOORS = {"float16": 2e-3, "complex32": 2e-3, "bfloat16": 1.6e-2, "float32": 1e
 _FLOOR_OF_FLOAT64 = 1e-7
 # How many times eager's own error the other side may have.
 _ERROR_RATIO = 4
+_POOL = 16
 # Eager this many floors away from float64 means that the float64 run computed something else.
 _DISTRUST = 50
 
@@ -81,7 +82,7 @@ def within_rounding(eager: Array, other: Array, exact: Array, dtype: str, narrow
         return usable & ((error <= eager_error / 10) | (abs(other - eager) <= atol + floor * abs(eager)))
     if not is_noise and worst <= floor * scale:
         atol *= min(1.0, scale)
-    allowed = _ERROR_RATIO * _typical_error(eager_error, size, usable) + floor * size + atol
+    allowed = _ERROR_RATIO * _typical_error(eager_error, size, coarsest <= 1e-4) + floor * size + atol
     return usable & (error <= allowed)
 
 
@@ -117,7 +118,7 @@ def _with_point(text: str) -> str:
     return f"{text}.0" if text.lstrip("-").isdigit() else text
 
 
-def _typical_error(error: Array, size: Array, usable: Array) -> Array:
+def _typical_error(error: Array, size: Array, is_float32: bool) -> Array:
     """Eager's error at each element's magnitude. Its error at one element alone may be zero by luck.
 
     Errors of much larger elements do not count, or they would hide a wrong small one.
@@ -125,8 +126,13 @@ def _typical_error(error: Array, size: Array, usable: Array) -> Array:
     order = numpy.argsort(size, axis=None)
     sizes, running = size.ravel()[order], numpy.maximum.accumulate(error.ravel()[order])
     nearby = running[numpy.searchsorted(sizes, 4 * size.ravel(), side="right") - 1].reshape(size.shape)
-    nonzero = numpy.sort(error[usable & (size > 0)] if size.any() else error[usable], axis=None)
-    return numpy.maximum(nearby, nonzero[(nonzero.size - 1) // 2])
+    # The smallest elements are often sums that cancelled, and have few such neighbours: pool them.
+    zeros = int(numpy.searchsorted(sizes, 0, side="right"))
+    pool = min(_POOL, (size.size - zeros + 1) // 2)
+    pooled = numpy.maximum(nearby, running[zeros + pool - 1])
+    # Among few elements, a correctly rounded one is no lucky survivor of cancellation.
+    did_not_cancel = (error <= 2**-22 * size) & (size > 0) & (is_float32 and size.size <= 2 * _POOL)
+    return numpy.where(did_not_cancel, nearby, pooled)
 
 
 def _largest(array: Array) -> float:

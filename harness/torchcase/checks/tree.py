@@ -99,7 +99,7 @@ class Walk:
                 comparable &= aspect != "shape" and (aspect != "dtype" or ignored)
         if eager.unreadable:
             yield NotCompared(self.check or "values", f"{''.join(steps)}: {eager.unreadable}")
-        elif other.unreadable and eager_node.type == other_node.type:
+        elif other.unreadable and (eager_node.type, eager.device) == (other_node.type, other.device):
             yield self._differ(steps, "structure", "holds values", f"cannot be read: {other.unreadable}")
         elif (
             comparable
@@ -115,7 +115,8 @@ class Walk:
 
     def _applies(self, aspect: str, eager: Tensor, other: Tensor) -> bool:
         if aspect == "autograd":
-            return self.check != "gradients" and not is_aoti(self.comparison.mode)
+            detached = self.comparison.other.answer.detached and not other.requires_grad
+            return self.check != "gradients" and not is_aoti(self.comparison.mode) and not detached
         if aspect == "strides":
             is_gradient = self.check == "gradients" and eager.layout == other.layout
             return eager.shape == other.shape and not is_gradient

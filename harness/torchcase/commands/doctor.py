@@ -65,9 +65,11 @@ def _rows(machine: Machine, interpreter: Interpreter) -> Iterator[Row]:
         elif device == "cuda":
             advice = "CUDA cells will be `unsupported`. They need a GPU and a CUDA build of torch."
             yield Row("note", device, answer.unsupported or answer.error, advice)
-    yield Row(
-        "ok", "isolation", "forks of a warm server" if FORK_IS_SAFE else "a new interpreter for each cell"
-    )
+    if setback := machine.setback(interpreter):
+        yield Row("note", "isolation", f"no warm server: {setback}", "Results hold, but cells are slower.")
+    else:
+        how = "forks of a warm server" if FORK_IS_SAFE else "a new interpreter for each cell"
+        yield Row("ok", "isolation", how)
     for name, advice in (("kernels", "delete the folder"), ("envs", "see `torchcase envs`")):
         yield Row(
             "ok",

@@ -151,7 +151,8 @@ class Collector:
         assert self.request.shard is not None
         index, total = self.request.shard
         parts = shards.split(weights, total)
-        self.shard_plan, own = shards.digest(parts), set(parts[index - 1])
+        self.shard_plan = shards.digest(parts, (item.cell for item in items if isinstance(item, CellItem)))
+        own = set(parts[index - 1])
         # Ordinary tests are not split: they run in the first shard.
         mine = [item.cell.case in own if isinstance(item, CellItem) else index == 1 for item in items]
         self._config.hook.pytest_deselected(

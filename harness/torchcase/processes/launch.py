@@ -122,6 +122,8 @@ class Launcher:
         self._variables = variables
         self._forks = FORK_IS_SAFE and not fresh
         self._may_warm = True
+        # Why cells are slower than they should be, if they are.
+        self.setback = ""
         self._process: Fresh | None = None
         self._plain: Server | None = None
         self._warm: Server | None = None
@@ -139,9 +141,10 @@ class Launcher:
         while self._forks:
             try:
                 return self._server(steps).start(folder, stdout, stderr)
-            except ServerLost:
+            except ServerLost as loss:
                 self.close()
                 losses += 1
+                self.setback = str(loss) if losses >= 2 else self.setback
                 # One loss may be an accident. After a second, do without the warm-up, then without forking.
                 if losses >= 2 and steps and self._may_warm:
                     self._may_warm = False

@@ -42,7 +42,9 @@ def export(program: Program, example: Call, job: Job, progress: Progress) -> Pre
     read = prepared.read_state or dict
     if not is_module:
         # The wrapper holds the function's outer modules under their own names.
-        return replace(prepared, read_state=read)
+        outer = find_tensors({k: v for k, v in state.outer_values(program).items() if not hasattr(source, k)})
+        detached = [name for name, tensor in outer.items() if tensor.requires_grad]
+        return replace(prepared, read_state=read, detached=detached)
     return replace(prepared, captured=captured, read_state=lambda: state.prefixed(state.MODEL, read()))
 
 
@@ -136,9 +138,12 @@ def _wrap(program: Program, example: Call) -> torch.nn.Module:
     rest = ["**keywords_"] if len(keywords) < len(example.kwargs) else []
     declared = ", ".join(["wrapper_", *parameters, *keywords, *rest])
     passed = ", ".join([*parameters, *(f"{name}={name}" for name in keywords), *rest])
-    scope = {"function_": program.model, "__name__": program.namespace["__name__"]}
-    exec(compile(f"def forward({declared}): return function_({passed})", "<model>", "exec"), scope)
-    wrapper = type(WRAPPER_NAME, (torch.nn.Module,), {"forward": scope["forward"]})()
+    # A closure, since Dynamo looks a function's globals up in the module that they name.
+    source = f"lambda function_: lambda {declared}: function_({passed})"
+    forward = eval(compile(source, "<model>", "eval"), program.namespace)(program.model)
+    forward.__name__ = forward.__qualname__ = "forward"
+    forward.__code__ = forward.__code__.replace(co_name="forward")
+    wrapper = type(WRAPPER_NAME, (torch.nn.Module,), {"forward": forward})()
     # Otherwise their weights would be traced as constants, and have no gradients.
     for name, value in state.outer_values(program).items():
         if isinstance(value, torch.nn.Module) and not hasattr(wrapper, name):

@@ -87,7 +87,7 @@ class _Run:
         if draws:
             generators.restore(draws, self._job.device)
             self.answer.update(source_before=before, source_after=self._source())
-        self.answer["captured"] = prepared.captured
+        self.answer.update(captured=prepared.captured, detached=prepared.detached)
         return prepared
 
     def _call(self, prepared: Prepared, call: Call) -> None:

@@ -18,4 +18,6 @@ class Prepared:
     read_state: Callable[[], dict[str, Any]] | None = None
     # Each constant that the mode captured: its dotted names in the source, and its names in the mode.
     captured: list[tuple[list[str], list[str]]] = field(default_factory=list)
+    # Learnable tensors that the mode turns into constants.
+    detached: list[str] = field(default_factory=list)
     differentiable: bool = True

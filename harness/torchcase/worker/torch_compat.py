@@ -170,13 +170,12 @@ def dynamo_is_supported() -> bool:
 
 
 def knows_backend(name: str) -> bool:
-    # Listing them all imports every optional backend, which is slow.
-    return name in ("eager", "aot_eager", "inductor") or name in backend_names()
+    # Listing them all imports every optional backend, which takes seconds.
+    return name in _dynamo("backends.registry")._BACKENDS or name in backend_names()
 
 
 def backend_names() -> list[str]:
-    registered = getattr(_dynamo("backends.registry"), "_COMPILER_FNS", ())  # From 2.6.
-    return [*_dynamo().list_backends(exclude_tags=()), *registered]
+    return list(_dynamo().list_backends(exclude_tags=()))
 
 
 def traced_frames(error: BaseException) -> Frames:

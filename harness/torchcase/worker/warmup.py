@@ -25,6 +25,9 @@ def warm(mode_names: Iterable[str]) -> str:
     # An OpenMP region here would hang the child's first parallel operator.
     _threads = _threads or torch.get_num_threads()
     torch.set_num_threads(1)
+    # Autograd starts a thread for each device at its first use. That must come before any tracing, which
+    # in a CUDA build with no GPU pretends to have eight.
+    torch.ones(1, requires_grad=True).sum().backward()
     gc.disable()
     before = _visible_state()
     with torch_compat.traceless_compile():

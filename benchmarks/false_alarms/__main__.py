@@ -1,0 +1,59 @@
+"""Counts alarms on healthy programs that nobody here wrote, for torchcase and for `assert_close`.
+
+python benchmarks/false_alarms FOLDER [SOURCE...] [--python EXE]
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from torchcase.processes.toolchain import worker_environment
+from torchcase_reports.results_file import read_results
+
+HERE = Path(__file__).resolve().parent
+SOURCES = ("exportdb", "opinfo", "modules", "architectures")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the cases and results are written")
+    parser.add_argument("sources", nargs="*", default=SOURCES, help=", ".join(SOURCES))
+    parser.add_argument("--python", default=sys.executable, help="needs expecttest, and transformers or timm")
+    parser.add_argument("--skip-naive", action="store_true", help="leave out assert_close")
+    options = parser.parse_args()
+    folder = options.folder.resolve()
+    subprocess.run([options.python, HERE / "programs.py", folder, *options.sources], check=True)
+    rows = [measure(folder, source, options) for source in options.sources]
+    print("\n| Source | Programs | Cells | torchcase alarms | `assert_close` alarms | Only `assert_close` |")
+    print("|---|---|---|---|---|---|")
+    print("\n".join(f"| {' | '.join(map(str, row))} |" for row in rows))
+
+
+def measure(folder, source, options):
+    out = folder / f"{source}-results"
+    run = [sys.executable, "-m", "torchcase", "run", source, "--python", options.python, "--out", out]
+    subprocess.run(run, cwd=folder, check=False)
+    results = read_results(out / "results.json")
+    cells = [cell for cell in results.cells if cell.mode != "eager"]
+    ours = {(cell.case, cell.mode) for cell in cells if cell.verdict != "pass"}
+    counts = source, len({cell.case for cell in cells}), len(cells), len(ours)
+    if options.skip_naive:
+        return *counts, "-", "-"
+    listing = out / "cells.json"
+    listing.write_text(json.dumps([[cell.case, cell.mode] for cell in cells]))
+    naive = subprocess.run(
+        [options.python, HERE / "naive.py", listing],
+        cwd=folder,
+        env=worker_environment(Path(options.python), {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        check=True,
+    )
+    theirs = set(map(tuple, json.loads(naive.stdout.splitlines()[-1])))
+    (out / "naive.json").write_text(json.dumps(sorted(theirs)))
+    return *counts, len(theirs), len(theirs - ours)
+
+
+main()

@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+from case_project import CaseProject
+
+
+@pytest.fixture(scope="session")
+def release_python():
+    """The interpreter of another torch release, from the folder of environments in TORCHCASE_TEST_RELEASES."""
+
+    def find(version):
+        python = Path(os.environ.get("TORCHCASE_TEST_RELEASES", ".envs/releases"), version, "bin", "python")
+        if not python.exists():
+            pytest.skip(f"no environment for torch {version}: run .ci/install-releases {version}")
+        return python.absolute()
+
+    return find
+
+
+@pytest.fixture
+def project(tmp_path):
+    return CaseProject(tmp_path / "my project é")
+
+
+@pytest.fixture(scope="module")
+def module_project(tmp_path_factory):
+    """For a module whose tests share one run."""
+    return CaseProject(tmp_path_factory.mktemp("project"))

@@ -1,0 +1,172 @@
+"""Headers, selectors, verdicts, numerics, shards and capture: no torch and no process."""
+
+import os
+
+import numpy
+import pytest
+from case_project import case_text
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from torchcase import shards
+from torchcase.case import Known, Selector, Target, Tolerance
+from torchcase.cell_text import printable
+from torchcase.checks import numerics
+from torchcase.machine import gpu_for_worker
+from torchcase.processes.capture import Stdout
+from torchcase.project import load_project
+from torchcase.verdict import judge
+from torchcase_reports.errors import UserError
+from torchcase_reports.results import Finding
+
+seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+
+
+def read(project, text):
+    return load_project(project.root).read_case(project.write("a.py", text))
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ("grad = true\nmax_graph = 1", "a.py:6: unknown key 'max_graph'. Did you mean 'max_graphs'?"),
+        ('known = [\n{ check = "values", match = "a" },\n{ check = "valeus", match = "b" }]', "a.py:7: unknown check 'valeus'. Did you mean 'values'?"),
+        ('known = [{ check = "values" }]', "a.py:5: known[0]: an entry needs `match`"),
+        ('known = [{ check = "values", match = "" }]', "a.py:5: known[0].match"),
+        ('skip = [{ mod = "eager", reason = "r" }]', "unknown key 'mod' in skip. Did you mean 'mode'?"),
+        ('skip = [{ mode = "exprot.*", reason = "r" }]', "'exprot.*' matches no mode"),
+        ('skip = [{ mode = "compile.inductr", reason = "r" }]', "Did you mean 'compile.inductor'?"),
+        ('skip = [{ torch = "2.4", reason = "r" }]', "'2.4' is not a version specifier"),
+        ('ignore = [{ check = "crash", reason = "r" }]', "crash cannot be ignored"),
+        ("expect.ouput = 1", "Did you mean 'output'?"),
+        ('timeout = "5"', "a.py:5: timeout: expected number, got string"),
+        ('memory = "lots"', 'Write it like "4GiB"'),
+        ('tags = ["skip"]', "'skip' cannot be a tag"),
+        ('config.inductr.x = 1', "Write dynamo.NAME"),
+        ('issue = "127697"', "neither owner/repo#N nor a URL"),
+        ("grad = False", "a.py:5: the header is not valid TOML"),
+        ('dependencies = ["x"]', "belongs above [tool.torchcase]"),
+    ],
+)  # fmt: skip
+def test_a_mistake_gets_its_line_and_a_next_step(project, header, message):
+    with pytest.raises(UserError) as error:
+        read(project, case_text(header=header))
+    assert message in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("# /// script", "# // script"),
+        ("# /// script", "#/// script"),
+        ("# ///\n", ""),
+        ("[tool.torchcase]", "[tool.torchase]"),
+        ("[tool.torchcase]", "[torchcase]"),
+        ("# [tool.torchcase]\n", ""),
+        ("['eager']", "['egaer']"),
+    ],
+)
+def test_a_mistyped_header_is_never_taken_for_none(project, right, wrong):
+    with pytest.raises(UserError, match=r"a\.py:\d+: "):
+        read(project, case_text().replace(right, wrong))
+
+
+def test_a_case_builds_on_the_projects_defaults(project):
+    project.write("pyproject.toml", "[tool.torchcase]\ntimeout = 9\ngrad = false\nenv = { A = 'a', B = 'b' }")
+    header = read(project, case_text(header="timeout = 5\nenv.B = 'own'")).header
+    assert (header.timeout, header.grad, header.env) == (5, False, {"A": "a", "B": "own"})
+
+
+def test_a_mistyped_setting_gets_its_line(project):
+    project.write("pyproject.toml", "[project]\npath = 1\n[tool.torchcase]\npath = ['x']")
+    with pytest.raises(UserError, match=r"pyproject\.toml:4: unknown key 'path'\. Did you mean 'paths'"):
+        load_project(project.root)
+
+
+@pytest.mark.parametrize(
+    ("selector", "applies"),
+    [
+        ({"torch": ">=2.8"}, True),
+        ({"torch": "<2.8"}, False),
+        ({"mode": "compile.*", "device": "cuda"}, True),
+        ({"mode": "compile.*", "device": "cpu"}, False),
+        ({"package": "Pyro_PPL<=1.9.2"}, True),
+        ({"package": "pyro-ppl>2"}, False),
+        ({"package": "absent"}, False),
+    ],
+)
+def test_selectors(selector, applies):
+    target = Target("compile.inductor", "cuda:1", "2.8.0a0+git1234", {"pyro-ppl": "1.9.2"})
+    assert Selector(**selector).applies_to(target) == applies
+
+
+@pytest.mark.parametrize(
+    ("found", "known", "verdict"),
+    [("", "", "pass"), ("a", "", "fail"), ("a", "a", "known"), ("ab", "a", "fail"), ("b", "a", "fail"), ("", "a", "fixed"), ("a", "ab", "fixed")],
+)  # fmt: skip
+def test_verdicts(found, known, verdict):
+    entries = [Known(check="values", match=text) for text in known]
+    assert judge([Finding("values", text) for text in found], entries).verdict == verdict
+
+
+def test_a_check_that_did_not_run_proves_no_fix():
+    assert judge([], [Known(check="stdout", match="a")], not_run={"stdout"}).verdict == "pass"
+
+
+@seeded
+@given(st.integers(0, 10**6), st.integers(1, 300), st.integers(-12, 12))
+def test_one_percent_in_one_float32_element_is_never_rounding(seed, size, exponent):
+    generator = numpy.random.default_rng(seed)
+    exact = generator.uniform(0.01, 10, size) * 10.0**exponent
+    eager = (exact * (1 + generator.normal(0, 2e-7, size))).astype("float32")
+    other = eager.copy()
+    other[seed % size] *= 1.01
+    wrong = numerics.outside_tolerance(eager, other, "float32", Tolerance())
+    left = wrong & ~numerics.within_rounding(eager, other, exact, "float32", ["float32"])
+    assert left.nonzero()[0].tolist() == [seed % size]
+
+
+@seeded
+@given(st.integers(0, 10**6))
+def test_noise_as_large_as_eagers_own_is_rounding(seed):
+    generator = numpy.random.default_rng(seed)
+    exact = generator.normal(0, 100, 2000)
+    eager, other = (exact + generator.normal(0, 1e-4, 2000) for _ in range(2))
+    assert numerics.within_rounding(eager, other, exact, "float32", ["float32"]).all()
+
+
+def test_a_float64_run_that_computed_something_else_excuses_nothing():
+    eager, unrelated = numpy.array([1.0, 2.0]), numpy.array([5.0, -3.0])
+    assert not numerics.within_rounding(eager, eager * 1.01, unrelated, "float32", ["float32"]).any()
+
+
+@seeded
+@given(st.dictionaries(st.text(max_size=3), st.floats(0.01, 100), max_size=30), st.integers(1, 5))
+def test_shards_are_complete_balanced_and_stable(weights, total):
+    parts = shards.split(weights, total)
+    assert sorted(case for part in parts for case in part) == sorted(weights)
+    loads = [sum(weights[case] for case in part) for part in parts]
+    assert max(loads) - min(loads) <= max(weights.values(), default=0) + 1e-9
+    assert shards.split(dict(reversed(weights.items())), total) == parts
+
+
+@seeded
+@given(st.lists(st.binary(max_size=30).filter(lambda text: b"<" not in text), max_size=4), st.integers(1, 9))
+def test_stdout_splits_into_calls_however_the_pipe_cuts_it(texts, step):
+    data = b"".join(b"between<cut>" + text + b"<cut>" for text in texts)
+    stdout = Stdout("<cut>", "between")
+    for start in range(0, len(data), step):
+        os.write(stdout.fd, data[start : start + step])
+    stdout.finish()
+    assert [call.text for call in stdout.calls] == texts
+    assert not stdout.found_expected
+
+
+def test_each_worker_gets_its_own_gpu():
+    assert [gpu_for_worker(index, 2, None) for index in range(3)] == ["0", "1", "0"]
+    assert [gpu_for_worker(index, 2, "4,7") for index in range(2)] == ["4", "7"]
+    assert gpu_for_worker(None, 2, None) == gpu_for_worker(1, 1, None) == ""
+
+
+def test_a_programs_text_cannot_steer_a_terminal_or_a_runner():
+    assert printable("\x1b[2J\n  ::error::x") == "\\x1b[2J\n  \\::error::x"
