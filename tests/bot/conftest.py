@@ -35,7 +35,7 @@ def world(github):
 @pytest.fixture(autouse=True)
 def outside_actions(monkeypatch):
     """No test may see a real job's token, address or output files."""
-    for name in [name for name in os.environ if name.startswith(("GITHUB_", "RUNNER_"))]:
+    for name in [name for name in os.environ if name.startswith(("GITHUB_", "TORCHCASE_COMMIT"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 

@@ -40,6 +40,14 @@ def test_an_older_commits_results_never_overwrite_a_newer_ones(bot, world, histo
     assert "shows a newer commit's results" in bot.output
 
 
+def test_results_that_name_no_commit_take_it_from_the_environment(bot, world, monkeypatch):
+    pull = world.open_pull()
+    monkeypatch.setenv("TORCHCASE_COMMIT", pull["head"]["sha"])
+    post(bot, results("a", commit=world.push(pull)))
+    post(bot, results())
+    assert world.headline(pull).startswith("❌")
+
+
 def test_results_that_are_not_the_heads_say_so(bot, world):
     pull = world.open_pull(merge_commit_sha="c" * 40)
     post(bot, results(commit="--> @everyone"))

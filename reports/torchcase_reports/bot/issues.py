@@ -45,7 +45,7 @@ class Issues:
 def claims_to_fix(texts: Iterable[str], repository: str, number: int) -> bool:
     """By GitHub's closing keywords, also before a list: leaving an excuse out is the safe side."""
     name = re.escape(repository)
-    any_issue = r"(?:https?://\S+/issues/|[\w./-]*#|GH-)\d+"
+    any_issue = r"(?:https?://\S{1,200}/issues/|[\w./-]{0,200}#|GH-)\d+"
     this_issue = rf"(?:https?://[^/\s]+/{name}/issues/|{name}#|#|GH-){number}\b"
     keyword = r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)\b[:*\s]*"
     claim = re.compile(

@@ -21,6 +21,8 @@ MAX_WAIT = timedelta(hours=12)
 MAX_IGNORED = 2_000
 # Seconds between looks while GitHub works out whether the pull request merges cleanly.
 MERGEABLE_POLLS = (1, 2, 4)
+# Seconds allowed for a dispatched run to be listed.
+RUN_DELAY = 5
 
 
 @dataclass(frozen=True)
@@ -162,8 +164,12 @@ class Merger:
                 if run.is_from(self.repo.name, pull.base.ref)
             )
 
+        def happened_by_now() -> bool:
+            time.sleep(RUN_DELAY)
+            return happened()
+
         if not happened():
-            self.repo.dispatch(workflow, pull.base.ref, happened)
+            self.repo.dispatch(workflow, pull.base.ref, happened_by_now)
 
     def _stop(self, request: Merging, obstacle: Obstacle, started: bool) -> None:
         self.thread.reply(

@@ -49,7 +49,7 @@ def post_report(
 
 def _commit(triage: Triage, pull: Pull) -> str:
     """JUnit files name no commit, and some CI services check out the merge commit."""
-    named = triage.commit.lower()
+    named = (triage.commit or os.environ.get("TORCHCASE_COMMIT", "")).lower()
     is_head = named == pull.merge_commit_sha or pull.head.sha.startswith(named)
     return pull.head.sha if is_head else re.sub(r"[^\w.-]", "", named, flags=re.ASCII)[:64]
 

@@ -155,5 +155,5 @@ def landings(repo: Repo, pull: Pull, commit: str) -> list[bool]:
 
 def _is_revert(message: str) -> bool:
     """A revert of a revert lands the change again."""
-    prefix = re.match(r'(Revert "|Back out "|Revert (?!")|)+', message)
+    prefix = re.match(r'(Revert "?|Back out ")*', message)
     return len(re.findall(r"Revert|Back out", prefix[0] if prefix else "")) % 2 == 1
