@@ -79,8 +79,8 @@ def write_draft(experiment: Experiment, script: Script, claims: Claims, flow: Fl
     if first.mode == "export" and not claims.release:
         notes.append(Note(experiment.line, "the report names neither `strict` nor a release, so both run"))
     notes += [*loss_notes, *needed.notes, *placement.notes, *expected_notes, *import_notes]
-    text = f"{_docstring(claims.title)}\n\n{_header(dependencies, keys | expected)}\n{_checked(body, experiment)}\n"
-    return Draft(text, tuple(notes))
+    header = _header(dependencies, keys | expected)
+    return Draft(f"{_docstring(claims.title)}\n\n{header}\n{_checked(body, experiment)}\n", tuple(notes))
 
 
 def _check_convertible(experiment: Experiment) -> list[Note]:

@@ -1,0 +1,1 @@
+"""Writes one finding of one cell as a script that needs only torch."""
