@@ -55,7 +55,11 @@ class CaseProject:
         """`torchcase run` in this process, so that coverage sees it."""
         self._forget_results()
         output = io.StringIO()
-        with contextlib.chdir(self.root), contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+        with (
+            contextlib.chdir(self.root),
+            contextlib.redirect_stdout(output),
+            contextlib.redirect_stderr(output),
+        ):
             status = cli.main(["run", *map(str, arguments)])
         return Run(status, output.getvalue(), self.results())
 

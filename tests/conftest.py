@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from case_project import CaseProject
 
+IN_CI = ("2.1.2", "2.3.0", "2.6.0")
+
 
 @pytest.fixture(scope="session")
 def release_python():
@@ -12,7 +14,8 @@ def release_python():
     def find(version):
         python = Path(os.environ.get("TORCHCASE_TEST_RELEASES", ".envs/releases"), version, "bin", "python")
         if not python.exists():
-            pytest.skip(f"no environment for torch {version}: run .ci/install-releases {version}")
+            stop = pytest.fail if os.environ.get("CI") and version in IN_CI else pytest.skip
+            stop(f"no environment for torch {version}: run .ci/install-releases {version}")
         return python.absolute()
 
     return find

@@ -27,7 +27,9 @@ def run(case, mode):
     sources = [*tree_leaves((args, kwargs)), *(model.parameters() if hasattr(model, "parameters") else ())]
     sources = [leaf for leaf in sources if isinstance(leaf, torch.Tensor) and leaf.requires_grad]
     generator = torch.Generator().manual_seed(2)
-    terms = [(out * torch.randn(out.shape, generator=generator)).real.sum() for out in outputs if out.requires_grad]
+    terms = [
+        (out * torch.randn(out.shape, generator=generator)).real.sum() for out in outputs if out.requires_grad
+    ]
     return outputs, torch.autograd.grad(sum(terms), sources, allow_unused=True) if terms and sources else ()
 
 

@@ -94,7 +94,11 @@ def architectures(folder):
     for library, models in ARCHITECTURES.items():
         for name, (build, inputs) in models.items() if importlib.util.find_spec(library) else ():
             names = sorted({word.rpartition(" ")[2] for word in build.split("(")[:2] if word.isidentifier()})
-            write(folder, f"{library}_{name}", f"from {library} import {', '.join(names)}\n\nmodel = {build}\n{inputs}\n")
+            write(
+                folder,
+                f"{library}_{name}",
+                f"from {library} import {', '.join(names)}\n\nmodel = {build}\n{inputs}\n",
+            )
 
 
 def _with_data(folder, name, body, program, args, kwargs):
@@ -111,7 +115,9 @@ def _with_data(folder, name, body, program, args, kwargs):
     except Exception:  # noqa: BLE001 - any operator's own refusal
         file.unlink(missing_ok=True)
         return False
-    write(folder, name, f'\nsaved, args, kwargs = torch.load(__file__[:-2] + "pt", weights_only=False)\n{body}')
+    write(
+        folder, name, f'\nsaved, args, kwargs = torch.load(__file__[:-2] + "pt", weights_only=False)\n{body}'
+    )
     return True
 
 

@@ -39,13 +39,14 @@ def broken_installation(machine: Machine, planned: Planned, examined: Examined) 
     trivial = machine.run_trivial_program(
         planned.interpreter, mode, planned.device, variables_of(case), config
     )
-    if trivial.answer.graphs and not trivial.answer.graphs.count and not failure_of(trivial):
-        return Problem(NO_GRAPH)
-    cause = failure_of(trivial)
-    if not cause:
+    cause, graphs = failure_of(trivial), trivial.answer.graphs
+    if not cause and (graphs is None or graphs.count):
         return None
     if device_type(planned.device) not in ("cpu", "cuda"):
-        return Problem(f"{mode} does not work on {planned.device}: {cause}", is_missing_feature=True)
+        reason = f"{mode} does not work on {planned.device}: {cause or 'it captures no graph'}"
+        return Problem(reason, is_missing_feature=True)
+    if not cause:
+        return Problem(NO_GRAPH)
     if uses_inductor(mode) and find_compiler({**os.environ, **dict(variables_of(case))}) is None:
         return Problem(NO_COMPILER)
     hint = "Check the C++ compiler and the installation" if uses_inductor(mode) else "Check the installation"

@@ -43,6 +43,7 @@ class Node(Struct, frozen=True):
 class Raised(Struct, frozen=True):
     type: str
     bases: tuple[str, ...]
+    # The first line of its message, and the further ones.
     summary: str
     text: str
     traceback: str

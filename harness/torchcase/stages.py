@@ -47,4 +47,4 @@ def rungs(mode: str) -> list[tuple[str, str]]:
 
 def _signature(found: Difference) -> tuple[str, ...]:
     # A stage that fails in another way has a bug of its own, and must not take the blame for this one.
-    return (*found.key, found.symptom if found.check in ("raises", "crash") else "")
+    return (*found.key, found.symptom if found.check in ("raises", "crash", "expect") else "")

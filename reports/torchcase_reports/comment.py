@@ -78,6 +78,7 @@ def render_comment(
     links: Sequence[Link] = (),
     sevs: Sequence[Link] = (),
     details_url: str = "",
+    help_command: str = "",
     footer: str = "",
     template: Template | None = None,
     limit: int = LIMIT,
@@ -101,6 +102,7 @@ def render_comment(
         "links": links,
         "sevs": sevs,
         "details_url": details_url,
+        "help_command": help_command,
         "footer": Markup(footer),
     }
     environment = _environment()

@@ -45,13 +45,21 @@ def run(module_project):
                 'env.A = 1\ngrad = false\nexpect.output = ["1", false]')  # fmt: skip
     project.add("config", "def model(v):\n    return v.sum().item() * v\nargs = (torch.ones(2),)",
                 "config.dynamo.capture_scalar_outputs = true\nmax_graph_breaks = 0", BOTH)  # fmt: skip
-    project.write("cases/with bom é.py", b"\xef\xbb\xbf" + case_text(header="expect.output = 0").replace("\n", "\r\n").encode())
+    project.write(
+        "cases/with bom é.py",
+        b"\xef\xbb\xbf" + case_text(header="expect.output = 0").replace("\n", "\r\n").encode(),
+    )
     project.write("cases/build/hidden.py", case_text())
     project.write("cases/bare.py", "import torch\nmodel, args = torch.neg, (torch.ones(1),)")
     project.write("cases/_shared.py", "VALUE = 3")
     project.write("src/mine.py", "VALUE = 4")
-    project.write("pyproject.toml", "[tool.pytest.ini_options]\npythonpath = ['src']\n[tool.torchcase]\nmodes = ['eager']")
-    project.add("imports", "import _shared, mine\nmodel = lambda: _shared.VALUE + mine.VALUE", "expect.output = 7")
+    project.write(
+        "pyproject.toml",
+        "[tool.pytest.ini_options]\npythonpath = ['src']\n[tool.torchcase]\nmodes = ['eager']",
+    )
+    project.add(
+        "imports", "import _shared, mine\nmodel = lambda: _shared.VALUE + mine.VALUE", "expect.output = 7"
+    )
     project.add("colorsys", "import colorsys\nmodel = lambda: colorsys.ONE_THIRD < 1", "expect.output = true")
     return project.run()
 
@@ -64,7 +72,9 @@ def test_the_error_names_its_cause(run, name):
     assert "Traceback" not in run.output
 
 
-@pytest.mark.parametrize("name", ["healthy", "needs_elsewhere", "settings", "hidden", "bare", "imports", "colorsys"])
+@pytest.mark.parametrize(
+    "name", ["healthy", "needs_elsewhere", "settings", "hidden", "bare", "imports", "colorsys"]
+)
 def test_the_other_cases_pass(run, name):
     assert run.cell(name).verdict == "pass", run.cell(name)
 
@@ -131,7 +141,9 @@ def test_no_cases_exits_5(project):
 
 def test_an_interpreter_without_torch_does_not_borrow_the_hosts(project, tmp_path, monkeypatch):
     venv.create(tmp_path / "bare")
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(path for path in sys.path if path.endswith("site-packages")))
+    monkeypatch.setenv(
+        "PYTHONPATH", os.pathsep.join(path for path in sys.path if path.endswith("site-packages"))
+    )
     project.add("a")
     run = project.run("--python", tmp_path / "bare/bin/python", "--device", "cpu")
     assert run.cell("a").broken_environment and "No module named 'torch'" in run.cell("a").reason

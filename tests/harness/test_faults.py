@@ -124,17 +124,25 @@ def test_text_beyond_what_is_kept_is_still_compared(project):
 
 
 def test_a_server_that_dies_is_replaced_and_no_cell_is_blamed(project):
-    project.add("a", doing("if not os.path.exists('once'): open('once', 'w'); os.kill(os.getppid(), 9); time.sleep(5)"))
+    project.add(
+        "a",
+        doing("if not os.path.exists('once'): open('once', 'w'); os.kill(os.getppid(), 9); time.sleep(5)"),
+    )
     project.add("b")
     assert set(project.run("--device", "cpu").verdicts.values()) == {"pass"}
 
 
 def test_a_dead_xdist_worker_is_replaced(project):
-    project.write("conftest.py", "import os\ndef pytest_runtest_call(item):\n    if 'b.py' in item.nodeid: os._exit(1)\n")
+    project.write(
+        "conftest.py",
+        "import os\ndef pytest_runtest_call(item):\n    if 'b.py' in item.nodeid: os._exit(1)\n",
+    )
     for name in "abcde":
         project.add(name)
     run = project.spawn("torchcase", "run", "--device", "cpu", "-n", "2")
-    assert [cell.verdict for cell in run.results.cells] == ["pass", "error", "pass", "pass", "pass"], run.output
+    assert [cell.verdict for cell in run.results.cells] == ["pass", "error", "pass", "pass", "pass"], (
+        run.output
+    )
     assert "crashed" in run.cell("b").reason
     assert run.status == 1
 
@@ -182,7 +190,11 @@ def test_a_kill_during_a_link_leaves_no_library(tmp_path, monkeypatch):
 
 def test_two_runs_share_a_cache_while_both_build_the_same_new_kernel(project):
     # A parallel kernel, built after the warm-up: the first thing to hang if forking were unsafe.
-    project.add("a", f"def model(v):\n    return (v * {time.time()}).sum()\nargs = (torch.ones(2**20),)", modes=["compile.inductor"])
+    project.add(
+        "a",
+        f"def model(v):\n    return (v * {time.time()}).sum()\nargs = (torch.ones(2**20),)",
+        modes=["compile.inductor"],
+    )
     hosts = [project.start("torchcase", "run", "--device", "cpu", "--out", out) for out in "xy"]
     outputs = [host.communicate(timeout=600)[0] for host in hosts]
     assert [host.returncode for host in hosts] == [0, 0], outputs
@@ -230,13 +242,20 @@ def test_a_full_disk_leaves_earlier_results_intact(project):
 def test_fresh_interpreters_give_the_same_findings(project, monkeypatch):
     library = Path(__file__).parents[2] / "cases"
     (project.root / "cases").mkdir()
-    for name in ("inductor/int8_bmm_widens", "export/tied_weight_renamed", "autograd/unused_output_zero_grad"):
+    for name in (
+        "inductor/int8_bmm_widens",
+        "export/tied_weight_renamed",
+        "autograd/unused_output_zero_grad",
+    ):
         shutil.copy(library / f"{name}.py", project.root / "cases")
     project.add("crash", doing("os.abort()"))
     project.add("hang", doing("time.sleep(600)"), "timeout = 1")
 
     def findings(*flags):
-        return {cell.id: (cell.verdict, cell.findings) for cell in project.run("--device", "cpu", *flags).results.cells}
+        return {
+            cell.id: (cell.verdict, cell.findings)
+            for cell in project.run("--device", "cpu", *flags).results.cells
+        }
 
     forked = findings()
     assert sum(bool(found) for _, found in forked.values()) == 5

@@ -118,7 +118,7 @@ PLANTS = {
     "empty_shape": backend(returning("w[:0]"), "out = out[None]", "shape"),
     "strides": backend(returning("w.outer(w)"), "out = out.t()", "strides", "(1, 3)"),
     "device": backend(VECTOR, "out = out.to('meta')", "device", "on meta"),
-    "type": backend(VECTOR, "out = torch.nn.Parameter(out, False)", "type", "a Parameter"),
+    "type": backend(VECTOR, "out = torch.nn.Parameter(out, False)", "type", "compiled torch.nn.parameter.Parameter"),
     "autograd": backend(LEARNABLE, "out = out.detach()", "autograd", "does not require grad"),
     "gradients": backend(LEARNABLE, "out = out.detach() + (out - out.detach()) * 1.01", "gradients", "args[0]"),
     "gradients_permuted": backend(

@@ -20,7 +20,9 @@ NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
 def mixed(module_project):
     project = module_project
     project.write("pyproject.toml", "[tool.pytest.ini_options]\naddopts = '--strict-markers'")
-    project.write("conftest.py", "import sys\ndef pytest_unconfigure():\n    assert 'torch' not in sys.modules")
+    project.write(
+        "conftest.py", "import sys\ndef pytest_unconfigure():\n    assert 'torch' not in sys.modules"
+    )
     project.add("a_fails", header=f'tags = ["quick"]\n{WRONG}')
     project.add("b_known", header=f'{WRONG}\nknown = [{{ check = "expect", match = "got 2.0" }}]')
     project.add("c_fixed", header='known = [{ check = "expect", match = "got" }]')
@@ -86,7 +88,10 @@ def test_flags_and_labels_select_cells(project):
     project.add("a", header="tags = ['quick']", modes=["compile.eager"])
     project.add("b", header="devices = ['cpu']", modes=["export.strict"])
     assert collected(project, "--mode", "export.*") == ["b.py::eager-cpu", "b.py::export.strict-cpu"]
-    assert collected(project, "--mode", "export.dynamo", "--device", "lazy") == ["a.py::eager-lazy", "a.py::export.dynamo-lazy"]
+    assert collected(project, "--mode", "export.dynamo", "--device", "lazy") == [
+        "a.py::eager-lazy",
+        "a.py::export.dynamo-lazy",
+    ]
     assert collected(project, "--ciflow", "default") == ["a.py::eager-cpu"]
     union = ["a.py::eager-cpu", "b.py::eager-cpu", "b.py::export.strict-cpu"]
     assert collected(project, "--ciflow", "ciflow/export") == union
@@ -120,15 +125,36 @@ def test_a_case_moves_to_another_device_without_edits(project):
         model.table = torch.full((2,), 3.0)
         observe = lambda: {"where": [t.device.type for t in (model.table, model.weight, model(*args))]}
     """
-    project.add("moves", body, "expect.observe.where = ['lazy', 'lazy', 'lazy']", ["compile.eager", "export.nonstrict"])
+    project.add(
+        "moves",
+        body,
+        "expect.observe.where = ['lazy', 'lazy', 'lazy']",
+        ["compile.eager", "export.nonstrict"],
+    )
     project.add("wrong", header=WRONG)
     project.add("prints", "def model():\n    print(torch.ones(1).sum().item())")
     project.add("stays", "model, args = torch.neg, (torch.ones(1, device='cpu'),)")
     run = project.run("--device", "lazy")
-    assert [cell.verdict for cell in run.results.cells if "moves" in cell.case] == ["pass"] * 3, run.output
+    # torch neither compiles nor exports lazy tensors, and that must not look like a pass.
+    assert [cell.verdict for cell in run.results.cells if "moves" in cell.case] == [
+        "pass",
+        *["unsupported"] * 2,
+    ]
     assert run.cell("wrong", device="lazy").verdict == "fail"
     assert run.cell("prints", device="lazy").verdict == "pass"
     assert "no tensor reached lazy" in run.cell("stays", device="lazy").reason
+
+
+def test_every_mode_family_works_under_a_default_device(project):
+    """With an index, the CPU takes the path of any other device."""
+    body = (
+        "model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Dropout())\nargs = (torch.ones(4, 2),)"
+    )
+    project.add(
+        "a", body, "min_graphs = 1", ["compile.aot_eager", "export.strict", "export.nonstrict.saveload"]
+    )
+    run = project.run("--device", "cpu:0")
+    assert list(run.verdicts.values()) == ["pass"] * 4, run.output
 
 
 def test_retries_keep_every_attempt(project):

@@ -65,9 +65,7 @@ def _outcome(raised: Raised) -> str:
 
 
 def _detail(raised: Raised) -> str:
-    lines = raised.text.splitlines()
-    more = "\n".join(lines[1:12]).strip("\n") if len(lines) > 1 else ""
-    return "\n".join(filter(None, (more, raised.traceback)))
+    return "\n".join(filter(None, (raised.text, raised.traceback)))
 
 
 def _name(raised: Raised) -> str:

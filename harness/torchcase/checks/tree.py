@@ -148,10 +148,7 @@ class Walk:
 def describe(node: Node | None, absent: str = "has none") -> str:
     if node is None:
         return absent
-    name = node.type.rpartition(".")[2] if node.type.startswith("torch.") else node.type
-    if node.type == "NoneType":
-        return "None"
-    return f"{'an' if name[:1].lower() in 'aeio' else 'a'} {name}"
+    return "None" if node.type == "NoneType" else node.type
 
 
 def tensors_in(roots: Roots) -> Iterator[tuple[str, Tensor]]:

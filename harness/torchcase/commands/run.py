@@ -2,9 +2,11 @@
 
 import argparse
 import contextlib
+import glob
 import io
 import json
 import os
+import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -59,7 +61,7 @@ def execute(options: argparse.Namespace) -> int:
         return pytest.ExitCode.NO_TESTS_COLLECTED
     _check_paths(paths)
     arguments = [
-        *(f"./{target}" if target.startswith(("-", "@")) else target for target in targets),
+        *_targets(targets, project, remote=bool(getattr(options, "--tx"))),
         *("-p", "torchcase", "--capture=no", f"--rootdir={os.path.relpath(project.root)}"),
         *(f"--torchcase-path={path}" for path in paths),
         *_forwarded(options),
@@ -85,6 +87,15 @@ def _drive(arguments: list[str], options: argparse.Namespace) -> int:
     if results is not None:
         terminal.finish(Path(options.out))
     return status
+
+
+def _targets(targets: list[str], project: Project, remote: bool) -> list[str]:
+    if not remote:
+        return [f"./{target}" if target.startswith(("-", "@")) else target for target in targets]
+    if project.root != Path.cwd() or any("::" in target or Path(target).is_absolute() for target in targets):
+        raise UserError("--tx: run from the project's root, with relative paths. Pick single cells with -k.")
+    # For a remote worker, xdist refuses any path among the arguments that it has not copied there itself.
+    return [f"--override-ini=testpaths={shlex.join(map(glob.escape, targets))}"]
 
 
 def _forwarded(options: argparse.Namespace) -> list[str]:

@@ -145,7 +145,7 @@ def _death(ending: _Ending, folder: Path, root: Path) -> Death:
         if not _LIBRARY_FRAME.search(file) and "/kernels/" not in file
     ]
     check, cause = ending
-    return Death(check, cause, stage, int(call or 0), "\n".join(reversed(frames[:8])))  # type: ignore[arg-type]
+    return Death(check, cause, stage, int(call or 0), "\n".join(dict.fromkeys(reversed(frames[:8]))))  # type: ignore[arg-type]
 
 
 def _read(file: Path) -> bytes:

@@ -19,7 +19,7 @@ from torchcase_reports.errors import UserError
 from torchcase_reports.files import write_atomically
 
 # A hit in a graph cache would skip the compiler under test.
-_GRAPH_CACHES_OFF = {
+GRAPH_CACHES_OFF = {
     "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
     "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE": "0",
     "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
@@ -55,7 +55,7 @@ done
 
 
 def worker_environment(executable: Path, declared: Mapping[str, str]) -> dict[str, str]:
-    variables = {**_DEFAULTS, **os.environ, **_GRAPH_CACHES_OFF, "PYTHONIOENCODING": "utf-8"}
+    variables = {**_DEFAULTS, **os.environ, **GRAPH_CACHES_OFF, "PYTHONIOENCODING": "utf-8"}
     if "PYTEST_XDIST_WORKER" in variables:
         # Spinning OpenMP threads would starve the other workers. Fewer threads would change the results.
         variables.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -18,7 +18,8 @@ _WORKER = str(Path(__file__).parent) + os.sep
 _TORCH = str(Path(torch.__file__).parent) + os.sep
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _MAX_FRAMES = 8
-_MAX_TEXT = 3000
+_MAX_LINES = 10
+_MAX_TEXT = 2000
 # From here on, torch's messages give general advice and stacks of its own.
 _ADVICE = re.compile(
     r"\n\s*(from user code:|Set TORCH(DYNAMO)?_(LOGS|VERBOSE)|You can suppress this"
@@ -32,7 +33,7 @@ def describe(error: BaseException, stage: str) -> dict[str, Any]:
         "type": class_name(type(error)),
         "bases": [name for base in type(error).__mro__ for name in (base.__name__, class_name(base))],
         "summary": first_line(error),
-        "text": _ADVICE.split(_text(error))[0].strip()[:_MAX_TEXT],
+        "text": _split(error)[1],
         "traceback": user_traceback(error),
         "stage": stage,
     }
@@ -58,9 +59,20 @@ def class_name(kind: type) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    lines = [line.strip() for line in _text(error).splitlines() if line.strip()]
-    # "backend='inductor' raised:" says nothing without the line after it.
-    return " ".join(lines[: 2 if lines and lines[0].endswith(":") else 1])[:300]
+    return _split(error)[0]
+
+
+def _split(error: BaseException) -> tuple[str, str]:
+    """The message's gist, and its further lines."""
+    # The backend's name would make one fault look different at each stage of the ladder.
+    text = re.sub(r"^backend=\S+ raised:\s*", "", _ADVICE.split(_text(error))[0].strip())
+    lines = [line.rstrip() for line in text.splitlines() if line.strip()]
+    lines = [line for line in lines if not line.lstrip().startswith("Hint:")]
+    if len(lines) > 1 and lines[1].lstrip().startswith("Explanation:"):
+        # From 2.7, Dynamo's first line is only a category, which unrelated faults share.
+        lines[:2] = [f"{lines[0]}:", lines[1].partition(":")[2].rpartition("): got ")[2]]
+    head = 2 if lines and lines[0].endswith(":") else 1
+    return " ".join(map(str.strip, lines[:head]))[:300], "\n".join(lines[head:][:_MAX_LINES])[:_MAX_TEXT]
 
 
 def user_traceback(error: BaseException) -> str:

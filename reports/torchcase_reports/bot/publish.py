@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from torchcase_reports import markdown
 from torchcase_reports.bot import check
 from torchcase_reports.bot.api import Refused
 from torchcase_reports.bot.links import pull_links
@@ -58,7 +57,8 @@ class Publisher:
                 links=[*configured_links(self._report), *pull_links(self._settings.links, state.pull)],
                 sevs=[Link(sev.title, sev.html_url) for sev in state.sevs],
                 details_url=state.triage.url,
-                footer=f"Comment {markdown.code(f'{self._settings.mention} help')} for the bot's commands.",
+                help_command=f"{self._settings.mention} help",
+                footer="This comment is rebuilt whenever a job of this commit starts or ends.",
                 template=template,
                 limit=limit,
             )

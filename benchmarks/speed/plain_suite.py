@@ -1,0 +1,49 @@
+"""The suite that people write today: one shared process, `torch._dynamo.reset()` and `assert_close`.
+
+As a script, it runs one cell: `python plain_suite.py CASE MODE`.
+"""
+
+import runpy
+import sys
+from pathlib import Path
+
+import torch
+
+MODES = ("eager", "compile.aot_eager", "compile.inductor", "export.nonstrict")
+
+
+class Wrapper(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *args):
+        return self.function(*args)
+
+
+def run(case, mode):
+    torch.manual_seed(0)
+    body = runpy.run_path(case)
+    model, args = body["model"], body["args"]
+    module = model if isinstance(model, torch.nn.Module) else Wrapper(model)
+    if mode.startswith("compile."):
+        model = torch.compile(model, backend=mode.removeprefix("compile."))
+    elif mode != "eager":
+        model = torch.export.export(module, args, strict=False).module()
+    output = model(*args)
+    sources = [tensor for tensor in (*args, *module.parameters()) if tensor.requires_grad]
+    return output, torch.autograd.grad((output * torch.randn_like(output)).sum(), sources) if sources else ()
+
+
+def pytest_generate_tests(metafunc):
+    cases = sorted(map(str, Path("cases").glob("*.py")))
+    metafunc.parametrize(("case", "mode"), [(case, mode) for case in cases for mode in MODES])
+
+
+def test_agrees_with_eager(case, mode):
+    torch._dynamo.reset()
+    torch.testing.assert_close(run(case, mode), run(case, "eager"), rtol=1e-4, atol=1e-5)
+
+
+if __name__ == "__main__":
+    run(*sys.argv[1:])

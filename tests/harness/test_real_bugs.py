@@ -1,0 +1,126 @@
+"""The shipped cases, and the founding bugs red and green, on real torch releases."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import pytest
+from case_project import CaseProject
+
+REPOSITORY = Path(__file__).parents[2]
+SHARED = REPOSITORY.parent / "shared" / "cases"
+PRINTING, UNFLATTEN, FQN, PYRO = "parameter_printing", "duplicate_unflatten", "fqn_restore", "pyro_grads"
+# Where each bug shows. On 2.13.0, the same cells must be clean.
+RED = {
+    "2.6.0": [(PRINTING, "compile.inductor", "stdout")],
+    "2.3.0": [
+        (UNFLATTEN, "export.strict.unflatten", "raises"),
+        (UNFLATTEN, "export.nonstrict.unflatten", "ties"),
+    ],
+    "2.1.2": [(FQN, "export.dynamo", "names")],
+}
+
+
+def checks(cell):
+    return {finding.check for finding in cell.findings}
+
+
+def library(folder):
+    project = CaseProject(folder)
+    shutil.copytree(REPOSITORY / "cases", folder / "cases")
+    return project
+
+
+@pytest.fixture(scope="module")
+def shipped(tmp_path_factory):
+    return library(tmp_path_factory.mktemp("library")).run("--device", "cpu", "--require", "dependencies")
+
+
+def test_the_shipped_cases_pass_or_fail_as_they_say(shipped):
+    assert shipped.status == 0, shipped.output
+    assert {"pass", "known"} <= set(shipped.verdicts.values()) <= {"pass", "known", "skipped"}
+
+
+@pytest.mark.releases
+@pytest.mark.parametrize("version", RED)
+def test_a_founding_bug_is_red_on_its_release_and_green_today(shipped, release_python, tmp_path, version):
+    run = library(tmp_path).run("-m", "smoke", "--device", "cpu", "--python", release_python(version))
+    assert run.status == 0, run.output
+    for name, mode, check in RED[version]:
+        assert run.cell(name, mode).torch.startswith(version) and check in checks(run.cell(name, mode))
+        assert shipped.cell(name, mode).verdict == "pass"
+    if version == "2.3.0":
+        assert "names" in checks(run.cell(UNFLATTEN, "export.strict"))
+        assert run.cell(FQN, "export.dynamo").verdict == "pass"
+    if version == "2.1.2":
+        assert run.cell(UNFLATTEN, "export.strict.unflatten").verdict == "unsupported"
+
+
+def test_the_pyro_bug_is_red_and_goes_with_a_buffer(shipped, project):
+    red = shipped.cell(PYRO)
+    assert [finding.message.partition(":")[0] for finding in red.findings] == [
+        *("model.fixed, call 1", "observe.store", "observe.fixed_after_step")
+    ]
+    text = (REPOSITORY / "cases/libraries/pyro_grads.py").read_text()
+    frozen = "self.fixed = torch.nn.Parameter(torch.ones(1), requires_grad=False)"
+    project.write(f"cases/{PYRO}.py", text.replace(frozen, 'self.register_buffer("fixed", torch.ones(1))'))
+    green = project.run("--mode", "eager", "--device", "cpu").cell(PYRO)
+    assert (green.verdict, green.findings) == ("fixed", ())
+
+
+@pytest.mark.skipif(
+    not SHARED.exists(), reason="the table of expected results is kept outside the repository"
+)
+def test_the_shipped_cases_find_what_the_reports_describe(shipped):
+    with (SHARED / "truth.tsv").open() as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    for row in rows:
+        cell = shipped.cell(Path(row["case"]).stem, row["mode"])
+        if "2.13.0" in row["fails_on"]:
+            assert checks(cell) & set(row["check"].split("|")), row
+        elif "no_grad_view_output_fails" in row["case"]:
+            # The reported exception is gone, but the view now has a grad_fn and gives zeros for None.
+            assert checks(cell) == {"autograd"}
+        else:
+            assert cell.verdict == "pass", row
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "stage"),
+    [
+        ("size_ctor_read_as_data", "compile.inductor", "dynamo"),
+        ("unused_output_zero_grad", "compile.inductor", "aot_autograd"),
+        ("bce_target_range_unchecked", "compile.inductor", "decompositions"),
+        ("int8_bmm_widens", "compile.inductor", "inductor"),
+        ("export_merges_equal_examples", "export.nonstrict.saveload", "export"),
+        ("saveload_splits_tied_parameter", "export.nonstrict.saveload", "load"),
+        (PYRO, "compile.eager", "eager"),
+    ],
+)
+def test_the_stage_at_fault(unblessed, name, mode, stage):
+    assert {finding.stage for finding in unblessed.cell(name, mode).findings} == {stage}
+
+
+@pytest.fixture(scope="module")
+def unblessed(tmp_path_factory):
+    project = library(tmp_path_factory.mktemp("unblessed"))
+    for case in project.root.rglob("cases/*/*.py"):
+        case.write_text(case.read_text().replace('match = "', 'match = "never '))
+    chosen = (
+        "(inductor and (size_ctor or unused_output or bce_target or int8_bmm)) or (pyro and compile.eager)"
+        " or (nonstrict.saveload and (merges_equal or splits_tied))"
+    )
+    modes = ("compile.inductor", "compile.eager", "export.nonstrict.saveload")
+    return project.run("--device", "cpu", "-k", chosen, *(f"--mode={mode}" for mode in modes))
+
+
+@pytest.mark.releases
+def test_several_interpreters_take_their_versions_as_labels(project, release_python):
+    project.add("a", header='expect.output = [0, 0, 0]\nskip = [{ torch = "<2.2", reason = "old" }]')
+    run = project.run(
+        "--device", "cpu", "--python", release_python("2.1.2"), "--python", release_python("2.3.0")
+    )
+    assert [(cell.label, cell.verdict) for cell in run.results.cells] == [
+        ("2.1.2", "skipped"),
+        ("2.3.0", "fail"),
+    ]
