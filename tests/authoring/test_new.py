@@ -223,6 +223,22 @@ def test_devices(header):
     assert header(f"x = torch.cuda.Stream()\n{code}").devices == ("cuda",)
 
 
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "devices = ['cpu']\nif torch.cuda.is_available():\n    devices.append('cuda')",
+        "devices = ['cpu'] + (['cuda'] if torch.cuda.is_available() else [])",
+    ],
+)
+def test_a_loop_over_devices_becomes_the_matrix(listing):
+    loop = "for device in devices:\n    torch.compile(nn.ReLU().to(device))(torch.ones(2, device=device))\n"
+    assert body(f"{listing}\n{loop}")[2:] == [
+        "device = DEVICE",
+        "model = nn.ReLU().to(device)",
+        "args = (torch.ones(2, device=device),)",
+    ]
+
+
 def test_other_programs_are_offered():
     code = "<F>def g(x): return x\ntorch.compile(f)(1)  # works\ntorch.compile(g)(1)\n"
     assert "model = g" in body(code)
@@ -230,6 +246,8 @@ def test_other_programs_are_offered():
         "r.md:6: the report also runs `f` (compile.inductor): --pick 2 converts that.",
     )
     assert "model = f" in body(code, pick=2)
+    looped = "for op in (min, max):\n    torch.compile(lambda x: op(x))([1])\n"
+    assert {body(looped, pick=pick)[0] for pick in (1, 2)} == {"op = min", "op = max"}
 
 
 def test_what_is_left_out_is_named():

@@ -20,10 +20,10 @@ CASE = '''"""A planted bug."""
 # {header}
 # ///
 import os
+import sys
 import time
 
 import torch
-import torch._dynamo
 
 BUG = os.environ["BUG"] == "on"
 
@@ -38,8 +38,10 @@ def planted(graph, example):
     return run
 
 
-torch._dynamo.lookup_backend("eager")
-torch._dynamo.backends.registry._COMPILER_FNS["eager"] = planted
+# An eager cell would spend seconds on importing Dynamo.
+if "torch._dynamo" in sys.modules or __name__ == "__main__":
+    torch._dynamo.lookup_backend("eager")
+    torch._dynamo.backends.registry._COMPILER_FNS["eager"] = planted
 
 {body}
 '''
@@ -85,9 +87,7 @@ def net(init="pass", forward="pass"):
 
 
 def plant(fault="pass", body=PAIR, header="", mode="compile.eager"):
-    text = CASE.format(fault=fault, body=body, header=header, mode=mode)
-    # Only a compile mode needs the backend, and importing Dynamo is slow.
-    return mode, text if mode.startswith("compile") else re.sub(r".*_dynamo.*\n", "", text)
+    return mode, CASE.format(fault=fault, body=body, header=header, mode=mode)
 
 
 # By the check, then what sets this form of its finding apart.
@@ -99,7 +99,7 @@ PLANTED = {
     "shape": plant("outs[0] = outs[0][None]"),
     "strides": plant("outs[0] = outs[0].t().contiguous().t()"),
     "device": plant('outs[0] = outs[0].to("meta")'),
-    "type": plant("outs[0] = torch.nn.Parameter(outs[0], False)"),
+    "type": plant("outs[0] = torch.nn.Parameter(outs[0])", GRADIENT),
     "autograd": plant("outs[0] = outs[0].detach()", GRADIENT),
     "gradients": plant("outs[0] = outs[0] * 2 - outs[0].detach()", GRADIENT),
     "gradients_of_a_weight": plant(
@@ -111,7 +111,7 @@ PLANTED = {
     "observe": plant("log.append(1)", PAIR + "\nlog = []\n\n\ndef observe():\n    return {'log': log}"),
     "raises": plant("raise KeyError('planted: here')"),
     "raises_only_in_eager": plant(
-        body="def model(x):\n    if BUG and torch._dynamo.is_compiling():\n        return x + 1\n"
+        body="def model(x):\n    if BUG and torch.compiler.is_compiling():\n        return x + 1\n"
         "    return x[torch.tensor([9])]\n\n\ncalls = [(torch.ones(2),)]",
         header='expect = { raises = "IndexError" }',
     ),

@@ -191,6 +191,8 @@ class Captures:
                     return self._run(handle, call)
                 if method == "run_decompositions":
                     self._block(handle.capture, "no mode runs decompositions on an exported program")
+                if method in ("load_state_dict", *torch_api.RETURNS_SELF) and not _compiles(handle):
+                    recorder.note(f"left out: no mode calls `{method}` on an exported program")
                 if method in ("module", "run_decompositions", *torch_api.RETURNS_SELF):
                     recorder.emit(ast.Expr(call))
                     return owner

@@ -69,9 +69,7 @@ class Claims:
 def read_claims(script: Script, given_title: str) -> Claims:
     text = "\n".join(script.prose)
     introduction = "\n".join(script.prose[: script.blocks[0][0].lineno] if script.blocks else ())
-    paragraphs = (part.strip() for part in re.split(r"(?m)\n[ \t]*\n|^#.*|[`~]{3}.*", introduction))
-    first = next((part for part in paragraphs if re.match(r"[\w`*]", part) and len(part.split()) > 3), "")
-    first = " ".join((first or _docstring(script)).split())[:1000]
+    first = _first_paragraph(introduction) or " ".join(_docstring(script).split())
     headings = (
         found.strip() for found in re.findall(r"^(?:#{1,2} |Title: )(.+)", introduction, re.MULTILINE)[:1]
     )
@@ -80,7 +78,7 @@ def read_claims(script: Script, given_title: str) -> Claims:
     version = re.search(r"(?:py)?torch(?: version)?\W{1,4}v?(2)\.(\d{1,3})\b", text, re.IGNORECASE)
     return Claims(
         title=title,
-        opening=f"{title}. {first}",
+        opening=f"{title}. {first or _first_paragraph(text)}",
         release=(int(version[1]), int(version[2])) if version else None,
         has_traceback="Traceback (most recent" in text or bool(re.search(r"^\s*File \"", text, re.MULTILINE)),
         eager_raises=_eager_raises([title, *script.prose]),
@@ -102,6 +100,12 @@ def suspicion(script: Script, steps: Sequence[Step], names: str) -> int:
     remarks += re.findall(r"workaround|works? (?:fine|as|if|when)|this works", "".join(said[-1:]), re.I)
     bad = any(map(_BAD.search, remarks))
     return bad - any(_GOOD.search(remark) and not _BAD.search(remark) for remark in remarks)
+
+
+def _first_paragraph(text: str) -> str:
+    paragraphs = (part.split() for part in re.split(r"(?m)\n[ \t]*\n|^#.*|[`~]{3}.*", text))
+    sentences = (words for words in paragraphs if len(words) > 3 and re.match(r"[\w`*]", words[0]))
+    return " ".join(next(sentences, ()))[:1000]
 
 
 def _comment(script: Script, line: int) -> str:
@@ -136,4 +140,7 @@ def _eager_raises(lines: Sequence[str]) -> str | None:
 
 def _named_failure(text: str) -> str | None:
     names = [name for name in _EXCEPTION.findall(text) if not _WRAPPER.search(name)]
-    return names[0] if names else "Exception" if _FAILS.search(text) else None
+    # torch's division by zero is a RuntimeError with that name as its message.
+    return (
+        names[0].replace("ZeroDivision", "Runtime") if names else "Exception" if _FAILS.search(text) else None
+    )

@@ -12,7 +12,8 @@ from torchcase.convert.steps import MARK, Step, name_of
 
 DEVICE = f"DEVICE{MARK}0"
 _GPU = re.compile(r"cuda(:0)?")
-_LIFTED_API = re.compile(r"torch\.cuda(\.amp(\.autocast)?|\.is_available)?")
+_LIFTED_API = re.compile(r"torch\.cuda(\.amp(\.autocast)?|\.is_available|\.manual_seed\w*|\.empty_cache)?")
+_ASKS_FIRST = re.compile(r"is_available\(|\.is_cuda\b|== 'cuda'")
 _Path = Callable[[ast.AST], str]
 
 
@@ -28,7 +29,9 @@ def choose_placement(steps: Iterable[Step], path: _Path) -> Placement:
     lines: dict[str, int] = {}
     for step in steps:
         for node in _placing_nodes(step.node):
-            if kind := _kind(node, path):
+            kind = _kind(node, path)
+            is_guarded = path(node) == "torch.cuda.synchronize" and _ASKS_FIRST.search(ast.unparse(step.node))
+            if kind and not is_guarded:
                 lines.setdefault(kind, getattr(node, "lineno", 0) or step.line)
     if "needs gpu" in lines:
         note = Note(lines["needs gpu"], "this works only on CUDA, so the case lists no other device")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from torchcase.convert.blocks import Script
 from torchcase.convert.claims import Claims, suspicion
 from torchcase.convert.flow import Flow
-from torchcase.convert.steps import MARK, Capture, Step
+from torchcase.convert.steps import MARK, Capture, Step, name_of
 
 # Export's default became non-strict here.
 _NONSTRICT_FROM = (2, 8)
@@ -104,6 +104,10 @@ def _likeness(flow: Flow, experiment: Experiment) -> object:
         return first
     parts = [(first.subject.value, first.subject), *((step.value, step) for step in first.preparations)]
     parts += [(item, call) for call in experiment.calls for item in _inputs(call)]  # type: ignore[misc]
+    if first.subject.value and experiment.calls:
+        # One lambda or function is another program when the names that it looks up mean something else.
+        _, defined = flow.definition(first.subject.value, first.subject)
+        parts += [(name_of(name), experiment.calls[0]) for name in sorted(defined.reads_later)]
     contexts = [
         ast.unparse(h.node) for call in experiment.calls for h in call.within if isinstance(h.node, ast.With)
     ]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from torchcase.convert.imports import Imports
-from torchcase.convert.scopes import method_name, root_name
+from torchcase.convert.scopes import mentioned, method_name, root_name
 from torchcase.convert.steps import MARK
 
 MAX_UNROLLED = 16
@@ -43,7 +43,11 @@ class Knowledge:
 
     def record(self, target: ast.expr, form: Form) -> None:
         key, resolved = self._key(target), self.form(form)
+        # `a = a + b` would be a form that refers to itself.
+        is_circular = isinstance(resolved, ast.BinOp | ast.Subscript) and key in mentioned(resolved)
         self.forget([key])
+        if is_circular:
+            return
         self._forms[key] = resolved
         if isinstance(form, ast.Name) and MARK in key and form.id != key:
             self._aliases[key] = form.id
@@ -58,6 +62,15 @@ class Knowledge:
         name = root_name(changed) or ""
         if isinstance(self._forms.get(name), ast.List | ast.Dict | ast.Set):
             del self._forms[name]
+
+    def follow_change(self, statement: ast.stmt, is_certain: bool) -> None:
+        """A list that is built up by `append` stays known; any other change makes its contents unknown."""
+        match statement:
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [item])) if is_certain:
+                if isinstance(form := self._forms.get(name), ast.List):
+                    self._forms[name] = ast.List([*form.elts, item], ast.Load())
+            case ast.Expr(ast.Call(ast.Attribute() as changed)) | ast.AugAssign(changed):
+                self.forget_contents(changed)
 
     def original_name(self, name: str) -> str:
         """The caller's name for a helper's parameter."""
@@ -92,7 +105,12 @@ class Knowledge:
         form = self.form(node)
         if isinstance(form, ast.Tuple | ast.List) and _is_plain(form):
             return [self._item(node, ast.Constant(index), item) for index, item in enumerate(form.elts)]
+        if isinstance(form, ast.BinOp) and isinstance(form.op, ast.Add):
+            left, right = self.elements(form.left), self.elements(form.right)
+            return None if left is None or right is None else (left + right)[: MAX_UNROLLED + 1]
         try:
+            if isinstance(form, ast.Dict):
+                return [ast.Constant(key) for key, _ in self._pairs(form)]
             return self._built_elements(form) if isinstance(form, ast.Call) else None
         except Unknown:
             return None

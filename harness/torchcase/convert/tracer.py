@@ -72,10 +72,8 @@ class _Tracer:
             case ast.AnnAssign(target, _, value) if value:
                 self._assign(target, self._value(value), None)
             case ast.Expr() | ast.AugAssign() | ast.Assert():
-                recorder.emit(self._with_values(node))
-                for changed in (*(call.func for call in calls_in(node)), getattr(node, "target", None)):
-                    if isinstance(changed, ast.Attribute | ast.Subscript):
-                        self._known.forget_contents(changed)
+                step = recorder.emit(self._with_values(node))
+                self._known.follow_change(step.node, is_certain=not step.within)
             case ast.Return(value):
                 return ast.Return(self._value(value) if value else ast.Constant(None))
             case ast.Break() | ast.Continue():

@@ -112,7 +112,7 @@ def _aspect(subject: Subject, value: str) -> Probe:
         (r".*?requires? grad", "{0}.requires_grad, {0}.requires_grad and {0}.is_leaf"),
         (r"(u?int|b?float|complex|q)\w*\d\w*, |bool, ", "str({0}.dtype)"),
         (r"has length", "len({0})"),
-        (r"an? [\w.<>]+, |None, |has none", "type({0}).__name__"),
+        (r"(?!True|False|torch\.[a-z]\w+, )[\w.<>]+, |has none", "type({0}).__name__"),
         (r"has ", "list(map(str, {0} if hasattr({0}, '__iter__') else vars({0})))"),
     )
     view = next((view for pattern, view in views if re.match(pattern, eager)), "repr({0})")

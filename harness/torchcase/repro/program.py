@@ -12,6 +12,7 @@ from torchcase.convert.torch_api import bare_module
 from torchcase.header import read_source
 from torchcase_reports.errors import UserError
 
+_IS_MAIN = "__name__ == '__main__'"
 _REDUCES = re.compile(r"\.(sum|mean)\(\)$")
 
 
@@ -40,9 +41,7 @@ def read_program(case: Case) -> Program:
         raise UserError(f"{case.name}:{error.lineno}: this Python cannot parse it: {error.msg}.") from None
     futures = [line for line in module.body if getattr(line, "module", "") == "__future__"]
     # A cell imports the case, so its own main block never runs.
-    mains = [
-        line for line in module.body if isinstance(line, ast.If) and "__name__ ==" in ast.unparse(line.test)
-    ]
+    mains = [line for line in module.body if isinstance(line, ast.If) and ast.unparse(line.test) == _IS_MAIN]
     title = module.body[:1] if ast.get_docstring(module) is not None else []
     gone = {n for node in (*title, *futures, *mains) for n in range(node.lineno, (node.end_lineno or 0) + 1)}
     if header := case.header_lines:
