@@ -33,7 +33,10 @@ def _explains(cause: Difference, found: Difference) -> bool:
         wrong_output = (
             cause.check in _WRONG_OUTPUT and cause.aspect != "zero sign" and cause.call <= found.call
         )
-        return wrong_output or cause.check in ("ties", "frozen")
+        return wrong_output or found.place.removeprefix("gradient of ") in cause.involves
+    if found.check == "state" and cause.check == "observe":
+        # An outer store that observe() reads as well.
+        return not found.place.startswith("model")
     if found.check == "state" and found.aspect == "autograd":
         return cause.check == "frozen" and cause.place == found.place
     if found.check == "graphs" and found.aspect == "min_graphs":
@@ -49,7 +52,7 @@ def _with_later_calls(repeats: list[Difference]) -> Difference:
     if not calls:
         return first
     also = f"also in call{'s' * (len(calls) > 1)} {listing(calls)}"
-    return replace(first, detail=f"{first.detail}\n{also}".strip())
+    return replace(first, detail=f"{first.detail}\n{also}".strip(), more_calls=len(calls))
 
 
 def _fold(differences: list[Difference]) -> list[Difference]:
@@ -63,6 +66,6 @@ def _fold(differences: list[Difference]) -> list[Difference]:
         if rest:
             last = shown[-1]
             more = f"likewise {listing(found.place for found in rest)}"
-            shown[-1] = replace(last, detail=f"{last.detail}\n{more}".strip())
+            shown[-1] = replace(last, detail=f"{last.detail}\n{more}".strip(), more_places=len(rest))
         folded += shown
     return folded

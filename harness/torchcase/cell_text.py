@@ -4,7 +4,7 @@ import re
 import textwrap
 
 from torchcase.names import is_compile
-from torchcase.stages import rungs
+from torchcase.stages import NOT_RULED_OUT, rungs
 from torchcase_reports.results import Cell, Finding
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -44,4 +44,6 @@ def printable(text: str) -> str:
 def _stage(cell: Cell, finding: Finding) -> str:
     names = [stage for _, stage in rungs(cell.mode)] if is_compile(cell.mode) else []
     clear = names[: names.index(finding.stage)] if finding.stage in names else []
+    doubts = "\n".join(each.detail for each in cell.findings)
+    clear = [name for name in clear if f"{NOT_RULED_OUT}: {name}," not in doubts]
     return f"first appears in: {finding.stage}" + (f" (not in {', '.join(clear)})" if clear else "")

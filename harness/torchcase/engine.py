@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace as replace_fields
 from fnmatch import fnmatchcase
 from typing import Any
@@ -117,7 +117,10 @@ class Engine:
                 ]
             ),
             ignored=tuple(ignored),
-            warnings=(*weighed.warnings, *_warnings(planned, examined, bool(differences))),
+            warnings=(
+                *weighed.warnings,
+                *_warnings(planned, answer, self.trial(planned).reference.answer, bool(differences)),
+            ),
             notes=tuple(weighed.notes),
             graphs=graphs and graphs.count,
             graph_breaks=graphs and len(graphs.breaks),
@@ -147,7 +150,7 @@ class Engine:
     def _staged(self, planned: Planned, differences: list[Difference]) -> list[Difference]:
         trial = self.trial(planned)
         return stages.with_stages(
-            differences, planned.mode, lambda mode: trial.examine(mode).weighed.differences
+            differences, planned.mode, lambda mode: trial.examine(mode, rung_of=planned.mode)
         )
 
     def _target(self, planned: Planned) -> Target:
@@ -200,11 +203,17 @@ def _findings(differences: Sequence[Difference], staged: bool) -> list[Finding]:
     ]
 
 
-def _warnings(planned: Planned, examined: Examined, has_findings: bool) -> list[str]:
-    graphs, warnings = examined.observation.answer.graphs, []
+def _warnings(planned: Planned, answer: Answer, reference: Answer, has_findings: bool) -> Iterator[str]:
+    """The ways in which a cell can pass having tested less than it seems to."""
+    graphs = answer.graphs
     if graphs and not graphs.count and not has_findings and planned.case.header.min_graphs != 0:
-        warnings.append("no graph was captured, so the compiler was not tested")
-    return warnings
+        yield "no graph was captured, so the compiler was not tested"
+    for cause in graphs.fallbacks if graphs else ():
+        yield f"{cause}, so some code ran uncompiled"
+    if planned.mode != EAGER and reference.compiles_itself:
+        yield "the case calls torch.compile itself, so the reference is not purely eager"
+    if not answer.calls and not has_findings and len(reference.calls) > 1:
+        yield "export raised as the first call does, so the later calls were not made"
 
 
 def _summed_up(entries: Sequence[NotCompared], limit: int = 3) -> tuple[NotCompared, ...]:

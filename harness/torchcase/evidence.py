@@ -4,13 +4,14 @@ A float64 run shows rounding, a second eager run shows a program that disagrees 
 other seeds show what depends on Inductor's own random numbers. A cell with no difference needs none of them.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torchcase.case import Tolerance
 from torchcase.checks import AGAINST_EAGER
 from torchcase.checks.comparison import Check, Comparison, Difference, listing
+from torchcase.header_rules import flatten
 from torchcase.names import uses_inductor
 from torchcase.observation import Observation
 from torchcase_reports.results import NotCompared
@@ -18,6 +19,7 @@ from torchcase_reports.results import NotCompared
 # Runs a mode with these changes to its job.
 Rerun = Callable[[str, dict[str, Any]], Observation]
 
+OWN_DRAWS = "it depends on Inductor's own random numbers"
 # A value with few outcomes, such as one coin flip, often repeats under another seed.
 _SEEDS = 8
 # Inductor then draws as eager does, provided that it keeps each tensor's layout.
@@ -65,14 +67,8 @@ def _draws_own_numbers(comparison: Comparison) -> bool:
     header, mode = comparison.header, comparison.mode
     # A backend of the user's may call Inductor, or use its decompositions.
     inductor = uses_inductor(mode) or comparison.other.answer.vector_isa is not None
-    aligned = any(
-        settings.get(name) is True
-        for settings, name in (
-            (header.config, "inductor.fallback_random"),
-            (header.config.get("inductor", {}), "fallback_random"),
-            (header.compile.get("options", {}), "fallback_random"),
-        )
-    )
+    options = header.compile.get("options", {})
+    aligned = flatten(header.config).get("inductor.fallback_random") or options.get("fallback_random")
     return (inductor or mode == "compile.aot_eager_decomp_partition") and not aligned
 
 
@@ -104,7 +100,21 @@ def _allow_for_instability(weighed: Weighed, comparison: Comparison, rerun: Reru
     if unstable:
         reason = "eager does not agree with itself from one run to the next"
         _set_aside(weighed, unstable, reason)
+        weighed.differences += _initialised_parts(unstable, own, comparison.side)
         weighed.warnings.append(f"{_places(unstable)} not compared: {reason}")
+
+
+def _initialised_parts(unstable: list[Difference], own: list[Difference], side: str) -> Iterator[Difference]:
+    """A buffer that is only partly written, such as a cache, is still compared where it is."""
+    variations = {(other.place, other.call): other.numbers for other in own if other.numbers}
+    for found in unstable:
+        if found.numbers and (variation := variations.get((found.place, found.call))):
+            from torchcase.checks import numerics, values
+
+            garbage = numerics.is_dirty_memory(variation.other)
+            wrong = found.numbers.wrong & ~garbage
+            if wrong.any() and not (variation.wrong & ~garbage).any():
+                yield values.worded(replace(found, detail=""), replace(found.numbers, wrong=wrong), side)
 
 
 def _allow_for_own_draws(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> None:
@@ -123,7 +133,7 @@ def _allow_for_own_draws(weighed: Weighed, comparison: Comparison, rerun: Rerun)
     random = _covered(weighed.differences, varying)
     if not random:
         return
-    _set_aside(weighed, random, "it depends on Inductor's own random numbers")
+    _set_aside(weighed, random, OWN_DRAWS)
 
     aligned = replace(comparison, other=rerun(comparison.mode, {"config": _ALIGNED_DRAWS}))
     second = apply_checks(AGAINST_EAGER, aligned) if aligned.other.completed else None

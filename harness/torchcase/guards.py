@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torchcase.case import device_type
 from torchcase.header_rules import flatten
 from torchcase.machine import Machine, variables_of
-from torchcase.names import COMMON_MODES, EAGER, uses_inductor
+from torchcase.names import EAGER, uses_inductor
 from torchcase.observation import Observation
 from torchcase.plan import Planned
 from torchcase.processes.toolchain import find_compiler
@@ -32,13 +32,15 @@ def broken_installation(machine: Machine, planned: Planned, examined: Examined) 
     stopped = any(found.check in ("raises", "crash") for found in examined.weighed.differences)
     if planned.mode == EAGER or not (no_graph or stopped):
         return None
-    # The trivial program cannot register the case's own backend.
-    mode = planned.mode if planned.mode in COMMON_MODES else "compile.eager"
     # Settings that break every program may be the very bug; settings that switch Dynamo off never are.
     config = {} if stopped else flatten(case.header.config)
-    trivial = machine.run_trivial_program(
-        planned.interpreter, mode, planned.device, variables_of(case), config
-    )
+    # The trivial program cannot register the case's own backend, so Dynamo alone stands in for that.
+    for mode in (planned.mode, "compile.eager"):
+        trivial = machine.run_trivial_program(
+            planned.interpreter, mode, planned.device, variables_of(case), config
+        )
+        if trivial.answer.header_word != mode:
+            break
     cause, graphs = failure_of(trivial), trivial.answer.graphs
     if not cause and (graphs is None or graphs.count):
         return None

@@ -89,6 +89,8 @@ def _validate_settings(header: Header) -> None:
         raise Mistake(
             'compile cannot set the backend. Write modes = ["compile.BACKEND"].', "compile", "backend"
         )
+    if not isinstance(header.compile.get("options", {}), dict):
+        raise Mistake("compile.options must be a table, as in { max_autotune = true }.", "compile", "options")
     if header.memory is not None:
         parse_size(header.memory)
     if header.expect.output is not UNSET and header.expect.outputs is not UNSET:

@@ -74,6 +74,8 @@ class Graphs(Struct, frozen=True):
     count: int
     breaks: tuple[str, ...]
     recompiles: tuple[str, ...]
+    # Why some code ran uncompiled.
+    fallbacks: tuple[str, ...]
 
 
 class Answer(Struct, frozen=True):
@@ -98,6 +100,9 @@ class Answer(Struct, frozen=True):
     generator_states: tuple[str, ...] = ()
     # In a float64 run: the dtypes that it stood in for.
     narrowed: tuple[str, ...] = ()
+    # Whether the program changed one of torch's environment variables, or called torch.compile itself.
+    sets_variables: bool = False
+    compiles_itself: bool = False
     reached_device: bool = True
     # None unless Inductor generated a kernel.
     vector_isa: str | None = None

@@ -2,10 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from torchcase.checks.comparison import Difference
 from torchcase.names import is_compile
 
+if TYPE_CHECKING:
+    from torchcase.trial import Examined
+
+NOT_RULED_OUT = "not ruled out"
 # Each backend adds one stage to the one before.
 LADDER = {
     "compile.eager": "dynamo",
@@ -17,21 +22,25 @@ _EXPORT_STEPS = {"unflatten": "unflatten", "saveload": "load", "aoti": "aoti"}
 
 
 def with_stages(
-    differences: Sequence[Difference], mode: str, examine: Callable[[str], Sequence[Difference]]
+    differences: Sequence[Difference], mode: str, examine: Callable[[str], "Examined"]
 ) -> list[Difference]:
-    """`examine` gives another mode's differences. It is called only while some stage is still open."""
+    """`examine` runs another mode. It is called only while some stage is still open."""
     *earlier, (_, last) = rungs(mode)
     # An exception or a crash during export already knows its step.
-    stages = [found.stage if not is_compile(mode) else "" for found in differences]
+    staged = [replace(found, stage="") if is_compile(mode) else found for found in differences]
     for rung, stage in [("eager", "eager"), *earlier]:
-        if all(stages):
+        if all(found.stage for found in staged):
             break
-        shown = {_signature(found) for found in examine(rung)}
-        stages = [
-            own or (stage if _signature(found) in shown else "")
-            for own, found in zip(stages, differences, strict=True)
-        ]
-    return [replace(found, stage=own or last) for own, found in zip(stages, differences, strict=True)]
+        examined = examine(rung)
+        shown = {_signature(found) for found in examined.weighed.differences}
+        blocked = not examined.observation.completed or any(key[0] == "raises" for key in shown)
+        for index, found in enumerate(staged):
+            if not found.stage and _signature(found) in shown:
+                staged[index] = replace(found, stage=stage)
+            elif not found.stage and blocked:
+                doubt = f"{NOT_RULED_OUT}: {stage}, where the program fails in another way"
+                staged[index] = replace(found, detail=f"{found.detail}\n{doubt}".strip())
+    return [replace(found, stage=found.stage or last) for found in staged]
 
 
 def rungs(mode: str) -> list[tuple[str, str]]:

@@ -9,7 +9,7 @@ from torchcase.case import Case, Target
 from torchcase.checks import IN_EVERY_MODE
 from torchcase.checks.comparison import Comparison, Difference
 from torchcase.checks.raises import undeclared
-from torchcase.evidence import Weighed, apply_checks, weigh
+from torchcase.evidence import OWN_DRAWS, Weighed, apply_checks, weigh
 from torchcase.interpreters import Interpreter
 from torchcase.machine import Machine
 from torchcase.names import EAGER
@@ -42,16 +42,18 @@ class Trial:
 
     def job(self, mode: str) -> Job:
         job = self._machine.job(self._case, self._interpreter, mode, self._target.device)
-        states = self._eager_runs[repr({})].answer.generator_states if self._eager_runs else ()
-        return replace(job, generator_states=list(states))
+        if not self._eager_runs:
+            return job
+        eager = self.reference.answer
+        return replace(job, generator_states=list(eager.generator_states), cold=eager.sets_variables)
 
-    def examine(self, mode: str, observation: Observation | None = None) -> Examined:
-        """Runs `mode`, unless the caller already has."""
+    def examine(self, mode: str, observation: Observation | None = None, rung_of: str = "") -> Examined:
+        """Runs `mode`, unless the caller already has. A rung takes the `ignore` entries of `rung_of`."""
         reference = self.reference
         observation = observation or self._run(mode, {})
         if not observation.completed:
             return Examined(observation, Weighed([_died(observation.death)] if observation.death else []))
-        comparison = self._comparison(mode, observation)
+        comparison = self._comparison(mode, observation, rung_of)
         if mode == EAGER:
             # Not subject to `ignore`: without a reference, nothing at all would be tested.
             raised = list(undeclared(comparison))
@@ -59,19 +61,20 @@ class Trial:
                 observation, Weighed(raised) if raised else apply_checks(IN_EVERY_MODE, comparison)
             )
         weighed, own = weigh(comparison, self._run), apply_checks(IN_EVERY_MODE, comparison)
-        # Where eager meets an expectation, the comparison with eager has already judged this mode.
-        unmet = {
-            found.key for found in apply_checks(IN_EVERY_MODE, self._comparison(EAGER, reference)).differences
-        }
-        blind = bool(comparison.header.ignore)
+        eager = apply_checks(IN_EVERY_MODE, self._comparison(EAGER, reference, rung_of or mode))
+        unmet = {found.key for found in eager.differences}
         weighed.differences += [
-            found for found in own.differences if found.check != "expect" or found.key in unmet or blind
+            found
+            for found in own.differences
+            if found.check != "expect"
+            or found.key in unmet
+            or not _already_judged(found, weighed, comparison)
         ]
         weighed.not_compared += own.not_compared
         return Examined(observation, weighed)
 
-    def _comparison(self, mode: str, observation: Observation) -> Comparison:
-        target, header = replace(self._target, mode=mode), self._case.header
+    def _comparison(self, mode: str, observation: Observation, rung_of: str = "") -> Comparison:
+        target, header = replace(self._target, mode=rung_of or mode), self._case.header
         ignored = tuple(entry for entry in header.ignore if entry.applies_to(target))
         return Comparison(structs.replace(header, ignore=ignored), mode, self.reference, observation)
 
@@ -84,6 +87,16 @@ class Trial:
         if mode == EAGER:
             self._eager_runs[repr(changes)] = observation
         return observation
+
+
+def _already_judged(missed: Difference, weighed: Weighed, comparison: Comparison) -> bool:
+    """Where eager meets an expectation, the comparison with eager has usually said all there is to say."""
+    if any(found.check in ("raises", "stdout") for found in weighed.differences):
+        return True
+    if missed.aspect == "stdout":
+        return any(entry.check == "stdout" and OWN_DRAWS in entry.reason for entry in weighed.not_compared)
+    ignored = {entry.check for entry in comparison.header.ignore}
+    return not ignored & {"values", "shape", "type", "observe", "raises"}
 
 
 def _died(death: Death) -> Difference:

@@ -243,7 +243,7 @@ def test_fresh_interpreters_give_the_same_findings(project, monkeypatch):
     library = Path(__file__).parents[2] / "cases"
     (project.root / "cases").mkdir()
     for name in (
-        "inductor/int8_bmm_widens",
+        "inductor/bce_target_range_unchecked",
         "export/tied_weight_renamed",
         "autograd/unused_output_zero_grad",
     ):

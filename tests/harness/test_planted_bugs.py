@@ -166,6 +166,32 @@ PLANTS = {
     "no_graph": Plant("def model():\n    return 1", "compile.eager", "graphs", "0 graphs", "min_graphs = 1"),
     "beside_dropout": lowering(DROPOUT, "cos", "values", "output[1]"),
     "behind_dropout": lowering(DROPOUT, "sin", "values", "output[0]"),
+    "outer_list": backend(
+        returning("w * held[0]", "held = [torch.ones(3, requires_grad=True)]"),
+        "out = out.detach() + (out - out.detach()) * 2", "gradients", "gradient of held[0]",
+    ),
+    "outer_dict": backend(returning("w + held['k']", "held = {'k': torch.ones(3)}"), "held['k'].add_(1)", "state"),
+    "every_call": backend(
+        "def model(v):\n    return v * 2\ncalls = [(torch.ones(2),)] * 3", "out = out + 1", "values", "call 1 and 2 more:"
+    ),
+    "partly_written": backend(
+        returning("fill(w)", "def fill(w):\n    cache = torch.empty(5000)\n    cache[:3] = w\n    return cache"),
+        "out[1] += 1", "values", "worst at [1]",
+    ),
+    "ties_behind_function": export_step(
+        "module.net.b.weight = torch.nn.Parameter(module.net.a.weight.detach().clone())", "ties",
+        program=COUNTER + "net = model\ndef model(v):\n    return net(v)",
+    ),
+    "ok_recompile_limit": healthy(
+        "def model(v, name):\n    return v * len(name)\ncalls = [(torch.ones(1), 'x' * n) for n in range(10)]", "compile.eager"
+    ),
+    "ok_sets_variable": healthy(
+        returning("w * w.sum().item()", "import os\nos.environ['TORCHDYNAMO_CAPTURE_SCALAR_OUTPUTS'] = '1'"),
+        "compile.eager", "max_graph_breaks = 0",
+    ),
+    "ok_outer_parameter_in_loss": healthy(
+        returning("w * p", "p = torch.ones(3, requires_grad=True)\nloss = torch.sum"), "export.nonstrict"
+    ),
     "ok_last_bit": backend(VECTOR, "out = out.nextafter(out * 2)", None),
     "ok_unit_stride": backend(returning("w[None]"), "out = out.as_strided((1, 3), (99, 1))", None),
     "ok_nan": healthy(returning("w * float('nan'), float('nan'), w / 0")),
@@ -254,6 +280,12 @@ def test_what_was_not_compared_is_said(run, name, check, reason, warns):
     cell = cell_of(run, name)
     assert any(entry.check == check and reason in entry.reason for entry in cell.not_compared), cell
     assert bool(cell.warnings) == warns
+
+
+def test_calls_past_the_recompile_limit_are_flagged(run):
+    assert cell_of(run, "ok_recompile_limit").warnings == (
+        "Dynamo hit its recompile limit, so some code ran uncompiled",
+    )
 
 
 def test_a_traceback_holds_only_the_users_code(run):

@@ -135,6 +135,14 @@ def test_noise_as_large_as_eagers_own_is_rounding(seed):
     assert numerics.within_rounding(eager, other, exact, "float32", ["float32"]).all()
 
 
+def test_amplified_rounding_is_judged_over_the_whole_tensor():
+    generator = numpy.random.default_rng(0)
+    exact = generator.normal(0, 10, 4000)
+    eager, other = (exact + ratio * 3e-5 * generator.standard_t(5, 4000) for ratio in (1, 3))
+    other[numpy.argsort(abs(exact))[2000]] *= 1.01
+    assert (~numerics.within_rounding(eager, other, exact, "float32", ["float32"])).sum() == 1
+
+
 def test_a_float64_run_that_computed_something_else_excuses_nothing():
     eager, unrelated = numpy.array([1.0, 2.0]), numpy.array([5.0, -3.0])
     assert not numerics.within_rounding(eager, eager * 1.01, unrelated, "float32", ["float32"]).any()

@@ -5,10 +5,8 @@ from collections.abc import Iterable, Iterator
 from torchcase.checks.comparison import Comparison, Difference, Outcome, listing
 from torchcase.checks.tree import tensors_in
 from torchcase.observation import Call, Tensor
+from torchcase.worker.job import ALIASING_LOOK_BACK
 from torchcase_reports.results import NotCompared
-
-# How many earlier calls' outputs an output is checked against.
-_LOOK_BACK = 8
 
 
 def aliasing(comparison: Comparison) -> Iterator[Outcome]:
@@ -18,7 +16,7 @@ def aliasing(comparison: Comparison) -> Iterator[Outcome]:
         outputs = [path for path, _ in tensors_in(eager_call.output) if path in other]
         if any(eager[path].device.startswith(("lazy", "xla")) for path in outputs):
             yield NotCompared("aliasing", "this device does not expose its memory")
-        for eager_before, other_before in earlier[-_LOOK_BACK:]:
+        for eager_before, other_before in earlier[-ALIASING_LOOK_BACK:]:
             eager, other = eager | eager_before, other | other_before
         shared = [path for path in eager if path in other and eager[path].extent and other[path].extent]
         expected, found = _overlaps(eager, shared, outputs), _overlaps(other, shared, outputs)

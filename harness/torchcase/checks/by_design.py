@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from torchcase.checks.comparison import Comparison, listing
 from torchcase.names import is_aoti, is_export
+from torchcase.observation import Node
 from torchcase_reports.results import NotCompared
 
 _SIDE_EFFECTS = "Python side effects run while export traces, or not at all"
@@ -27,6 +28,19 @@ def by_design(comparison: Comparison) -> Iterator[NotCompared]:
         yield NotCompared("observe", _SIDE_EFFECTS)
     if any(not node.tensor and not path.endswith(".training") for path, node in state.items()):
         yield NotCompared("state", f"non-tensor attributes: {_SIDE_EFFECTS}")
+    held = other.calls[-1].state if other.calls else state
+    unseen = [
+        path
+        for path, node in state.items()
+        if path not in held and _changed(node, other.source_before.get(path))
+    ]
+    if unseen and not is_aoti(comparison.mode):
+        yield NotCompared(
+            "state", f"{listing(unseen)}: the exported program does not hold it under this name"
+        )
+    identities = eager.final_naming.identities if eager.final_naming else {}
+    if other.calls and other.final_naming is None and len(set(identities.values())) < len(identities):
+        yield NotCompared("ties", "this mode's result does not keep the source's modules")
     if other.detached:
         yield NotCompared(
             "autograd", f"export makes {listing(other.detached)} a constant: no module holds it"
@@ -39,3 +53,11 @@ def by_design(comparison: Comparison) -> Iterator[NotCompared]:
         yield NotCompared("gradients", "AOTInductor compiles for inference")
         if any(node.tensor for node in state.values()):
             yield NotCompared("state", "a loaded package does not show its weights")
+
+
+def _changed(node: Node, before: Node | None) -> bool:
+    digests = [
+        each and each.tensor and each.tensor.elements and each.tensor.elements.digest
+        for each in (node, before)
+    ]
+    return bool(digests[0]) and digests[0] != digests[1]

@@ -45,6 +45,12 @@ class Difference:
     stable: int | None = None
     # The tensor's identity in the mode's run, which shows when two places hold one object.
     identity: int = 0
+    # Other places that are part of this fault.
+    involves: tuple[str, ...] = ()
+    # How many further calls and places it stands for. They are in the message, so that a `known` entry
+    # stops matching when the fault spreads.
+    more_calls: int = 0
+    more_places: int = 0
     numbers: Numbers | None = field(default=None, compare=False)
 
     @property
@@ -65,7 +71,9 @@ class Difference:
 
     @property
     def _heading(self) -> str:
-        where = ", ".join(filter(None, (self.place, f"call {self.call}" if self.call else "")))
+        place = self.place + f" and {self.more_places} more" * bool(self.more_places)
+        call = f"call {self.call}" * bool(self.call) + f" and {self.more_calls} more" * bool(self.more_calls)
+        where = ", ".join(filter(None, (place, call)))
         return f"{where}: " if where else ""
 
 

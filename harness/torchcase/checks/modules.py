@@ -14,7 +14,7 @@ def frozen(comparison: Comparison) -> Iterator[Difference]:
             tensor = call.state[path].tensor if path in call.state else None
             if tensor and tensor.requires_grad != before:
                 what = f"requires_grad changed from {before} to {tensor.requires_grad}"
-                yield Difference("frozen", path, number, what, "autograd")
+                yield Difference("frozen", path, number, what, "autograd", involves=(path,))
 
 
 def names(comparison: Comparison) -> Iterator[Difference]:
@@ -49,7 +49,8 @@ def ties(comparison: Comparison) -> Iterator[Difference]:
         present = [name for name in group if name in final.identities]
         if len({final.identities[name] for name in present}) > 1:
             what = f"{listing(present)} are one tensor in eager and separate tensors when {comparison.side}"
-            yield Difference("ties", "", 0, what, present[0], stable=len(what))
+            paths = (*present, *(f"model.{name}" for name in present))
+            yield Difference("ties", "", 0, what, present[0], stable=len(what), involves=paths)
 
 
 def source(comparison: Comparison) -> Iterator[Difference]:

@@ -22,8 +22,10 @@ TOLERANCES = {
 # The relative error that is rounding even where eager happens to be exact, as in a long sum.
 _FLOORS = {"float16": 2e-3, "complex32": 2e-3, "bfloat16": 1.6e-2, "float32": 1e-4, "complex64": 1e-4}
 _FLOOR_OF_FLOAT64 = 1e-7
-# How many times eager's own error the other side may have.
-_ERROR_RATIO = 4
+# How many times eager's own error the other side may have. Fused half-precision code rounds less often than
+# eager; in float32, healthy networks reach 4.6 times.
+_HALF_ERROR_RATIO = 4
+_FLOAT32_ERROR_RATIO = 8
 _POOL = 16
 # Eager this many floors away from float64 means that the float64 run computed something else.
 _DISTRUST = 50
@@ -61,6 +63,12 @@ def not_finite(eager: Array, other: Array) -> Array:
     return ~(numpy.isfinite(eager) & numpy.isfinite(other))
 
 
+def is_dirty_memory(array: Array) -> Array:
+    """The second eager run fills fresh memory with 0x7f bytes, which as a float is huge or NaN."""
+    with numpy.errstate(all="ignore"):
+        return ~(abs(_wide(array)) < 1e38)
+
+
 def within_rounding(eager: Array, other: Array, exact: Array, dtype: str, narrowed: Sequence[str]) -> Array:
     """A mask of the elements at which `other` is no worse than eager, judged by the float64 run `exact`."""
     eager, other, exact = _wide(eager), _wide(other), _wide(exact)
@@ -82,7 +90,11 @@ def within_rounding(eager: Array, other: Array, exact: Array, dtype: str, narrow
         return usable & ((error <= eager_error / 10) | (abs(other - eager) <= atol + floor * abs(eager)))
     if not is_noise and worst <= floor * scale:
         atol *= min(1.0, scale)
-    allowed = _ERROR_RATIO * _typical_error(eager_error, size, coarsest <= 1e-4) + floor * size + atol
+    if coarsest <= _FLOORS["float32"]:
+        typical = _FLOAT32_ERROR_RATIO * _typical_float32_error(eager_error, size)
+    else:
+        typical = _HALF_ERROR_RATIO * _typical_error(eager_error, size)[1]
+    allowed = typical + floor * size + atol
     return usable & (error <= allowed)
 
 
@@ -118,21 +130,29 @@ def _with_point(text: str) -> str:
     return f"{text}.0" if text.lstrip("-").isdigit() else text
 
 
-def _typical_error(error: Array, size: Array, is_float32: bool) -> Array:
-    """Eager's error at each element's magnitude. Its error at one element alone may be zero by luck.
+def _typical_error(error: Array, size: Array) -> tuple[Array, Array]:
+    """Eager's error at each element's magnitude, since its error at one element may be zero by luck.
 
-    Errors of much larger elements do not count, or they would hide a wrong small one.
+    Errors of much larger elements do not count, or they would hide a wrong small one. The smallest elements
+    are often sums that cancelled, and have few neighbours: the second result pools them.
     """
     order = numpy.argsort(size, axis=None)
     sizes, running = size.ravel()[order], numpy.maximum.accumulate(error.ravel()[order])
     nearby = running[numpy.searchsorted(sizes, 4 * size.ravel(), side="right") - 1].reshape(size.shape)
-    # The smallest elements are often sums that cancelled, and have few such neighbours: pool them.
     zeros = int(numpy.searchsorted(sizes, 0, side="right"))
     pool = min(_POOL, (size.size - zeros + 1) // 2)
-    pooled = numpy.maximum(nearby, running[zeros + pool - 1])
-    # Among few elements, a correctly rounded one is no lucky survivor of cancellation.
-    did_not_cancel = (error <= 2**-22 * size) & (size > 0) & (is_float32 and size.size <= 2 * _POOL)
-    return numpy.where(did_not_cancel, nearby, pooled)
+    return nearby, numpy.maximum(nearby, running[zeros + pool - 1])
+
+
+def _typical_float32_error(error: Array, size: Array) -> Array:
+    nearby, pooled = _typical_error(error, size)
+    if size.size <= 2 * _POOL:
+        # Among few elements, a correctly rounded one is no lucky survivor of cancellation.
+        return numpy.where((error <= 2**-22 * size) & (size > 0), nearby, pooled)
+    if size.any() and numpy.median(error[size > 0] / size[size > 0]) > 1e-6:
+        # Rounding was amplified, as by batch norm over few samples, and no longer follows the magnitude.
+        return numpy.full(size.shape, error.max())
+    return pooled
 
 
 def _largest(array: Array) -> float:

@@ -76,9 +76,9 @@ def _same_line(eager: str, other: str) -> bool:
 
 def _same_number(eager: str, other: str) -> bool:
     """Printed numbers may differ by float32 rounding, or by one in the last of five or more digits."""
-    if float(eager) == float(other):
-        return eager == other
     mantissa, _, exponent = eager.partition("e")
     decimals = len(mantissa.partition(".")[2])
     last_digit = 1.01 * 10.0 ** min(300, int(exponent or 0) - decimals) if decimals >= 4 else 0
+    if float(eager) == float(other) == 0 and not last_digit:
+        return eager == other
     return math.isclose(float(eager), float(other), rel_tol=1e-5, abs_tol=last_digit)

@@ -97,6 +97,10 @@ class Walk:
                 yield self._differ(steps, aspect, show(eager), show(other), other_node)
                 ignored = any(entry.check == aspect for entry in self.comparison.header.ignore)
                 comparable &= aspect != "shape" and (aspect != "dtype" or ignored)
+        if eager.shape != other.shape and any(
+            entry.check == "shape" for entry in self.comparison.header.ignore
+        ):
+            yield NotCompared(self.check or "values", f"{''.join(steps)}: its shape differs")
         if eager.unreadable:
             yield NotCompared(self.check or "values", f"{''.join(steps)}: {eager.unreadable}")
         elif other.unreadable and (eager_node.type, eager.device) == (other_node.type, other.device):
@@ -115,12 +119,18 @@ class Walk:
 
     def _applies(self, aspect: str, eager: Tensor, other: Tensor) -> bool:
         if aspect == "autograd":
-            detached = self.comparison.other.answer.detached and not other.requires_grad
-            return self.check != "gradients" and not is_aoti(self.comparison.mode) and not detached
+            by_design = not other.requires_grad and not self.check and self._only_constants_learn()
+            return self.check != "gradients" and not is_aoti(self.comparison.mode) and not by_design
         if aspect == "strides":
             is_gradient = self.check == "gradients" and eager.layout == other.layout
             return eager.shape == other.shape and not is_gradient
         return True
+
+    def _only_constants_learn(self) -> bool:
+        """Whether all of eager's gradients go to tensors that export turns into constants."""
+        detached = self.comparison.other.answer.detached
+        gradients = self.comparison.eager.answer.calls[self.call - 1].gradients or {}
+        return bool(detached) and all(path in detached for path, node in gradients.items() if node.tensor)
 
     def _numbers(self, eager: Node, other: Node, steps: Steps) -> Iterator[Difference]:
         from torchcase.checks.values import compare_numbers  # NumPy is slow to import, and seldom needed.

@@ -16,3 +16,14 @@ class CaseScheduler(LoadScopeScheduling):  # type: ignore[misc]
     def _split_scope(self, nodeid: str) -> str:
         cell = parse_cell(nodeid, "")
         return f"{cell.case} {cell.label}" if cell else nodeid
+
+    def remove_node(self, node: Any) -> str | None:
+        """xdist would hand the cell that killed a worker to the next worker too."""
+        units = self.assigned_work[node]
+        pending = [(unit, cell) for unit in units.values() for cell, done in unit.items() if not done]
+        for unit, cell in pending[:1]:
+            unit[cell] = True
+        for scope in [scope for scope, unit in units.items() if all(unit.values())]:
+            del units[scope]
+        super().remove_node(node)
+        return str(pending[0][1]) if pending else None

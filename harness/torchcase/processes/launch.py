@@ -16,6 +16,7 @@ import psutil
 
 from torchcase import worker
 from torchcase.names import is_aoti, is_compile, is_export
+from torchcase.worker.job import Job
 
 WORKER = str(Path(worker.__file__).with_name("__main__.py"))
 # macOS frameworks are not safe after a fork, and Windows has none.
@@ -135,8 +136,8 @@ class Launcher:
             if self._forks:
                 self._server({step for mode in modes for step in _warm_up_for(mode)})
 
-    def start(self, folder: Path, mode: str, device: str, stdout: int, stderr: int) -> Running:
-        steps = _warm_up_for(mode) if device == "cpu" else set()
+    def start(self, folder: Path, job: Job, stdout: int, stderr: int) -> Running:
+        steps = _warm_up_for(job.mode) if job.device == "cpu" and not job.cold else set()
         losses = 0
         while self._forks:
             try:

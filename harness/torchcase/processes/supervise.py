@@ -73,7 +73,7 @@ def _attempt(launcher: Launcher, job: Job, limits: Limits, expected_text: str | 
         write_job(dataclasses.replace(job, marker=marker), folder)
         stdout, stderr = Stdout(marker, expected_text), Stream()
         try:
-            running = launcher.start(folder, job.mode, job.device, stdout.fd, stderr.fd)
+            running = launcher.start(folder, job, stdout.fd, stderr.fd)
             try:
                 ending = _watch(running, folder, limits)
             finally:
@@ -92,7 +92,8 @@ def _attempt(launcher: Launcher, job: Job, limits: Limits, expected_text: str | 
             return Observation(Answer(error=f"the worker could not start: {cause}"), output=output)
         if answer is not None and limits.memory and answer.peak_memory > limits.memory:
             answer, ending = None, _outgrew(limits.memory)
-        if answer is None:
+        # The signal that asks for a stack can wake a hung program, which then finishes.
+        if answer is None or ending[0] != "crash":
             return Observation(Answer(), output=output, death=_death(ending, folder, Path(job.root)))
         return Observation(answer, tensor_bytes, stdout.calls, stdout.found_expected, output)
 

@@ -38,14 +38,14 @@ def export(program: Program, example: Call, job: Job, progress: Progress) -> Pre
     registered = {name for name, _ in torch_compat.registered_tensors(source)}
     plain = {name: tensor for name, tensor in attributes.items() if name not in registered}
     captured = _captured(plain, torch_compat.constants_of(exported))
-    prepared = _STEPS[step](exported, progress)
+    outer = find_tensors(state.outer_values(program))
+    owned = {id(tensor) for _, tensor in torch_compat.registered_tensors(source)}
+    passed = {id(tensor) for tensor in find_tensors({"": example}).values()}
+    detached = [name for name, t in outer.items() if t.requires_grad and id(t) not in owned | passed]
+    prepared = replace(_STEPS[step](exported, progress), captured=captured, detached=detached)
     read = prepared.read_state or dict
-    if not is_module:
-        # The wrapper holds the function's outer modules under their own names.
-        outer = find_tensors({k: v for k, v in state.outer_values(program).items() if not hasattr(source, k)})
-        detached = [name for name, tensor in outer.items() if tensor.requires_grad]
-        return replace(prepared, read_state=read, detached=detached)
-    return replace(prepared, captured=captured, read_state=lambda: state.prefixed(state.MODEL, read()))
+    # A function's wrapper holds the outer modules under their own names.
+    return replace(prepared, read_state=(lambda: state.prefixed(state.MODEL, read())) if is_module else read)
 
 
 def _as_module(exported: Any, progress: Progress) -> Prepared:
@@ -128,7 +128,17 @@ def _copy(example: Call) -> Call:
     for tensor, twin in non_leaves:
         with torch.enable_grad():
             memo[id(tensor)] = copy.deepcopy(twin, memo).requires_grad_().clone()
-    return copy.deepcopy(example, memo)
+
+    def copied(value: Any) -> Any:
+        try:
+            return copy.deepcopy(value, memo)
+        except (TypeError, RuntimeError):
+            # What cannot be copied is for export to refuse, in its own words.
+            return value
+
+    return Call(
+        tuple(map(copied, example.args)), {name: copied(item) for name, item in example.kwargs.items()}
+    )
 
 
 def _wrap(program: Program, example: Call) -> torch.nn.Module:
@@ -144,11 +154,8 @@ def _wrap(program: Program, example: Call) -> torch.nn.Module:
     forward.__name__ = forward.__qualname__ = "forward"
     forward.__code__ = forward.__code__.replace(co_name="forward")
     wrapper = type(WRAPPER_NAME, (torch.nn.Module,), {"forward": forward})()
-    # Otherwise their weights would be traced as constants, and have no gradients.
-    for name, value in state.outer_values(program).items():
-        if isinstance(value, torch.nn.Module) and not hasattr(wrapper, name):
-            wrapper.add_module(name, value)
-    return wrapper
+    # Otherwise the outer modules' weights would be traced as constants, and have no gradients.
+    return state.holder(program, wrapper)
 
 
 def _parameters(function: Callable[..., Any], example: Call) -> list[str]:

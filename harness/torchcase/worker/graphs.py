@@ -14,6 +14,8 @@ class GraphLog:
 
     def __init__(self) -> None:
         self._abandoned: list[tuple[str, list[traceback.FrameSummary]]] = []
+        self._fallbacks: set[str] = set()
+        torch_compat.watch_fallbacks(self._fallbacks.add)
         torch_compat.start_graph_log(lambda reason, frames: self._abandoned.append((reason, frames)))
 
     def summary(self) -> dict[str, Any]:
@@ -27,6 +29,7 @@ class GraphLog:
             "breaks": [
                 reason if place == reason else f"{reason} at {place}" for place, reason in breaks.items()
             ],
+            "fallbacks": sorted(self._fallbacks),
             "recompiles": [f"{name}: {_gist(guard)}" for name, guard in torch_compat.failed_guards()],
         }
 

@@ -11,6 +11,8 @@ TENSOR_FILE = "tensors.bin"
 # The process id, then a line for each stage entered: all that is left after a crash.
 PROGRESS_FILE = "progress"
 STACK_FILE = "stack"
+# How many earlier calls' outputs are kept alive, to see whether a later one reuses their memory.
+ALIASING_LOOK_BACK = 8
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Job:
     float64: bool = False
     reseed: int = 0
     dirty_memory: bool = False
+    # Not from the warm server, which has already read the variables that this program sets.
+    cold: bool = False
     # Written to stdout before and after each call.
     marker: str = ""
     foreground: bool = False

@@ -16,6 +16,8 @@ from .progress import Progress
 
 
 def prepare(program: Program, example: Call, job: Job, progress: Progress) -> Prepared:
+    if job.mode != "eager" and torch_compat.is_compiled(program.model):
+        raise CaseError("`model` is already compiled, so eager is no reference. Remove its torch.compile.")
     return _FAMILIES[job.mode.partition(".")[0]](program, example, job, progress)
 
 
@@ -24,13 +26,14 @@ def apply_config(job: Job) -> None:
         section, *path, setting = name.split(".")
         owner = torch_compat.config_module(section)
         for part in path:
-            owner = getattr(owner, part, None)
-        if not hasattr(owner, setting):
-            known = [f"{section}.{other}" for other in torch_compat.config_names(section)]
-            raise CaseError(
-                f"torch {torch.__version__} has no setting {name!r}.{_hint(name, known)}", setting
-            )
-        setattr(owner, setting, value)
+            owner = owner.setdefault(part, {}) if isinstance(owner, dict) else getattr(owner, part, None)
+        if isinstance(owner, dict):
+            owner[setting] = value
+        elif hasattr(owner, setting):
+            setattr(owner, setting, value)
+        else:
+            hint = _hint(name, (f"{section}.{other}" for other in torch_compat.config_names(section)))
+            raise CaseError(f"torch {torch.__version__} has no setting {name!r}.{hint}", setting)
 
 
 def _eager(program: Program, example: Call, job: Job, progress: Progress) -> Prepared:

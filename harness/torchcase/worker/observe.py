@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import IO, Any
 
 import torch
@@ -29,7 +31,7 @@ def observe(job: Job, tensor_file: IO[bytes], progress: Progress) -> dict[str, A
     if job.device != "cpu":
         # Unlike `.to(device)`, this reaches plain tensor attributes and tensors made during a call.
         torch.set_default_device(job.device)
-    store = TensorStore(tensor_file)
+    store, variables = TensorStore(tensor_file), _torch_variables()
     run = _Run(job, load_program(job), store, progress)
     graphs = GraphLog() if job.mode.startswith("compile.") else None
     with contextlib.nullcontext() if job.grad else torch.no_grad():
@@ -40,6 +42,10 @@ def observe(job: Job, tensor_file: IO[bytes], progress: Progress) -> dict[str, A
         "graphs": graphs and graphs.summary(),
         "reached_device": job.device == "cpu" or allocated or torch.device(job.device).type in store.devices,
         "vector_isa": torch_compat.inductor_isa() if job.mode != "eager" else None,
+        "sets_variables": _torch_variables() != variables,
+        # torch.cond and the like compile too, and are still eager's own behaviour.
+        "compiles_itself": bool(torch_compat.graph_count())
+        and b"torch.compile" in Path(job.case).read_bytes(),
         "peak_memory": _peak_memory(),
     }
 
@@ -65,16 +71,18 @@ class _Run:
         while call is not None:
             self._call(prepared, call)
             call = self._between_calls(calls)
-        if "source_naming" in self.answer and prepared.module is not None:
-            self.answer["final_naming"] = _naming(prepared.module)
+        if prepared.module is not None:
+            is_module = isinstance(prepared.module, torch.nn.Module)
+            self.answer["final_naming"] = _naming(
+                prepared.module if is_module else state.holder(self._program)
+            )
         if self._float64:
             self.answer["narrowed"] = sorted(self._float64.narrowed)
         if not self._exports:
             self._observe_further()
 
     def _prepare(self, example: Call) -> Prepared | None:
-        if isinstance(self._program.model, torch.nn.Module):
-            self.answer["source_naming"] = _naming(self._program.model)
+        self.answer["source_naming"] = _naming(state.holder(self._program))
         before = self._source() if self._exports else {}
         draws = generators.save(self._job.device) if self._exports else None
         try:
@@ -94,7 +102,7 @@ class _Run:
         number = len(self.answer["calls"]) + 1
         inputs = {f"args[{index}]": value for index, value in enumerate(call.args)}
         inputs.update({f"kwargs[{name!r}]": value for name, value in call.kwargs.items()})
-        read_state = prepared.read_state or (lambda: state.program_state(self._program))
+        read_state = prepared.read_state or self._state
         before = read_state()
         sources = find_tensors({**inputs, **before})
         if self._float64:
@@ -105,6 +113,7 @@ class _Run:
             "generator_before": generators.digest(self._job.device),
         }
         self.answer["calls"].append(record)
+        self._store.start_call()
 
         self._progress.mark_stdout()
         with self._user_code("call", number, record):
@@ -115,7 +124,8 @@ class _Run:
         record["state"] = snapshot.of_all(read_state())
         if "raised" not in record:
             record["output"] = Snapshot(self._store).of_all({"output": output})
-            if self._job.grad and prepared.differentiable:
+            lost = prepared.detached and not any(t.requires_grad for t in find_tensors({"": output}).values())
+            if self._job.grad and prepared.differentiable and not lost:
                 self._backward(output, {**snapshot.tensors, **sources}, number, record)
         self._progress.mark_stdout()
         record["switches"] = switches.read()
@@ -195,6 +205,15 @@ class _Run:
             failure.post_mortem(error)
         return failure.describe(error, self._progress.stage)
 
+    def _state(self) -> dict[str, Any]:
+        outer = state.outer_values(self._program)
+        held = {
+            name: item
+            for name, item in outer.items()
+            if not isinstance(item, (torch.nn.Module, torch.Tensor))
+        }
+        return {**state.program_state(self._program), **find_tensors(held)}
+
     def _source(self) -> dict[str, Node]:
         return Snapshot(self._store).of_all(state.program_state(self._program))
 
@@ -219,6 +238,10 @@ def _without_addresses(tree: Any) -> Any:
     if not isinstance(tree, dict):
         return tree
     return {key: _without_addresses(item) for key, item in tree.items() if key not in ("identity", "extent")}
+
+
+def _torch_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith(("TORCH", "PYTORCH", "AOT"))}
 
 
 def _peak_memory() -> int:

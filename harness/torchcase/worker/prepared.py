@@ -6,14 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
-
 
 @dataclass(frozen=True)
 class Prepared:
     run: Callable[..., Any]
-    # The mode's final module, whose names and ties are checked when the source is a module too.
-    module: torch.nn.Module | None = None
+    # The mode's final module or function, whose names and ties are checked.
+    module: Any = None
     # Reads the state by the source's paths, where the mode keeps state apart from the source.
     read_state: Callable[[], dict[str, Any]] | None = None
     # Each constant that the mode captured: its dotted names in the source, and its names in the mode.

@@ -8,7 +8,7 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Iterable, Mapping, MappingView
+from collections.abc import Iterable, Mapping, Set, ValuesView
 from typing import Any
 
 import torch
@@ -128,7 +128,7 @@ def _members(value: Any) -> tuple[str, list[tuple[str, Any]]]:
         return "sequence", [(f".{name}", item) for name, item in zip(value._fields, value)]
     if isinstance(value, (set, frozenset)):
         return "sequence", [(f"{{{_key(item)}}}", item) for item in sorted(value, key=_key)]
-    if isinstance(value, (tuple, list, collections.deque, collections.UserList, MappingView)):
+    if isinstance(value, (tuple, list, collections.deque, collections.UserList, Set, ValuesView)):
         return "sequence", [(f"[{index}]", item) for index, item in enumerate(value)]
     if type(value).__name__ in ("ndarray", "array") and hasattr(value, "tolist"):
         return "object", [(".tolist()", value.tolist())]

@@ -42,6 +42,17 @@ def program_state(program: Program) -> dict[str, Any]:
     return state
 
 
+def holder(program: Program, empty: torch.nn.Module | None = None) -> torch.nn.Module:
+    """The model if it is a module. For a function, `empty` with the modules that the function names."""
+    if isinstance(program.model, torch.nn.Module):
+        return program.model
+    module = torch.nn.Module() if empty is None else empty
+    for name, value in outer_values(program).items():
+        if isinstance(value, torch.nn.Module) and not hasattr(module, name):
+            module.add_module(name, value)
+    return module
+
+
 def prefixed(owner: str, entries: dict[str, Any]) -> dict[str, Any]:
     return {f"{owner}.{name}": value for name, value in entries.items()}
 

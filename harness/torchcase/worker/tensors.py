@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+from collections import deque
 from typing import IO, Any
 
 import torch
 
 from . import torch_compat
+from .job import ALIASING_LOOK_BACK
 
 MAX_ELEMENTS = 2**29
 MAX_DENSE_ELEMENTS = 2**24
@@ -27,7 +29,10 @@ class TensorStore:
         self._file = file
         self._offsets: dict[str, int] = {}
         # Addresses show aliasing only while no recorded storage is freed and used again.
-        self._storages: list[Any] = []
+        self._storages: deque[list[Any]] = deque([[]], maxlen=ALIASING_LOOK_BACK + 1)
+
+    def start_call(self) -> None:
+        self._storages.append([])
 
     def record(self, tensor: torch.Tensor) -> dict[str, Any]:
         self.devices.add(tensor.device.type)
@@ -68,7 +73,7 @@ class TensorStore:
         span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
         if (tensor.storage_offset() + span) * tensor.element_size() > storage.nbytes():
             raise ValueError("its storage is smaller than its shape needs")
-        self._storages.append(storage)
+        self._storages[-1].append(storage)
         return start, start + span * tensor.element_size()
 
     def _write(self, tensor: torch.Tensor) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import inspect
+import logging
 import re
 import sys
 import traceback
@@ -161,6 +162,14 @@ def config_names(section: str) -> list[str]:
     return list(getattr(config, "_config", None) or dir(config))
 
 
+def is_compiled(model: Any) -> bool:
+    target = vars(model).get("forward") if type(model).__name__ == "OptimizedModule" else model
+    target = getattr(model, "_compiled_call_impl", None) or target
+    return hasattr(target, "_torchdynamo_orig_callable") and not getattr(
+        target, "_torchdynamo_disable", False
+    )
+
+
 def compile_keywords() -> list[str]:
     return list(inspect.signature(torch.compile).parameters)
 
@@ -210,7 +219,21 @@ def _clear_graph_records() -> None:
 
 
 def graph_count() -> int:
-    return int(_dynamo("utils").counters["stats"]["unique_graphs"])
+    records = sys.modules.get("torch._dynamo.utils")
+    return int(records.counters["stats"]["unique_graphs"]) if records else 0
+
+
+def watch_fallbacks(on_fallback: Callable[[str], None]) -> None:
+    """Dynamo only logs it when it gives up on a function and runs it uncompiled."""
+
+    def watch(record: logging.LogRecord) -> bool:
+        if "hit config." in str(record.msg):
+            on_fallback("Dynamo hit its recompile limit")
+        elif "WON'T CONVERT" in str(record.msg):
+            on_fallback("Dynamo suppressed an error")
+        return True
+
+    logging.getLogger("torch._dynamo.convert_frame").addFilter(watch)
 
 
 def graph_breaks() -> list[tuple[str, Frames]]:
