@@ -10,8 +10,10 @@ from msgspec.structs import replace
 from torchcase.bless.entries import fitted_entries
 from torchcase.bless.sightings import sightings_of, symptom_of
 from torchcase.case import Case, Header, Known, Target
+from torchcase.checks.by_design import checks_left_out
 from torchcase.cli import main
 from torchcase.header import read_case
+from torchcase.verdict import judge
 from torchcase_reports.results import Attempt, Cell, Finding, Results
 from torchcase_reports.results_file import write_results
 
@@ -135,6 +137,11 @@ def test_a_package_version_tells_two_runs_apart():
     assert fitted(cells) == [known(">=2.6", package="pyro-ppl==1.9.2")]
 
 
+def test_a_check_that_did_not_run_says_nothing():
+    entry = known(">=2.4", "*.*")
+    assert fitted([*history("2.6.0!"), cell("2.6.0", mode="export.nonstrict")], entry) == [entry]
+
+
 def test_a_flaky_cell_is_not_recorded():
     attempts = (Attempt("fail", (PRINTED,)), Attempt("pass"))
     assert fitted([cell("2.6.0", PRINTED, verdict="flaky", attempts=attempts)]) == []
@@ -166,10 +173,8 @@ WRITTEN = st.builds(
 
 
 def accepts(entries, seen, findings):
-    """The verdict's rule, stated again: `pass` or `known`."""
     applying = [e for e in entries if e.applies_to(Target(seen.mode, seen.device, seen.torch, {}))]
-    hits = [(e, f) for e in applying for f in findings if e.check == f.check and e.match in f.message]
-    return {e for e, _ in hits} == set(applying) and {f for _, f in hits} == set(findings)
+    return judge(findings, applying, checks_left_out(seen.mode)).verdict in ("pass", "known")
 
 
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)

@@ -48,7 +48,9 @@ def _symptom_for(finding: Finding, sighting: Sighting, entries: Sequence[Known])
 
 
 def _holds(entry: Known, sightings: Sequence[Sighting]) -> bool:
-    return all(seen.shows(entry) for seen in sightings if seen.ran and entry.applies_to(seen.target))
+    return all(
+        seen.shows(entry) for seen in sightings if seen.judges(entry) and entry.applies_to(seen.target)
+    )
 
 
 def _is_covered(finding: Finding, sighting: Sighting, entries: Sequence[Known]) -> bool:
@@ -82,7 +84,7 @@ def _supersedes(wide: Known, narrow: Known) -> bool:
 
 def _variants(case: Case, symptom: Known, sightings: Sequence[Sighting]) -> list[Known]:
     """The symptom itself, or one for each version of the package that explains why cells disagree."""
-    ran = [seen for seen in sightings if seen.ran and symptom.applies_to(seen.target)]
+    ran = [seen for seen in sightings if seen.judges(symptom) and symptom.applies_to(seen.target)]
     clashes = list(_clashes(symptom, ran))
     if not clashes:
         return [symptom]
@@ -115,7 +117,7 @@ def _claims(
         reaching = (entry for entry in written if reaches(entry, place))
         recorded = spans.union(span for entry in reaching for span in spans.spans_of(entry.torch))
         here = [seen for seen in sightings if _place(seen) == place]
-        shown = {seen.release: seen.shows(symptom) for seen in here if seen.ran}
+        shown = {seen.release: seen.shows(symptom) for seen in here if seen.judges(symptom)}
         needed = spans.revise(recorded, shown)
         harmless = spans.revise(recorded, {seen.release: True for seen in here} | shown)
         claims[place] = Claim(needed, spans.union((*needed, *harmless)))

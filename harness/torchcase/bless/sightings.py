@@ -9,6 +9,7 @@ from packaging.version import InvalidVersion
 
 from torchcase.bless.spans import Release, as_release
 from torchcase.case import Case, Known, Target, release
+from torchcase.checks.by_design import checks_left_out
 from torchcase.names import CHECKS, mode_problem
 from torchcase_reports.errors import UserError
 from torchcase_reports.results import SKIPPED, Cell, Finding
@@ -30,6 +31,11 @@ class Sighting:
     # False for a cell that was skipped or unsupported: it is neither good nor bad.
     ran: bool
     findings: tuple[Finding, ...]
+    # Checks that did not run in it, about which it says nothing either.
+    left_out: frozenset[str]
+
+    def judges(self, entry: Known) -> bool:
+        return self.ran and entry.check not in self.left_out
 
     def shows(self, entry: Known) -> bool:
         return any(matches(entry, finding) for finding in self.findings)
@@ -54,7 +60,10 @@ def sightings_of(case: Case, cells: Iterable[Cell]) -> list[Sighting]:
         if number is not None:
             ignored = {entry.check for entry in case.header.ignore if entry.applies_to(target)}
             findings = tuple(finding for finding in _last_findings(cell) if finding.check not in ignored)
-            sightings.append(Sighting(target, number, cell.label, not skipped, () if skipped else findings))
+            uncompared = {entry.check for entry in cell.not_compared if entry.check == "expect"}
+            left_out = (checks_left_out(cell.mode) | ignored | uncompared) - {f.check for f in findings}
+            findings = () if skipped else findings
+            sightings.append(Sighting(target, number, cell.label, not skipped, findings, left_out))
     return sightings
 
 
