@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+
 from case_project import CaseProject
 
 IN_CI = ("2.1.2", "2.3.0", "2.6.0")
@@ -9,7 +10,7 @@ IN_CI = ("2.1.2", "2.3.0", "2.6.0")
 
 @pytest.fixture(scope="session")
 def release_python():
-    """The interpreter of another torch release, from the folder of environments in TORCHCASE_TEST_RELEASES."""
+    """The interpreter of another torch release, from the folder in TORCHCASE_TEST_RELEASES."""
 
     def find(version):
         python = Path(os.environ.get("TORCHCASE_TEST_RELEASES", ".envs/releases"), version, "bin", "python")

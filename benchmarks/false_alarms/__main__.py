@@ -5,6 +5,7 @@ python benchmarks/false_alarms FOLDER [SOURCE...] [--python EXE]
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,8 +27,10 @@ def main():
     folder = options.folder.resolve()
     subprocess.run([options.python, HERE / "programs.py", folder, *options.sources], check=True)
     rows = [measure(folder, source, options) for source in options.sources]
-    print("\n| Source | Programs | Cells | torchcase alarms | `assert_close` alarms | Only `assert_close` |")
-    print("|---|---|---|---|---|---|")
+    print(
+        "\n| Source | Programs | Cells | torchcase alarms | Shown by a plain script | `assert_close` alarms | Only `assert_close` |"
+    )
+    print("|---|---|---|---|---|---|---|")
     print("\n".join(f"| {' | '.join(map(str, row))} |" for row in rows))
 
 
@@ -40,7 +43,7 @@ def measure(folder, source, options):
     ours = {(cell.case, cell.mode) for cell in cells if cell.verdict != "pass"}
     counts = source, len({cell.case for cell in cells}), len(cells), len(ours)
     if options.skip_naive:
-        return *counts, "-", "-"
+        return *counts, "-", "-", "-"
     listing = out / "cells.json"
     listing.write_text(json.dumps([[cell.case, cell.mode] for cell in cells]))
     naive = subprocess.run(
@@ -53,7 +56,27 @@ def measure(folder, source, options):
     )
     theirs = set(map(tuple, json.loads(naive.stdout.splitlines()[-1])))
     (out / "naive.json").write_text(json.dumps(sorted(theirs)))
-    return *counts, len(theirs), len(theirs - ours)
+    shown = sum(_shows_in_a_plain_script(folder, case, mode, options.python) for case, mode in sorted(ours))
+    return *counts, shown, len(theirs), len(theirs - ours)
+
+
+def _shows_in_a_plain_script(folder, case, mode, python):
+    script = Path(folder, case).with_name(f"_{Path(case).stem}.py")
+    # A script finds its sample as its case does, by its own name.
+    if (sample := Path(folder, case).with_suffix(".pt")).exists():
+        shutil.copy(sample, script.with_suffix(".pt"))
+    repro = [
+        sys.executable,
+        "-m",
+        "torchcase",
+        "repro",
+        f"{case}::{mode}-cpu",
+        "--python",
+        python,
+        "-o",
+        script,
+    ]
+    return subprocess.run(repro, cwd=folder, check=False).returncode == 0
 
 
 main()

@@ -5,6 +5,10 @@
 # issue = "pytorch/pytorch#114344"
 # tags = ["autograd"]
 # modes = ["eager", "compile.aot_eager"]
+# known = [
+#   { mode = "compile.aot_eager", torch = ">=2.1,<2.6", check = "aliasing", match = "output[0], call 1: compiled shares memory with output[1], eager does not" },
+#   { mode = "compile.aot_eager", torch = ">=2.1,<2.6", check = "autograd", match = "output[1], call 1: eager requires grad and is not a leaf, compiled does not require grad" },
+# ]
 # ///
 import torch
 

@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#131794"
 # tags = ["autograd"]
 # modes = ["eager", "compile.aot_eager"]
+# known = [{ mode = "compile.aot_eager", torch = ">=2.1", check = "gradients", match = "gradient of args[1], call 1: eager None, compiled torch.Tensor" }]
 # ///
 import torch
 

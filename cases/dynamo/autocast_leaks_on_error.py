@@ -6,6 +6,10 @@
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
 # expect = { raises = "IndexError" }
+# known = [
+#   { mode = "compile.eager", torch = ">=2.13", check = "globals", match = "autocast nesting, call 1: eager leaves it 0, compiled leaves it 1" },
+#   { mode = "compile.eager", torch = ">=2.1,<2.13", check = "globals", match = "autocast, call 1: eager leaves it off, compiled leaves it cpu torch.bfloat16" },
+# ]
 # ///
 import torch
 

@@ -6,6 +6,10 @@
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
 # compile = { fullgraph = true }
+# known = [
+#   { mode = "compile.eager", torch = ">=2.4,<2.6", check = "raises", match = "call 1: eager returned, compiled raised Unsupported: builtin: filter [<class" },
+#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "raises", match = "call 1: eager returned, compiled raised Unsupported: call_function BuiltinVariable(filter) [NestedUserFunctionVariable()," },
+# ]
 # ///
 import torch
 

@@ -5,6 +5,11 @@
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
 # expect.output = { weight = [2.0, 2.0] }
+# known = [
+#   { mode = "compile.eager", torch = ">=2.1,<2.3", check = "raises", match = "call 1: eager returned, compiled raised TorchRuntimeError: Failed running call_function <function" },
+#   { mode = "compile.eager", torch = ">=2.13,<2.16", check = "raises", match = "call 1: eager returned, compiled raised TorchRuntimeError: RuntimeError when making fake tensor call:" },
+#   { mode = "compile.eager", torch = ">=2.9,<2.13", check = "raises", match = "call 1: eager returned, compiled raised TorchRuntimeError: Dynamo failed to run FX node with fake tensors: call_function" },
+# ]
 # ///
 import torch
 from torch.nn.modules.utils import consume_prefix_in_state_dict_if_present

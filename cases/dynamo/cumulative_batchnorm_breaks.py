@@ -6,6 +6,12 @@
 # tags = ["dynamo"]
 # modes = ["eager", "compile.aot_eager"]
 # compile = { fullgraph = true }
+# known = [
+#   { mode = "compile.aot_eager", torch = ">=2.6,<2.9", check = "raises", match = "call 1: eager returned, compiled raised Unsupported: Tensor.item" },
+#   { mode = "compile.aot_eager", torch = ">=2.13", check = "raises", match = "call 1: eager returned, compiled raised UserError: Could not guard on data-dependent expression FloatTrueDiv(" },
+#   { mode = "compile.aot_eager", torch = ">=2.1,<2.6", check = "raises", match = "call 1: eager returned, compiled raised Unsupported: data dependent operator: aten._local_scalar_dense.default" },
+#   { mode = "compile.aot_eager", torch = ">=2.9,<2.13", check = "raises", match = "call 1: eager returned, compiled raised Unsupported: Unsupported Tensor.item() call with capture_scalar_outputs=False: Dynamo" },
+# ]
 # ///
 import torch
 

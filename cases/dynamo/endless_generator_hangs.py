@@ -6,6 +6,7 @@
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
 # timeout = 20
+# known = [{ mode = "compile.eager", torch = ">=2.1,<2.6", check = "timeout", match = "call 1: the process was still running" }]
 # ///
 import torch
 

@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#177582"
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
+# known = [{ mode = "compile.eager", torch = ">=2.3,<2.16", check = "stdout", match = "call 1: eager printed 'was Counter(0) now Counter(1)', compiled printed 'was Counter(0) now Counter(0)'" }]
 # ///
 import torch
 

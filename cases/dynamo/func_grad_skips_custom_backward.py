@@ -5,6 +5,11 @@
 # issue = "pytorch/pytorch#193279"
 # tags = ["dynamo"]
 # modes = ["eager", "compile.aot_eager"]
+# known = [
+#   { mode = "compile.aot_eager", torch = ">=2.6,<2.16", check = "values", match = "output, call 1:" },
+#   { mode = "eager", torch = ">=2.3,<2.4", check = "raises", match = "call 1: eager raised RuntimeError: clone is not supported by NestedIntSymNode" },
+#   { mode = "compile.aot_eager", torch = ">=2.1,<2.4", check = "raises", match = "call 1: eager returned, compiled raised InternalTorchDynamoError: Cannot access data pointer of Tensor that doesn't have storage" },
+# ]
 # ///
 import torch
 

@@ -5,6 +5,10 @@
 # issue = "pytorch/pytorch#111785"
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
+# known = [
+#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "state", match = "model.slots, call 2:" },
+#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "state", match = "model.current, call 2:" },
+# ]
 # ///
 import torch
 

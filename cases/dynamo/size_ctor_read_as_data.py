@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#196467"
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
+# known = [{ mode = "compile.eager", torch = ">=2.1,<2.16", check = "shape", match = "output, call 1: eager shape [3, 5], compiled shape [2]" }]
 # ///
 import torch
 

@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#154432"
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
+# known = [{ mode = "compile.eager", torch = ">=2.1,<2.9", check = "type", match = "output[1], call 1: eager torch.Size, compiled tuple" }]
 # ///
 import torch
 

@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#149975"
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
+# known = [{ mode = "compile.eager", torch = ">=2.3,<2.9", check = "type", match = "output, call 1: eager Tagged, compiled torch.Tensor" }]
 # ///
 import torch
 

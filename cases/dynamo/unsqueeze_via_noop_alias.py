@@ -5,6 +5,12 @@
 # issue = "pytorch/pytorch#198100"
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
+# known = [
+#   { mode = "compile.eager", torch = ">=2.1,<2.3", check = "raises", match = "call 1: eager returned, compiled raised AssertionError" },
+#   { mode = "compile.eager", torch = ">=2.13,<2.16", check = "raises", match = "call 1: eager returned, compiled raised IndexError: list index out of range" },
+#   { mode = "compile.eager", torch = ">=2.3,<2.6", check = "raises", match = "call 1: eager returned, compiled raised InternalTorchDynamoError: list index out of range" },
+#   { mode = "compile.eager", torch = ">=2.6,<2.13", check = "raises", match = "call 1: eager returned, compiled raised InternalTorchDynamoError: IndexError: list index out of range" },
+# ]
 # ///
 import torch
 

@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#148144"
 # tags = ["export"]
 # modes = ["eager", "export.strict"]
+# known = [{ mode = "export.strict", torch = ">=2.1,<2.9", check = "values", match = "output, call 1:" }]
 # ///
 import torch
 

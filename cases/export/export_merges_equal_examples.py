@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#139805"
 # tags = ["export"]
 # modes = ["eager", "export.nonstrict"]
+# known = [{ mode = "export.nonstrict", torch = ">=2.6", check = "values", match = "output, call 2:" }]
 # ///
 import torch
 

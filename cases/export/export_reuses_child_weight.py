@@ -5,6 +5,10 @@
 # issue = "pytorch/pytorch#127357"
 # tags = ["export"]
 # modes = ["eager", "export.strict"]
+# known = [
+#   { mode = "export.strict", torch = ">=2.1,<2.3", check = "names", match = "the state_dict lost down.weight" },
+#   { mode = "export.strict", torch = ">=2.3,<2.6", check = "raises", match = "eager returned, exported raised IndexError in export: pop from empty list" },
+# ]
 # ///
 import torch
 

@@ -5,6 +5,11 @@
 # issue = "pytorch/pytorch#116086"
 # tags = ["export", "smoke"]
 # modes = ["eager", "compile.inductor", "export.dynamo", "export.strict", "export.nonstrict"]
+# known = [
+#   { mode = "export.strict", torch = ">=2.1,<2.3", check = "names", match = "the state_dict lost enc_block.gain, enc_block.shift" },
+#   { mode = "export.strict", torch = ">=2.1,<2.3", check = "names", match = "the program lost the constant's name enc_block.table" },
+#   { mode = "export.dynamo", torch = ">=2.1,<2.3", check = "names", match = "dynamo_flat_name_to_original_fqn lacks enc_block.gain, enc_block.shift" },
+# ]
 # ///
 import torch
 

@@ -5,6 +5,10 @@
 # issue = "pytorch/pytorch#160749"
 # tags = ["export"]
 # modes = ["eager", "export.strict.saveload"]
+# known = [
+#   { mode = "export.strict.saveload", torch = ">=2.1,<2.3", check = "raises", match = "eager returned, exported raised SerializeError in save: Failed serializing node mul in graph: graph():" },
+#   { mode = "export.strict.saveload", torch = ">=2.3,<2.9", check = "raises", match = "eager returned, exported raised SerializeError in save: Failed serializing node mul in graph: %mul : [num_users=1] =" },
+# ]
 # ///
 import torch
 

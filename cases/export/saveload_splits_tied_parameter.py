@@ -4,6 +4,7 @@
 # [tool.torchcase]
 # tags = ["export"]
 # modes = ["eager", "export.nonstrict", "export.nonstrict.saveload"]
+# known = [{ mode = "export.nonstrict.saveload", torch = ">=2.9", check = "ties", match = "low.weight, mid.weight, top.weight are one tensor in eager and separate tensors when exported" }]
 # ///
 import torch
 

@@ -4,6 +4,11 @@
 # [tool.torchcase]
 # tags = ["export"]
 # modes = ["eager", "export.strict"]
+# known = [
+#   { mode = "export.strict", torch = ">=2.1,<2.3", check = "names", match = "the state_dict lost low.weight, mid.weight" },
+#   { mode = "export.strict", torch = ">=2.6,<2.9", check = "names", match = "the state_dict lost low.weight, mid.weight" },
+#   { mode = "export.strict", torch = ">=2.9", check = "names", match = "the state_dict lost mid.weight, top.weight" },
+# ]
 # ///
 import torch
 

@@ -5,6 +5,11 @@
 # issue = "pytorch/pytorch#160600"
 # tags = ["export"]
 # modes = ["eager", "export.strict"]
+# known = [
+#   { mode = "export.strict", torch = ">=2.9", check = "names", match = "the state_dict lost head.weight" },
+#   { mode = "export.strict", torch = ">=2.1,<2.3", check = "names", match = "the state_dict lost embed.weight" },
+#   { mode = "export.strict", torch = ">=2.6,<2.9", check = "names", match = "the state_dict lost embed.weight" },
+# ]
 # ///
 import torch
 

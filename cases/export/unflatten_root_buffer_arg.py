@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#127643"
 # tags = ["export"]
 # modes = ["eager", "export.strict.unflatten"]
+# known = [{ mode = "export.strict.unflatten", torch = ">=2.3,<2.4", check = "raises", match = "call 1: eager returned, exported raised RuntimeError: Expected positional argument for parameter arg1_1, but one was not passed" }]
 # ///
 import torch
 

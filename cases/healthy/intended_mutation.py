@@ -4,6 +4,7 @@
 # [tool.torchcase]
 # tags = ["healthy"]
 # modes = ["eager", "compile.inductor", "export.nonstrict"]
+# known = [{ mode = "export.nonstrict", torch = ">=2.3,<2.6", check = "aliasing", match = "output, call 1: eager shares memory with args[0], exported does not" }]
 # ///
 import torch
 

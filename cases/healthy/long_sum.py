@@ -4,6 +4,11 @@
 # [tool.torchcase]
 # tags = ["healthy"]
 # modes = ["eager", "compile.inductor", "export.nonstrict"]
+# [[tool.torchcase.ignore]]
+# mode = "compile.inductor"
+# torch = "<2.13"
+# check = "values"
+# reason = "older Inductor loses about 2e-4 in a long variance, more or less by thread count and vector width"
 # ///
 import torch
 

@@ -6,6 +6,7 @@
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
 # expect = { raises = "RuntimeError" }
+# known = [{ mode = "compile.inductor", torch = ">=2.1,<2.16", check = "raises", match = "call 1: eager raised RuntimeError, compiled returned" }]
 # ///
 import torch
 

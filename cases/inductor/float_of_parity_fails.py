@@ -6,6 +6,12 @@
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
 # compile = { dynamic = true, fullgraph = true }
+# known = [
+#   { mode = "compile.inductor", torch = ">=2.13", check = "raises", match = "call 1: eager returned, compiled raised InductorError: AssertionError: ToFloat(False)" },
+#   { mode = "compile.inductor", torch = ">=2.4,<2.9", check = "raises", match = "call 1: eager returned, compiled raised Unsupported: TypeError <function sym_float at" },
+#   { mode = "compile.inductor", torch = ">=2.9,<2.13", check = "raises", match = "call 1: eager returned, compiled raised Unsupported: TypeError when making fake tensor call:" },
+#   { mode = "compile.inductor", torch = ">=2.1,<2.4", check = "raises", match = "call 1: eager returned, compiled raised TorchRuntimeError: Failed running call_function <function sym_float at" },
+# ]
 # ///
 import torch
 

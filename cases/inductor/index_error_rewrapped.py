@@ -6,6 +6,10 @@
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
 # expect = { raises = "IndexError" }
+# known = [
+#   { mode = "compile.inductor", torch = ">=2.1,<2.9", check = "raises", match = "call 1: eager raised IndexError, compiled raised TorchRuntimeError: Failed running call_method softmax(*(FakeTensor(...," },
+#   { mode = "compile.inductor", torch = ">=2.9,<2.13", check = "raises", match = "call 1: eager raised IndexError, compiled raised BackendCompilerFailed: IndexError: Dimension out of range (expected to be in" },
+# ]
 # ///
 import torch
 

@@ -6,6 +6,7 @@
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
 # expect = { raises = "RuntimeError" }
+# known = [{ mode = "compile.inductor", torch = ">=2.1,<2.13", check = "crash", match = "call 1: the process died" }]
 # ///
 import torch
 

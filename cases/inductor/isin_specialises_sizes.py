@@ -6,6 +6,10 @@
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
 # max_graphs = 3
+# known = [
+#   { mode = "compile.inductor", torch = ">=2.4,<2.6", check = "graphs", match = "max_graphs is 3, but" },
+#   { mode = "compile.inductor", torch = ">=2.1,<2.3", check = "raises", match = "call 2: eager returned, compiled raised TorchRuntimeError: Failed running call_function <built-in method isin of type object at" },
+# ]
 # ///
 import torch
 

@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#195451"
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
+# known = [{ mode = "compile.inductor", torch = ">=2.3", check = "aliasing", match = "output, call 1: compiled shares memory with args[0], eager does not" }]
 # ///
 import torch
 

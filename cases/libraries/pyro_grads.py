@@ -12,6 +12,19 @@
 #     { mode = "export.strict", reason = "strict export refuses Pyro's effect handlers" },
 #     { torch = ">=2.16", package = "pyro-ppl<=1.9.2", reason = "this Pyro needs torch.jit.script to import" },
 # ]
+# known = [
+#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "expect", match = "observe.store: expected ['live'], got []" },
+#   { torch = ">=2.1", check = "expect", match = "observe.fixed_after_step: expected 1.0, got" },
+#   { mode = "compile.eager", torch = ">=2.4", check = "expect", match = "observe.store: expected ['live'], got ['fixed', 'live']" },
+#   { mode = "eager", torch = ">=2.1", check = "expect", match = "observe.store: expected ['live'], got ['fixed', 'live']" },
+#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "observe", match = "observe.store: eager has length 2, compiled has length 0" },
+#   { mode = "compile.eager", torch = ">=2.4", check = "frozen", match = "model.fixed, call 1: requires_grad changed from False to True" },
+#   { mode = "eager", torch = ">=2.1", check = "frozen", match = "model.fixed, call 1: requires_grad changed from False to True" },
+#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "state", match = "model.live, call 1: eager has .unconstrained, compiled has nothing more" },
+#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "state", match = "model.fixed, call 1: eager has .unconstrained, compiled has nothing more" },
+#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "state", match = "model.fixed, call 1: eager is a leaf that requires grad, compiled does not require grad" },
+#   { mode = "export.nonstrict", torch = ">=2.3", check = "state", match = "model.fixed, call 1: eager is a leaf that requires grad, exported does not require grad" },
+# ]
 # ///
 import pyro
 import torch

@@ -113,6 +113,8 @@ class Case:
     lists_devices: bool
     # The header's lines by number, for errors that only the worker can find.
     header_lines: Mapping[int, str]
+    # Whether even its eager run imports the compiler, which takes a second or two.
+    imports_compiler: bool = False
 
     @property
     def issues(self) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from torchcase_reports.errors import UserError, nearest
 MAX_CASE_BYTES = 4 * 2**20
 _SCRIPT_KEYS = ("dependencies", "requires-python", "tool")
 _TABLE = re.compile(r"^\s*#\s*\[{1,2}\s*tool\s*\.\s*torchcase\b", re.MULTILINE)
+_COMPILER = re.compile(r"\btorch\._(dynamo|inductor)\.\w|(from|import) torch\._(dynamo|inductor)")
 _FENCE_LIKE = re.compile(r"\s*#\s*/{2,}\s*scr?i?p?t?s?\s*$|\s*#\s*///\s*$", re.IGNORECASE)
 
 
@@ -33,7 +34,9 @@ def read_case(path: Path, root: Path, defaults: Mapping[str, Any]) -> Case:
         header_rules.validate(header)
     except Mistake as mistake:
         raise mistake.located(name, lines) from None
-    return Case(path, name, _title(source), header, dependencies, "devices" in table, lines)
+    # A variable that the case sets must come before the compiler's import.
+    imports_compiler = bool(_COMPILER.search(source)) and "environ" not in source
+    return Case(path, name, _title(source), header, dependencies, "devices" in table, lines, imports_compiler)
 
 
 def case_name(path: Path, root: Path) -> str:

@@ -36,7 +36,7 @@ class Machine:
         self._launcher(interpreter, ()).prepare(modes)
 
     def facts(self, interpreter: Interpreter, device: str = "cpu", packages: Iterable[str] = ()) -> Answer:
-        job = replace(self._base, device=device, packages=sorted(packages))
+        job = replace(self._base, device=device, packages=sorted(packages), warm=False)
         observation = self._ask_once(interpreter, (), job)
         if observation.death:
             return Answer(error=f"while looking for {device}, {observation.death.cause}")
@@ -60,6 +60,7 @@ class Machine:
             # Eager does not read them, and importing the compiler to set them would take a second.
             config={} if mode == "eager" else flatten(header.config),
             grad=header.grad,
+            warm=mode != "eager" or case.imports_compiler,
         )
 
     def run(self, case: Case, interpreter: Interpreter, job: Job) -> Observation:

@@ -45,7 +45,9 @@ class Trial:
         if not self._eager_runs:
             return job
         eager = self.reference.answer
-        return replace(job, generator_states=list(eager.generator_states), cold=eager.sets_variables)
+        return replace(
+            job, generator_states=list(eager.generator_states), warm=job.warm and not eager.sets_variables
+        )
 
     def examine(self, mode: str, observation: Observation | None = None, rung_of: str = "") -> Examined:
         """Runs `mode`, unless the caller already has. A rung takes the `ignore` entries of `rung_of`."""

@@ -5,6 +5,7 @@ import sys
 import venv
 
 import pytest
+
 from case_project import DOUBLING, case_text
 
 BOTH = ["eager", "compile.eager"]

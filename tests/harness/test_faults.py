@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from case_project import CaseProject
 
+from case_project import CaseProject
 from torchcase.processes import launch, toolchain
 
 # name: (statement, header, check, part of the message)

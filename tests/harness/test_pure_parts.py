@@ -4,10 +4,10 @@ import os
 
 import numpy
 import pytest
-from case_project import case_text
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from case_project import case_text
 from torchcase import shards
 from torchcase.case import Known, Selector, Target, Tolerance
 from torchcase.cell_text import printable

@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from case_project import CaseProject
 from defusedxml import ElementTree
+
+from case_project import CaseProject
 
 OUT = "--torchcase-out=torchcase-results"
 WRONG = "expect.output = [0, 0, 0]"

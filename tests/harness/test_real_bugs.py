@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+
 from case_project import CaseProject
 
 REPOSITORY = Path(__file__).parents[2]

@@ -62,7 +62,10 @@ class Difference:
         if self.stable is not None:
             return (self._heading + self.what[: self.stable]).rstrip()
         unstable = _UNSTABLE.search(self.what)
-        return (self._heading + self.what[: unstable.start() if unstable else None][:_MAX_SYMPTOM]).rstrip()
+        text = self.what[: unstable.start() if unstable else None]
+        if len(text) > _MAX_SYMPTOM:
+            text = text[:_MAX_SYMPTOM].rpartition(" ")[0]
+        return (self._heading + text).rstrip()
 
     @property
     def key(self) -> tuple[str, str, str]:

@@ -1,5 +1,6 @@
 """The `expect` check: the header's own values, which hold eager to account too."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -66,7 +67,10 @@ def _differences(
     comparison: Comparison, value: Any, node: Node, place: str, call: int
 ) -> Iterator[Difference]:
     for path, what in _match(comparison, value, node, place):
-        yield Difference("expect", path, call, what, "values")
+        # The header's side never varies. The other side does only where it has a fraction.
+        head, got, actual = what.partition(", got ")
+        stable = len(head + got) if re.search(r"\d\.\d|\de[-+]", actual) else len(what)
+        yield Difference("expect", path, call, what, "values", stable=stable)
 
 
 def _match(comparison: Comparison, value: Any, node: Node, place: str) -> Iterator[_Mismatch]:

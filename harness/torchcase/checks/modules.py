@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from torchcase.checks.comparison import Comparison, Difference, listing
-from torchcase.checks.tree import describe, tensors_in
-from torchcase.observation import Naming, Node, Tensor
+from torchcase.checks.tree import describe
+from torchcase.observation import Naming, Node
 
 
 def frozen(comparison: Comparison) -> Iterator[Difference]:
@@ -56,10 +56,14 @@ def ties(comparison: Comparison) -> Iterator[Difference]:
 def source(comparison: Comparison) -> Iterator[Difference]:
     """Only tensors count: other Python side effects of tracing are by design."""
     answer = comparison.other.answer
-    before, after = answer.source_before, answer.source_after
-    for path in dict.fromkeys([*before, *after]):
-        old, new = _contents(path, before.get(path)), _contents(path, after.get(path))
-        if old != new:
+    for root in dict.fromkeys([*answer.source_before, *answer.source_after]):
+        before, after = (
+            dict(_nodes(root, side.get(root))) for side in (answer.source_before, answer.source_after)
+        )
+        changed = (
+            path for path in {**before, **after} if _essence(before.get(path)) != _essence(after.get(path))
+        )
+        if path := next(changed, None):
             first, second = describe(before.get(path), "nothing"), describe(after.get(path), "nothing")
             change = f"from {first} to {second}" if first != second else "in place"
             yield Difference(
@@ -67,15 +71,24 @@ def source(comparison: Comparison) -> Iterator[Difference]:
             )
 
 
-def _contents(path: str, node: Node | None) -> object:
-    if node is None:
+def _nodes(path: str, node: Node | None) -> Iterator[tuple[str, Node]]:
+    if node is not None:
+        yield path, node
+        for step, child in node.children.items():
+            yield from _nodes(path + step, child)
+
+
+def _essence(node: Node | None) -> object:
+    if node is None or node.tensor is None:
         return None
-    tensors = [(place, _essence(tensor)) for place, tensor in tensors_in({path: node})]
-    return (node.type, node.text, tensors) if tensors or path.endswith(".training") else None
-
-
-def _essence(tensor: Tensor) -> object:
-    return tensor.dtype, tensor.shape, tensor.requires_grad, tensor.elements and tensor.elements.digest
+    tensor = node.tensor
+    return (
+        node.type,
+        tensor.dtype,
+        tensor.shape,
+        tensor.requires_grad,
+        tensor.elements and tensor.elements.digest,
+    )
 
 
 def _tied(naming: Naming) -> list[list[str]]:

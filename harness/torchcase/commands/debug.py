@@ -1,7 +1,6 @@
 """Run one cell in the foreground, with torch's logs. `breakpoint()` works, and an exception opens pdb."""
 
 import argparse
-import os
 import subprocess
 import tempfile
 from dataclasses import replace
@@ -9,17 +8,15 @@ from pathlib import Path
 
 from torchcase.cell_text import explanation, heading
 from torchcase.engine import Engine
-from torchcase.interpreters import Interpreter, choose_interpreters
 from torchcase.machine import Machine, variables_of
-from torchcase.names import EAGER, mode_problem, parse_cell
+from torchcase.names import EAGER
 from torchcase.observation import Answer, Death, Observation
+from torchcase.one_cell import named_cell, named_interpreter
 from torchcase.plan import Planned
 from torchcase.processes.launch import WORKER
 from torchcase.processes.supervise import describe_exit, read_answer, write_job
 from torchcase.processes.toolchain import worker_environment
-from torchcase.project import Project, load_project, root_for
 from torchcase.worker.job import Job
-from torchcase_reports.errors import UserError
 from torchcase_reports.results import Cell
 
 DEFAULT_LOGS = "graph_breaks,recompiles,graph_code"
@@ -37,15 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    cell = parse_cell(options.cell)
-    if cell is None:
-        raise UserError(f"{options.cell}: write a cell as PATH::MODE-DEVICE, as in cases/a.py::eager-cpu.")
-    if problem := mode_problem(cell.mode):
-        raise UserError(problem)
-    path = Path(os.path.abspath(cell.case))  # noqa: PTH100 - links stay as they are
-    project = load_project(root_for([path]))
-    case = project.read_case(path)
-    planned = Planned(case, cell.mode, cell.device, _interpreter(options, project, case.dependencies))
+    project, case, cell = named_cell(options.cell)
+    planned = Planned(case, cell.mode, cell.device, named_interpreter(options, case, project))
     machine = Machine(project.root, _pytest_pythonpath(project.root), fresh=False, worker_index=None)
     try:
         engine = Engine(machine)
@@ -84,16 +74,6 @@ def _in_foreground(planned: Planned, job: Job, variables: dict[str, str]) -> Obs
     if answer is None:
         return Observation(Answer(), death=Death("crash", describe_exit(process.returncode), "", 0, ""))
     return Observation(*answer)
-
-
-def _interpreter(options: argparse.Namespace, project: Project, dependencies: tuple[str, ...]) -> Interpreter:
-    if not options.torch:
-        return choose_interpreters([options.python] if options.python else [], [], None)[0]
-    from torchcase import releases
-
-    version = releases.resolve([options.torch], project.settings, options.provider)[-1]
-    executable = releases.ensure_environment(version, dependencies, project, options.provider)
-    return Interpreter(version, executable, ("--torch", version))
 
 
 def _pytest_pythonpath(root: Path) -> list[Path]:

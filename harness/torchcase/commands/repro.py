@@ -1,15 +1,12 @@
 """Write a script that needs only torch and fails while the cell's finding lasts, for an upstream report."""
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
-from torchcase import releases
 from torchcase.case import Case
-from torchcase.interpreters import find_executable
-from torchcase.names import CHECKS, mode_problem, parse_cell
-from torchcase.project import Project, load_project, root_for
+from torchcase.names import CHECKS
+from torchcase.one_cell import named_cell, named_interpreter
 from torchcase.repro.program import read_program
 from torchcase.repro.script import write_script
 from torchcase.repro.trial import run_cell, why_not_shown
@@ -31,14 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    wanted = _wanted_cell(options)
-    path = Path(os.path.abspath(wanted.case))  # noqa: PTH100 - a link keeps its own name, as in a run
-    project = load_project(root_for([path]))
-    case = project.read_case(path)
-    if options.out and options.out.exists() and options.out.samefile(path):
+    if options.check not in (None, *CHECKS):
+        raise UserError(f"unknown check {options.check!r}. {nearest(options.check, CHECKS)}")
+    project, case, wanted = named_cell(options.cell)
+    if options.out and options.out.exists() and options.out.samefile(case.path):
         raise UserError(f"{options.out}: that is the case itself. Choose another file.")
     program = read_program(case)
-    python = None if options.results else _python(options, case, project)
+    python = None if options.results else named_interpreter(options, case, project).executable
     results = run_cell(wanted, python) if python else read_results(options.results)
     cell, finding = _choose_finding(results, case, wanted, options.check)
 
@@ -67,28 +63,6 @@ def execute(options: argparse.Namespace) -> int:
             else "the script was not run"
         )
     return 1 if doubt else 0
-
-
-def _wanted_cell(options: argparse.Namespace) -> PlannedCell:
-    wanted = parse_cell(options.cell)
-    if wanted is None:
-        raise UserError(
-            f"{options.cell} is not a cell. Write PATH::MODE-DEVICE, as in cases/a.py::compile.inductor-cpu."
-        )
-    if problem := mode_problem(wanted.mode):
-        raise UserError(problem)
-    if options.check not in (None, *CHECKS):
-        raise UserError(f"unknown check {options.check!r}. {nearest(options.check, CHECKS)}")
-    return wanted
-
-
-def _python(options: argparse.Namespace, case: Case, project: Project) -> Path:
-    if not options.torch:
-        return find_executable(options.python) if options.python else Path(sys.executable)
-    versions = releases.resolve([options.torch], project.settings, options.provider)
-    if len(versions) > 1:
-        raise UserError(f"--torch {options.torch} means {', '.join(versions)}. Name one of them.")
-    return releases.ensure_environment(versions[0], case.dependencies, project, options.provider)
 
 
 def _choose_finding(

@@ -137,7 +137,8 @@ class Launcher:
                 self._server({step for mode in modes for step in _warm_up_for(mode)})
 
     def start(self, folder: Path, job: Job, stdout: int, stderr: int) -> Running:
-        steps = _warm_up_for(job.mode) if job.device == "cpu" and not job.cold else set()
+        # Eager joins a warm server that is there anyway, but never starts one.
+        steps = _warm_up_for(job.mode) or set(self._warmed) if job.device == "cpu" and job.warm else set()
         losses = 0
         while self._forks:
             try:

@@ -35,8 +35,8 @@ class Job:
     float64: bool = False
     reseed: int = 0
     dirty_memory: bool = False
-    # Not from the warm server, which has already read the variables that this program sets.
-    cold: bool = False
+    # Whether it may fork from the warm server, which has imported the compiler and read its variables.
+    warm: bool = True
     # Written to stdout before and after each call.
     marker: str = ""
     foreground: bool = False
