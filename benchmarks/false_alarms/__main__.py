@@ -5,7 +5,6 @@ python benchmarks/false_alarms FOLDER [SOURCE...] [--python EXE]
 
 import argparse
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -62,9 +61,6 @@ def measure(folder, source, options):
 
 def _shows_in_a_plain_script(folder, case, mode, python):
     script = Path(folder, case).with_name(f"_{Path(case).stem}.py")
-    # A script finds its sample as its case does, by its own name.
-    if (sample := Path(folder, case).with_suffix(".pt")).exists():
-        shutil.copy(sample, script.with_suffix(".pt"))
     repro = [
         sys.executable,
         "-m",

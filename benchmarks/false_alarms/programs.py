@@ -116,7 +116,9 @@ def _with_data(folder, name, body, program, args, kwargs):
         file.unlink(missing_ok=True)
         return False
     write(
-        folder, name, f'\nsaved, args, kwargs = torch.load(__file__[:-2] + "pt", weights_only=False)\n{body}'
+        folder,
+        name,
+        f'\nsaved, args, kwargs = torch.load("{folder.name}/{file.name}", weights_only=False)\n{body}',
     )
     return True
 

@@ -10,6 +10,7 @@ import gc
 import json
 import os
 import socket
+import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -24,6 +25,8 @@ def serve(fd: int) -> NoReturn:
     channel.set_inheritable(False)
     keeper.adopt_orphans()
     servers: set[int] = set()
+    # NumPy imports its generators on first use, which would be half the cost of an eager cell.
+    getattr(sys.modules.get("numpy"), "random", None)
     problem = _settle()
     while True:
         message, fds, _, _ = socket.recv_fds(channel, MAX_MESSAGE, 2)
