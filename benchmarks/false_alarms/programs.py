@@ -44,10 +44,12 @@ def exportdb(folder):
 
     for name in filter_examples_by_support_level(SupportLevel.SUPPORTED):
         body = f"""
+            from copy import deepcopy
+
             from torch._export.db.examples import all_examples
 
             example = all_examples()[{name!r}]
-            model, args, kwargs = example.model, example.example_args, example.example_kwargs
+            model, args, kwargs = deepcopy((example.model, example.example_args, example.example_kwargs))
             dynamic_shapes = example.dynamic_shapes
         """
         write(folder, name, body, ("compile.inductor", "export.strict", "export.nonstrict"))

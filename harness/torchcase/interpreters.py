@@ -1,6 +1,7 @@
 """The interpreters that cells run under, each with the label that identifies it across runs."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -69,5 +70,8 @@ def torch_version(executable: Path) -> str:
         except OSError as error:
             raise UserError(f"--python {executable}: cannot run it: {error.strerror}.") from None
         if not answer.returncode:
-            return answer.stdout.decode(errors="replace").strip().partition("+")[0]
+            # A local part or a packager's build number would make one release two labels.
+            return re.sub(
+                r"(\.post\d+)?(\+.*)?$", "", answer.stdout.decode(errors="replace").strip(), count=1
+            )
     raise UserError(f"--python {executable}: it has no torch. Install torch there, or use --torch VERSION.")

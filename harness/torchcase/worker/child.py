@@ -24,7 +24,7 @@ _M_PERTURB = -6
 
 class _NoStdin(io.TextIOBase):
     def read(self, size: int | None = -1) -> NoReturn:
-        raise EOFError("a case cannot read from stdin; to stop in a debugger, use `torchcase debug`")
+        raise EOFError("a case cannot read from stdin; to stop in a use `torchcase debug`")
 
     readline = read
 
@@ -71,6 +71,9 @@ def _set_up(job: Job, folder: Path) -> None:
         sys.path.append(str(Path(job.case).parent))
     if job.foreground:
         faulthandler.enable()
+        from . import debugger
+
+        debugger.install()
         return
     sys.stdin = _NoStdin()
     stack = os.open(folder / STACK_FILE, os.O_WRONLY | os.O_CREAT)

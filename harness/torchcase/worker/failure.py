@@ -43,15 +43,6 @@ def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {first_line(error)}\n{user_traceback(error)}".strip()
 
 
-def post_mortem(error: BaseException) -> None:
-    import pdb
-
-    if isinstance(error, KeyboardInterrupt) or type(error).__name__ == "BdbQuit":
-        os._exit(1)
-    traceback.print_exception(type(error), error, error.__traceback__)
-    pdb.post_mortem(error.__traceback__)
-
-
 def class_name(kind: type) -> str:
     module = str(kind.__module__)
     own = module == "builtins" or module.startswith(CASE_MODULE_PREFIX)

@@ -202,7 +202,9 @@ class _Run:
 
     def _failure(self, error: BaseException) -> dict[str, Any]:
         if self._job.foreground:
-            failure.post_mortem(error)
+            from . import debugger
+
+            debugger.post_mortem(error)
         return failure.describe(error, self._progress.stage)
 
     def _state(self) -> dict[str, Any]:

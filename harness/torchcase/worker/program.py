@@ -61,7 +61,9 @@ def load_program(job: Job) -> Program:
         exec(code, vars(module))
     except BaseException as error:  # noqa: BLE001 - the user's code
         if job.foreground:
-            failure.post_mortem(error)
+            from . import debugger
+
+            debugger.post_mortem(error)
         raise CaseError(f"importing the case raised {failure.summary(error)}") from None
     _validate(vars(module))
     return Program(vars(module), module.model)
