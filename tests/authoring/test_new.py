@@ -195,6 +195,69 @@ def test_the_reports_names_make_way():
     ]
 
 
+@pytest.mark.parametrize(
+    ("driver", "events"),
+    [
+        ("with block('a'):\n    y = g(x)\nuse(y).backward()", "+a call -a loss backward"),
+        ("with block('a'):\n    y = use(g(x))\ny.backward()", "+a call loss -a backward"),
+        ("with block('a'):\n    use(g(x)).backward()", "+a call loss backward -a"),
+        (
+            "with block('a'):\n    with block('b') as y, block('c'):\n        z = g(y)\n    use(z).backward()",
+            "+a +b +c call -c -b loss backward -a",
+        ),
+        (
+            "for _ in range(99):\n    with block('a'):\n        y = g(x)\n    use(y).backward()",
+            "+a call -a loss backward " * 99,
+        ),
+    ],
+    ids=["after", "loss inside", "all inside", "nested", "loop"],
+)
+def test_a_block_ends_where_it_did_in_the_report(driver, events):
+    code = """
+        import contextlib
+        seen = []
+        @contextlib.contextmanager
+        def block(name):
+            seen.append(f"+{name}")
+            yield 1
+            seen.append(f"-{name}")
+        def f(x):
+            seen.append("call")
+        use = lambda y: seen.append("loss")
+        g, x = torch.compile(f), 1
+    """
+    case = {}
+    exec("\n".join(body(f"{textwrap.dedent(code)}{driver}\n")), case)
+    for call in case["calls"]():
+        case["loss"](case["model"](*call))
+        case["seen"].append("backward")
+    assert case["seen"] == events.split()
+
+
+def test_a_block_around_the_backward_pass_alone_is_named():
+    code = f"{F}y = torch.compile(f)(torch.ones(2))\nwith torch.autocast('cpu'):\n    y.sum().backward()\n"
+    assert converted(code).remarks == (
+        "r.md:6: left out: this block, which holds only the loss or the backward pass.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("heading", "is_title"),
+    [
+        ("Inductor does not reproduce eager's strides", True),
+        ("Error in the backward pass of cumsum", True),
+        ("Expected dtype is lost under autocast", True),
+        ("🐛 Describe the bug", False),
+        ("Steps to reproduce the behavior:", False),
+        ("Minified repro", False),
+        ("Error logs", False),
+    ],
+)
+def test_a_heading_is_the_title_unless_it_is_the_templates(heading, is_title):
+    text = converted(SCRIPT, f"## {heading}\n\nThe first sentence says it.\n").text
+    assert text.startswith(f'"""{heading if is_title else "The first sentence says it."}"""')
+
+
 def test_registrations_and_an_own_backend_are_kept(header):
     code = """
         import numpy as np, pandas

@@ -16,6 +16,8 @@ class Loss:
     # The name of the call's result in `steps`, the last of which is a `return`.
     output: str
     steps: tuple[Step, ...]
+    # The indexes of the `with` blocks that hold a call but not its backward pass.
+    leaves: frozenset[int] = frozenset()
 
 
 def find_loss(flow: Flow, calls: Sequence[Step]) -> tuple[Loss | None, list[Note]]:
@@ -25,14 +27,22 @@ def find_loss(flow: Flow, calls: Sequence[Step]) -> tuple[Loss | None, list[Note
     if not found:
         return None, []
     losses = [_loss(flow, call, steps[-1]) if steps else None for call, steps in sinks.items()]
-    if all(losses) and len({_shape(loss) for loss in losses if loss}) == 1:
-        repeated = [step for step in sinks[calls[0]][:-1] if losses[0] and step not in losses[0].steps]
+    if losses[0] and all(losses) and len({_shape(loss) for loss in losses if loss}) == 1:
+        repeated = [step for step in sinks[calls[0]][:-1] if step not in losses[0].steps]
         notes = [Note(step.line, "only a call's last backward pass is kept") for step in repeated]
-        if any(header not in found[0].within for header in calls[0].within):
-            notes.append(Note(found[0].line, "the backward pass now runs inside the call's own block"))
-        return losses[0], notes
+        notes += [
+            Note(header.line, "left out: this block, which holds only the loss or the backward pass")
+            for step in losses[0].steps
+            for header in _blocks_around(step, but_not=calls[0])
+        ]
+        leaves = (_blocks_around(call, but_not=steps[-1]) for call, steps in sinks.items())
+        return replace(losses[0], leaves=frozenset(h.index for headers in leaves for h in headers)), notes
     text = "a case has one loss for every call, so all outputs are differentiated instead of this"
     return None, [Note(found[0].line, text)]
+
+
+def _blocks_around(step: Step, but_not: Step) -> list[Step]:
+    return [h for h in step.within if isinstance(h.node, ast.With) and h not in but_not.within]
 
 
 def _sinks(flow: Flow, call: Step) -> list[Step]:

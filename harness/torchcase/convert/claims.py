@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from torchcase.convert.blocks import Script
 from torchcase.convert.steps import Step
 
+# Whole headings only: a real title may start with "Error" or speak of reproducing.
 _TEMPLATE_HEADING = re.compile(
-    r"\W*(describe the bug|bug|bug report|summary|description|problem|issue|versions?|environment|error.*"
-    r"|.*repro\w*.*|expected.*|actual.*|output|code|script|traceback|context|results?)\W*",
+    r"(?:\W*\b(?:describe|the|bug|report|summary|description|problem|issue|versions?|environment|errors?|logs?"
+    r"|messages?|repro\w*|minimal|minimum|minified|simple|small|standalone|self.contained|steps?|how|to|for|and|vs"
+    r"|example|case|expected|actual|behaviou?r|output|code|snippet|script|traceback|context|results?)\b)+\W*",
     re.IGNORECASE,
 )
 _EAGER = re.compile(

@@ -12,6 +12,7 @@ from torchcase.convert.claims import Claims
 from torchcase.convert.expectations import expectations
 from torchcase.convert.experiments import Experiment
 from torchcase.convert.flow import Flow
+from torchcase.convert.forward_blocks import end_forward_blocks
 from torchcase.convert.imports import distribution_of, missing_import, top_packages
 from torchcase.convert.layout import Body, lay_out
 from torchcase.convert.notes import Note, Unconvertible
@@ -63,7 +64,9 @@ def write_draft(experiment: Experiment, script: Script, claims: Claims, flow: Fl
             loss = replace(
                 loss, steps=tuple(replace(s, node=devices.lifted(s.node, flow.path)) for s in loss.steps)
             )
-    steps = _with_preamble(steps, loss.steps if loss else (), needed.unbound)
+    if loss:
+        steps, loss = end_forward_blocks(steps, loss)
+    steps = _with_preamble(steps, loss.steps if loss else (), needed.unbound | {"contextlib"})
     declared = {capture.name: "model" for capture in experiment.captures}
     shapes = (name for step in first.preparations for name in step.binds if name.startswith("dynamic_shapes"))
     declared |= dict.fromkeys(shapes, "dynamic_shapes")
