@@ -24,7 +24,7 @@ _M_PERTURB = -6
 
 class _NoStdin(io.TextIOBase):
     def read(self, size: int | None = -1) -> NoReturn:
-        raise EOFError("a case cannot read from stdin; to stop in a use `torchcase debug`")
+        raise EOFError("a case cannot read from stdin; for a debugger, use `torchcase debug`")
 
     readline = read
 
