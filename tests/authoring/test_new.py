@@ -202,7 +202,7 @@ def test_the_reports_names_make_way():
         ("with block('a'):\n    y = use(g(x))\ny.backward()", "+a call loss -a backward"),
         ("with block('a'):\n    use(g(x)).backward()", "+a call loss backward -a"),
         (
-            "with block('a'):\n    with block('b') as y, block('c'):\n        z = g(y)\n    use(z).backward()",
+            "with block('a'):\n    with block('b') as y, block('c'): z = g(y)\n    use(z).backward()",
             "+a +b +c call -c -b loss backward -a",
         ),
         (

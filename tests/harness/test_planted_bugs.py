@@ -24,6 +24,8 @@ class Net(torch.nn.Module):
         return self.b(self.a(v)) + self.table
 model, args = Net(), (torch.ones(2),)
 """
+# In float32, the sum loses `v` altogether.
+CANCELLING = "def model(v):\n    return (v + 1e10) - 1e10 + 30\nargs = (torch.arange(20.0, 24.0),)\n"
 DROPOUT = """
 def model(v):
     return torch.nn.functional.dropout(v, 0.5).sin(), v.cos()
@@ -113,6 +115,7 @@ PLANTS = {
     "complex": backend(returning("w * 1j"), "out = out.conj()", "values", "-2j"),
     "sparse": backend(returning("w.to_sparse()"), "out = out * 3", "values"),
     "numpy": backend(returning("torch._dynamo.disable(torch.Tensor.numpy)(w)"), "out = out * 3", "values"),
+    "ill_conditioned": backend(CANCELLING, "out = out + 1", "values", "eager 30.0, compiled 31.0"),
     "dtype": backend(VECTOR, "out = out.double()", "dtype", "eager float32, compiled float64"),
     "shape": backend(VECTOR, "out = out[None]", "shape", "[1, 100]"),
     "empty_shape": backend(returning("w[:0]"), "out = out[None]", "shape"),
@@ -292,6 +295,15 @@ def test_a_traceback_holds_only_the_users_code(run):
     (finding,) = cell_of(run, "raises").findings
     assert all(line.startswith("cases/raises.py:") for line in finding.detail.splitlines())
     assert "raise KeyError('lost')" in finding.detail
+
+
+def test_a_finding_says_when_eager_is_far_from_float64_too(run):
+    hinted = [
+        name
+        for name in PLANTS
+        if any("may be ill-conditioned" in finding.detail for finding in cell_of(run, name).findings)
+    ]
+    assert hinted == ["ill_conditioned"]
 
 
 def test_a_hang_shows_where_it_hung(run):

@@ -105,6 +105,13 @@ def worst_element(eager: Array, other: Array, wrong: Array) -> tuple[int, ...]:
     return tuple(int(position) for position in index)
 
 
+def both_are_far(eager: Any, other: Any, exact: Any) -> bool:
+    """Whether each side is further from the float64 run than from the other side."""
+    eager, other, exact = _wide(eager), _wide(other), _wide(exact)
+    with numpy.errstate(all="ignore"):
+        return bool(min(abs(eager - exact), abs(other - exact)) > abs(other - eager))
+
+
 def relative_gap(eager: Array, other: Array) -> float:
     """The largest difference, as a share of the largest value."""
     differing = outside_tolerance(eager, other, "", Tolerance())

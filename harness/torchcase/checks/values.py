@@ -74,7 +74,10 @@ def after_float64(difference: Difference, exact: Observation, side: str) -> Diff
                 numbers.eager, numbers.other, truth, numbers.dtype, exact.answer.narrowed
             )
             wrong = numbers.wrong & ~rounding
-        note = f"a float64 run gives {truth[numerics.worst_element(numbers.eager, numbers.other, wrong)]:.8g}"
+        worst = numerics.worst_element(numbers.eager, numbers.other, wrong)
+        note = f"a float64 run gives {truth[worst]:.8g}"
+        if numerics.both_are_far(numbers.eager[worst], numbers.other[worst], truth[worst]):
+            note += ", far from eager too: the program may be ill-conditioned"
     if not wrong.any():
         return None
     return worded(replace(difference, detail=note), replace(numbers, wrong=wrong), side)
