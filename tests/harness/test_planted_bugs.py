@@ -230,6 +230,14 @@ PLANTS = {
         "model = torch.nn.LeakyReLU(0.1)\ndef calls():\n    yield (-torch.ones(2),)\n"
         "    model.negative_slope = 0.5\n    yield (-torch.ones(2),)", "export.nonstrict",
     ),
+    "ok_sparse_non_leaf": healthy(
+        "def model(s, v):\n    return torch.sparse.mm(s, v)\n"
+        "args = (torch.eye(2, requires_grad=True).to_sparse_csr(), torch.ones(2, 2))", "export.nonstrict",
+    ),
+    "ok_uncopyable_argument": healthy(
+        "class Once(torch.Tensor):\n    def __deepcopy__(self, memo):\n        raise KeyError\n"
+        "def model(v):\n    return torch.ones(v.shape)\nargs = (torch.ones(2).as_subclass(Once),)", "export.nonstrict",
+    ),
     "ok_declared_error": healthy(returning("w[7]"), "export.nonstrict", 'expect.raises = "LookupError"'),
     "ok_export_prints": healthy(returning("print('hi') or w"), "export.nonstrict", 'expect.stdout = "hi"'),
 }  # fmt: skip

@@ -124,17 +124,20 @@ def _copy(example: Call) -> Call:
     """Tracing may write to its inputs. `deepcopy` keeps shared and overlapping tensors so."""
     memo: dict[Any, Any] = {}
     # `deepcopy` refuses a non-leaf, and keys its memo by id, so the detached twins must stay alive.
-    non_leaves = [(t, t.detach()) for t in find_tensors({"": example}).values() if not t.is_leaf]
-    for tensor, twin in non_leaves:
-        with torch.enable_grad():
-            memo[id(tensor)] = copy.deepcopy(twin, memo).requires_grad_().clone()
+    twins = [(t, t if t.is_leaf else t.detach()) for t in find_tensors({"": example}).values()]
 
     def copied(value: Any) -> Any:
         try:
             return copy.deepcopy(value, memo)
-        except (TypeError, RuntimeError):
-            # What cannot be copied is for export to refuse, in its own words.
+        except Exception:  # noqa: BLE001 - export must not be blamed for our copy
+            # Some tensors, such as sparse CSR, can only be cloned. The rest is for export to take or refuse.
+            if isinstance(value, torch.Tensor):
+                return value.detach().clone().requires_grad_(value.requires_grad)
             return value
+
+    for tensor, twin in twins:
+        with torch.enable_grad():
+            memo[id(tensor)] = copied(twin) if twin is tensor else copied(twin).requires_grad_().clone()
 
     return Call(
         tuple(map(copied, example.args)), {name: copied(item) for name, item in example.kwargs.items()}
