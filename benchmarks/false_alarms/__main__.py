@@ -1,6 +1,6 @@
 """Counts alarms on healthy programs that nobody here wrote, for torchcase and for `assert_close`.
 
-python benchmarks/false_alarms FOLDER [SOURCE...] [--python EXE]
+python benchmarks/false_alarms FOLDER [SOURCE...] [--python EXE] [--seed N]
 """
 
 import argparse
@@ -21,10 +21,11 @@ def main():
     parser.add_argument("folder", type=Path, help="where the cases and results are written")
     parser.add_argument("sources", nargs="*", default=SOURCES, help=", ".join(SOURCES))
     parser.add_argument("--python", default=sys.executable, help="needs expecttest, and transformers or timm")
+    parser.add_argument("--seed", default="0", help="draws the operator and module samples")
     parser.add_argument("--skip-naive", action="store_true", help="leave out assert_close")
     options = parser.parse_args()
     folder = options.folder.resolve()
-    subprocess.run([options.python, HERE / "programs.py", folder, *options.sources], check=True)
+    subprocess.run([options.python, HERE / "programs.py", folder, options.seed, *options.sources], check=True)
     rows = [measure(folder, source, options) for source in options.sources]
     print(
         "\n| Source | Programs | Cells | torchcase alarms | Shown by a plain script | `assert_close` alarms | Only `assert_close` |"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+FOLDER, SEED, SOURCES = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:]
 OPERATORS, MODULES = 130, 40
 # Several dtypes, because half precision is where a comparison most easily goes wrong.
 DTYPES = (torch.float32, torch.float32, torch.bfloat16, torch.float16)
@@ -58,7 +59,7 @@ def exportdb(folder):
 def opinfo(folder):
     from torch.testing._internal.common_methods_invocations import op_db
 
-    chooser, written = random.Random(0), 0
+    chooser, written = random.Random(SEED), 0
     for op in chooser.sample(op_db, len(op_db)):
         dtype = chooser.choice(DTYPES)
         function = torch
@@ -80,7 +81,7 @@ def opinfo(folder):
 def modules(folder):
     from torch.testing._internal.common_modules import module_db
 
-    chooser, written = random.Random(0), 0
+    chooser, written = random.Random(SEED), 0
     for info in chooser.sample(module_db, len(module_db)):
         dtype = chooser.choice([dtype for dtype in DTYPES if dtype in info.dtypes])
         samples = info.module_inputs_func(info, device="cpu", dtype=dtype, requires_grad=True, training=True)
@@ -126,6 +127,6 @@ def _with_data(folder, name, body, program, args, kwargs):
 
 
 if __name__ == "__main__":
-    for source in sys.argv[2:]:
-        torch.manual_seed(0)
-        globals()[source](Path(sys.argv[1], source))
+    for source in SOURCES:
+        torch.manual_seed(SEED)
+        globals()[source](FOLDER / source)
