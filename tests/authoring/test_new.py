@@ -209,8 +209,12 @@ def test_the_reports_names_make_way():
             "for _ in range(99):\n    with block('a'):\n        y = g(x)\n    use(y).backward()",
             "+a call -a loss backward " * 99,
         ),
+        (
+            "with block('a'):\n    y = g(x)\n    use(y).backward()\n    z = g(2)\nuse(z).backward()",
+            "+a call loss backward -a +a call -a loss backward",
+        ),
     ],
-    ids=["after", "loss inside", "all inside", "nested", "loop"],
+    ids=["after", "loss inside", "all inside", "nested", "loop", "only the second call"],
 )
 def test_a_block_ends_where_it_did_in_the_report(driver, events):
     code = """

@@ -16,8 +16,8 @@ class Loss:
     # The name of the call's result in `steps`, the last of which is a `return`.
     output: str
     steps: tuple[Step, ...]
-    # The indexes of the `with` blocks that hold a call but not its backward pass.
-    leaves: frozenset[int] = frozenset()
+    # Pairs of indexes: a call, and a `with` block that holds it but not its backward pass.
+    leaves: frozenset[tuple[int, int]] = frozenset()
 
 
 def find_loss(flow: Flow, calls: Sequence[Step]) -> tuple[Loss | None, list[Note]]:
@@ -35,8 +35,12 @@ def find_loss(flow: Flow, calls: Sequence[Step]) -> tuple[Loss | None, list[Note
             for step in losses[0].steps
             for header in _blocks_around(step, but_not=calls[0])
         ]
-        leaves = (_blocks_around(call, but_not=steps[-1]) for call, steps in sinks.items())
-        return replace(losses[0], leaves=frozenset(h.index for headers in leaves for h in headers)), notes
+        leaves = frozenset(
+            (call.index, header.index)
+            for call, steps in sinks.items()
+            for header in _blocks_around(call, but_not=steps[-1])
+        )
+        return replace(losses[0], leaves=leaves), notes
     text = "a case has one loss for every call, so all outputs are differentiated instead of this"
     return None, [Note(found[0].line, text)]
 

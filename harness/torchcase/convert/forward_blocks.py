@@ -16,27 +16,26 @@ _STACK = f"forward_only{MARK}0"
 
 def end_forward_blocks(steps: Sequence[Step], loss: Loss) -> tuple[list[Step], Loss]:
     """The result may use `contextlib`."""
-    headers = {step.index: step for step in steps if step.kind == "header" and step.index in loss.leaves}
+    left = {header for _, header in loss.leaves}
+    headers = {step.index: step for step in steps if step.kind == "header" and step.index in left}
     if not headers:
         return list(steps), loss
     stack = ast.Call(ast.Attribute(name_of("contextlib"), "ExitStack", ast.Load()), [], [])
     result = [Step(-1, 1, assignment(_STACK, stack), "statement", (), (), (), 0)]
     for step in steps:
-        result += _on_the_stack(step, headers) if step.kind == "call" else [step]
-    inside = sum(any(header.index in headers for header in step.within) for step in loss.steps)
+        ended = {index: header for index, header in headers.items() if (step.index, index) in loss.leaves}
+        result += _on_the_stack(step, ended) if ended else [step]
+    inside = sum(any(header.index in headers for header in step.within) for step in loss.steps[:-1])
     close = replace(loss.steps[inside], node=ast.Expr(_method("close")))
     return result, replace(loss, steps=(*loss.steps[:inside], close, *loss.steps[inside:]))
 
 
-def _on_the_stack(call: Step, headers: dict[int, Step]) -> Iterator[Step]:
-    ended = [headers[header.index] for header in call.within if header.index in headers]
-    if not ended:
-        yield call
-        return
+def _on_the_stack(call: Step, ended: dict[int, Step]) -> Iterator[Step]:
+    """`ended` is outermost first."""
     # Should the call raise, `loss` does not run, and this block ends the others.
     block = replace(call, kind="header", node=ast.With([ast.withitem(name_of(_STACK))], [], lineno=0))
-    within = (*(header for header in call.within if header.index not in headers), block)
-    for header in ended:
+    within = (*(header for header in call.within if header.index not in ended), block)
+    for header in ended.values():
         assert isinstance(header.node, ast.With)
         for item in header.node.items:
             entry, target = _method("enter_context", item.context_expr), item.optional_vars
