@@ -8,8 +8,8 @@ import textwrap
 from dataclasses import dataclass
 
 from torchcase import cli
-from torchcase_reports.results import Results
-from torchcase_reports.results_file import read_results
+from torchcase_reports.formats.results import Results
+from torchcase_reports.formats.results_file import read_results
 
 DOUBLING = "def model(v):\n    return v * 2\n\nargs = (torch.ones(3),)\n"
 

@@ -6,8 +6,8 @@ from xml.sax.saxutils import escape, quoteattr
 import cmarkgfm
 from cmarkgfm.cmark import Options
 
-from torchcase_reports.junit import parse_junit
-from torchcase_reports.results import Attempt, Cell, Finding, Results
+from torchcase_reports.formats.junit import parse_junit
+from torchcase_reports.formats.results import Attempt, Cell, Finding, Results
 from torchcase_reports.triage.decide import triage
 from torchcase_reports.triage.inputs import Job, Run
 

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from torchcase.processes.toolchain import worker_environment
-from torchcase_reports.results_file import read_results
+from torchcase_reports.formats.results_file import read_results
 
 HERE = Path(__file__).resolve().parent
 SOURCES = ("exportdb", "opinfo", "modules", "architectures")

@@ -17,7 +17,7 @@ import psutil
 from programs import PROGRAMS
 
 from torchcase.processes.toolchain import GRAPH_CACHES_OFF
-from torchcase_reports.results_file import read_results
+from torchcase_reports.formats.results_file import read_results
 
 MODES = ["eager", "compile.aot_eager", "compile.inductor", "export.nonstrict"]
 TORCHCASE = [sys.executable, "-m", "torchcase", "run"]

@@ -5,7 +5,7 @@ import textwrap
 
 from torchcase.names import is_compile
 from torchcase.stages import NOT_RULED_OUT, rungs
-from torchcase_reports.results import Cell, Finding
+from torchcase_reports.formats.results import Cell, Finding
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -23,7 +23,7 @@ from torchcase.plan import Planned
 from torchcase.tables import find_line
 from torchcase.trial import Examined, Trial
 from torchcase.verdict import judge
-from torchcase_reports.results import FAILED, PASSED, Attempt, Cell, Finding, NotCompared, cell_id
+from torchcase_reports.formats.results import FAILED, PASSED, Attempt, Cell, Finding, NotCompared, cell_id
 
 
 class Engine:

@@ -14,7 +14,7 @@ from torchcase.checks.comparison import Check, Comparison, Difference, listing
 from torchcase.header_rules import flatten
 from torchcase.names import uses_inductor
 from torchcase.observation import Observation
-from torchcase_reports.results import NotCompared
+from torchcase_reports.formats.results import NotCompared
 
 # Runs a mode with these changes to its job.
 Rerun = Callable[[str, dict[str, Any]], Observation]

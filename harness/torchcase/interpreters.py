@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchcase_reports.errors import UserError
-from torchcase_reports.results import DEFAULT_LABEL
+from torchcase_reports.formats.results import DEFAULT_LABEL
 
 # Reads the version without importing torch, which takes seconds.
 _ASK_VERSION = (

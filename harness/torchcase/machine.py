@@ -13,7 +13,7 @@ from torchcase.processes import toolchain
 from torchcase.processes.launch import WORKER, Launcher
 from torchcase.processes.supervise import Limits, run_job
 from torchcase.worker.job import Job
-from torchcase_reports.results import Environment
+from torchcase_reports.formats.results import Environment
 
 # Each launcher's servers hold most of a gigabyte.
 _MAX_LAUNCHERS = 3

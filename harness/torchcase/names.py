@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 
 from torchcase_reports.errors import nearest
-from torchcase_reports.results import DEFAULT_LABEL, PlannedCell
+from torchcase_reports.formats.results import DEFAULT_LABEL, PlannedCell
 
 EAGER = "eager"
 # For --require, beside devices and modes.

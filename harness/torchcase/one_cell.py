@@ -9,7 +9,7 @@ from torchcase.interpreters import Interpreter, choose_interpreters
 from torchcase.names import mode_problem, parse_cell
 from torchcase.project import Project, load_project, root_for
 from torchcase_reports.errors import UserError
-from torchcase_reports.results import PlannedCell
+from torchcase_reports.formats.results import PlannedCell
 
 
 def named_cell(text: str) -> tuple[Project, Case, PlannedCell]:

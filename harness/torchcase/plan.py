@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from torchcase.case import Case, device_type
 from torchcase.interpreters import Interpreter
 from torchcase.names import EAGER, is_glob
-from torchcase_reports.ciflow import Flow
+from torchcase_reports.settings.ciflow import Flow
 
 
 @dataclass(frozen=True)

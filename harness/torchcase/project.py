@@ -11,8 +11,8 @@ from torchcase import header_rules
 from torchcase.case import Case, Header, Table
 from torchcase.header import read_case
 from torchcase.tables import Mistake, convert
-from torchcase_reports.ciflow import Flow
 from torchcase_reports.errors import UserError
+from torchcase_reports.settings.ciflow import Flow
 
 DEFAULT_PATH = "cases"
 # torchcase_reports reads these.

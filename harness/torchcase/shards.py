@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from torchcase.names import EAGER, is_aoti, uses_inductor
 from torchcase_reports.errors import UserError
-from torchcase_reports.results import PlannedCell, Results
+from torchcase_reports.formats.results import PlannedCell, Results
 
 
 def parse_shard(text: str) -> tuple[int, int]:

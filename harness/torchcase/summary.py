@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from torchcase.cell_text import printable
 from torchcase.checks.comparison import listing
 from torchcase.names import COMMON_MODES
-from torchcase_reports.results import SKIPPED, Cell, Results, Verdict
+from torchcase_reports.formats.results import SKIPPED, Cell, Results, Verdict
 
 Piece = tuple[str, str]
 STYLES: dict[Verdict, str] = {

@@ -13,7 +13,7 @@ from rich.text import Text
 from torchcase import summary
 from torchcase.cell_text import explanation, heading, printable
 from torchcase.plugin.recorder import Recorder
-from torchcase_reports.results import Cell, Results
+from torchcase_reports.formats.results import Cell, Results
 
 # In a log, where no bar can be drawn.
 _PROGRESS_LINES = 10
@@ -98,8 +98,8 @@ class Terminal:
 
     def _history(self, results: Results) -> None:
         if len(results.environments) > 1:
-            from torchcase_reports.history import histories
-            from torchcase_reports.history_text import history_lines
+            from torchcase_reports.render.history_text import history_lines
+            from torchcase_reports.triage.history import histories
 
             if lines := history_lines(histories(results.cells)):
                 self._print([(printable("\n".join([*lines, ""])), "")])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from torchcase.case import Known
-from torchcase_reports.results import Finding, KnownEntry, Verdict
+from torchcase_reports.formats.results import Finding, KnownEntry, Verdict
 
 
 @dataclass(frozen=True)

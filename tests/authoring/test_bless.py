@@ -14,8 +14,8 @@ from torchcase.checks.by_design import checks_left_out
 from torchcase.cli import main
 from torchcase.header import read_case
 from torchcase.verdict import judge
-from torchcase_reports.results import Attempt, Cell, Finding, Results
-from torchcase_reports.results_file import write_results
+from torchcase_reports.formats.results import Attempt, Cell, Finding, Results
+from torchcase_reports.formats.results_file import write_results
 
 NAME = "cases/bug.py"
 BODY = "import torch\n\n\ndef model():  # Keep me.\n    return torch.ones(1)\n"

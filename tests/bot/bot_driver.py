@@ -5,7 +5,7 @@ import json
 from bot import github_contract
 from bot.github_world import CPU
 from torchcase.cli import main
-from torchcase_reports.results import FORMAT, Attempt, Cell, Finding, Results
+from torchcase_reports.formats.results import FORMAT, Attempt, Cell, Finding, Results
 
 MERGING = "[tool.torchcase.bot.merge]\nenabled = true\n"
 

@@ -11,7 +11,7 @@ import requests
 from bot.bot_driver import results
 from bot.bot_tools import PROGRAMS, TOOLS, require
 from torchcase.cli import main
-from torchcase_reports.results_file import write_results
+from torchcase_reports.formats.results_file import write_results
 
 REPO = "maya/widgets"
 SEED = {

@@ -12,7 +12,7 @@ from bot.workflow_runner import git, load
 from torchcase.cli import main
 from torchcase.commands import init
 from torchcase.project import load_project
-from torchcase_reports.bot.settings import read_bot_settings, read_flows
+from torchcase_reports.settings.bot import read_bot_settings, read_flows
 
 SOURCE = "git+https://git.invalid/torchcase@v1"
 

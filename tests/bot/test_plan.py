@@ -8,8 +8,8 @@ import pytest
 from bot.bot_driver import results
 from bot.bot_tools import REPOSITORY
 from bot.github_world import named
-from torchcase_reports.bot.settings import read_bot_settings, read_flows
-from torchcase_reports.results_file import write_results
+from torchcase_reports.formats.results_file import write_results
+from torchcase_reports.settings.bot import read_bot_settings, read_flows
 
 FLOWS = """
 [tool.torchcase.ciflow.default]

@@ -5,7 +5,7 @@ import pytest
 from bot.bot_driver import results
 from bot.github_server import TOKEN, USER_TOKEN
 from bot.github_world import REPO
-from torchcase_reports.results_file import write_results
+from torchcase_reports.formats.results_file import write_results
 
 
 def post(bot, outcome, *arguments, target=f"{REPO}#1", exits=None):

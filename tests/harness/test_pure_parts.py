@@ -17,7 +17,7 @@ from torchcase.processes.capture import Stdout
 from torchcase.project import load_project
 from torchcase.verdict import judge
 from torchcase_reports.errors import UserError
-from torchcase_reports.results import Finding
+from torchcase_reports.formats.results import Finding
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from report_builders import SLOW, WRONG, cell, decision, failing, flaky, job, junit, results, run
-from torchcase_reports.headline import headline
-from torchcase_reports.junit import parse_junit
-from torchcase_reports.results import Attempt, Finding, KnownEntry, PlannedCell, Shard
-from torchcase_reports.settings import Unstable
+from torchcase_reports.formats.junit import parse_junit
+from torchcase_reports.formats.results import Attempt, Finding, KnownEntry, PlannedCell, Shard
+from torchcase_reports.render.headline import headline
+from torchcase_reports.settings.report import Unstable
 from torchcase_reports.triage.decide import triage
 from torchcase_reports.triage.inputs import UnstableIssue
 

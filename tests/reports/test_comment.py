@@ -7,10 +7,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from report_builders import WRONG, Rendered, cell, failing, flaky, job, junit, results, run
-from torchcase_reports import markdown
-from torchcase_reports.comment import LIMIT, Link, Template, render_comment
 from torchcase_reports.errors import UserError
-from torchcase_reports.results import Finding
+from torchcase_reports.formats.results import Finding
+from torchcase_reports.render import markdown
+from torchcase_reports.render.comment import LIMIT, Link, Template, render_comment
 from torchcase_reports.triage.decide import triage
 
 FULL = "https://ci.test/runs/1"

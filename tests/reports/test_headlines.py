@@ -3,9 +3,9 @@
 import pytest
 
 from report_builders import WRONG, cell, failing, flaky, job, junit, results, run
-from torchcase_reports.headline import headline
-from torchcase_reports.junit import parse_junit
-from torchcase_reports.results import Environment, Finding, PlannedCell, Shard
+from torchcase_reports.formats.junit import parse_junit
+from torchcase_reports.formats.results import Environment, Finding, PlannedCell, Shard
+from torchcase_reports.render.headline import headline
 from torchcase_reports.triage.decide import triage
 
 BASELINE = run(cell("a"), cell("b"), failing("old"))

@@ -1,9 +1,9 @@
 import pytest
 
 from report_builders import WRONG, cell, failing, flaky
-from torchcase_reports.history import histories
-from torchcase_reports.history_text import history_lines, summary
-from torchcase_reports.results import Finding
+from torchcase_reports.formats.results import Finding
+from torchcase_reports.render.history_text import history_lines, summary
+from torchcase_reports.triage.history import histories
 
 RELEASES = ("2.3.1", "2.4.0.post101", "2.7.1+cpu", "2.8.0", "2.10.0")
 STATES = {

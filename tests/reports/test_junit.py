@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from torchcase_reports.junit import parse_junit
-from torchcase_reports.loading import load_run
+from torchcase_reports.formats.junit import parse_junit
 from torchcase_reports.triage.decide import triage
+from torchcase_reports.triage.loading import load_run
 
 PUBLIC = Path(__file__).parents[3] / "shared" / "junit"
 SUITE = """

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from report_builders import WRONG, cell, failing, flaky, job, junit, results, run
-from torchcase_reports.page import render_page
-from torchcase_reports.results import Environment, Finding, NotCompared, PlannedCell
+from torchcase_reports.formats.results import Environment, Finding, NotCompared, PlannedCell
+from torchcase_reports.render.page import render_page
 from torchcase_reports.triage.decide import triage
 
 

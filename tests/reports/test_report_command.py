@@ -7,8 +7,8 @@ import pytest
 
 from report_builders import cell, failing, junit_xml, results
 from torchcase.cli import main
-from torchcase_reports.results import Shard
-from torchcase_reports.results_file import write_results
+from torchcase_reports.formats.results import Shard
+from torchcase_reports.formats.results_file import write_results
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from report_builders import cell, run
 from torchcase.cli import main
-from torchcase_reports import comment
+from torchcase_reports.render import comment
 from torchcase_reports.triage.decide import triage
 
 DOCS = Path(__file__).parents[2] / "docs"

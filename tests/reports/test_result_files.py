@@ -12,11 +12,11 @@ import pytest
 from report_builders import cell, failing, flaky, junit_xml, results
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import MAX_BYTES, write_atomically
-from torchcase_reports.junit import MAX_DEPTH, MAX_ELEMENTS
-from torchcase_reports.loading import parse_file
-from torchcase_reports.outputs import write_outputs
-from torchcase_reports.results import Shard
-from torchcase_reports.results_file import json_schema, read_results, write_results
+from torchcase_reports.formats.junit import MAX_DEPTH, MAX_ELEMENTS
+from torchcase_reports.formats.results import Shard
+from torchcase_reports.formats.results_file import json_schema, read_results, write_results
+from torchcase_reports.render.outputs import write_outputs
+from torchcase_reports.triage.loading import parse_file
 
 MINIMAL = """{"format": 1, "from_the_future": {"a": [1]},
  "cells": [{"case": "cases/é.py", "mode": "compile.inductor", "device": "cpu", "torch": "2.6.0", "extra": 1,
@@ -35,7 +35,9 @@ def test_the_smallest_file_loads_whatever_else_it_holds(encoding):
 
 
 def test_the_published_schema_is_the_records():
-    update = "python -m torchcase_reports.results_file > reports/torchcase_reports/results.schema.json"
+    update = (
+        "python -m torchcase_reports.formats.results_file > reports/torchcase_reports/results.schema.json"
+    )
     assert json.loads(json.dumps(json_schema())) == SCHEMA, f"run: {update}"
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from report_builders import decision, failing, junit, run
-from torchcase_reports.results import Finding
+from torchcase_reports.formats.results import Finding
 
 SAME = [
     ("<Net object at 0x7f3a2c001e50>", "<Net object at 0x7fb1d4a0>"),

@@ -11,7 +11,7 @@ from torchcase.bless.sightings import Sighting, matches, symptom_of
 from torchcase.case import Case, Known, device_type
 from torchcase.names import EAGER, is_glob
 from torchcase_reports.errors import UserError
-from torchcase_reports.results import Finding, cell_id
+from torchcase_reports.formats.results import Finding, cell_id
 
 
 def fitted_entries(case: Case, sightings: Sequence[Sighting]) -> tuple[Known, ...]:

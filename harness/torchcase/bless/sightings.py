@@ -12,7 +12,7 @@ from torchcase.case import Case, Known, Target, release
 from torchcase.checks.by_design import checks_left_out
 from torchcase.names import CHECKS, mode_problem
 from torchcase_reports.errors import UserError
-from torchcase_reports.results import SKIPPED, Cell, Finding
+from torchcase_reports.formats.results import SKIPPED, Cell, Finding
 
 _LONGEST_MATCH = 100
 _TELLING_LENGTH = 12

@@ -7,7 +7,7 @@ from torchcase.checks.comparison import Comparison, Difference, Outcome
 from torchcase.checks.tree import Roots, Walk
 from torchcase.names import is_aoti, is_export
 from torchcase.observation import Observation
-from torchcase_reports.results import NotCompared
+from torchcase_reports.formats.results import NotCompared
 
 
 def output(comparison: Comparison) -> Iterator[Outcome]:

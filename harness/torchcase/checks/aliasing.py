@@ -6,7 +6,7 @@ from torchcase.checks.comparison import Comparison, Difference, Outcome, listing
 from torchcase.checks.tree import tensors_in
 from torchcase.observation import Call, Tensor
 from torchcase.worker.job import ALIASING_LOOK_BACK
-from torchcase_reports.results import NotCompared
+from torchcase_reports.formats.results import NotCompared
 
 
 def aliasing(comparison: Comparison) -> Iterator[Outcome]:

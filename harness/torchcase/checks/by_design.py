@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchcase.checks.comparison import Comparison, listing
 from torchcase.names import is_aoti, is_export
 from torchcase.observation import Node
-from torchcase_reports.results import NotCompared
+from torchcase_reports.formats.results import NotCompared
 
 _SIDE_EFFECTS = "Python side effects run while export traces, or not at all"
 

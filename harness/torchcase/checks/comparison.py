@@ -8,7 +8,7 @@ from typing import Any
 from torchcase.case import Header
 from torchcase.names import is_compile, is_export
 from torchcase.observation import Call, Node, Observation
-from torchcase_reports.results import NotCompared
+from torchcase_reports.formats.results import NotCompared
 
 # Numbers with a fraction, addresses, paths and generated names differ between machines and runs.
 _UNSTABLE = re.compile(r"-?\d*\.\d|\d+e[-+]\d|0x[0-9a-f]|[\s'\"(]/\w|\b[a-z_]+_?\d+\b(?<!int8)(?<!16|32|64)")

@@ -11,7 +11,7 @@ from torchcase.checks.tree import describe
 from torchcase.names import is_export
 from torchcase.observation import Node
 from torchcase_reports.errors import nearest
-from torchcase_reports.results import NotCompared
+from torchcase_reports.formats.results import NotCompared
 
 _Mismatch = tuple[str, str]
 

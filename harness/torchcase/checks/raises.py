@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchcase.checks.comparison import Comparison, Difference, Outcome, raised_by
 from torchcase.names import is_aoti
 from torchcase.observation import Raised
-from torchcase_reports.results import NotCompared
+from torchcase_reports.formats.results import NotCompared
 
 _DURING = {"call": "", "calls": " in `calls`", "observe": " in observe()"}
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from torchcase.checks.comparison import Comparison, Difference, Outcome, shorten
 from torchcase.names import is_export
 from torchcase.observation import Printed
-from torchcase_reports.results import NotCompared
+from torchcase_reports.formats.results import NotCompared
 
 _MAX_DIFF_LINES = 30
 # Every compiled graph has its own backward node, and no two processes promise the same addresses.

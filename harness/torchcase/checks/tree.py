@@ -7,7 +7,7 @@ from torchcase.checks.comparison import Comparison, Difference, Outcome, listing
 from torchcase.checks.text import text_diff
 from torchcase.names import is_aoti
 from torchcase.observation import Node, Observation, Tensor
-from torchcase_reports.results import NotCompared
+from torchcase_reports.formats.results import NotCompared
 
 Roots = Mapping[str, Node]
 Steps = tuple[str, ...]

@@ -13,8 +13,8 @@ from torchcase.bless.sightings import sightings_of
 from torchcase.project import Project, find_root, is_case_name, load_project
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import write_atomically
-from torchcase_reports.results import Cell
-from torchcase_reports.results_file import read_results
+from torchcase_reports.formats.results import Cell
+from torchcase_reports.formats.results_file import read_results
 
 DEFAULT_RESULTS = Path("torchcase-results/results.json")
 

@@ -17,7 +17,7 @@ from torchcase.processes.launch import WORKER
 from torchcase.processes.supervise import describe_exit, read_answer, write_job
 from torchcase.processes.toolchain import worker_environment
 from torchcase.worker.job import Job
-from torchcase_reports.results import Cell
+from torchcase_reports.formats.results import Cell
 
 DEFAULT_LOGS = "graph_breaks,recompiles,graph_code"
 

@@ -5,13 +5,13 @@ import sys
 from pathlib import Path
 
 from torchcase.project import find_root
-from torchcase_reports.comment import LIMIT, configured_links, configured_template, render_comment
 from torchcase_reports.errors import UserError
-from torchcase_reports.json_report import render_json
-from torchcase_reports.loading import load_history, load_run
-from torchcase_reports.page import render_page
-from torchcase_reports.settings import read_settings
+from torchcase_reports.render.comment import LIMIT, configured_links, configured_template, render_comment
+from torchcase_reports.render.json_report import render_json
+from torchcase_reports.render.page import render_page
+from torchcase_reports.settings.report import read_settings
 from torchcase_reports.triage.decide import triage
+from torchcase_reports.triage.loading import load_history, load_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,8 +12,8 @@ from torchcase.repro.script import write_script
 from torchcase.repro.trial import run_cell, why_not_shown
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.files import write_atomically
-from torchcase_reports.results import DEFAULT_LABEL, Cell, Finding, PlannedCell, Results
-from torchcase_reports.results_file import read_results
+from torchcase_reports.formats.results import DEFAULT_LABEL, Cell, Finding, PlannedCell, Results
+from torchcase_reports.formats.results_file import read_results
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

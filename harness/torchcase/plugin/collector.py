@@ -18,7 +18,7 @@ from torchcase.plugin.items import CaseFile, CellItem
 from torchcase.plugin.request import Request
 from torchcase.project import is_case_name, is_case_under
 from torchcase_reports.errors import UserError
-from torchcase_reports.results import Cell, Environment, PlannedCell
+from torchcase_reports.formats.results import Cell, Environment, PlannedCell
 
 if TYPE_CHECKING:
     from torchcase.engine import Engine

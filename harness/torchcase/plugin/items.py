@@ -11,7 +11,7 @@ from torchcase.header import case_name
 from torchcase.names import EAGER, parse_cell
 from torchcase.plan import Planned, plan_cells
 from torchcase_reports.errors import UserError
-from torchcase_reports.results import Cell, Environment, PlannedCell
+from torchcase_reports.formats.results import Cell, Environment, PlannedCell
 
 if TYPE_CHECKING:
     from torchcase.plugin.collector import Collector

@@ -21,7 +21,7 @@ from torchcase.plugin.collector import Collector, stops_at_first_failure
 from torchcase.plugin.request import Request
 from torchcase.project import case_files
 from torchcase_reports.errors import UserError
-from torchcase_reports.results import FORMAT, SKIPPED, Cell, Environment, PlannedCell, Results, Shard
+from torchcase_reports.formats.results import FORMAT, SKIPPED, Cell, Environment, PlannedCell, Results, Shard
 
 
 class Recorder:
@@ -115,7 +115,7 @@ class Recorder:
             elif not self._other_tests_ran and all(cell.verdict in SKIPPED for cell in results.cells):
                 session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
         if self._request.out:
-            from torchcase_reports.outputs import write_outputs
+            from torchcase_reports.render.outputs import write_outputs
 
             try:
                 write_outputs(results, self._request.out, self._request.project.root)

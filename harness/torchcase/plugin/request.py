@@ -16,8 +16,8 @@ from torchcase.interpreters import Interpreter, choose_interpreters, torch_versi
 from torchcase.names import COMMON_MODES, DEPENDENCIES, is_glob, mode_glob_problem, mode_problem
 from torchcase.plan import Selection
 from torchcase.project import Project, load_project
-from torchcase_reports.ciflow import DEFAULT, PREFIX, Flow, select_flows
 from torchcase_reports.errors import UserError, nearest
+from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, select_flows
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,6 @@ def _durations(config: pytest.Config) -> dict[str, float]:
     files = config.option.torchcase_durations_from
     if not files:
         return {}
-    from torchcase_reports.results_file import read_results
+    from torchcase_reports.formats.results_file import read_results
 
     return shards.recorded_durations(read_results(Path(file)) for file in files)

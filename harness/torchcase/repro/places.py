@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from torchcase_reports.results import Finding
+from torchcase_reports.formats.results import Finding
 
 _STEP = r"""(?:\.[^\s.\[,:]+|\[(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\]])*\])"""
 _PATH = rf"\w+{_STEP}*"

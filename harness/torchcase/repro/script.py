@@ -11,7 +11,7 @@ from torchcase.names import EAGER, is_aoti, is_compile, is_export
 from torchcase.repro.places import Speller, read
 from torchcase.repro.probes import Probe, Subject, probe_for
 from torchcase.repro.program import Program
-from torchcase_reports.results import Cell, Finding
+from torchcase_reports.formats.results import Cell, Finding
 
 _MODULES = (
     "contextlib",

@@ -10,8 +10,8 @@ from torchcase.case import Case
 from torchcase.processes.toolchain import worker_environment
 from torchcase.repro.script import Script
 from torchcase_reports.errors import UserError
-from torchcase_reports.results import PlannedCell, Results
-from torchcase_reports.results_file import read_results
+from torchcase_reports.formats.results import PlannedCell, Results
+from torchcase_reports.formats.results_file import read_results
 
 # Two fresh interpreters and a cold compiler come on top of the case's own limit.
 _START_UP_SECONDS = 180

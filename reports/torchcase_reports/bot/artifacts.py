@@ -10,9 +10,9 @@ from torchcase_reports.bot.api import Refused, TooLarge
 from torchcase_reports.bot.records import Artifact
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.errors import UserError
-from torchcase_reports.loading import parse_file
-from torchcase_reports.results import Results
+from torchcase_reports.formats.results import Results
 from torchcase_reports.triage.inputs import ResultFile
+from torchcase_reports.triage.loading import parse_file
 
 PREFIX = "torchcase-"
 MAX_ZIP_BYTES = 64 * 2**20

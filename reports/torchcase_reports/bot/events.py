@@ -4,11 +4,11 @@ from torchcase_reports.bot import sweep, trunk
 from torchcase_reports.bot.actions import Step
 from torchcase_reports.bot.publish import Publisher
 from torchcase_reports.bot.records import Event, WorkflowRun
-from torchcase_reports.bot.settings import read_bot_settings
 from torchcase_reports.bot.state import Inspector
 from torchcase_reports.bot.visit import Bot, Visit
 from torchcase_reports.errors import UserError
-from torchcase_reports.settings import read_settings
+from torchcase_reports.settings.bot import read_bot_settings
+from torchcase_reports.settings.report import read_settings
 
 # For these, the checkout is the default branch's, so its settings and templates can be trusted.
 EVENTS = ("workflow_run", "issue_comment", "schedule", "workflow_dispatch")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 from torchcase_reports.bot.records import Pull
-from torchcase_reports.bot.settings import PLACEHOLDER, LinkRule
-from torchcase_reports.comment import Link
+from torchcase_reports.render.comment import Link
+from torchcase_reports.settings.bot import PLACEHOLDER, LinkRule
 
 MAX_MATCHES = 5
 MAX_MATCH_LENGTH = 100

@@ -12,9 +12,9 @@ from torchcase_reports.bot.markers import Answer, Merging
 from torchcase_reports.bot.merge_rules import Approvals, Obstacle
 from torchcase_reports.bot.records import Comment, Pull, login_of
 from torchcase_reports.bot.repo import Repo
-from torchcase_reports.bot.settings import BotSettings
 from torchcase_reports.bot.state import State
 from torchcase_reports.bot.thread import Thread
+from torchcase_reports.settings.bot import BotSettings
 
 MAX_WAIT = timedelta(hours=12)
 # Their digests must fit in one comment.

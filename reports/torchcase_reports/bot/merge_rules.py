@@ -9,8 +9,8 @@ from typing import Literal
 from torchcase_reports.bot.jobs import Seen
 from torchcase_reports.bot.markers import Merging, digest
 from torchcase_reports.bot.records import LONG_AGO, Pull, Review, WorkflowRun, login_of
-from torchcase_reports.bot.settings import MergeRule
 from torchcase_reports.bot.state import State
+from torchcase_reports.settings.bot import MergeRule
 from torchcase_reports.triage.record import Failure, Gap
 
 MAX_EXCUSED = 10

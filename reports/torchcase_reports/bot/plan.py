@@ -8,9 +8,9 @@ from msgspec import Struct
 from torchcase_reports.bot.actions import Step, annotation
 from torchcase_reports.bot.artifacts import artifact_name
 from torchcase_reports.bot.jobs import CASES_JOB
-from torchcase_reports.bot.settings import read_bot_settings, read_flows
-from torchcase_reports.ciflow import DEFAULT, PREFIX, Flow, select_flows
 from torchcase_reports.errors import UserError, nearest
+from torchcase_reports.settings.bot import read_bot_settings, read_flows
+from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, select_flows
 
 CPU = "cpu"
 CPU_RUNNER = "ubuntu-latest"

@@ -12,9 +12,9 @@ from torchcase_reports.bot.markers import Live
 from torchcase_reports.bot.publish import stays_silent
 from torchcase_reports.bot.records import Pull
 from torchcase_reports.bot.repo import NAME, Repo
-from torchcase_reports.bot.settings import read_bot_settings
 from torchcase_reports.bot.thread import Thread
 from torchcase_reports.errors import UserError
+from torchcase_reports.settings.bot import read_bot_settings
 from torchcase_reports.triage.record import Triage
 
 

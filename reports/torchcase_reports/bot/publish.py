@@ -7,13 +7,19 @@ from torchcase_reports.bot.api import Refused
 from torchcase_reports.bot.links import pull_links
 from torchcase_reports.bot.markers import Live
 from torchcase_reports.bot.repo import Repo
-from torchcase_reports.bot.settings import BotSettings
 from torchcase_reports.bot.state import State
 from torchcase_reports.bot.thread import Thread
-from torchcase_reports.comment import Link, Template, configured_links, configured_template, render_comment
 from torchcase_reports.errors import UserError
-from torchcase_reports.headline import headline
-from torchcase_reports.settings import Report
+from torchcase_reports.render.comment import (
+    Link,
+    Template,
+    configured_links,
+    configured_template,
+    render_comment,
+)
+from torchcase_reports.render.headline import headline
+from torchcase_reports.settings.bot import BotSettings
+from torchcase_reports.settings.report import Report
 from torchcase_reports.triage.record import Triage
 
 

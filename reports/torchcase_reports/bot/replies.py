@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from torchcase_reports.bot.command import NAMES, Malformed, MergePull
 from torchcase_reports.bot.markers import Merging
 from torchcase_reports.bot.merge_rules import MAX_EXCUSED, Obstacle
-from torchcase_reports.bot.settings import BotSettings
-from torchcase_reports.markdown import code
+from torchcase_reports.render.markdown import code
+from torchcase_reports.settings.bot import BotSettings
 
 MAX_LISTED = 10
 MAX_NAME_LENGTH = 300

@@ -10,8 +10,8 @@ from torchcase_reports.bot import jobs, trunk
 from torchcase_reports.bot.issues import Issues, claims_to_fix
 from torchcase_reports.bot.records import CheckRun, Issue, Pull, WorkflowRun, login_of
 from torchcase_reports.bot.repo import Repo
-from torchcase_reports.bot.settings import BotSettings
-from torchcase_reports.settings import Unstable
+from torchcase_reports.settings.bot import BotSettings
+from torchcase_reports.settings.report import Unstable
 from torchcase_reports.triage.decide import triage
 from torchcase_reports.triage.inputs import Run, UnstableIssue
 from torchcase_reports.triage.record import Triage

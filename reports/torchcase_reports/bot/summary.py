@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from torchcase_reports.bot.actions import Step, annotation
-from torchcase_reports.comment import render_comment
-from torchcase_reports.results import Cell
-from torchcase_reports.results_file import read_results
+from torchcase_reports.formats.results import Cell
+from torchcase_reports.formats.results_file import read_results
+from torchcase_reports.render.comment import render_comment
 from torchcase_reports.triage.decide import triage
 from torchcase_reports.triage.inputs import Job, Run
 

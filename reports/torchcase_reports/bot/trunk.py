@@ -10,8 +10,8 @@ from torchcase_reports.bot import artifacts, jobs
 from torchcase_reports.bot.api import PAGE_SIZE
 from torchcase_reports.bot.records import Artifact, Pull, WorkflowRun
 from torchcase_reports.bot.repo import Repo
-from torchcase_reports.bot.settings import BotSettings
-from torchcase_reports.results import Results
+from torchcase_reports.formats.results import Results
+from torchcase_reports.settings.bot import BotSettings
 from torchcase_reports.triage.decide import triage
 from torchcase_reports.triage.inputs import Job, Run
 

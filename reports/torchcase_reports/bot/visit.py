@@ -14,9 +14,9 @@ from torchcase_reports.bot.plan import is_ciflow
 from torchcase_reports.bot.publish import Publisher
 from torchcase_reports.bot.records import Comment, Pull, WorkflowRun, login_of
 from torchcase_reports.bot.repo import Repo
-from torchcase_reports.bot.settings import BotSettings
 from torchcase_reports.bot.state import Inspector, State
 from torchcase_reports.bot.thread import Thread
+from torchcase_reports.settings.bot import BotSettings
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from torchcase_reports.results import Cell
+from torchcase_reports.formats.results import Cell
 from torchcase_reports.triage.gaps import missing_shards
 from torchcase_reports.triage.names import job_family, same_family
 from torchcase_reports.triage.record import Evidence, Outcome

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from torchcase_reports.results import SKIPPED, Finding
+from torchcase_reports.formats.results import SKIPPED, Finding
 from torchcase_reports.triage.baseline import Baseline
 from torchcase_reports.triage.names import job_family
 from torchcase_reports.triage.record import Change, Outcome, TorchChange

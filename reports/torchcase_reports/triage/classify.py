@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from torchcase_reports.results import Finding
-from torchcase_reports.settings import Unstable
+from torchcase_reports.formats.results import Finding
+from torchcase_reports.settings.report import Unstable
 from torchcase_reports.triage.baseline import Baseline
 from torchcase_reports.triage.flakiness import Flakiness
 from torchcase_reports.triage.inputs import UnstableIssue

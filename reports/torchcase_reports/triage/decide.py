@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from torchcase_reports.results import FAILED, PASSED, SKIPPED, Finding
-from torchcase_reports.settings import Unstable
+from torchcase_reports.formats.results import FAILED, PASSED, SKIPPED, Finding
+from torchcase_reports.settings.report import Unstable
 from torchcase_reports.triage.baseline import Baseline
 from torchcase_reports.triage.changes import find_changes, torch_changes
 from torchcase_reports.triage.classify import Rules

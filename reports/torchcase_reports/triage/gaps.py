@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from torchcase_reports.results import Results
+from torchcase_reports.formats.results import Results
 from torchcase_reports.triage.names import job_family
 from torchcase_reports.triage.record import Gap
 from torchcase_reports.triage.snapshot import Snapshot, Source

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from torchcase_reports.junit import JUnit
-from torchcase_reports.results import Results
+from torchcase_reports.formats.junit import JUnit
+from torchcase_reports.formats.results import Results
 
 ResultFile = Results | JUnit
 # `finished` is a job that succeeded, or whose conclusion is unknown and whose files speak for it.

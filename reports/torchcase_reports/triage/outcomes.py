@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 
-from torchcase_reports.junit import Problem
-from torchcase_reports.results import FAILED, Attempt, Cell, Finding, Results
+from torchcase_reports.formats.junit import Problem
+from torchcase_reports.formats.results import FAILED, Attempt, Cell, Finding, Results
 from torchcase_reports.triage.inputs import ResultFile
 from torchcase_reports.triage.record import Outcome
 from torchcase_reports.triage.symptoms import is_exit_code_only

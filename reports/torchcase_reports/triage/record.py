@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from torchcase_reports.results import Cell, Environment, Finding, Verdict
+from torchcase_reports.formats.results import Cell, Environment, Finding, Verdict
 
 Class = Literal["new", "unclassified", "flaky", "broken_trunk", "unstable"]
 BLOCKING: frozenset[Class] = frozenset({"new", "unclassified"})

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from torchcase_reports.junit import JUnit
-from torchcase_reports.results import Results, Verdict
+from torchcase_reports.formats.junit import JUnit
+from torchcase_reports.formats.results import Results, Verdict
 from torchcase_reports.triage.inputs import Job, ResultFile, Run
 from torchcase_reports.triage.outcomes import file_outcomes
 from torchcase_reports.triage.record import Outcome

@@ -3,7 +3,7 @@
 import math
 import re
 
-from torchcase_reports.results import Finding
+from torchcase_reports.formats.results import Finding
 from torchcase_reports.triage.record import Outcome
 
 # A busy machine can cause these. A finding from any other check is a wrong result or a crash.

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from torchcase_reports.render.wording import counted
 from torchcase_reports.triage.record import Triage
-from torchcase_reports.wording import counted
 
 _NAMES = {
     "new": "New Failure",

@@ -10,11 +10,11 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 from msgspec import Struct
 
-from torchcase_reports import comment_view, markdown, wording
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import as_utf8, read_bounded
-from torchcase_reports.headline import headline
-from torchcase_reports.settings import Report
+from torchcase_reports.render import comment_view, markdown, wording
+from torchcase_reports.render.headline import headline
+from torchcase_reports.settings.report import Report
 from torchcase_reports.triage.record import Triage
 
 LIMIT = 65_536

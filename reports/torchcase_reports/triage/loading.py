@@ -6,9 +6,9 @@ from pathlib import Path
 
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import as_utf8, check_size, read_bounded
-from torchcase_reports.junit import parse_junit
-from torchcase_reports.results import Results
-from torchcase_reports.results_file import parse_results
+from torchcase_reports.formats.junit import parse_junit
+from torchcase_reports.formats.results import Results
+from torchcase_reports.formats.results_file import parse_results
 from torchcase_reports.triage.inputs import Job, ResultFile, Run
 
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b")

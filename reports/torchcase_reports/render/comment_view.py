@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from torchcase_reports import wording
-from torchcase_reports.results import SKIPPED
+from torchcase_reports.formats.results import SKIPPED
+from torchcase_reports.render import wording
 from torchcase_reports.triage.record import BLOCKING, Failure, Outcome, Triage
 from torchcase_reports.triage.symptoms import cause
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from torchcase_reports.ciflow import Flow
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.files import as_utf8, read_bounded
+from torchcase_reports.settings.ciflow import Flow
 
 T = TypeVar("T")
 Text = Annotated[str, Meta(min_length=1)]

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from torchcase_reports import wording
-from torchcase_reports.history import History, Point
+from torchcase_reports.render import wording
+from torchcase_reports.triage.history import History, Point
 
 _WIDTH = 160
 

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from torchcase_reports.comment import configured_links, configured_template, render_comment
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import write_atomically
-from torchcase_reports.page import render_page
-from torchcase_reports.results import Results
-from torchcase_reports.results_file import write_results
-from torchcase_reports.settings import Settings, read_settings
+from torchcase_reports.formats.results import Results
+from torchcase_reports.formats.results_file import write_results
+from torchcase_reports.render.comment import configured_links, configured_template, render_comment
+from torchcase_reports.render.page import render_page
+from torchcase_reports.settings.report import Settings, read_settings
 from torchcase_reports.triage.decide import triage
 from torchcase_reports.triage.inputs import Job, Run
 

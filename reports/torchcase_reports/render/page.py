@@ -10,11 +10,11 @@ from typing import Any
 
 import msgspec
 
-from torchcase_reports import comment_view, wording
-from torchcase_reports.headline import headline
-from torchcase_reports.history import histories, release_order
-from torchcase_reports.history_text import history_rows
-from torchcase_reports.results import Cell
+from torchcase_reports.formats.results import Cell
+from torchcase_reports.render import comment_view, wording
+from torchcase_reports.render.headline import headline
+from torchcase_reports.render.history_text import history_rows
+from torchcase_reports.triage.history import histories, release_order
 from torchcase_reports.triage.record import Failure, Outcome, Triage
 
 _TEMPLATES = Path(__file__).with_name("templates")

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import structs
 
-from torchcase_reports import wording
-from torchcase_reports.headline import headline
+from torchcase_reports.render import wording
+from torchcase_reports.render.headline import headline
 from torchcase_reports.triage.record import Failure, Outcome, Triage
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 from packaging.version import InvalidVersion, Version
 
-from torchcase_reports.results import Cell, Finding
+from torchcase_reports.formats.results import Cell, Finding
 from torchcase_reports.triage.symptoms import is_wrong_result
 
 # How a program fails in eager on a release that lacks something it uses.

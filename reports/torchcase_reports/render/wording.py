@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 
-from torchcase_reports.results import DEFAULT_LABEL, Finding
+from torchcase_reports.formats.results import DEFAULT_LABEL, Finding
 from torchcase_reports.triage.record import Class, Evidence, Failure, Gap, GapKind, Outcome, Triage
 
 CLASSES: dict[Class, str] = {

@@ -8,7 +8,7 @@ import msgspec
 
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import as_utf8, check_size, read_bounded, write_atomically
-from torchcase_reports.results import FORMAT, Results
+from torchcase_reports.formats.results import FORMAT, Results
 
 MAX_SHARDS = 10_000
 _NOT_UTF8 = "the file is not UTF-8. Save it as UTF-8."

@@ -1,0 +1,1 @@
+"""Turns what triage decided into the comment, the page and JSON. Nothing here decides."""
