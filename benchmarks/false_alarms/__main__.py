@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from torchcase.processes.toolchain import worker_environment
+from torchcase.execute.toolchain import worker_environment
 from torchcase_reports.formats.results_file import read_results
 
 HERE = Path(__file__).resolve().parent

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 from programs import PROGRAMS
 
-from torchcase.processes.toolchain import GRAPH_CACHES_OFF
+from torchcase.execute.toolchain import GRAPH_CACHES_OFF
 from torchcase_reports.formats.results_file import read_results
 
 MODES = ["eager", "compile.aot_eager", "compile.inductor", "export.nonstrict"]

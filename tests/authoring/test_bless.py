@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from torchcase.bless.entries import fitted_entries
-from torchcase.bless.sightings import sightings_of, symptom_of
-from torchcase.case import Case, Header, Known, Target
+from torchcase.author.bless.entries import fitted_entries
+from torchcase.author.bless.sightings import sightings_of, symptom_of
+from torchcase.case.declaration import Case, Header, Known, Target
+from torchcase.case.header import read_case
 from torchcase.checks.by_design import checks_left_out
 from torchcase.cli import main
-from torchcase.header import read_case
-from torchcase.verdict import judge
+from torchcase.judge.verdict import judge
 from torchcase_reports.formats.results import Attempt, Cell, Finding, Results
 from torchcase_reports.formats.results_file import write_results
 

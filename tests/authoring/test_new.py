@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from torchcase.author.new.conversion import convert
+from torchcase.author.new.report import Report
+from torchcase.case.header import read_case
 from torchcase.cli import main
-from torchcase.convert.conversion import convert
-from torchcase.convert.report import Report
-from torchcase.header import read_case
 from torchcase_reports.errors import UserError
 
 REPORTS = sorted(Path(__file__).with_name("reports").iterdir())

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from torchcase.case.project import Project, Settings
 from torchcase.cli import main
-from torchcase.project import Project, Settings
-from torchcase.releases import ensure_environment, resolve
+from torchcase.interpreters.releases import ensure_environment, resolve
 from torchcase_reports.errors import UserError
 
 WHEELS = [

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from torchcase.author.repro.probes import SWITCHES
 from torchcase.cli import main
-from torchcase.names import CHECKS
-from torchcase.repro.probes import SWITCHES
+from torchcase.modes.names import CHECKS
 
 CASE = '''"""A planted bug."""
 
@@ -196,7 +196,7 @@ def test_the_script_fails_on_the_bug_alone(folder, statuses, name):
 def test_every_switch_can_be_read():
     import torch
 
-    from torchcase.worker import switches
+    from torchcase.worker.record import switches
 
     assert set(SWITCHES) == {*switches.read(), "random generator"}
     for expression in SWITCHES.values():

@@ -11,7 +11,7 @@ from subprocess import PIPE, STDOUT
 import pytest
 from packaging.version import Version
 
-from torchcase.releases import store
+from torchcase.interpreters.releases import store
 
 PAGE = (Path(__file__).parents[2] / "docs/walkthrough.md").read_text(encoding="utf-8")
 

@@ -9,9 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from bot.workflow_runner import git, load
-from torchcase.cli import main
-from torchcase.commands import init
-from torchcase.project import load_project
+from torchcase.case.project import load_project
+from torchcase.cli import init, main
 from torchcase_reports.settings.bot import read_bot_settings, read_flows
 
 SOURCE = "git+https://git.invalid/torchcase@v1"

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from case_project import CaseProject
-from torchcase.processes import launch, toolchain
+from torchcase.execute import launch, toolchain
 
 # name: (statement, header, check, part of the message)
 FAULTS = {
@@ -201,7 +201,7 @@ def test_two_runs_share_a_cache_while_both_build_the_same_new_kernel(project):
 
 
 def test_an_edited_header_gets_a_new_kernel_cache(tmp_path, monkeypatch):
-    from torchcase.worker import kernel_cache
+    from torchcase.worker.process import kernel_cache
 
     header = tmp_path / "torch/include/ATen/vec.h"
     header.parent.mkdir(parents=True)

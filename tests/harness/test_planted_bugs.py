@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from torchcase.names import CHECKS
+from torchcase.modes.names import CHECKS
 
 VECTOR = "def model(v):\n    return v * 2\nargs = (torch.arange(1.0, 101.0),)\n"
 LEARNABLE = "def model(v):\n    return v * 2\nargs = (torch.arange(1.0, 5.0, requires_grad=True),)\n"

@@ -8,14 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from case_project import case_text
-from torchcase import shards
-from torchcase.case import Known, Selector, Target, Tolerance
-from torchcase.cell_text import printable
+from torchcase.case.declaration import Known, Selector, Target, Tolerance
+from torchcase.case.project import load_project
 from torchcase.checks import numerics
-from torchcase.machine import gpu_for_worker
-from torchcase.processes.capture import Stdout
-from torchcase.project import load_project
-from torchcase.verdict import judge
+from torchcase.execute.capture import Stdout
+from torchcase.execute.machine import gpu_for_worker
+from torchcase.judge.verdict import judge
+from torchcase.plan import shards
+from torchcase.show.cell_text import printable
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import Finding
 

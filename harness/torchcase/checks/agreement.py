@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from torchcase.checks.comparison import Comparison, Difference, Outcome
 from torchcase.checks.tree import Roots, Walk
-from torchcase.names import is_aoti, is_export
-from torchcase.observation import Observation
+from torchcase.execute.observation import Observation
+from torchcase.modes.names import is_aoti, is_export
 from torchcase_reports.formats.results import NotCompared
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from torchcase.checks.comparison import Comparison, Difference, Outcome, listing
 from torchcase.checks.tree import tensors_in
-from torchcase.observation import Call, Tensor
-from torchcase.worker.job import ALIASING_LOOK_BACK
+from torchcase.execute.observation import Call, Tensor
+from torchcase.worker.protocol import ALIASING_LOOK_BACK
 from torchcase_reports.formats.results import NotCompared
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from torchcase.checks.comparison import Comparison, listing
-from torchcase.names import is_aoti, is_export
-from torchcase.observation import Node
+from torchcase.execute.observation import Node
+from torchcase.modes.names import is_aoti, is_export
 from torchcase_reports.formats.results import NotCompared
 
 _SIDE_EFFECTS = "Python side effects run while export traces, or not at all"

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchcase.case import Header
-from torchcase.names import is_compile, is_export
-from torchcase.observation import Call, Node, Observation
+from torchcase.case.declaration import Header
+from torchcase.execute.observation import Call, Node, Observation
+from torchcase.modes.names import is_compile, is_export
 from torchcase_reports.formats.results import NotCompared
 
 # Numbers with a fraction, addresses, paths and generated names differ between machines and runs.

@@ -8,8 +8,8 @@ from msgspec import UNSET
 
 from torchcase.checks.comparison import Comparison, Difference, Outcome, listing, shorten
 from torchcase.checks.tree import describe
-from torchcase.names import is_export
-from torchcase.observation import Node
+from torchcase.execute.observation import Node
+from torchcase.modes.names import is_export
 from torchcase_reports.errors import nearest
 from torchcase_reports.formats.results import NotCompared
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from torchcase.checks.comparison import Comparison, Difference, listing
 from torchcase.checks.tree import describe
-from torchcase.observation import Naming, Node
+from torchcase.execute.observation import Naming, Node
 
 
 def frozen(comparison: Comparison) -> Iterator[Difference]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy
 
-from torchcase.case import Tolerance
+from torchcase.case.declaration import Tolerance
 
 Array = Any
 

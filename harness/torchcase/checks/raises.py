@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from torchcase.checks.comparison import Comparison, Difference, Outcome, raised_by
-from torchcase.names import is_aoti
-from torchcase.observation import Raised
+from torchcase.execute.observation import Raised
+from torchcase.modes.names import is_aoti
 from torchcase_reports.formats.results import NotCompared
 
 _DURING = {"call": "", "calls": " in `calls`", "observe": " in observe()"}

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 
 from torchcase.checks.comparison import Comparison, Difference, Outcome, shorten
-from torchcase.names import is_export
-from torchcase.observation import Printed
+from torchcase.execute.observation import Printed
+from torchcase.modes.names import is_export
 from torchcase_reports.formats.results import NotCompared
 
 _MAX_DIFF_LINES = 30

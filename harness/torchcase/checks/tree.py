@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from torchcase.checks.comparison import Comparison, Difference, Outcome, listing, shorten
 from torchcase.checks.text import text_diff
-from torchcase.names import is_aoti
-from torchcase.observation import Node, Observation, Tensor
+from torchcase.execute.observation import Node, Observation, Tensor
+from torchcase.modes.names import is_aoti
 from torchcase_reports.formats.results import NotCompared
 
 Roots = Mapping[str, Node]

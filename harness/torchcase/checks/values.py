@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy
 
-from torchcase.case import Tolerance
+from torchcase.case.declaration import Tolerance
 from torchcase.checks import numerics
 from torchcase.checks.comparison import Comparison, Difference, Numbers
-from torchcase.observation import Node, Observation
+from torchcase.execute.observation import Node, Observation
 
 
 def numbers_of(node: Node | None, observation: Observation) -> numerics.Array | None:

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import pytest
 
-from torchcase import shards
-from torchcase.header import case_name, has_header
-from torchcase.names import EAGER
-from torchcase.plan import Planned
+from torchcase.case.header import case_name, has_header
+from torchcase.case.project import is_case_name, is_case_under
+from torchcase.modes.names import EAGER
+from torchcase.plan import shards
+from torchcase.plan.cells import Planned
 from torchcase.plugin.items import CaseFile, CellItem
 from torchcase.plugin.request import Request
-from torchcase.project import is_case_name, is_case_under
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import Cell, Environment, PlannedCell
 
 if TYPE_CHECKING:
-    from torchcase.engine import Engine
+    from torchcase.judge.engine import Engine
 
 
 class Collector:
@@ -34,8 +34,8 @@ class Collector:
 
     @cached_property
     def _engine(self) -> "Engine":
-        from torchcase.engine import Engine
-        from torchcase.machine import Machine
+        from torchcase.execute.machine import Machine
+        from torchcase.judge.engine import Engine
 
         worker = getattr(self._config, "workerinput", {}).get("workerid", "").removeprefix("gw")
         index = int(worker) if worker.isdigit() else None

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from torchcase.header import case_name
-from torchcase.names import EAGER, parse_cell
-from torchcase.plan import Planned, plan_cells
+from torchcase.case.header import case_name
+from torchcase.modes.names import EAGER, parse_cell
+from torchcase.plan.cells import Planned, plan_cells
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import Cell, Environment, PlannedCell
 
@@ -73,7 +73,7 @@ class CellItem(pytest.Item):
         self.outcome: tuple[Cell, Environment | None] | None = None
 
     def runtest(self) -> None:
-        from torchcase.cell_text import explanation, printable
+        from torchcase.show.cell_text import explanation, printable
 
         self.outcome = self._collector.run(self)
         cell = self.outcome[0]

@@ -14,12 +14,12 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from torchcase.case import device_type
-from torchcase.header import case_name
-from torchcase.names import DEPENDENCIES, EAGER, parse_cell
+from torchcase.case.declaration import device_type
+from torchcase.case.header import case_name
+from torchcase.case.project import case_files
+from torchcase.modes.names import DEPENDENCIES, EAGER, parse_cell
 from torchcase.plugin.collector import Collector, stops_at_first_failure
 from torchcase.plugin.request import Request
-from torchcase.project import case_files
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import FORMAT, SKIPPED, Cell, Environment, PlannedCell, Results, Shard
 
@@ -125,7 +125,7 @@ class Recorder:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self.results is not None and not self._request.driven:
-            from torchcase.summary import caveats
+            from torchcase.show.summary import caveats
 
             for line in (*caveats(self.results), *self.problems):
                 terminalreporter.write_line(f"torchcase: {line}", yellow=True)

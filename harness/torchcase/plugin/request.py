@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from torchcase import shards
-from torchcase.case import release
-from torchcase.header_rules import DEVICE_TYPES
-from torchcase.interpreters import Interpreter, choose_interpreters, torch_version
-from torchcase.names import COMMON_MODES, DEPENDENCIES, is_glob, mode_glob_problem, mode_problem
-from torchcase.plan import Selection
-from torchcase.project import Project, load_project
+from torchcase.case.declaration import release
+from torchcase.case.header_rules import DEVICE_TYPES
+from torchcase.case.project import Project, load_project
+from torchcase.interpreters.choice import Interpreter, choose_interpreters, torch_version
+from torchcase.modes.names import COMMON_MODES, DEPENDENCIES, is_glob, mode_glob_problem, mode_problem
+from torchcase.plan import shards
+from torchcase.plan.cells import Selection
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, select_flows
 

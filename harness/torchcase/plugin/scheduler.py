@@ -4,7 +4,7 @@ from typing import Any
 
 from xdist.scheduler import LoadScopeScheduling
 
-from torchcase.names import parse_cell
+from torchcase.modes.names import parse_cell
 
 
 class CaseScheduler(LoadScopeScheduling):  # type: ignore[misc]

@@ -23,12 +23,12 @@ def main(role: str, argument: str) -> None:
     del sys.argv[1:]
 
     if role != "debug":
-        _load("keeper").keep(private_fds=[int(argument)] if role == "serve" else [])
-    _load("kernel_cache").configure()
+        _load("process.keeper").keep(private_fds=[int(argument)] if role == "serve" else [])
+    _load("process.kernel_cache").configure()
     if role == "serve":
-        _load("server").serve(int(argument))
+        _load("process.server").serve(int(argument))
     else:
-        _load("child").run_job(Path(argument))
+        _load("process.child").run_job(Path(argument))
 
 
 if __name__ == "__main__":

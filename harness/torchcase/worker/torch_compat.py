@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from .job import Unsupported
+from .protocol import Unsupported
 
 RELEASE = tuple(int(part) for part in re.findall(r"\d+", str(torch.__version__))[:2])
 Frames = list[traceback.FrameSummary]

@@ -1,0 +1,1 @@
+"""Commands that write files for people. Each is independent of the others."""

@@ -1,0 +1,104 @@
+"""What results say about one case, as far as `known` can record it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion
+
+from torchcase.author.bless.spans import Release, as_release
+from torchcase.case.declaration import Case, Known, Target, release
+from torchcase.checks.by_design import checks_left_out
+from torchcase.modes.names import CHECKS, mode_problem
+from torchcase_reports.errors import UserError
+from torchcase_reports.formats.results import SKIPPED, Cell, Finding
+
+_LONGEST_MATCH = 100
+_TELLING_LENGTH = 12
+# What changes between runs, machines or releases: addresses, paths, measured numbers, generated names.
+_VOLATILE = re.compile(
+    r"0x[0-9a-fA-F]+|(?<![\w)\]])(?:[A-Za-z]:)?[/\\][\w.-]+[/\\]\S+|\bline \d+|\b\d+ of \d+"
+    r"|(?<![\w.])-?\d+(?:\.\d*(?:e[-+]?\d+)?|e[-+]?\d+|\d{3,})|\b(?:[su]|buf|tmp)\d+\b|\n"
+)
+
+
+@dataclass(frozen=True)
+class Sighting:
+    target: Target
+    release: Release
+    label: str
+    # False for a cell that was skipped or unsupported: it is neither good nor bad.
+    ran: bool
+    findings: tuple[Finding, ...]
+    # Checks that did not run in it, about which it says nothing either.
+    left_out: frozenset[str]
+
+    def judges(self, entry: Known) -> bool:
+        return self.ran and entry.check not in self.left_out
+
+    def shows(self, entry: Known) -> bool:
+        return any(matches(entry, finding) for finding in self.findings)
+
+
+def matches(entry: Known, finding: Finding) -> bool:
+    return entry.check == finding.check and entry.match in finding.message
+
+
+def sightings_of(case: Case, cells: Iterable[Cell]) -> list[Sighting]:
+    """The case's `skip` and `ignore` entries count as they are now, so adding one needs no new run."""
+    sightings = []
+    for cell in cells:
+        packages = {str(canonicalize_name(name)): version for name, version in cell.packages.items()}
+        target = Target(cell.mode, cell.device, cell.torch, packages)
+        number = _release_of(cell)
+        skipped = cell.verdict in SKIPPED or (
+            number is not None and any(entry.applies_to(target) for entry in case.header.skip)
+        )
+        if problem := None if skipped else _problem(cell, number):
+            raise UserError(f"{cell.id} on torch {cell.torch or 'unknown'} {problem}")
+        if number is not None:
+            ignored = {entry.check for entry in case.header.ignore if entry.applies_to(target)}
+            findings = tuple(finding for finding in _last_findings(cell) if finding.check not in ignored)
+            uncompared = {entry.check for entry in cell.not_compared if entry.check == "expect"}
+            left_out = (checks_left_out(cell.mode) | ignored | uncompared) - {f.check for f in findings}
+            findings = () if skipped else findings
+            sightings.append(Sighting(target, number, cell.label, not skipped, findings, left_out))
+    return sightings
+
+
+def symptom_of(finding: Finding) -> str:
+    """The part of the message to record as `match`."""
+    if finding.symptom.strip() and finding.symptom in finding.message:
+        return finding.symptom
+    stretches = [text.strip(" ,:;([")[:_LONGEST_MATCH] for text in _VOLATILE.split(finding.message)]
+    best = stretches[0] if len(stretches[0]) >= _TELLING_LENGTH else max(stretches, key=len)
+    return best or finding.message[:_LONGEST_MATCH]
+
+
+def _release_of(cell: Cell) -> Release | None:
+    try:
+        return as_release(release(cell.torch))
+    except InvalidVersion:
+        return None
+
+
+def _last_findings(cell: Cell) -> tuple[Finding, ...]:
+    if cell.verdict == "flaky":
+        return cell.attempts[-1].findings if cell.attempts else ()
+    return cell.findings
+
+
+def _problem(cell: Cell, number: Release | None) -> str | None:
+    if cell.verdict == "error":
+        reason = cell.reason.strip().partition("\n")[0].rstrip(".") or "no reason was recorded"
+        return f"is an error, which cannot be blessed: {reason}. Put that right, or skip the cell."
+    readable = (
+        number is not None
+        and not mode_problem(cell.mode)
+        and (cell.findings or cell.verdict not in ("fail", "known"))
+        and all(finding.check in CHECKS and finding.message for finding in cell.findings)
+    )
+    return (
+        None if readable else "is not as this torchcase records a cell. Run it again, or upgrade torchcase."
+    )

@@ -1,0 +1,93 @@
+"""The case's own source, and what its syntax tree says about how to call it."""
+
+import ast
+import re
+from dataclasses import dataclass
+
+from torchcase.author.new.blocks import parse
+from torchcase.author.new.imports import top_packages
+from torchcase.author.new.torch_api import bare_module
+from torchcase.author.scopes import bound_names
+from torchcase.case.declaration import Case
+from torchcase.case.header import read_source
+from torchcase_reports.errors import UserError
+
+_IS_MAIN = "__name__ == '__main__'"
+_REDUCES = re.compile(r"\.(sum|mean)\(\)$")
+
+
+@dataclass(frozen=True)
+class Program:
+    # As written, less the title, the header and what must stand first in a file.
+    source: str
+    future_imports: tuple[str, ...]
+    names: frozenset[str]
+    # Imported packages that torch does not bring.
+    packages: frozenset[str]
+    # The positional parameters of `def model`; None if it is made another way.
+    parameters: tuple[str, ...] | None
+    is_module: bool
+    has_scalar_loss: bool
+    calls_is_function: bool
+    # Whether every item of `calls` is plainly a tuple.
+    calls_are_positional: bool
+
+
+def read_program(case: Case) -> Program:
+    text = read_source(case.path, case.name)
+    try:
+        module = parse(text)
+    except SyntaxError as error:
+        raise UserError(f"{case.name}:{error.lineno}: this Python cannot parse it: {error.msg}.") from None
+    futures = [line for line in module.body if getattr(line, "module", "") == "__future__"]
+    # A cell imports the case, so its own main block never runs.
+    mains = [line for line in module.body if isinstance(line, ast.If) and ast.unparse(line.test) == _IS_MAIN]
+    title = module.body[:1] if ast.get_docstring(module) is not None else []
+    gone = {n for node in (*title, *futures, *mains) for n in range(node.lineno, (node.end_lineno or 0) + 1)}
+    if header := case.header_lines:
+        gone.update(range(min(header) - 1, max(header) + 2))
+    nodes = list(ast.walk(module))
+    declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    last = {name: line for line in module.body for name in bound_names(line)}
+    model, calls = last.get("model"), last.get("calls")
+    is_plain = isinstance(model, ast.FunctionDef) and not model.args.vararg
+    return Program(
+        source="\n".join(line for n, line in enumerate(text.split("\n"), 1) if n not in gone).strip("\n"),
+        future_imports=tuple(map(ast.unparse, futures)),
+        names=frozenset({*last, *declared}),
+        packages=frozenset(
+            p for n in nodes if isinstance(n, ast.Import | ast.ImportFrom) for p in top_packages(n)
+        ),
+        parameters=_positional(model) if isinstance(model, ast.FunctionDef) and is_plain else None,
+        has_scalar_loss="loss" in last and bool(_REDUCES.search(ast.unparse(last["loss"]))),
+        is_module=_makes_a_module(model, last),
+        calls_is_function=isinstance(calls, ast.FunctionDef),
+        calls_are_positional=calls is not None and _yields_tuples(calls),
+    )
+
+
+def _makes_a_module(model: ast.stmt | None, last: dict[str, ast.stmt]) -> bool:
+    """False where only running it would tell."""
+    made = bare_module(model.value) if isinstance(model, ast.Assign) else None
+    if not isinstance(made, ast.Call):
+        return False
+    kind = last.get(ast.unparse(made.func))
+    makers = kind.bases if isinstance(kind, ast.ClassDef) else [made.func]
+    return any(re.search(r"\bnn\.[A-Z]", ast.unparse(maker)) for maker in makers)
+
+
+def _positional(function: ast.FunctionDef) -> tuple[str, ...]:
+    return tuple(parameter.arg for parameter in (*function.args.posonlyargs, *function.args.args))
+
+
+def _yields_tuples(calls: ast.stmt) -> bool:
+    items: list[ast.AST | None]
+    match calls:
+        case ast.Assign(value=ast.List(listed) | ast.Tuple(listed)):
+            items = [*listed]
+        case ast.Assign(value=ast.ListComp(item)):
+            items = [item]
+        case _:
+            items = [node.value for node in ast.walk(calls) if isinstance(node, ast.Yield | ast.YieldFrom)]
+    delegates = any(isinstance(node, ast.YieldFrom) for node in ast.walk(calls))
+    return bool(items) and not delegates and all(isinstance(item, ast.Tuple) for item in items)

@@ -1,0 +1,161 @@
+"""Reads a case's title and PEP 723 header. The file is never imported here."""
+
+import ast
+import io
+import os
+import re
+import tokenize
+import tomllib
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torchcase.case import header_rules
+from torchcase.case.declaration import Case, Header
+from torchcase.case.tables import Mistake, convert
+from torchcase_reports.errors import UserError, nearest
+
+MAX_CASE_BYTES = 4 * 2**20
+_SCRIPT_KEYS = ("dependencies", "requires-python", "tool")
+_TABLE = re.compile(r"^\s*#\s*\[{1,2}\s*tool\s*\.\s*torchcase\b", re.MULTILINE)
+_COMPILER = re.compile(r"\btorch\._(dynamo|inductor)\.\w|(from|import) torch\._(dynamo|inductor)")
+_FENCE_LIKE = re.compile(r"\s*#\s*/{2,}\s*scr?i?p?t?s?\s*$|\s*#\s*///\s*$", re.IGNORECASE)
+
+
+def read_case(path: Path, root: Path, defaults: Mapping[str, Any]) -> Case:
+    """Raises UserError with the file and line of the first problem."""
+    name = case_name(path, root)
+    source = read_source(path, name)
+    lines = header_lines(source, name)
+    try:
+        dependencies, table = _split_script(_parse_toml(lines, name))
+        header = convert(_merge(defaults, table), Header)
+        header_rules.validate(header)
+    except Mistake as mistake:
+        raise mistake.located(name, lines) from None
+    # A variable that the case sets must come before the compiler's import.
+    imports_compiler = bool(_COMPILER.search(source)) and "environ" not in source
+    return Case(path, name, _title(source), header, dependencies, "devices" in table, lines, imports_compiler)
+
+
+def case_name(path: Path, root: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, root)).as_posix()
+    except ValueError:  # Another drive, on Windows.
+        return path.as_posix()
+
+
+def has_header(path: Path) -> bool:
+    """Whether a file outside the case folders declares itself a case. A header inside a string does not."""
+    try:
+        source = read_source(path, path.name)
+    except UserError:
+        return False
+    return bool(_TABLE.search(source)) and any(map(_TABLE.match, _comment_lines(source).values()))
+
+
+def read_source(path: Path, name: str) -> str:
+    """The text as Python reads it: BOM and coding line honoured, line ends made LF."""
+    try:
+        if path.stat().st_size > MAX_CASE_BYTES:
+            raise UserError(f"{name}: a case may hold at most 4 MiB. Load large data from another file.")
+        with tokenize.open(path) as file:
+            return file.read()
+    except OSError as error:
+        raise UserError(f"{name}: cannot read it: {error.strerror}.") from None
+    except (SyntaxError, UnicodeError):
+        raise UserError(f"{name}: this is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def header_lines(source: str, name: str) -> dict[int, str]:
+    """The TOML between `# /// script` and `# ///`, by line number."""
+    comments = _comment_lines(source)
+    openers = [number for number, text in comments.items() if text == "# /// script"]
+    if len(openers) > 1:
+        raise UserError(f"{name}:{openers[1]}: a second `# /// script` block. Merge it into the first.")
+    lines: dict[int, str] = {}
+    if openers:
+        number = openers[0] + 1
+        while (text := comments.get(number, "")) != "# ///":
+            if not text.startswith("#"):
+                raise UserError(
+                    f"{name}:{number}: the header that opens on line {openers[0]} is not closed. "
+                    "Start each of its lines with `#` and end it with `# ///`."
+                )
+            lines[number] = text[1:].removeprefix(" ")
+            number += 1
+    for number, text in comments.items():
+        if number not in lines and (_TABLE.match(text) or (not openers and _FENCE_LIKE.match(text))):
+            raise UserError(
+                f"{name}:{number}: this looks like a header, but is not inside one. "
+                "Open the header with exactly `# /// script` and close it with `# ///`."
+            )
+    return lines
+
+
+def _comment_lines(source: str) -> dict[int, str]:
+    try:
+        return {
+            token.start[0]: token.line.rstrip()
+            for token in tokenize.generate_tokens(io.StringIO(source).readline)
+            if token.type == tokenize.COMMENT and token.line.lstrip().startswith("#")
+        }
+    except (SyntaxError, tokenize.TokenError):
+        # The worker reports the syntax error, since its Python may be newer than this one.
+        numbered = enumerate(source.split("\n"), 1)
+        return {number: text.rstrip() for number, text in numbered if text.lstrip().startswith("#")}
+
+
+def _parse_toml(lines: Mapping[int, str], name: str) -> dict[str, Any]:
+    first = min(lines, default=1)
+    try:
+        return tomllib.loads("\n".join(lines.values()))
+    except RecursionError:
+        raise UserError(f"{name}:{first}: the header is nested too deeply. Flatten it.") from None
+    except tomllib.TOMLDecodeError as error:
+        cause, _, place = str(error).partition(" (at ")
+        offset = re.search(r"line (\d+)", place)
+        line = first + int(offset[1]) - 1 if offset else max(lines)
+        raise UserError(f"{name}:{line}: the header is not valid TOML: {cause}. Correct this line.") from None
+
+
+def _split_script(script: dict[str, Any]) -> tuple[tuple[str, ...], dict[str, Any]]:
+    for key in script:
+        if key in Header.__struct_fields__:
+            raise Mistake(f"{key!r} belongs under [tool.torchcase]. Put that line above it.", key)
+        if key not in _SCRIPT_KEYS:
+            raise Mistake(f"unknown key {key!r}. {nearest(key, _SCRIPT_KEYS)}", key)
+    tools = convert(script.get("tool", {}), dict[str, dict[str, Any]], "tool")
+    for tool, table in tools.items():
+        ours_by_content = any(key in ("modes", "known", "expect", "issue") for key in table)
+        if tool != "torchcase" and (ours_by_content or "mean" in nearest(tool.lower(), ["torchcase"])):
+            raise Mistake(f"unknown table [tool.{tool}]. Did you mean [tool.torchcase]?", tool)
+    table = tools.get("torchcase", {})
+    if "dependencies" in table:
+        raise Mistake("dependencies belongs above [tool.torchcase]. Move it up.", "dependencies")
+    dependencies = convert(script.get("dependencies", []), tuple[str, ...], "dependencies")
+    for requirement in dependencies:
+        header_rules.validate_requirement(requirement, "dependencies")
+    return dependencies, table
+
+
+def _merge(defaults: Mapping[str, Any], table: Mapping[str, Any]) -> dict[str, Any]:
+    """The case wins key by key, within tables too; the project's `skip` and `ignore` entries stay."""
+    merged = {**defaults, **table}
+    for key in defaults.keys() & table.keys():
+        if isinstance(defaults[key], dict) and isinstance(table[key], dict):
+            merged[key] = _merge(defaults[key], table[key])
+        elif key in ("skip", "ignore") and isinstance(table[key], list):
+            merged[key] = [*table[key], *defaults[key]]
+    return merged
+
+
+def _title(source: str) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            docstring = ast.get_docstring(ast.parse(source)) or ""
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ""
+    title = " ".join(docstring.partition("\n\n")[0].split())
+    return title.encode(errors="backslashreplace").decode()

@@ -1,0 +1,139 @@
+"""What a header must satisfy beyond its types."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import UNSET
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from torchcase.case.declaration import Header, Ignore, Known, Selector
+from torchcase.case.tables import Mistake
+from torchcase.modes.names import CHECKS, COMMON_MODES, is_glob, mode_glob_problem, mode_problem
+from torchcase_reports.errors import nearest
+
+CONFIG_SECTIONS = ("dynamo", "functorch", "inductor")
+# As pytest markers, these would change how the cell runs.
+RESERVED_TAGS = (
+    "skip",
+    "skipif",
+    "xfail",
+    "parametrize",
+    "usefixtures",
+    "filterwarnings",
+    "timeout",
+    "flaky",
+)
+DEVICE_TYPES = ("cpu", "cuda", "mps", "xpu", "lazy", "meta", "xla", "hpu", "mtia", "npu")
+_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_BYTES |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+
+
+def validate(header: Header) -> None:
+    for mode in header.modes:
+        if problem := mode_problem(mode):
+            raise Mistake(problem, "modes", mode)
+    for device in header.devices:
+        _validate_device(device, "devices")
+    for issue in (header.issue,) if isinstance(header.issue, str) else header.issue:
+        if not re.fullmatch(r"[\w.-]+/[\w.-]+#\d+|https?://\S+", issue):
+            raise Mistake(f"issue {issue!r} is neither owner/repo#N nor a URL.", "issue")
+    for tag in header.tags:
+        if tag in RESERVED_TAGS or not re.fullmatch(r"[^\W_][\w.-]*", tag):
+            raise Mistake(
+                f"{tag!r} cannot be a tag. Use letters, digits, '_', '.' and '-', "
+                "and no name that pytest gives a meaning.",
+                *("tags", tag),
+            )
+    for key in ("skip", "ignore", "known"):
+        for entry in getattr(header, key):
+            _validate_entry(entry, key, header.modes)
+    _validate_settings(header)
+
+
+def validate_requirement(text: str, key: str) -> None:
+    try:
+        Requirement(text)
+    except InvalidRequirement:
+        raise Mistake(f'{text!r} is not a requirement. Write it like "pyro-ppl<=1.9.2".', key, text) from None
+
+
+def parse_size(text: str) -> int:
+    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*((?:[kmgt]i?)?)b\s*", text, re.IGNORECASE)
+    if not found or not float(found[1]):
+        raise Mistake(f'memory {text!r} is not a size. Write it like "4GiB" or "500MB".', "memory")
+    return int(float(found[1]) * _BYTES[found[2].lower()])
+
+
+def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """`inductor.cpp.simdlen` means the same whether TOML read it as one key or as nested tables."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        nested = isinstance(value, dict) and value
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def _validate_settings(header: Header) -> None:
+    for name in flatten(header.config):
+        section, _, setting = name.partition(".")
+        if section not in CONFIG_SECTIONS or not setting:
+            hint = "Write dynamo.NAME, functorch.NAME or inductor.NAME."
+            raise Mistake(f"unknown config {name!r}. {hint}", "config", section)
+    for name, value in header.env.items():
+        if not name or "=" in name or "\0" in f"{name}{value}":
+            raise Mistake(f"env {name!r} cannot be an environment variable.", "env")
+    if "backend" in header.compile:
+        raise Mistake(
+            'compile cannot set the backend. Write modes = ["compile.BACKEND"].', "compile", "backend"
+        )
+    if not isinstance(header.compile.get("options", {}), dict):
+        raise Mistake("compile.options must be a table, as in { max_autotune = true }.", "compile", "options")
+    if header.memory is not None:
+        parse_size(header.memory)
+    if header.expect.output is not UNSET and header.expect.outputs is not UNSET:
+        raise Mistake("expect has both output and outputs. Keep one.", "expect", "outputs")
+    if header.max_graphs is not None and (header.min_graphs or 0) > header.max_graphs:
+        raise Mistake("min_graphs is above max_graphs. Lower it.", "min_graphs")
+
+
+def _validate_entry(entry: Selector, key: str, own_modes: tuple[str, ...]) -> None:
+    if isinstance(entry, Ignore | Known) and entry.check not in CHECKS:
+        raise Mistake(f"unknown check {entry.check!r}. {nearest(entry.check, CHECKS)}", key, entry.check)
+    if isinstance(entry, Ignore) and entry.check in ("crash", "timeout", "memory"):
+        raise Mistake(
+            f"{entry.check} cannot be ignored, because nothing else is compared after it. Use known or skip.",
+            *(key, entry.check),
+        )
+    if entry.mode is not None and (problem := _mode_selector_problem(entry.mode, own_modes)):
+        raise Mistake(problem, key, entry.mode)
+    if entry.device is not None:
+        _validate_device(entry.device, key)
+    if entry.torch is not None:
+        try:
+            SpecifierSet(entry.torch)
+        except InvalidSpecifier:
+            hint = 'Write it like ">=2.4,<2.8" or "==2.6.*".'
+            raise Mistake(f"{entry.torch!r} is not a version specifier. {hint}", key, entry.torch) from None
+    if entry.package is not None:
+        validate_requirement(entry.package, key)
+
+
+def _mode_selector_problem(pattern: str, own_modes: tuple[str, ...]) -> str | None:
+    problem = mode_glob_problem(pattern, own_modes)
+    # A backend given with --mode is in no list. Only a near miss of a listed name is taken for a typo.
+    unlisted_backend = problem and not is_glob(pattern) and not mode_problem(pattern)
+    return None if unlisted_backend and not _is_typo(pattern.removeprefix("compile."), own_modes) else problem
+
+
+def _is_typo(backend: str, own_modes: tuple[str, ...]) -> bool:
+    listed = [mode.removeprefix("compile.") for mode in (*COMMON_MODES, *own_modes)]
+    return bool(difflib.get_close_matches(backend, listed, n=1, cutoff=0.85))
+
+
+def _validate_device(device: str, key: str) -> None:
+    # Any other lower-case name may belong to a torch extension, so the worker judges it.
+    if not re.fullmatch(r"[a-z][a-z0-9_]*(:\d+)?", device):
+        raise Mistake(f"unknown device {device!r}. {nearest(device.lower(), DEVICE_TYPES)}", key, device)

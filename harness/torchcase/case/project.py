@@ -1,0 +1,105 @@
+"""The project's `[tool.torchcase]` settings, and which files are cases."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from torchcase.case import header_rules
+from torchcase.case.declaration import Case, Header, Table
+from torchcase.case.header import read_case
+from torchcase.case.tables import Mistake, convert
+from torchcase_reports.errors import UserError
+from torchcase_reports.settings.ciflow import Flow
+
+DEFAULT_PATH = "cases"
+# torchcase_reports reads these.
+_REPORT_KEYS = ("unstable", "report", "bot")
+_CASE_ONLY_KEYS = ("issue", "expect", "known")
+_ROOT_MARKERS = ("pyproject.toml", "pytest.ini", "pytest.toml", "tox.ini", "setup.cfg", "setup.py", ".git")
+
+
+class Settings(Table, frozen=True, kw_only=True):
+    paths: tuple[str, ...] = ()
+    ciflow: dict[str, Flow] = {}
+    # How `--torch` builds environments.
+    provider: Literal["uv", "conda"] = "uv"
+    wheels: Literal["default", "cpu"] = "default"
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: Settings = field(default_factory=Settings)
+    # Header keys that every case starts from.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def case_paths(self) -> list[Path]:
+        """Where commands look when they are given no path."""
+        return [self.root / path for path in self.settings.paths or (DEFAULT_PATH,)]
+
+    def read_case(self, path: Path) -> Case:
+        return read_case(path, self.root, self.defaults)
+
+
+def find_root(start: Path) -> Path:
+    """The nearest folder at or above `start` that looks like a project, else `start`."""
+    folders = (start, *start.parents)
+    return next((folder for folder in folders if any((folder / m).exists() for m in _ROOT_MARKERS)), start)
+
+
+def root_for(paths: Sequence[Path]) -> Path:
+    """The root of the project that holds these paths, which need not be the one we stand in."""
+    here = Path.cwd()
+    absolute = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 - links stay as they are
+    start = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in absolute] or [here]))
+    root = find_root(start)
+    is_marked = any((root / marker).exists() for marker in _ROOT_MARKERS)
+    return here if not is_marked and start.is_relative_to(here) else root
+
+
+def load_project(root: Path) -> Project:
+    file = root / "pyproject.toml"
+    try:
+        text = file.read_bytes().decode("utf-8-sig", errors="replace") if file.is_file() else ""
+        table = tomllib.loads(text).get("tool", {}).get("torchcase", {}) if "torchcase" in text else {}
+        return _project(root, convert(table, dict[str, Any], "tool.torchcase"))
+    except OSError as error:
+        raise UserError(f"{file}: cannot read it: {error.strerror}.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{file}: not valid TOML: {error}. Correct that line.") from None
+    except Mistake as mistake:
+        lines = dict(enumerate(text.splitlines(), 1))
+        start = next((number for number, line in lines.items() if "tool.torchcase" in line), 1)
+        raise mistake.located(str(file), {n: line for n, line in lines.items() if n >= start}) from None
+
+
+def _project(root: Path, table: dict[str, Any]) -> Project:
+    own_keys = Settings.__struct_fields__
+    defaults = {key: value for key, value in table.items() if key not in (*own_keys, *_REPORT_KEYS)}
+    for key in _CASE_ONLY_KEYS:
+        if key in defaults:
+            raise Mistake(f"{key!r} cannot be set for the whole project. Move it into a case.", key)
+    header_rules.validate(convert(defaults, Header, also_valid=(*own_keys, *_REPORT_KEYS)))
+    settings = convert({key: table[key] for key in own_keys if key in table}, Settings)
+    return Project(root, settings, defaults)
+
+
+def is_case_name(path: Path) -> bool:
+    return path.suffix == ".py" and path.name != "conftest.py" and not path.name.startswith(("_", "."))
+
+
+def is_case_under(path: Path, folder: Path) -> bool:
+    """Whether `path` is a case by its place: no part of it below `folder` starts with `_` or a dot."""
+    if not (is_case_name(path) and path.is_relative_to(folder)):
+        return False
+    return not any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
+
+
+def case_files(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        found = sorted(path.rglob("*.py")) if path.is_dir() else [path]
+        yield from (file for file in found if is_case_under(file, path) and file.is_file())

@@ -1,0 +1,94 @@
+"""Rewrite each case's `known` entries to fit results, from this machine or from CI."""
+
+import argparse
+import difflib
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchcase.author.bless.entries import fitted_entries
+from torchcase.author.bless.rewrite import rewritten
+from torchcase.author.bless.sightings import sightings_of
+from torchcase.case.project import Project, find_root, is_case_name, load_project
+from torchcase_reports.errors import UserError
+from torchcase_reports.files import write_atomically
+from torchcase_reports.formats.results import Cell
+from torchcase_reports.formats.results_file import read_results
+
+DEFAULT_RESULTS = Path("torchcase-results/results.json")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "results",
+        nargs="*",
+        type=Path,
+        metavar="RESULTS",
+        help=f"results files, or folders that hold files named results.json (default: {DEFAULT_RESULTS})",
+    )
+    parser.add_argument("--diff", action="store_true", help="print the changes and write nothing")
+
+
+def execute(options: argparse.Namespace) -> int:
+    project = load_project(find_root(Path.cwd()))
+    by_case = defaultdict(list)
+    for file in _results_files(options.results, project):
+        for cell in read_results(file).cells:
+            by_case[cell.case].append(cell)
+    if not by_case:
+        raise UserError("the results hold no cell, so there is nothing to bless. Run some cases first.")
+    changed = refused = 0
+    for name, cells in sorted(by_case.items()):
+        try:
+            changed += _bless(project, name, cells, options.diff)
+        except UserError as error:
+            print(f"torchcase: not blessed: {error}", file=sys.stderr)
+            refused += 1
+    counts = {"to change" if options.diff else "changed": changed, "refused": refused}
+    counts["unchanged"] = len(by_case) - changed - refused
+    summary = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+    # With --diff, stdout is a patch.
+    print(f"cases: {summary}", file=sys.stderr if options.diff else sys.stdout)
+    return 1 if refused else 0
+
+
+def _results_files(given: Sequence[Path], project: Project) -> list[Path]:
+    if not given:
+        found = [path for path in (DEFAULT_RESULTS, project.root / DEFAULT_RESULTS) if path.is_file()]
+        if not found:
+            raise UserError(f"{DEFAULT_RESULTS}: no such file. Run `torchcase run`, or name a results file.")
+        return found[:1]
+    files = []
+    for path in given:
+        found = sorted(path.rglob(DEFAULT_RESULTS.name)) if path.is_dir() else [path]
+        if not found:
+            raise UserError(f"{path}: this folder holds no {DEFAULT_RESULTS.name}. Name the results file.")
+        files += found
+    return files
+
+
+def _bless(project: Project, name: str, cells: Sequence[Cell], only_show: bool) -> bool:
+    path = project.root / name
+    # Results may come from a stranger's pull request.
+    if "\0" in name or ".." in path.parts or not (path.is_relative_to(project.root) and is_case_name(path)):
+        raise UserError(f"{name!r} is not a case of the project at {project.root}. Bless from its project.")
+    if not path.is_file():
+        raise UserError(f"{name}: no such case under {project.root}. Check out the commit that was run.")
+    case = project.read_case(path)
+    entries = fitted_entries(case, sightings_of(case, cells))
+    if entries == case.header.known:
+        return False
+    before = path.read_bytes()
+    after = rewritten(case, before, entries)
+    old, new = (data.decode(errors="replace").splitlines(keepends=True) for data in (before, after))
+    if only_show:
+        for line in difflib.unified_diff(old, new, f"a/{name}", f"b/{name}"):
+            print(line, end="" if line.endswith("\n") else "\n\\ No newline at end of file\n")
+    else:
+        write_atomically(path, after)
+        print(f"blessed {name}")
+        for line in list(difflib.unified_diff(old, new, n=0))[2:]:
+            if not line.startswith("@@"):
+                print(f"  {line[0]} {line[1:].removeprefix('# ').rstrip()}")
+    return True

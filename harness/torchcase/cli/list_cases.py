@@ -1,0 +1,62 @@
+"""Show each case with its issue and what its `known` entries say about it."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchcase.author.bless import spans
+from torchcase.case.declaration import Known
+from torchcase.case.project import case_files, find_root, load_project
+from torchcase_reports.errors import UserError
+
+_NO_CASES = 5
+_NEVER_FAILED = "never seen failing"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="default: the project's cases")
+
+
+def execute(options: argparse.Namespace) -> int:
+    project = load_project(find_root(Path.cwd()))
+    for path in options.paths:
+        if not path.exists():
+            raise UserError(f"{path}: no such file or folder. Check the path.")
+    rows, problems = [], []
+    for file in dict.fromkeys(case_files([path.absolute() for path in options.paths] or project.case_paths)):
+        try:
+            case = project.read_case(file)
+            rows.append((case.name, ", ".join(case.issues) or "-", _status(case.header.known)))
+        except UserError as error:
+            problems.append(str(error))
+    if rows:
+        _print_table(rows)
+    if problems:
+        raise UserError("\n".join(("some cases cannot be read:", *problems)))
+    if not rows:
+        print("No cases. `torchcase new cases/NAME.py` writes one.")
+    return 0 if rows else _NO_CASES
+
+
+def _status(known: Sequence[Known]) -> str:
+    failing = spans.union(span for entry in known for span in spans.spans_of(entry.torch))
+    if not failing:
+        return _NEVER_FAILED
+    checks = ", ".join(dict.fromkeys(entry.check for entry in known))
+    releases = " and ".join(f"torch {span.specifier}" for span in failing if span.specifier) or "every torch"
+    packages = {entry.package for entry in known}
+    needs = "" if None in packages else f" with {' or '.join(sorted(map(str, packages)))}"
+    state = "known" if failing[-1].end == spans.NEVER else f"fixed by {spans.spelled(failing[-1].end)}"
+    return f"{state}: {checks} on {releases}{needs}"
+
+
+def _print_table(rows: Sequence[tuple[str, str, str]]) -> None:
+    table = [("CASE", "ISSUE", "STATUS"), *rows]
+    name_width, issue_width = (max(len(row[column]) for row in table) for column in (0, 1))
+    for name, issue, status in table:
+        print(f"{name:<{name_width}}  {issue:<{issue_width}}  {status}")
+    if unproven := sum(status == _NEVER_FAILED for _, _, status in rows):
+        print(
+            f"\n{unproven} of {len(rows)} {_NEVER_FAILED}. To prove that a case catches its bug, "
+            "run it with --torch on an affected release, then `torchcase bless`."
+        )

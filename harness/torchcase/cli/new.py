@@ -1,0 +1,81 @@
+"""Write a case: a commented one that runs, or one converted from a bug report. Nothing is run."""
+
+import argparse
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from torchcase.author.new.conversion import Conversion, convert
+from torchcase.author.new.report import load_report
+from torchcase.case.project import is_case_name
+from torchcase_reports.errors import UserError
+from torchcase_reports.files import write_atomically
+
+TEMPLATE = '''\
+"""Say here, in one sentence, what goes wrong."""
+
+# /// script
+# [tool.torchcase]
+# modes = ["eager", "compile.inductor", "export.nonstrict"]
+# # issue = "owner/repo#123"
+# # compile = { fullgraph = true }
+# # expect = { raises = "IndexError" }  # What must hold in eager too.
+# ///
+import torch
+
+
+# A function, or an instance of nn.Module. Keep the reporter's code as it is: small edits hide these bugs.
+# It needs no asserts, since every mode is compared with eager.
+def model(x):
+    return torch.relu(x) + 1
+
+
+# The arguments of one call. For several, write `calls = [(x,), (y,)]` instead.
+args = (torch.randn(4, requires_grad=True),)
+'''
+# What a terminal would act on, or what would make code read differently from how it runs.
+_HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="PATH", help="the file to write, such as cases/NAME.py")
+    parser.add_argument(
+        "--from",
+        dest="report",
+        metavar="REPORT",
+        help="a script, an issue's Markdown, owner/repo#N or its URL, or - for standard input",
+    )
+    parser.add_argument("--pick", type=int, metavar="N", help="which of the report's programs to convert")
+    parser.add_argument("--force", action="store_true", help="replace PATH if it exists")
+
+
+def execute(options: argparse.Namespace) -> int:
+    path: Path = options.path
+    if not is_case_name(path):
+        raise UserError(
+            f"{path}: a case's name ends in .py, is not conftest.py and starts with neither `_` nor a dot. "
+            "Choose another, such as cases/NAME.py."
+        )
+    if os.path.lexists(path) and not options.force:
+        raise UserError(f"{path}: it exists already. Choose another name, or add --force to replace it.")
+    if options.report is not None:
+        case = convert(load_report(options.report), 1 if options.pick is None else options.pick)
+    elif options.pick is None:
+        case = Conversion(TEMPLATE, ())
+    else:
+        raise UserError("--pick chooses among a report's programs. Add --from REPORT.")
+    write_atomically(path, case.text.encode(errors="backslashreplace"))
+    print(_visible(case.text), flush=True)
+    for remark in case.remarks:
+        print(_visible(remark), file=sys.stderr, flush=True)
+    advice = (
+        "Edit it" if options.report is None else "It holds the reporter's code and has not been run. Read it"
+    )
+    print(f"Wrote {path}. {advice}, then:\n  torchcase run {shlex.quote(str(path))}")
+    return 0
+
+
+def _visible(text: str) -> str:
+    return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -1,0 +1,192 @@
+"""Two ways to start a job's process: a fork of a server, or a new interpreter."""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import psutil
+
+from torchcase import worker
+from torchcase.modes.names import is_aoti, is_compile, is_export
+from torchcase.worker.protocol import Job
+
+WORKER = str(Path(worker.__file__).with_name("__main__.py"))
+# macOS frameworks are not safe after a fork, and Windows has none.
+FORK_IS_SAFE = sys.platform == "linux"
+# For importing torch and warming up with a cold kernel cache, on a slow and busy machine.
+BOOT_SECONDS = 600.0
+
+
+class Running(Protocol):
+    def wait(self, seconds: float) -> int | None:
+        """The exit status, negative for a signal, or None if it is still running."""
+
+    def kill(self) -> None: ...
+
+
+class ServerLost(Exception):
+    """The server died, hung or became unsafe to fork."""
+
+
+class Fresh:
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str], **streams: Any) -> None:
+        # The worker ends itself and all its descendants when this end of its stdin closes.
+        self._process = subprocess.Popen(
+            command, env=variables, stdin=subprocess.PIPE, start_new_session=True, **streams
+        )
+
+    def wait(self, seconds: float) -> int | None:
+        try:
+            status = self._process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return None
+        self._let_go()
+        return status
+
+    def kill(self) -> None:
+        self._let_go()
+        if self.wait(10 if hasattr(os, "fork") else 0) is None:
+            with contextlib.suppress(psutil.Error):
+                for process in psutil.Process(self._process.pid).children(recursive=True):
+                    process.kill()
+            self._process.kill()
+            self._process.wait()
+
+    def _let_go(self) -> None:
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+
+
+class Server:
+    """The host's end of one fork server, which runs one job at a time."""
+
+    def __init__(self) -> None:
+        self._channel, self.far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._job_pid: int | None = None
+
+    def start(self, folder: Path, stdout: int, stderr: int) -> Running:
+        self.send({"run": str(folder)}, stdout, stderr)
+        reply = self._receive(BOOT_SECONDS)
+        if reply is None or "pid" not in reply:
+            raise ServerLost(reply["unsafe"] if reply else "the server does not answer")
+        self._job_pid = reply["pid"]
+        return self
+
+    def wait(self, seconds: float) -> int | None:
+        reply = self._receive(seconds)
+        if reply is None:
+            return None
+        self._job_pid = None
+        return int(reply["status"])
+
+    def kill(self) -> None:
+        if self._job_pid is not None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._job_pid, signal.SIGKILL)
+            if self.wait(60) is None:
+                raise ServerLost("the server does not answer")
+
+    def send(self, request: Mapping[str, object], *fds: int) -> None:
+        try:
+            socket.send_fds(self._channel, [json.dumps(request).encode()], fds)
+        except OSError:
+            raise ServerLost("the server died") from None
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _receive(self, seconds: float) -> dict[str, Any] | None:
+        poll = select.poll()
+        poll.register(self._channel, select.POLLIN)
+        if not poll.poll(seconds * 1000):
+            return None
+        with contextlib.suppress(OSError):
+            if message := self._channel.recv(2**16):
+                return dict(json.loads(message))
+        self._job_pid = None
+        raise ServerLost("the server died")
+
+
+class Launcher:
+    """Starts jobs for one interpreter under one set of environment variables."""
+
+    def __init__(self, executable: Path, variables: Mapping[str, str], fresh: bool) -> None:
+        self._executable = str(executable)
+        self._variables = variables
+        self._forks = FORK_IS_SAFE and not fresh
+        self._may_warm = True
+        # Why cells are slower than they should be, if they are.
+        self.setback = ""
+        self._process: Fresh | None = None
+        self._plain: Server | None = None
+        self._warm: Server | None = None
+        self._warmed: set[str] = set()
+
+    def prepare(self, modes: Iterable[str] = ()) -> None:
+        """Returns at once; the servers get ready in the background."""
+        with contextlib.suppress(ServerLost):
+            if self._forks:
+                self._server({step for mode in modes for step in _warm_up_for(mode)})
+
+    def start(self, folder: Path, job: Job, stdout: int, stderr: int) -> Running:
+        # Eager joins a warm server that is there anyway, but never starts one.
+        steps = _warm_up_for(job.mode) or set(self._warmed) if job.device == "cpu" and job.warm else set()
+        losses = 0
+        while self._forks:
+            try:
+                return self._server(steps).start(folder, stdout, stderr)
+            except ServerLost as loss:
+                self.close()
+                losses += 1
+                self.setback = str(loss) if losses >= 2 else self.setback
+                # One loss may be an accident. After a second, do without the warm-up, then without forking.
+                if losses >= 2 and steps and self._may_warm:
+                    self._may_warm = False
+                elif losses >= 2:
+                    self._forks = False
+        command = [self._executable, WORKER, "job", str(folder)]
+        return Fresh(command, self._variables, stdout=stdout, stderr=stderr)
+
+    def close(self) -> None:
+        for server in (self._warm, self._plain):
+            if server:
+                server.close()
+        if self._process:
+            self._process.kill()
+        self._process = self._plain = self._warm = None
+        self._warmed.clear()
+
+    def _server(self, steps: set[str]) -> Server:
+        if self._plain is None:
+            self._plain = Server()
+            with self._plain.far_end as end:
+                command = [self._executable, WORKER, "serve", str(end.fileno())]
+                quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                self._process = Fresh(command, self._variables, pass_fds=[end.fileno()], **quiet)
+        if not (steps and self._may_warm):
+            return self._plain
+        if self._warm is None:
+            self._warm = Server()
+            with self._warm.far_end as end:
+                self._plain.send({"derive": True}, end.fileno())
+        if steps - self._warmed:
+            self._warm.send({"warm": sorted(steps - self._warmed)})
+            self._warmed |= steps
+        return self._warm
+
+
+def _warm_up_for(mode: str) -> set[str]:
+    if is_compile(mode):
+        return {mode if mode == "compile.inductor" else "compile.aot_eager"}
+    if is_export(mode):
+        export = "export.nonstrict" if mode.startswith("export.nonstrict") else "export.strict"
+        return {export, "compile.inductor"} if is_aoti(mode) else {export}
+    return set()

@@ -1,0 +1,1 @@
+"""Chooses the interpreter that a cell runs under, and builds one for another torch release."""

@@ -1,0 +1,51 @@
+"""Splits a run's cases between machines, and orders them on one."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from torchcase.modes.names import EAGER, is_aoti, uses_inductor
+from torchcase_reports.errors import UserError
+from torchcase_reports.formats.results import PlannedCell, Results
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise UserError(f"--shard {text}: write it as I/N, with I from 1 to N, as in 2/3.")
+    return int(found[1]), int(found[2])
+
+
+def recorded_durations(runs: Iterable[Results]) -> dict[str, float]:
+    """Seconds by case."""
+    durations: dict[str, float] = defaultdict(float)
+    for results in runs:
+        for cell in results.cells:
+            durations[cell.case] += cell.duration
+    return dict(durations)
+
+
+def weigh_cases(cells: Iterable[tuple[str, str]], durations: Mapping[str, float]) -> dict[str, float]:
+    """`cells` are (case, mode). A case with no recorded duration gets a guess from its modes."""
+    guesses: dict[str, float] = defaultdict(float)
+    for case, mode in cells:
+        guesses[case] += 10 if is_aoti(mode) else 1 if uses_inductor(mode) else 0.03 if mode == EAGER else 0.2
+    return {case: durations.get(case) or round(guess, 3) for case, guess in guesses.items()}
+
+
+def split(weights: Mapping[str, float], total: int) -> list[list[str]]:
+    """The longest case first, each to the lightest shard. It depends on nothing but its arguments."""
+    shards: list[list[str]] = [[] for _ in range(total)]
+    loads = [0.0] * total
+    for case in sorted(weights, key=lambda name: (-weights[name], name)):
+        lightest = loads.index(min(loads))
+        shards[lightest].append(case)
+        loads[lightest] += weights[case]
+    return shards
+
+
+def digest(shards: list[list[str]], cells: Iterable[PlannedCell]) -> str:
+    """Equal only for shards of one selection, split in one way."""
+    plan = [sorted(shard) for shard in shards], sorted((cell.id, cell.label) for cell in cells)
+    return hashlib.sha256(repr(plan).encode()).hexdigest()[:12]

@@ -1,0 +1,49 @@
+"""Words one cell's result for a terminal or a JUnit file."""
+
+import re
+import textwrap
+
+from torchcase.judge.stages import NOT_RULED_OUT, rungs
+from torchcase.modes.names import is_compile
+from torchcase_reports.formats.results import Cell, Finding
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def heading(cell: Cell) -> str:
+    torch = f"torch {cell.torch.partition('+')[0]}" if cell.torch else ""
+    return printable("  ".join(filter(None, (cell.case, cell.mode, cell.device, torch))))
+
+
+def explanation(cell: Cell) -> str:
+    lines = cell.reason.splitlines()
+    if cell.verdict == "unsupported" and cell.broken_environment:
+        lines[-1] += ", and --require asks for it"
+    one_stage = len({finding.stage for finding in cell.findings}) == 1
+    for finding in cell.findings:
+        lines.append(f"{finding.check}{' (known)' * finding.known}: {finding.message}")
+        lines += textwrap.indent(finding.detail, "  ").splitlines()
+        if finding.stage and not one_stage:
+            lines.append(f"  {_stage(cell, finding)}")
+    if one_stage and cell.findings[0].stage:
+        lines.append(_stage(cell, cell.findings[0]))
+    lines += [f"no longer found: {entry.check} matching {entry.match!r}" for entry in cell.unmatched_known]
+    if cell.verdict == "fixed":
+        lines.append("if the bug is fixed, record that with: torchcase bless")
+    if cell.rerun:
+        lines.append(f"rerun: {cell.rerun}")
+    return printable("\n".join(lines))
+
+
+def printable(text: str) -> str:
+    """A program's text must not steer the terminal, nor a CI runner that reads commands from its log."""
+    escaped = _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+    return re.sub(r"(?m)^(\s*):(?=:)", r"\1\\:", escaped).replace("##[", "##\\[")
+
+
+def _stage(cell: Cell, finding: Finding) -> str:
+    names = [stage for _, stage in rungs(cell.mode)] if is_compile(cell.mode) else []
+    clear = names[: names.index(finding.stage)] if finding.stage in names else []
+    doubts = "\n".join(each.detail for each in cell.findings)
+    clear = [name for name in clear if f"{NOT_RULED_OUT}: {name}," not in doubts]
+    return f"first appears in: {finding.stage}" + (f" (not in {', '.join(clear)})" if clear else "")

@@ -1,0 +1,109 @@
+"""The life of one job's process."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import faulthandler
+import io
+import json
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ..protocol import (
+    ANSWER_FILE,
+    JOB_FILE,
+    PROGRESS_FILE,
+    STACK_FILE,
+    TENSOR_FILE,
+    CaseError,
+    Job,
+    Unsupported,
+)
+from ..record.progress import Progress, flush_output
+from ..run.declared import observe
+from . import facts
+
+_M_PERTURB = -6
+
+
+class _NoStdin(io.TextIOBase):
+    def read(self, size: int | None = -1) -> NoReturn:
+        raise EOFError("a case cannot read from stdin; for a debugger, use `torchcase debug`")
+
+    readline = read
+
+    def fileno(self) -> int:
+        return 0
+
+    @property
+    def buffer(self) -> _NoStdin:
+        return self
+
+
+def run_job(folder: Path) -> NoReturn:
+    pid = os.getpid()
+    try:
+        job = Job(**json.loads((folder / JOB_FILE).read_text(encoding="utf-8")))
+        progress = Progress(folder / PROGRESS_FILE, job.marker)
+        _set_up(job, folder)
+        answer = _answer(job, folder, progress)
+        flush_output()
+        # A copy of this process that the program forked must not answer for it.
+        if os.getpid() == pid:
+            draft = folder / f"{ANSWER_FILE}.part"
+            draft.write_text(json.dumps(answer), encoding="ascii")
+            draft.replace(folder / ANSWER_FILE)
+    except BaseException:  # noqa: BLE001 - nothing may unwind into the server's loop
+        traceback.print_exc()
+        flush_output()
+        os._exit(1)
+    os._exit(0)
+
+
+def hide_gpus(job: Job) -> None:
+    """Any compile initialises CUDA where it can see a GPU, even for CPU tensors."""
+    if job.device == "cpu" or job.gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = job.gpu
+
+
+def _set_up(job: Job, folder: Path) -> None:
+    hide_gpus(job)
+    os.chdir(job.root)
+    sys.path[:0] = job.import_paths
+    if job.case:
+        # Last, so that a case named like a library does not shadow it.
+        sys.path.append(str(Path(job.case).parent))
+    if job.foreground:
+        faulthandler.enable()
+        from ..run import debugger
+
+        debugger.install()
+        return
+    sys.stdin = _NoStdin()
+    stack = os.open(folder / STACK_FILE, os.O_WRONLY | os.O_CREAT)
+    faulthandler.enable(stack, all_threads=False)
+    if hasattr(signal, "SIGUSR1"):
+        faulthandler.register(signal.SIGUSR1, stack, all_threads=False)
+    if job.dirty_memory:
+        # Two forks of one server hold the same garbage, so uninitialised values would seem to agree.
+        with contextlib.suppress(AttributeError, OSError, TypeError):
+            ctypes.CDLL(None).mallopt(_M_PERTURB, 0x80)
+
+
+def _answer(job: Job, folder: Path, progress: Progress) -> dict[str, Any]:
+    try:
+        if not job.case:
+            return facts.gather(job)
+        with (folder / TENSOR_FILE).open("wb") as tensor_file:
+            return observe(job, tensor_file, progress)
+    except CaseError as error:
+        return {"error": str(error), "header_word": error.header_word}
+    except Unsupported as reason:
+        return {"unsupported": str(reason)}
+    except Exception:  # noqa: BLE001 - a check that cannot run says so
+        return {"error": f"torchcase could not observe this program:\n{traceback.format_exc(limit=-6)}"}

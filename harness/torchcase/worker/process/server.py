@@ -1,0 +1,96 @@
+"""The fork server: imports torch once, then forks one fresh child for each job.
+
+The first server only imports torch. Eager cells and GPU cells fork from it, because a compile patches
+`nn.Module`, and initialises CUDA on a GPU host. It forks a second server that warms the compiler up.
+"""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+import socket
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ..protocol import Job
+from . import child, keeper, warmup
+
+MAX_MESSAGE = 2**16
+
+
+def serve(fd: int) -> NoReturn:
+    channel = socket.socket(fileno=fd)
+    channel.set_inheritable(False)
+    keeper.adopt_orphans()
+    servers: set[int] = set()
+    # NumPy imports its generators on first use, which would be half the cost of an eager cell.
+    getattr(sys.modules.get("numpy"), "random", None)
+    problem = _settle()
+    while True:
+        message, fds, _, _ = socket.recv_fds(channel, MAX_MESSAGE, 2)
+        if not message:
+            os._exit(0)
+        request = json.loads(message)
+        if "warm" in request:
+            problem = problem or warmup.warm(request["warm"]) or _settle()
+        elif problem:
+            _send(channel, unsafe=problem)
+        elif "derive" in request:
+            pid = _fork(channel)
+            if not pid:
+                child.hide_gpus(Job())
+                serve(fds[0])
+            servers.add(pid)
+        else:
+            pid = _fork(channel)
+            if not pid:
+                for target, source in enumerate(fds, 1):
+                    os.dup2(source, target)
+                    os.close(source)
+                warmup.restore_threads()
+                child.run_job(Path(request["run"]))
+            _close(fds)
+            _send(channel, pid=pid)
+            _, status = os.waitpid(pid, 0)
+            keeper.end_children(spare=servers)
+            _send(channel, status=os.waitstatus_to_exitcode(status))
+        _close(fds)
+
+
+def _fork(channel: socket.socket) -> int:
+    pid = os.fork()
+    if not pid:
+        channel.close()
+        # A case that signals its process group must not reach the server.
+        os.setpgid(0, 0)
+        keeper.die_with_parent()
+    return pid
+
+
+def _settle() -> str:
+    """Prepares for forking. Returns why it would not be safe, if so."""
+    # A child's collector would otherwise touch, and so copy, every page of the heap.
+    gc.freeze()
+    if _thread_count() > 1:
+        # OpenBLAS stops its threads at the first fork.
+        pid = os.fork()
+        if not pid:
+            os._exit(0)
+        os.waitpid(pid, 0)
+    count = _thread_count()
+    return f"the server has {count} threads" if count > 1 else ""
+
+
+def _thread_count() -> int:
+    return len(list(Path("/proc/self/task").iterdir()))
+
+
+def _send(channel: socket.socket, **reply: Any) -> None:
+    channel.send(json.dumps(reply).encode())
+
+
+def _close(fds: list[int]) -> None:
+    while fds:
+        os.close(fds.pop())

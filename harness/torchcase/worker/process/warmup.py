@@ -1,0 +1,62 @@
+"""Pays the compiler's one-off costs in the server, and leaves no trace that a program could see."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+
+from .. import torch_compat
+from ..protocol import Job
+from ..record import switches
+from ..record.progress import Progress
+from ..run import modes
+from ..run.program import load_program
+
+_PROGRAM = str(Path(__file__).with_name("warmup_program.py"))
+_threads = 0
+
+
+def warm(mode_names: Iterable[str]) -> str:
+    """Returns why children can no longer be forked from this process, if so."""
+    global _threads
+    # An OpenMP region here would hang the child's first parallel operator.
+    _threads = _threads or torch.get_num_threads()
+    torch.set_num_threads(1)
+    # Autograd starts a thread for each device at its first use. That must come before any tracing, which
+    # in a CUDA build with no GPU pretends to have eight.
+    torch.ones(1, requires_grad=True).sum().backward()
+    gc.disable()
+    before = _visible_state()
+    with torch_compat.traceless_compile():
+        for name in mode_names:
+            # A cell meets the same problem again, and reports it.
+            with contextlib.suppress(Exception):
+                _exercise(Job(case=_PROGRAM, mode=name))
+    gc.enable()
+    gc.collect()
+    changed = [name for name, value in _visible_state().items() if before[name] != value]
+    return f"the warm-up changed {', '.join(changed)}" if changed else ""
+
+
+def restore_threads() -> None:
+    if _threads:
+        torch.set_num_threads(_threads)
+
+
+def _exercise(job: Job) -> None:
+    program = load_program(job)
+    call = next(program.calls())
+    prepared = modes.prepare(program, call, job, Progress(None))
+    prepared.run(*call.args, **call.kwargs).sum().backward()
+    with torch.no_grad():
+        prepared.run(*call.args, **call.kwargs)
+    del sys.modules[program.namespace["__name__"]]
+
+
+def _visible_state() -> dict[str, object]:
+    return {**switches.read(), **torch_compat.patched_by_compile()}

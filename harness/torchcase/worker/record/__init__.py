@@ -1,0 +1,1 @@
+"""Records one call: everything that its caller could observe, as plain data."""

@@ -1,0 +1,101 @@
+"""Describes an exception, with its traceback cut down to the user's code."""
+
+from __future__ import annotations
+
+import os
+import re
+import sysconfig
+import traceback
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import torch_compat
+
+CASE_MODULE_PREFIX = "torchcase_case_"
+_WORKER = str(Path(__file__).parents[1]) + os.sep
+_TORCH = str(Path(torch.__file__).parent) + os.sep
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+_MAX_FRAMES = 8
+_MAX_LINES = 10
+_MAX_TEXT = 2000
+# From here on, torch's messages give general advice and stacks of its own.
+_ADVICE = re.compile(
+    r"\n\s*(from user code:|Set TORCH(DYNAMO)?_(LOGS|VERBOSE)|You can suppress this"
+    r"|For more (info|details|debug)|User Stack|Original traceback"
+    r"|Developer debug context|While executing|Traceback \(most)"
+)
+
+
+def describe(error: BaseException, stage: str) -> dict[str, Any]:
+    return {
+        "type": class_name(type(error)),
+        "bases": [name for base in type(error).__mro__ for name in (base.__name__, class_name(base))],
+        "summary": first_line(error),
+        "text": _split(error)[1],
+        "traceback": user_traceback(error),
+        "stage": stage,
+    }
+
+
+def summary(error: BaseException) -> str:
+    return f"{type(error).__name__}: {first_line(error)}\n{user_traceback(error)}".strip()
+
+
+def class_name(kind: type) -> str:
+    module = str(kind.__module__)
+    own = module == "builtins" or module.startswith(CASE_MODULE_PREFIX)
+    return kind.__qualname__ if own else f"{module}.{kind.__qualname__}"
+
+
+def first_line(error: BaseException) -> str:
+    return _split(error)[0]
+
+
+def _split(error: BaseException) -> tuple[str, str]:
+    """The message's gist, and its further lines."""
+    # The backend's name would make one fault look different at each stage of the ladder.
+    text = re.sub(r"^backend=\S+ raised:\s*", "", _ADVICE.split(_text(error))[0].strip())
+    lines = [line.rstrip() for line in text.splitlines() if line.strip()]
+    lines = [line for line in lines if not line.lstrip().startswith("Hint:")]
+    if len(lines) > 1 and lines[1].lstrip().startswith("Explanation:"):
+        # From 2.7, Dynamo's first line is only a category, which unrelated faults share.
+        lines[:2] = [f"{lines[0]}:", lines[1].partition(":")[2].rpartition("): got ")[2]]
+    head = 2 if lines and lines[0].endswith(":") else 1
+    return " ".join(map(str.strip, lines[:head]))[:300], "\n".join(lines[head:][:_MAX_LINES])[:_MAX_TEXT]
+
+
+def user_traceback(error: BaseException) -> str:
+    frames = [*traceback.extract_tb(error.__traceback__), *torch_compat.traced_frames(error)]
+    return format_frames(frames)
+
+
+def format_frames(frames: list[traceback.FrameSummary], limit: int = _MAX_FRAMES) -> str:
+    lines = [
+        f"{_short(frame.filename)}:{frame.lineno} in {frame.name}: {frame.line or ''}".rstrip(": ")
+        for frame in frames
+        if is_users(frame.filename)
+    ]
+    return "\n".join(list(dict.fromkeys(lines))[-limit:])
+
+
+def is_users(file: str) -> bool:
+    generated = file.startswith(("<", os.environ.get("TORCHINDUCTOR_CACHE_DIR", "<")))
+    return not (generated or file.startswith((_WORKER, _TORCH)) or is_standard_library(file))
+
+
+def is_standard_library(file: str) -> bool:
+    return file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file
+
+
+def _short(file: str) -> str:
+    inside = file.rpartition(f"site-packages{os.sep}")[2]
+    return inside.removeprefix(str(Path.cwd()) + os.sep)
+
+
+def _text(error: BaseException) -> str:
+    try:
+        return str(error).encode(errors="backslashreplace").decode()
+    except Exception:  # noqa: BLE001 - the user's own __str__
+        return "(its message cannot be printed)"

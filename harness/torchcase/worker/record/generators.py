@@ -1,0 +1,69 @@
+"""The random generators of Python, NumPy and torch."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import hashlib
+import pickle
+import random
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from .. import torch_compat
+from . import tensors
+
+SEED = 0
+
+
+def seed_all() -> None:
+    random.seed(SEED)
+    torch.manual_seed(SEED)
+    # torch imports NumPy wherever it is installed.
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(SEED)
+
+
+def save(device: str) -> str:
+    numpy = sys.modules.get("numpy")
+    state = (random.getstate(), numpy and numpy.random.get_state(), _torch_states(device))
+    return base64.b64encode(pickle.dumps(state)).decode()
+
+
+def restore(saved: str, device: str) -> None:
+    python_state, numpy_state, torch_states = pickle.loads(base64.b64decode(saved))
+    random.setstate(python_state)
+    if numpy_state:
+        sys.modules["numpy"].random.set_state(numpy_state)
+    with torch_compat.without_overrides():
+        for owner, state in zip(_owners(device), torch_states):
+            owner.set_rng_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+
+
+def digest(device: str) -> str:
+    return hashlib.sha256(b"".join(_torch_states(device))).hexdigest()[:12]
+
+
+@contextlib.contextmanager
+def reseeded(offset: int, call: int) -> Iterator[None]:
+    """Gives a call other draws, even one that seeds torch itself."""
+    original = torch.manual_seed
+    original(offset * 1000 + call)
+    torch.manual_seed = torch.random.manual_seed = lambda seed: original(int(seed) ^ offset)
+    try:
+        yield
+    finally:
+        torch.manual_seed = torch.random.manual_seed = original
+
+
+def _owners(device: str) -> list[Any]:
+    backend = None if device == "cpu" else getattr(torch, device.partition(":")[0], None)
+    return [torch, backend] if hasattr(backend, "get_rng_state") else [torch]
+
+
+def _torch_states(device: str) -> list[bytes]:
+    with torch_compat.without_overrides():
+        return [bytes(tensors.memory_of(owner.get_rng_state())) for owner in _owners(device)]

@@ -1,0 +1,40 @@
+"""Counts what Dynamo captured, with the reason for each graph break and recompile."""
+
+from __future__ import annotations
+
+import traceback
+from typing import Any
+
+from .. import torch_compat
+from .failure import format_frames
+
+
+class GraphLog:
+    """Reads Dynamo's own records. Wrapping the backend instead would change what is under test."""
+
+    def __init__(self) -> None:
+        self._abandoned: list[tuple[str, list[traceback.FrameSummary]]] = []
+        self._fallbacks: set[str] = set()
+        torch_compat.watch_fallbacks(self._fallbacks.add)
+        torch_compat.start_graph_log(lambda reason, frames: self._abandoned.append((reason, frames)))
+
+    def summary(self) -> dict[str, Any]:
+        # Dynamo meets a break inside a callee again in each frame on the way down, and on each restart.
+        breaks = {
+            format_frames(frames, limit=1) or _gist(reason): _gist(reason)
+            for reason, frames in (*self._abandoned, *torch_compat.graph_breaks())
+        }
+        return {
+            "count": torch_compat.graph_count(),
+            "breaks": [
+                reason if place == reason else f"{reason} at {place}" for place, reason in breaks.items()
+            ],
+            "fallbacks": sorted(self._fallbacks),
+            "recompiles": [f"{name}: {_gist(guard)}" for name, guard in torch_compat.failed_guards()],
+        }
+
+
+def _gist(text: str) -> str:
+    lines = [line.strip() for line in str(text).splitlines() if line.strip()]
+    explained = [line.removeprefix("Explanation: ") for line in lines if line.startswith("Explanation: ")]
+    return ": ".join([*lines[:1], *explained[:1]])[:240]

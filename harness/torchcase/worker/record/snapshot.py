@@ -1,0 +1,175 @@
+"""Turns any Python value into a tree of plain data, without running the value's own code."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Iterable, Mapping, Set, ValuesView
+from typing import Any
+
+import torch
+
+from .. import torch_compat
+from . import tensors
+from .failure import class_name, is_standard_library
+from .state import module_entries
+
+MAX_DEPTH = 60
+MAX_NODES = 300_000
+_BY_REPR = (
+    *(type(None), bool, int, bytes, bytearray, range, type(Ellipsis), type(NotImplemented)),
+    *(torch.dtype, torch.device, torch.layout, torch.memory_format, torch.qscheme, torch.finfo, torch.iinfo),
+)
+_VALUE_MODULES = ("decimal", "fractions", "datetime", "pathlib", "uuid", "re")
+_OPEN_STANDARD_CLASSES = ("SimpleNamespace", "Namespace")
+
+Node = dict[str, Any]
+
+
+class Snapshot:
+    """One look at some values. Afterwards `tensors` holds every tensor that was met, by path."""
+
+    def __init__(self, store: tensors.TensorStore | None) -> None:
+        self.tensors: dict[str, torch.Tensor] = {}
+        self._store = store
+        self._ancestors: list[int] = []
+        self._nodes = 0
+
+    def of_all(self, values: Mapping[str, Any]) -> dict[str, Node]:
+        with torch_compat.without_overrides():
+            return {path: self._visit(value, path) for path, value in values.items()}
+
+    def _visit(self, value: Any, path: str) -> Node:
+        self._nodes += 1
+        node: Node = {"type": class_name(type(value))}
+        if id(value) in self._ancestors:
+            steps = len(self._ancestors) - self._ancestors.index(id(value))
+            return {**node, "kind": "scalar", "text": f"a cycle, {steps} up"}
+        if len(self._ancestors) > MAX_DEPTH or self._nodes > MAX_NODES:
+            return {**node, "kind": "opaque", "text": "it is too large or too deeply nested"}
+        self._ancestors.append(id(value))
+        try:
+            return {**node, **self._describe(value, path)}
+        except Exception as error:  # noqa: BLE001 - a user's container may raise anything
+            return {**node, "kind": "opaque", "text": f"reading it raised {type(error).__name__}"}
+        finally:
+            self._ancestors.pop()
+
+    def _describe(self, value: Any, path: str) -> Node:
+        if isinstance(value, torch.Tensor):
+            return self._tensor(value, path)
+        if _is_array(value):
+            return {"kind": "tensor", "tensor": self._store.record_array(value) if self._store else None}
+        scalar = _scalar(value)
+        if scalar is not None:
+            return scalar
+        kind, members = _members(value)
+        if kind == "opaque":
+            return {"kind": kind, "text": f"a {type(value).__name__} shows no contents"}
+        return {"kind": kind, "children": self._children(members, path)}
+
+    def _tensor(self, tensor: torch.Tensor, path: str) -> Node:
+        self.tensors[path] = tensor
+        parts = tensors.parts(tensor)
+        attributes = {f".{name}": item for name, item in vars(tensor).items() if not name.startswith("_")}
+        if tensor.is_leaf and tensor.grad is not None:
+            attributes[".grad"] = tensor.grad
+        children = self._children({**attributes, **parts}.items(), path)
+        record = self._store.record(tensor) if self._store else None
+        return {"kind": "tensor", "tensor": record, "children": children}
+
+    def _children(self, members: Iterable[tuple[str, Any]], path: str) -> dict[str, Node]:
+        children: dict[str, Node] = {}
+        for step, member in members:
+            unique = f"{step}#{len(children)}" if step in children else step
+            children[unique] = self._visit(member, path + unique)
+        return children
+
+
+def find_tensors(values: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    snapshot = Snapshot(None)
+    snapshot.of_all(values)
+    return snapshot.tensors
+
+
+def _is_array(value: Any) -> bool:
+    numpy = sys.modules.get("numpy")
+    if numpy is None or not isinstance(value, (numpy.ndarray, numpy.generic)):
+        return False
+    return value.dtype.kind in "biufc"
+
+
+def _scalar(value: Any) -> Node | None:
+    if isinstance(value, enum.Enum):
+        return {"kind": "scalar", "text": f"{type(value).__name__}.{value.name}"}
+    if isinstance(value, str):
+        return {"kind": "string", "text": _encodable(str.__str__(value))}
+    for kind in (float, complex):
+        if isinstance(value, kind):
+            return {"kind": "number", "text": kind.__repr__(value)}
+    if isinstance(value, _BY_REPR) or type(value).__module__.partition(".")[0] in _VALUE_MODULES:
+        return {"kind": "scalar", "text": _encodable(repr(value))}
+    if inspect.isclass(value):
+        return {"kind": "scalar", "text": class_name(value)}
+    if inspect.isroutine(value) or inspect.ismodule(value):
+        return {"kind": "scalar", "text": getattr(value, "__name__", "a function")}
+    return None
+
+
+def _members(value: Any) -> tuple[str, list[tuple[str, Any]]]:
+    if isinstance(value, torch.nn.Module):
+        return "object", [(f".{name}", item) for name, item in module_entries(value).items()]
+    if isinstance(value, Mapping):
+        return "mapping", [(f"[{_key(key)}]", item) for key, item in value.items()]
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return "sequence", [(f".{name}", item) for name, item in zip(value._fields, value)]
+    if isinstance(value, (set, frozenset)):
+        return "sequence", [(f"{{{_key(item)}}}", item) for item in sorted(value, key=_key)]
+    if isinstance(value, (tuple, list, collections.deque, collections.UserList, Set, ValuesView)):
+        return "sequence", [(f"[{index}]", item) for index, item in enumerate(value)]
+    if type(value).__name__ in ("ndarray", "array") and hasattr(value, "tolist"):
+        return "object", [(".tolist()", value.tolist())]
+    attributes = _attributes(value)
+    if attributes is None:
+        return "opaque", []
+    return "object", [(f".{name}", item) for name, item in attributes.items()]
+
+
+def _attributes(value: Any) -> dict[str, Any] | None:
+    if isinstance(value, slice):
+        return {"start": value.start, "stop": value.stop, "step": value.step}
+    if isinstance(value, functools.partial):
+        return {"func": value.func, "args": value.args, "keywords": value.keywords}
+    if isinstance(value, BaseException):
+        return {"args": value.args}
+    kind: Any = type(value)
+    # Loggers, files and the like lead into the whole interpreter, which a compile does change.
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+    if (is_standard_library(file) or kind.__module__ == "builtins") and kind.__name__ not in (
+        _OPEN_STANDARD_CLASSES
+    ):
+        return None
+    found = dict(getattr(value, "__dict__", {}))
+    for base in kind.__mro__:
+        for name, slot in vars(base).items():
+            if isinstance(slot, types.MemberDescriptorType) and hasattr(value, name):
+                found[name] = getattr(value, name)
+    written_in_python = file.endswith(".py") and kind.__new__ is object.__new__
+    return found if found or written_in_python else None
+
+
+def _key(key: Any) -> str:
+    if isinstance(key, tuple):
+        return f"({', '.join(map(_key, key))})"
+    if isinstance(key, str):
+        return repr(str.__str__(key))
+    scalar = _scalar(key)
+    return str(scalar["text"]) if scalar else f"<{type(key).__name__}>"
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

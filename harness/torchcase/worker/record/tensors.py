@@ -1,0 +1,137 @@
+"""Records one tensor: its metadata, where it lives, and its elements as plain bytes."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+from collections import deque
+from typing import IO, Any
+
+import torch
+
+from .. import torch_compat
+from ..protocol import ALIASING_LOOK_BACK
+
+MAX_ELEMENTS = 2**29
+MAX_DENSE_ELEMENTS = 2**24
+# The host reads these with NumPy. Other floating types are widened first, which loses nothing.
+_PORTABLE = {
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "float32", "float64", "complex64", "complex128"),
+}
+
+
+class TensorStore:
+    """One job's tensor bytes. Contents that repeat, such as weights between calls, are written once."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.devices: set[str] = set()
+        self._file = file
+        self._offsets: dict[str, int] = {}
+        # Addresses show aliasing only while no recorded storage is freed and used again.
+        self._storages: deque[list[Any]] = deque([[]], maxlen=ALIASING_LOOK_BACK + 1)
+
+    def start_call(self) -> None:
+        self._storages.append([])
+
+    def record(self, tensor: torch.Tensor) -> dict[str, Any]:
+        self.devices.add(tensor.device.type)
+        strided = tensor.layout == torch.strided and not tensor.is_nested
+        record = {
+            "dtype": dtype_name(tensor.dtype),
+            "shape": [] if tensor.is_nested else _integers(tensor.shape),
+            "strides": _integers(tensor.stride()) if strided else None,
+            "layout": "nested" if tensor.is_nested else str(tensor.layout).removeprefix("torch."),
+            "device": str(tensor.device),
+            "requires_grad": tensor.requires_grad,
+            "is_leaf": tensor.is_leaf,
+            "identity": id(tensor),
+        }
+        if torch_compat.is_fake(tensor) or tensor.device.type == "meta":
+            return {**record, "unreadable": "it holds no data"}
+        if parts(tensor):
+            return record
+        try:
+            if strided:
+                record["extent"] = self._extent(tensor)
+            return {**record, "elements": self._write(_portable(tensor))}
+        except (RuntimeError, TypeError, ValueError) as error:
+            return {**record, "unreadable": str(error).partition("\n")[0][:200]}
+
+    def record_array(self, array: Any) -> dict[str, Any]:
+        content = array.astype(array.dtype.newbyteorder("=")).tobytes()
+        elements = self._store(content, array.dtype.name)
+        return {"dtype": array.dtype.name, "shape": list(array.shape), "elements": elements}
+
+    def _extent(self, tensor: torch.Tensor) -> tuple[int, int] | None:
+        """The addresses that the tensor spans."""
+        if tensor.numel() == 0 or tensor.device.type in ("lazy", "xla") or torch_compat.is_wrapper(tensor):
+            return None
+        storage, start = tensor.untyped_storage(), tensor.data_ptr()
+        if not start and storage.nbytes():
+            return None
+        span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+        if (tensor.storage_offset() + span) * tensor.element_size() > storage.nbytes():
+            raise ValueError("its storage is smaller than its shape needs")
+        self._storages[-1].append(storage)
+        return start, start + span * tensor.element_size()
+
+    def _write(self, tensor: torch.Tensor) -> dict[str, Any]:
+        return self._store(memory_of(tensor), dtype_name(tensor.dtype))
+
+    def _store(self, content: bytes | memoryview, dtype: str) -> dict[str, Any]:
+        digest = hashlib.sha256(content).hexdigest()[:32]
+        if digest not in self._offsets:
+            self._offsets[digest] = self._file.tell()
+            self._file.write(content)
+            self._file.write(bytes(-len(content) % 16))
+        return {"dtype": dtype, "offset": self._offsets[digest], "digest": digest}
+
+
+def parts(tensor: torch.Tensor) -> dict[str, torch.Tensor]:
+    """The plain tensors that hold the values of a tensor with no flat form of its own."""
+    if torch_compat.is_fake(tensor):
+        return {}
+    if tensor.is_nested:
+        with torch_compat.with_subclass_overrides():
+            return {f"[{index}]": row for index, row in enumerate(tensor.detach().unbind())}
+    if torch_compat.is_wrapper(tensor):
+        return {f".{name}": inner for name, inner in vars(tensor).items() if isinstance(inner, torch.Tensor)}
+    if "sparse" in str(tensor.layout) and tensor.numel() > MAX_DENSE_ELEMENTS:
+        coalesced = tensor.detach().to_sparse().coalesce()
+        return {".indices()": coalesced.indices(), ".values()": coalesced.values()}
+    return {}
+
+
+def memory_of(tensor: torch.Tensor) -> memoryview:
+    """The bytes of a contiguous CPU tensor, with no copy and no need for NumPy."""
+    size = tensor.numel() * tensor.element_size()
+    if size and not tensor.data_ptr():
+        raise ValueError("it holds no data")
+    array = (ctypes.c_ubyte * size).from_address(tensor.data_ptr())
+    array.owner = tensor
+    return memoryview(array).cast("B") if size else memoryview(b"")
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _portable(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.numel() > MAX_ELEMENTS:
+        raise ValueError(f"it has more than {MAX_ELEMENTS:,} elements")
+    plain = tensor.detach()
+    if plain.is_quantized:
+        plain = plain.dequantize()
+    if plain.layout != torch.strided:
+        plain = plain.to_dense()
+    plain = plain.cpu().resolve_conj().resolve_neg()
+    if dtype_name(plain.dtype) not in _PORTABLE:
+        plain = plain.to(torch.complex64 if plain.is_complex() else torch.float32)
+    # Autograd's zero tensors have no memory until they are cloned.
+    return plain.contiguous() if plain.data_ptr() else plain.clone(memory_format=torch.contiguous_format)
+
+
+def _integers(sizes: Any) -> list[int]:
+    # A leaked fake tensor may have symbolic sizes, and int() would add a guard.
+    return [size if isinstance(size, int) else -1 for size in sizes]

@@ -1,0 +1,1 @@
+"""Loads a program, puts it into a mode, and drives its calls."""

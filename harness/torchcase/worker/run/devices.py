@@ -1,0 +1,37 @@
+"""Finds a device by name and makes it usable."""
+
+from __future__ import annotations
+
+import difflib
+
+import torch
+
+from .. import torch_compat
+from ..protocol import CaseError, Unsupported
+from ..record.failure import first_line
+
+_COMMON = ("cpu", "cuda", "mps", "xpu", "lazy", "meta")
+
+
+def activate(name: str) -> int:
+    """Returns how many such devices there are."""
+    if name == "cpu":
+        return 1
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        close = difflib.get_close_matches(name, _COMMON, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It knows {', '.join(_COMMON)} and more."
+        raise CaseError(f"torch does not know the device {name!r}. {hint}", name) from None
+    if device.type == "meta":
+        raise Unsupported("meta tensors hold no values to compare")
+    backend = getattr(torch, device.type, None)
+    if hasattr(backend, "is_available") and not backend.is_available():  # type: ignore[union-attr]
+        raise Unsupported(f"no {device.type} device is available")
+    try:
+        if device.type == "lazy":
+            torch_compat.start_lazy_device()
+        torch.ones(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise Unsupported(f"no {name} device is available: {first_line(error)}") from None
+    return int(getattr(backend, "device_count", lambda: 1)())
