@@ -9,7 +9,7 @@ from cmarkgfm.cmark import Options
 from torchcase_reports.formats.junit import parse_junit
 from torchcase_reports.formats.results import Attempt, Cell, Finding, Results
 from torchcase_reports.triage.decide import triage
-from torchcase_reports.triage.inputs import Job, Run
+from torchcase_reports.triage.inputs import CiJob, Run
 
 WRONG = Finding("values", "output, call 1: eager 2.0, compiled inf", symptom="output", stage="inductor")
 SLOW = Finding("timeout", "no answer in 60 s")
@@ -36,13 +36,13 @@ def job(*content, **fields):
     """Loose cells become one results file."""
     cells = [one for one in content if isinstance(one, Cell)]
     files = [one for one in content if not isinstance(one, Cell)]
-    return Job(files=(*files, *([results(*cells)] if cells else [])), **fields)
+    return CiJob(files=(*files, *([results(*cells)] if cells else [])), **fields)
 
 
 def run(*content, **fields):
     """Loose cells and files become one unnamed job."""
-    jobs = [one for one in content if isinstance(one, Job)]
-    loose = [one for one in content if not isinstance(one, Job)]
+    jobs = [one for one in content if isinstance(one, CiJob)]
+    loose = [one for one in content if not isinstance(one, CiJob)]
     return Run((*jobs, *([job(*loose)] if loose else [])), **fields)
 
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torchcase.author.new.conversion import convert
-from torchcase.author.new.report import Report
+from torchcase.author.new.report import BugReport
 from torchcase.case.header import read_case
 from torchcase.cli import main
 from torchcase_reports.errors import UserError
@@ -23,7 +23,7 @@ SCRIPT = f"import torch\n{F}torch.compile(f)(torch.ones(2))\n"
 
 def converted(code, prose="", pick=1):
     text = f"{prose}\n```python\n{textwrap.dedent(code).replace('<F>', F)}```\n"
-    return convert(Report("r.md", text), pick)
+    return convert(BugReport("r.md", text), pick)
 
 
 def body(code, **options):
@@ -42,7 +42,7 @@ def header(tmp_path):
 
 @pytest.mark.parametrize("report", REPORTS, ids=lambda path: path.stem)
 def test_nothing_of_the_reporters_checking_is_left(report):
-    text = convert(Report(report.name, report.read_text())).text
+    text = convert(BugReport(report.name, report.read_text())).text
     driver = [line for line in ast.parse(text).body if not isinstance(line, ast.FunctionDef | ast.ClassDef)]
     for word in ("print(", "assert", "torch.compile(", "export(", "cuda"):
         assert word not in "\n".join(map(ast.unparse, driver[1:]))
@@ -54,7 +54,7 @@ def test_the_program_is_kept_as_written():
     program = "def f( x ,y = 1e-3 ):  # Mine.\n\ts = '''a\n b'''\n\n"
     program += "\tassert s;print(f'{x!r:>4}')\n\treturn (x\n  + y)\n"
     text = f"@torch.compile(\n  dynamic=True)\n{program}f(torch.ones(2))\n"
-    assert f"\n\n{program}" in convert(Report("r.py", text)).text
+    assert f"\n\n{program}" in convert(BugReport("r.py", text)).text
 
 
 def test_options_and_settings_reach_the_header(header):
@@ -366,7 +366,7 @@ def test_a_mangled_report_gives_a_case_or_a_refusal(first, second, data):
         at = data.draw(st.integers(0, len(lines) - 1))
         lines[at : at + data.draw(st.integers(0, 1))] = [data.draw(st.sampled_from([*others, ""]))]
     try:
-        text = convert(Report("r.md", "\n".join(lines))).text
+        text = convert(BugReport("r.md", "\n".join(lines))).text
     except UserError as error:
         assert "r.md" in str(error)
     else:

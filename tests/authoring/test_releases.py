@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from torchcase.case.project import Project, Settings
+from torchcase.case.project import Project, ProjectSettings
 from torchcase.cli import main
 from torchcase.interpreters.releases import ensure_environment, resolve
 from torchcase_reports.errors import UserError
@@ -66,8 +66,12 @@ def versions_in(python, *names):
 
 
 def test_a_range_is_the_newest_patch_of_each_minor(index):
-    assert resolve([">=2.3,<2.10"], Settings(), None) == ["2.3.1", "2.4.1", "2.9.1"]
-    assert resolve(["2.10", "2.3.0", "<2.4", "2.3.*"], Settings(), "uv") == ["2.10.0", "2.3.0", "2.3.1"]
+    assert resolve([">=2.3,<2.10"], ProjectSettings(), None) == ["2.3.1", "2.4.1", "2.9.1"]
+    assert resolve(["2.10", "2.3.0", "<2.4", "2.3.*"], ProjectSettings(), "uv") == [
+        "2.10.0",
+        "2.3.0",
+        "2.3.1",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -82,7 +86,7 @@ def test_a_range_is_the_newest_patch_of_each_minor(index):
 )
 def test_bad_requests(index, request_, complaint):
     with pytest.raises(UserError, match=complaint):
-        resolve([request_], Settings(), None)
+        resolve([request_], ProjectSettings(), None)
 
 
 def test_an_unknown_or_broken_release_leaves_nothing(index, bare, cache):

@@ -17,7 +17,7 @@ PAGE = (Path(__file__).parents[2] / "docs/walkthrough.md").read_text(encoding="u
 
 
 def as_if_installed(release, python):
-    base = store.Environment(Version(release), "uv").base
+    base = store.CachedEnvironment(Version(release), "uv").base
     (base / "bin").mkdir(parents=True)
     (base / "bin/python").write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} "$@"\n')
     (base / "bin/python").chmod(0o755)

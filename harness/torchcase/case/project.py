@@ -21,7 +21,7 @@ _CASE_ONLY_KEYS = ("issue", "expect", "known")
 _ROOT_MARKERS = ("pyproject.toml", "pytest.ini", "pytest.toml", "tox.ini", "setup.cfg", "setup.py", ".git")
 
 
-class Settings(Table, frozen=True, kw_only=True):
+class ProjectSettings(Table, frozen=True, kw_only=True):
     paths: tuple[str, ...] = ()
     ciflow: dict[str, Flow] = {}
     # How `--torch` builds environments.
@@ -32,7 +32,7 @@ class Settings(Table, frozen=True, kw_only=True):
 @dataclass(frozen=True)
 class Project:
     root: Path
-    settings: Settings = field(default_factory=Settings)
+    settings: ProjectSettings = field(default_factory=ProjectSettings)
     # Header keys that every case starts from.
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
@@ -78,13 +78,13 @@ def load_project(root: Path) -> Project:
 
 
 def _project(root: Path, table: dict[str, Any]) -> Project:
-    own_keys = Settings.__struct_fields__
+    own_keys = ProjectSettings.__struct_fields__
     defaults = {key: value for key, value in table.items() if key not in (*own_keys, *_REPORT_KEYS)}
     for key in _CASE_ONLY_KEYS:
         if key in defaults:
             raise Mistake(f"{key!r} cannot be set for the whole project. Move it into a case.", key)
     header_rules.validate(convert(defaults, Header, also_valid=(*own_keys, *_REPORT_KEYS)))
-    settings = convert({key: table[key] for key in own_keys if key in table}, Settings)
+    settings = convert({key: table[key] for key in own_keys if key in table}, ProjectSettings)
     return Project(root, settings, defaults)
 
 

@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from torchcase_reports.bot.actions import Step
+from torchcase_reports.bot.actions import ActionStep
 from torchcase_reports.bot.events import answer_event
 from torchcase_reports.bot.plan import plan
 from torchcase_reports.bot.summary import summarize
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     outputs = ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY") if options.dry_run else ()
-    step = Step({name: value for name, value in os.environ.items() if name not in outputs})
+    step = ActionStep({name: value for name, value in os.environ.items() if name not in outputs})
     if options.step == "plan":
         plan(step)
     elif options.step == "summarize":

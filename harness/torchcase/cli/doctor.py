@@ -18,7 +18,7 @@ from torchcase_reports.errors import UserError
 
 
 @dataclass(frozen=True)
-class Row:
+class Diagnosis:
     state: Literal["ok", "note", "FAIL"]
     subject: str
     found: str
@@ -44,50 +44,52 @@ def execute(options: argparse.Namespace) -> int:
     return 0 if healthy else 1
 
 
-def _rows(machine: Machine, interpreter: Interpreter) -> Iterator[Row]:
+def _rows(machine: Machine, interpreter: Interpreter) -> Iterator[Diagnosis]:
     try:
         facts = machine.facts(interpreter)
     except UserError as error:
-        yield Row("FAIL", "cache", str(error))
+        yield Diagnosis("FAIL", "cache", str(error))
         return
-    yield Row("ok", "interpreter", f"{interpreter.executable} {facts.python}".strip())
+    yield Diagnosis("ok", "interpreter", f"{interpreter.executable} {facts.python}".strip())
     if facts.error:
-        yield Row(
+        yield Diagnosis(
             "FAIL", "torch", facts.error, "Install torch 2.1 or later there, or use `run --torch VERSION`."
         )
         return
-    yield Row("ok", "torch", f"{facts.torch} on {facts.platform}")
+    yield Diagnosis("ok", "torch", f"{facts.torch} on {facts.platform}")
     yield from _compiler(machine, interpreter)
     for device in ("cuda", "mps", "xpu"):
         answer = machine.facts(interpreter, device)
         if answer.device_count:
-            yield Row("ok", device, f"{answer.device_count} available")
+            yield Diagnosis("ok", device, f"{answer.device_count} available")
         elif device == "cuda":
             advice = "CUDA cells will be `unsupported`. They need a GPU and a CUDA build of torch."
-            yield Row("note", device, answer.unsupported or answer.error, advice)
+            yield Diagnosis("note", device, answer.unsupported or answer.error, advice)
     if setback := machine.setback(interpreter):
-        yield Row("note", "isolation", f"no warm server: {setback}", "Results hold, but cells are slower.")
+        yield Diagnosis(
+            "note", "isolation", f"no warm server: {setback}", "Results hold, but cells are slower."
+        )
     else:
         how = "forks of a warm server" if FORK_IS_SAFE else "a new interpreter for each cell"
-        yield Row("ok", "isolation", how)
+        yield Diagnosis("ok", "isolation", how)
     for name, advice in (("kernels", "delete the folder"), ("envs", "see `torchcase envs`")):
-        yield Row(
+        yield Diagnosis(
             "ok",
             f"{name} cache",
             f"{cache_root() / name}: {_size(cache_root() / name)}; to free it, {advice}",
         )
     if not any(map(shutil.which, ("micromamba", "mamba", "conda"))):
-        yield Row(
+        yield Diagnosis(
             "note", "conda", "not found", "Install micromamba to use `--provider conda`. uv needs nothing."
         )
 
 
-def _compiler(machine: Machine, interpreter: Interpreter) -> Iterator[Row]:
+def _compiler(machine: Machine, interpreter: Interpreter) -> Iterator[Diagnosis]:
     compiler = toolchain.find_compiler(os.environ)
     if compiler is None:
-        yield Row("FAIL", "compiler", "not found", NO_COMPILER)
+        yield Diagnosis("FAIL", "compiler", "not found", NO_COMPILER)
     else:
-        yield Row("ok", "compiler", f"{compiler}: {toolchain.compiler_version(compiler)}")
+        yield Diagnosis("ok", "compiler", f"{compiler}: {toolchain.compiler_version(compiler)}")
     for mode in ("compile.eager", *["compile.inductor"] * bool(compiler), "export.strict"):
         trivial = machine.run_trivial_program(interpreter, mode, "cpu")
         graphs = trivial.answer.graphs
@@ -95,16 +97,16 @@ def _compiler(machine: Machine, interpreter: Interpreter) -> Iterator[Row]:
             needs = (
                 "g++ or clang++ with OpenMP, and Python's headers" if "inductor" in mode else "a sound torch"
             )
-            yield Row("FAIL", mode.partition(".")[0], f"{mode}: {cause}", f"This mode needs {needs}.")
+            yield Diagnosis("FAIL", mode.partition(".")[0], f"{mode}: {cause}", f"This mode needs {needs}.")
         elif graphs and not graphs.count:
-            yield Row("FAIL", "compile", f"{mode} captured no graph", NO_GRAPH)
+            yield Diagnosis("FAIL", "compile", f"{mode} captured no graph", NO_GRAPH)
         else:
-            yield Row("ok", mode.partition(".")[0], f"{mode} runs a trivial program")
+            yield Diagnosis("ok", mode.partition(".")[0], f"{mode} runs a trivial program")
         if trivial.answer.vector_isa == "scalar":
             advice = "Bugs in vector code will not show. In a conda environment, install sleef."
-            yield Row("note", "vector ISA", "none: Inductor emits scalar code", advice)
+            yield Diagnosis("note", "vector ISA", "none: Inductor emits scalar code", advice)
         elif trivial.answer.vector_isa:
-            yield Row("ok", "vector ISA", trivial.answer.vector_isa)
+            yield Diagnosis("ok", "vector ISA", trivial.answer.vector_isa)
 
 
 def _size(folder: Path) -> str:

@@ -4,7 +4,7 @@ import argparse
 
 from torchcase.interpreters.cache import cache_root
 from torchcase.interpreters.releases import store
-from torchcase.interpreters.releases.store import Environment
+from torchcase.interpreters.releases.store import CachedEnvironment
 from torchcase_reports.errors import UserError
 
 
@@ -28,14 +28,14 @@ def execute(options: argparse.Namespace) -> int:
     return 0
 
 
-def _named(name: str, cached: list[Environment]) -> list[Environment]:
+def _named(name: str, cached: list[CachedEnvironment]) -> list[CachedEnvironment]:
     if found := [entry for entry in cached if name in (entry.name, str(entry.version))]:
         return found
     names = ", ".join(entry.name for entry in cached) or "none"
     raise UserError(f"no cached environment is called {name!r}. The cached ones are: {names}.")
 
 
-def _print_list(environments: list[Environment]) -> None:
+def _print_list(environments: list[CachedEnvironment]) -> None:
     if not environments:
         print(f"No environments in {cache_root() / 'envs'}. `torchcase run --torch VERSION` builds one.")
     width = max((len(environment.name) for environment in environments), default=0)

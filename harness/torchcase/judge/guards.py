@@ -20,13 +20,13 @@ NO_GRAPH = (
 
 
 @dataclass(frozen=True)
-class Problem:
+class BrokenInstallation:
     reason: str
     # torch does not offer this mode on this kind of device at all.
     is_missing_feature: bool = False
 
 
-def broken_installation(machine: Machine, planned: Planned, examined: Examined) -> Problem | None:
+def broken_installation(machine: Machine, planned: Planned, examined: Examined) -> BrokenInstallation | None:
     case, answer = planned.case, examined.observation.answer
     no_graph = answer.graphs is not None and answer.graphs.count == 0
     stopped = any(found.check in ("raises", "crash") for found in examined.weighed.differences)
@@ -46,13 +46,15 @@ def broken_installation(machine: Machine, planned: Planned, examined: Examined) 
         return None
     if device_type(planned.device) not in ("cpu", "cuda"):
         reason = f"{mode} does not work on {planned.device}: {cause or 'it captures no graph'}"
-        return Problem(reason, is_missing_feature=True)
+        return BrokenInstallation(reason, is_missing_feature=True)
     if not cause:
-        return Problem(NO_GRAPH)
+        return BrokenInstallation(NO_GRAPH)
     if uses_inductor(mode) and find_compiler({**os.environ, **dict(variables_of(case))}) is None:
-        return Problem(NO_COMPILER)
+        return BrokenInstallation(NO_COMPILER)
     hint = "Check the C++ compiler and the installation" if uses_inductor(mode) else "Check the installation"
-    return Problem(f"{mode} fails even for a trivial program: {cause}. {hint} with `torchcase doctor`.")
+    return BrokenInstallation(
+        f"{mode} fails even for a trivial program: {cause}. {hint} with `torchcase doctor`."
+    )
 
 
 def failure_of(observation: Observation) -> str:

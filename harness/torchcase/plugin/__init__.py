@@ -46,7 +46,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     from torchcase.plugin.collector import Collector
-    from torchcase.plugin.recorder import Recorder
+    from torchcase.plugin.recorder import RunLedger
     from torchcase.plugin.request import read_request
     from torchcase_reports.errors import UserError
 
@@ -57,4 +57,4 @@ def pytest_configure(config: pytest.Config) -> None:
     collector = Collector(config, request)
     config.pluginmanager.register(collector, "torchcase-collector")
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Recorder(config, request, collector), "torchcase-recorder")
+        config.pluginmanager.register(RunLedger(config, request, collector), "torchcase-recorder")

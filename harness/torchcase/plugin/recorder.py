@@ -24,7 +24,7 @@ from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import FORMAT, SKIPPED, Cell, Environment, PlannedCell, Results, Shard
 
 
-class Recorder:
+class RunLedger:
     def __init__(self, config: pytest.Config, request: Request, collector: Collector) -> None:
         self.planned: dict[PlannedCell, None] = {}
         self.cells: dict[PlannedCell, Cell] = {}

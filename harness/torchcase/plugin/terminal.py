@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from torchcase.plugin.recorder import Recorder
+from torchcase.plugin.recorder import RunLedger
 from torchcase.show import summary
 from torchcase.show.cell_text import explanation, heading, printable
 from torchcase_reports.formats.results import Cell, Results
@@ -34,7 +34,7 @@ class Terminal:
             disable=not self._console.is_terminal,
         )
         self._task = self._progress.add_task("collecting", total=None)
-        self._recorder: Recorder | None = None
+        self._recorder: RunLedger | None = None
         self._shown: set[str] = set()
 
     @property

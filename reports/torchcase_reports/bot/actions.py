@@ -16,7 +16,7 @@ from torchcase_reports.files import as_utf8, read_bounded
 
 
 @dataclass(frozen=True)
-class Step:
+class ActionStep:
     environment: Mapping[str, str]
 
     @property

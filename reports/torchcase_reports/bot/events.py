@@ -1,7 +1,7 @@
 """Answers one event of the bot's workflow."""
 
 from torchcase_reports.bot import sweep, trunk
-from torchcase_reports.bot.actions import Step
+from torchcase_reports.bot.actions import ActionStep
 from torchcase_reports.bot.publish import Publisher
 from torchcase_reports.bot.records import Event, WorkflowRun
 from torchcase_reports.bot.state import Inspector
@@ -14,7 +14,7 @@ from torchcase_reports.settings.report import read_settings
 EVENTS = ("workflow_run", "issue_comment", "schedule", "workflow_dispatch")
 
 
-def answer_event(step: Step, *, dry_run: bool) -> None:
+def answer_event(step: ActionStep, *, dry_run: bool) -> None:
     name = step.event_name
     if name not in EVENTS:
         raise UserError(f"the bot does not answer {name!r} events. Run it on {', '.join(EVENTS)}.")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from torchcase_reports.bot import artifacts, check
 from torchcase_reports.bot.records import LONG_AGO, Artifact, CheckRun, Pull, Status, WorkflowRun
 from torchcase_reports.bot.repo import Repo
-from torchcase_reports.triage.inputs import Job, JobState
+from torchcase_reports.triage.inputs import CiJob, JobState
 
 # A job of the cases workflow whose name starts so must leave results.
 CASES_JOB = "cases ("
@@ -29,7 +29,7 @@ _STATES: dict[str | None, JobState] = {
 class Seen:
     """A job, with what only merging and rerunning ask about it."""
 
-    job: Job
+    job: CiJob
     # Without its workflow's name.
     short_name: str
     ended: datetime = LONG_AGO
@@ -86,7 +86,7 @@ def head_jobs(
     seen += map(_from_status, repo.statuses(pull.head.sha))
     if main is None or main.conclusion == "skipped":
         reason = "the workflow has not run on this commit"
-        seen.append(Seen(Job(workflows[0], "missing", reason=reason), workflows[0]))
+        seen.append(Seen(CiJob(workflows[0], "missing", reason=reason), workflows[0]))
     return HeadJobs(tuple(_named_apart(seen)), main, owners)
 
 
@@ -137,7 +137,7 @@ def _with_results(
         # Named after no job. Its failures still count.
         if _is_since(upload, run.started):
             owners[name] = unowned_name(run, upload)
-            unowned = Seen(Job(owners[name], url=run.html_url), upload.name, upload.created_at or LONG_AGO)
+            unowned = Seen(CiJob(owners[name], url=run.html_url), upload.name, upload.created_at or LONG_AGO)
             seen.append(_filled(unowned, upload, reader))
     return _completed(run, seen, accounted=any(_state(job) == "failed" for job in jobs))
 
@@ -170,7 +170,7 @@ def _completed(run: WorkflowRun, seen: list[Seen], accounted: bool = False) -> l
     if state == "finished" or state in states or (state == "failed" and (accounted or "cancelled" in states)):
         return seen
     reason = "the workflow failed outside its jobs" if state == "failed" else ""
-    return [*seen, Seen(Job(run.title, state, url=run.html_url, reason=reason), run.title, run.updated_at)]
+    return [*seen, Seen(CiJob(run.title, state, url=run.html_url, reason=reason), run.title, run.updated_at)]
 
 
 def _state(found: CheckRun | WorkflowRun) -> JobState:
@@ -190,7 +190,7 @@ def from_check(found: CheckRun, run: WorkflowRun | None) -> Seen:
         steps = _failed_steps(found)
         reason = f"failed at: {'; '.join(steps)}" if steps else found.output.title or ""
     name = f"{run.title} / {found.name}" if run else found.name
-    job = Job(name, state, url=found.html_url or "", reason=reason)
+    job = CiJob(name, state, url=found.html_url or "", reason=reason)
     return Seen(job, found.name, found.completed_at or LONG_AGO, found.conclusion == "skipped")
 
 
@@ -198,7 +198,7 @@ def _from_status(status: Status) -> Seen:
     states: dict[str, JobState] = {"success": "finished", "pending": "pending"}
     state = states.get(status.state, "failed")
     reason = status.description or "" if state == "failed" else ""
-    job = Job(status.context, state, url=status.target_url or "", reason=reason)
+    job = CiJob(status.context, state, url=status.target_url or "", reason=reason)
     return Seen(job, status.context, status.updated_at)
 
 

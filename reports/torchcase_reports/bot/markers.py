@@ -29,7 +29,7 @@ class Live(_Marker, frozen=True, tag="report"):
     sevs: tuple[int, ...] = ()
 
 
-class Answer(_Marker, frozen=True, tag="answer"):
+class Answered(_Marker, frozen=True, tag="answer"):
     """The last word on the command in the comment with this id."""
 
     command: int
@@ -45,7 +45,7 @@ class Merging(_Marker, frozen=True, tag="merging"):
     ignored: tuple[str, ...] = ()
 
 
-Marker = Live | Answer | Merging
+Marker = Live | Answered | Merging
 
 
 def line(marker: Marker) -> str:

@@ -8,7 +8,7 @@ from itertools import islice
 from torchcase_reports.bot import merge_rules, replies
 from torchcase_reports.bot.api import PAGE_SIZE, GitHubError, Refused, Unavailable
 from torchcase_reports.bot.command import MergePull
-from torchcase_reports.bot.markers import Answer, Merging
+from torchcase_reports.bot.markers import Answered, Merging
 from torchcase_reports.bot.merge_rules import Approvals, Obstacle
 from torchcase_reports.bot.records import Comment, Pull, login_of
 from torchcase_reports.bot.repo import Repo
@@ -59,7 +59,7 @@ class Merger:
     def advance(self, state: State) -> None:
         under_way = self.thread.merges_under_way()
         for replaced in under_way[:-1]:
-            self.thread.reply(Answer(replaced.command), replies.MERGE_REPLACED)
+            self.thread.reply(Answered(replaced.command), replies.MERGE_REPLACED)
         if not under_way:
             return
         request = under_way[-1]
@@ -145,7 +145,7 @@ class Merger:
                 self._start_trunk_run(workflow, pull, landed)
             except Refused as refusal:
                 problems.append(f"{workflow}: {refusal.message}")
-        self.thread.reply(Answer(request.command), replies.merged(request.commit, landed, problems))
+        self.thread.reply(Answered(request.command), replies.merged(request.commit, landed, problems))
         print(f"#{pull.number}: merged")
         if problems:
             raise GitHubError(
@@ -173,6 +173,6 @@ class Merger:
 
     def _stop(self, request: Merging, obstacle: Obstacle, started: bool) -> None:
         self.thread.reply(
-            Answer(request.command), replies.merge_refused(obstacle, started, self.settings.mention)
+            Answered(request.command), replies.merge_refused(obstacle, started, self.settings.mention)
         )
         print(f"#{self.thread.number}: not merged ({obstacle.why.replace('_', ' ')})")

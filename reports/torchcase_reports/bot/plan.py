@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import msgspec
 from msgspec import Struct
 
-from torchcase_reports.bot.actions import Step, annotation
+from torchcase_reports.bot.actions import ActionStep, annotation
 from torchcase_reports.bot.artifacts import artifact_name
 from torchcase_reports.bot.jobs import CASES_JOB
 from torchcase_reports.errors import UserError, nearest
@@ -52,7 +52,7 @@ def matrix(flows: Mapping[str, Flow], runners: Mapping[str, Runner]) -> list[Ent
     return entries
 
 
-def plan(step: Step) -> None:
+def plan(step: ActionStep) -> None:
     settings, configured = read_bot_settings(step.root), read_flows(step.root)
     runners = {CPU: CPU_RUNNER, **settings.runners}
     is_pull = step.event_name == "pull_request"
@@ -73,7 +73,7 @@ def plan(step: Step) -> None:
     step.append("GITHUB_OUTPUT", f"matrix={msgspec.json.encode({'include': entries}).decode()}")
 
 
-def _known_labels(step: Step, configured: Iterable[str]) -> list[str]:
+def _known_labels(step: ActionStep, configured: Iterable[str]) -> list[str]:
     if (pull := step.event().pull_request) is None:
         raise UserError("the event has no pull_request. Check GITHUB_EVENT_NAME and GITHUB_EVENT_PATH.")
     # A re-run gets the first attempt's event, without the labels that were added since.

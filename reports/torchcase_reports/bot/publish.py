@@ -19,7 +19,7 @@ from torchcase_reports.render.comment import (
 )
 from torchcase_reports.render.headline import headline
 from torchcase_reports.settings.bot import BotSettings
-from torchcase_reports.settings.report import Report
+from torchcase_reports.settings.report import CommentSettings
 from torchcase_reports.triage.record import Triage
 
 
@@ -30,7 +30,7 @@ def stays_silent(settings: BotSettings, triage: Triage, thread: Thread) -> bool:
 
 
 class Publisher:
-    def __init__(self, repo: Repo, settings: BotSettings, report: Report, root: Path) -> None:
+    def __init__(self, repo: Repo, settings: BotSettings, report: CommentSettings, root: Path) -> None:
         self._repo = repo
         self._settings = settings
         self._report = report

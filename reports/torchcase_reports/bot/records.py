@@ -7,33 +7,33 @@ from msgspec import Struct, field
 LONG_AGO = datetime.fromtimestamp(0, UTC)
 
 
-class Record(Struct, frozen=True, kw_only=True):
+class ApiRecord(Struct, frozen=True, kw_only=True):
     pass
 
 
-class User(Record, frozen=True):
+class User(ApiRecord, frozen=True):
     login: str
     type: str = "User"
 
 
-class Label(Record, frozen=True):
+class Label(ApiRecord, frozen=True):
     name: str
 
 
-class Repository(Record, frozen=True):
+class Repository(ApiRecord, frozen=True):
     full_name: str
     default_branch: str = ""
     pushed_at: datetime | None = None
 
 
-class Branch(Record, frozen=True):
+class Branch(ApiRecord, frozen=True):
     ref: str
     sha: str
     # None once a fork is deleted.
     repo: Repository | None = None
 
 
-class Pull(Record, frozen=True):
+class Pull(ApiRecord, frozen=True):
     number: int
     state: str
     head: Branch
@@ -56,15 +56,15 @@ class Pull(Record, frozen=True):
         return self.state == "open"
 
 
-class Reactions(Record, frozen=True):
+class Reactions(ApiRecord, frozen=True):
     thumbs_up: int = field(name="+1", default=0)
 
 
-class Reaction(Record, frozen=True):
+class Reaction(ApiRecord, frozen=True):
     user: User | None = None
 
 
-class Comment(Record, frozen=True):
+class Comment(ApiRecord, frozen=True):
     id: int
     created_at: datetime
     updated_at: datetime
@@ -80,37 +80,37 @@ class Comment(Record, frozen=True):
         return int(self.issue_url.rpartition("/")[2])
 
 
-class Issue(Record, frozen=True):
+class Issue(ApiRecord, frozen=True):
     number: int
     title: str = ""
     html_url: str = ""
     user: User | None = None
     labels: tuple[Label, ...] = ()
     # GitHub lists pull requests among the issues.
-    pull_request: Record | None = None
+    pull_request: ApiRecord | None = None
 
 
-class Review(Record, frozen=True):
+class Review(ApiRecord, frozen=True):
     state: str
     user: User | None = None
     commit_id: str | None = None
 
 
-class ChangedFile(Record, frozen=True):
+class ChangedFile(ApiRecord, frozen=True):
     filename: str
     previous_filename: str = ""
 
 
-class Message(Record, frozen=True):
+class Message(ApiRecord, frozen=True):
     message: str
 
 
-class Commit(Record, frozen=True):
+class Commit(ApiRecord, frozen=True):
     sha: str
     commit: Message
 
 
-class Permission(Record, frozen=True):
+class Permission(ApiRecord, frozen=True):
     permission: str = "none"
     role_name: str = ""
 
@@ -119,7 +119,7 @@ class Permission(Record, frozen=True):
         return self.permission in ("admin", "maintain", "write")
 
 
-class WorkflowRun(Record, frozen=True):
+class WorkflowRun(ApiRecord, frozen=True):
     id: int
     event: str
     head_sha: str
@@ -167,25 +167,25 @@ class WorkflowRun(Record, frozen=True):
         return self.is_from(origin.full_name, pull.head.ref) if origin else self.head_branch == pull.head.ref
 
 
-class Step(Record, frozen=True):
+class JobStep(ApiRecord, frozen=True):
     name: str
     conclusion: str | None = None
 
 
-class Suite(Record, frozen=True):
+class Suite(ApiRecord, frozen=True):
     id: int
 
 
-class App(Record, frozen=True):
+class App(ApiRecord, frozen=True):
     slug: str = ""
 
 
-class Output(Record, frozen=True):
+class Output(ApiRecord, frozen=True):
     title: str | None = None
     summary: str | None = None
 
 
-class CheckRun(Record, frozen=True):
+class CheckRun(ApiRecord, frozen=True):
     """Also a workflow's job, which is a check run with steps."""
 
     id: int
@@ -195,14 +195,14 @@ class CheckRun(Record, frozen=True):
     html_url: str | None = None
     started_at: datetime | None = None
     completed_at: datetime | None = None
-    steps: tuple[Step, ...] = ()
+    steps: tuple[JobStep, ...] = ()
     external_id: str | None = None
     check_suite: Suite | None = None
     app: App | None = None
     output: Output = Output()
 
 
-class Status(Record, frozen=True):
+class Status(ApiRecord, frozen=True):
     context: str
     state: str
     target_url: str | None = None
@@ -210,11 +210,11 @@ class Status(Record, frozen=True):
     updated_at: datetime = LONG_AGO
 
 
-class Origin(Record, frozen=True):
+class Origin(ApiRecord, frozen=True):
     id: int = 0
 
 
-class Artifact(Record, frozen=True):
+class Artifact(ApiRecord, frozen=True):
     id: int
     name: str
     size_in_bytes: int = 0
@@ -223,11 +223,11 @@ class Artifact(Record, frozen=True):
     workflow_run: Origin | None = None
 
 
-class Merged(Record, frozen=True):
+class Merged(ApiRecord, frozen=True):
     sha: str
 
 
-class Event(Record, frozen=True):
+class Event(ApiRecord, frozen=True):
     """The file at GITHUB_EVENT_PATH."""
 
     action: str = ""

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from torchcase_reports.bot.actions import Step, annotation
+from torchcase_reports.bot.actions import ActionStep, annotation
 from torchcase_reports.formats.results import Cell
 from torchcase_reports.formats.results_file import read_results
 from torchcase_reports.render.comment import render_comment
 from torchcase_reports.triage.decide import triage
-from torchcase_reports.triage.inputs import Job, Run
+from torchcase_reports.triage.inputs import CiJob, Run
 
 # GitHub drops a summary of more than 1 MiB. This leaves room for the line above it.
 MAX_SUMMARY = 2**20 - 2**10
@@ -17,12 +17,12 @@ MAX_ANNOTATION = 4_000
 _FOOTER = "This job has no baseline to compare with. The pull request's comment says which failures are new."
 
 
-def summarize(step: Step, path: Path) -> None:
+def summarize(step: ActionStep, path: Path) -> None:
     if not path.exists():
         step.append("GITHUB_STEP_SUMMARY", "## ❌ No results\n\nThe run ended early. The job's log says why.")
         return
     results = read_results(path)
-    outcome = triage(Run((Job(results.job, files=(results,)),), results.commit))
+    outcome = triage(Run((CiJob(results.job, files=(results,)),), results.commit))
     footer = _FOOTER if outcome.failures and results.base_commit else ""
     step.append("GITHUB_STEP_SUMMARY", render_comment(outcome, footer=footer, limit=MAX_SUMMARY))
     for line in _annotations(step.root, results.cells):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from torchcase_reports.bot import markers
 from torchcase_reports.bot.api import Refused
-from torchcase_reports.bot.markers import Answer, Live, Marker, Merging
+from torchcase_reports.bot.markers import Answered, Live, Marker, Merging
 from torchcase_reports.bot.records import Comment, login_of
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.errors import UserError
@@ -35,7 +35,7 @@ class Thread:
     def merges_under_way(self) -> list[Merging]:
         """The latest command last."""
         found = [marker for _, marker in self.marked()]
-        waiting = {m.command: m for m in found if isinstance(m, Merging) and Answer(m.command) not in found}
+        waiting = {m.command: m for m in found if isinstance(m, Merging) and Answered(m.command) not in found}
         return [waiting[command] for command in sorted(waiting)]
 
     def show(self, marker: Live, render: Callable[[int], str], still_wanted: Callable[[], bool]) -> str:
@@ -62,7 +62,7 @@ class Thread:
             self.repo.edit_comment(kept, body)
         return "posted"
 
-    def reply(self, marker: Answer | Merging, text: str) -> None:
+    def reply(self, marker: Answered | Merging, text: str) -> None:
         if self._find(marker) is None:
             self._add(marker, markers.line(marker) + text)
 

@@ -13,13 +13,13 @@ from torchcase_reports.bot.repo import Repo
 from torchcase_reports.formats.results import Results
 from torchcase_reports.settings.bot import BotSettings
 from torchcase_reports.triage.decide import triage
-from torchcase_reports.triage.inputs import Job, Run
+from torchcase_reports.triage.inputs import CiJob, Run
 
 EVENTS = ("push", "schedule", "workflow_dispatch")
 MAX_LANDING_SEARCH = 300
 
 
-def recorded_base(head: Iterable[Job], pull: Pull) -> str:
+def recorded_base(head: Iterable[CiJob], pull: Pull) -> str:
     """The trunk commit that the test jobs merged the pull request into. Only a trunk run can vouch for it."""
     files = [file for job in head for file in job.files]
     if not files:
@@ -39,10 +39,10 @@ class Trunk:
         self._branch = branch
         self._recent: dict[str, list[WorkflowRun]] = {}
         self._uploads: dict[int, list[Artifact]] = {}
-        self._jobs: dict[int, Job] = {}
+        self._jobs: dict[int, CiJob] = {}
 
     def baseline(self, commit: str, owners: Mapping[str, str]) -> Run | None:
-        found: list[Job] = []
+        found: list[CiJob] = []
         urls = []
         for workflow in self._settings.workflows if commit else ():
             if (run := self._run_on(commit, workflow)) is None:
@@ -65,7 +65,7 @@ class Trunk:
         known = {job.name for job in baseline.jobs}
         added = [seen.job for name, seen in plain.items() if name not in known and not seen.skipped]
 
-        def with_conclusion(job: Job) -> Job:
+        def with_conclusion(job: CiJob) -> CiJob:
             """A job can fail though its tests pass."""
             failed = job.name in plain and plain[job.name].job.state == "failed"
             return replace(job, state="failed") if failed and not triage(Run((job,))).counts.failed else job
@@ -91,7 +91,7 @@ class Trunk:
             if run.html_url not in in_baseline
         ]
         candidates.sort(key=lambda pair: (pair[0].id, pair[1].id), reverse=True)
-        by_commit: dict[str, list[Job]] = {}
+        by_commit: dict[str, list[CiJob]] = {}
         for run, upload in candidates[: self._settings.history]:
             reader = artifacts.Reader(self._repo, run.head_sha)
             by_commit.setdefault(run.head_sha, []).append(self._job(run, upload, reader, owners))
@@ -122,18 +122,18 @@ class Trunk:
 
     def _job(
         self, run: WorkflowRun, upload: Artifact, reader: artifacts.Reader, owners: Mapping[str, str]
-    ) -> Job:
+    ) -> CiJob:
         if upload.id not in self._jobs:
             try:
-                self._jobs[upload.id] = Job(files=reader.read(upload))
+                self._jobs[upload.id] = CiJob(files=reader.read(upload))
             except artifacts.Unreadable as problem:
-                self._jobs[upload.id] = Job(state="missing", reason=str(problem))
+                self._jobs[upload.id] = CiJob(state="missing", reason=str(problem))
         name = owners.get(artifacts.slug(upload.name)) or jobs.unowned_name(run, upload)
         uploaded = int(upload.created_at.timestamp()) if upload.created_at else upload.id
         return replace(self._jobs[upload.id], name=name, url=run.html_url, attempt=uploaded)
 
 
-def _as_attempts(found: Iterable[Job]) -> tuple[Job, ...]:
+def _as_attempts(found: Iterable[CiJob]) -> tuple[CiJob, ...]:
     """Each job's `attempt` is when it uploaded its results, which orders re-runs and later runs alike."""
     return tuple(sorted(found, key=lambda job: (job.name, job.attempt)))
 

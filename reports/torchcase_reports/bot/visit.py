@@ -7,7 +7,7 @@ from functools import cached_property
 from torchcase_reports.bot import jobs, replies, reruns
 from torchcase_reports.bot.api import Refused
 from torchcase_reports.bot.command import AddLabels, Command, Malformed, MergePull, find_command
-from torchcase_reports.bot.markers import Answer
+from torchcase_reports.bot.markers import Answered
 from torchcase_reports.bot.merge import Merger
 from torchcase_reports.bot.merge_rules import Obstacle, names_match
 from torchcase_reports.bot.plan import is_ciflow
@@ -175,7 +175,7 @@ class Visit:
 
     def _reply(self, comment: Comment, text: str) -> bool:
         """False, for the commands that end with a reply in place of a 👍."""
-        self.thread.reply(Answer(comment.id), text)
+        self.thread.reply(Answered(comment.id), text)
         return False
 
     def _acknowledge(self, comment: Comment) -> None:

@@ -14,7 +14,7 @@ from torchcase_reports.errors import UserError
 from torchcase_reports.files import as_utf8, read_bounded
 from torchcase_reports.render import comment_view, markdown, wording
 from torchcase_reports.render.headline import headline
-from torchcase_reports.settings.report import Report
+from torchcase_reports.settings.report import CommentSettings
 from torchcase_reports.triage.record import Triage
 
 LIMIT = 65_536
@@ -59,11 +59,11 @@ _STEPS = (
 )
 
 
-def configured_links(report: Report) -> list[Link]:
+def configured_links(report: CommentSettings) -> list[Link]:
     return [Link(title, url) for title, url in report.links.items()]
 
 
-def configured_template(report: Report, root: Path) -> Template | None:
+def configured_template(report: CommentSettings, root: Path) -> Template | None:
     if not report.template:
         return None
     path = root / report.template

@@ -59,7 +59,7 @@ class Notes(Struct, frozen=True):
     blocks: bool = False
 
 
-class Row(Struct, frozen=True):
+class GridRow(Struct, frozen=True):
     case: str
     device: str
     place: str
@@ -68,7 +68,7 @@ class Row(Struct, frozen=True):
 
 class Grid(Struct, frozen=True):
     modes: list[str]
-    rows: list[Row]
+    rows: list[GridRow]
 
 
 def sections(triage: Triage) -> list[Section]:
@@ -170,7 +170,7 @@ def grid(triage: Triage) -> Grid:
     return Grid(
         modes,
         [
-            Row(
+            GridRow(
                 case,
                 device,
                 wording.environment(label, torch) if several else "",

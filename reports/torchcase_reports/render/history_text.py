@@ -11,7 +11,7 @@ from torchcase_reports.triage.history import History, Point
 _WIDTH = 160
 
 
-class Row(Struct, frozen=True):
+class HistoryRow(Struct, frozen=True):
     """The modes of one case that share a history."""
 
     case: str
@@ -33,14 +33,15 @@ def history_lines(histories: Iterable[History]) -> list[str]:
     return lines
 
 
-def history_rows(histories: Iterable[History]) -> list[Row]:
+def history_rows(histories: Iterable[History]) -> list[HistoryRow]:
     modes = defaultdict(list)
     for history in sorted(histories, key=lambda one: (one.case, one.device, wording.mode_order(one.mode))):
         # A device that this machine lacks has no history, and every report already counts it.
         if history.device == "cpu" or any(point.state != "unknown" for point in history.points):
             modes[history.case, history.device, summary(history), *_details(history)].append(history.mode)
     return [
-        Row(case, found, device, text, details) for (case, device, text, *details), found in modes.items()
+        HistoryRow(case, found, device, text, details)
+        for (case, device, text, *details), found in modes.items()
     ]
 
 

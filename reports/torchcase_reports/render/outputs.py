@@ -8,9 +8,9 @@ from torchcase_reports.formats.results import Results
 from torchcase_reports.formats.results_file import write_results
 from torchcase_reports.render.comment import configured_links, configured_template, render_comment
 from torchcase_reports.render.page import render_page
-from torchcase_reports.settings.report import Settings, read_settings
+from torchcase_reports.settings.report import ReportSettings, read_settings
 from torchcase_reports.triage.decide import triage
-from torchcase_reports.triage.inputs import Job, Run
+from torchcase_reports.triage.inputs import CiJob, Run
 
 
 def write_outputs(results: Results, folder: Path, root: Path) -> None:
@@ -20,8 +20,8 @@ def write_outputs(results: Results, folder: Path, root: Path) -> None:
     try:
         settings = read_settings(root)
     except UserError as error:
-        settings, mistake = Settings(), error
-    decided = triage(Run((Job(files=(results,)),)), unstable=settings.unstable)
+        settings, mistake = ReportSettings(), error
+    decided = triage(Run((CiJob(files=(results,)),)), unstable=settings.unstable)
     links = configured_links(settings.report)
     try:
         comment = render_comment(decided, links=links, template=configured_template(settings.report, root))

@@ -19,19 +19,19 @@ class Unstable(Struct, frozen=True):
     tests: tuple[str, ...] = ()
 
 
-class Report(Struct, frozen=True):
+class CommentSettings(Struct, frozen=True):
     # The comment's template, as a POSIX path from the project's root.
     template: str = ""
     # Title to address.
     links: dict[str, str] = {}
 
 
-class Settings(Struct, frozen=True):
+class ReportSettings(Struct, frozen=True):
     unstable: Unstable = Unstable()
-    report: Report = Report()
+    report: CommentSettings = CommentSettings()
 
 
-def read_settings(root: Path) -> Settings:
+def read_settings(root: Path) -> ReportSettings:
     file = root / "pyproject.toml"
     try:
         data = file.read_bytes() if file.is_file() else b""
@@ -40,10 +40,10 @@ def read_settings(root: Path) -> Settings:
     return parse_settings(data.decode(errors="replace"), str(file))
 
 
-def parse_settings(text: str, name: str = "pyproject.toml") -> Settings:
+def parse_settings(text: str, name: str = "pyproject.toml") -> ReportSettings:
     """`text` is a whole pyproject.toml."""
     if "torchcase" not in text:
-        return Settings()
+        return ReportSettings()
     try:
         table: Any = tomllib.loads(text.removeprefix("\ufeff"))
     except tomllib.TOMLDecodeError as error:
@@ -52,11 +52,11 @@ def parse_settings(text: str, name: str = "pyproject.toml") -> Settings:
         table = table.get(key, {})
         if not isinstance(table, dict):
             raise UserError(f"{name}: {key!r} must be a table, as in [tool.torchcase].")
-    report = _section(table, "report", Report, name)
+    report = _section(table, "report", CommentSettings, name)
     for title, url in report.links.items():
         if not url.startswith(("https://", "http://")):
             raise UserError(f"{name}: [tool.torchcase.report] link {title!r} must start with https://.")
-    return Settings(_section(table, "unstable", Unstable, name), report)
+    return ReportSettings(_section(table, "unstable", Unstable, name), report)
 
 
 def _section(table: dict[str, Any], key: str, record: type[T], name: str) -> T:

@@ -6,10 +6,10 @@ from torchcase_reports.formats.results import Cell
 from torchcase_reports.triage.gaps import missing_shards
 from torchcase_reports.triage.names import job_family, same_family
 from torchcase_reports.triage.record import Evidence, Outcome
-from torchcase_reports.triage.snapshot import Snapshot, key
+from torchcase_reports.triage.snapshot import CommitState, key
 
 
-class Baseline(Snapshot):
+class Baseline(CommitState):
     def counterparts(self, outcome: Outcome) -> list[Outcome]:
         """The same test where it was really tried, from the closest job and torch version."""
         found = [other for other in self.by_key.get(key(outcome), ()) if _was_tried(other)]

@@ -6,10 +6,10 @@ from torchcase_reports.formats.results import SKIPPED, Finding
 from torchcase_reports.triage.baseline import Baseline
 from torchcase_reports.triage.names import job_family
 from torchcase_reports.triage.record import Change, Outcome, TorchChange
-from torchcase_reports.triage.snapshot import Snapshot, failed, key
+from torchcase_reports.triage.snapshot import CommitState, failed, key
 
 
-def find_changes(head: Snapshot, baseline: Baseline, *, head_is_whole: bool) -> list[Change]:
+def find_changes(head: CommitState, baseline: Baseline, *, head_is_whole: bool) -> list[Change]:
     changes = [
         change
         for outcome in head.outcomes
@@ -19,7 +19,7 @@ def find_changes(head: Snapshot, baseline: Baseline, *, head_is_whole: bool) -> 
     return changes + list(_gone(head, baseline, head_is_whole))
 
 
-def torch_changes(head: Snapshot, baseline: Snapshot) -> list[TorchChange]:
+def torch_changes(head: CommitState, baseline: CommitState) -> list[TorchChange]:
     return [
         TorchChange(label, ", ".join(sorted(before)), ", ".join(sorted(now)))
         for label, now in sorted(head.torch_versions.items())
@@ -50,7 +50,7 @@ def _known_findings(outcome: Outcome) -> list[Finding]:
     return [finding for finding in findings if finding.known or outcome.verdict == "known"]
 
 
-def _gone(head: Snapshot, baseline: Baseline, head_is_whole: bool) -> Iterator[Change]:
+def _gone(head: CommitState, baseline: Baseline, head_is_whole: bool) -> Iterator[Change]:
     """While results are still to come, only the list of case files can show that a test is gone."""
     families = {job_family(source.job) for source, _ in head.junit}
     collected = not any(file.failed_to_collect for _, file in head.junit)

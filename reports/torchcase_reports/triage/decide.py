@@ -13,7 +13,7 @@ from torchcase_reports.triage.flakiness import Flakiness
 from torchcase_reports.triage.gaps import find_gaps
 from torchcase_reports.triage.inputs import Run, UnstableIssue
 from torchcase_reports.triage.record import Class, Counts, Gap, Outcome, Triage
-from torchcase_reports.triage.snapshot import Snapshot, failed, key
+from torchcase_reports.triage.snapshot import CommitState, failed, key
 
 _NONE_LISTED = Unstable()
 
@@ -26,7 +26,7 @@ def triage(
     unstable: Unstable = _NONE_LISTED,
     issues: Sequence[UnstableIssue] = (),
 ) -> Triage:
-    now = Snapshot(head)
+    now = CommitState(head)
     before = Baseline(baseline) if baseline and baseline.jobs else None
     suspects = {key(outcome) for outcome in now.outcomes if outcome.failed_attempts}
     trunk = [baseline, *history] if baseline else history
@@ -71,7 +71,7 @@ def _job_outcome(name: str, url: str, check: str, reason: str) -> Outcome:
     return Outcome("job", name or "(unnamed job)", "fail", name, url, ((Finding(check, reason),),))
 
 
-def _failed_jobs(now: Snapshot) -> Iterator[Outcome]:
+def _failed_jobs(now: CommitState) -> Iterator[Outcome]:
     """Those that no failing test accounts for: a build, a lint, or a step after the tests."""
     accounted = {outcome.job for outcome in now.outcomes if failed(outcome)}
     for job in now.jobs:
@@ -80,11 +80,11 @@ def _failed_jobs(now: Snapshot) -> Iterator[Outcome]:
             yield _job_outcome(job.name, job.url, "job", f"{said} ({job.reason})" if job.reason else said)
 
 
-def _all_reported(now: Snapshot) -> bool:
+def _all_reported(now: CommitState) -> bool:
     return not any(job.state == "failed" and not job.files for job in now.jobs)
 
 
-def _hollow(now: Snapshot, rules: Rules) -> list[Gap]:
+def _hollow(now: CommitState, rules: Rules) -> list[Gap]:
     """A run that would be green only because its tests did not run."""
     if all(outcome.verdict in SKIPPED for outcome in now.outcomes):
         return [Gap("nothing_ran", reason="every test was skipped or unsupported" if now.outcomes else "")]

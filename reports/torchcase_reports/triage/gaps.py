@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from torchcase_reports.formats.results import Results
 from torchcase_reports.triage.names import job_family
 from torchcase_reports.triage.record import Gap
-from torchcase_reports.triage.snapshot import Snapshot, Source
+from torchcase_reports.triage.snapshot import CommitState, Source
 
 
-def find_gaps(snapshot: Snapshot) -> list[Gap]:
+def find_gaps(snapshot: CommitState) -> list[Gap]:
     gaps = [
         Gap(job.state, job.name, job.reason, job.url)
         for job in snapshot.jobs
@@ -31,7 +31,7 @@ def find_gaps(snapshot: Snapshot) -> list[Gap]:
     return gaps
 
 
-def missing_shards(snapshot: Snapshot) -> list[Gap]:
+def missing_shards(snapshot: CommitState) -> list[Gap]:
     splits: dict[tuple[str, int, str], dict[int, Source]] = defaultdict(dict)
     for source, file in snapshot.results:
         if file.shard:

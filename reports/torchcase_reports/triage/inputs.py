@@ -13,7 +13,7 @@ ResultFile = Results | JUnit
 JobState = Literal["finished", "failed", "pending", "cancelled", "missing", "awaiting_approval"]
 
 
-class Job(Struct, frozen=True):
+class CiJob(Struct, frozen=True):
     """A `failed` job in whose files no test fails is a failure itself."""
 
     # Unique within a commit, such as "workflow / job". If empty, each file's own `job` is used.
@@ -30,7 +30,7 @@ class Job(Struct, frozen=True):
 class Run(Struct, frozen=True):
     """Everything that ran on one commit."""
 
-    jobs: tuple[Job, ...]
+    jobs: tuple[CiJob, ...]
     commit: str = ""
     url: str = ""
     # A trunk commit that holds an earlier landing of the change under test: its failures excuse nothing.

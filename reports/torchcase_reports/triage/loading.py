@@ -9,7 +9,7 @@ from torchcase_reports.files import as_utf8, check_size, read_bounded
 from torchcase_reports.formats.junit import parse_junit
 from torchcase_reports.formats.results import Results
 from torchcase_reports.formats.results_file import parse_results
-from torchcase_reports.triage.inputs import Job, ResultFile, Run
+from torchcase_reports.triage.inputs import CiJob, ResultFile, Run
 
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b")
 
@@ -74,4 +74,4 @@ def _commit(file: ResultFile) -> str:
 
 
 def _run(files: Iterable[ResultFile], commit: str) -> Run:
-    return Run(tuple(Job(files=(file,)) for file in files), commit)
+    return Run(tuple(CiJob(files=(file,)) for file in files), commit)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from torchcase_reports.formats.junit import JUnit
 from torchcase_reports.formats.results import Results, Verdict
-from torchcase_reports.triage.inputs import Job, ResultFile, Run
+from torchcase_reports.triage.inputs import CiJob, ResultFile, Run
 from torchcase_reports.triage.outcomes import file_outcomes
 from torchcase_reports.triage.record import Outcome
 
@@ -34,14 +34,14 @@ def failed(outcome: Outcome) -> bool:
     return outcome.verdict not in _RANK or outcome.broken_environment
 
 
-def sources(jobs: Iterable[Job]) -> Iterator[Source]:
+def sources(jobs: Iterable[CiJob]) -> Iterator[Source]:
     for job in jobs:
         for file in job.files:
             name = job.name or (file.job if isinstance(file, Results) else "")
             yield Source(file, name, job.url, job.attempt)
 
 
-class Snapshot:
+class CommitState:
     def __init__(self, run: Run) -> None:
         self.run = run
         latest: dict[str, int] = {}

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from torchcase.author.new.flow import Flow
-from torchcase.author.new.notes import Note
-from torchcase.author.new.steps import MARK, Step
+from torchcase.author.new.flow import DataFlow
+from torchcase.author.new.notes import Remark
+from torchcase.author.new.steps import MARK, TracedStep
 from torchcase.author.new.torch_api import argument
 from torchcase.author.scopes import calls_in, method_name
 
@@ -15,12 +15,12 @@ from torchcase.author.scopes import calls_in, method_name
 class Loss:
     # The name of the call's result in `steps`, the last of which is a `return`.
     output: str
-    steps: tuple[Step, ...]
+    steps: tuple[TracedStep, ...]
     # Pairs of indexes: a call, and a `with` block that holds it but not its backward pass.
     leaves: frozenset[tuple[int, int]] = frozenset()
 
 
-def find_loss(flow: Flow, calls: Sequence[Step]) -> tuple[Loss | None, list[Note]]:
+def find_loss(flow: DataFlow, calls: Sequence[TracedStep]) -> tuple[Loss | None, list[Remark]]:
     """None leaves the harness to differentiate every output."""
     sinks = {call: _sinks(flow, call) for call in calls}
     found = [step for steps in sinks.values() for step in steps]
@@ -29,9 +29,9 @@ def find_loss(flow: Flow, calls: Sequence[Step]) -> tuple[Loss | None, list[Note
     losses = [_loss(flow, call, steps[-1]) if steps else None for call, steps in sinks.items()]
     if losses[0] and all(losses) and len({_shape(loss) for loss in losses if loss}) == 1:
         repeated = [step for step in sinks[calls[0]][:-1] if step not in losses[0].steps]
-        notes = [Note(step.line, "only a call's last backward pass is kept") for step in repeated]
+        notes = [Remark(step.line, "only a call's last backward pass is kept") for step in repeated]
         notes += [
-            Note(header.line, "left out: this block, which holds only the loss or the backward pass")
+            Remark(header.line, "left out: this block, which holds only the loss or the backward pass")
             for step in losses[0].steps
             for header in _blocks_around(step, but_not=calls[0])
         ]
@@ -42,19 +42,19 @@ def find_loss(flow: Flow, calls: Sequence[Step]) -> tuple[Loss | None, list[Note
         )
         return replace(losses[0], leaves=leaves), notes
     text = "a case has one loss for every call, so all outputs are differentiated instead of this"
-    return None, [Note(found[0].line, text)]
+    return None, [Remark(found[0].line, text)]
 
 
-def _blocks_around(step: Step, but_not: Step) -> list[Step]:
+def _blocks_around(step: TracedStep, but_not: TracedStep) -> list[TracedStep]:
     return [h for h in step.within if isinstance(h.node, ast.With) and h not in but_not.within]
 
 
-def _sinks(flow: Flow, call: Step) -> list[Step]:
+def _sinks(flow: DataFlow, call: TracedStep) -> list[TracedStep]:
     later = flow.trace.steps[call.index + 1 :]
     return [step for step in later if call.binds & flow.products(step) and _differentiated(flow, step)]
 
 
-def _differentiated(flow: Flow, step: Step) -> ast.expr | None:
+def _differentiated(flow: DataFlow, step: TracedStep) -> ast.expr | None:
     for call in calls_in(step.node) if step.kind == "statement" else ():
         if flow.path(call.func) in ("torch.autograd.grad", "torch.autograd.backward"):
             value = argument(call, 0, "outputs", "tensors")
@@ -78,7 +78,7 @@ def _only_item(node: ast.expr | None) -> ast.expr | None:
     return node.elts[0] if isinstance(node, ast.Tuple | ast.List) and len(node.elts) == 1 else node
 
 
-def _loss(flow: Flow, call: Step, sink: Step) -> Loss | None:
+def _loss(flow: DataFlow, call: TracedStep, sink: TracedStep) -> Loss | None:
     last = replace(sink, node=ast.Return(_differentiated(flow, sink)))
     steps, pending = {last}, [last]
     while pending:

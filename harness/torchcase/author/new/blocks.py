@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from torchcase.author.new.notes import Note
+from torchcase.author.new.notes import Remark
 
 _QUOTE = re.compile(r"(?: {0,3}>(?!>> ) ?)*")
 _OPENER = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|(?<![~^\w])~{3,}(?![~^]))(?P<rest>[^`]*)")
@@ -31,7 +31,7 @@ class Script:
     # The same for all that is not code: prose, output and logs.
     prose: tuple[str, ...]
     blocks: tuple[tuple[ast.stmt, ...], ...]
-    notes: tuple[Note, ...]
+    notes: tuple[Remark, ...]
 
 
 def find_code(text: str) -> Script:
@@ -101,8 +101,8 @@ def _is_log(lines: Sequence[str]) -> bool:
     return not _STARTS_CODE.match(first) and any(map(_STARTS_LOG.match, lines))
 
 
-def _parse_block(start: int, lines: list[str]) -> tuple[list[ast.stmt], list[str], list[Note]]:
-    notes: list[Note] = []
+def _parse_block(start: int, lines: list[str]) -> tuple[list[ast.stmt], list[str], list[Remark]]:
+    notes: list[Remark] = []
     if _syntax_error(lines):
         lines = _without_prompts([line.translate(_INVISIBLE) for line in lines])
         if _is_log(lines):
@@ -113,13 +113,17 @@ def _parse_block(start: int, lines: list[str]) -> tuple[list[ast.stmt], list[str
         index = min((error.lineno or 1), len(lines)) - 1
         if "`" in lines[index] and _STARTS_CODE.match(lines[index].replace(".", "_")):
             lines[index] = lines[index].replace("`", "")
-            notes.append(Note(start + index + 1, "removed a stray backtick"))
+            notes.append(Remark(start + index + 1, "removed a stray backtick"))
         elif (repaired := _repair(lines, index)) != lines:
             lines = repaired
         else:
             break
     if error and _MATTERS.search("\n".join(lines)):
-        return [], [], [Note(start + index + 1, f"this is not valid Python ({error.msg}). Correct the line")]
+        return (
+            [],
+            [],
+            [Remark(start + index + 1, f"this is not valid Python ({error.msg}). Correct the line")],
+        )
     return [], [], []
 
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from torchcase.author.new import torch_api
 from torchcase.author.new.knowledge import Form, Unknown
-from torchcase.author.new.notes import Note
-from torchcase.author.new.recorder import Handle, Recorder, compiles_in_place
+from torchcase.author.new.notes import Remark
+from torchcase.author.new.recorder import Handle, TraceRecorder, compiles_in_place
 from torchcase.author.new.steps import Capture, assignment, name_of
 from torchcase.author.new.torch_api import argument
 from torchcase.author.scopes import method_name, own_nodes, parameters
@@ -24,7 +24,7 @@ _EXPORT_KEYWORDS = ("mod", "f", "args", "kwargs", "dynamic_shapes", "strict")
 
 
 class Captures:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: TraceRecorder) -> None:
         self._recorder = recorder
         self._known = recorder.known
         self._put_away: dict[str, Handle] = {}
@@ -230,7 +230,7 @@ class Captures:
             if handle := self._recorder.handle_of(value):
                 kind = "compiled" if _compiles(handle) else "exported"
                 text = f"a case cannot hand the {kind} program to `{path or method_name(call)}`"
-                handle.capture.escapes.append(Note(self._recorder.line, text))
+                handle.capture.escapes.append(Remark(self._recorder.line, text))
 
     def _keywords(self, call: ast.Call) -> dict[str, ast.expr]:
         try:
@@ -239,7 +239,7 @@ class Captures:
             return {keyword.arg or "**": keyword.value for keyword in call.keywords}
 
     def _block(self, capture: Capture, text: str) -> None:
-        capture.obstacles.append(Note(self._recorder.line, text))
+        capture.obstacles.append(Remark(self._recorder.line, text))
 
 
 def _compiles(handle: Handle) -> bool:

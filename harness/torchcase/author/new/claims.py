@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchcase.author.new.blocks import Script
-from torchcase.author.new.steps import Step
+from torchcase.author.new.steps import TracedStep
 
 # Whole headings only: a real title may start with "Error" or speak of reproducing.
 _TEMPLATE_HEADING = re.compile(
@@ -87,13 +87,13 @@ def read_claims(script: Script, given_title: str) -> Claims:
     )
 
 
-def raises_by_comment(script: Script, step: Step) -> str | None:
+def raises_by_comment(script: Script, step: TracedStep) -> str | None:
     """From `f(x)  # raises IndexError`."""
     comment = " ".join(_comment(script, line) for line in (step.line, *step.callers))
     return None if _SUCCEEDS.search(comment) else _named_failure(comment)
 
 
-def suspicion(script: Script, steps: Sequence[Step], names: str) -> int:
+def suspicion(script: Script, steps: Sequence[TracedStep], names: str) -> int:
     """Above 0 where the reporter marks these lines as the bug, below 0 as a control."""
     lines = {line for step in steps for line in (step.line, *step.callers)}
     remarks = [names, *(_comment(script, line) for line in lines)]

@@ -11,9 +11,9 @@ from torchcase.author.new.blocks import Script, find_code
 from torchcase.author.new.claims import read_claims
 from torchcase.author.new.draft import write_draft
 from torchcase.author.new.experiments import Experiment, find_experiments
-from torchcase.author.new.flow import Flow
-from torchcase.author.new.notes import Note, Unconvertible
-from torchcase.author.new.report import Report
+from torchcase.author.new.flow import DataFlow
+from torchcase.author.new.notes import Remark, Unconvertible
+from torchcase.author.new.report import BugReport
 from torchcase.author.new.tracer import trace
 from torchcase_reports.errors import UserError
 
@@ -27,7 +27,7 @@ class Conversion:
     remarks: tuple[str, ...]
 
 
-def convert(report: Report, pick: int = 1) -> Conversion:
+def convert(report: BugReport, pick: int = 1) -> Conversion:
     """`pick` counts the report's programs from the likeliest. Raises UserError."""
     script = find_code(report.text)
     try:
@@ -37,10 +37,10 @@ def convert(report: Report, pick: int = 1) -> Conversion:
         raise UserError(f"{report.name}: its code is nested too deeply to convert. Shorten it.") from None
 
 
-def _convert(report: Report, script: Script, pick: int) -> Conversion:
-    others: list[Note] = []
+def _convert(report: BugReport, script: Script, pick: int) -> Conversion:
+    others: list[Remark] = []
     try:
-        flow = Flow(trace(script))
+        flow = DataFlow(trace(script))
         claims = read_claims(script, report.title)
         experiments = find_experiments(script, claims, flow)
         if not experiments:
@@ -58,13 +58,13 @@ def _convert(report: Report, script: Script, pick: int) -> Conversion:
     return Conversion(draft.text, _located(report, (*notes, *others[:_MAX_LISTED])))
 
 
-def _offer(number: int, experiment: Experiment) -> Note:
+def _offer(number: int, experiment: Experiment) -> Remark:
     details = [*experiment.modes, *(f"{key}={value}" for key, value in experiment.first.options.items())]
     text = f"the report also runs `{experiment.label}` ({', '.join(details)}): --pick {number} converts that"
-    return Note(experiment.line, text)
+    return Remark(experiment.line, text)
 
 
-def _nothing_found(report: Report, script: Script, flow: Flow) -> Exception:
+def _nothing_found(report: BugReport, script: Script, flow: DataFlow) -> Exception:
     nodes = (node for block in script.blocks for statement in block for node in ast.walk(statement))
     for node in nodes:
         if isinstance(node, ast.expr) and flow.path(node) in torch_api.CAPTURING:
@@ -78,5 +78,5 @@ def _nothing_found(report: Report, script: Script, flow: Flow) -> Exception:
     )
 
 
-def _located(report: Report, notes: Iterable[Note]) -> tuple[str, ...]:
+def _located(report: BugReport, notes: Iterable[Remark]) -> tuple[str, ...]:
     return tuple(re.sub(r"\u00b7\d+", "", f"{report.name}:{note.line}: {note.text}.") for note in notes)

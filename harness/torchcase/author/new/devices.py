@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from torchcase.author.new.notes import Note
-from torchcase.author.new.steps import MARK, Step, name_of
+from torchcase.author.new.notes import Remark
+from torchcase.author.new.steps import MARK, TracedStep, name_of
 from torchcase.author.scopes import N
 
 DEVICE = f"DEVICE{MARK}0"
@@ -22,10 +22,10 @@ class Placement:
     # Empty for the default.
     devices: tuple[str, ...] = ()
     lifts: bool = False
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Remark, ...] = ()
 
 
-def choose_placement(steps: Iterable[Step], path: _Path) -> Placement:
+def choose_placement(steps: Iterable[TracedStep], path: _Path) -> Placement:
     lines: dict[str, int] = {}
     for step in steps:
         for node in _placing_nodes(step.node):
@@ -34,10 +34,10 @@ def choose_placement(steps: Iterable[Step], path: _Path) -> Placement:
             if kind and not is_guarded:
                 lines.setdefault(kind, getattr(node, "lineno", 0) or step.line)
     if "needs gpu" in lines:
-        note = Note(lines["needs gpu"], "this works only on CUDA, so the case lists no other device")
+        note = Remark(lines["needs gpu"], "this works only on CUDA, so the case lists no other device")
         return Placement(("cuda",), notes=(note,))
     if "gpu" in lines:
-        note = Note(lines["gpu"], "the GPU became DEVICE, the cell's device. The bug may still need a GPU")
+        note = Remark(lines["gpu"], "the GPU became DEVICE, the cell's device. The bug may still need a GPU")
         return Placement(lifts=True, notes=(note,))
     other = next((kind for kind in ("mps", "xpu", "cpu") if kind in lines), None)
     return Placement((other,) if other else ())

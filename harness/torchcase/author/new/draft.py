@@ -11,17 +11,17 @@ from torchcase.author.new.blocks import Script, parse
 from torchcase.author.new.claims import Claims
 from torchcase.author.new.expectations import expectations
 from torchcase.author.new.experiments import Experiment
-from torchcase.author.new.flow import Flow
+from torchcase.author.new.flow import DataFlow
 from torchcase.author.new.forward_blocks import end_forward_blocks
 from torchcase.author.new.imports import distribution_of, missing_import, top_packages
 from torchcase.author.new.layout import Body, lay_out
-from torchcase.author.new.notes import Note, Unconvertible
+from torchcase.author.new.notes import Remark, Unconvertible
 from torchcase.author.new.observed import outside_state
 from torchcase.author.new.printing import Printer
 from torchcase.author.new.recorder import compiles_in_place
 from torchcase.author.new.settings import extract_settings
 from torchcase.author.new.slicing import DEVICE_NAMES, needed_steps
-from torchcase.author.new.steps import MARK, Step
+from torchcase.author.new.steps import MARK, TracedStep
 from torchcase.case.toml_text import toml_value
 from torchcase.modes.names import EAGER, is_compile
 
@@ -32,10 +32,10 @@ _UNTITLED = "Say here, in one sentence, what goes wrong."
 @dataclass(frozen=True)
 class Draft:
     text: str
-    notes: tuple[Note, ...]
+    notes: tuple[Remark, ...]
 
 
-def write_draft(experiment: Experiment, script: Script, claims: Claims, flow: Flow, issue: str) -> Draft:
+def write_draft(experiment: Experiment, script: Script, claims: Claims, flow: DataFlow, issue: str) -> Draft:
     """Raises Unconvertible."""
     notes = _check_convertible(experiment)
     first = experiment.first
@@ -43,7 +43,7 @@ def write_draft(experiment: Experiment, script: Script, claims: Claims, flow: Fl
         call for call in experiment.calls if not any(map(flow.products, call.within))
     ] or experiment.calls
     notes += [
-        Note(c.line, "this call is left out: it depends on a result")
+        Remark(c.line, "this call is left out: it depends on a result")
         for c in experiment.calls
         if c not in calls
     ]
@@ -80,13 +80,13 @@ def write_draft(experiment: Experiment, script: Script, claims: Claims, flow: Fl
     keys |= {"compile": first.options, "config": settings.config, "env": settings.env}
     keys = {key: value for key, value in keys.items() if value} | ({} if settings.grad else {"grad": False})
     if first.mode == "export" and not claims.release:
-        notes.append(Note(experiment.line, "the report names neither `strict` nor a release, so both run"))
+        notes.append(Remark(experiment.line, "the report names neither `strict` nor a release, so both run"))
     notes += [*loss_notes, *needed.notes, *placement.notes, *expected_notes, *import_notes]
     header = _header(dependencies, keys | expected)
     return Draft(f"{_docstring(claims.title)}\n\n{header}\n{_checked(body, experiment)}\n", tuple(notes))
 
 
-def _check_convertible(experiment: Experiment) -> list[Note]:
+def _check_convertible(experiment: Experiment) -> list[Remark]:
     obstacles = [note for capture in experiment.captures for note in capture.obstacles]
     escapes = [note for capture in experiment.captures for note in capture.escapes]
     if not (experiment.calls and is_compile(experiment.first.mode)):
@@ -96,10 +96,12 @@ def _check_convertible(experiment: Experiment) -> list[Note]:
     if not experiment.calls:
         text = f"`{experiment.label}` is compiled here, but never called directly. Add a call with its inputs"
         raise Unconvertible(experiment.line, text)
-    return [Note(note.line, f"left out: {note.text}") for note in escapes]
+    return [Remark(note.line, f"left out: {note.text}") for note in escapes]
 
 
-def _with_one_subject(steps: Sequence[Step], experiment: Experiment, flow: Flow) -> list[Step]:
+def _with_one_subject(
+    steps: Sequence[TracedStep], experiment: Experiment, flow: DataFlow
+) -> list[TracedStep]:
     """Compiling the same object again changes nothing, even in a loop."""
     subject = experiment.first.subject
     repeats = {capture.name for capture in experiment.captures[1:]}
@@ -112,7 +114,7 @@ def _with_one_subject(steps: Sequence[Step], experiment: Experiment, flow: Flow)
     return sorted(result, key=lambda step: step.index)
 
 
-def _check_nothing_else_compiles(steps: Sequence[Step], flow: Flow) -> None:
+def _check_nothing_else_compiles(steps: Sequence[TracedStep], flow: DataFlow) -> None:
     for step in steps:
         for node in ast.walk(step.node):
             if flow.path(node) in torch_api.CAPTURING or (
@@ -125,12 +127,14 @@ def _check_nothing_else_compiles(steps: Sequence[Step], flow: Flow) -> None:
                 )
 
 
-def _sets_default_gpu(step: Step, flow: Flow, placement: devices.Placement) -> bool:
+def _sets_default_gpu(step: TracedStep, flow: DataFlow, placement: devices.Placement) -> bool:
     is_switch = isinstance(step.value, ast.Call) and flow.path(step.value.func) == "torch.set_default_device"
     return is_switch and placement.lifts
 
 
-def _with_preamble(steps: Sequence[Step], loss: Sequence[Step], unbound: frozenset[str]) -> list[Step]:
+def _with_preamble(
+    steps: Sequence[TracedStep], loss: Sequence[TracedStep], unbound: frozenset[str]
+) -> list[TracedStep]:
     """Imports come first, once each and only if used; then the device."""
     is_import = {step: isinstance(step.node, ast.Import | ast.ImportFrom) for step in steps}
     rest = [step for step in steps if not is_import[step]]
@@ -151,7 +155,7 @@ def _with_preamble(steps: Sequence[Step], loss: Sequence[Step], unbound: frozens
     )
     written = {ast.unparse(step.node): step.line for step in steps if is_import[step]}
     preamble = (
-        Step(-1, written.get(line, 1), _unplaced(line), "statement", (), (), (), 0)
+        TracedStep(-1, written.get(line, 1), _unplaced(line), "statement", (), (), (), 0)
         for line in (*ordered, *definitions)
     )
     return [*preamble, *rest]
@@ -162,10 +166,10 @@ def _unplaced(line: str) -> ast.stmt:
     return ast.increment_lineno(parse(line), -1).body[0]
 
 
-def _dependencies(steps: Sequence[Step]) -> tuple[list[str], list[Note]]:
+def _dependencies(steps: Sequence[TracedStep]) -> tuple[list[str], list[Remark]]:
     packages = dict(_imported_packages(steps))
     notes = [
-        Note(
+        Remark(
             line,
             f"the case imports `{package}`: add its distribution to `dependencies`, or its code to the case",
         )
@@ -175,7 +179,7 @@ def _dependencies(steps: Sequence[Step]) -> tuple[list[str], list[Note]]:
     return sorted(filter(None, map(distribution_of, packages))), notes
 
 
-def _imported_packages(steps: Sequence[Step]) -> Iterator[tuple[str, int]]:
+def _imported_packages(steps: Sequence[TracedStep]) -> Iterator[tuple[str, int]]:
     for step in steps:
         for node in ast.walk(step.node):
             if isinstance(node, ast.Import | ast.ImportFrom):

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from torchcase.author.new import torch_api
-from torchcase.author.new.flow import Flow
-from torchcase.author.new.steps import Step
+from torchcase.author.new.flow import DataFlow
+from torchcase.author.new.steps import TracedStep
 from torchcase.author.scopes import Definition, local_names, mentioned, method_name, own_nodes, root_name
 
 _CHANGING_METHOD = re.compile(
@@ -19,7 +19,7 @@ _INERT_DECORATOR = re.compile(
 )
 
 
-def changed_by(step: Step, flow: Flow) -> set[str] | None:
+def changed_by(step: TracedStep, flow: DataFlow) -> set[str] | None:
     """The names whose objects the step may change; None if it changes nothing."""
     if step.kind != "statement" or isinstance(step.node, ast.Assert):
         return None
@@ -40,7 +40,7 @@ def changed_in_place(node: ast.AST) -> ast.expr | None:
     return None
 
 
-def _changes(statement: ast.AST, at: Step, flow: Flow, seen: set[ast.AST]) -> Iterator[set[str]]:
+def _changes(statement: ast.AST, at: TracedStep, flow: DataFlow, seen: set[ast.AST]) -> Iterator[set[str]]:
     for node in own_nodes(statement):
         if isinstance(node, ast.Break | ast.Continue) and statement is at.node:
             yield set()
@@ -62,7 +62,7 @@ def _changes(statement: ast.AST, at: Step, flow: Flow, seen: set[ast.AST]) -> It
             yield {root_name(changed) or ""}
 
 
-def _of_call(call: ast.Call, at: Step, flow: Flow, seen: set[ast.AST]) -> Iterator[set[str]]:
+def _of_call(call: ast.Call, at: TracedStep, flow: DataFlow, seen: set[ast.AST]) -> Iterator[set[str]]:
     if torch_api.only_reports(flow.path(call.func)) or method_name(call).startswith("print"):
         return
     handed = {root_name(value) or "" for value in (*call.args, *(k.value for k in call.keywords))}

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from torchcase.author.new.blocks import Script
 from torchcase.author.new.claims import Claims, raises_by_comment
-from torchcase.author.new.flow import Flow
-from torchcase.author.new.notes import Note
-from torchcase.author.new.steps import Step
+from torchcase.author.new.flow import DataFlow
+from torchcase.author.new.notes import Remark
+from torchcase.author.new.steps import TracedStep
 
 _HANG_TIMEOUT = 60
 # One static graph, one dynamic, and one for a size that torch always treats apart, such as 1.
@@ -17,33 +17,33 @@ _BROAD = ("Exception", "BaseException", "RuntimeError")
 
 
 def expectations(
-    script: Script, claims: Claims, flow: Flow, steps: Sequence[Step], compiles: bool
-) -> tuple[dict[str, object], list[Note]]:
+    script: Script, claims: Claims, flow: DataFlow, steps: Sequence[TracedStep], compiles: bool
+) -> tuple[dict[str, object], list[Remark]]:
     calls = [step for step in steps if step.kind == "call"]
     keys: dict[str, object] = {}
     notes = []
     eager = [s for s in flow.trace.steps if s.session == calls[0].session and flow.runs_eagerly(s)]
     if raised := _eager_exception(script, claims, flow, eager, calls):
         keys["expect"] = {"raises": raised}
-        notes.append(Note((*eager, *calls)[0].line, f"eager seems to raise {raised}, so `expect` says so"))
+        notes.append(Remark((*eager, *calls)[0].line, f"eager seems to raise {raised}, so `expect` says so"))
     elif guarded := [step for step in eager if flow.guards(step)]:
         text = 'if eager is meant to raise here, add expect = { raises = "CLASS" } to the header'
-        notes.append(Note(guarded[0].line, text))
+        notes.append(Remark(guarded[0].line, text))
     if claims.is_about_a_hang:
         keys["timeout"] = _HANG_TIMEOUT
     breaks_on_purpose = any(re.search(r"\b(print|graph_break|disable)\b", ast.unparse(s.node)) for s in steps)
     repeats = _HEALTHY_GRAPHS if any(call.loops for call in calls) else min(len(calls) - 1, _HEALTHY_GRAPHS)
     if compiles and claims.is_about_graph_breaks and not breaks_on_purpose:
         keys["max_graph_breaks"] = 0
-        notes.append(Note(calls[0].line, "the report is about a graph break, so the case allows none"))
+        notes.append(Remark(calls[0].line, "the report is about a graph break, so the case allows none"))
     elif compiles and claims.is_about_recompiles and repeats:
         keys["max_graphs"] = repeats
-        notes.append(Note(calls[0].line, "the report is about recompiles: check that max_graphs is right"))
+        notes.append(Remark(calls[0].line, "the report is about recompiles: check that max_graphs is right"))
     return keys, notes
 
 
 def _eager_exception(
-    script: Script, claims: Claims, flow: Flow, eager: Sequence[Step], calls: Sequence[Step]
+    script: Script, claims: Claims, flow: DataFlow, eager: Sequence[TracedStep], calls: Sequence[TracedStep]
 ) -> str | None:
     for step in eager:
         if commented := raises_by_comment(script, step):

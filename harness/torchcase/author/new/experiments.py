@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from torchcase.author.new.blocks import Script
 from torchcase.author.new.claims import Claims, suspicion
-from torchcase.author.new.flow import Flow
-from torchcase.author.new.steps import MARK, Capture, Step, name_of
+from torchcase.author.new.flow import DataFlow
+from torchcase.author.new.steps import MARK, Capture, TracedStep, name_of
 
 # Export's default became non-strict here.
 _NONSTRICT_FROM = (2, 8)
@@ -17,7 +17,7 @@ _NONSTRICT_FROM = (2, 8)
 class Experiment:
     # Of one object with the same options. They share Dynamo's cache, so their calls form one sequence.
     captures: tuple[Capture, ...]
-    calls: tuple[Step, ...]
+    calls: tuple[TracedStep, ...]
     modes: tuple[str, ...]
     # How the report spells the program.
     label: str
@@ -32,7 +32,7 @@ class Experiment:
         return self.first.subject.line
 
 
-def find_experiments(script: Script, claims: Claims, flow: Flow) -> list[Experiment]:
+def find_experiments(script: Script, claims: Claims, flow: DataFlow) -> list[Experiment]:
     """The likeliest to be the bug comes first."""
     groups: dict[object, list[Capture]] = {}
     for capture in flow.trace.captures:
@@ -50,7 +50,7 @@ def find_experiments(script: Script, claims: Claims, flow: Flow) -> list[Experim
     return sorted(called or found, key=lambda experiment: _rank(experiment, called, claims))
 
 
-def _identity(flow: Flow, capture: Capture) -> object:
+def _identity(flow: DataFlow, capture: Capture) -> object:
     if not capture.mode.startswith("compile.") or capture.subject.value is None or capture.preparations:
         return capture
     origin, at = flow.definition(capture.subject.value, capture.subject)
@@ -58,7 +58,7 @@ def _identity(flow: Flow, capture: Capture) -> object:
     return place, capture.mode, repr(capture.options), capture.subject.session
 
 
-def _experiment(script: Script, claims: Claims, flow: Flow, captures: list[Capture]) -> Experiment:
+def _experiment(script: Script, claims: Claims, flow: DataFlow, captures: list[Capture]) -> Experiment:
     first = captures[0]
     calls = sorted((call for capture in captures for call in capture.calls), key=lambda call: call.index)
     if not first.mode.startswith("compile."):
@@ -74,7 +74,7 @@ def _experiment(script: Script, claims: Claims, flow: Flow, captures: list[Captu
     return Experiment(tuple(captures), tuple(calls), modes, label, suspicion(script, marked, label))
 
 
-def _spelling(flow: Flow, call: Step) -> object:
+def _spelling(flow: DataFlow, call: TracedStep) -> object:
     values = [
         getattr(item, "value", item) if isinstance(item, ast.Starred) else item for item in _inputs(call)
     ]
@@ -82,7 +82,7 @@ def _spelling(flow: Flow, call: Step) -> object:
     return tuple(map(ast.unparse, values)), frozenset(sources)
 
 
-def _inputs(call: Step) -> list[ast.expr | ast.keyword]:
+def _inputs(call: TracedStep) -> list[ast.expr | ast.keyword]:
     return [*call.value.args, *call.value.keywords] if isinstance(call.value, ast.Call) else []
 
 
@@ -97,7 +97,7 @@ def _modes(capture: Capture, claims: Claims) -> Iterator[str]:
     yield from (base + ending for base in bases for ending in dict.fromkeys(capture.endings or [""]))
 
 
-def _likeness(flow: Flow, experiment: Experiment) -> object:
+def _likeness(flow: DataFlow, experiment: Experiment) -> object:
     """Equal for experiments that differ only in their modes."""
     first = experiment.first
     if first.obstacles or first.escapes:

@@ -6,22 +6,22 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from torchcase.author.new import torch_api
-from torchcase.author.new.steps import Guard, Step, Trace, guard_of
+from torchcase.author.new.steps import Guard, Trace, TracedStep, guard_of
 from torchcase.author.scopes import Definition, calls_in, method_name, parameters, root_name
 
 _UNWRAPPING = ("forward", "__wrapped__", "_orig_mod", "_torchdynamo_orig_callable")
 
 
-class Flow:
+class DataFlow:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.path = trace.imports.path
-        self._binders: dict[str, list[Step]] = defaultdict(list)
+        self._binders: dict[str, list[TracedStep]] = defaultdict(list)
         for step in trace.steps:
             for name in step.binds:
                 self._binders[name].append(step)
-        self._fingerprints: dict[tuple[Step, str, bool], str] = {}
-        self._products: dict[Step, frozenset[str]] = {}
+        self._fingerprints: dict[tuple[TracedStep, str, bool], str] = {}
+        self._products: dict[TracedStep, frozenset[str]] = {}
         # Twice, for what a loop carries from one turn to the next.
         for step in (*trace.steps, *trace.steps):
             inherited = (self._products.get(source, ()) for source in self.inputs(step))
@@ -29,7 +29,7 @@ class Flow:
             self._products[step] = frozenset(own.union(*inherited))
         self._programs = {self.fingerprint(c.subject.value, c.subject) for c in trace.captures}
 
-    def sources(self, name: str, at: Step) -> list[Step]:
+    def sources(self, name: str, at: TracedStep) -> list[TracedStep]:
         """The steps whose value for `name` may reach `at`, latest first."""
         found = []
         for step in reversed(self._binders.get(name, ())):
@@ -42,17 +42,17 @@ class Flow:
         later = (step for step in self._binders.get(name, ()) if step.index >= at.index)
         return found + [step for step in later if any(loop in step.within for loop in loops)]
 
-    def binders(self, name: str) -> list[Step]:
+    def binders(self, name: str) -> list[TracedStep]:
         return self._binders.get(name, [])
 
-    def inputs(self, step: Step) -> list[Step]:
+    def inputs(self, step: TracedStep) -> list[TracedStep]:
         return [*step.within, *(source for name in step.reads for source in self.sources(name, step))]
 
-    def products(self, step: Step) -> frozenset[str]:
+    def products(self, step: TracedStep) -> frozenset[str]:
         """The results and exported programs that the step depends on."""
         return self._products[step]
 
-    def definition(self, node: ast.expr, at: Step) -> tuple[ast.expr | ast.stmt, Step]:
+    def definition(self, node: ast.expr, at: TracedStep) -> tuple[ast.expr | ast.stmt, TracedStep]:
         """Follows `b = a` back to the expression or definition that made the object."""
         while isinstance(node, ast.Name) and (sources := self.sources(node.id, at)[:1]):
             (source,) = sources
@@ -63,7 +63,7 @@ class Flow:
             node, at = source.node.value, source
         return node, at
 
-    def fingerprint(self, node: ast.AST | None, at: Step, exact: bool = False) -> str:
+    def fingerprint(self, node: ast.AST | None, at: TracedStep, exact: bool = False) -> str:
         """Equal for two values that are built alike, such as an input and its eager twin.
 
         Unless `exact`, casts and switches such as `.half()` and `.eval()` make no difference.
@@ -83,7 +83,7 @@ class Flow:
         label = getattr(node, "attr", None) or getattr(node, "arg", None) or type(node).__name__
         return _digest([label, *(self.fingerprint(child, at, exact) for child in ast.iter_child_nodes(node))])
 
-    def _of_binding(self, source: Step, name: str, exact: bool) -> str:
+    def _of_binding(self, source: TracedStep, name: str, exact: bool) -> str:
         if (source, name, exact) not in self._fingerprints:
             node = source.node
             if isinstance(node, ast.Import | ast.ImportFrom):
@@ -97,13 +97,13 @@ class Flow:
             self._fingerprints[source, name, exact] = found
         return self._fingerprints[source, name, exact]
 
-    def runs_eagerly(self, step: Step) -> bool:
+    def runs_eagerly(self, step: TracedStep) -> bool:
         """Whether the step calls a program, or a twin of one, without compiling it."""
         if step.kind != "statement" or isinstance(step.node, Definition):
             return False
         return not isinstance(step.value, ast.Lambda) and self._runs_program(step.node, step, set())
 
-    def guards(self, step: Step) -> tuple[Guard, ...]:
+    def guards(self, step: TracedStep) -> tuple[Guard, ...]:
         """Also those in a helper that the step calls, as opposed to the program's own."""
         callees = (
             c.func for c in calls_in(step.node) if self.fingerprint(c.func, step) not in self._programs
@@ -114,7 +114,7 @@ class Flow:
             *(guard_of(n.handlers[0]) for n in nodes if isinstance(n, ast.Try) and n.handlers),
         )
 
-    def _runs_program(self, node: ast.AST, at: Step, seen: set[ast.AST]) -> bool:
+    def _runs_program(self, node: ast.AST, at: TracedStep, seen: set[ast.AST]) -> bool:
         for call in calls_in(node):
             if self.fingerprint(call.func, at) in self._programs:
                 return True

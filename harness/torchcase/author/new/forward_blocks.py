@@ -9,19 +9,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from torchcase.author.new.backward import Loss
-from torchcase.author.new.steps import MARK, Step, assignment, name_of
+from torchcase.author.new.steps import MARK, TracedStep, assignment, name_of
 
 _STACK = f"forward_only{MARK}0"
 
 
-def end_forward_blocks(steps: Sequence[Step], loss: Loss) -> tuple[list[Step], Loss]:
+def end_forward_blocks(steps: Sequence[TracedStep], loss: Loss) -> tuple[list[TracedStep], Loss]:
     """The result may use `contextlib`."""
     left = {header for _, header in loss.leaves}
     headers = {step.index: step for step in steps if step.kind == "header" and step.index in left}
     if not headers:
         return list(steps), loss
     stack = ast.Call(ast.Attribute(name_of("contextlib"), "ExitStack", ast.Load()), [], [])
-    result = [Step(-1, 1, assignment(_STACK, stack), "statement", (), (), (), 0)]
+    result = [TracedStep(-1, 1, assignment(_STACK, stack), "statement", (), (), (), 0)]
     for step in steps:
         ended = {index: header for index, header in headers.items() if (step.index, index) in loss.leaves}
         result += _on_the_stack(step, ended) if ended else [step]
@@ -30,7 +30,7 @@ def end_forward_blocks(steps: Sequence[Step], loss: Loss) -> tuple[list[Step], L
     return result, replace(loss, steps=(*loss.steps[:inside], close, *loss.steps[inside:]))
 
 
-def _on_the_stack(call: Step, ended: dict[int, Step]) -> Iterator[Step]:
+def _on_the_stack(call: TracedStep, ended: dict[int, TracedStep]) -> Iterator[TracedStep]:
     """`ended` is outermost first."""
     # Should the call raise, `loss` does not run, and this block ends the others.
     block = replace(call, kind="header", node=ast.With([ast.withitem(name_of(_STACK))], [], lineno=0))

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from torchcase.author.new.blocks import Script
 from torchcase.author.new.knowledge import Unknown
 from torchcase.author.new.notes import Unconvertible
-from torchcase.author.new.recorder import Recorder
+from torchcase.author.new.recorder import TraceRecorder
 from torchcase.author.new.steps import assignment, name_of
 from torchcase.author.scopes import bound_names, local_names, mentioned, own_nodes, parameters, renamed
 
 _CONTEXTS = ("no_grad", "enable_grad", "inference_mode", "autocast", "patch", "set_grad_enabled")
 
 
-def inlined(helper: ast.FunctionDef | ast.Lambda, call: ast.Call, recorder: Recorder) -> list[ast.stmt]:
+def inlined(helper: ast.FunctionDef | ast.Lambda, call: ast.Call, recorder: TraceRecorder) -> list[ast.stmt]:
     """The body with names of its own, after assignments to its parameters."""
     body = helper.body if isinstance(helper.body, list) else [ast.Return(helper.body)]
     nodes = [node for statement in body for node in own_nodes(statement)]
@@ -31,7 +31,7 @@ def inlined(helper: ast.FunctionDef | ast.Lambda, call: ast.Call, recorder: Reco
 
 
 def _arguments(
-    helper: ast.FunctionDef | ast.Lambda, call: ast.Call, recorder: Recorder
+    helper: ast.FunctionDef | ast.Lambda, call: ast.Call, recorder: TraceRecorder
 ) -> dict[str, ast.expr]:
     spec = helper.args
     positional = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
@@ -60,7 +60,7 @@ def _arguments(
     return given
 
 
-def entry_points(block: Sequence[ast.stmt], script: Script, recorder: Recorder) -> Iterator[ast.stmt]:
+def entry_points(block: Sequence[ast.stmt], script: Script, recorder: TraceRecorder) -> Iterator[ast.stmt]:
     """Calls of the functions and test methods that a test runner, or the reader, was meant to call."""
     used = {name for other in script.blocks for statement in other for name in mentioned(statement)}
     for statement in block:

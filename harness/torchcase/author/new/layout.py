@@ -10,7 +10,7 @@ from torchcase.author.new.backward import Loss
 from torchcase.author.new.devices import DEVICE
 from torchcase.author.new.notes import Unconvertible
 from torchcase.author.new.printing import Printer, indented
-from torchcase.author.new.steps import MARK, Step
+from torchcase.author.new.steps import MARK, TracedStep
 from torchcase.author.scopes import Definition, mentioned, renamed
 
 BODY_NAMES = ("model", "args", "kwargs", "calls", "loss", "observe", "dynamic_shapes")
@@ -19,7 +19,7 @@ _LINE_LENGTH = 100
 
 @dataclass(frozen=True)
 class Body:
-    steps: tuple[Step, ...]
+    steps: tuple[TracedStep, ...]
     # The steps that bind the body names `model` and `dynamic_shapes`, by the name that the tracer made.
     declared: Mapping[str, str]
     loss: Loss | None
@@ -84,7 +84,9 @@ class _Layout:
         function = _function(f"{builder}()", [f"global {', '.join(sorted(shared))}", inner])
         return _join([*self._block(early[:start]), function, f"{builder}()"])
 
-    def _inputs(self, early: Sequence[Step], late: Sequence[Step], enclosed: set[str]) -> list[str]:
+    def _inputs(
+        self, early: Sequence[TracedStep], late: Sequence[TracedStep], enclosed: set[str]
+    ) -> list[str]:
         first = self._calls[0]
         is_plain = late == self._calls and not any(call.within for call in self._calls)
         if is_plain and len(late) == 1:
@@ -112,11 +114,11 @@ class _Layout:
         ]
         return [*lines, _function("calls()", [*declarations, *self._block(late)])]
 
-    def _item(self, call: Step) -> str:
+    def _item(self, call: TracedStep) -> str:
         only_keywords = _call(call).keywords and not self._shares_keywords
         return self._keywords(call) if only_keywords else self._positional(call)
 
-    def _positional(self, call: Step) -> str:
+    def _positional(self, call: TracedStep) -> str:
         values = _call(call).args
         if len(values) == 1 and isinstance(values[0], ast.Starred):
             spread = values[0].value
@@ -125,7 +127,7 @@ class _Layout:
             return self._text(spread) if is_sequence else f"tuple({self._text(spread)})"
         return f"({', '.join(map(self._text, values))}{',' * (len(values) == 1)})"
 
-    def _keywords(self, call: Step) -> str:
+    def _keywords(self, call: TracedStep) -> str:
         keywords = _call(call).keywords
         if len(keywords) == 1 and keywords[0].arg is None and isinstance(keywords[0].value, ast.Dict):
             return self._text(keywords[0].value)
@@ -145,7 +147,7 @@ class _Layout:
         pairs = ", ".join(f'"{text}": {text}' for text in texts)
         return [_function("observe()", [f"return {{{pairs}}}"])] if texts else []
 
-    def _block(self, steps: Sequence[Step], depth: int = 0) -> list[str]:
+    def _block(self, steps: Sequence[TracedStep], depth: int = 0) -> list[str]:
         chunks: list[str] = []
         position = 0
         while position < len(steps):
@@ -164,7 +166,7 @@ class _Layout:
             position = end
         return chunks
 
-    def _statement(self, step: Step) -> list[str]:
+    def _statement(self, step: TracedStep) -> list[str]:
         if step.kind == "call":
             setting = (
                 ["kwargs.clear()", f"kwargs.update({self._keywords(step)})"] if self._sets_keywords else []
@@ -187,7 +189,7 @@ class _Layout:
         return _free_name(base, {*self._names.values(), *_every_name(self._body.steps)})
 
 
-def _final_names(body: Body, steps: Sequence[Step]) -> dict[str, str]:
+def _final_names(body: Body, steps: Sequence[TracedStep]) -> dict[str, str]:
     """Gives the tracer's names plain spellings, and moves the report's own out of the harness's way."""
     names = dict(body.declared)
     outer = [name for step in steps for name in sorted(step.binds | step.reads | step.reads_later)]
@@ -221,7 +223,7 @@ def _final_names(body: Body, steps: Sequence[Step]) -> dict[str, str]:
     return names
 
 
-def _every_name(steps: Iterable[Step]) -> set[str]:
+def _every_name(steps: Iterable[TracedStep]) -> set[str]:
     return {node.id for step in steps for node in ast.walk(step.node) if isinstance(node, ast.Name)}
 
 
@@ -231,12 +233,12 @@ def _free_name(base: str, taken: set[str]) -> str:
     return first if first not in taken else next(name for name in spellings if name not in taken)
 
 
-def _call(step: Step) -> ast.Call:
+def _call(step: TracedStep) -> ast.Call:
     assert isinstance(step.value, ast.Call)
     return step.value
 
 
-def _items(step: Step) -> list[ast.expr]:
+def _items(step: TracedStep) -> list[ast.expr]:
     return [*_call(step).args, *(keyword.value for keyword in _call(step).keywords)]
 
 

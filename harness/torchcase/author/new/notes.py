@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, order=True)
-class Note:
+class Remark:
     line: int
     text: str
 
@@ -14,4 +14,4 @@ class Unconvertible(Exception):
 
     def __init__(self, line: int, text: str) -> None:
         super().__init__(text)
-        self.note = Note(line, text)
+        self.note = Remark(line, text)

@@ -4,12 +4,12 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from torchcase.author.new.effects import changed_in_place
-from torchcase.author.new.flow import Flow
-from torchcase.author.new.steps import Step, name_of
+from torchcase.author.new.flow import DataFlow
+from torchcase.author.new.steps import TracedStep, name_of
 from torchcase.author.scopes import bound_names, free_names, root_name
 
 
-def outside_state(flow: Flow, steps: Sequence[Step]) -> list[ast.expr]:
+def outside_state(flow: DataFlow, steps: Sequence[TracedStep]) -> list[ast.expr]:
     first_call = next(step for step in steps if step.kind == "call")
     early = [step for step in steps if step.index < first_call.index and not step.loops]
     variables = {name for step in early if isinstance(step.node, ast.Assign) for name in step.binds}
@@ -24,7 +24,7 @@ def outside_state(flow: Flow, steps: Sequence[Step]) -> list[ast.expr]:
     return list({ast.unparse(node): node for node in found}.values())
 
 
-def _changed_later(step: Step) -> Iterator[str]:
+def _changed_later(step: TracedStep) -> Iterator[str]:
     outer = {id(name) for name, later in free_names(step.node) if later}
     for node in ast.walk(step.node):
         if isinstance(node, ast.Name) and id(node) in outer and not isinstance(node.ctx, ast.Load):
@@ -35,7 +35,7 @@ def _changed_later(step: Step) -> Iterator[str]:
                 yield root or ""
 
 
-def _class_state(kind: ast.ClassDef, steps: Sequence[Step]) -> Iterator[ast.expr]:
+def _class_state(kind: ast.ClassDef, steps: Sequence[TracedStep]) -> Iterator[ast.expr]:
     declared = bound_names(*(line for line in kind.body if isinstance(line, ast.Assign | ast.AnnAssign)))
     declared -= {
         name for line in kind.body if getattr(line, "value", True) is None for name in bound_names(line)
@@ -47,7 +47,9 @@ def _class_state(kind: ast.ClassDef, steps: Sequence[Step]) -> Iterator[ast.expr
         yield ast.Attribute(name_of(kind.name), name, ast.Load())
 
 
-def _inspected_only(unpacking: Step, kept: Sequence[Step], later: Sequence[Step]) -> list[str]:
+def _inspected_only(
+    unpacking: TracedStep, kept: Sequence[TracedStep], later: Sequence[TracedStep]
+) -> list[str]:
     """`log`, in `step, log = make()`, if the reporter looks at it after the calls."""
     used = {name for step in kept for name in step.reads | step.reads_later}
     return sorted(unpacking.binds & {name for step in later for name in step.reads} - used)

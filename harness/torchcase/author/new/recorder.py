@@ -10,8 +10,8 @@ from typing import Literal
 from torchcase.author.new import torch_api
 from torchcase.author.new.imports import Imports
 from torchcase.author.new.knowledge import Form, Knowledge
-from torchcase.author.new.notes import Note, Unconvertible
-from torchcase.author.new.steps import MARK, Capture, Guard, Step, Trace, name_of
+from torchcase.author.new.notes import Remark, Unconvertible
+from torchcase.author.new.steps import MARK, Capture, Guard, Trace, TracedStep, name_of
 from torchcase.author.scopes import bound_names, free_names, method_name
 
 MAX_STEPS = 3000
@@ -25,19 +25,19 @@ class Handle:
     ending: str = ""
 
 
-class Recorder:
+class TraceRecorder:
     def __init__(self, statements: Sequence[ast.stmt]) -> None:
         self.imports = Imports(statements)
         declarations = (node for top in statements for node in ast.walk(top) if isinstance(node, ast.Global))
         self.known = Knowledge(self.imports, {name for node in declarations for name in node.names})
-        self.steps: list[Step] = []
+        self.steps: list[TracedStep] = []
         self.captures: list[Capture] = []
         self.handles: dict[str, Handle] = {}
         self.products: set[str] = set()
-        self.notes: list[Note] = []
+        self.notes: list[Remark] = []
         self.line = 1
         self.session = 0
-        self.within: tuple[Step, ...] = ()
+        self.within: tuple[TracedStep, ...] = ()
         self.guards: tuple[Guard, ...] = ()
         self.callers: tuple[int, ...] = ()
         self._serial = count(1)
@@ -46,16 +46,16 @@ class Recorder:
         products = frozenset(self.products)
         return Trace(tuple(self.steps), tuple(self.captures), products, self.imports, tuple(self.notes))
 
-    def emit(self, node: ast.stmt, kind: Literal["statement", "header", "call"] = "statement") -> Step:
+    def emit(self, node: ast.stmt, kind: Literal["statement", "header", "call"] = "statement") -> TracedStep:
         if len(self.steps) >= MAX_STEPS:
             raise Unconvertible(self.line, f"the script runs to over {MAX_STEPS:,} statements. Shorten it")
         place = (self.within, self.guards, self.callers, self.session)
-        self.steps.append(Step(len(self.steps), self.line, node, kind, *place))
+        self.steps.append(TracedStep(len(self.steps), self.line, node, kind, *place))
         self.known.forget(self.steps[-1].binds)
         return self.steps[-1]
 
     def note(self, text: str) -> None:
-        self.notes.append(Note(self.line, text))
+        self.notes.append(Remark(self.line, text))
 
     def fresh(self, base: str) -> str:
         return f"{base.partition(MARK)[0]}{MARK}{next(self._serial)}"

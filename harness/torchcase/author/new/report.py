@@ -18,7 +18,7 @@ _ISSUE = re.compile(
 
 
 @dataclass(frozen=True)
-class Report:
+class BugReport:
     # What messages call it.
     name: str
     text: str
@@ -31,28 +31,28 @@ class _Issue(Struct):
     body: str | None = None
 
 
-def load_report(source: str) -> Report:
+def load_report(source: str) -> BugReport:
     if source == "-":
-        return Report("<stdin>", _decode(sys.stdin.buffer.read(MAX_REPORT_BYTES + 1), "<stdin>"))
+        return BugReport("<stdin>", _decode(sys.stdin.buffer.read(MAX_REPORT_BYTES + 1), "<stdin>"))
     if (reference := _ISSUE.fullmatch(source)) and not os.path.lexists(source):
         return _fetch(reference[1], reference[2])
     try:
         with Path(source).open("rb") as file:
-            return Report(source, _decode(file.read(MAX_REPORT_BYTES + 1), source))
+            return BugReport(source, _decode(file.read(MAX_REPORT_BYTES + 1), source))
     except OSError as error:
         raise UserError(
             f"{source}: cannot read it: {error.strerror}. Give a script, a Markdown file or owner/repo#N."
         ) from None
 
 
-def _fetch(repository: str, number: str) -> Report:
+def _fetch(repository: str, number: str) -> BugReport:
     from torchcase_reports.bot.api import PUBLIC_API, Api
 
     address = os.environ.get("GITHUB_API_URL", "").strip() or PUBLIC_API
     api = Api(address, os.environ.get("GITHUB_TOKEN", "").strip())
     issue = api.get(f"/repos/{repository}/issues/{number}", _Issue)
     name = f"{repository}#{number}"
-    return Report(name, _decode((issue.body or "").encode(errors="replace"), name), issue.title, name)
+    return BugReport(name, _decode((issue.body or "").encode(errors="replace"), name), issue.title, name)
 
 
 def _decode(data: bytes, name: str) -> str:

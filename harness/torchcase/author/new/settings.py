@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from torchcase.author.new import torch_api
-from torchcase.author.new.flow import Flow
-from torchcase.author.new.steps import Step
+from torchcase.author.new.flow import DataFlow
+from torchcase.author.new.steps import TracedStep
 
 _CONFIG = re.compile(r"torch\._(dynamo|functorch|inductor)\.config\.(.+)")
 # These ask for logs or choose the reporter's hardware and folders.
@@ -16,15 +16,15 @@ _DEBUG_VARIABLE = re.compile(r"TORCH_LOGS.*|TORCH_TRACE|.*_(VERBOSE|DEBUG|DIR|VI
 
 
 @dataclass(frozen=True)
-class Settings:
+class ScriptSettings:
     config: dict[str, object]
     env: dict[str, str]
     grad: bool
     # What is left for the body.
-    steps: tuple[Step, ...]
+    steps: tuple[TracedStep, ...]
 
 
-def extract_settings(flow: Flow, steps: Sequence[Step]) -> Settings:
+def extract_settings(flow: DataFlow, steps: Sequence[TracedStep]) -> ScriptSettings:
     calls = [step for step in steps if step.kind == "call"]
     config: dict[str, object] = {}
     env: dict[str, str] = {}
@@ -41,17 +41,17 @@ def extract_settings(flow: Flow, steps: Sequence[Step]) -> Settings:
             config[f"{setting[0]}.{setting[1]}"] = setting[2]
     if early and early == switches:
         grad = bool(_switches_grad(flow, early[-1].value))
-        return Settings(config, env, grad, tuple(step for step in rest if step not in early))
+        return ScriptSettings(config, env, grad, tuple(step for step in rest if step not in early))
     blocks = [[header for header in call.within if _is_no_grad(flow, header)] for call in calls]
     if not all(blocks) or switches:
-        return Settings(config, env, True, tuple(rest))
+        return ScriptSettings(config, env, True, tuple(rest))
     # `grad = false` covers the calls and what runs between them, but not what runs on import.
     gone = {header for headers in blocks for header in headers}
     kept = (_outside(step, gone) if step.index >= calls[0].index or step.loops else step for step in rest)
-    return Settings(config, env, False, tuple(kept))
+    return ScriptSettings(config, env, False, tuple(kept))
 
 
-def _setting(flow: Flow, step: Step) -> tuple[str, str, object] | None:
+def _setting(flow: DataFlow, step: TracedStep) -> tuple[str, str, object] | None:
     match step.node:
         case ast.Assign([ast.Attribute() as target], ast.Constant(bool() | int() | float() | str() as value)):
             found = _CONFIG.fullmatch(flow.path(target))
@@ -63,7 +63,7 @@ def _setting(flow: Flow, step: Step) -> tuple[str, str, object] | None:
     return None
 
 
-def _switches_grad(flow: Flow, node: ast.expr | None) -> bool | None:
+def _switches_grad(flow: DataFlow, node: ast.expr | None) -> bool | None:
     match node:
         case ast.Call(function, [ast.Constant(bool(on))]) if flow.path(function).endswith(
             ".set_grad_enabled"
@@ -72,7 +72,7 @@ def _switches_grad(flow: Flow, node: ast.expr | None) -> bool | None:
     return None
 
 
-def _is_no_grad(flow: Flow, header: Step) -> bool:
+def _is_no_grad(flow: DataFlow, header: TracedStep) -> bool:
     if not isinstance(header.node, ast.With):
         return False
     manager = header.node.items[0].context_expr
@@ -80,5 +80,5 @@ def _is_no_grad(flow: Flow, header: Step) -> bool:
     return is_plain or _switches_grad(flow, manager) is False
 
 
-def _outside(step: Step, headers: set[Step]) -> Step:
+def _outside(step: TracedStep, headers: set[TracedStep]) -> TracedStep:
     return replace(step, within=tuple(header for header in step.within if header not in headers))

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from torchcase.author.new import torch_api
 from torchcase.author.new.effects import changed_by
-from torchcase.author.new.flow import Flow
+from torchcase.author.new.flow import DataFlow
 from torchcase.author.new.imports import missing_import
-from torchcase.author.new.notes import Note, Unconvertible
-from torchcase.author.new.steps import MARK, Step
+from torchcase.author.new.notes import Remark, Unconvertible
+from torchcase.author.new.steps import MARK, TracedStep
 from torchcase.author.scopes import Definition, calls_in, method_name
 
 _ALWAYS_THERE = {*dir(builtins), "__file__", "__class__"}
@@ -21,27 +21,29 @@ DEVICE_NAMES = ("device", "DEVICE", "GPU_TYPE")
 
 @dataclass(frozen=True)
 class Slice:
-    steps: tuple[Step, ...]
+    steps: tuple[TracedStep, ...]
     # Names that no step binds, but that plainly mean a module or the device.
     unbound: frozenset[str]
-    notes: tuple[Note, ...]
+    notes: tuple[Remark, ...]
 
 
-def needed_steps(flow: Flow, calls: Sequence[Step], roots: Iterable[Step], loss: Sequence[Step]) -> Slice:
+def needed_steps(
+    flow: DataFlow, calls: Sequence[TracedStep], roots: Iterable[TracedStep], loss: Sequence[TracedStep]
+) -> Slice:
     """`loss` holds steps that run after a call. They are not in the slice, but what they read is."""
     return _Slicer(flow, calls, loss).run(roots)
 
 
 class _Slicer:
-    def __init__(self, flow: Flow, calls: Sequence[Step], loss: Sequence[Step]) -> None:
+    def __init__(self, flow: DataFlow, calls: Sequence[TracedStep], loss: Sequence[TracedStep]) -> None:
         self._flow = flow
         self._calls = calls
         self._loss = loss
-        self._kept: set[Step] = set()
+        self._kept: set[TracedStep] = set()
         self._unbound: set[str] = set()
-        self._notes: list[Note] = []
+        self._notes: list[Remark] = []
         # Changes between calls that use a result or a gradient, and the names that they change.
-        self._dropped: list[tuple[Step, set[str]]] = []
+        self._dropped: list[tuple[TracedStep, set[str]]] = []
         last = calls[-1]
         self._in_time = [
             step
@@ -50,7 +52,7 @@ class _Slicer:
         ]
         self._has_star_import = bool(flow.binders("*"))
 
-    def run(self, roots: Iterable[Step]) -> Slice:
+    def run(self, roots: Iterable[TracedStep]) -> Slice:
         for step in (*roots, *self._calls, *self._flow.binders("*"), *self._flow.binders("annotations")):
             self._keep(step)
         for step in self._loss:
@@ -66,12 +68,12 @@ class _Slicer:
         for step, changed in self._dropped:
             if self._would_have_mattered(step, changed):
                 self._notes.append(
-                    Note(step.line, "left out: code between calls cannot see a call's results")
+                    Remark(step.line, "left out: code between calls cannot see a call's results")
                 )
         steps = sorted(self._kept, key=lambda step: step.index)
         return Slice(tuple(steps), frozenset(self._unbound), tuple(dict.fromkeys(self._notes)))
 
-    def _keep(self, first: Step) -> None:
+    def _keep(self, first: TracedStep) -> None:
         pending = [first]
         while pending:
             step = pending.pop()
@@ -88,12 +90,12 @@ class _Slicer:
             for name in sorted(step.reads):
                 pending += self._sources(name, step, step)
 
-    def _need(self, names: set[str], at: Step, reader: Step) -> None:
+    def _need(self, names: set[str], at: TracedStep, reader: TracedStep) -> None:
         for name in sorted(names):
             for source in self._sources(name, at, reader):
                 self._keep(source)
 
-    def _sources(self, name: str, at: Step, reader: Step) -> list[Step]:
+    def _sources(self, name: str, at: TracedStep, reader: TracedStep) -> list[TracedStep]:
         sources = self._flow.sources(name, at)
         if any(isinstance(source.node, ast.Import) for source in sources):
             # `import torch._dynamo` binds `torch` too, and each such line counts.
@@ -107,7 +109,7 @@ class _Slicer:
             raise Unconvertible(line, f"`{name.partition(MARK)[0]}` is never defined. Add its definition")
         return sources
 
-    def _is_provided(self, name: str, reader: Step) -> bool:
+    def _is_provided(self, name: str, reader: TracedStep) -> bool:
         if name in _ALWAYS_THERE:
             return True
         as_module = any(
@@ -130,7 +132,7 @@ class _Slicer:
                 for source in {source for step in later for source in self._flow.sources(name, step)}:
                     self._keep(source)
 
-    def _effect(self, step: Step) -> set[str] | None:
+    def _effect(self, step: TracedStep) -> set[str] | None:
         flow = self._flow
         if step.session != self._calls[0].session or flow.runs_eagerly(step):
             return None
@@ -143,7 +145,7 @@ class _Slicer:
         methods = {method_name(call) for call in calls_in(step.node)}
         if "step" in methods and between and "optim" in self._spelled_out(step):
             self._notes.append(
-                Note(step.line, "the optimizer's step is left out: every call sees the same weights")
+                Remark(step.line, "the optimizer's step is left out: every call sees the same weights")
             )
             return None
         if not between and any(flow.path(call.func) in torch_api.RESETS for call in calls_in(step.node)):
@@ -160,18 +162,18 @@ class _Slicer:
             return None
         return None if self._uses_a_run(step) else changed
 
-    def _would_have_mattered(self, step: Step, changed: set[str]) -> bool:
+    def _would_have_mattered(self, step: TracedStep, changed: set[str]) -> bool:
         in_place = any(re.fullmatch(r"[a-z]\w*[a-z]_", method_name(call)) for call in calls_in(step.node))
         sources = (source for name in changed for source in self._flow.sources(name, step))
         return in_place or any(not _is_import(s) and self._shares_with_kept(s, set()) for s in sources)
 
-    def _spelled_out(self, step: Step) -> str:
+    def _spelled_out(self, step: TracedStep) -> str:
         return " ".join(ast.unparse(source.node) for source in (step, *self._flow.inputs(step))).lower()
 
-    def _follows_a_run(self, step: Step) -> bool:
+    def _follows_a_run(self, step: TracedStep) -> bool:
         return any(s.kind == "call" or self._flow.runs_eagerly(s) for s in self._in_time[: step.index])
 
-    def _uses_a_run(self, step: Step) -> bool:
+    def _uses_a_run(self, step: TracedStep) -> bool:
         pending, seen = [step], {step}
         while pending:
             for source in set(self._flow.inputs(pending.pop())) - seen:
@@ -181,13 +183,13 @@ class _Slicer:
                 pending.append(source)
         return False
 
-    def _concerns_the_program(self, step: Step, changed: set[str]) -> bool:
+    def _concerns_the_program(self, step: TracedStep, changed: set[str]) -> bool:
         if isinstance(step.node, ast.Break | ast.Continue | ast.If) and not changed:
             return not step.loops or step.loops[-1] in self._kept
         own = [s for name in changed for s in self._flow.sources(name, step) if not _is_import(s)]
         return not own or any(self._shares_with_kept(source, set()) for source in own)
 
-    def _shares_with_kept(self, source: Step, seen: set[Step]) -> bool:
+    def _shares_with_kept(self, source: TracedStep, seen: set[TracedStep]) -> bool:
         """Whether the object is needed, or may be a part or view of one that is."""
         if source in self._kept:
             return True
@@ -203,7 +205,7 @@ class _Slicer:
             if not (_is_import(parent) or isinstance(parent.node, Definition) or _is_literal(parent))
         )
 
-    def _keep_effect(self, step: Step) -> None:
+    def _keep_effect(self, step: TracedStep) -> None:
         before = set(self._kept), set(self._unbound)
         try:
             self._keep(step)
@@ -212,21 +214,21 @@ class _Slicer:
             if any(source in before[0] for source in variables):
                 raise
             self._kept, self._unbound = before
-            self._notes.append(Note(step.line, "left out, because it uses a name that is never defined"))
+            self._notes.append(Remark(step.line, "left out, because it uses a name that is never defined"))
 
 
-def _is_import(step: Step) -> bool:
+def _is_import(step: TracedStep) -> bool:
     return isinstance(step.node, ast.Import | ast.ImportFrom)
 
 
-def _is_literal(step: Step) -> bool:
+def _is_literal(step: TracedStep) -> bool:
     return isinstance(step.value, ast.Constant)
 
 
-def _declared_global(step: Step) -> set[str]:
+def _declared_global(step: TracedStep) -> set[str]:
     return {name for node in ast.walk(step.node) if isinstance(node, ast.Global) for name in node.names}
 
 
-def _line_of(name: str, reader: Step) -> int:
+def _line_of(name: str, reader: TracedStep) -> int:
     mentions = (node for node in ast.walk(reader.node) if isinstance(node, ast.Name) and node.id == name)
     return min((getattr(node, "lineno", 0) or reader.line for node in mentions), default=reader.line)

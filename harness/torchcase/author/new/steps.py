@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from torchcase.author.new.imports import Imports
-from torchcase.author.new.notes import Note
+from torchcase.author.new.notes import Remark
 from torchcase.author.scopes import bound_names, free_names
 
 # In names that the tracer makes, such as `x·2` for the second helper's own `x`. Python allows it there.
@@ -24,14 +24,14 @@ class Guard:
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class TracedStep:
     index: int
     line: int
     # For a header: the `with`, `for`, `while` or `if`, without its body. For a call: `RESULT = PROGRAM(...)`.
     node: ast.stmt
     kind: Literal["statement", "header", "call"]
     # The headers of the blocks that it stands in, outermost first.
-    within: tuple["Step", ...]
+    within: tuple["TracedStep", ...]
     guards: tuple[Guard, ...]
     # The lines that called the helpers it stands in.
     callers: tuple[int, ...]
@@ -61,7 +61,7 @@ class Step:
         return self.node.value if isinstance(self.node, ast.Assign | ast.AnnAssign | ast.Expr) else None
 
     @property
-    def loops(self) -> tuple["Step", ...]:
+    def loops(self) -> tuple["TracedStep", ...]:
         return tuple(header for header in self.within if isinstance(header.node, ast.For | ast.While))
 
 
@@ -70,18 +70,18 @@ class Capture:
     """One use of torch.compile or torch.export, filled in as the tracer meets its calls."""
 
     # `NAME = PROGRAM`: from there on the name stands for the program, whether compiled or not.
-    subject: Step
+    subject: TracedStep
     # `compile.BACKEND`, `export.strict`, `export.nonstrict`, `export.dynamo`; `export` if it does not say.
     mode: str
     options: Mapping[str, object] = field(default_factory=dict)
     # What else the case must run first: its own backend's registration, or `dynamic_shapes = ...`.
-    preparations: list[Step] = field(default_factory=list)
+    preparations: list[TracedStep] = field(default_factory=list)
     # What became of an exported program: "" for its module, ".unflatten", ".saveload", ".aoti".
     endings: list[str] = field(default_factory=list)
-    calls: list[Step] = field(default_factory=list)
-    obstacles: list[Note] = field(default_factory=list)
+    calls: list[TracedStep] = field(default_factory=list)
+    obstacles: list[Remark] = field(default_factory=list)
     # Lines that hand it to code which the tracer cannot follow.
-    escapes: list[Note] = field(default_factory=list)
+    escapes: list[Remark] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -90,12 +90,12 @@ class Capture:
 
 @dataclass(frozen=True)
 class Trace:
-    steps: tuple[Step, ...]
+    steps: tuple[TracedStep, ...]
     captures: tuple[Capture, ...]
     # Names of what only a mode can produce: results, and exported programs.
     products: frozenset[str]
     imports: Imports
-    notes: tuple[Note, ...]
+    notes: tuple[Remark, ...]
 
 
 def name_of(identifier: str) -> ast.Name:

@@ -14,7 +14,7 @@ from torchcase.author.new.captures import Captures
 from torchcase.author.new.inlining import entry_points, inlined
 from torchcase.author.new.knowledge import MAX_UNROLLED
 from torchcase.author.new.notes import Unconvertible
-from torchcase.author.new.recorder import Recorder
+from torchcase.author.new.recorder import TraceRecorder
 from torchcase.author.new.steps import MARK, Guard, Trace, exception_name, guard_of, name_of
 from torchcase.author.scopes import (
     Comprehension,
@@ -32,7 +32,7 @@ _Exit = ast.Return | ast.Break | ast.Continue | None
 
 
 def trace(script: Script) -> Trace:
-    recorder = Recorder([statement for block in script.blocks for statement in block])
+    recorder = TraceRecorder([statement for block in script.blocks for statement in block])
     tracer = _Tracer(recorder)
     for block in script.blocks:
         imports_torch = any(isinstance(line, ast.Import) and "torch" in bound_names(line) for line in block)
@@ -46,7 +46,7 @@ def trace(script: Script) -> Trace:
 
 
 class _Tracer:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: TraceRecorder) -> None:
         self._recorder = recorder
         self._known = recorder.known
         self._captures = Captures(recorder)

@@ -17,7 +17,7 @@ _REDUCES = re.compile(r"\.(sum|mean)\(\)$")
 
 
 @dataclass(frozen=True)
-class Program:
+class CaseSource:
     # As written, less the title, the header and what must stand first in a file.
     source: str
     future_imports: tuple[str, ...]
@@ -33,7 +33,7 @@ class Program:
     calls_are_positional: bool
 
 
-def read_program(case: Case) -> Program:
+def read_program(case: Case) -> CaseSource:
     text = read_source(case.path, case.name)
     try:
         module = parse(text)
@@ -51,7 +51,7 @@ def read_program(case: Case) -> Program:
     last = {name: line for line in module.body for name in bound_names(line)}
     model, calls = last.get("model"), last.get("calls")
     is_plain = isinstance(model, ast.FunctionDef) and not model.args.vararg
-    return Program(
+    return CaseSource(
         source="\n".join(line for n, line in enumerate(text.split("\n"), 1) if n not in gone).strip("\n"),
         future_imports=tuple(map(ast.unparse, futures)),
         names=frozenset({*last, *declared}),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from torchcase.author.repro.places import Speller, read
 from torchcase.author.repro.probes import Probe, Subject, probe_for
-from torchcase.author.repro.program import Program
+from torchcase.author.repro.program import CaseSource
 from torchcase.case.declaration import Case, release
 from torchcase.case.header_rules import flatten
 from torchcase.modes.names import EAGER, is_aoti, is_compile, is_export
@@ -32,15 +32,15 @@ _PLAIN_BACKENDS = ("eager", "aot_eager", "aot_eager_decomp_partition")
 
 
 @dataclass(frozen=True)
-class Script:
+class ReproScript:
     text: str
     # A pattern for what it prints on stderr when it shows the finding.
     evidence: str
 
 
 def write_script(
-    case: Case, program: Program, cell: Cell, finding: Finding, backward: bool = False
-) -> Script:
+    case: Case, program: CaseSource, cell: Cell, finding: Finding, backward: bool = False
+) -> ReproScript:
     """`backward` adds the backward pass to a finding that does not name it."""
     reading = read(finding)
     holder = "program" if is_export(cell.mode) and reading.check != "source" else "model"
@@ -52,7 +52,7 @@ def write_script(
     )
     driver = _Driver(case, program, cell, subject, probe)
     parts = (_introduction(case, cell, finding), _preamble(case, program, cell), program.source)
-    return Script("\n\n".join(parts) + "\n\n\n" + driver.text() + "\n", probe.evidence)
+    return ReproScript("\n\n".join(parts) + "\n\n\n" + driver.text() + "\n", probe.evidence)
 
 
 def _introduction(case: Case, cell: Cell, finding: Finding) -> str:
@@ -64,7 +64,7 @@ def _introduction(case: Case, cell: Cell, finding: Finding) -> str:
     return '"""' + text.replace("\\", "\\\\").replace('"""', "'''") + '\n"""'
 
 
-def _preamble(case: Case, program: Program, cell: Cell) -> str:
+def _preamble(case: Case, program: CaseSource, cell: Cell) -> str:
     lines = [*program.future_imports]
     if case.header.env:
         lines += [
@@ -89,7 +89,7 @@ def _preamble(case: Case, program: Program, cell: Cell) -> str:
 
 
 class _Driver:
-    def __init__(self, case: Case, program: Program, cell: Cell, subject: Subject, probe: Probe) -> None:
+    def __init__(self, case: Case, program: CaseSource, cell: Cell, subject: Subject, probe: Probe) -> None:
         self._header = case.header
         self._program = program
         self._cell = cell

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from torchcase.author.repro.script import Script
+from torchcase.author.repro.script import ReproScript
 from torchcase.case.declaration import Case
 from torchcase.execute.toolchain import worker_environment
 from torchcase_reports.errors import UserError
@@ -29,7 +29,7 @@ def run_cell(cell: PlannedCell, python: Path) -> Results:
         return read_results(file)
 
 
-def why_not_shown(script: Script, case: Case, root: Path, python: Path) -> str | None:
+def why_not_shown(script: ReproScript, case: Case, root: Path, python: Path) -> str | None:
     """None if the script fails in the way that it is meant to."""
     with tempfile.TemporaryDirectory(prefix="torchcase-") as folder:
         file = Path(folder, "repro.py")

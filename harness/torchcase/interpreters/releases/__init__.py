@@ -7,13 +7,13 @@ so a new dependency costs seconds and can never replace the release's torch.
 from collections.abc import Sequence
 from pathlib import Path
 
-from torchcase.case.project import Project, Settings
+from torchcase.case.project import Project, ProjectSettings
 from torchcase.interpreters.releases import layers, store, versions
 from torchcase.interpreters.releases.needs import project_needs
 from torchcase.interpreters.releases.providers import choose_provider
 
 
-def resolve(requests: Sequence[str], settings: Settings, provider: str | None) -> list[str]:
+def resolve(requests: Sequence[str], settings: ProjectSettings, provider: str | None) -> list[str]:
     """Exact versions for versions and ranges, in order and without repeats."""
     source = choose_provider(provider, settings)
     found = (version for request in requests for version in versions.expand(request, source))

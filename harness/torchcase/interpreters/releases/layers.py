@@ -12,7 +12,7 @@ from packaging.version import Version
 from torchcase.interpreters.releases import store, versions
 from torchcase.interpreters.releases.needs import Needs
 from torchcase.interpreters.releases.providers import Provider
-from torchcase.interpreters.releases.store import Environment
+from torchcase.interpreters.releases.store import CachedEnvironment
 from torchcase.interpreters.releases.tools import (
     ToolFailure,
     python_in,
@@ -24,7 +24,7 @@ from torchcase.interpreters.releases.tools import (
 from torchcase_reports.errors import UserError
 
 
-def ensure_layer(environment: Environment, needs: Needs, provider: Provider) -> Path:
+def ensure_layer(environment: CachedEnvironment, needs: Needs, provider: Provider) -> Path:
     """A layer is named by what it holds, so a requirement that failed once is tried again by the next run."""
     if not (needs.requirements or needs.import_paths or needs.distribution):
         return python_in(environment.base)
@@ -40,11 +40,11 @@ def ensure_layer(environment: Environment, needs: Needs, provider: Provider) -> 
     return python_in(_folder(environment, needs))
 
 
-def _folder(environment: Environment, needs: Needs) -> Path:
+def _folder(environment: CachedEnvironment, needs: Needs) -> Path:
     return environment.folder / "layers" / hashlib.sha256(ascii(needs).encode()).hexdigest()[:16]
 
 
-def _build_what_installs(environment: Environment, needs: Needs, provider: Provider) -> Needs:
+def _build_what_installs(environment: CachedEnvironment, needs: Needs, provider: Provider) -> Needs:
     if needs.requirements:
         say(f"adding {', '.join(needs.requirements)} to torch {environment.version}")
     try:
@@ -55,7 +55,7 @@ def _build_what_installs(environment: Environment, needs: Needs, provider: Provi
     return needs
 
 
-def _installable(environment: Environment, needs: Needs, provider: Provider) -> tuple[str, ...]:
+def _installable(environment: CachedEnvironment, needs: Needs, provider: Provider) -> tuple[str, ...]:
     """Found by installing, since a package can resolve and then fail to build."""
     trial = environment.folder / "layers" / "trial"
     accepted: tuple[str, ...] = ()
@@ -74,7 +74,7 @@ def _installable(environment: Environment, needs: Needs, provider: Provider) -> 
     return accepted
 
 
-def _build(environment: Environment, needs: Needs, provider: Provider) -> None:
+def _build(environment: CachedEnvironment, needs: Needs, provider: Provider) -> None:
     folder = _folder(environment, needs)
     if store.is_ready(folder):
         return
@@ -91,11 +91,11 @@ def _build(environment: Environment, needs: Needs, provider: Provider) -> None:
         store.mark_ready(folder)
 
 
-def _create(folder: Path, environment: Environment) -> None:
+def _create(folder: Path, environment: CachedEnvironment) -> None:
     run_tool([uv_program(), "venv", "--no-config", "--python", python_in(environment.base), folder], folder)
 
 
-def _install(folder: Path, environment: Environment, needs: Needs, provider: Provider) -> None:
+def _install(folder: Path, environment: CachedEnvironment, needs: Needs, provider: Provider) -> None:
     """uv looks only at the layer, so the base's packages are recorded there for the length of the install.
 
     It then leaves torch alone, and picks the torchvision that was built for it.

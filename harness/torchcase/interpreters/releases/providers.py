@@ -10,7 +10,7 @@ from typing import ClassVar
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from torchcase.case.project import Settings
+from torchcase.case.project import ProjectSettings
 from torchcase.interpreters.releases import versions
 from torchcase.interpreters.releases.tools import ToolFailure, conda_program, python_in, run_tool, uv_program
 from torchcase_reports.errors import UserError, nearest
@@ -117,7 +117,7 @@ class Conda(Provider):
 PROVIDERS: dict[str, type[Uv | Conda]] = {"uv": Uv, "conda": Conda}
 
 
-def choose_provider(name: str | None, settings: Settings) -> Provider:
+def choose_provider(name: str | None, settings: ProjectSettings) -> Provider:
     name = name or settings.provider
     if name not in PROVIDERS:
         raise UserError(f"unknown provider {name!r}. {nearest(name, PROVIDERS)}")

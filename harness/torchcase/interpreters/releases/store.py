@@ -27,7 +27,7 @@ _MARKER = ".torchcase-ready"
 
 
 @dataclass(frozen=True)
-class Environment:
+class CachedEnvironment:
     version: Version
     # The provider's name, with "-cpu" for CPU builds.
     flavour: str
@@ -45,8 +45,8 @@ class Environment:
         return self.folder / "base"
 
 
-def ensure_base(version: Version, provider: Provider) -> Environment:
-    environment = Environment(version, provider.name + ("-cpu" if provider.cpu_only else ""))
+def ensure_base(version: Version, provider: Provider) -> CachedEnvironment:
+    environment = CachedEnvironment(version, provider.name + ("-cpu" if provider.cpu_only else ""))
     if not is_ready(environment.base):
         with locked(environment):
             if not is_ready(environment.base):
@@ -54,7 +54,7 @@ def ensure_base(version: Version, provider: Provider) -> Environment:
     return environment
 
 
-def _build(environment: Environment, provider: Provider) -> None:
+def _build(environment: CachedEnvironment, provider: Provider) -> None:
     version = environment.version
     if not provider.newest_patches(SpecifierSet(f"=={version}")):
         raise versions.unknown_release(str(version), provider)
@@ -96,7 +96,7 @@ def building(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def locked(environment: Environment) -> Iterator[None]:
+def locked(environment: CachedEnvironment) -> Iterator[None]:
     locks = environment.folder.parent / ".locks"
     try:
         locks.mkdir(parents=True, exist_ok=True)
@@ -117,18 +117,18 @@ def locked(environment: Environment) -> Iterator[None]:
         ) from None
 
 
-def cached_environments() -> list[Environment]:
+def cached_environments() -> list[CachedEnvironment]:
     found = []
     for folder in (cache_root() / "envs").glob("*-*/"):
         version, _, flavour = folder.name.partition("-")
         try:
-            found.append(Environment(Version(version), flavour))
+            found.append(CachedEnvironment(Version(version), flavour))
         except InvalidVersion:
             continue
     return sorted(found, key=lambda environment: (environment.version, environment.flavour))
 
 
-def size_of(environment: Environment) -> int:
+def size_of(environment: CachedEnvironment) -> int:
     files = (Path(folder, name) for folder, _, names in os.walk(environment.folder) for name in names)
     total = 0
     for file in files:
@@ -139,7 +139,7 @@ def size_of(environment: Environment) -> int:
     return total
 
 
-def remove(environment: Environment) -> None:
+def remove(environment: CachedEnvironment) -> None:
     with locked(environment):
         for process in psutil.process_iter(["cmdline"]):
             program = next(iter(process.info["cmdline"] or ()), "")

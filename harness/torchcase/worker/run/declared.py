@@ -21,7 +21,7 @@ from ..record.tensors import TensorStore
 from . import devices, modes
 from .float64 import Float64
 from .prepared import Prepared
-from .program import Call, Program, load_program
+from .program import Arguments, Program, load_program
 
 MAX_CALLS = 10_000
 
@@ -83,7 +83,7 @@ class _Run:
         if not self._exports:
             self._observe_further()
 
-    def _prepare(self, example: Call) -> Prepared | None:
+    def _prepare(self, example: Arguments) -> Prepared | None:
         self.answer["source_naming"] = _naming(state.holder(self._program))
         before = self._source() if self._exports else {}
         draws = generators.save(self._job.device) if self._exports else None
@@ -100,7 +100,7 @@ class _Run:
         self.answer.update(captured=prepared.captured, detached=prepared.detached)
         return prepared
 
-    def _call(self, prepared: Prepared, call: Call) -> None:
+    def _call(self, prepared: Prepared, call: Arguments) -> None:
         number = len(self.answer["calls"]) + 1
         inputs = {f"args[{index}]": value for index, value in enumerate(call.args)}
         inputs.update({f"kwargs[{name!r}]": value for name, value in call.kwargs.items()})
@@ -145,7 +145,7 @@ class _Run:
         if found is not None:
             record["gradients"] = Snapshot(self._store).of_all(found)
 
-    def _between_calls(self, calls: Iterator[Call]) -> Call | None:
+    def _between_calls(self, calls: Iterator[Arguments]) -> Arguments | None:
         done = len(self.answer["calls"])
         if not self._program.runs_between_calls:
             return self._next(calls)
@@ -162,7 +162,7 @@ class _Run:
             return None
         return call
 
-    def _next(self, calls: Iterator[Call]) -> Call | None:
+    def _next(self, calls: Iterator[Arguments]) -> Arguments | None:
         self._progress.enter("calls", len(self.answer["calls"]))
         try:
             return next(calls, None)

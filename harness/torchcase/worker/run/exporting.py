@@ -18,12 +18,12 @@ from ..record import state
 from ..record.progress import Progress
 from ..record.snapshot import find_tensors
 from .prepared import Prepared
-from .program import Call, Program
+from .program import Arguments, Program
 
 WRAPPER_NAME = "model"
 
 
-def export(program: Program, example: Call, job: Job, progress: Progress) -> Prepared:
+def export(program: Program, example: Arguments, job: Job, progress: Progress) -> Prepared:
     _, strictness, *rest = job.mode.split(".")
     step = rest[0] if rest else ""
     shapes = program.namespace.get("dynamic_shapes")
@@ -89,7 +89,7 @@ def _calling(module: torch.nn.Module) -> Prepared:
 
 
 def _dynamo_export(
-    source: torch.nn.Module, example: Call, shapes: Any, attributes: dict[str, torch.Tensor]
+    source: torch.nn.Module, example: Arguments, shapes: Any, attributes: dict[str, torch.Tensor]
 ) -> Prepared:
     graph, original_names = torch_compat.dynamo_export(source, example.args, example.kwargs, shapes)
     # Plain attributes are never in the map, nor is a parameter that the graph does not use.
@@ -121,7 +121,7 @@ def _place(tensor: torch.Tensor) -> object:
     return id(tensor)
 
 
-def _copy(example: Call) -> Call:
+def _copy(example: Arguments) -> Arguments:
     """Tracing may write to its inputs. `deepcopy` keeps shared and overlapping tensors so."""
     memo: dict[Any, Any] = {}
     # `deepcopy` refuses a non-leaf, and keys its memo by id, so the detached twins must stay alive.
@@ -140,12 +140,12 @@ def _copy(example: Call) -> Call:
         with torch.enable_grad():
             memo[id(tensor)] = copied(twin) if twin is tensor else copied(twin).requires_grad_().clone()
 
-    return Call(
+    return Arguments(
         tuple(map(copied, example.args)), {name: copied(item) for name, item in example.kwargs.items()}
     )
 
 
-def _wrap(program: Program, example: Call) -> torch.nn.Module:
+def _wrap(program: Program, example: Arguments) -> torch.nn.Module:
     """A module whose `forward` has the function's own parameter names, as `dynamic_shapes` uses them."""
     parameters = _parameters(program.model, example)
     keywords = [name for name in example.kwargs if name.isidentifier()]
@@ -162,7 +162,7 @@ def _wrap(program: Program, example: Call) -> torch.nn.Module:
     return state.holder(program, wrapper)
 
 
-def _parameters(function: Callable[..., Any], example: Call) -> list[str]:
+def _parameters(function: Callable[..., Any], example: Arguments) -> list[str]:
     try:
         declared = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):  # Built into torch.

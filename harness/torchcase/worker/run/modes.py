@@ -13,10 +13,10 @@ from ..record.failure import first_line
 from ..record.progress import Progress
 from . import exporting
 from .prepared import Prepared
-from .program import Call, Program
+from .program import Arguments, Program
 
 
-def prepare(program: Program, example: Call, job: Job, progress: Progress) -> Prepared:
+def prepare(program: Program, example: Arguments, job: Job, progress: Progress) -> Prepared:
     if job.mode != "eager" and torch_compat.is_compiled(program.model):
         raise CaseError("`model` is already compiled, so eager is no reference. Remove its torch.compile.")
     return _FAMILIES[job.mode.partition(".")[0]](program, example, job, progress)
@@ -37,11 +37,11 @@ def apply_config(job: Job) -> None:
             raise CaseError(f"torch {torch.__version__} has no setting {name!r}.{hint}", setting)
 
 
-def _eager(program: Program, example: Call, job: Job, progress: Progress) -> Prepared:
+def _eager(program: Program, example: Arguments, job: Job, progress: Progress) -> Prepared:
     return Prepared(program.model, module=program.model)
 
 
-def _compile(program: Program, example: Call, job: Job, progress: Progress) -> Prepared:
+def _compile(program: Program, example: Arguments, job: Job, progress: Progress) -> Prepared:
     progress.enter("compile")
     backend = job.mode.partition(".")[2]
     if not torch_compat.dynamo_is_supported():
@@ -72,7 +72,7 @@ def _hint(word: str, valid: Iterable[str]) -> str:
     return f" Did you mean {close[0]!r}?" if close else ""
 
 
-_FAMILIES: dict[str, Callable[[Program, Call, Job, Progress], Prepared]] = {
+_FAMILIES: dict[str, Callable[[Program, Arguments, Job, Progress], Prepared]] = {
     "eager": _eager,
     "compile": _compile,
     "export": exporting.export,

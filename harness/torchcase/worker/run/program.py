@@ -16,7 +16,7 @@ from ..record import failure, generators
 
 
 @dataclass(frozen=True)
-class Call:
+class Arguments:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
@@ -30,14 +30,14 @@ class Program:
     def runs_between_calls(self) -> bool:
         return not isinstance(self.namespace.get("calls", ()), (list, tuple))
 
-    def calls(self) -> Iterator[Call]:
+    def calls(self) -> Iterator[Arguments]:
         shared = self.namespace.get("kwargs", {})
         items = self.namespace.get("calls", [tuple(self.namespace.get("args", ()))])
         for number, item in enumerate(items() if callable(items) else items, 1):
             if isinstance(item, (tuple, list)):
-                yield Call(tuple(item), dict(shared))
+                yield Arguments(tuple(item), dict(shared))
             elif isinstance(item, Mapping):
-                yield Call((), {**shared, **item})
+                yield Arguments((), {**shared, **item})
             else:
                 raise CaseError(
                     f"item {number} of `calls` is a {type(item).__name__}. "
