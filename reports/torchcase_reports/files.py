@@ -1,6 +1,5 @@
 """Reading input within a size limit, and writing output so that a failure loses nothing."""
 
-import codecs
 import contextlib
 import os
 from pathlib import Path
@@ -31,11 +30,17 @@ def check_size(size: int, name: str) -> None:
         raise UserError(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB. Split the run into shards.")
 
 
-def as_utf8(data: bytes) -> bytes:
-    """Drops a byte order mark, and converts the UTF-16 that PowerShell's `>` writes."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace").encode()
-    return data.removeprefix(codecs.BOM_UTF8)
+def read_text(path: Path) -> str:
+    return decode(read_bounded(path), str(path))
+
+
+def decode(data: bytes, name: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        if error.reason == "unexpected end of data":
+            raise UserError(f"{name}: the file is truncated. Write or download it again.") from None
+        raise UserError(f"{name}: the file is not UTF-8. Save it as UTF-8.") from None
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -397,13 +397,20 @@ def test_the_report_is_shown_and_never_run(here, capsys):
     assert read_case(here / "a.py", here, {}).title == "A \\ ''' title."
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_report_as_people_save_it(here, encoding, monkeypatch):
     text = f"Le résultat est faux ici.\n```\n{SCRIPT}```\n"
     Path("my report.md").write_bytes(text.replace("\n", "\r\n").replace("    ", "\xa0" * 4).encode(encoding))
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
     assert main(["new", "a.py", "--from", "my report.md"]) == main(["new", "b.py", "--from", "-"]) == 0
     assert Path("a.py").read_bytes() == Path("b.py").read_bytes()
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_report_in_another_encoding_gets_the_remedy(here, encoding, capsys):
+    Path("report.md").write_bytes(f"Le résultat.\n```\n{SCRIPT}```\n".encode(encoding))
+    assert main(["new", "a.py", "--from", "report.md"]) == 4
+    assert "report.md: the file is not UTF-8. Save it as UTF-8." in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

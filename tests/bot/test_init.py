@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from bot.workflow_runner import git, load
+from torchcase.author.init import repository as init
 from torchcase.case.project import load_project
-from torchcase.cli import init, main
+from torchcase.cli import main
 from torchcase_reports.settings.bot import read_bot_settings, read_flows
 
 SOURCE = "git+https://git.invalid/torchcase@v1"

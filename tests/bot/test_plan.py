@@ -77,11 +77,11 @@ def test_the_summary_says_when_there_are_no_results(bot):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ("[tool.torchcase.bot]\nqiuet = true", "unknown key 'qiuet'. Did you mean 'quiet'?"),
-        ("[tool.torchcase.bot.merge]\nenable = true", "merge: unknown key 'enable'. Did you mean 'enabled'?"),
+        ("[tool.torchcase.bot]\nqiuet = true", "unknown key 'qiuet' in bot. Did you mean 'quiet'?"),
+        ("[tool.torchcase.bot.merge]\nenable = true", "key 'enable' in bot.merge. Did you mean 'enabled'?"),
         ('[[tool.torchcase.bot.merge.rules]]\nname = "a"\napprover = ["b"]', "Did you mean 'approvers'?"),
         ('[[tool.torchcase.bot.merge.rules]]\nname = "a"\napprovers = ["acme/core"]', "is a team"),
-        ('[tool.torchcase.bot.merge]\nenabled = "no"', "merge.enabled: Expected `bool`"),
+        ('[tool.torchcase.bot.merge]\nenabled = "no"', "merge.enabled: expected boolean"),
         ('[tool.torchcase.bot]\nmention = "/bot"', "starts with @"),
         ('[tool.torchcase.bot]\nworkflows = ["lint"]', "must be a workflow's file name"),
         ('[[tool.torchcase.bot.links]]\ntitle = "a"\nurl = "https://a/{numbr}"', "Did you mean 'number'?"),
@@ -89,9 +89,9 @@ def test_the_summary_says_when_there_are_no_results(bot):
             '[[tool.torchcase.bot.links]]\ntitle = "a"\nurl = "https://a"\nfind = "("',
             "not a regular expression",
         ),
-        ('[tool.torchcase.ciflow.slow]\ntag = ["a"]', "[tool.torchcase.ciflow.slow]: unknown key 'tag'"),
+        ('[tool.torchcase.ciflow.slow]\ntag = ["a"]', ":2: unknown key 'tag' in ciflow.slow"),
         ("[tool.torchcase.bot", "not valid TOML"),
-        ("tool = 1", "Expected `object`"),
+        ("tool.torchcase = 1", "tool.torchcase: expected table"),
     ],
 )
 def test_a_bad_setting_is_named(bot, settings, message):

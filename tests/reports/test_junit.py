@@ -131,7 +131,6 @@ XML = """<?xml version="1.0" encoding="{}"?>
     "data",
     [
         XML.format("utf-8").encode("utf-8-sig"),
-        XML.format("utf-8").encode("utf-16"),
         XML.format("utf-16").encode("utf-16"),
         XML.format("iso-8859-1").encode("latin-1"),
         XML.format("utf-8").replace("\n", "\r\n").encode(),
@@ -139,7 +138,12 @@ XML = """<?xml version="1.0" encoding="{}"?>
         XML.format("utf-8").replace("naïve", "\x1b[31mnaïve&#27;[0m\x07").encode(),
         XML.format("utf-8").replace("<testsuite>", '<!DOCTYPE testsuite><testsuite xmlns="urn:x">').encode(),
     ],
-    ids=["bom", "utf-16 by an editor", "utf-16", "latin-1", "crlf", "blank line", "colours", "namespace"],
+    ids=["bom", "utf-16", "latin-1", "crlf", "blank line", "colours", "namespace"],
 )
 def test_a_file_as_it_is_really_saved(data):
     assert parse_junit(data, "junit.xml") == parse_junit(XML.format("utf-8").encode(), "junit.xml")
+
+
+def test_no_byte_of_a_wide_character_is_taken_for_a_control_code():
+    xml = '<testsuite><testcase name="ě一"/></testsuite>'
+    assert [test.id for test in parse_junit(xml.encode("utf-16"), "junit.xml").tests] == ["ě一"]

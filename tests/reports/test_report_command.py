@@ -105,9 +105,9 @@ def test_settings_come_from_the_projects_root(report, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[tool.torchcase.unstable]\njob = []", "no key 'job'. Did you mean 'jobs'?"),
-        ("[tool.torchcase.unstable]\njobs = 'gpu'", "Expected `array`, got `str` - at `jobs`"),
-        ("[tool.torchcase]\nunstable = ['gpu']", "must be a table, with any of the keys jobs and tests"),
+        ("[tool.torchcase.unstable]\njob = []", ":2: unknown key 'job' in unstable. Did you mean 'jobs'?"),
+        ("[tool.torchcase.unstable]\njobs = 'gpu'", "unstable.jobs: expected `array`, got string"),
+        ("[tool.torchcase]\nunstable = ['gpu']", "unstable: expected table"),
         ("[tool.torchcase.report]\nlinks = { Docs = 'docs' }", "must start with https://"),
         ("[tool.torchcase", "not valid TOML"),
     ],
@@ -115,7 +115,7 @@ def test_settings_come_from_the_projects_root(report, monkeypatch):
 def test_a_bad_setting_is_named(report, text, message):
     Path("pyproject.toml").write_text(text)
     code, said = report(save("head.json", cell()))
-    assert (code, "pyproject.toml: " in said, message in said) == (4, True, True)
+    assert (code, "pyproject.toml:" in said, message in said) == (4, True, True)
 
 
 @pytest.mark.parametrize("form", ["markdown", "html"])

@@ -24,7 +24,7 @@ MINIMAL = """{"format": 1, "from_the_future": {"a": [1]},
 SCHEMA = json.loads(files("torchcase_reports").joinpath("results.schema.json").read_text())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_the_smallest_file_loads_whatever_else_it_holds(encoding):
     (only,) = parse_file(MINIMAL.replace("\n", "\r\n").encode(encoding), "r.json").cells
     assert (only.id, only.label, only.findings[0].check) == (
@@ -67,7 +67,9 @@ def test_output_that_was_not_utf8_loses_no_results(tmp_path):
         (b'{"format": 2, "cells": "elsewhere"}', "format 2 is newer.*Upgrade"),
         (b'{"format": 1, "cells": []} {}', "malformed"),
         (MINIMAL.replace('"fail"', '"ok"').encode(), r"'ok'.*cells\[0\].verdict"),
-        (MINIMAL.encode("latin-1"), "not UTF-8"),
+        (MINIMAL.encode("latin-1"), "not UTF-8. Save it as UTF-8"),
+        (MINIMAL.encode("utf-16"), "not UTF-8. Save it as UTF-8"),
+        ('<?xml version="1.0" encoding="utf-8"?><testsuite/>'.encode("utf-16"), "save it as UTF-8"),
         (b'{"format": 1, "cells": [], "shard": {"index": 1, "total": 99999999}}', "limit is 10,000"),
         (b'{"format": 1, "x": ' + b"[" * 100_000, "nested too deeply"),
         (b"PK\x03\x04", "archive"),

@@ -6,13 +6,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, UnsetType
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-Text = Annotated[str, Meta(min_length=1)]
+from torchcase_reports.settings.tables import Table, Text
+
 Count = Annotated[int, Meta(ge=0)]
 Margin = Annotated[float, Meta(ge=0)]
 
@@ -30,10 +31,6 @@ class Target:
     torch: str
     # Canonical name to version, for installed packages.
     packages: Mapping[str, str]
-
-
-class Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    pass
 
 
 class Selector(Table, frozen=True, kw_only=True):

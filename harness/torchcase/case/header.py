@@ -13,8 +13,8 @@ from typing import Any
 
 from torchcase.case import header_rules
 from torchcase.case.declaration import Case, Header
-from torchcase.case.tables import Mistake, convert
 from torchcase_reports.errors import UserError, nearest
+from torchcase_reports.settings.tables import Mistake, convert
 
 MAX_CASE_BYTES = 4 * 2**20
 _SCRIPT_KEYS = ("dependencies", "requires-python", "tool")

@@ -10,9 +10,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from torchcase.case.declaration import Header, Ignore, Known, Selector
-from torchcase.case.tables import Mistake
 from torchcase.modes.names import CHECKS, COMMON_MODES, is_glob, mode_glob_problem, mode_problem
 from torchcase_reports.errors import nearest
+from torchcase_reports.settings.tables import Mistake
 
 CONFIG_SECTIONS = ("dynamo", "functorch", "inductor")
 # As pytest markers, these would change how the cell runs.

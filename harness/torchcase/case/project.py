@@ -1,18 +1,17 @@
 """The project's `[tool.torchcase]` settings, and which files are cases."""
 
 import os
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from torchcase.case import header_rules
-from torchcase.case.declaration import Case, Header, Table
+from torchcase.case.declaration import Case, Header
 from torchcase.case.header import read_case
-from torchcase.case.tables import Mistake, convert
-from torchcase_reports.errors import UserError
 from torchcase_reports.settings.ciflow import Flow
+from torchcase_reports.settings.pyproject import read_pyproject
+from torchcase_reports.settings.tables import Mistake, Table, convert
 
 DEFAULT_PATH = "cases"
 # torchcase_reports reads these.
@@ -62,19 +61,9 @@ def root_for(paths: Sequence[Path]) -> Path:
 
 
 def load_project(root: Path) -> Project:
-    file = root / "pyproject.toml"
-    try:
-        text = file.read_bytes().decode("utf-8-sig", errors="replace") if file.is_file() else ""
-        table = tomllib.loads(text).get("tool", {}).get("torchcase", {}) if "torchcase" in text else {}
-        return _project(root, convert(table, dict[str, Any], "tool.torchcase"))
-    except OSError as error:
-        raise UserError(f"{file}: cannot read it: {error.strerror}.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{file}: not valid TOML: {error}. Correct that line.") from None
-    except Mistake as mistake:
-        lines = dict(enumerate(text.splitlines(), 1))
-        start = next((number for number, line in lines.items() if "tool.torchcase" in line), 1)
-        raise mistake.located(str(file), {n: line for n, line in lines.items() if n >= start}) from None
+    pyproject = read_pyproject(root)
+    with pyproject.locating_mistakes():
+        return _project(root, pyproject.table())
 
 
 def _project(root: Path, table: dict[str, Any]) -> Project:

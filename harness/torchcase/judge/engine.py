@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement
 
 from torchcase.case.declaration import Target, device_type, is_satisfied
-from torchcase.case.tables import find_line
 from torchcase.checks.by_design import checks_left_out
 from torchcase.checks.comparison import Difference
 from torchcase.execute.machine import Machine
@@ -24,6 +23,7 @@ from torchcase.judge.verdict import judge
 from torchcase.modes.names import DEPENDENCIES, EAGER
 from torchcase.plan.cells import Planned
 from torchcase_reports.formats.results import FAILED, PASSED, Attempt, Cell, Finding, NotCompared, cell_id
+from torchcase_reports.settings.tables import find_line
 
 
 class Engine:

@@ -12,7 +12,7 @@ from torchcase_reports.bot.api import Api
 from torchcase_reports.bot.records import Event
 from torchcase_reports.bot.repo import NAME, Repo
 from torchcase_reports.errors import UserError
-from torchcase_reports.files import as_utf8, read_bounded
+from torchcase_reports.files import read_text
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class ActionStep:
     def event(self) -> Event:
         path = Path(self._required("GITHUB_EVENT_PATH"))
         try:
-            return msgspec.json.decode(as_utf8(read_bounded(path)), type=Event)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            return msgspec.json.decode(read_text(path), type=Event)
+        except (msgspec.DecodeError, RecursionError) as error:
             raise UserError(f"{path}: not a GitHub event: {error}. Check GITHUB_EVENT_PATH.") from None
 
     def repo(self, login: str, *, dry_run: bool) -> Repo:

@@ -9,7 +9,7 @@ from xml.parsers import expat
 from msgspec import Struct, structs
 
 from torchcase_reports.errors import UserError
-from torchcase_reports.files import as_utf8, check_size
+from torchcase_reports.files import check_size
 
 MAX_DEPTH = 100
 MAX_ELEMENTS = 2_000_000
@@ -25,7 +25,7 @@ _PYTEST_SUITE_KEYS = {"name", "errors", "failures", "skipped", "tests", "time", 
 _NOT_RUN = ("notrun", "disabled", "skipped", "suppressed")
 # XML forbids these, but runners copy terminal colours into it all the same.
 _CONTROL_BYTES = bytes(set(range(1, 32)) - set(b"\t\n\r"))
-_ESCAPE = re.compile(rb"(?:\x1b|&#27;|&#x1[bB];|#x1B)(?:\[[\d;]*m)?")
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m|(?:&#27;|&#x1[bB];|#x1B)(?:\[[\d;]*m)?")
 _CUT_SHORT = {
     expat.errors.codes[message]
     for message in (
@@ -69,25 +69,35 @@ class JUnit(Struct, frozen=True):
 def parse_junit(data: bytes, name: str) -> JUnit:
     """`name` stands for the file in error messages."""
     from defusedxml import DefusedXmlException
-    from defusedxml.ElementTree import DefusedXMLParser
 
     check_size(len(data), name)
-    text = as_utf8(data)
-    if text.count(b"<") - text.count(b"</") > MAX_ELEMENTS:
+    if data.count(b"<") - data.count(b"</") > MAX_ELEMENTS:
         raise UserError(f"{name}: more than the limit of {MAX_ELEMENTS:,} XML elements. Split the run.")
-    reader = _Reader(name)
-    # A byte order mark outranks the declaration, which an editor leaves as it was.
-    parser = DefusedXMLParser(target=reader, encoding=None if text == data else "utf-8")
+    data = _COLOUR.sub(b"", data)
     try:
-        parser.feed(_ESCAPE.sub(b"", text).translate(None, _CONTROL_BYTES).lstrip())
-        parser.close()
+        try:
+            return _parse(data, name)
+        except ParseError:
+            return _parse(data.translate(None, _CONTROL_BYTES).lstrip(), name)
     except DefusedXmlException:
         raise UserError(f"{name}: declares XML entities, which are never expanded. Remove them.") from None
     except ParseError as error:
-        cause = "the file is truncated" if error.code in _CUT_SHORT else "not well-formed XML"
-        raise UserError(f"{name}: {cause} ({error}). Run the tests or download the file again.") from None
+        if error.code in _CUT_SHORT:
+            advice = "Run the tests or download the file again."
+            raise UserError(f"{name}: the file is truncated ({error}). {advice}") from None
+        advice = "If it was edited or redirected, save it as UTF-8. Otherwise run the tests again."
+        raise UserError(f"{name}: not well-formed XML ({error}). {advice}") from None
     except (LookupError, ValueError) as error:
         raise UserError(f"{name}: cannot read its encoding ({error}). Save it as UTF-8.") from None
+
+
+def _parse(data: bytes, name: str) -> JUnit:
+    from defusedxml.ElementTree import DefusedXMLParser
+
+    reader = _Reader(name)
+    parser = DefusedXMLParser(target=reader)
+    parser.feed(data)
+    parser.close()
     return JUnit(tuple(reader.tests), reader.stopped)
 
 

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 FORMAT = 1
 DEFAULT_LABEL = "default"
+# The mode that every other is compared with.
+EAGER = "eager"
 
 Verdict = Literal["pass", "known", "fail", "fixed", "flaky", "skipped", "unsupported", "error"]
 PASSED: frozenset[Verdict] = frozenset({"pass", "known", "flaky"})
@@ -15,6 +17,15 @@ SKIPPED: frozenset[Verdict] = frozenset({"skipped", "unsupported"})
 
 class Record(Struct, frozen=True, omit_defaults=True):
     pass
+
+
+class Elements(Record, frozen=True):
+    """How much of a tensor differs."""
+
+    differing: int
+    total: int
+    # The index of the element that differs most.
+    worst: tuple[int, ...] = ()
 
 
 class Finding(Record, frozen=True):
@@ -28,10 +39,33 @@ class Finding(Record, frozen=True):
     # The part of `message` that stays the same across machines and runs; `bless` records it as `match`.
     symptom: str = ""
     # Where it first appears: dynamo, aot_autograd, decompositions, inductor or a backend's name;
-    # for export: export, save, load, unflatten, aoti, call or backward.
+    # for export: export, a later step such as load or aoti, call or backward.
     stage: str = ""
     # Whether one of the case's `known` entries matches it.
     known: bool = False
+    # Earlier stages that were run on their own and do not show it.
+    ruled_out: tuple[str, ...] = ()
+
+    # The facts that `message` puts into words. The first release wrote none of them: its `aspect` is empty.
+
+    # Which side of the value differs, such as `dtype` for one of the `inputs`.
+    aspect: str = ""
+    # The path into the output, the arguments or the state, such as `output[1]`; empty for a whole call.
+    place: str = ""
+    # It is in the gradient of `place`.
+    of_gradient: bool = False
+    # From 1; 0 if it belongs to no call.
+    call: int = 0
+    # The two sides as text: eager's or the header's, and this cell's.
+    expected: str = ""
+    actual: str = ""
+    # Other places or names that are part of it, such as the tensors that share memory with `place`.
+    related: tuple[str, ...] = ()
+    # Set where numbers were compared. `expected` and `actual` are then the worst element's.
+    elements: Elements | None = None
+    # How many further calls and places show the same.
+    more_calls: int = 0
+    more_places: int = 0
 
 
 class NotCompared(Record, frozen=True):

@@ -7,11 +7,10 @@ from typing import Any
 import msgspec
 
 from torchcase_reports.errors import UserError
-from torchcase_reports.files import as_utf8, check_size, read_bounded, write_atomically
+from torchcase_reports.files import check_size, decode, read_bounded, write_atomically
 from torchcase_reports.formats.results import FORMAT, Results
 
 MAX_SHARDS = 10_000
-_NOT_UTF8 = "the file is not UTF-8. Save it as UTF-8."
 _AGAIN = "Run the tests or download the file again."
 
 
@@ -26,23 +25,19 @@ def read_results(path: Path) -> Results:
 def parse_results(data: bytes, name: str) -> Results:
     """`name` stands for the file in error messages."""
     check_size(len(data), name)
-    data = as_utf8(data)
-    if not data or data.isspace():
+    text = decode(data, name)
+    if not text or text.isspace():
         raise UserError(f"{name}: the file is empty. {_AGAIN}")
     try:
         # The format comes first: a newer one may not fit this record at all.
-        _check_format(data, name)
-        results = msgspec.json.decode(data, type=Results)
+        _check_format(text, name)
+        results = msgspec.json.decode(text, type=Results)
     except msgspec.ValidationError as error:
         raise UserError(f"{name}: not valid torchcase results: {str(error)[:300]}. {_AGAIN}") from None
     except msgspec.DecodeError as error:
         if "truncated" in str(error):
             raise UserError(f"{name}: the file is truncated. {_AGAIN}") from None
-        if "UTF-8" in str(error):
-            raise UserError(f"{name}: {_NOT_UTF8}") from None
         raise UserError(f"{name}: {error}. Pass the results.json that `torchcase run` wrote.") from None
-    except UnicodeDecodeError:
-        raise UserError(f"{name}: {_NOT_UTF8}") from None
     except RecursionError:
         raise UserError(f"{name}: nested too deeply to be torchcase results. {_AGAIN}") from None
     if (shard := results.shard) and not 1 <= shard.index <= shard.total <= MAX_SHARDS:
@@ -53,9 +48,9 @@ def parse_results(data: bytes, name: str) -> Results:
     return results
 
 
-def _check_format(data: bytes, name: str) -> None:
+def _check_format(text: str, name: str) -> None:
     try:
-        found = msgspec.json.decode(data, type=_Stamp).format
+        found = msgspec.json.decode(text, type=_Stamp).format
     except msgspec.ValidationError:
         found = 0
     if found < 1:

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from msgspec import Struct
 
 from torchcase_reports.errors import UserError
-from torchcase_reports.files import as_utf8, read_bounded
+from torchcase_reports.files import read_text
 from torchcase_reports.render import comment_view, markdown, wording
 from torchcase_reports.render.headline import headline
 from torchcase_reports.settings.report import CommentSettings
@@ -69,7 +69,7 @@ def configured_template(report: CommentSettings, root: Path) -> Template | None:
     path = root / report.template
     if not path.is_file():
         raise UserError(f"{path}: no such template. Correct `template` in [tool.torchcase.report].")
-    return Template(str(path), as_utf8(read_bounded(path)).decode(errors="replace"))
+    return Template(str(path), read_text(path))
 
 
 def render_comment(
@@ -140,7 +140,7 @@ def _render_own(
 ) -> str | None:
     advice = "Correct the template, or remove `template` from [tool.torchcase.report]."
     try:
-        body = _first_to_fit(environment.from_string(template.text.removeprefix("\ufeff")), variables, limit)
+        body = _first_to_fit(environment.from_string(template.text), variables, limit)
     except jinja2.TemplateSyntaxError as error:
         raise UserError(
             f"{template.name}:{error.lineno}: {str(error.message).rstrip('.')}. {advice}"

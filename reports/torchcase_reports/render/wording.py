@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 
-from torchcase_reports.formats.results import DEFAULT_LABEL, Finding
+from torchcase_reports.formats.results import DEFAULT_LABEL, EAGER, Finding
 from torchcase_reports.triage.record import Class, Evidence, Failure, Gap, GapKind, Outcome, Triage
 
 CLASSES: dict[Class, str] = {
@@ -126,7 +126,7 @@ def rerun(outcome: Outcome) -> str:
 
 def mode_order(mode: str) -> tuple[bool, str]:
     """Eager, the reference, comes first."""
-    return mode != "eager", mode
+    return mode != EAGER, mode
 
 
 def gap_reason(gap: Gap) -> str:

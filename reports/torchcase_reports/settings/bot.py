@@ -1,25 +1,18 @@
 """`[tool.torchcase.bot]` and `[tool.torchcase.ciflow]`, read from the checkout's pyproject.toml."""
 
 import re
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal
 
-import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
 
-from torchcase_reports.errors import UserError, nearest
-from torchcase_reports.files import as_utf8, read_bounded
+from torchcase_reports.errors import nearest
 from torchcase_reports.settings.ciflow import Flow
+from torchcase_reports.settings.pyproject import read_pyproject
+from torchcase_reports.settings.tables import Table, Text
 
-T = TypeVar("T")
-Text = Annotated[str, Meta(min_length=1)]
 Names = Annotated[tuple[Text, ...], Meta(min_length=1)]
 PLACEHOLDER = re.compile(r"\{(\w*)\}")
-
-
-class Table(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
 
 
 class LinkRule(Table, frozen=True):
@@ -87,30 +80,8 @@ class BotSettings(Table, frozen=True):
 
 
 def read_bot_settings(root: Path) -> BotSettings:
-    return _read(root / "pyproject.toml", BotSettings, "bot")
+    return read_pyproject(root).section("bot", BotSettings)
 
 
 def read_flows(root: Path) -> dict[str, Flow]:
-    file = root / "pyproject.toml"
-    return {name: _read(file, Flow, "ciflow", name) for name in _read(file, dict[str, Any], "ciflow")}
-
-
-def _read(file: Path, record: type[T], *keys: str) -> T:
-    text = as_utf8(read_bounded(file)).decode(errors="replace") if file.exists() else ""
-    where = f"{file}: [{'.'.join(('tool', 'torchcase', *keys))}]"
-    try:
-        table: Any = tomllib.loads(text)
-        for key in ("tool", "torchcase", *keys):
-            table = msgspec.convert(table, dict[str, Any]).get(key, {})
-        return msgspec.convert(table, record)
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{file}: not valid TOML: {error}. Correct that line.") from None
-    except msgspec.ValidationError as error:
-        cause, _, path = str(error).partition(" - at `$")
-        place = path.strip(".`")
-        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-            inner = {"merge": Merge, "rules": MergeRule, "links": LinkRule}
-            owner: Any = inner.get(re.sub(r".*\.|\[.*", "", place), record)
-            cause = f"unknown key {unknown[1]!r}. {nearest(unknown[1], owner.__struct_fields__)}"
-        ending = "" if cause.endswith((".", "?")) else ". Correct that value."
-        raise UserError(f"{where}{place and ' '}{place}: {cause}{ending}") from None
+    return read_pyproject(root).section("ciflow", dict[str, Flow])

@@ -3,15 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 
-from msgspec import Struct
-
 from torchcase_reports.errors import UserError, nearest
+from torchcase_reports.settings.tables import Table
 
 PREFIX = "ciflow/"
 DEFAULT = "default"
 
 
-class Flow(Struct, frozen=True, forbid_unknown_fields=True):
+class Flow(Table, frozen=True):
     """An empty list leaves its side unrestricted."""
 
     tags: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 from packaging.version import InvalidVersion, Version
 
-from torchcase_reports.formats.results import Cell, Finding
+from torchcase_reports.formats.results import EAGER, Cell, Finding
 from torchcase_reports.triage.symptoms import is_wrong_result
 
 # How a program fails in eager on a release that lacks something it uses.
@@ -89,7 +89,7 @@ def _point(cell: Cell) -> Point:
     # A wrong result that came and went is the bug showing; a timeout that did is not.
     retried = (finding for attempt in cell.attempts for finding in attempt.findings)
     findings = cell.findings or tuple(filter(is_wrong_result, retried))
-    if cell.mode == "eager" and cell.verdict == "fail":
+    if cell.mode == EAGER and cell.verdict == "fail":
         for finding in findings:
             if finding.check == "raises" and not finding.known and _LACKS_FEATURE.search(finding.message):
                 return Point(release, "unknown", reason=finding.message)

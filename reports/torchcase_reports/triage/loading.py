@@ -5,19 +5,21 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from torchcase_reports.errors import UserError
-from torchcase_reports.files import as_utf8, check_size, read_bounded
+from torchcase_reports.files import check_size, read_bounded
 from torchcase_reports.formats.junit import parse_junit
 from torchcase_reports.formats.results import Results
 from torchcase_reports.formats.results_file import parse_results
 from torchcase_reports.triage.inputs import CiJob, ResultFile, Run
 
+# White space, and the bytes of any byte order mark.
+_BEFORE_CONTENT = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b")
 
 
 def parse_file(data: bytes, name: str) -> ResultFile:
     """Goes by the content, not the name."""
     check_size(len(data), name)
-    start = as_utf8(data[:4096]).lstrip()[:1]
+    start = data[:4096].lstrip(_BEFORE_CONTENT)[:1]
     if start == b"<":
         return parse_junit(data, name)
     if start in (b"{", b"[", b""):

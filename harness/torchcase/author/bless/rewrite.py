@@ -15,8 +15,8 @@ import msgspec
 from torchcase.author.bless.toml_edit import with_known
 from torchcase.case import header_rules
 from torchcase.case.declaration import Case, Known
-from torchcase.case.tables import Mistake
 from torchcase_reports.errors import UserError
+from torchcase_reports.settings.tables import Mistake
 
 
 def rewritten(case: Case, data: bytes, entries: Sequence[Known]) -> bytes:

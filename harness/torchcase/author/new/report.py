@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from torchcase_reports.errors import UserError
-from torchcase_reports.files import as_utf8
+from torchcase_reports.files import decode
 
 MAX_REPORT_BYTES = 2**20
 _ISSUE = re.compile(
@@ -58,11 +58,7 @@ def _fetch(repository: str, number: str) -> BugReport:
 def _decode(data: bytes, name: str) -> str:
     if len(data) > MAX_REPORT_BYTES:
         raise UserError(f"{name}: a report may hold at most 1 MiB. Cut it down to the reproducer.")
-    data = as_utf8(data)
-    if b"\0" in data:
+    text = decode(data, name)
+    if "\0" in text:
         raise UserError(f"{name}: this is not a text file. Give a script or the Markdown of an issue.")
-    try:
-        text = data.decode()
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
     return re.sub(r"\r\n?", "\n", text)

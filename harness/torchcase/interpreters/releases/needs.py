@@ -1,7 +1,6 @@
 """What an environment needs for a project's cases, read without building the project."""
 
 import sys
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -10,6 +9,8 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+
+from torchcase_reports.settings.pyproject import read_pyproject
 
 # The release decides torch, and the worker needs nothing of torchcase installed.
 _NEVER_INSTALLED = ("torch", "torchcase")
@@ -27,7 +28,7 @@ class Needs:
 
 
 def project_needs(root: Path, dependencies: Sequence[str]) -> Needs:
-    pyproject = _read_pyproject(root)
+    pyproject = read_pyproject(root).document()
     name = _lookup(pyproject, "project", "name") or _lookup(pyproject, "tool", "poetry", "name")
     installed = _installed_from(root, name)
     declared = _lookup(pyproject, "project", "dependencies")
@@ -41,13 +42,6 @@ def project_needs(root: Path, dependencies: Sequence[str]) -> Needs:
     left_out = {*_NEVER_INSTALLED, canonicalize_name(distribution[0]) if distribution else ""}
     requirements = (text for text in (*sorted(dependencies), *declared) if _is_wanted(str(text), left_out))
     return Needs(root, tuple(dict.fromkeys(requirements)), _import_paths(root, pyproject), distribution)
-
-
-def _read_pyproject(root: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
-        return {}
 
 
 def _lookup(table: Any, *keys: str) -> Any:

@@ -2,15 +2,21 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
-from msgspec import inspect
+from msgspec import Meta, Struct, inspect
 
 from torchcase_reports.errors import UserError, nearest
 
 T = TypeVar("T")
+Text = Annotated[str, Meta(min_length=1)]
 _TOML_WORDS = {"object": "table", "str": "string", "bool": "boolean", "int": "integer", "float": "number"}
+_PLAINER = {"Object missing required field": "an entry needs", "Expected": "expected"}
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
+    """The base of every record that users write as a TOML table."""
 
 
 class Mistake(Exception):
@@ -44,11 +50,11 @@ def convert(table: object, record: type[T], *parents: str, also_valid: tuple[str
         cause, _, path = str(error).partition(" - at `$")
         place = ".".join((*parents, path.strip(".`"))).strip(".")
         cause = re.sub(r"`(\w+)( \| null)?`", lambda word: _TOML_WORDS.get(word[1], word[0]), cause)
-        cause = cause.replace("Object missing required field", "an entry needs").replace(
-            "Expected", "expected"
-        )
+        for phrase, plainer in _PLAINER.items():
+            cause = cause.replace(phrase, plainer)
+        sentence = cause if cause.endswith((".", "?")) else f"{cause}."
         words = re.findall(r"[A-Za-z_]\w*", place)
-        raise Mistake(f"{place}: {cause}." if place else f"{cause}.", *words) from None
+        raise Mistake(f"{place}: {sentence}" if place else sentence, *words) from None
 
 
 def _reject_unknown_keys(
