@@ -89,9 +89,9 @@ def run_event(run):
 
 
 def comment_event(world, comment, action="created"):
-    issue = {"number": comment["_number"]} | (
-        {"pull_request": {}} if comment["_number"] in world.pulls else {}
-    )
+    issue = {"number": comment["_number"]}
+    if comment["_number"] in world.pulls:
+        issue["pull_request"] = {"url": None}
     return {
         "action": action,
         "issue": github_contract.record("issue", issue),

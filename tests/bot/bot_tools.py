@@ -10,11 +10,12 @@ import pytest
 REPOSITORY = Path(__file__).parents[2]
 TOOLS = REPOSITORY / ".envs" / "bot-tools"
 PROGRAMS = TOOLS / "conda" / "bin"
+IN_CI = os.environ.get("CI") == "true"
 
 
 def require(path):
     if not path.exists():
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up = pytest.fail if IN_CI else pytest.skip
         give_up(f"{path.name} is not installed: run .ci/install-bot-tools and install the dev extra")
     return path
 

@@ -6,6 +6,7 @@ import pytest
 
 from bot import github_contract
 from bot.bot_driver import Driver
+from bot.bot_tools import IN_CI, require
 from bot.github_server import TOKEN, GitHub
 from bot.github_world import REPO
 from torchcase_reports.bot import api, merge, reruns
@@ -13,8 +14,8 @@ from torchcase_reports.bot import api, merge, reruns
 
 @pytest.fixture(scope="session")
 def server():
-    # Skips here, in the test's thread, if the description is not installed.
-    github_contract.find("GET", "/user")
+    if IN_CI:
+        require(github_contract.DESCRIPTION)
     github = GitHub()
     yield github
     github.close()

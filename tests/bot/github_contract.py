@@ -1,4 +1,5 @@
-"""GitHub's OpenAPI description: finds a request's operation, and validates both directions against it."""
+"""Validates requests and replies against GitHub's OpenAPI description. Where that is not installed,
+requests pass unchecked, and replies hold only the fields that the test server sets."""
 
 import json
 import re
@@ -8,6 +9,7 @@ from openapi_schema_validator import OAS30Validator, oas30_format_checker
 
 from bot.bot_tools import TOOLS, require
 
+DESCRIPTION = TOOLS / "node_modules/@octokit/openapi/generated/api.github.com.json"
 _EXAMPLES = {"date-time": "2026-01-01T00:00:00Z", "uri": "https://github.invalid/", "email": "a@b.invalid"}
 # A discriminator is only a shortcut through `oneOf`, and needs the references that are inlined here.
 _LEFT_OUT = ("example", "examples", "discriminator")
@@ -15,8 +17,7 @@ _LEFT_OUT = ("example", "examples", "discriminator")
 
 @cache
 def _description():
-    path = require(TOOLS / "node_modules/@octokit/openapi/generated/api.github.com.json")
-    return json.loads(path.read_bytes())
+    return json.loads(require(DESCRIPTION).read_bytes())
 
 
 @cache
@@ -54,21 +55,24 @@ def _operation(template, verb):
 
 
 @cache
-def find(verb, path):
-    """The operation's id, its key for the other functions, and the values in its path."""
+def _find(verb, path):
     for pattern, template in _routes():
-        if (found := pattern.fullmatch(path)) and verb.lower() in _description()["paths"][template]:
-            key = template, verb.lower()
-            return _operation(*key)["operationId"], key, found.groups()
+        if pattern.fullmatch(path) and verb.lower() in _description()["paths"][template]:
+            return template, verb.lower()
     raise AssertionError(f"GitHub has no {verb} {path}")
 
 
-def check_request(key, query, body):
+def check_request(name, verb, path, query, body):
+    """`name` is the operation that the test server takes the request for."""
+    if not DESCRIPTION.exists():
+        return
+    key = _find(verb, path)
     operation = _operation(*key)
+    assert re.sub(r"\W", "_", operation["operationId"]) == name, f"{key} is not {name}"
     parameters = {one["name"]: one for one in operation.get("parameters", ()) if one["in"] == "query"}
-    for name, value in query.items():
-        assert name in parameters, f"{key} takes no {name}"
-        schema = parameters[name]["schema"]
+    for parameter, value in query.items():
+        assert parameter in parameters, f"{key} takes no {parameter}"
+        schema = parameters[parameter]["schema"]
         _validate(schema, json.loads(value) if schema.get("type") in ("integer", "boolean") else value)
     if body is None:
         assert not operation.get("requestBody", {}).get("required"), f"{key} needs a body"
@@ -78,8 +82,11 @@ def check_request(key, query, body):
         assert body.keys() <= schema.get("properties", body).keys(), f"{key} ignores part of {body}"
 
 
-def reply(key, status, data):
+def reply(verb, path, status, data):
     """`data` as JSON, with every other field that GitHub must send."""
+    if not DESCRIPTION.exists():
+        return "" if data is None else json.dumps(_public(data))
+    key = _find(verb, path)
     responses = _operation(*key)["responses"]
     if status >= 400:
         return _completed_json("#/components/schemas/basic-error", json.dumps(data))
@@ -88,6 +95,8 @@ def reply(key, status, data):
 
 
 def record(name, data):
+    if not DESCRIPTION.exists():
+        return _public(data)
     return json.loads(_completed_json(f"#/components/schemas/{name}", json.dumps(_public(data))))
 
 

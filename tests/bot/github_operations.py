@@ -3,6 +3,7 @@
 from bot.github_world import named, user
 
 _PERMISSIONS = {"maintain": "write", "triage": "read"}
+_NOT_IN_LISTINGS = ("mergeable", "merged_by", "changed_files")
 
 
 class Error(Exception):
@@ -58,7 +59,8 @@ class Operations:
             return f"{pull['head']['repo']['full_name'].partition('/')[0]}:{pull['head']['ref']}"
 
         pulls = (pull for pull in reversed(self.world.pulls.values()) if pull["state"] == self.query["state"])
-        return 200, [pull for pull in pulls if self.query.get("head") in (None, head(pull))]
+        wanted = (pull for pull in pulls if self.query.get("head") in (None, head(pull)))
+        return 200, [{k: v for k, v in pull.items() if k not in _NOT_IN_LISTINGS} for pull in wanted]
 
     def pulls_list_commits(self, number):
         return 200, _one(self.world.pulls, number)["_commits"]

@@ -1,7 +1,6 @@
 """A stateful GitHub on loopback, with a second port for its artifact storage, and faults on demand."""
 
 import json
-import re
 import threading
 import traceback
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from bot import github_contract
 from bot.github_operations import Error, Operations
+from bot.github_routes import route
 from bot.github_world import BOT, REPO, World
 
 TOKEN = "ghs_" + "a1" * 18
@@ -99,10 +99,9 @@ class GitHub:
         address = urlsplit(request.path)
         query = dict(parse_qsl(address.query))
         body = json.loads(request.rfile.read(int(request.headers.get("Content-Length", 0))) or "null")
-        identifier, key, values = github_contract.find(request.command, address.path)
-        github_contract.check_request(key, query, body)
+        name, values = route(request.command, address.path)
+        github_contract.check_request(name, request.command, address.path, query, body)
         token = request.headers.get("Authorization", " ").split(" ")[1]
-        name = re.sub(r"\W", "_", identifier)
 
         def answer():
             self.remaining -= 1
@@ -122,7 +121,11 @@ class GitHub:
                 headers["Location"], data = f"{self.storage_url}/{data}?signature=s3cret", None
             elif request.command == "GET" and status == 200:
                 data = self._page(data, query, headers) if "list" in name or "page" in query else data
-            return status, headers, github_contract.reply(key, status, data).encode()
+            return (
+                status,
+                headers,
+                github_contract.reply(request.command, address.path, status, data).encode(),
+            )
 
         return self._meet(Call(request.command, name, request.path), answer)
 

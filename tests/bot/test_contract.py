@@ -25,20 +25,22 @@ def test_githubs_recorded_events_are_read(name, field):
 
 
 @pytest.mark.parametrize(
-    ("verb", "path", "query", "body"),
+    ("name", "verb", "path", "query", "body", "problem"),
     [
-        ("GET", "/repos/a/b/nonesuch", {}, None),
-        ("GET", COMMENTS, {"sort": "created"}, None),
-        ("POST", COMMENTS, {}, {"body": 1}),
-        ("PUT", "/repos/a/b/pulls/1/merge", {}, {"merge_method": "fast-forward"}),
-        ("POST", "/repos/a/b/check-runs", {}, {"name": "a", "head_sha": "b", "status": "done"}),
+        ("nonesuch", "GET", "/repos/a/b/nonesuch", {}, None, "GitHub has no"),
+        ("pulls_list", "GET", COMMENTS, {}, None, "is not pulls_list"),
+        ("issues_list_comments", "GET", COMMENTS, {"sort": "created"}, None, "takes no sort"),
+        ("issues_create_comment", "POST", COMMENTS, {}, {"body": 1}, "string"),
+        ("pulls_merge", "PUT", "/repos/a/b/pulls/1/merge", {}, {"merge_method": "fast"}, "not one of"),
     ],
 )
-def test_a_request_outside_the_description_is_rejected(verb, path, query, body):
-    with pytest.raises(AssertionError):
-        github_contract.check_request(github_contract.find(verb, path)[1], query, body)
+def test_a_request_outside_the_description_is_rejected(name, verb, path, query, body, problem):
+    require(github_contract.DESCRIPTION)
+    with pytest.raises(AssertionError, match=problem):
+        github_contract.check_request(name, verb, path, query, body)
 
 
 def test_a_reply_outside_the_description_is_rejected():
+    require(github_contract.DESCRIPTION)
     with pytest.raises(AssertionError, match="date-time"):
-        github_contract.reply(github_contract.find("POST", COMMENTS)[1], 201, {"created_at": "today"})
+        github_contract.reply("POST", COMMENTS, 201, {"created_at": "today"})

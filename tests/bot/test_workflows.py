@@ -3,7 +3,7 @@
 import io
 import json
 import subprocess
-import sysconfig
+import sys
 import venv
 import zipfile
 from itertools import count
@@ -64,7 +64,7 @@ def environment_with_torch(folder):
     """Sees this one's packages, as on a runner that has torch, but not its editable torchcase."""
     venv.create(folder, symlinks=True)
     (site,) = folder.glob("lib/python*/site-packages")
-    (site / "outer.pth").write_text(sysconfig.get_path("purelib"))
+    (site / "outer.pth").write_text("\n".join(path for path in sys.path if path.endswith("site-packages")))
     return folder
 
 
