@@ -7,7 +7,7 @@ name: torchcase bot
 on: # zizmor: ignore[dangerous-triggers]
   workflow_run:
     # List every workflow that runs on pull requests. The schedule notices the others, but later.
-    workflows: ["torchcase"]
+    workflows: ["torchcase", "ci"]
     types: [requested, in_progress, completed]
   issue_comment:
     types: [created]
