@@ -1,0 +1,25 @@
+# /// script
+# [tool.torchcase]
+# modes = ["compile.wrong"]
+#
+# [tool.planted]
+# check = "globals"
+# stage = "wrong"
+# says = "default dtype"
+# ///
+import torch
+import torch._dynamo
+from _planting import wrong_backend
+
+
+def model(v):
+    return v * 2
+
+
+args = (torch.arange(1.0, 101.0),)
+
+
+@wrong_backend
+def tamper(out, inputs):
+    torch.set_default_dtype(torch.float64)
+    return out

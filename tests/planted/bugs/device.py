@@ -1,0 +1,24 @@
+# /// script
+# [tool.torchcase]
+# modes = ["compile.wrong"]
+#
+# [tool.planted]
+# check = "device"
+# stage = "wrong"
+# says = "on meta"
+# ///
+import torch
+import torch._dynamo
+from _planting import wrong_backend
+
+
+def model(v):
+    return v * 2
+
+
+args = (torch.arange(1.0, 101.0),)
+
+
+@wrong_backend
+def tamper(out, inputs):
+    return out.to("meta")

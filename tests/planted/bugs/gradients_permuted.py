@@ -1,0 +1,24 @@
+# /// script
+# [tool.torchcase]
+# modes = ["compile.wrong"]
+#
+# [tool.planted]
+# check = "gradients"
+# stage = "wrong"
+# says = "gradient of args[0]"
+# ///
+import torch
+import torch._dynamo
+from _planting import wrong_backend
+
+
+def model(v):
+    return v * 2
+
+
+args = (torch.arange(1.0, 5.0, requires_grad=True),)
+
+
+@wrong_backend
+def tamper(out, inputs):
+    return out.detach() + (out - out.detach()).flip(0)

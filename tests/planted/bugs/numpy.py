@@ -1,0 +1,24 @@
+# /// script
+# [tool.torchcase]
+# modes = ["compile.wrong"]
+#
+# [tool.planted]
+# check = "values"
+# stage = "wrong"
+# ///
+import torch
+import torch._dynamo
+from _planting import wrong_backend
+
+
+def model(v):
+    w = v * 2
+    return torch._dynamo.disable(torch.Tensor.numpy)(w)
+
+
+args = (torch.ones(3),)
+
+
+@wrong_backend
+def tamper(out, inputs):
+    return out * 3

@@ -1,0 +1,18 @@
+# /// script
+# [tool.torchcase]
+# modes = ["eager"]
+#
+# [tool.planted]
+# check = "raises"
+# stage = ""
+# says = "eager raised IndexError"
+# ///
+import torch
+from _planting import PLANTED
+
+
+def model(v):
+    return v[9 if PLANTED else 0]
+
+
+args = (torch.ones(2),)

@@ -1,0 +1,19 @@
+# /// script
+# [tool.torchcase]
+# modes = ["compile.eager"]
+# max_graphs = 1
+#
+# [tool.planted]
+# check = "graphs"
+# stage = "dynamo"
+# says = "dtype mismatch"
+# ///
+import torch
+from _planting import PLANTED
+
+
+def model(v):
+    return v * 2
+
+
+calls = [(torch.ones(2),), (torch.ones(2, dtype=torch.float64 if PLANTED else torch.float32),)]

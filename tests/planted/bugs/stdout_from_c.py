@@ -1,0 +1,27 @@
+# /// script
+# [tool.torchcase]
+# modes = ["compile.wrong"]
+#
+# [tool.planted]
+# check = "stdout"
+# stage = "wrong"
+# says = "'hi'"
+# ///
+import ctypes
+
+import torch
+import torch._dynamo
+from _planting import wrong_backend
+
+
+def model(v):
+    return v * 2
+
+
+args = (torch.arange(1.0, 101.0),)
+
+
+@wrong_backend
+def tamper(out, inputs):
+    ctypes.CDLL(None).puts(b"hi")
+    return out

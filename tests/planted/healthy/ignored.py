@@ -1,0 +1,20 @@
+# /// script
+# [tool.torchcase]
+# modes = ["compile.wrong"]
+# ignore = [{ check = "dtype", reason = "r" }]
+# ///
+import torch
+import torch._dynamo
+from _planting import wrong_backend
+
+
+def model(v):
+    return v * 2
+
+
+args = (torch.arange(1.0, 101.0),)
+
+
+@wrong_backend
+def tamper(out, inputs):
+    return out.double()

@@ -1,0 +1,19 @@
+# /// script
+# [tool.torchcase]
+# modes = ["compile.wrong"]
+# ///
+import torch
+import torch._dynamo
+from _planting import wrong_backend
+
+
+def model(v):
+    return v * 2
+
+
+args = (torch.arange(1.0, 101.0),)
+
+
+@wrong_backend
+def tamper(out, inputs):
+    return out.nextafter(out * 2)

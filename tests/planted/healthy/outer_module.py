@@ -1,0 +1,15 @@
+# /// script
+# [tool.torchcase]
+# modes = ["export.nonstrict"]
+# ///
+import torch
+
+layer = torch.nn.Linear(3, 2)
+
+
+def model(v):
+    w = v * 2
+    return layer(w)
+
+
+args = (torch.ones(3),)

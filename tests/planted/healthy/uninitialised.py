@@ -1,0 +1,13 @@
+# /// script
+# [tool.torchcase]
+# modes = ["compile.inductor"]
+# ///
+import torch
+
+
+def model(v):
+    w = v * 2
+    return w, torch.empty(5000)
+
+
+args = (torch.ones(3),)
