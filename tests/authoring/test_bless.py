@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from torchcase.checks.by_design import checks_left_out
 
 from torchcase.author.bless.entries import fitted_entries
 from torchcase.author.bless.sightings import sightings_of, symptom_of
 from torchcase.case.declaration import Case, Header, Known, Target
 from torchcase.case.header import read_case
-from torchcase.checks.by_design import checks_left_out
 from torchcase.cli import main
 from torchcase.judge.verdict import judge
 from torchcase_reports.formats.results import Attempt, Cell, Finding, Results

@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from torchcase.author.repro.probes import SWITCHES
-from torchcase.cli import main
 from torchcase.modes.names import CHECKS
+
+from torchcase.cli import main
 
 CASE = '''"""A planted bug."""
 

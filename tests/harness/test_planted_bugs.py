@@ -4,7 +4,6 @@ import textwrap
 from dataclasses import dataclass
 
 import pytest
-
 from torchcase.modes.names import CHECKS
 
 VECTOR = "def model(v):\n    return v * 2\nargs = (torch.arange(1.0, 101.0),)\n"

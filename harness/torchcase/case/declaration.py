@@ -12,6 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from torchcase_reports.formats.results import Finding
 from torchcase_reports.settings.tables import Table, Text
 
 Count = Annotated[int, Meta(ge=0)]
@@ -60,6 +61,9 @@ class Ignore(Selector, frozen=True, kw_only=True):
 class Known(Selector, frozen=True, kw_only=True):
     check: str
     match: Text
+
+    def matches(self, finding: Finding) -> bool:
+        return self.check == finding.check and self.match in finding.message
 
 
 class Tolerance(Table, frozen=True, kw_only=True):

@@ -23,7 +23,7 @@ _COMPILER = re.compile(r"\btorch\._(dynamo|inductor)\.\w|(from|import) torch\._(
 _FENCE_LIKE = re.compile(r"\s*#\s*/{2,}\s*scr?i?p?t?s?\s*$|\s*#\s*///\s*$", re.IGNORECASE)
 
 
-def read_case(path: Path, root: Path, defaults: Mapping[str, Any]) -> Case:
+def read_case(path: Path, root: Path, defaults: Mapping[str, Any], checks: header_rules.CheckNames) -> Case:
     """Raises UserError with the file and line of the first problem."""
     name = case_name(path, root)
     source = read_source(path, name)
@@ -31,7 +31,7 @@ def read_case(path: Path, root: Path, defaults: Mapping[str, Any]) -> Case:
     try:
         dependencies, table = _split_script(_parse_toml(lines, name))
         header = convert(_merge(defaults, table), Header)
-        header_rules.validate(header)
+        header_rules.validate(header, checks)
     except Mistake as mistake:
         raise mistake.located(name, lines) from None
     # A variable that the case sets must come before the compiler's import.

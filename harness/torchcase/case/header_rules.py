@@ -1,8 +1,8 @@
 """What a header must satisfy beyond its types."""
 
-import difflib
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec import UNSET
@@ -10,7 +10,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from torchcase.case.declaration import Header, Ignore, Known, Selector
-from torchcase.modes.names import CHECKS, COMMON_MODES, is_glob, mode_glob_problem, mode_problem
+from torchcase.modes import mode_problem
+from torchcase.modes.patterns import selector_problem
 from torchcase_reports.errors import nearest
 from torchcase_reports.settings.tables import Mistake
 
@@ -31,7 +32,16 @@ _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _BYTES |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 
-def validate(header: Header) -> None:
+@dataclass(frozen=True)
+class CheckNames:
+    """The checks lie in a layer above this one, so whoever reads a header brings their names."""
+
+    all: tuple[str, ...]
+    # After one of these, nothing else is compared.
+    fatal: tuple[str, ...]
+
+
+def validate(header: Header, checks: CheckNames) -> None:
     for mode in header.modes:
         if problem := mode_problem(mode):
             raise Mistake(problem, "modes", mode)
@@ -49,7 +59,7 @@ def validate(header: Header) -> None:
             )
     for key in ("skip", "ignore", "known"):
         for entry in getattr(header, key):
-            _validate_entry(entry, key, header.modes)
+            _validate_entry(entry, key, header.modes, checks)
     _validate_settings(header)
 
 
@@ -99,15 +109,15 @@ def _validate_settings(header: Header) -> None:
         raise Mistake("min_graphs is above max_graphs. Lower it.", "min_graphs")
 
 
-def _validate_entry(entry: Selector, key: str, own_modes: tuple[str, ...]) -> None:
-    if isinstance(entry, Ignore | Known) and entry.check not in CHECKS:
-        raise Mistake(f"unknown check {entry.check!r}. {nearest(entry.check, CHECKS)}", key, entry.check)
-    if isinstance(entry, Ignore) and entry.check in ("crash", "timeout", "memory"):
+def _validate_entry(entry: Selector, key: str, own_modes: tuple[str, ...], checks: CheckNames) -> None:
+    if isinstance(entry, Ignore | Known) and entry.check not in checks.all:
+        raise Mistake(f"unknown check {entry.check!r}. {nearest(entry.check, checks.all)}", key, entry.check)
+    if isinstance(entry, Ignore) and entry.check in checks.fatal:
         raise Mistake(
             f"{entry.check} cannot be ignored, because nothing else is compared after it. Use known or skip.",
             *(key, entry.check),
         )
-    if entry.mode is not None and (problem := _mode_selector_problem(entry.mode, own_modes)):
+    if entry.mode is not None and (problem := selector_problem(entry.mode, own_modes)):
         raise Mistake(problem, key, entry.mode)
     if entry.device is not None:
         _validate_device(entry.device, key)
@@ -119,18 +129,6 @@ def _validate_entry(entry: Selector, key: str, own_modes: tuple[str, ...]) -> No
             raise Mistake(f"{entry.torch!r} is not a version specifier. {hint}", key, entry.torch) from None
     if entry.package is not None:
         validate_requirement(entry.package, key)
-
-
-def _mode_selector_problem(pattern: str, own_modes: tuple[str, ...]) -> str | None:
-    problem = mode_glob_problem(pattern, own_modes)
-    # A backend given with --mode is in no list. Only a near miss of a listed name is taken for a typo.
-    unlisted_backend = problem and not is_glob(pattern) and not mode_problem(pattern)
-    return None if unlisted_backend and not _is_typo(pattern.removeprefix("compile."), own_modes) else problem
-
-
-def _is_typo(backend: str, own_modes: tuple[str, ...]) -> bool:
-    listed = [mode.removeprefix("compile.") for mode in (*COMMON_MODES, *own_modes)]
-    return bool(difflib.get_close_matches(backend, listed, n=1, cutoff=0.85))
 
 
 def _validate_device(device: str, key: str) -> None:

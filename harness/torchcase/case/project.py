@@ -9,6 +9,7 @@ from typing import Any, Literal
 from torchcase.case import header_rules
 from torchcase.case.declaration import Case, Header
 from torchcase.case.header import read_case
+from torchcase.case.header_rules import CheckNames
 from torchcase_reports.settings.ciflow import Flow
 from torchcase_reports.settings.pyproject import read_pyproject
 from torchcase_reports.settings.tables import Mistake, Table, convert
@@ -31,6 +32,7 @@ class ProjectSettings(Table, frozen=True, kw_only=True):
 @dataclass(frozen=True)
 class Project:
     root: Path
+    checks: CheckNames
     settings: ProjectSettings = field(default_factory=ProjectSettings)
     # Header keys that every case starts from.
     defaults: Mapping[str, Any] = field(default_factory=dict)
@@ -41,7 +43,7 @@ class Project:
         return [self.root / path for path in self.settings.paths or (DEFAULT_PATH,)]
 
     def read_case(self, path: Path) -> Case:
-        return read_case(path, self.root, self.defaults)
+        return read_case(path, self.root, self.defaults, self.checks)
 
 
 def find_root(start: Path) -> Path:
@@ -60,21 +62,21 @@ def root_for(paths: Sequence[Path]) -> Path:
     return here if not is_marked and start.is_relative_to(here) else root
 
 
-def load_project(root: Path) -> Project:
+def load_project(root: Path, checks: CheckNames) -> Project:
     pyproject = read_pyproject(root)
     with pyproject.locating_mistakes():
-        return _project(root, pyproject.table())
+        return _project(root, checks, pyproject.table())
 
 
-def _project(root: Path, table: dict[str, Any]) -> Project:
+def _project(root: Path, checks: CheckNames, table: dict[str, Any]) -> Project:
     own_keys = ProjectSettings.__struct_fields__
     defaults = {key: value for key, value in table.items() if key not in (*own_keys, *_REPORT_KEYS)}
     for key in _CASE_ONLY_KEYS:
         if key in defaults:
             raise Mistake(f"{key!r} cannot be set for the whole project. Move it into a case.", key)
-    header_rules.validate(convert(defaults, Header, also_valid=(*own_keys, *_REPORT_KEYS)))
+    header_rules.validate(convert(defaults, Header, also_valid=(*own_keys, *_REPORT_KEYS)), checks)
     settings = convert({key: table[key] for key in own_keys if key in table}, ProjectSettings)
-    return Project(root, settings, defaults)
+    return Project(root, checks, settings, defaults)
 
 
 def is_case_name(path: Path) -> bool:

@@ -1,33 +1,21 @@
-"""The checks. Each is a function of a `Comparison`; a new one is listed here and named in `names.CHECKS`."""
+"""The registry of checks. Each file in this folder defines `CHECKS`, and is found by lying here."""
 
-from torchcase.checks import agreement, modules
-from torchcase.checks.aliasing import aliasing
-from torchcase.checks.by_design import by_design
-from torchcase.checks.comparison import Check
-from torchcase.checks.expect import expect
-from torchcase.checks.graphs import graphs
-from torchcase.checks.raises import raises
-from torchcase.checks.switches import switches
-from torchcase.checks.text import stdout
+import importlib
+import pkgutil
+from functools import cache
 
-# Causes come before what may follow from them.
-AGAINST_EAGER: tuple[Check, ...] = (
-    raises,
-    agreement.output,
-    aliasing,
-    agreement.inputs,
-    agreement.state,
-    agreement.gradients,
-    agreement.observe,
-    stdout,
-    switches,
-)
-IN_EVERY_MODE: tuple[Check, ...] = (
-    modules.frozen,
-    modules.names,
-    modules.ties,
-    modules.source,
-    expect,
-    graphs,
-    by_design,
-)
+from torchcase.case.header_rules import CheckNames
+from torchcase.checks.base.check import Check
+
+
+@cache
+def all_checks() -> dict[str, Check]:
+    """By name, in the order of their findings."""
+    files = (found.name for found in pkgutil.iter_modules(__path__, f"{__name__}.") if not found.ispkg)
+    checks: list[Check] = [check for name in files for check in importlib.import_module(name).CHECKS]
+    return {check.name: check for check in sorted(checks, key=lambda check: check.position)}
+
+
+def check_names() -> CheckNames:
+    fatal = [name for name, check in all_checks().items() if check.scope == "death"]
+    return CheckNames(tuple(all_checks()), tuple(fatal))

@@ -2,42 +2,50 @@
 
 from collections.abc import Iterable, Iterator
 
-from torchcase.checks.comparison import Comparison, Difference, Outcome, listing
-from torchcase.checks.tree import tensors_in
-from torchcase.execute.observation import Call, Tensor
-from torchcase.worker.protocol import ALIASING_LOOK_BACK
-from torchcase_reports.formats.results import NotCompared
+from torchcase.checks.base.check import Check
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference, Omission, Wording
+from torchcase.checks.base.places import OF_CALL
+from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.compare.tree import tensors_in
+from torchcase.worker.protocol import ALIASING_LOOK_BACK, Call, Tensor
+
+LOST = Wording("eager shares memory with {related}, {side} does not")
+GAINED = Wording("{side} shares memory with {related}, eager does not")
 
 
-def aliasing(comparison: Comparison) -> Iterator[Outcome]:
+def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     earlier: list[tuple[dict[str, Tensor], dict[str, Tensor]]] = []
     for number, eager_call, other_call in comparison.calls():
         eager, other = _tensors(eager_call), _tensors(other_call)
         outputs = [path for path, _ in tensors_in(eager_call.output) if path in other]
         if any(eager[path].device.startswith(("lazy", "xla")) for path in outputs):
-            yield NotCompared("aliasing", "this device does not expose its memory")
+            yield Omission("aliasing", "this device does not expose its memory")
         for eager_before, other_before in earlier[-ALIASING_LOOK_BACK:]:
             eager, other = eager | eager_before, other | other_before
         shared = [path for path in eager if path in other and eager[path].extent and other[path].extent]
-        expected, found = _overlaps(eager, shared, outputs), _overlaps(other, shared, outputs)
-        explained: set[str] = set()
-        for path in outputs:
-            lost = [p for p in expected[path] if p not in found[path] and p not in explained]
-            gained = [p for p in found[path] if p not in expected[path] and p not in explained]
-            for sharer, separate, paths in (
-                ("eager", comparison.side, lost),
-                (comparison.side, "eager", gained),
-            ):
-                if paths:
-                    explained.add(path)
-                    what = f"{sharer} shares memory with {listing(paths)}, {separate} does not"
-                    yield Difference("aliasing", path, number, what, "aliasing", stable=len(what))
+        yield from _differences(number, _overlaps(eager, shared, outputs), _overlaps(other, shared, outputs))
+        names = {f"{path}{OF_CALL}{number}": path for path in outputs}
         earlier.append(
             (
-                {f"{path} of call {number}": eager[path] for path in outputs},
-                {f"{path} of call {number}": other[path] for path in outputs},
+                {name: eager[path] for name, path in names.items()},
+                {name: other[path] for name, path in names.items()},
             )
         )
+
+
+def _differences(call: int, eager: dict[str, list[str]], other: dict[str, list[str]]) -> Iterator[Difference]:
+    # An overlap between two outputs is reported at the first of them only.
+    reported: set[str] = set()
+    for path in eager:
+        lost = tuple(p for p in eager[path] if p not in other[path] and p not in reported)
+        gained = tuple(p for p in other[path] if p not in eager[path] and p not in reported)
+        if lost:
+            yield Difference("aliasing", "aliasing", LOST, path, call, "shared", "separate", lost)
+        if gained:
+            yield Difference("aliasing", "aliasing", GAINED, path, call, "separate", "shared", gained)
+        if lost or gained:
+            reported.add(path)
 
 
 def _tensors(call: Call) -> dict[str, Tensor]:
@@ -57,3 +65,11 @@ def _overlaps(tensors: dict[str, Tensor], paths: list[str], outputs: Iterable[st
                     found[one].append(another)
         active.append((device, end, path))
     return {path: sorted(others) for path, others in found.items()}
+
+
+def _probe(subject: Subject) -> Probe:
+    pair = (subject.value, subject.speller.expression(subject.finding.related[0]))
+    return Probe(seen=" == ".join(f"{tensor}.untyped_storage().data_ptr()" for tensor in pair))
+
+
+CHECKS = (Check("aliasing", find, _probe, position=30),)

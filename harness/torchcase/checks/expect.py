@@ -1,48 +1,55 @@
 """The `expect` check: the header's own values, which hold eager to account too."""
 
-import re
-from collections.abc import Iterator
+import ast
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from msgspec import UNSET
 
-from torchcase.checks.comparison import Comparison, Difference, Outcome, listing, shorten
-from torchcase.checks.tree import describe
-from torchcase.execute.observation import Node
-from torchcase.modes.names import is_export
-from torchcase_reports.errors import nearest
-from torchcase_reports.formats.results import NotCompared
+from torchcase.checks.base.check import Check
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference, Omission, Wording
+from torchcase.checks.base.places import root_of, steps_of
+from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.words import listing, shorten
+from torchcase.checks.compare.tree import describe
+from torchcase.checks.compare.value_probe import closeness
+from torchcase.checks.raises import is_declared
+from torchcase.checks.stdout import CAPTURE, CAPTURING
+from torchcase.modes.mode import literal
+from torchcase.worker.protocol import Node
+from torchcase_reports.errors import UserError, nearest
+from torchcase_reports.formats.results import Elements
+from torchcase_reports.formats.volatile import has_fraction
 
-_Mismatch = tuple[str, str]
+NOT_RAISED = Wording("expected a call to raise {expected}, but none did")
+NOT_RETURNED = Wording("expected a value, but the call raised")
+NOT_PRINTED = Wording("expected it to contain {expected}", ", got {actual}")
+NO_SUCH_KEY = Wording("observe() gave no such key. {hint}", quotes=True)
+CALL_COUNT = Wording("expect.outputs has {expected} values, but there were {actual} calls")
+# The header's side never varies. The other side does only where it has a fraction.
+OTHER_VALUE = Wording("expected {expected}, got {actual}{extent}")
+OTHER_FRACTION = Wording("expected {expected}, got ", "{actual}{extent}")
 
 
-def expect(comparison: Comparison) -> Iterator[Outcome]:
+def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     expected, answer = comparison.header.expect, comparison.other.answer
-    raised = [error for error in (answer.raised, *(call.raised for call in answer.calls)) if error]
     if answer.source_changed and expected != type(expected)():
-        yield NotCompared("expect", "the calls after the generator changed the source were not made")
+        yield Omission("expect", "the calls after the generator changed the source were not made")
         return
+    raised = [error for error in (answer.raised, *(call.raised for call in answer.calls)) if error]
     if expected.raises and not any(expected.raises in error.bases for error in raised):
-        what = f"expected a call to raise {expected.raises}, but none did"
-        yield Difference("expect", "", 0, what, "raises", stable=len(what))
+        yield Difference("expect", "raises", NOT_RAISED, expected=expected.raises)
     yield from _outputs(comparison)
-    if is_export(comparison.mode):
-        for name in ("stdout", "observe"):
-            if getattr(expected, name):
-                yield NotCompared("expect", f"expect.{name}: export does not replay Python side effects")
-        return
-    printed = comparison.other.printed
-    if expected.stdout and printed is not None and not comparison.other.printed_expected_text:
-        text = b"".join(call.text[:200] for call in printed[:20]).decode(errors="backslashreplace")
-        head = f"expected it to contain {shorten(expected.stdout)!r}"
-        yield Difference("expect", "stdout", 0, f"{head}, got {shorten(text)!r}", "stdout", stable=len(head))
-    for key, value in expected.observe.items():
-        place, observed = f"observe.{key}", answer.observed or {}
-        if place in observed:
-            yield from _differences(comparison, value, observed[place], place, 0)
-        elif not answer.raised:
-            hint = nearest(place, observed) if observed else "Define observe() to return it."
-            yield Difference("expect", place, 0, f"observe() gave no such key. {hint}", "structure")
+    for name, declared, finder in (
+        ("stdout", expected.stdout, _stdout),
+        ("observe", expected.observe, _observed),
+    ):
+        if declared and name in comparison.mode.unpromised:
+            yield Omission("expect", comparison.mode.unpromised[name], f"expect.{name}")
+        elif declared:
+            yield from finder(comparison)
 
 
 def _outputs(comparison: Comparison) -> Iterator[Difference]:
@@ -51,30 +58,42 @@ def _outputs(comparison: Comparison) -> Iterator[Difference]:
     if expected.outputs is not UNSET and calls:
         wanted = dict(enumerate(expected.outputs, 1))
         if len(wanted) != len(calls):
-            what = f"expect.outputs has {len(wanted)} values, but there were {len(calls)} calls"
-            yield Difference("expect", "", 0, what, "structure")
+            yield Difference("expect", "structure", CALL_COUNT, "", 0, str(len(wanted)), str(len(calls)))
             return
     for number, value in wanted.items():
         call = calls[number - 1]
         if call.output:
-            yield from _differences(comparison, value, call.output["output"], "output", number)
+            for found in _match(comparison, value, call.output["output"], "output"):
+                yield replace(found, call=number)
         # Among several outputs, TOML cannot leave out the one of a call that is declared to raise.
         elif call.raised and not (expected.outputs is not UNSET and expected.raises in call.raised.bases):
-            yield Difference("expect", "output", number, "expected a value, but the call raised", "raises")
+            yield Difference("expect", "raises", NOT_RETURNED, "output", number)
 
 
-def _differences(
-    comparison: Comparison, value: Any, node: Node, place: str, call: int
-) -> Iterator[Difference]:
-    for path, what in _match(comparison, value, node, place):
-        # The header's side never varies. The other side does only where it has a fraction.
-        head, got, actual = what.partition(", got ")
-        stable = len(head + got) if re.search(r"\d\.\d|\de[-+]", actual) else len(what)
-        yield Difference("expect", path, call, what, "values", stable=stable)
+def _stdout(comparison: Comparison) -> Iterator[Difference]:
+    printed = comparison.other.printed
+    if printed is not None and not comparison.other.printed_expected_text:
+        text = b"".join(call.text[:200] for call in printed[:20]).decode(errors="backslashreplace")
+        wanted = comparison.header.expect.stdout or ""
+        yield Difference(
+            "expect", "stdout", NOT_PRINTED, "stdout", 0, repr(shorten(wanted)), repr(shorten(text))
+        )
 
 
-def _match(comparison: Comparison, value: Any, node: Node, place: str) -> Iterator[_Mismatch]:
-    mismatch = place, f"expected {shorten(repr(value), 80)}, got {shorten(_show(node), 80)}"
+def _observed(comparison: Comparison) -> Iterator[Difference]:
+    answer = comparison.other.answer
+    observed = answer.observed or {}
+    for key, value in comparison.header.expect.observe.items():
+        place = f"observe.{key}"
+        if place in observed:
+            yield from _match(comparison, value, observed[place], place)
+        elif not answer.raised:
+            hint = nearest(place, observed) if observed else "Define observe() to return it."
+            yield Difference("expect", "structure", NO_SUCH_KEY, place, particulars={"hint": hint})
+
+
+def _match(comparison: Comparison, value: Any, node: Node, place: str) -> Iterator[Difference]:
+    mismatch = _unmet(place, shorten(repr(value), 80), shorten(_show(node), 80))
     if (node.tensor and node.tensor.elements) or node.kind == "number":
         yield from _match_numbers(comparison, value, node, mismatch)
     elif isinstance(value, list) and (node.kind == "sequence" or node.tensor):
@@ -84,17 +103,24 @@ def _match(comparison: Comparison, value: Any, node: Node, place: str) -> Iterat
         for item, (step, child) in zip(value, node.children.items(), strict=True):
             yield from _match(comparison, item, child, place + step)
     elif isinstance(value, dict) and node.kind in ("mapping", "object", "sequence"):
-        steps = {
-            key: next((s for s in (f"[{key!r}]", f".{key}", f"[{key}]") if s in node.children), "")
-            for key in value
-        }
+        steps = {key: _step_to(key, node) for key in value}
         if not all(steps.values()) or (node.kind == "mapping" and len(value) != len(node.children)):
-            yield place, f"expected the keys {listing(value, 8)}, got {listing(node.children, 8) or 'none'}"
+            yield _unmet(place, f"the keys {listing(value, 8)}", listing(node.children, 8) or "none")
             return
         for key, step in steps.items():
             yield from _match(comparison, value[key], node.children[step], place + step)
     elif not _same_scalar(value, node):
         yield mismatch
+
+
+def _unmet(place: str, expected: str, actual: str, elements: Elements | None = None) -> Difference:
+    wording = OTHER_FRACTION if has_fraction(actual) else OTHER_VALUE
+    return Difference("expect", "values", wording, place, 0, expected, actual, elements=elements)
+
+
+def _step_to(key: str, node: Node) -> str:
+    """A key of a TOML table may stand for a string, an attribute or an integer."""
+    return next((step for step in (f"[{key!r}]", f".{key}", f"[{key}]") if step in node.children), "")
 
 
 def _same_scalar(value: Any, node: Node) -> bool:
@@ -107,13 +133,13 @@ def _same_scalar(value: Any, node: Node) -> bool:
 
 
 def _match_numbers(
-    comparison: Comparison, value: Any, node: Node, mismatch: _Mismatch
-) -> Iterator[_Mismatch]:
+    comparison: Comparison, value: Any, node: Node, mismatch: Difference
+) -> Iterator[Difference]:
     import numpy
 
-    from torchcase.checks import numerics, values
+    from torchcase.checks.compare import numbers, numerics
 
-    place, actual = mismatch[0], values.numbers_of(node, comparison.other)
+    actual = numbers.numbers_of(node, comparison.other)
     assert actual is not None
     try:
         wanted = numpy.array(value)
@@ -125,15 +151,13 @@ def _match_numbers(
     elif wanted.size == 0 and wanted.shape == actual.shape[: wanted.ndim]:
         return
     elif wanted.shape != actual.shape and not (wanted.ndim == 0 and actual.size == 1):
-        yield place, f"expected shape {list(wanted.shape)}, got shape {list(actual.shape)}"
+        shapes = _unmet(mismatch.place, f"shape {list(wanted.shape)}", f"shape {list(actual.shape)}")
+        yield replace(shapes, aspect="shape")
     else:
-        wanted, dtype = wanted.reshape(actual.shape), values.dtype_of(node, actual)
+        wanted, dtype = wanted.reshape(actual.shape), numbers.dtype_of(node, actual)
         wrong = numerics.outside_tolerance(wanted, actual, dtype, comparison.header.tolerance)
         if wrong.any():
-            index = numerics.worst_element(wanted, actual, wrong)
-            first, second = numerics.show_pair(wanted[index], actual[index])
-            extent = f" ({wrong.sum():,} of {wrong.size:,} elements differ; worst at {list(index)})"
-            yield place, f"expected {first}, got {second}{extent if wrong.size > 1 else ''}"
+            yield _unmet(mismatch.place, *numbers.worst_of(wanted, actual, wrong))
 
 
 def _show(node: Node) -> str:
@@ -142,3 +166,57 @@ def _show(node: Node) -> str:
     if node.kind in ("number", "scalar", "string"):
         return repr(node.text) if node.kind == "string" else node.text
     return describe(node)
+
+
+def _signature(found: Difference) -> Hashable:
+    return found.call, found.expected, "" if found.wording.varying else found.actual
+
+
+def _probe(subject: Subject) -> Probe:
+    finding, expected = subject.finding, subject.header.expect
+    if finding.aspect == "stdout":
+        line = f'assert {expected.stdout!r} in "".join(printed), printed'
+        return Probe(setup=CAPTURE, after=(line,), around=CAPTURING)
+    if finding.aspect == "raises" and finding.place:
+        return Probe(after=("assert not isinstance(output, Exception), repr(output)",), catches=True)
+    if finding.aspect == "raises":
+        line = f'assert any({is_declared(subject, "output")} for output in outputs), "nothing raised it"'
+        return Probe(after=(line,), catches=True)
+    if finding.aspect == "structure" and finding.place:
+        return Probe(after=(f"assert {finding.place.removeprefix('observe.')!r} in observe(), observe()",))
+    if finding.aspect == "structure":
+        return Probe(after=(f"assert len(outputs) == {finding.expected}, len(outputs)",))
+    return Probe(after=(f"found = {subject.value}", *_is_equal(subject, _declared_value(subject))))
+
+
+def _declared_value(subject: Subject) -> object:
+    finding, expected = subject.finding, subject.header.expect
+    wanted: Any = expected.output
+    try:
+        if root_of(finding.place) == "observe":
+            wanted = expected.observe
+        elif expected.outputs is not UNSET:
+            wanted = expected.outputs[finding.call - 1]
+        for step in steps_of(finding.place):
+            key = step[1:] if step.startswith(".") else ast.literal_eval(step[1:-1])
+            wanted = wanted[str(key) if isinstance(wanted, dict) else key]
+    except (LookupError, TypeError):
+        raise UserError(f"the header's `expect` no longer has {finding.place}. Run the cell again.") from None
+    return wanted
+
+
+def _is_equal(subject: Subject, wanted: object) -> tuple[str, ...]:
+    if subject.finding.elements or subject.finding.aspect == "shape":
+        return (
+            "found = torch.as_tensor(found).detach().cpu().double().squeeze()",
+            f'expected = torch.tensor({literal(wanted)}, dtype=torch.float64, device="cpu").squeeze()',
+            f"torch.testing.assert_close(found, expected{closeness(subject)})",
+        )
+    if isinstance(wanted, dict):
+        return (f"assert sorted(map(str, found)) == {sorted(wanted)!r}, found",)
+    if isinstance(wanted, list):
+        return (f"assert hasattr(found, '__len__') and len(found) == {len(wanted)}, found",)
+    return (f"assert {'str(found)' if isinstance(wanted, str) else 'found'} == {literal(wanted)}, found",)
+
+
+CHECKS = (Check("expect", find, _probe, "every mode", position=150, signature=_signature),)

@@ -2,29 +2,71 @@
 
 from collections.abc import Iterator
 
-from torchcase.checks.comparison import Comparison, Difference
+from torchcase.checks.base.check import Check
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference, Wording
+from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.words import first_lines, plural
 
+OVER_BUDGET = Wording("{budget} is {expected}, but", " the calls made {actual} {noun}{cause}")
 _MAX_REASONS = 12
 
 
-def graphs(comparison: Comparison) -> Iterator[Difference]:
-    header, found = comparison.header, comparison.other.answer.graphs
-    if found is None:
+def find(comparison: Comparison) -> Iterator[Difference]:
+    header, graphs = comparison.header, comparison.other.answer.graphs
+    if graphs is None:
         return
-    reasons = [f"graph break: {reason}" for reason in found.breaks]
-    reasons += [f"recompiled {guard}" for guard in found.recompiles]
-    detail = "\n".join(reasons[:_MAX_REASONS] + ["..."] * (len(reasons) > _MAX_REASONS))
-    first_break = next(iter(found.breaks), "")
-    budgets = (
-        ("min_graphs", header.min_graphs, found.count, -1, first_break),
-        ("max_graphs", header.max_graphs, found.count, 1, next(iter(found.recompiles), first_break)),
-        ("max_graph_breaks", header.max_graph_breaks, len(found.breaks), 1, first_break),
-    )
-    for name, budget, count, direction, cause in budgets:
-        if budget is not None and (count - budget) * direction > 0:
-            head = f"{name} is {budget}, but"
-            noun = ("graph break" if name == "max_graph_breaks" else "graph") + "s" * (count != 1)
-            what = f"{head} the calls made {count} {noun}" + (f"; first cause: {cause}" if cause else "")
-            yield Difference(
-                "graphs", "", 0, what, name, detail if len(reasons) > 1 else "", stable=len(head)
+    reasons = [f"graph break: {reason}" for reason in graphs.breaks]
+    reasons += [f"recompiled {guard}" for guard in graphs.recompiles]
+
+    def missed(name: str, budget: int, count: int, noun: str, causes: tuple[str, ...]) -> Difference:
+        particulars = {
+            "budget": name,
+            "noun": plural(noun, count),
+            "cause": f"; first cause: {causes[0]}" if causes else "",
+        }
+        detail = first_lines(reasons, _MAX_REASONS) if len(reasons) > 1 else ""
+        return Difference(
+            "graphs",
+            name,
+            OVER_BUDGET,
+            "",
+            0,
+            str(budget),
+            str(count),
+            particulars=particulars,
+            detail=detail,
+        )
+
+    if header.min_graphs is not None and graphs.count < header.min_graphs:
+        yield missed("min_graphs", header.min_graphs, graphs.count, "graph", graphs.breaks)
+    if header.max_graphs is not None and graphs.count > header.max_graphs:
+        yield missed(
+            "max_graphs", header.max_graphs, graphs.count, "graph", graphs.recompiles + graphs.breaks
+        )
+    if header.max_graph_breaks is not None and len(graphs.breaks) > header.max_graph_breaks:
+        yield missed(
+            "max_graph_breaks", header.max_graph_breaks, len(graphs.breaks), "graph break", graphs.breaks
+        )
+
+
+def _probe(subject: Subject) -> Probe:
+    name, budget = subject.finding.aspect, subject.finding.expected
+    if name == "max_graph_breaks":
+        return Probe(
+            after=(
+                "places = {str(found.user_stack[-1:]) for found in torch._dynamo.utils.graph_break_reasons}",
+                'count = len(places) or len(torch._dynamo.utils.counters["graph_break"])',
+                f'assert count <= {budget}, f"{{count}} graph breaks"',
             )
+        )
+    bound = ">=" if name == "min_graphs" else "<="
+    count = 'count = torch._dynamo.utils.counters["stats"]["unique_graphs"]'
+    return Probe(after=(count, f'assert count {bound} {budget}, f"{{count}} graphs"'))
+
+
+def _follows_from(found: Difference, cause: Difference) -> bool:
+    return found.aspect == "min_graphs" and cause.check == "raises"
+
+
+CHECKS = (Check("graphs", find, _probe, "every mode", position=160, follows_from=_follows_from),)

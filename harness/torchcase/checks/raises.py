@@ -1,72 +1,100 @@
 """The `raises` check: an exception on one side only, or of another class."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
-from torchcase.checks.comparison import Comparison, Difference, Outcome, raised_by
-from torchcase.execute.observation import Raised
-from torchcase.modes.names import is_aoti
-from torchcase_reports.formats.results import NotCompared
+from torchcase.checks.base.check import Check
+from torchcase.checks.base.comparison import Comparison, raised_by
+from torchcase.checks.base.difference import Difference, Omission, Wording
+from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.words import steady_quote
+from torchcase.execute.observation import Observation
+from torchcase.worker.protocol import Raised
 
+UNDECLARED = Wording("eager raised {actual}{account}", quotes=True)
+ONLY_EAGER = Wording("eager raised {expected}, {side} returned", quotes=True)
+ONLY_OTHER = Wording("eager returned, {side} raised {actual}{account}", quotes=True)
+BOTH = Wording("eager raised {expected}{origin}, {side} raised {actual}{account}", quotes=True)
+CALL_COUNT = Wording("`calls` gave {expected} calls in eager and {actual} when {side}")
 _DURING = {"call": "", "calls": " in `calls`", "observe": " in observe()"}
 
 
-def raises(comparison: Comparison) -> Iterator[Outcome]:
+def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     eager_calls, other = comparison.eager.answer.calls, comparison.other.answer
     if other.raised and not other.calls:
         first = eager_calls[0].raised
         if first and first.type == other.raised.type:
-            yield NotCompared(
-                "values", f"{other.raised.stage} raised {_name(first)}, as eager's first call does"
-            )
+            yield Omission("values", f"{other.raised.stage} raised {first.name}, as eager's first call does")
         else:
-            yield _mismatch(comparison, 0, first, other.raised)
+            yield _mismatch(0, first, other.raised)
         return
     for number, (eager, call) in enumerate(zip(eager_calls, other.calls, strict=False), 1):
         if raised_by(eager, "call") != raised_by(call, "call"):
-            yield _mismatch(comparison, number, eager.raised, call.raised)
+            yield _mismatch(number, eager.raised, call.raised)
             return
-        if raised_by(eager, "backward") != raised_by(call, "backward") and not is_aoti(comparison.mode):
-            yield _mismatch(comparison, number, eager.raised, call.raised)
+        if comparison.mode.recipe.differentiable and raised_by(eager, "backward") != raised_by(
+            call, "backward"
+        ):
+            yield _mismatch(number, eager.raised, call.raised)
     if other.raised:
-        yield _mismatch(comparison, 0, None, other.raised)
+        yield _mismatch(0, None, other.raised)
     elif len(other.calls) != len(eager_calls) and not other.source_changed:
-        what = f"`calls` gave {len(eager_calls)} calls in eager and {len(other.calls)} when {comparison.side}"
-        yield Difference("values", "", 0, what, "structure")
+        yield Difference(
+            "values", "structure", CALL_COUNT, "", 0, str(len(eager_calls)), str(len(other.calls))
+        )
 
 
-def undeclared(comparison: Comparison) -> Iterator[Difference]:
+def undeclared(eager: Observation, declared: str | None) -> Difference | None:
     """Without this, a typo in a case would pass by raising on both sides."""
-    declared = comparison.header.expect.raises
-    for number, call in enumerate(comparison.other.answer.calls, 1):
+    for number, call in enumerate(eager.answer.calls, 1):
         if call.raised and declared not in call.raised.bases:
-            hint = f'If that is intended, declare expect.raises = "{_name(call.raised)}".'
+            hint = f'If that is intended, declare expect.raises = "{call.raised.name}".'
             if call.raised.stage == "backward":
                 hint += " To leave the backward pass out, set grad = false."
-            what = f"eager {_outcome(call.raised)}"
-            detail = "\n".join(filter(None, (_detail(call.raised), hint)))
-            yield Difference("raises", "", number, what, "raises", detail, call.raised.stage)
-            return
+            return replace(_mismatch(number, None, call.raised), wording=UNDECLARED).with_detail(hint)
+    return None
 
 
-def _mismatch(comparison: Comparison, number: int, eager: Raised | None, other: Raised | None) -> Difference:
-    raised = other or eager
-    assert raised is not None
-    first = f"eager raised {_name(eager)}" if eager else "eager returned"
-    second = f"{comparison.side} {_outcome(other)}" if other else f"{comparison.side} returned"
-    if eager and other and _name(eager) == _name(other):
-        first += f" ({eager.type}, in {eager.stage})"
-    detail = _detail(raised) if other else f"eager: {raised.summary}\n{raised.traceback}".strip()
-    return Difference("raises", "", number, f"{first}, {second}", "raises", detail, raised.stage)
+def _mismatch(number: int, eager: Raised | None, other: Raised | None) -> Difference:
+    blank = Difference("raises", "raises", ONLY_EAGER, call=number, expected=eager.name if eager else "")
+    if other is None:
+        assert eager is not None
+        return replace(blank, during=eager.stage, detail=f"eager: {eager.summary}\n{eager.traceback}".strip())
+    when = _DURING.get(other.stage, f" in {other.stage}")
+    return replace(
+        blank,
+        wording=BOTH if eager else ONLY_OTHER,
+        actual=other.name,
+        during=other.stage,
+        particulars={
+            "account": f"{when}: {other.summary}" if other.summary else when,
+            # Two classes of one name, or one class in two stages, must not read as the same.
+            "origin": f" ({eager.type}, in {eager.stage})" if eager and eager.name == other.name else "",
+        },
+        detail="\n".join(filter(None, (other.text, other.traceback))),
+    )
 
 
-def _outcome(raised: Raised) -> str:
-    during = _DURING.get(raised.stage, f" in {raised.stage}")
-    return f"raised {_name(raised)}{during}" + (f": {raised.summary}" if raised.summary else "")
+def _signature(found: Difference) -> Hashable:
+    return found.call, found.expected, found.actual, steady_quote(found.particulars.get("account", ""))
 
 
-def _detail(raised: Raised) -> str:
-    return "\n".join(filter(None, (raised.text, raised.traceback)))
+def is_declared(subject: Subject, error: str) -> str:
+    """An expression: whether `error` is of the class in `expect.raises`."""
+    return f"{subject.header.expect.raises!r} in [kind.__name__ for kind in type({error}).__mro__]"
 
 
-def _name(raised: Raised) -> str:
-    return raised.type.rpartition(".")[2]
+def _probe(subject: Subject) -> Probe:
+    finding, backward = subject.finding, subject.finding.during == "backward"
+    if not (finding.expected or subject.header.expect.raises):
+        return Probe(backward=backward, evidence=finding.actual)
+    if subject.mode.is_eager:
+        lines = ("if isinstance(output, Exception):", f"    assert {is_declared(subject, 'output')}, output")
+        return Probe(after=lines, backward=backward, catches=True)
+    seen = 'type(output).__name__ if isinstance(output, Exception) else "no exception"'
+    return Probe(
+        seen=seen, backward=backward, catches=True, evidence=f"AssertionError|{finding.actual}".rstrip("|")
+    )
+
+
+CHECKS = (Check("raises", find, _probe, position=10, signature=_signature),)

@@ -1,40 +1,86 @@
 """The `torchcase` command. It imports only the subcommand asked for, so `report` and `bot` need no torch."""
 
-import argparse
 import importlib
 import io
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import click
+from click.shell_completion import CompletionItem, shell_complete
 
 from torchcase_reports.errors import UserError, nearest
 
 # pytest's exit codes, so that every subcommand speaks one language.
 INTERRUPTED = 2
 USAGE_ERROR = 4
+NOTHING_RAN = 5
 
+# Here and not in each command's file, so that the overview imports none of them.
 COMMANDS = {
-    "run": "run cases and write results.json, comment.md and report.html",
-    "report": "say which failures a change caused",
-    "new": "write a case, from scratch or from a bug report",
-    "bless": "record the failures in results as `known`",
-    "list": "show each case with its issue and status",
-    "debug": "run one cell in the foreground",
-    "repro": "write a standalone script for one cell",
-    "envs": "list or remove the cached torch environments",
-    "doctor": "check the interpreter, torch, compiler, devices and caches",
-    "init": "add the workflows, the settings and a first case to a repository",
-    "bot": "answer a GitHub Actions event",
+    "run": "Run cases and write results.json, comment.md and report.html.",
+    "report": "Say which failures a change caused.",
+    "new": "Write a case, from scratch or from a bug report.",
+    "bless": "Record the failures in results as `known`.",
+    "list": "Show each case with its issue and status.",
+    "debug": "Run one cell in the foreground.",
+    "repro": "Write a standalone script for one cell.",
+    "envs": "List or remove the cached torch environments.",
+    "doctor": "Check the interpreter, torch, compiler, devices and caches.",
+    "init": "Add the workflows, the settings and a first case to a repository.",
+    "bot": "Answer a GitHub Actions event.",
 }
+_COMPLETION_VARIABLE = "_TORCHCASE_COMPLETE"
+
+
+class LazyGroup(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            raise UserError(f"unknown command {cmd_name!r}. {nearest(cmd_name, COMMANDS)}")
+        # A module named `list` would hide the built-in in this package.
+        module = importlib.import_module(f"{__name__}.{'list_cases' if cmd_name == 'list' else cmd_name}")
+        command: click.Command = module.command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [
+            CompletionItem(name, help=text) for name, text in COMMANDS.items() if name.startswith(incomplete)
+        ]
+        return names + super().shell_complete(ctx, incomplete)
+
+
+@click.group(
+    "torchcase",
+    cls=LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=(
+        "\b\nFor completion in bash (or zsh, with zsh_source):\n"
+        f'  eval "$({_COMPLETION_VARIABLE}=bash_source torchcase)"'
+    ),
+)
+@click.version_option(package_name="torchcase", message="torchcase %(version)s")
+def _torchcase() -> None:
+    """Regression cases for PyTorch, compared across eager, compiled and exported modes."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        return _dispatch(arguments)
+        return _dispatch(list(_with_values_apart(sys.argv[1:] if argv is None else argv)))
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.ClickException as error:
+        error.show()
+        return USAGE_ERROR
     except UserError as error:
         print(f"torchcase: {error}", file=sys.stderr)
         return USAGE_ERROR
@@ -48,37 +94,20 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    if not arguments or arguments[0] in ("-h", "--help"):
-        print(_overview())
-        return 0 if arguments else USAGE_ERROR
-    name, *rest = arguments
-    if name == "--version":
-        from importlib.metadata import version
-
-        print(f"torchcase {version('torchcase')}")
-        return 0
-    if name not in COMMANDS:
-        raise UserError(f"unknown command {name!r}. {nearest(name, COMMANDS)}")
-    command = importlib.import_module(f"torchcase.cli.{'list_cases' if name == 'list' else name}")
-    parser = argparse.ArgumentParser(
-        prog=f"torchcase {name}", description=command.__doc__, allow_abbrev=False
-    )
-    command.add_arguments(parser)
-    # What follows `--` belongs to another program: pytest, for `run`.
-    split = rest.index("--") if "--" in rest and parser.get_default("passthrough") is not None else len(rest)
-    try:
-        options = parser.parse_intermixed_args(rest[:split])
-    except SystemExit as stop:
-        return USAGE_ERROR if stop.code else 0
-    options.passthrough = rest[split + 1 :]
-    return int(command.execute(options))
+    """Not through click's own `main`, whose exit codes mean other things here."""
+    if instruction := os.environ.get(_COMPLETION_VARIABLE):
+        return shell_complete(_torchcase, {}, "torchcase", _COMPLETION_VARIABLE, instruction)
+    if not arguments:
+        print(click.Context(_torchcase, info_name="torchcase", **_torchcase.context_settings).get_help())
+        return USAGE_ERROR
+    with _torchcase.make_context("torchcase", arguments) as context:
+        return int(_torchcase.invoke(context) or 0)
 
 
-def _overview() -> str:
-    rows = "\n".join(f"  {name:<8}{summary}" for name, summary in COMMANDS.items())
-    return (
-        "usage: torchcase COMMAND [OPTIONS]\n\n"
-        "Regression cases for PyTorch, compared across eager, compiled and exported modes.\n\n"
-        f"{rows}\n\n"
-        "`torchcase COMMAND --help` lists a command's options; `torchcase --version` prints the version."
-    )
+def _with_values_apart(arguments: Sequence[str]) -> Iterator[str]:
+    """`-k=name` means `-k name`, as it does to pytest. click would keep the `=` in the value."""
+    for position, argument in enumerate(arguments):
+        if argument == "--":
+            yield from arguments[position:]
+            return
+        yield from argument.split("=", 1) if re.match(r"-[a-zA-Z]=", argument) else (argument,)

@@ -1,16 +1,19 @@
-"""Rewrite each case's `known` entries to fit results, from this machine or from CI."""
+"""`torchcase bless`."""
 
-import argparse
 import difflib
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+import click
+
 from torchcase.author.bless.entries import fitted_entries
 from torchcase.author.bless.rewrite import rewritten
 from torchcase.author.bless.sightings import sightings_of
 from torchcase.case.project import Project, find_root, is_case_name, load_project
+from torchcase.checks import check_names
+from torchcase.cli.parameters import PATH
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import write_atomically
 from torchcase_reports.formats.results import Cell
@@ -19,21 +22,18 @@ from torchcase_reports.formats.results_file import read_results
 DEFAULT_RESULTS = Path("torchcase-results/results.json")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "results",
-        nargs="*",
-        type=Path,
-        metavar="RESULTS",
-        help=f"results files, or folders that hold files named results.json (default: {DEFAULT_RESULTS})",
-    )
-    parser.add_argument("--diff", action="store_true", help="print the changes and write nothing")
+@click.command("bless")
+@click.argument("results", nargs=-1, type=PATH)
+@click.option("--diff", is_flag=True, help="Print the changes and write nothing.")
+def command(results: Sequence[Path], diff: bool) -> int:
+    """Rewrite each case's `known` entries to fit results, from this machine or from CI.
 
-
-def execute(options: argparse.Namespace) -> int:
-    project = load_project(find_root(Path.cwd()))
+    RESULTS are results files, or folders that hold files named results.json. The default is
+    torchcase-results/results.json.
+    """
+    project = load_project(find_root(Path.cwd()), check_names())
     by_case = defaultdict(list)
-    for file in _results_files(options.results, project):
+    for file in _results_files(results, project):
         for cell in read_results(file).cells:
             by_case[cell.case].append(cell)
     if not by_case:
@@ -41,15 +41,15 @@ def execute(options: argparse.Namespace) -> int:
     changed = refused = 0
     for name, cells in sorted(by_case.items()):
         try:
-            changed += _bless(project, name, cells, options.diff)
+            changed += _bless(project, name, cells, diff)
         except UserError as error:
             print(f"torchcase: not blessed: {error}", file=sys.stderr)
             refused += 1
-    counts = {"to change" if options.diff else "changed": changed, "refused": refused}
+    counts = {"to change" if diff else "changed": changed, "refused": refused}
     counts["unchanged"] = len(by_case) - changed - refused
     summary = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
     # With --diff, stdout is a patch.
-    print(f"cases: {summary}", file=sys.stderr if options.diff else sys.stdout)
+    print(f"cases: {summary}", file=sys.stderr if diff else sys.stdout)
     return 1 if refused else 0
 
 

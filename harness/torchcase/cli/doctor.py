@@ -1,6 +1,5 @@
-"""Check the interpreter, torch, compiler, devices and caches, and say what to do about anything missing."""
+"""`torchcase doctor`."""
 
-import argparse
 import os
 import shutil
 from collections.abc import Iterator
@@ -8,13 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import click
+from rich.table import Column
+
+from torchcase.cli.parameters import python_option
 from torchcase.execute import toolchain
 from torchcase.execute.launch import FORK_IS_SAFE
 from torchcase.execute.machine import Machine
 from torchcase.interpreters.cache import cache_root
 from torchcase.interpreters.choice import Interpreter, choose_interpreters
-from torchcase.judge.guards import NO_COMPILER, NO_GRAPH, failure_of
+from torchcase.judge.installation import NO_COMPILER, NO_GRAPH, failure_of
+from torchcase.modes import mode_named
+from torchcase.show.tables import print_table
 from torchcase_reports.errors import UserError
+
+_TRIED_MODES = (("compile", "compile.eager"), ("compile", "compile.inductor"), ("export", "export.strict"))
 
 
 @dataclass(frozen=True)
@@ -25,46 +32,48 @@ class Diagnosis:
     advice: str = ""
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--python", metavar="EXE", help="check this interpreter")
-
-
-def execute(options: argparse.Namespace) -> int:
-    interpreter = choose_interpreters([options.python] if options.python else [], [], None)[0]
-    machine = Machine(Path.cwd(), (), fresh=False, worker_index=None)
+@click.command("doctor")
+@python_option()
+def command(python: str | None) -> int:
+    """Check the interpreter, torch, compiler, devices and caches, and say how to get what is missing."""
+    interpreter = choose_interpreters([python] if python else [], [], None)[0]
     healthy = True
-    try:
+    with Machine(Path.cwd()) as machine:
         for row in _rows(machine, interpreter):
-            print(f"{row.state:<6}{row.subject:<14}{row.found}", flush=True)
-            if row.advice:
-                print(f"{'':<20}{row.advice}")
+            # Each row is shown as soon as it is known, so the widths are fixed.
+            columns = (Column(width=4), Column(width=13), Column())
+            print_table([(row.state, row.subject, f"{row.found}\n{row.advice}".strip())], columns)
             healthy &= row.state != "FAIL"
-    finally:
-        machine.close()
     return 0 if healthy else 1
 
 
 def _rows(machine: Machine, interpreter: Interpreter) -> Iterator[Diagnosis]:
     try:
-        facts = machine.facts(interpreter)
+        answer = machine.facts(interpreter)
     except UserError as error:
         yield Diagnosis("FAIL", "cache", str(error))
         return
+    facts = answer.facts
     yield Diagnosis("ok", "interpreter", f"{interpreter.executable} {facts.python}".strip())
-    if facts.error:
+    if answer.flaw:
         yield Diagnosis(
-            "FAIL", "torch", facts.error, "Install torch 2.1 or later there, or use `run --torch VERSION`."
+            "FAIL",
+            "torch",
+            answer.flaw.message,
+            "Install torch 2.1 or later there, or use `run --torch VERSION`.",
         )
         return
     yield Diagnosis("ok", "torch", f"{facts.torch} on {facts.platform}")
     yield from _compiler(machine, interpreter)
     for device in ("cuda", "mps", "xpu"):
         answer = machine.facts(interpreter, device)
-        if answer.device_count:
-            yield Diagnosis("ok", device, f"{answer.device_count} available")
+        if answer.facts.device_count:
+            yield Diagnosis("ok", device, f"{answer.facts.device_count} available")
         elif device == "cuda":
             advice = "CUDA cells will be `unsupported`. They need a GPU and a CUDA build of torch."
-            yield Diagnosis("note", device, answer.unsupported or answer.error, advice)
+            yield Diagnosis(
+                "note", device, answer.flaw.message if answer.flaw else answer.unsupported, advice
+            )
     if setback := machine.setback(interpreter):
         yield Diagnosis(
             "note", "isolation", f"no warm server: {setback}", "Results hold, but cells are slower."
@@ -90,18 +99,23 @@ def _compiler(machine: Machine, interpreter: Interpreter) -> Iterator[Diagnosis]
         yield Diagnosis("FAIL", "compiler", "not found", NO_COMPILER)
     else:
         yield Diagnosis("ok", "compiler", f"{compiler}: {toolchain.compiler_version(compiler)}")
-    for mode in ("compile.eager", *["compile.inductor"] * bool(compiler), "export.strict"):
+    for subject, name in _TRIED_MODES:
+        mode = mode_named(name)
+        if mode.needs_cpp_compiler and compiler is None:
+            continue
         trivial = machine.run_trivial_program(interpreter, mode, "cpu")
         graphs = trivial.answer.graphs
         if cause := failure_of(trivial) or trivial.answer.unsupported:
             needs = (
-                "g++ or clang++ with OpenMP, and Python's headers" if "inductor" in mode else "a sound torch"
+                "g++ or clang++ with OpenMP, and Python's headers"
+                if mode.needs_cpp_compiler
+                else "a sound torch"
             )
-            yield Diagnosis("FAIL", mode.partition(".")[0], f"{mode}: {cause}", f"This mode needs {needs}.")
+            yield Diagnosis("FAIL", subject, f"{name}: {cause}", f"This mode needs {needs}.")
         elif graphs and not graphs.count:
-            yield Diagnosis("FAIL", "compile", f"{mode} captured no graph", NO_GRAPH)
+            yield Diagnosis("FAIL", subject, f"{name} captured no graph", NO_GRAPH)
         else:
-            yield Diagnosis("ok", mode.partition(".")[0], f"{mode} runs a trivial program")
+            yield Diagnosis("ok", subject, f"{name} runs a trivial program")
         if trivial.answer.vector_isa == "scalar":
             advice = "Bugs in vector code will not show. In a conda environment, install sleef."
             yield Diagnosis("note", "vector ISA", "none: Inductor emits scalar code", advice)

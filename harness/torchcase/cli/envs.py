@@ -1,26 +1,29 @@
-"""List or remove the environments that `--torch` built."""
+"""`torchcase envs`."""
 
-import argparse
+import click
 
 from torchcase.interpreters.cache import cache_root
 from torchcase.interpreters.releases import store
 from torchcase.interpreters.releases.store import CachedEnvironment
+from torchcase.show.tables import print_table
 from torchcase_reports.errors import UserError
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=("list", "remove"), default="list")
-    parser.add_argument("names", nargs="*", metavar="NAME", help="a listed name, or a torch version")
-    parser.add_argument("--all", action="store_true", help="remove every environment")
+@click.command("envs")
+@click.argument("action", type=click.Choice(("list", "remove")), default="list")
+@click.argument("names", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="Remove every environment.")
+def command(action: str, names: tuple[str, ...], everything: bool) -> int:
+    """List or remove the environments that `--torch` built.
 
-
-def execute(options: argparse.Namespace) -> int:
+    NAMES are listed names, or torch versions.
+    """
     cached = store.cached_environments()
-    chosen = [found for name in options.names for found in _named(name, cached)] or cached
-    if options.action == "list":
+    chosen = [found for name in names for found in _named(name, cached)] or cached
+    if action == "list":
         _print_list(chosen)
         return 0
-    if bool(options.names) == options.all:
+    if bool(names) == everything:
         raise UserError("`envs remove` takes either names or --all. `torchcase envs` lists the names.")
     for environment in dict.fromkeys(chosen):
         store.remove(environment)
@@ -38,8 +41,12 @@ def _named(name: str, cached: list[CachedEnvironment]) -> list[CachedEnvironment
 def _print_list(environments: list[CachedEnvironment]) -> None:
     if not environments:
         print(f"No environments in {cache_root() / 'envs'}. `torchcase run --torch VERSION` builds one.")
-    width = max((len(environment.name) for environment in environments), default=0)
-    for environment in environments:
-        state = "ready" if store.is_ready(environment.base) else "unfinished"
-        size = store.size_of(environment) / 1e9
-        print(f"{environment.name:<{width}}  {state:<10}  {size:4.1f} GB  {environment.folder}")
+    print_table(
+        (
+            environment.name,
+            "ready" if store.is_ready(environment.base) else "unfinished",
+            f"{store.size_of(environment) / 1e9:4.1f} GB",
+            str(environment.folder),
+        )
+        for environment in environments
+    )

@@ -1,23 +1,24 @@
-"""Add the GitHub workflows, the settings and a first case to a repository. Nothing is overwritten."""
+"""`torchcase init`."""
 
-import argparse
 from pathlib import Path
 
+import click
+
 from torchcase.author.init.repository import set_up
+from torchcase.cli.parameters import PATH
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "folder", nargs="?", type=Path, help="the repository's top folder (default: the one you are in)"
-    )
-    parser.add_argument(
-        "--source",
-        help="what the workflows install torchcase from: git+https://HOST/PATH@COMMIT, a wheel's address, "
-        "or a path in the repository (default: the address that this copy was installed from)",
-    )
-    parser.add_argument("--branch", help="the trunk (default: the remote's default branch, or main)")
+@click.command("init")
+@click.argument("folder", required=False, type=PATH)
+@click.option(
+    "--source",
+    help="What the workflows install torchcase from: git+https://HOST/PATH@COMMIT, a wheel's address, "
+    "or a path in the repository. Default: the address that this copy was installed from.",
+)
+@click.option("--branch", help="The trunk. Default: the remote's default branch, or main.")
+def command(folder: Path | None, source: str | None, branch: str | None) -> None:
+    """Add the GitHub workflows, the settings and a first case to a repository. Nothing is overwritten.
 
-
-def execute(options: argparse.Namespace) -> int:
-    set_up(options.folder, options.source, options.branch)
-    return 0
+    FOLDER is the repository's top folder. The default is the repository that you are in.
+    """
+    set_up(folder, source, branch)

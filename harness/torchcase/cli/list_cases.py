@@ -1,29 +1,35 @@
-"""Show each case with its issue and what its `known` entries say about it."""
+"""`torchcase list`."""
 
-import argparse
 from collections.abc import Sequence
 from pathlib import Path
+
+import click
 
 from torchcase.author.bless import spans
 from torchcase.case.declaration import Known
 from torchcase.case.project import case_files, find_root, load_project
+from torchcase.checks import check_names
+from torchcase.cli import NOTHING_RAN
+from torchcase.cli.parameters import PATH
+from torchcase.show.tables import print_table
 from torchcase_reports.errors import UserError
 
-_NO_CASES = 5
 _NEVER_FAILED = "never seen failing"
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="default: the project's cases")
+@click.command("list")
+@click.argument("paths", nargs=-1, type=PATH)
+def command(paths: Sequence[Path]) -> int:
+    """Show each case with its issue and what its `known` entries say about it.
 
-
-def execute(options: argparse.Namespace) -> int:
-    project = load_project(find_root(Path.cwd()))
-    for path in options.paths:
+    The default for PATHS is the project's cases.
+    """
+    project = load_project(find_root(Path.cwd()), check_names())
+    for path in paths:
         if not path.exists():
             raise UserError(f"{path}: no such file or folder. Check the path.")
     rows, problems = [], []
-    for file in dict.fromkeys(case_files([path.absolute() for path in options.paths] or project.case_paths)):
+    for file in dict.fromkeys(case_files([path.absolute() for path in paths] or project.case_paths)):
         try:
             case = project.read_case(file)
             rows.append((case.name, ", ".join(case.issues) or "-", _status(case.header.known)))
@@ -35,7 +41,7 @@ def execute(options: argparse.Namespace) -> int:
         raise UserError("\n".join(("some cases cannot be read:", *problems)))
     if not rows:
         print("No cases. `torchcase new cases/NAME.py` writes one.")
-    return 0 if rows else _NO_CASES
+    return 0 if rows else NOTHING_RAN
 
 
 def _status(known: Sequence[Known]) -> str:
@@ -51,10 +57,7 @@ def _status(known: Sequence[Known]) -> str:
 
 
 def _print_table(rows: Sequence[tuple[str, str, str]]) -> None:
-    table = [("CASE", "ISSUE", "STATUS"), *rows]
-    name_width, issue_width = (max(len(row[column]) for row in table) for column in (0, 1))
-    for name, issue, status in table:
-        print(f"{name:<{name_width}}  {issue:<{issue_width}}  {status}")
+    print_table([("CASE", "ISSUE", "STATUS"), *rows])
     if unproven := sum(status == _NEVER_FAILED for _, _, status in rows):
         print(
             f"\n{unproven} of {len(rows)} {_NEVER_FAILED}. To prove that a case catches its bug, "

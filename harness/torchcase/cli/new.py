@@ -1,15 +1,17 @@
-"""Write a case: a commented one that runs, or one converted from a bug report. Nothing is run."""
+"""`torchcase new`."""
 
-import argparse
 import os
 import re
 import shlex
 import sys
 from pathlib import Path
 
+import click
+
 from torchcase.author.new.conversion import Conversion, convert
 from torchcase.author.new.report import load_report
 from torchcase.case.project import is_case_name
+from torchcase.cli.parameters import PATH, PATH_TEXT
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import write_atomically
 
@@ -39,30 +41,32 @@ args = (torch.randn(4, requires_grad=True),)
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, metavar="PATH", help="the file to write, such as cases/NAME.py")
-    parser.add_argument(
-        "--from",
-        dest="report",
-        metavar="REPORT",
-        help="a script, an issue's Markdown, owner/repo#N or its URL, or - for standard input",
-    )
-    parser.add_argument("--pick", type=int, metavar="N", help="which of the report's programs to convert")
-    parser.add_argument("--force", action="store_true", help="replace PATH if it exists")
+@click.command("new")
+@click.argument("path", type=PATH)
+@click.option(
+    "--from",
+    "report",
+    type=PATH_TEXT,
+    metavar="REPORT",
+    help="A script, an issue's Markdown, owner/repo#N or its URL, or - for standard input.",
+)
+@click.option("--pick", type=int, metavar="N", help="Which of the report's programs to convert.")
+@click.option("--force", is_flag=True, help="Replace PATH if it exists.")
+def command(path: Path, report: str | None, pick: int | None, force: bool) -> int:
+    """Write a case: a commented one that runs, or one converted from a bug report. Nothing is run.
 
-
-def execute(options: argparse.Namespace) -> int:
-    path: Path = options.path
+    PATH is the file to write, such as cases/NAME.py.
+    """
     if not is_case_name(path):
         raise UserError(
             f"{path}: a case's name ends in .py, is not conftest.py and starts with neither `_` nor a dot. "
             "Choose another, such as cases/NAME.py."
         )
-    if os.path.lexists(path) and not options.force:
+    if os.path.lexists(path) and not force:
         raise UserError(f"{path}: it exists already. Choose another name, or add --force to replace it.")
-    if options.report is not None:
-        case = convert(load_report(options.report), 1 if options.pick is None else options.pick)
-    elif options.pick is None:
+    if report is not None:
+        case = convert(load_report(report), 1 if pick is None else pick)
+    elif pick is None:
         case = Conversion(TEMPLATE, ())
     else:
         raise UserError("--pick chooses among a report's programs. Add --from REPORT.")
@@ -70,9 +74,7 @@ def execute(options: argparse.Namespace) -> int:
     print(_visible(case.text), flush=True)
     for remark in case.remarks:
         print(_visible(remark), file=sys.stderr, flush=True)
-    advice = (
-        "Edit it" if options.report is None else "It holds the reporter's code and has not been run. Read it"
-    )
+    advice = "Edit it" if report is None else "It holds the reporter's code and has not been run. Read it"
     print(f"Wrote {path}. {advice}, then:\n  torchcase run {shlex.quote(str(path))}")
     return 0
 

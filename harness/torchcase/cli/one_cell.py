@@ -1,38 +1,56 @@
 """Reads the arguments of a command that works on a single cell."""
 
-import argparse
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from torchcase.case.declaration import Case
 from torchcase.case.project import Project, load_project, root_for
+from torchcase.checks import check_names
+from torchcase.execute.machine import Machine
 from torchcase.interpreters.choice import Interpreter, choose_interpreters
-from torchcase.modes.names import mode_problem, parse_cell
+from torchcase.modes import mode_named
+from torchcase.modes.mode import Mode
+from torchcase.plan.cells import Planned
+from torchcase.plan.typed_cell import parse_cell
 from torchcase_reports.errors import UserError
-from torchcase_reports.formats.results import PlannedCell
 
 
-def named_cell(text: str) -> tuple[Project, Case, PlannedCell]:
+@dataclass(frozen=True)
+class NamedCell:
+    project: Project
+    case: Case
+    mode: Mode
+    device: str
+    label: str
+
+    def planned(self, python: str | None, torch: str | None, provider: str | None) -> Planned:
+        return Planned(self.case, self.mode, self.device, self._interpreter(python, torch, provider))
+
+    def machine(self) -> Machine:
+        from torchcase.plugin.ini import load_surroundings
+
+        return Machine(self.project.root, load_surroundings(self.case.path, self.project.root))
+
+    def _interpreter(self, python: str | None, torch: str | None, provider: str | None) -> Interpreter:
+        if not torch:
+            return choose_interpreters([python] if python else [], [], None)[0]
+        from torchcase.interpreters import releases
+
+        version, *others = releases.resolve([torch], self.project.settings, provider)
+        if others:
+            raise UserError(f"--torch {torch} means {', '.join([version, *others])}. Name one of them.")
+        executable = releases.ensure_environment(version, self.case.dependencies, self.project, provider)
+        return Interpreter(version, executable, ("--torch", version))
+
+
+def named_cell(text: str) -> NamedCell:
     cell = parse_cell(text)
     if cell is None:
         raise UserError(
             f"{text} is not a cell. Write PATH::MODE-DEVICE, as in cases/a.py::compile.inductor-cpu."
         )
-    if problem := mode_problem(cell.mode):
-        raise UserError(problem)
+    mode = mode_named(cell.mode)
     path = Path(os.path.abspath(cell.case))  # noqa: PTH100 - a link keeps its own name, as in a run
-    project = load_project(root_for([path]))
-    return project, project.read_case(path), cell
-
-
-def named_interpreter(options: argparse.Namespace, case: Case, project: Project) -> Interpreter:
-    """From --python, or from --torch and --provider."""
-    if not options.torch:
-        return choose_interpreters([options.python] if options.python else [], [], None)[0]
-    from torchcase.interpreters import releases
-
-    version, *others = releases.resolve([options.torch], project.settings, options.provider)
-    if others:
-        raise UserError(f"--torch {options.torch} means {', '.join([version, *others])}. Name one of them.")
-    executable = releases.ensure_environment(version, case.dependencies, project, options.provider)
-    return Interpreter(version, executable, ("--torch", version))
+    project = load_project(root_for([path]), check_names())
+    return NamedCell(project, project.read_case(path), mode, cell.device, cell.label)

@@ -1,91 +1,77 @@
-"""Write a script that needs only torch and fails while the cell's finding lasts, for an upstream report."""
+"""`torchcase repro`."""
 
-import argparse
 import sys
 from pathlib import Path
 
+import click
+
+from torchcase.author.repro.choice import choose_finding
 from torchcase.author.repro.program import read_program
 from torchcase.author.repro.script import write_script
-from torchcase.author.repro.trial import run_cell, why_not_shown
-from torchcase.case.declaration import Case
-from torchcase.cli.one_cell import named_cell, named_interpreter
-from torchcase.modes.names import CHECKS
+from torchcase.author.repro.trial import tried_script
+from torchcase.checks import all_checks
+from torchcase.cli.one_cell import named_cell
+from torchcase.cli.parameters import PATH, PATH_TEXT, at_most_one, complete_check, interpreter_options
+from torchcase.judge.engine import Engine
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.files import write_atomically
-from torchcase_reports.formats.results import DEFAULT_LABEL, Cell, Finding, PlannedCell, Results
+from torchcase_reports.formats.results import PlannedCell
 from torchcase_reports.formats.results_file import read_results
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cell", metavar="CELL", help="PATH::MODE-DEVICE, as `torchcase run` names it")
-    parser.add_argument("-o", "--out", type=Path, metavar="FILE", help="write it here instead of to stdout")
-    parser.add_argument("--check", metavar="NAME", help="show this check's finding (default: the first one)")
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument("--python", metavar="EXE", help="find the finding under this interpreter")
-    source.add_argument("--torch", metavar="VERSION", help="find the finding under this release")
-    source.add_argument("--results", type=Path, metavar="FILE", help="take it from results, and run nothing")
-    parser.add_argument("--provider", choices=("uv", "conda"), help="what builds the --torch environment")
+@click.command("repro")
+@click.argument("cell_id", metavar="CELL", type=PATH_TEXT)
+@click.option("-o", "--out", type=PATH, metavar="FILE", help="Write it here instead of to stdout.")
+@click.option(
+    "--check",
+    metavar="NAME",
+    shell_complete=complete_check,
+    help="Show this check's finding. Default: the first one.",
+)
+@interpreter_options()
+@click.option("--results", type=PATH, metavar="FILE", help="Take the finding from results, and run nothing.")
+def command(
+    cell_id: str,
+    out: Path | None,
+    check: str | None,
+    python: str | None,
+    torch: str | None,
+    provider: str | None,
+    results: Path | None,
+) -> int:
+    """Write a script that needs only torch and fails while the cell's finding lasts, for an upstream report.
 
-
-def execute(options: argparse.Namespace) -> int:
-    if options.check not in (None, *CHECKS):
-        raise UserError(f"unknown check {options.check!r}. {nearest(options.check, CHECKS)}")
-    project, case, wanted = named_cell(options.cell)
-    if options.out and options.out.exists() and options.out.samefile(case.path):
-        raise UserError(f"{options.out}: that is the case itself. Choose another file.")
+    CELL is PATH::MODE-DEVICE, as `torchcase run` names it.
+    """
+    at_most_one(python=python, torch=torch, results=results)
+    if check is not None and check not in all_checks():
+        raise UserError(f"unknown check {check!r}. {nearest(check, all_checks())}")
+    named = named_cell(cell_id)
+    case, wanted = named.case, PlannedCell(named.case.name, named.mode.name, named.device, named.label)
+    if out and out.exists() and out.samefile(case.path):
+        raise UserError(f"{out}: that is the case itself. Choose another file.")
     program = read_program(case)
-    python = None if options.results else named_interpreter(options, case, project).executable
-    results = run_cell(wanted, python) if python else read_results(options.results)
-    cell, finding = _choose_finding(results, case, wanted, options.check)
+    if results:
+        cell, finding = choose_finding(read_results(results).cells, wanted, check)
+        script, doubt = write_script(case, program, cell, finding), None
+        outcome = "the script was not run"
+    else:
+        planned = named.planned(python, torch, provider)
+        with named.machine() as machine:
+            cell, finding = choose_finding([Engine(machine).run(planned)], wanted, check)
+        script, doubt = tried_script(planned, program, cell, finding, named.project.root)
+        outcome = f"the script fails on torch {cell.torch}, as the cell does"
 
-    script = write_script(case, program, cell, finding)
-    doubt = python and why_not_shown(script, case, project.root, python)
-    if python and doubt:
-        # Some differences need the backward pass that every cell makes.
-        fuller = write_script(case, program, cell, finding, backward=True)
-        if fuller != script and not why_not_shown(fuller, case, project.root, python):
-            script, doubt = fuller, None
-
-    if options.out:
-        write_atomically(options.out, script.text.encode())
+    if out:
+        write_atomically(out, script.text.encode())
     else:
         print(script.text, end="", flush=True)
     if others := [name for name in dict.fromkeys(f.check for f in cell.findings) if name != finding.check]:
         _say(f"the script shows the {finding.check} finding. --check picks another: {', '.join(others)}")
     if program.packages:
         _say(f"the case imports {', '.join(sorted(program.packages))}, so the script needs more than torch")
-    if doubt:
-        _say(f"the script does not show the finding: {doubt}. Edit it before you report it")
-    else:
-        _say(
-            f"the script fails on torch {cell.torch}, as the cell does"
-            if python
-            else "the script was not run"
-        )
+    _say(f"the script does not show the finding: {doubt}. Edit it before you report it" if doubt else outcome)
     return 1 if doubt else 0
-
-
-def _choose_finding(
-    results: Results, case: Case, wanted: PlannedCell, check: str | None
-) -> tuple[Cell, Finding]:
-    cells = [
-        c for c in results.cells if (c.case, c.mode, c.device) == (case.name, wanted.mode, wanted.device)
-    ]
-    cells = [cell for cell in cells if cell.label == wanted.label != DEFAULT_LABEL] or cells
-    if not cells:
-        raise UserError(f"the results hold no cell {wanted.id}. Check its mode and device.")
-    found = [
-        (cell, f) for cell in cells for f in cell.findings if check in (None, f.check) and f.check in CHECKS
-    ]
-    if not found:
-        cell = cells[-1]
-        reason = f" ({cell.reason.splitlines()[0].rstrip('.')})" if cell.reason else ""
-        raise UserError(
-            f"{wanted.id} has no {f'{check} ' if check else ''}finding on torch {cell.torch}: "
-            f"its verdict is {cell.verdict}{reason}. Name an affected release with --torch or --python."
-        )
-    # What no `known` entry covers is the news.
-    return min(found, key=lambda pair: pair[1].known)
 
 
 def _say(message: str) -> None:

@@ -1,6 +1,5 @@
-"""Run cases in each of their modes and compare them with eager. Arguments after `--` go to pytest."""
+"""`torchcase run`."""
 
-import argparse
 import contextlib
 import glob
 import io
@@ -9,83 +8,117 @@ import os
 import shlex
 import sys
 import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-import pytest
+import click
 
 from torchcase.case.project import Project, case_files, is_case_name, load_project, root_for
-from torchcase.plugin import shared_options
+from torchcase.checks import check_names
+from torchcase.cli import NOTHING_RAN
+from torchcase.cli.parameters import PATH_TEXT, complete_mode, interpreter_options
+from torchcase.plugin.options import SHARED_OPTIONS
 from torchcase_reports.errors import UserError
 
 DEFAULT_OUT = "torchcase-results"
-_PYTEST_VALUES = {
-    "-k": ("EXPRESSION", "run the cells whose id matches"),
-    "-m": ("TAG", "run the cases with this tag, or a pytest marker expression"),
-    "-n": ("N", "run on N workers"),
-    "--junitxml": ("FILE", "also write JUnit XML"),
-    "--maxfail": ("N", "stop after N failures"),
-    "--tx": ("SPEC", "add an xdist worker, such as ssh=HOST//chdir=CHECKOUT"),
+# pytest's own, each with its value's name, if it takes one.
+_PYTEST_OPTIONS = (
+    ("-k", "EXPRESSION", "Run the cells whose id matches."),
+    ("-m", "TAG", "Run the cases with this tag, or a pytest marker expression."),
+    ("-n", "N", "Run on N workers."),
+    ("-x", None, "Stop at the first failure."),
+    ("--maxfail", "N", "Stop after N failures."),
+    ("--lf", None, "Run what failed last time."),
+    ("--ff", None, "Run what failed last time first."),
+    ("--junitxml", "FILE", "Also write JUnit XML."),
+    ("--tx", "SPEC", "Add an xdist worker, such as ssh=HOST//chdir=CHECKOUT."),
+    ("--collect-only", None, "List the cells and stop."),
+)
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "text": {},
+    "repeated": {"multiple": True},
+    "count": {"type": int},
+    "switch": {"is_flag": True},
 }
-_PYTEST_SWITCHES = {
-    "-x": "stop at the first failure",
-    "--lf": "run what failed last time",
-    "--ff": "run what failed last time first",
-    "--collect-only": "list the cells and stop",
-}
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="folders, case files or cell ids (cases/)")
-    for name, settings in shared_options().items():
-        parser.add_argument(f"--{name}", **settings)
-    parser.add_argument("--torch", action="append", metavar="VERSION", help="a release or a range of them")
-    parser.add_argument("--provider", choices=("uv", "conda"), help="what builds the --torch environments")
-    parser.add_argument("-v", "--verbose", action="store_true", help="show every cell, not only failures")
-    group = parser.add_argument_group("passed on to pytest")
-    for flag, (metavar, text) in _PYTEST_VALUES.items():
-        group.add_argument(flag, dest=flag, action="append", metavar=metavar, help=text)
-    for flag, text in _PYTEST_SWITCHES.items():
-        group.add_argument(flag, dest=flag, action="store_true", help=text)
-    parser.set_defaults(passthrough=[], out=DEFAULT_OUT)
+class WithPassthrough(click.Command):
+    """What follows `--` belongs to pytest."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["passthrough"] = args[end + 1 :]
+        return rest
 
 
-def execute(options: argparse.Namespace) -> int:
-    project = load_project(root_for([Path(path.partition("::")[0]) for path in options.paths]))
-    targets = options.paths or [os.path.relpath(path) for path in project.case_paths]
-    paths = [Path(target.partition("::")[0]) for target in targets]
-    if not options.paths and not project.settings.paths and not paths[0].exists():
-        print(
-            f"torchcase: there is no folder {paths[0]}. Write a first case with `torchcase new`.",
-            file=sys.stderr,
+def _forwarded_options() -> Iterator[click.Option]:
+    for shared in SHARED_OPTIONS:
+        # --python is among the interpreter options.
+        if shared.name != "python":
+            yield click.Option(
+                [f"--{shared.name}"],
+                metavar=shared.metavar or None,
+                help=shared.help,
+                shell_complete=complete_mode if shared.name == "mode" else None,
+                **_SETTINGS[shared.kind],
+            )
+    for flag, metavar, text in _PYTEST_OPTIONS:
+        yield click.Option(
+            [flag], metavar=metavar, help=text, **_SETTINGS["repeated" if metavar else "switch"]
         )
-        return pytest.ExitCode.NO_TESTS_COLLECTED
+
+
+@click.command("run", cls=WithPassthrough, params=list(_forwarded_options()))
+@click.argument("named", metavar="[PATHS]... [-- PYTEST_ARGUMENTS]", nargs=-1, type=PATH_TEXT)
+@interpreter_options(several=True)
+@click.option("-v", "--verbose", is_flag=True, help="Show every cell, not only failures.")
+def command(named: Sequence[str], verbose: bool, passthrough: Sequence[str], **given: Any) -> int:
+    """Run cases in each of their modes and compare them with eager.
+
+    PATHS are folders, case files or cell ids. The default is the project's `paths`, or else cases/.
+    """
+    import pytest
+
+    project = load_project(root_for([Path(path.partition("::")[0]) for path in named]), check_names())
+    targets = list(named) or [os.path.relpath(path) for path in project.case_paths]
+    paths = [Path(target.partition("::")[0]) for target in targets]
+    if not named and not project.settings.paths and not paths[0].exists():
+        advice = "Write a first case with `torchcase new`."
+        print(f"torchcase: there is no folder {paths[0]}. {advice}", file=sys.stderr)
+        return NOTHING_RAN
     _check_paths(paths)
+    given["out"] = given["out"] or DEFAULT_OUT
     arguments = [
-        *_targets(targets, project, remote=bool(getattr(options, "--tx"))),
+        *_targets(targets, project, remote=bool(given["tx"])),
         *("-p", "torchcase", "--capture=no", f"--rootdir={os.path.relpath(project.root)}"),
         *(f"--torchcase-path={path}" for path in paths),
-        *_forwarded(options),
-        *(f"--torchcase-release={json.dumps(built)}" for built in _build_releases(options, project, paths)),
-        *options.passthrough,
+        *_forwarded(given),
+        *(f"--torchcase-release={json.dumps(built)}" for built in _build_releases(given, project, paths)),
+        *passthrough,
     ]
-    if getattr(options, "--collect-only"):
+    if given["collect_only"]:
         return pytest.main([*arguments, "-q"])
-    _check_writable(Path(options.out))
-    return _drive(arguments, options)
+    _check_writable(Path(given["out"]))
+    return _drive(arguments, Path(given["out"]), verbose)
 
 
-def _drive(arguments: list[str], options: argparse.Namespace) -> int:
-    from torchcase.plugin.terminal import Terminal
+def _drive(arguments: list[str], out: Path, verbose: bool) -> int:
+    import pytest
 
-    terminal = Terminal(sys.stdout, options.verbose)
+    from torchcase.plugin.progress import TerminalFeed
+    from torchcase.show.terminal import Terminal
+
+    terminal = Terminal(sys.stdout, verbose)
+    feed = TerminalFeed(terminal)
     with contextlib.redirect_stdout(io.StringIO()) as pytest_output:
-        status = pytest.main([*arguments, "--tb=short", "--no-header"], plugins=[terminal])
-    results = terminal.results
-    # What went wrong inside pytest itself, only pytest can explain.
-    if status == pytest.ExitCode.INTERNAL_ERROR or (results and results.stopped.startswith("pytest")):
+        status = pytest.main([*arguments, "--tb=short", "--no-header"], plugins=[feed])
+    ledger = feed.ledger
+    if status == pytest.ExitCode.INTERNAL_ERROR or (ledger and ledger.pytest_failed):
         print(pytest_output.getvalue())
-    if results is not None:
-        terminal.finish(Path(options.out))
+    if ledger and ledger.results is not None:
+        terminal.finish(ledger.results, ledger.problems, out)
     return status
 
 
@@ -98,26 +131,28 @@ def _targets(targets: list[str], project: Project, remote: bool) -> list[str]:
     return [f"--override-ini=testpaths={shlex.join(map(glob.escape, targets))}"]
 
 
-def _forwarded(options: argparse.Namespace) -> list[str]:
-    given = vars(options)
-    arguments = [flag for flag in _PYTEST_SWITCHES if given[flag]]
-    for flag in _PYTEST_VALUES:
-        arguments += [f"{flag}={value}" for value in given[flag] or ()]
-    if given["--tx"]:
-        arguments.append("--dist=load")
-    for name in shared_options():
+def _forwarded(given: Mapping[str, Any]) -> Iterator[str]:
+    flags = {flag.lstrip("-"): flag for flag, _, _ in _PYTEST_OPTIONS}
+    flags |= {shared.name: shared.pytest_flag for shared in SHARED_OPTIONS}
+    for name, flag in flags.items():
         value = given[name.replace("-", "_")]
-        values = value if isinstance(value, list) else [value] if value else []
-        arguments += [f"--torchcase-{name}" + ("" if each is True else f"={each}") for each in values]
-    return arguments
+        if value is True:
+            yield flag
+        elif value:
+            yield from (f"{flag}={each}" for each in (value if isinstance(value, tuple) else (value,)))
+    if given["tx"]:
+        yield "--dist=load"
 
 
-def _build_releases(options: argparse.Namespace, project: Project, paths: list[Path]) -> list[list[object]]:
+def _build_releases(
+    given: Mapping[str, Any], project: Project, paths: list[Path]
+) -> list[tuple[str, str, bool]]:
+    """For each: its version, its interpreter, and whether only a ciflow label asked for it."""
     from torchcase.plugin.request import chosen_flows
 
-    flows = chosen_flows(project, options.ciflow or [], options.no_default_ciflow)
-    for_flows = not (options.torch or options.python)
-    requests = [release for flow in flows for release in flow.torch] if for_flows else options.torch
+    flows = chosen_flows(project, list(given["ciflow"]), given["no_default_ciflow"])
+    for_flows, provider = not (given["torch"] or given["python"]), given["provider"]
+    requests = [release for flow in flows for release in flow.torch] if for_flows else given["torch"]
     if not requests:
         return []
     from torchcase.interpreters import releases
@@ -128,12 +163,12 @@ def _build_releases(options: argparse.Namespace, project: Project, paths: list[P
         with contextlib.suppress(UserError):
             dependencies.update(project.read_case(file).dependencies)
     return [
-        [
+        (
             version,
-            str(releases.ensure_environment(version, sorted(dependencies), project, options.provider)),
+            str(releases.ensure_environment(version, sorted(dependencies), project, provider)),
             for_flows,
-        ]
-        for version in releases.resolve(requests, project.settings, options.provider)
+        )
+        for version in releases.resolve(requests, project.settings, provider)
     ]
 
 

@@ -15,8 +15,9 @@ from typing import Any, Protocol
 import psutil
 
 from torchcase import worker
-from torchcase.modes.names import is_aoti, is_compile, is_export
-from torchcase.worker.protocol import Job
+from torchcase.modes import mode_named
+from torchcase.modes.mode import Mode
+from torchcase.worker.protocol import Job, ServerReply, ServerRequest, encode
 
 WORKER = str(Path(worker.__file__).with_name("__main__.py"))
 # macOS frameworks are not safe after a fork, and Windows has none.
@@ -73,11 +74,11 @@ class Server:
         self._job_pid: int | None = None
 
     def start(self, folder: Path, stdout: int, stderr: int) -> Running:
-        self.send({"run": str(folder)}, stdout, stderr)
+        self.send(ServerRequest(folder=str(folder)), stdout, stderr)
         reply = self._receive(BOOT_SECONDS)
-        if reply is None or "pid" not in reply:
-            raise ServerLost(reply["unsafe"] if reply else "the server does not answer")
-        self._job_pid = reply["pid"]
+        if reply is None or not reply.pid:
+            raise ServerLost(reply.unsafe if reply else "the server does not answer")
+        self._job_pid = reply.pid
         return self
 
     def wait(self, seconds: float) -> int | None:
@@ -85,7 +86,7 @@ class Server:
         if reply is None:
             return None
         self._job_pid = None
-        return int(reply["status"])
+        return reply.status
 
     def kill(self) -> None:
         if self._job_pid is not None:
@@ -94,23 +95,23 @@ class Server:
             if self.wait(60) is None:
                 raise ServerLost("the server does not answer")
 
-    def send(self, request: Mapping[str, object], *fds: int) -> None:
+    def send(self, request: ServerRequest, *fds: int) -> None:
         try:
-            socket.send_fds(self._channel, [json.dumps(request).encode()], fds)
+            socket.send_fds(self._channel, [encode(request)], fds)
         except OSError:
             raise ServerLost("the server died") from None
 
     def close(self) -> None:
         self._channel.close()
 
-    def _receive(self, seconds: float) -> dict[str, Any] | None:
+    def _receive(self, seconds: float) -> ServerReply | None:
         poll = select.poll()
         poll.register(self._channel, select.POLLIN)
         if not poll.poll(seconds * 1000):
             return None
         with contextlib.suppress(OSError):
             if message := self._channel.recv(2**16):
-                return dict(json.loads(message))
+                return ServerReply(**json.loads(message))
         self._job_pid = None
         raise ServerLost("the server died")
 
@@ -130,25 +131,25 @@ class Launcher:
         self._warm: Server | None = None
         self._warmed: set[str] = set()
 
-    def prepare(self, modes: Iterable[str] = ()) -> None:
+    def prepare(self, modes: Iterable[Mode] = ()) -> None:
         """Returns at once; the servers get ready in the background."""
         with contextlib.suppress(ServerLost):
             if self._forks:
-                self._server({step for mode in modes for step in _warm_up_for(mode)})
+                self._server({name for mode in modes for name in mode.warm_ups})
 
-    def start(self, folder: Path, job: Job, stdout: int, stderr: int) -> Running:
+    def start(self, folder: Path, job: Job, warm_ups: Sequence[str], stdout: int, stderr: int) -> Running:
         # Eager joins a warm server that is there anyway, but never starts one.
-        steps = _warm_up_for(job.mode) or set(self._warmed) if job.device == "cpu" and job.warm else set()
+        wanted = set(warm_ups or self._warmed) if job.device == "cpu" and job.warm else set()
         losses = 0
         while self._forks:
             try:
-                return self._server(steps).start(folder, stdout, stderr)
+                return self._server(wanted).start(folder, stdout, stderr)
             except ServerLost as loss:
                 self.close()
                 losses += 1
                 self.setback = str(loss) if losses >= 2 else self.setback
                 # One loss may be an accident. After a second, do without the warm-up, then without forking.
-                if losses >= 2 and steps and self._may_warm:
+                if losses >= 2 and wanted and self._may_warm:
                     self._may_warm = False
                 elif losses >= 2:
                     self._forks = False
@@ -164,29 +165,20 @@ class Launcher:
         self._process = self._plain = self._warm = None
         self._warmed.clear()
 
-    def _server(self, steps: set[str]) -> Server:
+    def _server(self, warm_ups: set[str]) -> Server:
         if self._plain is None:
             self._plain = Server()
             with self._plain.far_end as end:
                 command = [self._executable, WORKER, "serve", str(end.fileno())]
                 quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
                 self._process = Fresh(command, self._variables, pass_fds=[end.fileno()], **quiet)
-        if not (steps and self._may_warm):
+        if not (warm_ups and self._may_warm):
             return self._plain
         if self._warm is None:
             self._warm = Server()
             with self._warm.far_end as end:
-                self._plain.send({"derive": True}, end.fileno())
-        if steps - self._warmed:
-            self._warm.send({"warm": sorted(steps - self._warmed)})
-            self._warmed |= steps
+                self._plain.send(ServerRequest(derive=True), end.fileno())
+        if missing := sorted(warm_ups - self._warmed):
+            self._warm.send(ServerRequest(warm=tuple(mode_named(name).recipe_with({}) for name in missing)))
+            self._warmed |= warm_ups
         return self._warm
-
-
-def _warm_up_for(mode: str) -> set[str]:
-    if is_compile(mode):
-        return {mode if mode == "compile.inductor" else "compile.aot_eager"}
-    if is_export(mode):
-        export = "export.nonstrict" if mode.startswith("export.nonstrict") else "export.strict"
-        return {export, "compile.inductor"} if is_aoti(mode) else {export}
-    return set()

@@ -1,74 +1,98 @@
 """Runs jobs on this machine's interpreters, and remembers what it has learnt about them."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 from torchcase.case.declaration import Case
 from torchcase.case.header_rules import flatten, parse_size
 from torchcase.execute import toolchain
+from torchcase.execute.foreground import Foreground
 from torchcase.execute.launch import WORKER, Launcher
-from torchcase.execute.observation import Answer, Observation
+from torchcase.execute.observation import Observation
 from torchcase.execute.supervise import Limits, run_job
 from torchcase.interpreters.choice import Interpreter
-from torchcase.worker.protocol import Job
+from torchcase.modes.mode import Mode
+from torchcase.worker.protocol import Answer, Flaw, Job
 from torchcase_reports.formats.results import Environment
 
 # Each launcher's servers hold most of a gigabyte.
 _MAX_LAUNCHERS = 3
 _TRIVIAL_PROGRAM = str(Path(WORKER).parent / "process" / "trivial_program.py")
-_Variables = tuple[tuple[str, str], ...]
+_Variables = tuple[tuple[str, str | None], ...]
 
 
 class Machine:
     def __init__(
-        self, root: Path, import_paths: Sequence[Path], fresh: bool, worker_index: int | None
+        self,
+        root: Path,
+        import_paths: Sequence[Path] = (),
+        fresh: bool = False,
+        worker_index: int | None = None,
     ) -> None:
-        self._base = Job(root=str(root), import_paths=[str(path) for path in (*import_paths, root)])
+        self._base = Job(root=str(root), import_paths=tuple(str(path) for path in (*import_paths, root)))
         self._fresh = fresh
         self._worker_index = worker_index
         self._launchers: dict[tuple[Interpreter, _Variables], Launcher] = {}
         self._answers: dict[tuple[Interpreter, _Variables, str], Observation] = {}
         self._vector_isa: dict[Interpreter, str] = {}
 
-    def prepare(self, interpreter: Interpreter, modes: Iterable[str] = ()) -> None:
-        self._launcher(interpreter, ()).prepare(modes)
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def prepare(self, interpreter: Interpreter, modes: Iterable[Mode] = ()) -> None:
+        self._launcher(interpreter, ()).prepare(mode for mode in modes if not mode.variables)
 
     def facts(self, interpreter: Interpreter, device: str = "cpu", packages: Iterable[str] = ()) -> Answer:
-        job = replace(self._base, device=device, packages=sorted(packages), warm=False)
+        job = replace(self._base, device=device, packages=tuple(sorted(packages)), warm=False)
         observation = self._ask_once(interpreter, (), job)
         if observation.death:
-            return Answer(error=f"while looking for {device}, {observation.death.cause}")
+            return Answer(flaw=Flaw(f"while looking for {device}, {observation.death.cause}"))
         return observation.answer
 
     def environment(self, interpreter: Interpreter) -> Environment:
-        facts = self.facts(interpreter)
+        facts = self.facts(interpreter).facts
         compiler = toolchain.compiler_version(toolchain.find_compiler(os.environ))
         isa = self._vector_isa.get(interpreter, "")
         return Environment(interpreter.label, facts.torch, facts.python, facts.platform, compiler, isa)
 
-    def job(self, case: Case, interpreter: Interpreter, mode: str, device: str) -> Job:
+    def job(self, case: Case, interpreter: Interpreter, mode: Mode, device: str) -> Job:
         header = case.header
         return replace(
             self._base,
             case=str(case.path),
-            mode=mode,
+            recipe=mode.recipe_with(header.compile),
             device=device,
             gpu=self._gpu(interpreter) if device == "cuda" else "",
-            compile=header.compile,
             # Eager does not read them, and importing the compiler to set them would take a second.
-            config={} if mode == "eager" else flatten(header.config),
+            config={} if mode.is_eager else flatten(header.config),
             grad=header.grad,
-            warm=mode != "eager" or case.imports_compiler,
+            warm=not mode.is_eager or case.imports_compiler,
         )
 
-    def run(self, case: Case, interpreter: Interpreter, job: Job) -> Observation:
-        header = case.header
+    def run(
+        self, case: Case, interpreter: Interpreter, mode: Mode, job: Job, foreground: Foreground | None = None
+    ) -> Observation:
+        header, variables = case.header, _variables(mode, case.header.env)
         limits = Limits(header.timeout, parse_size(header.memory) if header.memory else None)
-        observation = run_job(
-            self._launcher(interpreter, variables_of(case)), job, limits, header.expect.stdout
-        )
+
+        def in_background(job: Job) -> Observation:
+            launcher = self._launcher(interpreter, variables)
+            return run_job(launcher, job, mode.warm_ups, limits, header.expect.stdout)
+
+        def observed(job: Job) -> Observation:
+            if foreground is None:
+                return in_background(job)
+            environment = toolchain.worker_environment(interpreter.executable, dict(variables))
+            return foreground.run(interpreter.executable, environment, job)
+
+        observation = _second_run(job, in_background, observed) if mode.is_second_run else observed(job)
         if observation.answer.vector_isa and not (header.config or header.env):
             self._vector_isa.setdefault(interpreter, observation.answer.vector_isa)
         return observation
@@ -76,13 +100,21 @@ class Machine:
     def run_trivial_program(
         self,
         interpreter: Interpreter,
-        mode: str,
+        mode: Mode,
         device: str,
-        variables: _Variables = (),
+        env: Mapping[str, str | int] | None = None,
         config: Mapping[str, object] | None = None,
     ) -> Observation:
-        job = replace(self._base, case=_TRIVIAL_PROGRAM, mode=mode, device=device, config=dict(config or {}))
-        return self._ask_once(interpreter, variables, job)
+        job = replace(
+            self._base,
+            case=_TRIVIAL_PROGRAM,
+            recipe=mode.recipe_with({}),
+            device=device,
+            config=dict(config or {}),
+        )
+        # A second run's variables are left out: a hit in a graph cache would hide a broken compiler.
+        variables = _variables(None if mode.is_second_run else mode, env or {})
+        return self._ask_once(interpreter, variables, job, mode.warm_ups)
 
     def setback(self, interpreter: Interpreter) -> str:
         return self._launcher(interpreter, ()).setback
@@ -91,10 +123,12 @@ class Machine:
         while self._launchers:
             self._launchers.popitem()[1].close()
 
-    def _ask_once(self, interpreter: Interpreter, variables: _Variables, job: Job) -> Observation:
+    def _ask_once(
+        self, interpreter: Interpreter, variables: _Variables, job: Job, warm_ups: Sequence[str] = ()
+    ) -> Observation:
         key = (interpreter, variables, repr(job))
         if key not in self._answers:
-            self._answers[key] = run_job(self._launcher(interpreter, variables), job, Limits())
+            self._answers[key] = run_job(self._launcher(interpreter, variables), job, warm_ups, Limits())
         return self._answers[key]
 
     def _launcher(self, interpreter: Interpreter, variables: _Variables) -> Launcher:
@@ -111,12 +145,8 @@ class Machine:
         return launcher
 
     def _gpu(self, interpreter: Interpreter) -> str:
-        count = self.facts(interpreter, "cuda").device_count
+        count = self.facts(interpreter, "cuda").facts.device_count
         return gpu_for_worker(self._worker_index, count, os.environ.get("CUDA_VISIBLE_DEVICES"))
-
-
-def variables_of(case: Case) -> _Variables:
-    return tuple(sorted((name, str(value)) for name, value in case.header.env.items()))
 
 
 def gpu_for_worker(index: int | None, count: int, visible: str | None) -> str:
@@ -124,3 +154,18 @@ def gpu_for_worker(index: int | None, count: int, visible: str | None) -> str:
     if index is None or count < 2:
         return ""
     return visible.split(",")[index % count].strip() if visible else str(index % count)
+
+
+def _second_run(
+    job: Job, first: Callable[[Job], Observation], second: Callable[[Job], Observation]
+) -> Observation:
+    """The two processes share graph caches that start empty, so a hit is never another cell's graph."""
+    with tempfile.TemporaryDirectory(prefix="torchcase-", ignore_cleanup_errors=True) as folder:
+        job = replace(job, graph_cache=folder)
+        filling = first(job)
+        return second(job) if filling.completed else filling
+
+
+def _variables(mode: Mode | None, env: Mapping[str, str | int]) -> _Variables:
+    declared = {name: str(value) for name, value in env.items()}
+    return tuple(sorted({**(mode.variables if mode else {}), **declared}.items()))

@@ -10,6 +10,7 @@ import secrets
 import signal
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,12 +19,21 @@ import psutil
 
 from torchcase.execute.capture import Stdout, Stream
 from torchcase.execute.launch import BOOT_SECONDS, Launcher, Running, ServerLost
-from torchcase.execute.observation import Answer, Death, Observation
-from torchcase.worker.protocol import ANSWER_FILE, JOB_FILE, PROGRESS_FILE, STACK_FILE, TENSOR_FILE, Job
+from torchcase.execute.observation import Death, Observation
+from torchcase.worker.protocol import (
+    ANSWER_FILE,
+    JOB_FILE,
+    PROGRESS_FILE,
+    STACK_FILE,
+    TENSOR_FILE,
+    Answer,
+    Flaw,
+    Job,
+    encode,
+)
 
 _POLL_SECONDS = 0.02
 _LIBRARY_FRAME = re.compile(r"^<|/torch/|/torchcase/worker/|/lib/python3[.\d]+/(?!site-packages)")
-_Ending = tuple[str, str]
 _PARENT = os.getppid()
 
 
@@ -34,22 +44,20 @@ class Limits:
     memory: int | None = None
 
 
-def run_job(launcher: Launcher, job: Job, limits: Limits, expected_text: str | None = None) -> Observation:
-    try:
-        return _attempt(launcher, job, limits, expected_text)
-    except ServerLost:
-        # The server's death is not this job's fault, unless it happens again.
-        launcher.close()
-    try:
-        return _attempt(launcher, job, limits, expected_text)
-    except ServerLost:
-        launcher.close()
-        cause = "the process died together with its fork server, twice"
-        return Observation(Answer(), death=Death("crash", cause, stage="", call=0, stack=""))
+def run_job(
+    launcher: Launcher, job: Job, warm_ups: Sequence[str], limits: Limits, expected_text: str | None = None
+) -> Observation:
+    # The server's death is not this job's fault, unless it happens again.
+    for _ in range(2):
+        try:
+            return _attempt(launcher, job, warm_ups, limits, expected_text)
+        except ServerLost:
+            launcher.close()
+    return Observation(Answer(), death=Death("server"))
 
 
 def write_job(job: Job, folder: Path) -> None:
-    (folder / JOB_FILE).write_text(json.dumps(dataclasses.asdict(job), default=str), encoding="ascii")
+    (folder / JOB_FILE).write_bytes(encode(job))
 
 
 def read_answer(folder: Path) -> tuple[Answer, bytes] | None:
@@ -58,22 +66,25 @@ def read_answer(folder: Path) -> tuple[Answer, bytes] | None:
     return msgspec.convert(json.loads(_read(folder / ANSWER_FILE)), Answer), _read(folder / TENSOR_FILE)
 
 
-def describe_exit(status: int) -> str:
+def death_by(status: int) -> Death:
+    """For a process that ended with this exit status and left no answer."""
     if status >= 0:
-        return f"the process exited with status {status} before it was done"
+        return Death("exit", str(status))
     name = signal.Signals(-status).name if -status in set(signal.Signals) else f"signal {-status}"
     hint = " (often the system's out-of-memory killer)" if name == "SIGKILL" else ""
-    return f"the process died from {name}{hint}"
+    return Death("signal", name + hint)
 
 
-def _attempt(launcher: Launcher, job: Job, limits: Limits, expected_text: str | None) -> Observation:
+def _attempt(
+    launcher: Launcher, job: Job, warm_ups: Sequence[str], limits: Limits, expected_text: str | None
+) -> Observation:
     marker = f"\0{secrets.token_hex(8)}\0"
     with tempfile.TemporaryDirectory(prefix="torchcase-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         write_job(dataclasses.replace(job, marker=marker), folder)
         stdout, stderr = Stdout(marker, expected_text), Stream()
         try:
-            running = launcher.start(folder, job, stdout.fd, stderr.fd)
+            running = launcher.start(folder, job, warm_ups, stdout.fd, stderr.fd)
             try:
                 ending = _watch(running, folder, limits)
             finally:
@@ -88,17 +99,19 @@ def _attempt(launcher: Launcher, job: Job, limits: Limits, expected_text: str | 
         output = "\n".join(filter(None, (stdout.text().rstrip(), stderr.text().rstrip())))
         answer, tensor_bytes = read_answer(folder) or (None, b"")
         if answer is None and not (folder / PROGRESS_FILE).exists():
-            cause = output.strip().rpartition("\n")[2] or ending[1]
-            return Observation(Answer(error=f"the worker could not start: {cause}"), output=output)
+            cause = output.strip().rpartition("\n")[2] or ending.cause
+            return Observation(Answer(flaw=Flaw(f"the worker could not start: {cause}")), output=output)
         if answer is not None and limits.memory and answer.peak_memory > limits.memory:
             answer, ending = None, _outgrew(limits.memory)
         # The signal that asks for a stack can wake a hung program, which then finishes.
-        if answer is None or ending[0] != "crash":
-            return Observation(Answer(), output=output, death=_death(ending, folder, Path(job.root)))
+        if answer is None or ending.kind in ("timeout", "memory"):
+            return Observation(
+                Answer(), output=output, death=_with_whereabouts(ending, folder, Path(job.root))
+            )
         return Observation(answer, tensor_bytes, stdout.calls, stdout.found_expected, output)
 
 
-def _watch(running: Running, folder: Path, limits: Limits) -> _Ending:
+def _watch(running: Running, folder: Path, limits: Limits) -> Death:
     """Polls the resident size: RLIMIT_AS raises false alarms, as errors that the program could catch."""
     memory = limits.memory or psutil.virtual_memory().total * 3 // 4
     deadline, process = time.monotonic() + BOOT_SECONDS, None
@@ -108,21 +121,19 @@ def _watch(running: Running, folder: Path, limits: Limits) -> _Ending:
             raise KeyboardInterrupt
         with contextlib.suppress(psutil.Error):
             if process is None and b"\n" in (progress := _read(folder / PROGRESS_FILE)):
-                deadline, process = (
-                    time.monotonic() + limits.seconds,
-                    psutil.Process(int(progress.split()[0])),
-                )
+                process = psutil.Process(int(progress.split()[0]))
+                deadline = time.monotonic() + limits.seconds
             if process and process.memory_info().rss > memory:
                 _ask_for_stack(process, running, folder)
                 return _outgrew(memory)
         if time.monotonic() > deadline:
             _ask_for_stack(process, running, folder)
-            return "timeout", f"the process was still running after {limits.seconds:g} s"
-    return "crash", describe_exit(status)
+            return Death("timeout", f"{limits.seconds:g}")
+    return death_by(status)
 
 
-def _outgrew(limit: int) -> _Ending:
-    return "memory", f"the process outgrew its limit of {limit / 2**20:,.0f} MiB"
+def _outgrew(limit: int) -> Death:
+    return Death("memory", f"{limit / 2**20:,.0f}")
 
 
 def _ask_for_stack(process: psutil.Process | None, running: Running, folder: Path) -> None:
@@ -134,7 +145,7 @@ def _ask_for_stack(process: psutil.Process | None, running: Running, folder: Pat
                 break
 
 
-def _death(ending: _Ending, folder: Path, root: Path) -> Death:
+def _with_whereabouts(ending: Death, folder: Path, root: Path) -> Death:
     last = _read(folder / PROGRESS_FILE).decode().splitlines()[1:] or ["import 0"]
     stage, _, call = last[-1].partition(" ")
     dump = _read(folder / STACK_FILE).decode(errors="replace")
@@ -145,8 +156,8 @@ def _death(ending: _Ending, folder: Path, root: Path) -> Death:
         for file, line, name in re.findall(r'File "(.*)", line (\d+) in (.*)', dump)
         if not _LIBRARY_FRAME.search(file) and "/kernels/" not in file
     ]
-    check, cause = ending
-    return Death(check, cause, stage, int(call or 0), "\n".join(dict.fromkeys(reversed(frames[:8]))))  # type: ignore[arg-type]
+    stack = "\n".join(dict.fromkeys(reversed(frames[:8])))
+    return dataclasses.replace(ending, stage=stage, call=int(call or 0), stack=stack)
 
 
 def _read(file: Path) -> bytes:

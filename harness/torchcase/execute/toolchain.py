@@ -54,14 +54,15 @@ done
 """
 
 
-def worker_environment(executable: Path, declared: Mapping[str, str]) -> dict[str, str]:
+def worker_environment(executable: Path, declared: Mapping[str, str | None]) -> dict[str, str]:
+    """`declared` are the case's and the mode's variables. None removes one."""
     variables = {**_DEFAULTS, **os.environ, **GRAPH_CACHES_OFF, "PYTHONIOENCODING": "utf-8"}
     if "PYTEST_XDIST_WORKER" in variables:
         # Spinning OpenMP threads would starve the other workers. Fewer threads would change the results.
         variables.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if executable != Path(sys.executable):
         _leave_host(variables, executable)
-    variables |= declared
+    variables = {name: value for name, value in {**variables, **declared}.items() if value is not None}
     compiler = find_compiler(variables)
     identity = f"{compiler} {compiler_version(compiler)} {_cpu()}"
     folder = cache_root() / "kernels" / hashlib.sha256(identity.encode()).hexdigest()[:12]

@@ -3,47 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torchcase.checks.comparison import Difference, listing
+from torchcase.checks import all_checks
+from torchcase.checks.base.difference import Difference
+from torchcase.checks.base.words import listing, place_of, plural
 
 MAX_PLACES = 5
-_WRONG_OUTPUT = ("values", "shape", "dtype", "autograd")
 
 
 def causes(differences: Sequence[Difference]) -> list[Difference]:
-    kept: list[Difference] = []
     by_place: dict[tuple[str, str, str], list[Difference]] = {}
     for found in differences:
         by_place.setdefault(found.key, []).append(found)
     firsts = [_with_later_calls(repeats) for repeats in by_place.values()]
-    roots = [found for found in firsts if found.check != "gradients"]
+    # A gradient explains nothing, and there can be thousands.
+    roots = [found for found in firsts if not found.of_gradient]
+    kept: list[Difference] = []
     tensors: set[tuple[int, str, int]] = set()
     for found in firsts:
         # One tensor that is both an argument and the output, or tied under two names, is one fault.
         tensor = (found.identity, found.aspect, found.call)
-        if not (found.identity and tensor in tensors) and not any(_explains(root, found) for root in roots):
+        is_repeat = bool(found.identity) and tensor in tensors
+        follows_from = all_checks()[found.check].follows_from
+        if not is_repeat and not any(root is not found and follows_from(found, root) for root in roots):
             kept.append(found)
             tensors.add(tensor)
     return _fold(kept)
-
-
-def _explains(cause: Difference, found: Difference) -> bool:
-    if cause is found:
-        return False
-    if found.check == "gradients":
-        wrong_output = (
-            cause.check in _WRONG_OUTPUT and cause.aspect != "zero sign" and cause.call <= found.call
-        )
-        return wrong_output or found.place.removeprefix("gradient of ") in cause.involves
-    if found.check == "state" and cause.check == "observe":
-        # An outer store that observe() reads as well.
-        return not found.place.startswith("model")
-    if found.check == "state" and found.aspect == "autograd":
-        return cause.check == "frozen" and cause.place == found.place
-    if found.check == "graphs" and found.aspect == "min_graphs":
-        return cause.check == "raises"
-    if found.check == "autograd":
-        return cause.place == "grad mode" and cause.call < found.call
-    return False
 
 
 def _with_later_calls(repeats: list[Difference]) -> Difference:
@@ -51,8 +35,8 @@ def _with_later_calls(repeats: list[Difference]) -> Difference:
     calls = list(dict.fromkeys(str(found.call) for found in later if found.call != first.call))
     if not calls:
         return first
-    also = f"also in call{'s' * (len(calls) > 1)} {listing(calls)}"
-    return replace(first, detail=f"{first.detail}\n{also}".strip(), more_calls=len(calls))
+    also = f"also in {plural('call', len(calls))} {listing(calls)}"
+    return replace(first, more_calls=len(calls)).with_detail(also)
 
 
 def _fold(differences: list[Difference]) -> list[Difference]:
@@ -64,8 +48,7 @@ def _fold(differences: list[Difference]) -> list[Difference]:
     for group in groups.values():
         shown, rest = group[:MAX_PLACES], group[MAX_PLACES:]
         if rest:
-            last = shown[-1]
-            more = f"likewise {listing(found.place for found in rest)}"
-            shown[-1] = replace(last, detail=f"{last.detail}\n{more}".strip(), more_places=len(rest))
+            likewise = f"likewise {listing(map(place_of, rest))}"
+            shown[-1] = replace(shown[-1], more_places=len(rest)).with_detail(likewise)
         folded += shown
     return folded

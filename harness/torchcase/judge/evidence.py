@@ -1,165 +1,160 @@
 """Decides which differences from eager are the mode's fault, by running the program again in other ways.
 
 A float64 run shows rounding, a second eager run shows a program that disagrees with itself, and runs with
-other seeds show what depends on Inductor's own random numbers. A cell with no difference needs none of them.
+other seeds show what depends on the mode's own random numbers. A cell with no difference needs none of them.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torchcase.case.declaration import Tolerance
 from torchcase.case.header_rules import flatten
-from torchcase.checks import AGAINST_EAGER
-from torchcase.checks.comparison import Check, Comparison, Difference, listing
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference, Omission
+from torchcase.checks.base.words import listing, place_of
 from torchcase.execute.observation import Observation
-from torchcase.modes.names import uses_inductor
-from torchcase_reports.formats.results import NotCompared
+from torchcase.judge.weighed import Weighed, apply_checks
+from torchcase.modes import eager_mode
+from torchcase.modes.mode import INDUCTOR_DRAWS, Draws, Mode
 
-# Runs a mode with these changes to its job.
-Rerun = Callable[[str, dict[str, Any]], Observation]
-
-OWN_DRAWS = "it depends on Inductor's own random numbers"
 # A value with few outcomes, such as one coin flip, often repeats under another seed.
 _SEEDS = 8
-# Inductor then draws as eager does, provided that it keeps each tensor's layout.
-_ALIGNED_DRAWS = {"inductor.fallback_random": True, "inductor.layout_optimization": False}
 _NUMERIC = ("values", "zero sign")
 _STRUCTURAL = ("structure", "type", "shape", "nonfinite")
 _ROUNDING_LEVEL = 1e-3
+_UNSTABLE = "eager does not agree with itself from one run to the next"
 
 
-@dataclass
-class Weighed:
-    differences: list[Difference] = field(default_factory=list)
-    not_compared: list[NotCompared] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+@dataclass(frozen=True)
+class Variation:
+    """How a further run differs from the first."""
+
+    float64: bool = False
+    dirty_memory: bool = False
+    reseed: int = 0
+    config: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
-def apply_checks(checks: Iterable[Check], comparison: Comparison) -> Weighed:
-    ignored = {entry.check for entry in comparison.header.ignore}
-    outcomes = [outcome for check in checks for outcome in check(comparison) if outcome.check not in ignored]
-    return Weighed(
-        [outcome for outcome in outcomes if isinstance(outcome, Difference)],
-        [outcome for outcome in outcomes if isinstance(outcome, NotCompared)],
-    )
+Rerun = Callable[[Mode, Variation], Observation]
 
 
 def weigh(comparison: Comparison, rerun: Rerun) -> Weighed:
-    weighed = apply_checks(AGAINST_EAGER, comparison)
-    unread = [entry.reason for entry in weighed.not_compared if entry.reason.startswith("output")]
-    weighed.warnings += [f"not compared: {reason}" for reason in unread[:1]]
-    own_draws = _draws_own_numbers(comparison)
-    if own_draws and (comparison.eager.drew_random_numbers or comparison.other.drew_random_numbers):
+    weighed = apply_checks("against eager", comparison)
+    if unread := next((omission for omission in weighed.omissions if omission.is_output), None):
+        weighed.warnings.append(f"not compared: {unread.text}")
+    draws = _own_draws(comparison)
+    if draws and (comparison.eager.drew_random_numbers or comparison.other.drew_random_numbers):
         weighed.differences = [found for found in weighed.differences if found.aspect != "generator"]
-        weighed.not_compared.append(
-            NotCompared("globals", "the random generator: Inductor draws its own numbers")
-        )
+        reason = f"{draws.owner} draws its own numbers"
+        weighed.omissions.append(Omission("globals", reason, "the random generator"))
     _allow_for_rounding(weighed, comparison, rerun)
     _allow_for_instability(weighed, comparison, rerun)
-    if own_draws and weighed.differences:
-        _allow_for_own_draws(weighed, comparison, rerun)
+    if draws and weighed.differences:
+        _allow_for_own_draws(weighed, comparison, draws, rerun)
     return weighed
 
 
-def _draws_own_numbers(comparison: Comparison) -> bool:
-    header, mode = comparison.header, comparison.mode
-    # A backend of the user's may call Inductor, or use its decompositions.
-    inductor = uses_inductor(mode) or comparison.other.answer.vector_isa is not None
-    options = header.compile.get("options", {})
-    aligned = flatten(header.config).get("inductor.fallback_random") or options.get("fallback_random")
-    return (inductor or mode == "compile.aot_eager_decomp_partition") and not aligned
+def _own_draws(comparison: Comparison) -> Draws | None:
+    # A backend of the user's may call Inductor.
+    ran_inductor = comparison.other.answer.vector_isa is not None
+    draws = comparison.mode.draws or (INDUCTOR_DRAWS if ran_inductor else None)
+    header = comparison.header
+    settings = flatten({"inductor": header.compile.get("options", {})}) | flatten(header.config)
+    return None if draws is None or settings.get(draws.switch) else draws
 
 
 def _allow_for_rounding(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> None:
     if comparison.header.tolerance != Tolerance() or not any(found.numbers for found in weighed.differences):
         return
-    from torchcase.checks import numerics, values
+    from torchcase.checks.compare import numbers, numerics
 
     kept, excused = [], []
     for found in weighed.differences:
         left: Difference | None = found
         if found.numbers and numerics.is_inexact(found.numbers.dtype):
-            left = values.after_float64(found, rerun("eager", {"float64": True}), comparison.side)
+            left = numbers.after_float64(found, rerun(eager_mode(), Variation(float64=True)))
         if left:
             kept.append(left)
         else:
-            excused.append(found.place)
+            excused.append(found)
     weighed.differences = kept
     if excused:
-        places = listing(dict.fromkeys(excused))
-        weighed.notes.append(f"{places}: differs from eager by rounding only")
+        weighed.notes.append(f"{_places(excused)}: differs from eager by rounding only")
 
 
 def _allow_for_instability(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> None:
     if not weighed.differences:
         return
-    own = _against_eager(comparison, rerun("eager", {"dirty_memory": True}))
+    own = _against_eager(comparison, rerun(eager_mode(), Variation(dirty_memory=True)))
     unstable = [found for found in weighed.differences if any(_unsettles(other, found) for other in own)]
     if unstable:
-        reason = "eager does not agree with itself from one run to the next"
-        _set_aside(weighed, unstable, reason)
-        weighed.differences += _initialised_parts(unstable, own, comparison.side)
-        weighed.warnings.append(f"{_places(unstable)} not compared: {reason}")
+        _set_aside(weighed, unstable, _UNSTABLE)
+        weighed.differences += _initialised_parts(unstable, own)
+        weighed.warnings.append(f"{_places(unstable)} not compared: {_UNSTABLE}")
 
 
-def _initialised_parts(unstable: list[Difference], own: list[Difference], side: str) -> Iterator[Difference]:
+def _initialised_parts(unstable: list[Difference], own: list[Difference]) -> Iterator[Difference]:
     """A buffer that is only partly written, such as a cache, is still compared where it is."""
-    variations = {(other.place, other.call): other.numbers for other in own if other.numbers}
+    variations = {(place_of(other), other.call): other.numbers for other in own if other.numbers}
     for found in unstable:
-        if found.numbers and (variation := variations.get((found.place, found.call))):
-            from torchcase.checks import numerics, values
+        if found.numbers and (variation := variations.get((place_of(found), found.call))):
+            from torchcase.checks.compare import numbers, numerics
 
             garbage = numerics.is_dirty_memory(variation.other)
             wrong = found.numbers.wrong & ~garbage
             if wrong.any() and not (variation.wrong & ~garbage).any():
-                yield values.worded(replace(found, detail=""), replace(found.numbers, wrong=wrong), side)
+                yield numbers.with_numbers(replace(found, detail=""), replace(found.numbers, wrong=wrong))
 
 
-def _allow_for_own_draws(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> None:
+def _allow_for_own_draws(weighed: Weighed, comparison: Comparison, draws: Draws, rerun: Rerun) -> None:
+    random = _depending_on_draws(weighed.differences, comparison, rerun)
+    if not random:
+        return
+    _set_aside(weighed, random, f"it depends on {draws.owner}'s own random numbers", is_random=True)
+
+    observation = rerun(comparison.mode, Variation(config=draws.aligning)) if draws.aligning else None
+    aligned = replace(comparison, other=observation) if observation and observation.completed else None
+    second = apply_checks("against eager", aligned) if aligned else Weighed()
+    if aligned is None or any(found.aspect in ("generator", "raises") for found in second.differences):
+        reason = f"{draws.owner}'s draws cannot be lined up with eager's"
+        weighed.warnings.append(f"{_places(random)} not compared: {reason}")
+        return
+    places = {(found.check, place_of(found)) for found in random}
+    second.differences = [
+        found
+        for found in second.differences
+        if (found.check, place_of(found)) in places and found.aspect != "zero sign"
+    ]
+    _allow_for_rounding(second, aligned, rerun)
+    how = f"compared in a further run with {draws.switch}, which draws as eager does"
+    weighed.differences += [found.with_detail(how) for found in second.differences]
+    weighed.notes.append(f"{_places(random)}: {how}")
+
+
+def _depending_on_draws(
+    differences: list[Difference], comparison: Comparison, rerun: Rerun
+) -> list[Difference]:
     drew = comparison.eager.drew_random_numbers
     varying: list[Difference] = []
     # One more seed even without a draw: a program can hide its draws by restoring the generator.
     for seed in range(1, (_SEEDS if drew else 1) + 1):
-        varying += _against_eager(comparison, rerun("eager", {"reseed": seed}))
-        if len(_covered(weighed.differences, varying)) == len(weighed.differences):
-            break
-    else:
-        if drew and any(found.aspect == "values" for found in weighed.differences):
-            # A rare outcome that Inductor drew is one that no eager seed may show.
-            itself = replace(comparison, eager=comparison.other, other=rerun(comparison.mode, {"reseed": 1}))
-            varying += apply_checks(AGAINST_EAGER, itself).differences if itself.other.completed else []
-    random = _covered(weighed.differences, varying)
-    if not random:
-        return
-    _set_aside(weighed, random, OWN_DRAWS)
-
-    aligned = replace(comparison, other=rerun(comparison.mode, {"config": _ALIGNED_DRAWS}))
-    second = apply_checks(AGAINST_EAGER, aligned) if aligned.other.completed else None
-    if second is None or any(found.aspect in ("generator", "raises") for found in second.differences):
-        weighed.warnings.append(
-            f"{_places(random)} not compared: Inductor's draws cannot be lined up with eager's"
-        )
-        return
-    places = {(found.check, found.place) for found in random}
-    second.differences = [
-        found
-        for found in second.differences
-        if (found.check, found.place) in places and found.aspect != "zero sign"
-    ]
-    _allow_for_rounding(second, aligned, rerun)
-    how = "compared in a further run with inductor.fallback_random, which draws as eager does"
-    weighed.differences += [
-        replace(found, detail=f"{found.detail}\n{how}".strip()) for found in second.differences
-    ]
-    weighed.notes.append(f"{_places(random)}: {how}")
+        varying += _against_eager(comparison, rerun(eager_mode(), Variation(reseed=seed)))
+        if len(_covered(differences, varying)) == len(differences):
+            return differences
+    if drew and any(found.aspect == "values" for found in differences):
+        # A rare outcome that the mode drew is one that no eager seed may show.
+        again = rerun(comparison.mode, Variation(reseed=1))
+        if again.completed:
+            itself = replace(comparison, eager=comparison.other, other=again)
+            varying += apply_checks("against eager", itself).differences
+    return _covered(differences, varying)
 
 
 def _against_eager(comparison: Comparison, variant: Observation) -> list[Difference]:
     if not variant.completed:
         return []
-    found = apply_checks(AGAINST_EAGER, replace(comparison, mode="eager", other=variant)).differences
+    found = apply_checks("against eager", replace(comparison, mode=eager_mode(), other=variant)).differences
     return [difference for difference in found if difference.aspect != "zero sign"]
 
 
@@ -180,6 +175,8 @@ def _covers(variation: Difference, found: Difference) -> bool:
         return False
     if variation.key == found.key:
         return True
+    if variation.of_gradient != found.of_gradient:
+        return False
     if variation.aspect in ("structure", "type"):
         return bool(variation.place) and found.place.startswith(variation.place)
     return (
@@ -192,21 +189,21 @@ def _covers(variation: Difference, found: Difference) -> bool:
 def _unsettles(variation: Difference, found: Difference) -> bool:
     if not (variation.numbers and found.numbers):
         return _covers(variation, found)
-    from torchcase.checks.numerics import relative_gap
+    from torchcase.checks.compare.numerics import relative_gap
 
     own, gap = (relative_gap(side.eager, side.other) for side in (variation.numbers, found.numbers))
     # Eager's jitter in the last digits, as from atomic adds, is no excuse for a gross error.
-    same_place = (variation.place, variation.call) == (found.place, found.call)
+    same_place = (place_of(variation), variation.call) == (place_of(found), found.call)
     return same_place and (own > _ROUNDING_LEVEL or gap <= 100 * own)
 
 
-def _set_aside(weighed: Weighed, differences: list[Difference], reason: str) -> None:
+def _set_aside(weighed: Weighed, differences: list[Difference], reason: str, is_random: bool = False) -> None:
     aside = {id(found) for found in differences}
     weighed.differences = [found for found in weighed.differences if id(found) not in aside]
     for check in dict.fromkeys(found.check for found in differences):
         places = _places([found for found in differences if found.check == check])
-        weighed.not_compared.append(NotCompared(check, f"{places}: {reason}"))
+        weighed.omissions.append(Omission(check, reason, places, is_random=is_random))
 
 
 def _places(differences: list[Difference]) -> str:
-    return listing(dict.fromkeys(found.place or found.check for found in differences))
+    return listing(dict.fromkeys(place_of(found) or found.check for found in differences))

@@ -1,19 +1,21 @@
 """One case on one device under one interpreter: its eager reference, and any mode examined against it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from msgspec import structs
 
 from torchcase.case.declaration import Case, Target
-from torchcase.checks import IN_EVERY_MODE
-from torchcase.checks.comparison import Comparison, Difference
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference
 from torchcase.checks.raises import undeclared
+from torchcase.execute.foreground import Foreground
 from torchcase.execute.machine import Machine
-from torchcase.execute.observation import Death, Observation
+from torchcase.execute.observation import Observation
 from torchcase.interpreters.choice import Interpreter
-from torchcase.judge.evidence import OWN_DRAWS, Weighed, apply_checks, weigh
-from torchcase.modes.names import EAGER
+from torchcase.judge.evidence import Variation, weigh
+from torchcase.judge.weighed import Weighed, apply_checks, left_out_by_mode
+from torchcase.modes import eager_mode
+from torchcase.modes.mode import Mode
 from torchcase.worker.protocol import Job
 
 
@@ -21,6 +23,12 @@ from torchcase.worker.protocol import Job
 class Examined:
     observation: Observation
     weighed: Weighed
+
+    @property
+    def stopped_early(self) -> bool:
+        """Whether it may have ended before it could show a fault."""
+        raised = any(found.check == "raises" for found in self.weighed.differences)
+        return raised or not self.observation.completed
 
 
 class Trial:
@@ -30,81 +38,84 @@ class Trial:
         self._interpreter = interpreter
         self._target = target
         # Every mode of the case shares eager's runs.
-        self._eager_runs: dict[str, Observation] = {}
+        self._eager_runs: dict[Variation, Observation] = {}
 
     @property
     def reference(self) -> Observation:
-        return self._run(EAGER, {})
+        return self._run(eager_mode(), Variation())
 
     @property
     def has_reference(self) -> bool:
-        return self.reference.completed and not any(undeclared(self._comparison(EAGER, self.reference)))
+        return self.reference.completed and self._undeclared(self.reference) is None
 
-    def job(self, mode: str) -> Job:
-        job = self._machine.job(self._case, self._interpreter, mode, self._target.device)
-        if not self._eager_runs:
-            return job
-        eager = self.reference.answer
-        return replace(
-            job, generator_states=list(eager.generator_states), warm=job.warm and not eager.sets_variables
-        )
+    def examine(self, mode: Mode, foreground: Foreground | None = None) -> Examined:
+        if foreground is None:
+            return self.examine_rung(mode, of=mode)
+        job = self._job(mode, Variation())
+        observation = self._machine.run(self._case, self._interpreter, mode, job, foreground)
+        return self._examined(mode, observation, ignores_of=mode)
 
-    def examine(self, mode: str, observation: Observation | None = None, rung_of: str = "") -> Examined:
-        """Runs `mode`, unless the caller already has. A rung takes the `ignore` entries of `rung_of`."""
-        reference = self.reference
-        observation = observation or self._run(mode, {})
+    def examine_rung(self, rung: Mode, of: Mode) -> Examined:
+        """An earlier stage of a mode, under that mode's `ignore` entries."""
+        return self._examined(rung, self._run(rung, Variation()), ignores_of=of)
+
+    def _examined(self, mode: Mode, observation: Observation, ignores_of: Mode) -> Examined:
+        target, header = replace(self._target, mode=ignores_of.name), self._case.header
+        header = structs.replace(header, ignore=tuple(one for one in header.ignore if one.applies_to(target)))
+        reference = observation if mode.is_eager else self.reference
+        comparison = Comparison(header, mode, reference, observation)
         if not observation.completed:
-            return Examined(observation, Weighed([_died(observation.death)] if observation.death else []))
-        comparison = self._comparison(mode, observation, rung_of)
-        if mode == EAGER:
+            return Examined(observation, apply_checks("death", comparison))
+        if mode.is_eager:
             # Not subject to `ignore`: without a reference, nothing at all would be tested.
-            raised = list(undeclared(comparison))
+            raised = self._undeclared(observation)
             return Examined(
-                observation, Weighed(raised) if raised else apply_checks(IN_EVERY_MODE, comparison)
+                observation, Weighed([raised]) if raised else apply_checks("every mode", comparison)
             )
-        weighed, own = weigh(comparison, self._run), apply_checks(IN_EVERY_MODE, comparison)
-        eager = apply_checks(IN_EVERY_MODE, self._comparison(EAGER, reference, rung_of or mode))
-        unmet = {found.key for found in eager.differences}
+        weighed, own = weigh(comparison, self._run), apply_checks("every mode", comparison)
+        eager = apply_checks("every mode", replace(comparison, mode=eager_mode(), other=reference))
+        unmet_in_eager = {found.key for found in eager.differences}
         weighed.differences += [
             found
             for found in own.differences
-            if found.check != "expect"
-            or found.key in unmet
-            or not _already_judged(found, weighed, comparison)
+            if found.key in unmet_in_eager or not _already_judged(found, weighed, comparison)
         ]
-        weighed.not_compared += own.not_compared
+        weighed.omissions += [*own.omissions, *left_out_by_mode(comparison)]
         return Examined(observation, weighed)
 
-    def _comparison(self, mode: str, observation: Observation, rung_of: str = "") -> Comparison:
-        target, header = replace(self._target, mode=rung_of or mode), self._case.header
-        ignored = tuple(entry for entry in header.ignore if entry.applies_to(target))
-        return Comparison(structs.replace(header, ignore=ignored), mode, self.reference, observation)
+    def _undeclared(self, eager: Observation) -> Difference | None:
+        return undeclared(eager, self._case.header.expect.raises)
 
-    def _run(self, mode: str, changes: dict[str, Any]) -> Observation:
-        if mode == EAGER and repr(changes) in self._eager_runs:
-            return self._eager_runs[repr(changes)]
-        job = self.job(mode)
-        job = replace(job, **{**changes, "config": {**job.config, **changes.get("config", {})}})
-        observation = self._machine.run(self._case, self._interpreter, job)
-        if mode == EAGER:
-            self._eager_runs[repr(changes)] = observation
+    def _run(self, mode: Mode, variation: Variation) -> Observation:
+        if mode.is_eager and variation in self._eager_runs:
+            return self._eager_runs[variation]
+        observation = self._machine.run(self._case, self._interpreter, mode, self._job(mode, variation))
+        if mode.is_eager:
+            self._eager_runs[variation] = observation
         return observation
+
+    def _job(self, mode: Mode, variation: Variation) -> Job:
+        job = self._machine.job(self._case, self._interpreter, mode, self._target.device)
+        if mode.is_eager and variation == Variation():
+            return job
+        eager = self.reference.answer
+        return replace(
+            job,
+            generator_states=tuple(eager.generator_states),
+            warm=job.warm and not eager.sets_variables,
+            float64=variation.float64,
+            dirty_memory=variation.dirty_memory,
+            reseed=variation.reseed,
+            config={**job.config, **variation.config},
+        )
 
 
 def _already_judged(missed: Difference, weighed: Weighed, comparison: Comparison) -> bool:
     """Where eager meets an expectation, the comparison with eager has usually said all there is to say."""
+    if missed.check != "expect":
+        return False
     if any(found.check in ("raises", "stdout") for found in weighed.differences):
         return True
     if missed.aspect == "stdout":
-        return any(entry.check == "stdout" and OWN_DRAWS in entry.reason for entry in weighed.not_compared)
-    ignored = {entry.check for entry in comparison.header.ignore}
-    return not ignored & {"values", "shape", "type", "observe", "raises"}
-
-
-def _died(death: Death) -> Difference:
-    place = "" if death.stage == "call" else death.stage
-    # The signal is no part of the symptom: one fault gives SIGFPE or SIGABRT, by the libraries loaded.
-    stable = len("the process died") if death.cause.startswith("the process died") else None
-    if death.check == "timeout":
-        stable = len("the process was still running")
-    return Difference(death.check, place, death.call, death.cause, "", death.stack, death.stage, stable)
+        return any(omission.check == "stdout" and omission.is_random for omission in weighed.omissions)
+    return not any(map(comparison.ignores, ("values", "shape", "type", "observe", "raises")))

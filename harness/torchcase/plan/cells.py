@@ -6,7 +6,10 @@ from fnmatch import fnmatchcase
 
 from torchcase.case.declaration import Case, device_type
 from torchcase.interpreters.choice import Interpreter
-from torchcase.modes.names import EAGER, is_glob
+from torchcase.modes import mode_named
+from torchcase.modes.mode import Mode
+from torchcase.modes.patterns import is_glob
+from torchcase_reports.formats.results import EAGER, PlannedCell
 from torchcase_reports.settings.ciflow import Flow
 
 
@@ -20,10 +23,16 @@ class Selection:
 
 @dataclass(frozen=True)
 class Planned:
+    """A cell that has yet to run."""
+
     case: Case
-    mode: str
+    mode: Mode
     device: str
     interpreter: Interpreter
+
+    @property
+    def cell(self) -> PlannedCell:
+        return PlannedCell(self.case.name, self.mode.name, self.device, self.interpreter.label)
 
 
 def plan_cells(case: Case, selection: Selection, interpreter: Interpreter) -> list[Planned]:
@@ -43,7 +52,7 @@ def plan_cells(case: Case, selection: Selection, interpreter: Interpreter) -> li
                 # Eager is a cell wherever it is the reference, so that its failure has somewhere to show.
                 modes_by_device.setdefault(device, [EAGER]).extend(modes)
     return [
-        Planned(case, mode, device, interpreter)
+        Planned(case, mode_named(mode), device, interpreter)
         for device, modes in modes_by_device.items()
         for mode in dict.fromkeys(modes)
     ]

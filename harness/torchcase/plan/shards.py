@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from torchcase.modes.names import EAGER, is_aoti, uses_inductor
+from torchcase.modes import find_mode
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import PlannedCell, Results
 
@@ -26,11 +26,12 @@ def recorded_durations(runs: Iterable[Results]) -> dict[str, float]:
     return dict(durations)
 
 
-def weigh_cases(cells: Iterable[tuple[str, str]], durations: Mapping[str, float]) -> dict[str, float]:
-    """`cells` are (case, mode). A case with no recorded duration gets a guess from its modes."""
+def weigh_cases(cells: Iterable[PlannedCell], durations: Mapping[str, float]) -> dict[str, float]:
+    """A case with no recorded duration gets a guess from its modes."""
     guesses: dict[str, float] = defaultdict(float)
-    for case, mode in cells:
-        guesses[case] += 10 if is_aoti(mode) else 1 if uses_inductor(mode) else 0.03 if mode == EAGER else 0.2
+    for cell in cells:
+        mode = find_mode(cell.mode)
+        guesses[cell.case] += mode.seconds if mode else 0
     return {case: durations.get(case) or round(guess, 3) for case, guess in guesses.items()}
 
 

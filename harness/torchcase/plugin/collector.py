@@ -5,20 +5,22 @@ import os
 from collections.abc import Generator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 import pytest
 
 from torchcase.case.header import case_name, has_header
 from torchcase.case.project import is_case_name, is_case_under
-from torchcase.modes.names import EAGER
+from torchcase.interpreters.choice import Interpreter
+from torchcase.modes.mode import Mode
 from torchcase.plan import shards
 from torchcase.plan.cells import Planned
 from torchcase.plugin.items import CaseFile, CellItem
 from torchcase.plugin.request import Request
+from torchcase.plugin.roster import Roster
 from torchcase_reports.errors import UserError
-from torchcase_reports.formats.results import Cell, Environment, PlannedCell
+from torchcase_reports.formats.results import EAGER, Cell, Environment, PlannedCell
 
 if TYPE_CHECKING:
     from torchcase.judge.engine import Engine
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 class Collector:
     def __init__(self, config: pytest.Config, request: Request) -> None:
         self.request = request
-        self.shard_plan = ""
+        self.roster = Roster()
         self._config = config
         self._tags: set[str] = set()
         self._selected: set[PlannedCell] = set()
@@ -92,27 +94,19 @@ class Collector:
         if self._config.option.markexpr:
             items += [item for item in unreadable if item not in items]
         cells = [item for item in items if isinstance(item, CellItem)]
-        weights = shards.weigh_cases(
-            ((item.cell.case, item.cell.mode) for item in cells), self.request.durations
-        )
+        weights = shards.weigh_cases((item.cell for item in cells), self.request.durations)
         if self.request.shard:
             self._keep_own_shard(items, weights)
         if self.request.driven:
-            labels = [interpreter.label for interpreter in self.request.selections]
-            longest_first = hasattr(self._config, "workerinput")
-            items.sort(
-                key=lambda item: (
-                    (labels.index(item.cell.label), -weights[item.cell.case] * longest_first)
-                    if isinstance(item, CellItem)
-                    else (0, 0)
-                )
-            )
+            self._sort(items, weights)
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         cells = [item for item in session.items if isinstance(item, CellItem)]
         self._selected = {item.cell for item in cells}
-        if hasattr(self._config, "workeroutput"):
-            self._config.workeroutput["torchcase_shard_plan"] = self.shard_plan
+        self.roster.cells = {item.nodeid: item.cell for item in cells}
+        if hasattr(self._config, "workerinput"):
+            self.roster.send(self._config.workerinput)
         if cells and stops_at_first_failure():
             self._config.option.maxfail = self._config.option.maxfail or 1
         work = [
@@ -141,17 +135,31 @@ class Collector:
         if "_engine" not in vars(self) and self.request.driven and not self._config.option.collectonly:
             self._prepare(next(iter(self.request.selections)), set())
 
-    def _prepare(self, interpreter: Any, modes: set[str]) -> None:
+    def _prepare(self, interpreter: Interpreter, modes: set[Mode]) -> None:
         try:
             self._engine.machine.prepare(interpreter, modes)
         except (UserError, OSError):
             return  # The first cell meets the same problem, and reports it.
 
+    def _sort(self, items: list[pytest.Item], weights: dict[str, float]) -> None:
+        """By interpreter. Under xdist the longest cases come first, so that the workers end together."""
+        labels = [interpreter.label for interpreter in self.request.selections]
+        is_distributed = hasattr(self._config, "workerinput")
+
+        def position(item: pytest.Item) -> tuple[int, float]:
+            if not isinstance(item, CellItem):
+                return 0, 0
+            return labels.index(item.cell.label), -weights[item.cell.case] if is_distributed else 0
+
+        items.sort(key=position)
+
     def _keep_own_shard(self, items: list[pytest.Item], weights: dict[str, float]) -> None:
         assert self.request.shard is not None
         index, total = self.request.shard
         parts = shards.split(weights, total)
-        self.shard_plan = shards.digest(parts, (item.cell for item in items if isinstance(item, CellItem)))
+        self.roster.shard_plan = shards.digest(
+            parts, (item.cell for item in items if isinstance(item, CellItem))
+        )
         own = set(parts[index - 1])
         # Ordinary tests are not split: they run in the first shard.
         mine = [item.cell.case in own if isinstance(item, CellItem) else index == 1 for item in items]

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from torchcase.case.header import case_name
-from torchcase.modes.names import EAGER, parse_cell
 from torchcase.plan.cells import Planned, plan_cells
+from torchcase.plan.typed_cell import parse_cell
 from torchcase_reports.errors import UserError
-from torchcase_reports.formats.results import Cell, Environment, PlannedCell
+from torchcase_reports.formats.results import EAGER, Cell, Environment, PlannedCell
 
 if TYPE_CHECKING:
     from torchcase.plugin.collector import Collector
@@ -39,8 +39,7 @@ class CaseFile(pytest.File):
                 self.add_marker(tag)
         for interpreter, selection in request.selections.items():
             for planned in plan_cells(case, selection, interpreter):
-                cell = PlannedCell(case.name, planned.mode, planned.device, interpreter.label)
-                yield self._item(cell, planned)
+                yield self._item(planned.cell, planned)
 
     def _unreadable(self, problem: str) -> Iterator[pytest.Item]:
         """One cell carries the error, and so does any that was asked for by its id."""
@@ -48,7 +47,7 @@ class CaseFile(pytest.File):
         name, label = case_name(self.path, request.project.root), next(iter(request.selections)).label
         cells = [PlannedCell(name, EAGER, "cpu", label)]
         for argument in self.config.args:
-            asked = parse_cell(argument, label)
+            asked = parse_cell(argument)
             if asked and Path(asked.case).name == self.path.name:
                 cells.append(PlannedCell(name, asked.mode, asked.device, label))
         for cell in dict.fromkeys(cells):

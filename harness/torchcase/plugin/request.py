@@ -12,10 +12,13 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from torchcase.case.declaration import release
 from torchcase.case.header_rules import DEVICE_TYPES
 from torchcase.case.project import Project, load_project
+from torchcase.checks import check_names
 from torchcase.interpreters.choice import Interpreter, choose_interpreters, torch_version
-from torchcase.modes.names import COMMON_MODES, DEPENDENCIES, is_glob, mode_glob_problem, mode_problem
+from torchcase.modes import listed_modes
+from torchcase.modes.patterns import glob_problem, option_problem
 from torchcase.plan import shards
 from torchcase.plan.cells import Selection
+from torchcase.plan.requirements import DEPENDENCIES, Required
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, select_flows
 
@@ -28,7 +31,7 @@ class Request:
     # By `torchcase run`, which runs nothing but cases.
     driven: bool
     selections: dict[Interpreter, Selection]
-    required: tuple[str, ...]
+    required: Required
     retries: int
     fresh: bool
     shard: tuple[int, int] | None
@@ -38,7 +41,7 @@ class Request:
 
 def read_request(config: pytest.Config) -> Request:
     option, here = config.option, config.invocation_params.dir
-    project = load_project(config.rootpath)
+    project = load_project(config.rootpath, check_names())
     given = [Path(os.path.abspath(here / path)) for path in option.torchcase_path or ()]  # noqa: PTH100
     modes, devices = tuple(option.torchcase_mode or ()), tuple(option.torchcase_device or ())
     required = tuple(option.torchcase_require or ())
@@ -51,7 +54,7 @@ def read_request(config: pytest.Config) -> Request:
         case_paths=(*given, *(project.case_paths if project.settings.paths else ())),
         driven=bool(given),
         selections={each: Selection(modes, devices, _flows_for(each, flows)) for each in interpreters},
-        required=required,
+        required=Required(required),
         retries=option.torchcase_retries,
         fresh=option.torchcase_fresh,
         shard=shards.parse_shard(option.torchcase_shard) if option.torchcase_shard else None,
@@ -106,17 +109,15 @@ def _validate(
     modes: tuple[str, ...], devices: tuple[str, ...], required: tuple[str, ...], retries: int
 ) -> None:
     for mode in modes:
-        # A glob may be meant for backends that cases register themselves.
-        custom = is_glob(mode) and mode.startswith(("compile.", "*"))
-        if not custom and (problem := mode_glob_problem(mode) if is_glob(mode) else mode_problem(mode)):
+        if problem := option_problem(mode):
             raise UserError(f"--mode: {problem}")
     for device in devices:
         if not re.fullmatch(r"[a-z][a-z0-9_]*(:\d+)?", device):
             raise UserError(f"--device: unknown device {device!r}. {nearest(device.lower(), DEVICE_TYPES)}")
     names = (DEPENDENCIES, *DEVICE_TYPES, *devices, *modes)
     for name in required:
-        if name.partition(":")[0] not in names and mode_glob_problem(name):
-            hint = nearest(name, {*names, *COMMON_MODES})
+        if name.partition(":")[0] not in names and glob_problem(name):
+            hint = nearest(name, {*names, *listed_modes()})
             raise UserError(f"--require: {name!r} is not a device, a mode or `dependencies`. {hint}")
     if retries < 0:
         raise UserError("--retries cannot be negative.")

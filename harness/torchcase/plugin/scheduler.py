@@ -4,17 +4,18 @@ from typing import Any
 
 from xdist.scheduler import LoadScopeScheduling
 
-from torchcase.modes.names import parse_cell
+from torchcase.plugin.roster import Roster
 
 
 class CaseScheduler(LoadScopeScheduling):  # type: ignore[misc]
-    def __init__(self, config: Any, log: Any) -> None:
+    def __init__(self, config: Any, log: Any, roster: Roster) -> None:
+        self._roster = roster
         # The collector has already put the longest cases first.
         config.option.loadscopereorder = False
         super().__init__(config, log)
 
     def _split_scope(self, nodeid: str) -> str:
-        cell = parse_cell(nodeid, "")
+        cell = self._roster.cells.get(nodeid)
         return f"{cell.case} {cell.label}" if cell else nodeid
 
     def remove_node(self, node: Any) -> str | None:

@@ -3,10 +3,18 @@
 import re
 import textwrap
 
-from torchcase.judge.stages import NOT_RULED_OUT, rungs
-from torchcase.modes.names import is_compile
-from torchcase_reports.formats.results import Cell, Finding
+from torchcase_reports.formats.results import Cell, Finding, Verdict
 
+STYLES: dict[Verdict, str] = {
+    "pass": "green",
+    "known": "yellow",
+    "flaky": "yellow",
+    "fail": "bold red",
+    "fixed": "bold magenta",
+    "error": "bold red",
+    "skipped": "dim",
+    "unsupported": "dim",
+}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -19,14 +27,15 @@ def explanation(cell: Cell) -> str:
     lines = cell.reason.splitlines()
     if cell.verdict == "unsupported" and cell.broken_environment:
         lines[-1] += ", and --require asks for it"
-    one_stage = len({finding.stage for finding in cell.findings}) == 1
+    one_stage = len({(finding.stage, finding.ruled_out) for finding in cell.findings}) == 1
     for finding in cell.findings:
-        lines.append(f"{finding.check}{' (known)' * finding.known}: {finding.message}")
+        check = f"{finding.check} (known)" if finding.known else finding.check
+        lines.append(f"{check}: {finding.message}")
         lines += textwrap.indent(finding.detail, "  ").splitlines()
         if finding.stage and not one_stage:
-            lines.append(f"  {_stage(cell, finding)}")
+            lines.append(f"  {_stage(finding)}")
     if one_stage and cell.findings[0].stage:
-        lines.append(_stage(cell, cell.findings[0]))
+        lines.append(_stage(cell.findings[0]))
     lines += [f"no longer found: {entry.check} matching {entry.match!r}" for entry in cell.unmatched_known]
     if cell.verdict == "fixed":
         lines.append("if the bug is fixed, record that with: torchcase bless")
@@ -41,9 +50,6 @@ def printable(text: str) -> str:
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1\\:", escaped).replace("##[", "##\\[")
 
 
-def _stage(cell: Cell, finding: Finding) -> str:
-    names = [stage for _, stage in rungs(cell.mode)] if is_compile(cell.mode) else []
-    clear = names[: names.index(finding.stage)] if finding.stage in names else []
-    doubts = "\n".join(each.detail for each in cell.findings)
-    clear = [name for name in clear if f"{NOT_RULED_OUT}: {name}," not in doubts]
-    return f"first appears in: {finding.stage}" + (f" (not in {', '.join(clear)})" if clear else "")
+def _stage(finding: Finding) -> str:
+    ruled_out = f" (not in {', '.join(finding.ruled_out)})" if finding.ruled_out else ""
+    return f"first appears in: {finding.stage}{ruled_out}"

@@ -1,9 +1,13 @@
-"""What the host asks of one process, and the files through which that process answers."""
+"""Everything that passes between the host and a worker. Both sides use these records, sent as JSON.
+
+The host writes a `Job` into a folder, and one process answers there with an `Answer`.
+"""
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 JOB_FILE = "job.json"
 ANSWER_FILE = "answer.json"
@@ -15,22 +19,92 @@ STACK_FILE = "stack"
 ALIASING_LOOK_BACK = 8
 
 
+def encode(record: object) -> bytes:
+    # A header's TOML may hold a date, which has no fields.
+    return json.dumps(record, default=lambda value: getattr(value, "__dict__", None) or str(value)).encode()
+
+
+# What the host asks
+
+
+@dataclass(frozen=True)
+class Step:
+    """A few lines of plain torch. The worker executes them, and `repro` prints them.
+
+    A mode's steps share one namespace. It starts with `torch` and `model`, and must end with `program`, the
+    thing to call. A mode that traces also finds `module` (the model, or a wrapper around a function), the
+    example's `args` and `kwargs`, and `dynamic_shapes`. If it binds `exported` to an ExportedProgram, or
+    `name_map` to the dotted names that it kept, the names of its constants are checked.
+    """
+
+    # What a crash or an exception here is blamed on.
+    stage: str
+    source: str
+    # The torch releases that it is for.
+    since: tuple[int, ...] = ()
+    before: tuple[int, ...] = ()
+
+    def applies_to(self, release: tuple[int, ...]) -> bool:
+        return tuple(self.since) <= release and not (self.before and tuple(self.before) <= release)
+
+
+@dataclass(frozen=True)
+class Need:
+    """A torch release, or a name that can be imported. Without it, the cell is `unsupported`."""
+
+    reason: str
+    since: tuple[int, ...] = ()
+    importable: str = ""
+    # If set, only a case that defines this body name has the need.
+    body_name: str = ""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to put a program into a mode. The default leaves it eager."""
+
+    mode: str = "eager"
+    steps: tuple[Step, ...] = ()
+    needs: tuple[Need, ...] = ()
+    # It captures the program once, from an example, and so does not replay Python side effects.
+    traces: bool = False
+    # The backend that the steps give to torch.compile, and the header's keywords that they pass along.
+    backend: str = ""
+    keywords: tuple[str, ...] = ()
+    # Whose weights and buffers `program` uses.
+    state: Literal["source", "own", "hidden"] = "source"
+    # Whether `program` keeps the source's modules under their names.
+    keeps_modules: bool = True
+    differentiable: bool = True
+
+    @property
+    def is_eager(self) -> bool:
+        return not self.steps
+
+    @classmethod
+    def decode(cls, fields: dict[str, Any]) -> Recipe:
+        steps = tuple(Step(**step) for step in fields.pop("steps"))
+        needs = tuple(Need(**need) for need in fields.pop("needs"))
+        return cls(steps=steps, needs=needs, **fields)
+
+
 @dataclass(frozen=True)
 class Job:
-    # Empty when the host only asks about the interpreter, `device` and `packages`.
+    # Empty when the host only asks for the `Facts`.
     case: str = ""
-    mode: str = "eager"
+    recipe: Recipe = Recipe()
     device: str = "cpu"
-    packages: list[str] = field(default_factory=list)
+    packages: tuple[str, ...] = ()
     # CUDA_VISIBLE_DEVICES, where each xdist worker gets a GPU of its own.
     gpu: str = ""
     root: str = "."
-    import_paths: list[str] = field(default_factory=list)
-    compile: dict[str, Any] = field(default_factory=dict)
+    import_paths: tuple[str, ...] = ()
     config: dict[str, Any] = field(default_factory=dict)
     grad: bool = True
+    # A folder for the graph caches, shared with no other cell.
+    graph_cache: str = ""
     # Eager's generator states after each call, so that a `calls` generator draws the same inputs here.
-    generator_states: list[str] = field(default_factory=list)
+    generator_states: tuple[str, ...] = ()
     # The variations below gather evidence on a difference.
     float64: bool = False
     reseed: int = 0
@@ -41,14 +115,186 @@ class Job:
     marker: str = ""
     foreground: bool = False
 
-
-class CaseError(Exception):
-    """The case is wrong, whatever the mode. `header_word` leads to the header's line, if there is one."""
-
-    def __init__(self, message: str, header_word: str = "") -> None:
-        super().__init__(message)
-        self.header_word = header_word
+    @classmethod
+    def decode(cls, data: bytes) -> Job:
+        fields = json.loads(data)
+        return cls(recipe=Recipe.decode(fields.pop("recipe")), **fields)
 
 
-class Unsupported(Exception):
-    """This torch release or machine lacks the mode or the device."""
+@dataclass(frozen=True)
+class ServerRequest:
+    """Warm up with these recipes, fork a second server, or else run the job in this folder."""
+
+    warm: tuple[Recipe, ...] = ()
+    derive: bool = False
+    folder: str = ""
+
+    @classmethod
+    def decode(cls, data: bytes) -> ServerRequest:
+        fields = json.loads(data)
+        return cls(warm=tuple(map(Recipe.decode, fields.pop("warm"))), **fields)
+
+
+# What the worker answers
+
+
+@dataclass(frozen=True)
+class ServerReply:
+    """A job's process id and later its exit status, or why the server can no longer fork."""
+
+    pid: int = 0
+    status: int = 0
+    unsafe: str = ""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Where a tensor's elements lie in the tensor file."""
+
+    dtype: str
+    offset: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A torch tensor or a NumPy array."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None = None
+    layout: str = "strided"
+    device: str = "cpu"
+    requires_grad: bool = False
+    is_leaf: bool = True
+    # The object's id and the addresses that it spans: meaningful within one observation only.
+    identity: int = field(default=0, compare=False)
+    extent: tuple[int, int] | None = field(default=None, compare=False)
+    # None when the values are unreadable, or held by the node's children.
+    elements: Stored | None = None
+    unreadable: str = ""
+
+
+@dataclass(frozen=True)
+class Node:
+    """Any Python value, as plain data."""
+
+    type: str
+    kind: Literal["tensor", "number", "string", "scalar", "sequence", "mapping", "object", "opaque"]
+    # A scalar's value, or why an opaque one cannot be read.
+    text: str = ""
+    tensor: Tensor | None = None
+    # Keyed by the step that leads there, such as `[0]` or `.logits`.
+    children: dict[str, Node] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Raised:
+    type: str
+    bases: tuple[str, ...]
+    # The first line of its message, and the further ones.
+    summary: str
+    text: str
+    traceback: str
+    stage: str
+
+    @property
+    def name(self) -> str:
+        return self.type.rpartition(".")[2]
+
+
+@dataclass(frozen=True)
+class Call:
+    # Each of these four maps a path, such as `args[0]` or `model.fc.weight`, to its value after the call.
+    inputs: dict[str, Node]
+    state: dict[str, Node]
+    output: dict[str, Node] = field(default_factory=dict)
+    gradients: dict[str, Node] | None = None
+    raised: Raised | None = None
+    graph_spent: bool = False
+    # Each parameter's requires_grad before the call.
+    learnable: dict[str, bool] = field(default_factory=dict)
+    switches: dict[str, str] = field(default_factory=dict)
+    # Digests of the random generator's state.
+    generator_before: str = ""
+    generator: str = ""
+
+
+@dataclass(frozen=True)
+class Naming:
+    """A module's state_dict keys, and which object stands under each name of a parameter or buffer."""
+
+    keys: tuple[str, ...]
+    identities: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A tensor that a mode captured: its dotted names in the source, and the names that the mode gave it."""
+
+    names: tuple[str, ...]
+    given: tuple[str, ...]
+    # The given names are from the mode's `name_map`.
+    mapped: bool = False
+
+
+@dataclass(frozen=True)
+class Graphs:
+    count: int
+    breaks: tuple[str, ...] = ()
+    recompiles: tuple[str, ...] = ()
+    # Why some code ran uncompiled.
+    fallbacks: tuple[str, ...] = ()
+    cache_hits: int = 0
+
+
+@dataclass(frozen=True)
+class Facts:
+    torch: str = ""
+    python: str = ""
+    platform: str = ""
+    packages: dict[str, str] = field(default_factory=dict)
+    device_count: int = 0
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """The case or the interpreter is wrong, whatever the mode."""
+
+    message: str
+    # The line of the case, or a word that leads to the header's line.
+    line: int = 0
+    header_word: str = ""
+    is_unknown_backend: bool = False
+
+
+@dataclass
+class Answer:
+    flaw: Flaw | None = None
+    unsupported: str = ""
+    facts: Facts = Facts()
+
+    calls: list[Call] = field(default_factory=list)
+    # An exception outside any call: in a mode's steps, in the `calls` generator or in `observe()`.
+    raised: Raised | None = None
+    observed: dict[str, Node] | None = None
+    source_before: dict[str, Node] = field(default_factory=dict)
+    source_after: dict[str, Node] = field(default_factory=dict)
+    # The generator changed what the mode had traced, so the remaining calls were not made.
+    source_changed: bool = False
+    source_naming: Naming | None = None
+    final_naming: Naming | None = None
+    constants: tuple[Constant, ...] = ()
+    # Learnable tensors outside any module, which export turns into constants.
+    detached: tuple[str, ...] = ()
+    graphs: Graphs | None = None
+    generator_states: list[str] = field(default_factory=list)
+    # In a float64 run: the dtypes that it stood in for.
+    narrowed: tuple[str, ...] = ()
+    # Whether the program changed one of torch's environment variables, or called torch.compile itself.
+    sets_variables: bool = False
+    compiles_itself: bool = False
+    reached_device: bool = True
+    # None unless Inductor generated a kernel.
+    vector_isa: str | None = None
+    peak_memory: int = 0

@@ -1,4 +1,7 @@
-"""Torch's private APIs and its differences between releases. Unless noted, each holds from 2.1 to 2.16."""
+"""Torch's private APIs and its differences between releases. Unless noted, each holds from 2.1 to 2.16.
+
+The exceptions are what `repro` prints: the readers of switches, and the steps of each mode.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +17,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-
-from .protocol import Unsupported
 
 RELEASE = tuple(int(part) for part in re.findall(r"\d+", str(torch.__version__))[:2])
 Frames = list[traceback.FrameSummary]
@@ -80,53 +81,6 @@ def state_keys(module: torch.nn.Module) -> list[str]:
 
 def without_compile_prefix(name: str) -> str:
     return name.replace("_orig_mod.", "")
-
-
-# Switches
-
-
-def autocast_dtypes() -> dict[str, torch.dtype]:
-    """The dtype of each device type on which autocast is on."""
-    if RELEASE >= (2, 4):
-        kinds = ("cpu", "cuda", "xpu")
-        return {kind: torch.get_autocast_dtype(kind) for kind in kinds if torch.is_autocast_enabled(kind)}
-    found = {"cpu": torch.get_autocast_cpu_dtype()} if torch.is_autocast_cpu_enabled() else {}
-    return {**found, "cuda": torch.get_autocast_gpu_dtype()} if torch.is_autocast_enabled() else found
-
-
-def private_switches() -> dict[str, object]:
-    stack = torch.overrides._get_current_function_mode_stack()
-    placing = [mode for mode in stack if type(mode).__name__ == "DeviceContext"]
-    # Up to 2.4 there is no way to ask for the default device but to look at the stack.
-    default = placing[-1].device if placing else torch._C._get_default_device()
-    return {
-        "autocast": ", ".join(f"{kind} {dtype}" for kind, dtype in autocast_dtypes().items()) or "off",
-        "autocast nesting": _autocast_nesting(),
-        "default device": default,
-        "forward grad mode": torch._C._is_fwd_grad_enabled(),
-        "torch function": torch._C._is_torch_function_enabled(),
-        "torch function modes": [type(mode).__name__ for mode in stack if mode not in placing],
-        "dispatch modes": torch._C._len_torch_dispatch_stack(),
-        "included dispatch keys": torch._C._dispatch_tls_local_include_set(),
-        "excluded dispatch keys": re.sub(
-            r"Autocast\w+(, )?", "", str(torch._C._dispatch_tls_local_exclude_set())
-        ),
-        "functorch transform": torch._C._functorch.peek_interpreter_stack() is not None,
-        "float32 matmul precision": _matmul_precision(),
-    }
-
-
-def _autocast_nesting() -> int:
-    """Above zero, autocast never drops its cached casts, so later calls see stale weights."""
-    torch.autocast_increment_nesting()
-    return int(torch.autocast_decrement_nesting())
-
-
-def _matmul_precision() -> str:
-    try:
-        return str(torch.get_float32_matmul_precision())
-    except RuntimeError:  # From 2.9, once a program has used the per-backend settings.
-        return "per backend"
 
 
 # Devices
@@ -223,6 +177,21 @@ def graph_count() -> int:
     return int(records.counters["stats"]["unique_graphs"]) if records else 0
 
 
+def keep_graph_caches_in(folder: str) -> None:
+    """Moves the graph caches, which exist from 2.5, and leaves the C++ kernels where all cells share them."""
+    if RELEASE < (2, 5):
+        return
+    inductor = importlib.import_module("torch._inductor.codecache")
+    autograd = importlib.import_module("torch._functorch._aot_autograd.autograd_cache")
+    inductor.FxGraphCache._get_tmp_dir = staticmethod(lambda: f"{folder}/fxgraph")
+    autograd.AOTAutogradCache._get_tmp_dir = staticmethod(lambda: f"{folder}/aotautograd")
+
+
+def graph_cache_hits() -> int:
+    """A hit in AOTAutograd's cache counts here too."""
+    return int(_dynamo("utils").counters["inductor"]["fxgraph_cache_hit"])
+
+
 def watch_fallbacks(on_fallback: Callable[[str], None]) -> None:
     """Dynamo only logs it when it gives up on a function and runs it uncompiled."""
 
@@ -297,30 +266,6 @@ def traceless_compile() -> Iterator[None]:
 
 # Export
 
-_INTRODUCED = {"nonstrict": (2, 2), "unflatten": (2, 2), "aoti": (2, 6), "dynamic_shapes": (2, 2)}
-
-
-def require_export(strictness: str, step: str, has_dynamic_shapes: bool) -> None:
-    for feature in (strictness, step, "dynamic_shapes" if has_dynamic_shapes else ""):
-        first = _INTRODUCED.get(feature, (0, 0))
-        if first > RELEASE:
-            raise Unsupported(f"{feature} export needs torch {first[0]}.{first[1]} or later")
-    if strictness == "dynamo" and not hasattr(_dynamo(), "export"):
-        raise Unsupported("this torch has no torch._dynamo.export")
-
-
-def export(module: Any, args: Any, kwargs: Any, dynamic_shapes: Any, strict: bool) -> Any:
-    if RELEASE < (2, 2):
-        return torch.export.export(module, args, kwargs)
-    # The default changed from strict to non-strict in 2.8.
-    return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=strict)
-
-
-def unflatten(exported: Any) -> Any:
-    if RELEASE < (2, 3):
-        return importlib.import_module("torch._export.unflatten").unflatten(exported)
-    return torch.export.unflatten(exported)
-
 
 def constants_of(exported: Any) -> dict[str, torch.Tensor]:
     """Up to 2.2, constants are listed as buffers."""
@@ -328,18 +273,8 @@ def constants_of(exported: Any) -> dict[str, torch.Tensor]:
     return {name: value for name, value in held.items() if isinstance(value, torch.Tensor)}
 
 
-def dynamo_export(module: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> tuple[Any, list[str]]:
-    """The graph, and the dotted names in its map of mangled names, which exists from 2.3."""
-    options = {} if dynamic_shapes is None else {"dynamic_shapes": dynamic_shapes}
-    if options and RELEASE < (2, 3):
-        raise Unsupported("export.dynamo with dynamic_shapes needs torch 2.3 or later")
-    graph = _dynamo().export(module, **options)(*args, **kwargs).graph_module
-    return graph, list(graph.meta.get("dynamo_flat_name_to_original_fqn", {}).values())
-
-
-def aoti_package(exported: Any, path: str) -> None:
-    importlib.import_module("torch._inductor").aoti_compile_and_package(exported, package_path=path)
-
-
-def aoti_load(path: str) -> Any:
-    return importlib.import_module("torch._inductor").aoti_load_package(path)
+def telling_error(error: BaseException) -> BaseException:
+    """The ONNX exporter gives every failure one message, and chains the error that says what went wrong."""
+    while type(error).__module__.startswith("torch.onnx") and error.__cause__ is not None:
+        error = error.__cause__
+    return error

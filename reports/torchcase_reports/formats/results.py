@@ -38,8 +38,8 @@ class Finding(Record, frozen=True):
     detail: str = ""
     # The part of `message` that stays the same across machines and runs; `bless` records it as `match`.
     symptom: str = ""
-    # Where it first appears: dynamo, aot_autograd, decompositions, inductor or a backend's name;
-    # for export: export, a later step such as load or aoti, call or backward.
+    # Where it first appears: dynamo, aot_autograd, decompositions, inductor, cache or a backend's name;
+    # for export: export, a later step such as load, aoti or onnx, call or backward.
     stage: str = ""
     # Whether one of the case's `known` entries matches it.
     known: bool = False
@@ -56,6 +56,8 @@ class Finding(Record, frozen=True):
     of_gradient: bool = False
     # From 1; 0 if it belongs to no call.
     call: int = 0
+    # For an exception or a death, what the process was doing: `call`, `backward`, or a step such as `export`.
+    during: str = ""
     # The two sides as text: eager's or the header's, and this cell's.
     expected: str = ""
     actual: str = ""
@@ -121,6 +123,8 @@ class Cell(Record, frozen=True):
     graphs: int | None = None
     graph_breaks: int | None = None
     min_graphs: int | None = None
+    # Only in a mode that tests the graph caches: how often the second process found an entry.
+    cache_hits: int | None = None
     # Every attempt in order, the last included, when the cell was retried.
     attempts: tuple[Attempt, ...] = ()
     # Installed versions of the case's dependencies.

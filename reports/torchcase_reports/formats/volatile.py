@@ -19,7 +19,7 @@ _PATH = r"[\s'\"(]/\w\S*"
 _NUMBERED_NAME = r"\b[a-z_]+_?\d+\b(?<!int8)(?<!16|32|64)"
 _VOLATILE = re.compile("|".join((_FRACTION, _ADDRESS, _PATH, _NUMBERED_NAME, r"\n")))
 # Every compiled graph has a backward node of its own.
-_IDENTITY = re.compile(rf"(?<=grad_fn=<)[\w:]+|(?<=at ){_ADDRESS}")
+IDENTITY = re.compile(rf"(?<=grad_fn=<)[\w:]+|(?<=at ){_ADDRESS}")
 _DECIMAL = re.compile(r"(-?(?<![\w.])\d+\.\d+(?:e[-+]?\d+)?)(?!\.?\w)")
 
 _SEARCHED_LENGTH = 20_000
@@ -73,7 +73,7 @@ def has_fraction(text: str) -> bool:
 
 
 def without_identities(text: str) -> str:
-    return _IDENTITY.sub("", text)
+    return IDENTITY.sub("", text)
 
 
 def without_noise(text: str) -> str:

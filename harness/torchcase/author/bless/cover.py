@@ -9,13 +9,7 @@ from msgspec.structs import replace
 
 from torchcase.author.bless.spans import Span, spans_of
 from torchcase.case.declaration import Known, device_type
-from torchcase.modes.names import COMMON_MODES
-
-# Narrowest first.
-_MODE_GLOBS = (
-    *(f"export.*.{step}" for step in ("unflatten", "saveload", "aoti")),
-    *("compile.aot_eager*", "export.strict*", "export.nonstrict*", "compile.*", "export.*", "*.*", None),
-)
+from torchcase.modes import all_families, listed_modes
 
 
 @dataclass(frozen=True, order=True)
@@ -61,7 +55,7 @@ def cover(symptom: Known, claims: Mapping[Place, Claim], written: Sequence[Known
 
 def includes(wide: Known, narrow: Known) -> bool:
     """Whether `wide` applies wherever `narrow` does, in modes that the case does not list too."""
-    modes = (*COMMON_MODES, narrow.mode or "*")
+    modes = (*listed_modes(), narrow.mode or "*")
     return (
         wide.device in (None, narrow.device)
         and all(fnmatchcase(m, wide.mode or "*") for m in modes if fnmatchcase(m, narrow.mode or "*"))
@@ -71,7 +65,8 @@ def includes(wide: Known, narrow: Known) -> bool:
 
 def _candidates(symptom: Known, claims: Mapping[Place, Claim], written: Sequence[Known]) -> list[Known]:
     """In order of preference: as written, with the written selectors, then the narrowest mode."""
-    modes = (*sorted({place.mode for place in claims}), *_MODE_GLOBS)
+    globs = (glob for family in all_families() for glob in family.globs)
+    modes = (*sorted({place.mode for place in claims}), *globs, "*.*", None)
     devices = (None, *sorted({place.device for place in claims}))
     selectors = (*((entry.mode, entry.device) for entry in written), *product(modes, devices))
     spans = sorted({span for claim in claims.values() for span in claim.needed}, reverse=True)

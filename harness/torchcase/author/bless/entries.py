@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from torchcase.author.bless import spans
 from torchcase.author.bless.cover import Claim, Place, cover, includes, reaches
-from torchcase.author.bless.sightings import Sighting, matches, symptom_of
+from torchcase.author.bless.sightings import Sighting, symptom_of
 from torchcase.case.declaration import Case, Known, device_type
-from torchcase.modes.names import EAGER, is_glob
+from torchcase.modes.patterns import is_glob
 from torchcase_reports.errors import UserError
-from torchcase_reports.formats.results import Finding, cell_id
+from torchcase_reports.formats.results import EAGER, Finding, cell_id
 
 
 def fitted_entries(case: Case, sightings: Sequence[Sighting]) -> tuple[Known, ...]:
@@ -42,7 +42,7 @@ def _symptom(entry: Known) -> Known:
 def _symptom_for(finding: Finding, sighting: Sighting, entries: Sequence[Known]) -> Known:
     """A match that someone chose is extended rather than given a twin."""
     for symptom in map(_symptom, entries):
-        if matches(symptom, finding) and symptom.applies_to(sighting.target):
+        if symptom.matches(finding) and symptom.applies_to(sighting.target):
             return symptom
     return Known(check=finding.check, match=symptom_of(finding))
 
@@ -54,7 +54,7 @@ def _holds(entry: Known, sightings: Sequence[Sighting]) -> bool:
 
 
 def _is_covered(finding: Finding, sighting: Sighting, entries: Sequence[Known]) -> bool:
-    return any(matches(entry, finding) and entry.applies_to(sighting.target) for entry in entries)
+    return any(entry.matches(finding) and entry.applies_to(sighting.target) for entry in entries)
 
 
 def _refit(case: Case, entries: list[Known], symptom: Known, sightings: Sequence[Sighting]) -> list[Known]:

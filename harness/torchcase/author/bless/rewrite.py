@@ -15,6 +15,7 @@ import msgspec
 from torchcase.author.bless.toml_edit import with_known
 from torchcase.case import header_rules
 from torchcase.case.declaration import Case, Known
+from torchcase.checks import check_names
 from torchcase_reports.errors import UserError
 from torchcase_reports.settings.tables import Mistake
 
@@ -36,7 +37,7 @@ def rewritten(case: Case, data: bytes, entries: Sequence[Known]) -> bytes:
 def _edited(case: Case, text: str, entries: Sequence[Known]) -> str:
     """Read back before it is trusted: a wrong edit here would lose what someone wrote."""
     try:
-        header_rules.validate(msgspec.structs.replace(case.header, known=tuple(entries)))
+        header_rules.validate(msgspec.structs.replace(case.header, known=tuple(entries)), check_names())
         edited = with_known(text, case.header.known, entries)
         (rest_before, _), (rest_after, known) = _split(text), _split(edited)
         if repr(rest_before) == repr(rest_after) and msgspec.convert(known, list[Known]) == list(entries):

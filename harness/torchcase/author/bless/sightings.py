@@ -1,6 +1,5 @@
 """What results say about one case, as far as `known` can record it."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,18 +8,15 @@ from packaging.version import InvalidVersion
 
 from torchcase.author.bless.spans import Release, as_release
 from torchcase.case.declaration import Case, Known, Target, release
-from torchcase.checks.by_design import checks_left_out
-from torchcase.modes.names import CHECKS, mode_problem
+from torchcase.checks import all_checks
+from torchcase.judge.verdict import checks_not_run
+from torchcase.modes import find_mode, mode_problem
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import SKIPPED, Cell, Finding
+from torchcase_reports.formats.volatile import steady_stretches
 
 _LONGEST_MATCH = 100
 _TELLING_LENGTH = 12
-# What changes between runs, machines or releases: addresses, paths, measured numbers, generated names.
-_VOLATILE = re.compile(
-    r"0x[0-9a-fA-F]+|(?<![\w)\]])(?:[A-Za-z]:)?[/\\][\w.-]+[/\\]\S+|\bline \d+|\b\d+ of \d+"
-    r"|(?<![\w.])-?\d+(?:\.\d*(?:e[-+]?\d+)?|e[-+]?\d+|\d{3,})|\b(?:[su]|buf|tmp)\d+\b|\n"
-)
 
 
 @dataclass(frozen=True)
@@ -38,11 +34,7 @@ class Sighting:
         return self.ran and entry.check not in self.left_out
 
     def shows(self, entry: Known) -> bool:
-        return any(matches(entry, finding) for finding in self.findings)
-
-
-def matches(entry: Known, finding: Finding) -> bool:
-    return entry.check == finding.check and entry.match in finding.message
+        return any(map(entry.matches, self.findings))
 
 
 def sightings_of(case: Case, cells: Iterable[Cell]) -> list[Sighting]:
@@ -60,8 +52,9 @@ def sightings_of(case: Case, cells: Iterable[Cell]) -> list[Sighting]:
         if number is not None:
             ignored = {entry.check for entry in case.header.ignore if entry.applies_to(target)}
             findings = tuple(finding for finding in _last_findings(cell) if finding.check not in ignored)
-            uncompared = {entry.check for entry in cell.not_compared if entry.check == "expect"}
-            left_out = (checks_left_out(cell.mode) | ignored | uncompared) - {f.check for f in findings}
+            mode = find_mode(cell.mode)
+            not_run = checks_not_run(mode, ignored, cell.not_compared) if mode else frozenset()
+            left_out = not_run - {finding.check for finding in findings}
             findings = () if skipped else findings
             sightings.append(Sighting(target, number, cell.label, not skipped, findings, left_out))
     return sightings
@@ -71,7 +64,7 @@ def symptom_of(finding: Finding) -> str:
     """The part of the message to record as `match`."""
     if finding.symptom.strip() and finding.symptom in finding.message:
         return finding.symptom
-    stretches = [text.strip(" ,:;([")[:_LONGEST_MATCH] for text in _VOLATILE.split(finding.message)]
+    stretches = [text.strip(" ,:;([")[:_LONGEST_MATCH] for text in steady_stretches(finding.message)]
     best = stretches[0] if len(stretches[0]) >= _TELLING_LENGTH else max(stretches, key=len)
     return best or finding.message[:_LONGEST_MATCH]
 
@@ -97,7 +90,7 @@ def _problem(cell: Cell, number: Release | None) -> str | None:
         number is not None
         and not mode_problem(cell.mode)
         and (cell.findings or cell.verdict not in ("fail", "known"))
-        and all(finding.check in CHECKS and finding.message for finding in cell.findings)
+        and all(finding.check in all_checks() and finding.message for finding in cell.findings)
     )
     return (
         None if readable else "is not as this torchcase records a cell. Run it again, or upgrade torchcase."

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import torchcase
 from torchcase.case.project import case_files, load_project
+from torchcase.checks import check_names
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import read_bounded, read_text, write_atomically
 from torchcase_reports.settings.pyproject import Pyproject, read_pyproject
@@ -32,7 +33,7 @@ def set_up(folder: Path | None, source: str | None, branch: str | None) -> None:
         raise UserError(f"--branch {branch!r}: expected the name of a branch, such as main.")
     # Everything is read and checked before anything is written.
     files = {root / ".github" / name: text for name, text in _github_files(root, source, branch).items()}
-    project = load_project(root)
+    project = load_project(root, check_names())
     if not any(case_files(path for path in project.case_paths if path.exists())):
         files[project.case_paths[0] / "first_case.py"] = (_STARTER / "first_case.py.txt").read_text("utf-8")
     pyproject = read_pyproject(root)

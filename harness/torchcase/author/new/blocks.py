@@ -6,11 +6,11 @@ A Markdown parser is too strict for this: people glue code to fences and put fen
 import ast
 import re
 import textwrap
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from torchcase.author.new.notes import Remark
+from torchcase.author.syntax import parse
 
 _QUOTE = re.compile(r"(?: {0,3}>(?!>> ) ?)*")
 _OPENER = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|(?<![~^\w])~{3,}(?![~^]))(?P<rest>[^`]*)")
@@ -46,11 +46,6 @@ def find_code(text: str) -> Script:
             code[start : start + len(lines)] = lines
     prose = ("" if code[index] else _QUOTE.sub("", line, 1) for index, line in enumerate(original))
     return Script(tuple(code), tuple(prose), tuple(blocks), tuple(notes))
-
-
-def parse(text: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(text)
 
 
 def _candidates(lines: list[str]) -> list[tuple[int, list[str]]]:

@@ -11,6 +11,7 @@ from torchcase.author.new.recorder import Handle, TraceRecorder, compiles_in_pla
 from torchcase.author.new.steps import Capture, assignment, name_of
 from torchcase.author.new.torch_api import argument
 from torchcase.author.scopes import method_name, own_nodes, parameters
+from torchcase.author.syntax import RETURNS_SELF, bare_module
 from torchcase.case.toml_text import toml_value
 
 OWN_BACKEND = "reported"
@@ -78,7 +79,7 @@ class Captures:
         if "disable" in keywords and self._known.truth(keywords["disable"]):
             return program
         capture = self._capture(program)
-        capture.mode = f"compile.{self._backend(keywords.get('backend'), capture)}"
+        capture.kind, capture.backend = "compile", self._backend(keywords.get("backend"), capture)
         options = {}
         for key in sorted(keywords.keys() - {"backend", "model", "disable"}):
             try:
@@ -99,7 +100,7 @@ class Captures:
     def _capture(self, program: ast.expr) -> Capture:
         recorder = self._recorder
         inner = recorder.handle_of(program)
-        capture = Capture(recorder.emit(assignment(recorder.fresh("model"), program)), "export")
+        capture = Capture(recorder.emit(assignment(recorder.fresh("model"), program)))
         recorder.captures.append(capture)
         for layer in (capture, inner.capture) if inner and not _compiles(inner) else ():
             self._block(layer, "no mode compiles or exports a program that was already exported")
@@ -132,8 +133,7 @@ class Captures:
     def _export(self, call: ast.Call, program: ast.expr, ending: str) -> ast.expr:
         capture, keywords = self._capture(program), self._keywords(call)
         if "strict" in keywords:
-            strict = self._known.truth(keywords["strict"])
-            capture.mode = {True: "export.strict", False: "export.nonstrict", None: "export"}[strict]
+            capture.strict = self._known.truth(keywords["strict"])
         if any(isinstance(item, ast.Starred) for item in call.args):
             self._block(capture, "cannot tell the example inputs from this call. Spell its arguments out")
         for key in sorted(keywords.keys() - {*_EXPORT_KEYWORDS}):
@@ -156,7 +156,7 @@ class Captures:
         if not (program := argument(tracing, 0, "f")):
             return None
         capture = self._capture(program)
-        capture.mode = "export.dynamo"
+        capture.kind = "dynamo export"
         graph = self._trace_on(capture, example, self._keywords(tracing).get("dynamic_shapes"))
         return ast.Tuple([graph, self._recorder.product("guards")], ast.Load())
 
@@ -190,10 +190,12 @@ class Captures:
                 if method in ("forward", "__call__"):
                     return self._run(handle, call)
                 if method == "run_decompositions":
-                    self._block(handle.capture, "no mode runs decompositions on an exported program")
-                if method in ("load_state_dict", *torch_api.RETURNS_SELF) and not _compiles(handle):
+                    if call.args or call.keywords:
+                        self._block(handle.capture, "no mode runs decompositions from a table of its own")
+                    return self._end(handle, ".decomposed")
+                if method in ("load_state_dict", *RETURNS_SELF) and not _compiles(handle):
                     recorder.note(f"left out: no mode calls `{method}` on an exported program")
-                if method in ("module", "run_decompositions", *torch_api.RETURNS_SELF):
+                if method in ("module", *RETURNS_SELF):
                     recorder.emit(ast.Expr(call))
                     return owner
         self._note_escapes(call)
@@ -207,7 +209,7 @@ class Captures:
         options += [(call.func.value, call.func.attr)] if isinstance(call.func, ast.Attribute) else []
         for owner, method in options:
             form = self._known.form(owner)
-            made = torch_api.bare_module(form) if isinstance(form, ast.expr) else None
+            made = bare_module(form) if isinstance(form, ast.expr) else None
             kind = self._known.form(made.func) if isinstance(made, ast.Call) else None
             if (keywords := self.decorated_methods.get((id(kind), method))) is not None:
                 if (form, method) not in self._bound_methods:
@@ -243,7 +245,7 @@ class Captures:
 
 
 def _compiles(handle: Handle) -> bool:
-    return handle.capture.mode.startswith("compile.")
+    return handle.capture.compiles
 
 
 def _returns_the_graph(backend: ast.FunctionDef | ast.Lambda) -> bool:

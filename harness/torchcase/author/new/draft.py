@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from torchcase.author.new import devices, torch_api
 from torchcase.author.new.backward import find_loss
-from torchcase.author.new.blocks import Script, parse
+from torchcase.author.new.blocks import Script
 from torchcase.author.new.claims import Claims
 from torchcase.author.new.expectations import expectations
 from torchcase.author.new.experiments import Experiment
 from torchcase.author.new.flow import DataFlow
 from torchcase.author.new.forward_blocks import end_forward_blocks
-from torchcase.author.new.imports import distribution_of, missing_import, top_packages
+from torchcase.author.new.imports import distribution_of, missing_import
 from torchcase.author.new.layout import Body, lay_out
 from torchcase.author.new.notes import Remark, Unconvertible
 from torchcase.author.new.observed import outside_state
@@ -22,8 +22,9 @@ from torchcase.author.new.recorder import compiles_in_place
 from torchcase.author.new.settings import extract_settings
 from torchcase.author.new.slicing import DEVICE_NAMES, needed_steps
 from torchcase.author.new.steps import MARK, TracedStep
+from torchcase.author.syntax import parse, top_packages
 from torchcase.case.toml_text import toml_value
-from torchcase.modes.names import EAGER, is_compile
+from torchcase_reports.formats.results import EAGER
 
 _TITLE_LENGTH = 200
 _UNTITLED = "Say here, in one sentence, what goes wrong."
@@ -56,8 +57,8 @@ def write_draft(experiment: Experiment, script: Script, claims: Claims, flow: Da
     _check_nothing_else_compiles(everything, flow)
     placement = devices.choose_placement(everything, flow.path)
     steps = [step for step in steps if not _sets_default_gpu(step, flow, placement)]
-    expected, expected_notes = expectations(script, claims, flow, steps, is_compile(first.mode))
-    observed = outside_state(flow, steps) if is_compile(first.mode) else []
+    expected, expected_notes = expectations(script, claims, flow, steps, first.compiles)
+    observed = outside_state(flow, steps) if first.compiles else []
     if placement.lifts:
         steps = [replace(step, node=devices.lifted(step.node, flow.path)) for step in steps]
         if loss:
@@ -79,7 +80,7 @@ def write_draft(experiment: Experiment, script: Script, claims: Claims, flow: Da
     }
     keys |= {"compile": first.options, "config": settings.config, "env": settings.env}
     keys = {key: value for key, value in keys.items() if value} | ({} if settings.grad else {"grad": False})
-    if first.mode == "export" and not claims.release:
+    if first.kind == "export" and first.strict is None and not claims.release:
         notes.append(Remark(experiment.line, "the report names neither `strict` nor a release, so both run"))
     notes += [*loss_notes, *needed.notes, *placement.notes, *expected_notes, *import_notes]
     header = _header(dependencies, keys | expected)
@@ -89,7 +90,7 @@ def write_draft(experiment: Experiment, script: Script, claims: Claims, flow: Da
 def _check_convertible(experiment: Experiment) -> list[Remark]:
     obstacles = [note for capture in experiment.captures for note in capture.obstacles]
     escapes = [note for capture in experiment.captures for note in capture.escapes]
-    if not (experiment.calls and is_compile(experiment.first.mode)):
+    if not (experiment.calls and experiment.first.compiles):
         obstacles += escapes
     if obstacles:
         raise Unconvertible(obstacles[0].line, obstacles[0].text)

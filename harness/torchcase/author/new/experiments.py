@@ -51,17 +51,17 @@ def find_experiments(script: Script, claims: Claims, flow: DataFlow) -> list[Exp
 
 
 def _identity(flow: DataFlow, capture: Capture) -> object:
-    if not capture.mode.startswith("compile.") or capture.subject.value is None or capture.preparations:
+    if not capture.compiles or capture.subject.value is None or capture.preparations:
         return capture
     origin, at = flow.definition(capture.subject.value, capture.subject)
     place = ast.unparse(origin) if flow.path(origin) else at
-    return place, capture.mode, repr(capture.options), capture.subject.session
+    return place, capture.backend, repr(capture.options), capture.subject.session
 
 
 def _experiment(script: Script, claims: Claims, flow: DataFlow, captures: list[Capture]) -> Experiment:
     first = captures[0]
     calls = sorted((call for capture in captures for call in capture.calls), key=lambda call: call.index)
-    if not first.mode.startswith("compile."):
+    if not first.compiles:
         # The example is the first call already, and each stage of an export is usually given it again.
         calls = list({_spelling(flow, call): call for call in reversed(calls)}.values())[::-1]
         calls.sort(key=lambda call: call.index)
@@ -87,13 +87,14 @@ def _inputs(call: TracedStep) -> list[ast.expr | ast.keyword]:
 
 
 def _modes(capture: Capture, claims: Claims) -> Iterator[str]:
-    if capture.mode.startswith("compile.") or capture.mode == "export.dynamo":
-        yield capture.mode
+    if capture.kind != "export":
+        yield f"compile.{capture.backend}" if capture.compiles else "export.dynamo"
         return
-    bases = [capture.mode]
-    if capture.mode == "export":
-        bases = ["export.strict", "export.nonstrict"]
-        bases = [bases[claims.release >= _NONSTRICT_FROM]] if claims.release else bases
+    strict = capture.strict
+    if strict is None and claims.release:
+        strict = claims.release < _NONSTRICT_FROM
+    choices = {"export.strict": True, "export.nonstrict": False}
+    bases = [base for base, is_strict in choices.items() if strict in (None, is_strict)]
     yield from (base + ending for base in bases for ending in dict.fromkeys(capture.endings or [""]))
 
 
@@ -122,5 +123,7 @@ def _rank(experiment: Experiment, every: list[Experiment], claims: Claims) -> tu
     position = min((call.index for call in experiment.calls), default=0)
     same_program = [min(c.index for c in other.calls) for other in rivals if other.label == experiment.label]
     lead = 0 if crashes else min(same_program, default=0)
-    is_reference = experiment.modes == ("compile.eager",) and len(same_program) > 1
+    is_reference = (
+        len(experiment.modes) == 1 and experiment.first.backend == "eager" and len(same_program) > 1
+    )
     return -experiment.suspicion, experiment.first.subject.session, lead, is_reference, -position

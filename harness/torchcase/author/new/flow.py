@@ -5,9 +5,9 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 
-from torchcase.author.new import torch_api
 from torchcase.author.new.steps import Guard, Trace, TracedStep, guard_of
 from torchcase.author.scopes import Definition, calls_in, method_name, parameters, root_name
+from torchcase.author.syntax import RETURNS_SELF
 
 _UNWRAPPING = ("forward", "__wrapped__", "_orig_mod", "_torchdynamo_orig_callable")
 
@@ -73,7 +73,7 @@ class DataFlow:
             return self._of_binding(source, node.id, exact) if source else node.id
         if isinstance(node, ast.Call) and self.path(node.func) == "copy.deepcopy" and node.args:
             return self.fingerprint(node.args[0], at, exact)
-        neutral = ("clone", "detach", *(() if exact else torch_api.RETURNS_SELF))
+        neutral = ("clone", "detach", *(() if exact else RETURNS_SELF))
         if isinstance(node, ast.Call) and method_name(node) in neutral:
             return self.fingerprint(node.func.value, at, exact)  # type: ignore[attr-defined]
         if isinstance(node, ast.Attribute) and node.attr in _UNWRAPPING:

@@ -46,7 +46,6 @@ _DISTRIBUTIONS = {
     **{name: name for name in ("numpy", "scipy", "einops", "timm", "transformers", "diffusers", "triton")},
     **{name: name for name in ("torchvision", "torchaudio", "torchao", "tensordict", "pandas", "pytest")},
 }
-_COME_WITH_TORCH = ("torch", "functorch", "sympy", "typing_extensions", "networkx")
 
 
 class Imports:
@@ -82,16 +81,6 @@ def missing_import(name: str, used_as_module: bool) -> str | None:
     return _CUSTOMARY.get(name) or (
         f"import {name}" if used_as_module and name in sys.stdlib_module_names else None
     )
-
-
-def top_packages(statement: ast.Import | ast.ImportFrom) -> set[str]:
-    """Those that neither Python nor torch brings."""
-    if isinstance(statement, ast.Import):
-        modules = [alias.name for alias in statement.names]
-    else:
-        modules = ["." * statement.level + (statement.module or "")]
-    tops = {module.partition(".")[0] or module for module in modules}
-    return tops - sys.stdlib_module_names - {*_COME_WITH_TORCH}
 
 
 def distribution_of(package: str) -> str | None:

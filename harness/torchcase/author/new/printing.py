@@ -4,8 +4,9 @@ import ast
 import re
 from collections.abc import Iterator
 
-from torchcase.author.new.blocks import Script, parse
+from torchcase.author.new.blocks import Script
 from torchcase.author.scopes import Definition
+from torchcase.author.syntax import parse
 
 _Position = tuple[int, int]
 _Edit = tuple[_Position, _Position, str]

@@ -71,17 +71,23 @@ class Capture:
 
     # `NAME = PROGRAM`: from there on the name stands for the program, whether compiled or not.
     subject: TracedStep
-    # `compile.BACKEND`, `export.strict`, `export.nonstrict`, `export.dynamo`; `export` if it does not say.
-    mode: str
+    kind: Literal["compile", "export", "dynamo export"] = "export"
+    backend: str = ""
+    # None where an export does not say.
+    strict: bool | None = None
     options: Mapping[str, object] = field(default_factory=dict)
     # What else the case must run first: its own backend's registration, or `dynamic_shapes = ...`.
     preparations: list[TracedStep] = field(default_factory=list)
-    # What became of an exported program: "" for its module, ".unflatten", ".saveload", ".aoti".
+    # What became of an exported program: "" for its module, or a mode's suffix, such as ".unflatten".
     endings: list[str] = field(default_factory=list)
     calls: list[TracedStep] = field(default_factory=list)
     obstacles: list[Remark] = field(default_factory=list)
     # Lines that hand it to code which the tracer cannot follow.
     escapes: list[Remark] = field(default_factory=list)
+
+    @property
+    def compiles(self) -> bool:
+        return self.kind == "compile"
 
     @property
     def name(self) -> str:

@@ -34,10 +34,6 @@ LOADERS = {
 CAPTURING = (*COMPILE, *OPTIMIZE, *EXPORT, DYNAMO_EXPORT, EXPORT_AND_AOTI)
 RESETS = ("torch._dynamo.reset", "torch.compiler.reset")
 NO_GRAD = ("torch.no_grad", "torch.autograd.no_grad")
-# Methods of a module that return it.
-RETURNS_SELF = (
-    *("to", "cuda", "cpu", "eval", "train", "half", "float", "double", "bfloat16", "requires_grad_"),
-)
 
 _REPORTS = re.compile(
     r"print|display|breakpoint|exit|quit|input|help|(pprint|logging|logger|log|traceback|warnings|pdb|time|gc"
@@ -61,15 +57,6 @@ def only_reports(path: str) -> bool:
 
 def never_runs_its_arguments(path: str, call: ast.Call) -> bool:
     return only_reports(path) or path in _ONLY_LOOK or method_name(call) in ("format", "append")
-
-
-def bare_module(node: ast.expr) -> ast.expr:
-    """`Net()`, for `Net().cuda().eval()`."""
-    while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        if node.func.attr not in RETURNS_SELF:
-            break
-        node = node.func.value
-    return node
 
 
 def argument(call: ast.Call, position: int | None, *keywords: str) -> ast.expr | None:

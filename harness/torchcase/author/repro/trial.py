@@ -1,36 +1,37 @@
-"""Runs a cell to learn its findings, and a script to see that it shows one."""
+"""Runs a script, to see that it shows its finding."""
 
 import re
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from torchcase.author.repro.script import ReproScript
-from torchcase.case.declaration import Case
+from torchcase.author.repro.program import CaseSource
+from torchcase.author.repro.script import ReproScript, write_script
 from torchcase.execute.toolchain import worker_environment
-from torchcase_reports.errors import UserError
-from torchcase_reports.formats.results import PlannedCell, Results
-from torchcase_reports.formats.results_file import read_results
+from torchcase.plan.cells import Planned
+from torchcase_reports.formats.results import Cell, Finding
 
 # Two fresh interpreters and a cold compiler come on top of the case's own limit.
 _START_UP_SECONDS = 180
 
 
-def run_cell(cell: PlannedCell, python: Path) -> Results:
-    with tempfile.TemporaryDirectory(prefix="torchcase-") as folder:
-        command = [sys.executable, "-m", "torchcase", "run", cell.id, "--mode", cell.mode]
-        command += ["--device", cell.device, "--python", str(python), "--out", folder]
-        done = subprocess.run(command, capture_output=True, check=False)
-        file = Path(folder, "results.json")
-        if not file.exists():
-            said = (done.stderr or done.stdout).decode(errors="replace").strip().removeprefix("torchcase: ")
-            raise UserError(said or f"{cell.id}: the run ended with status {done.returncode}.")
-        return read_results(file)
+def tried_script(
+    planned: Planned, program: CaseSource, cell: Cell, finding: Finding, root: Path
+) -> tuple[ReproScript, str | None]:
+    """The script, and why it does not show the finding, if so."""
+    script = write_script(planned.case, program, cell, finding)
+    if (doubt := _why_not_shown(script, planned, root)) is None:
+        return script, None
+    # Some differences need the backward pass that every cell makes.
+    fuller = write_script(planned.case, program, cell, finding, backward=True)
+    if fuller != script and _why_not_shown(fuller, planned, root) is None:
+        return fuller, None
+    return script, doubt
 
 
-def why_not_shown(script: ReproScript, case: Case, root: Path, python: Path) -> str | None:
+def _why_not_shown(script: ReproScript, planned: Planned, root: Path) -> str | None:
     """None if the script fails in the way that it is meant to."""
+    python = planned.interpreter.executable
     with tempfile.TemporaryDirectory(prefix="torchcase-") as folder:
         file = Path(folder, "repro.py")
         file.write_text(script.text, encoding="utf-8")
@@ -38,11 +39,11 @@ def why_not_shown(script: ReproScript, case: Case, root: Path, python: Path) -> 
             done = subprocess.run(
                 [python, file],
                 cwd=root,
-                env=worker_environment(python, {}),
+                env=worker_environment(python, planned.mode.variables),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
-                timeout=2 * case.header.timeout + _START_UP_SECONDS,
+                timeout=2 * planned.case.header.timeout + _START_UP_SECONDS,
                 check=False,
             )
         except subprocess.TimeoutExpired:

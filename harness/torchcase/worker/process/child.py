@@ -6,23 +6,24 @@ import contextlib
 import ctypes
 import faulthandler
 import io
-import json
 import os
 import signal
 import sys
 import traceback
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from ..errors import CaseError, Unsupported
 from ..protocol import (
     ANSWER_FILE,
     JOB_FILE,
     PROGRESS_FILE,
     STACK_FILE,
     TENSOR_FILE,
-    CaseError,
+    Answer,
+    Flaw,
     Job,
-    Unsupported,
+    encode,
 )
 from ..record.progress import Progress, flush_output
 from ..run.declared import observe
@@ -48,7 +49,7 @@ class _NoStdin(io.TextIOBase):
 def run_job(folder: Path) -> NoReturn:
     pid = os.getpid()
     try:
-        job = Job(**json.loads((folder / JOB_FILE).read_text(encoding="utf-8")))
+        job = Job.decode((folder / JOB_FILE).read_bytes())
         progress = Progress(folder / PROGRESS_FILE, job.marker)
         _set_up(job, folder)
         answer = _answer(job, folder, progress)
@@ -56,7 +57,7 @@ def run_job(folder: Path) -> NoReturn:
         # A copy of this process that the program forked must not answer for it.
         if os.getpid() == pid:
             draft = folder / f"{ANSWER_FILE}.part"
-            draft.write_text(json.dumps(answer), encoding="ascii")
+            draft.write_bytes(encode(answer))
             draft.replace(folder / ANSWER_FILE)
     except BaseException:  # noqa: BLE001 - nothing may unwind into the server's loop
         traceback.print_exc()
@@ -95,15 +96,17 @@ def _set_up(job: Job, folder: Path) -> None:
             ctypes.CDLL(None).mallopt(_M_PERTURB, 0x80)
 
 
-def _answer(job: Job, folder: Path, progress: Progress) -> dict[str, Any]:
+def _answer(job: Job, folder: Path, progress: Progress) -> Answer:
     try:
         if not job.case:
-            return facts.gather(job)
+            return Answer(facts=facts.gather(job))
         with (folder / TENSOR_FILE).open("wb") as tensor_file:
             return observe(job, tensor_file, progress)
     except CaseError as error:
-        return {"error": str(error), "header_word": error.header_word}
+        return Answer(flaw=error.flaw)
     except Unsupported as reason:
-        return {"unsupported": str(reason)}
+        return Answer(unsupported=str(reason))
     except Exception:  # noqa: BLE001 - a check that cannot run says so
-        return {"error": f"torchcase could not observe this program:\n{traceback.format_exc(limit=-6)}"}
+        return Answer(
+            flaw=Flaw(f"torchcase could not observe this program:\n{traceback.format_exc(limit=-6)}")
+        )

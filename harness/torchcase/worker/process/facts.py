@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import platform
-from typing import Any
 
 import torch
 
-from ..protocol import Job
+from ..protocol import Facts, Job
 from ..run import devices
 
 
-def gather(job: Job) -> dict[str, Any]:
-    return {
-        "torch": str(torch.__version__),
-        "python": platform.python_version(),
-        "platform": f"{platform.system()} {platform.machine()}",
-        "packages": _versions(job.packages),
-        "device_count": devices.activate(job.device),
-    }
+def gather(job: Job) -> Facts:
+    return Facts(
+        torch=str(torch.__version__),
+        python=platform.python_version(),
+        platform=f"{platform.system()} {platform.machine()}",
+        packages=_versions(job.packages),
+        device_count=devices.activate(job.device),
+    )
 
 
-def _versions(names: list[str]) -> dict[str, str]:
+def _versions(names: tuple[str, ...]) -> dict[str, str]:
     from importlib import metadata
 
     found = {}

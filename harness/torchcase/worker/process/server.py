@@ -7,14 +7,13 @@ The first server only imports torch. Eager cells and GPU cells fork from it, bec
 from __future__ import annotations
 
 import gc
-import json
 import os
 import socket
 import sys
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from ..protocol import Job
+from ..protocol import Job, ServerReply, ServerRequest, encode
 from . import child, keeper, warmup
 
 MAX_MESSAGE = 2**16
@@ -32,12 +31,12 @@ def serve(fd: int) -> NoReturn:
         message, fds, _, _ = socket.recv_fds(channel, MAX_MESSAGE, 2)
         if not message:
             os._exit(0)
-        request = json.loads(message)
-        if "warm" in request:
-            problem = problem or warmup.warm(request["warm"]) or _settle()
+        request = ServerRequest.decode(message)
+        if request.warm:
+            problem = problem or warmup.warm(request.warm) or _settle()
         elif problem:
-            _send(channel, unsafe=problem)
-        elif "derive" in request:
+            _send(channel, ServerReply(unsafe=problem))
+        elif request.derive:
             pid = _fork(channel)
             if not pid:
                 child.hide_gpus(Job())
@@ -50,12 +49,12 @@ def serve(fd: int) -> NoReturn:
                     os.dup2(source, target)
                     os.close(source)
                 warmup.restore_threads()
-                child.run_job(Path(request["run"]))
+                child.run_job(Path(request.folder))
             _close(fds)
-            _send(channel, pid=pid)
+            _send(channel, ServerReply(pid=pid))
             _, status = os.waitpid(pid, 0)
             keeper.end_children(spare=servers)
-            _send(channel, status=os.waitstatus_to_exitcode(status))
+            _send(channel, ServerReply(status=os.waitstatus_to_exitcode(status)))
         _close(fds)
 
 
@@ -87,8 +86,8 @@ def _thread_count() -> int:
     return len(list(Path("/proc/self/task").iterdir()))
 
 
-def _send(channel: socket.socket, **reply: Any) -> None:
-    channel.send(json.dumps(reply).encode())
+def _send(channel: socket.socket, reply: ServerReply) -> None:
+    channel.send(encode(reply))
 
 
 def _close(fds: list[int]) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from .. import torch_compat
-from ..protocol import Job
+from ..protocol import Job, Recipe
 from ..record import switches
 from ..record.progress import Progress
 from ..run import modes
@@ -21,7 +21,7 @@ _PROGRAM = str(Path(__file__).with_name("warmup_program.py"))
 _threads = 0
 
 
-def warm(mode_names: Iterable[str]) -> str:
+def warm(recipes: Iterable[Recipe]) -> str:
     """Returns why children can no longer be forked from this process, if so."""
     global _threads
     # An OpenMP region here would hang the child's first parallel operator.
@@ -33,10 +33,10 @@ def warm(mode_names: Iterable[str]) -> str:
     gc.disable()
     before = _visible_state()
     with torch_compat.traceless_compile():
-        for name in mode_names:
+        for recipe in recipes:
             # A cell meets the same problem again, and reports it.
             with contextlib.suppress(Exception):
-                _exercise(Job(case=_PROGRAM, mode=name))
+                _exercise(Job(case=_PROGRAM, recipe=recipe))
     gc.enable()
     gc.collect()
     changed = [name for name, value in _visible_state().items() if before[name] != value]
@@ -51,7 +51,7 @@ def restore_threads() -> None:
 def _exercise(job: Job) -> None:
     program = load_program(job)
     call = next(program.calls())
-    prepared = modes.prepare(program, call, job, Progress(None))
+    prepared = modes.prepare(program, call, job.recipe, Progress(None))
     prepared.run(*call.args, **call.kwargs).sum().backward()
     with torch.no_grad():
         prepared.run(*call.args, **call.kwargs)

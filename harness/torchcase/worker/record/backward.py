@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import functools
-import zlib
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from .. import torch_compat
+from .default_loss import weighted_sum
 from .snapshot import find_tensors
-
-_ORDINARY = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 def gradients(
@@ -62,28 +60,4 @@ def _declared(loss: Any) -> torch.Tensor | None:
 
 
 def _weighted_sum(output: Any) -> torch.Tensor | None:
-    """Random weights, because under a plain sum many wrong gradients cancel, as in softmax."""
-    total = None
-    for path, tensor in find_tensors({"output": output}).items():
-        if tensor.requires_grad:
-            with torch.inference_mode(False), torch.enable_grad():
-                term = _weighted(tensor, zlib.crc32(path.encode()))
-                total = term if total is None else total + term.to(total.device)
-    return total
-
-
-def _weighted(tensor: torch.Tensor, seed: int) -> torch.Tensor:
-    if tensor.is_nested:
-        return sum(_weighted(row, seed + index) for index, row in enumerate(tensor.unbind()))
-    if tensor.layout != torch.strided:
-        tensor = tensor.to_dense()
-    if tensor.is_complex():
-        return _weighted(tensor.real, seed) + _weighted(tensor.imag, seed + 1)
-    if tensor.dtype not in _ORDINARY:
-        tensor = tensor.float()
-    with torch_compat.without_overrides():
-        generator = torch.Generator().manual_seed(seed)
-        # Sixty-fourths up to 2 are exact in every dtype, so a float64 run gets the very same weights.
-        steps = torch.randint(-64, 64, tensor.shape, generator=generator, device="cpu") * 2 + 1
-        weights = (steps.float() / 64).to(device=tensor.device, dtype=tensor.dtype)
-    return (tensor * weights).sum()
+    return weighted_sum(find_tensors({"output": output}), torch_compat.without_overrides)

@@ -7,11 +7,11 @@ import re
 import sysconfig
 import traceback
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from .. import torch_compat
+from ..protocol import Raised
 
 CASE_MODULE_PREFIX = "torchcase_case_"
 _WORKER = str(Path(__file__).parents[1]) + os.sep
@@ -28,15 +28,10 @@ _ADVICE = re.compile(
 )
 
 
-def describe(error: BaseException, stage: str) -> dict[str, Any]:
-    return {
-        "type": class_name(type(error)),
-        "bases": [name for base in type(error).__mro__ for name in (base.__name__, class_name(base))],
-        "summary": first_line(error),
-        "text": _split(error)[1],
-        "traceback": user_traceback(error),
-        "stage": stage,
-    }
+def describe(error: BaseException, stage: str) -> Raised:
+    bases = tuple(name for base in type(error).__mro__ for name in (base.__name__, class_name(base)))
+    gist, further_lines = _split(error)
+    return Raised(class_name(type(error)), bases, gist, further_lines, user_traceback(error), stage)
 
 
 def summary(error: BaseException) -> str:
@@ -55,6 +50,7 @@ def first_line(error: BaseException) -> str:
 
 def _split(error: BaseException) -> tuple[str, str]:
     """The message's gist, and its further lines."""
+    error = torch_compat.telling_error(error)
     # The backend's name would make one fault look different at each stage of the ladder.
     text = re.sub(r"^backend=\S+ raised:\s*", "", _ADVICE.split(_text(error))[0].strip())
     lines = [line.rstrip() for line in text.splitlines() if line.strip()]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import traceback
-from typing import Any
 
 from .. import torch_compat
+from ..protocol import Graphs
 from .failure import format_frames
 
 
@@ -18,20 +18,21 @@ class GraphLog:
         torch_compat.watch_fallbacks(self._fallbacks.add)
         torch_compat.start_graph_log(lambda reason, frames: self._abandoned.append((reason, frames)))
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Graphs:
         # Dynamo meets a break inside a callee again in each frame on the way down, and on each restart.
         breaks = {
             format_frames(frames, limit=1) or _gist(reason): _gist(reason)
             for reason, frames in (*self._abandoned, *torch_compat.graph_breaks())
         }
-        return {
-            "count": torch_compat.graph_count(),
-            "breaks": [
+        return Graphs(
+            count=torch_compat.graph_count(),
+            breaks=tuple(
                 reason if place == reason else f"{reason} at {place}" for place, reason in breaks.items()
-            ],
-            "fallbacks": sorted(self._fallbacks),
-            "recompiles": [f"{name}: {_gist(guard)}" for name, guard in torch_compat.failed_guards()],
-        }
+            ),
+            recompiles=tuple(f"{name}: {_gist(guard)}" for name, guard in torch_compat.failed_guards()),
+            fallbacks=tuple(sorted(self._fallbacks)),
+            cache_hits=torch_compat.graph_cache_hits(),
+        )
 
 
 def _gist(text: str) -> str:

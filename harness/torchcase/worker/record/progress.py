@@ -12,7 +12,6 @@ from pathlib import Path
 class Progress:
     def __init__(self, file: Path | None, marker: str = "") -> None:
         self.stage = "import"
-        self.folder = file.parent if file else None
         self._log = file.open("a", buffering=1) if file else None
         self._marker = marker.encode()
         # The program may close or redirect its own stdout.

@@ -9,14 +9,15 @@ import inspect
 import sys
 import types
 from collections.abc import Iterable, Mapping, Set, ValuesView
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
 from .. import torch_compat
+from ..protocol import Node
 from . import tensors
 from .failure import class_name, is_standard_library
-from .state import module_entries
+from .modules import module_entries
 
 MAX_DEPTH = 60
 MAX_NODES = 300_000
@@ -26,8 +27,6 @@ _BY_REPR = (
 )
 _VALUE_MODULES = ("decimal", "fractions", "datetime", "pathlib", "uuid", "re")
 _OPEN_STANDARD_CLASSES = ("SimpleNamespace", "Namespace")
-
-Node = dict[str, Any]
 
 
 class Snapshot:
@@ -45,42 +44,43 @@ class Snapshot:
 
     def _visit(self, value: Any, path: str) -> Node:
         self._nodes += 1
-        node: Node = {"type": class_name(type(value))}
+        name = class_name(type(value))
         if id(value) in self._ancestors:
             steps = len(self._ancestors) - self._ancestors.index(id(value))
-            return {**node, "kind": "scalar", "text": f"a cycle, {steps} up"}
+            return Node(name, "scalar", f"a cycle, {steps} up")
         if len(self._ancestors) > MAX_DEPTH or self._nodes > MAX_NODES:
-            return {**node, "kind": "opaque", "text": "it is too large or too deeply nested"}
+            return Node(name, "opaque", "it is too large or too deeply nested")
         self._ancestors.append(id(value))
         try:
-            return {**node, **self._describe(value, path)}
+            return self._describe(value, name, path)
         except Exception as error:  # noqa: BLE001 - a user's container may raise anything
-            return {**node, "kind": "opaque", "text": f"reading it raised {type(error).__name__}"}
+            return Node(name, "opaque", f"reading it raised {type(error).__name__}")
         finally:
             self._ancestors.pop()
 
-    def _describe(self, value: Any, path: str) -> Node:
+    def _describe(self, value: Any, name: str, path: str) -> Node:
         if isinstance(value, torch.Tensor):
-            return self._tensor(value, path)
+            return self._tensor(value, name, path)
         if _is_array(value):
-            return {"kind": "tensor", "tensor": self._store.record_array(value) if self._store else None}
+            return Node(name, "tensor", tensor=self._store.record_array(value) if self._store else None)
         scalar = _scalar(value)
         if scalar is not None:
-            return scalar
+            return Node(name, *scalar)
         kind, members = _members(value)
         if kind == "opaque":
-            return {"kind": kind, "text": f"a {type(value).__name__} shows no contents"}
-        return {"kind": kind, "children": self._children(members, path)}
+            return Node(name, kind, f"a {type(value).__name__} shows no contents")
+        return Node(name, kind, children=self._children(members, path))
 
-    def _tensor(self, tensor: torch.Tensor, path: str) -> Node:
+    def _tensor(self, tensor: torch.Tensor, name: str, path: str) -> Node:
         self.tensors[path] = tensor
         parts = tensors.parts(tensor)
-        attributes = {f".{name}": item for name, item in vars(tensor).items() if not name.startswith("_")}
+        attributes = {f".{key}": item for key, item in vars(tensor).items() if not key.startswith("_")}
         if tensor.is_leaf and tensor.grad is not None:
             attributes[".grad"] = tensor.grad
         children = self._children({**attributes, **parts}.items(), path)
-        record = self._store.record(tensor) if self._store else None
-        return {"kind": "tensor", "tensor": record, "children": children}
+        return Node(
+            name, "tensor", tensor=self._store.record(tensor) if self._store else None, children=children
+        )
 
     def _children(self, members: Iterable[tuple[str, Any]], path: str) -> dict[str, Node]:
         children: dict[str, Node] = {}
@@ -103,24 +103,24 @@ def _is_array(value: Any) -> bool:
     return value.dtype.kind in "biufc"
 
 
-def _scalar(value: Any) -> Node | None:
+def _scalar(value: Any) -> tuple[Literal["scalar", "string", "number"], str] | None:
     if isinstance(value, enum.Enum):
-        return {"kind": "scalar", "text": f"{type(value).__name__}.{value.name}"}
+        return "scalar", f"{type(value).__name__}.{value.name}"
     if isinstance(value, str):
-        return {"kind": "string", "text": _encodable(str.__str__(value))}
+        return "string", _encodable(str.__str__(value))
     for kind in (float, complex):
         if isinstance(value, kind):
-            return {"kind": "number", "text": kind.__repr__(value)}
+            return "number", kind.__repr__(value)
     if isinstance(value, _BY_REPR) or type(value).__module__.partition(".")[0] in _VALUE_MODULES:
-        return {"kind": "scalar", "text": _encodable(repr(value))}
+        return "scalar", _encodable(repr(value))
     if inspect.isclass(value):
-        return {"kind": "scalar", "text": class_name(value)}
+        return "scalar", class_name(value)
     if inspect.isroutine(value) or inspect.ismodule(value):
-        return {"kind": "scalar", "text": getattr(value, "__name__", "a function")}
+        return "scalar", getattr(value, "__name__", "a function")
     return None
 
 
-def _members(value: Any) -> tuple[str, list[tuple[str, Any]]]:
+def _members(value: Any) -> tuple[Literal["object", "mapping", "sequence", "opaque"], list[tuple[str, Any]]]:
     if isinstance(value, torch.nn.Module):
         return "object", [(f".{name}", item) for name, item in module_entries(value).items()]
     if isinstance(value, Mapping):
@@ -168,7 +168,7 @@ def _key(key: Any) -> str:
     if isinstance(key, str):
         return repr(str.__str__(key))
     scalar = _scalar(key)
-    return str(scalar["text"]) if scalar else f"<{type(key).__name__}>"
+    return scalar[1] if scalar else f"<{type(key).__name__}>"
 
 
 def _encodable(text: str) -> str:

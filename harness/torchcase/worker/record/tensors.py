@@ -10,7 +10,7 @@ from typing import IO, Any
 import torch
 
 from .. import torch_compat
-from ..protocol import ALIASING_LOOK_BACK
+from ..protocol import ALIASING_LOOK_BACK, Stored, Tensor
 
 MAX_ELEMENTS = 2**29
 MAX_DENSE_ELEMENTS = 2**24
@@ -34,34 +34,35 @@ class TensorStore:
     def start_call(self) -> None:
         self._storages.append([])
 
-    def record(self, tensor: torch.Tensor) -> dict[str, Any]:
+    def record(self, tensor: torch.Tensor) -> Tensor:
         self.devices.add(tensor.device.type)
         strided = tensor.layout == torch.strided and not tensor.is_nested
-        record = {
-            "dtype": dtype_name(tensor.dtype),
-            "shape": [] if tensor.is_nested else _integers(tensor.shape),
-            "strides": _integers(tensor.stride()) if strided else None,
-            "layout": "nested" if tensor.is_nested else str(tensor.layout).removeprefix("torch."),
-            "device": str(tensor.device),
-            "requires_grad": tensor.requires_grad,
-            "is_leaf": tensor.is_leaf,
-            "identity": id(tensor),
-        }
+        extent, elements, unreadable = None, None, ""
         if torch_compat.is_fake(tensor) or tensor.device.type == "meta":
-            return {**record, "unreadable": "it holds no data"}
-        if parts(tensor):
-            return record
-        try:
-            if strided:
-                record["extent"] = self._extent(tensor)
-            return {**record, "elements": self._write(_portable(tensor))}
-        except (RuntimeError, TypeError, ValueError) as error:
-            return {**record, "unreadable": str(error).partition("\n")[0][:200]}
+            unreadable = "it holds no data"
+        elif not parts(tensor):
+            try:
+                extent = self._extent(tensor) if strided else None
+                elements = self._write(_portable(tensor))
+            except (RuntimeError, TypeError, ValueError) as error:
+                unreadable = str(error).partition("\n")[0][:200]
+        return Tensor(
+            dtype=dtype_name(tensor.dtype),
+            shape=() if tensor.is_nested else _integers(tensor.shape),
+            strides=_integers(tensor.stride()) if strided else None,
+            layout="nested" if tensor.is_nested else str(tensor.layout).removeprefix("torch."),
+            device=str(tensor.device),
+            requires_grad=tensor.requires_grad,
+            is_leaf=tensor.is_leaf,
+            identity=id(tensor),
+            extent=extent,
+            elements=elements,
+            unreadable=unreadable,
+        )
 
-    def record_array(self, array: Any) -> dict[str, Any]:
+    def record_array(self, array: Any) -> Tensor:
         content = array.astype(array.dtype.newbyteorder("=")).tobytes()
-        elements = self._store(content, array.dtype.name)
-        return {"dtype": array.dtype.name, "shape": list(array.shape), "elements": elements}
+        return Tensor(array.dtype.name, tuple(array.shape), elements=self._store(content, array.dtype.name))
 
     def _extent(self, tensor: torch.Tensor) -> tuple[int, int] | None:
         """The addresses that the tensor spans."""
@@ -76,16 +77,16 @@ class TensorStore:
         self._storages[-1].append(storage)
         return start, start + span * tensor.element_size()
 
-    def _write(self, tensor: torch.Tensor) -> dict[str, Any]:
+    def _write(self, tensor: torch.Tensor) -> Stored:
         return self._store(memory_of(tensor), dtype_name(tensor.dtype))
 
-    def _store(self, content: bytes | memoryview, dtype: str) -> dict[str, Any]:
+    def _store(self, content: bytes | memoryview, dtype: str) -> Stored:
         digest = hashlib.sha256(content).hexdigest()[:32]
         if digest not in self._offsets:
             self._offsets[digest] = self._file.tell()
             self._file.write(content)
             self._file.write(bytes(-len(content) % 16))
-        return {"dtype": dtype, "offset": self._offsets[digest], "digest": digest}
+        return Stored(dtype, self._offsets[digest], digest)
 
 
 def parts(tensor: torch.Tensor) -> dict[str, torch.Tensor]:
@@ -132,6 +133,6 @@ def _portable(tensor: torch.Tensor) -> torch.Tensor:
     return plain.contiguous() if plain.data_ptr() else plain.clone(memory_format=torch.contiguous_format)
 
 
-def _integers(sizes: Any) -> list[int]:
+def _integers(sizes: Any) -> tuple[int, ...]:
     # A leaked fake tensor may have symbolic sizes, and int() would add a guard.
-    return [size if isinstance(size, int) else -1 for size in sizes]
+    return tuple(size if isinstance(size, int) else -1 for size in sizes)

@@ -1,177 +1,152 @@
-"""Runs a case's calls in one mode and records all that a caller could observe."""
+"""The driver of a declared case: puts its `model` into a mode, and has the recorder make its calls."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
 import torch
 
 from .. import torch_compat
-from ..protocol import CaseError, Job, Unsupported
-from ..record import backward, failure, generators, state, switches
+from ..errors import CaseError, Unsupported
+from ..protocol import Answer, Job
+from ..record import failure, generators
 from ..record.graphs import GraphLog
+from ..record.modules import naming
 from ..record.progress import Progress
-from ..record.snapshot import Node, Snapshot, find_tensors
+from ..record.recorder import Arguments, Callee, Recorder
+from ..record.snapshot import find_tensors
 from ..record.tensors import TensorStore
-from . import devices, modes
-from .float64 import Float64
-from .prepared import Prepared
-from .program import Arguments, Program, load_program
+from . import devices, modes, state
+from .program import Program, load_program
 
 MAX_CALLS = 10_000
 
 
-def observe(job: Job, tensor_file: IO[bytes], progress: Progress) -> dict[str, Any]:
+def observe(job: Job, tensor_file: IO[bytes], progress: Progress) -> Answer:
     devices.activate(job.device)
     allocations = torch_compat.allocation_count(job.device)
-    modes.apply_config(job)
+    modes.configure(job)
     if job.device != "cpu":
         # Unlike `.to(device)`, this reaches plain tensor attributes and tensors made during a call.
         torch.set_default_device(job.device)
+    on_error = _debugger() if job.foreground else None
     store, variables = TensorStore(tensor_file), _torch_variables()
-    run = _Run(job, load_program(job), store, progress)
-    graphs = GraphLog() if job.mode.startswith("compile.") else None
+    driver = _Driver(job, load_program(job, on_error), Recorder(job, store, progress, on_error), progress)
+    graphs = GraphLog() if job.recipe.backend else None
     with contextlib.nullcontext() if job.grad else torch.no_grad():
-        run.execute()
+        answer = driver.drive()
+
     allocated = torch_compat.allocation_count(job.device) > allocations
-    return {
-        **run.answer,
-        "graphs": graphs and graphs.summary(),
-        "reached_device": job.device == "cpu" or allocated or torch.device(job.device).type in store.devices,
-        "vector_isa": torch_compat.inductor_isa() if job.mode != "eager" else None,
-        "sets_variables": _torch_variables() != variables,
-        # torch.cond and the like compile too, and are still eager's own behaviour.
-        "compiles_itself": bool(torch_compat.graph_count())
-        and b"torch.compile" in Path(job.case).read_bytes(),
-        "peak_memory": _peak_memory(),
-    }
+    answer.reached_device = job.device == "cpu" or allocated or torch.device(job.device).type in store.devices
+    answer.graphs = graphs.summary() if graphs else None
+    answer.vector_isa = None if job.recipe.is_eager else torch_compat.inductor_isa()
+    answer.sets_variables = _torch_variables() != variables
+    # torch.cond and the like compile too, and are still eager's own behaviour.
+    answer.compiles_itself = (
+        torch_compat.graph_count() > 0 and b"torch.compile" in Path(job.case).read_bytes()
+    )
+    answer.peak_memory = _peak_memory()
+    return answer
 
 
-class _Run:
-    def __init__(self, job: Job, program: Program, store: TensorStore, progress: Progress) -> None:
-        self.answer: dict[str, Any] = {"calls": [], "generator_states": []}
+class _Driver:
+    def __init__(self, job: Job, program: Program, recorder: Recorder, progress: Progress) -> None:
+        self._answer = Answer(calls=recorder.calls)
         self._job = job
+        self._recipe = job.recipe
         self._program = program
-        self._store = store
+        self._recorder = recorder
         self._progress = progress
-        self._exports = job.mode.startswith("export.")
-        self._float64 = Float64() if job.float64 else None
 
-    def execute(self) -> None:
+    def drive(self) -> Answer:
         calls = self._program.calls()
-        call = self._next(calls)
-        if call is None:
+        arguments = self._next(calls)
+        if arguments is None:
             raise CaseError("`calls` is empty, so nothing would run. Give it at least one item.")
-        prepared = self._prepare(call)
+        prepared = self._prepare(arguments)
         if prepared is None:
-            return
-        while call is not None:
-            self._call(prepared, call)
-            call = self._between_calls(calls)
-        if prepared.module is not None:
-            is_module = isinstance(prepared.module, torch.nn.Module)
-            self.answer["final_naming"] = _naming(
-                prepared.module if is_module else state.holder(self._program)
-            )
-        if self._float64:
-            self.answer["narrowed"] = sorted(self._float64.narrowed)
-        if not self._exports:
+            return self._answer
+        callee = self._callee(prepared)
+        while arguments is not None:
+            self._recorder.record(callee, arguments)
+            arguments = self._between_calls(calls)
+        if self._recipe.keeps_modules:
+            is_module = isinstance(prepared.run, torch.nn.Module)
+            self._answer.final_naming = naming(prepared.run if is_module else state.holder(self._program))
+        self._answer.narrowed = self._recorder.narrowed
+        if not self._recipe.traces:
             self._observe_further()
+        return self._answer
 
-    def _prepare(self, example: Arguments) -> Prepared | None:
-        self.answer["source_naming"] = _naming(state.holder(self._program))
-        before = self._source() if self._exports else {}
-        draws = generators.save(self._job.device) if self._exports else None
+    def _prepare(self, example: Arguments) -> modes.Prepared | None:
+        """None if the mode's steps raised."""
+        answer, traces = self._answer, self._recipe.traces
+        answer.source_naming = naming(state.holder(self._program))
+        before = self._recorder.snapshot(state.program_state(self._program)) if traces else {}
+        draws = generators.save(self._job.device) if traces else ""
         try:
-            prepared = modes.prepare(self._program, example, self._job, self._progress)
+            prepared = modes.prepare(self._program, example, self._recipe, self._progress)
         except (CaseError, Unsupported):
             raise
         except BaseException as error:  # noqa: BLE001 - the user's code runs while it is traced
-            self.answer["raised"] = self._failure(error)
+            answer.raised = self._recorder.describe(error)
             return None
-        if draws:
+        if traces:
             generators.restore(draws, self._job.device)
-            self.answer.update(source_before=before, source_after=self._source())
-        self.answer.update(captured=prepared.captured, detached=prepared.detached)
+            answer.source_before = before
+            answer.source_after = self._recorder.snapshot(state.program_state(self._program))
+        answer.constants, answer.detached = prepared.constants, prepared.detached
         return prepared
 
-    def _call(self, prepared: Prepared, call: Arguments) -> None:
-        number = len(self.answer["calls"]) + 1
-        inputs = {f"args[{index}]": value for index, value in enumerate(call.args)}
-        inputs.update({f"kwargs[{name!r}]": value for name, value in call.kwargs.items()})
-        read_state = prepared.read_state or self._state
-        before = read_state()
-        sources = find_tensors({**inputs, **before})
-        if self._float64:
-            outer = find_tensors(state.outer_values(self._program))
-            self._float64.widen_in_place([*sources.values(), *outer.values()])
-        record: dict[str, Any] = {
-            "learnable": {k: v.requires_grad for k, v in before.items() if isinstance(v, torch.nn.Parameter)},
-            "generator_before": generators.digest(self._job.device),
-        }
-        self.answer["calls"].append(record)
-        self._store.start_call()
+    def _callee(self, prepared: modes.Prepared) -> Callee:
+        def differentiates(output: Any) -> bool:
+            if not self._recipe.differentiable:
+                return False
+            # Where export made constants of all that learns, a `loss` would have nothing to differentiate.
+            return not prepared.detached or any(t.requires_grad for t in find_tensors({"": output}).values())
 
-        self._progress.mark_stdout()
-        with self._user_code("call", number, record):
-            output = prepared.run(*call.args, **call.kwargs)
-        self._progress.enter("inspect", number)
-        snapshot = Snapshot(self._store)
-        record["inputs"] = snapshot.of_all(inputs)
-        record["state"] = snapshot.of_all(read_state())
-        if "raised" not in record:
-            record["output"] = Snapshot(self._store).of_all({"output": output})
-            lost = prepared.detached and not any(t.requires_grad for t in find_tensors({"": output}).values())
-            if self._job.grad and prepared.differentiable and not lost:
-                self._backward(output, {**snapshot.tensors, **sources}, number, record)
-        self._progress.mark_stdout()
-        record["switches"] = switches.read()
-        record["generator"] = generators.digest(self._job.device)
-
-    def _backward(self, output: Any, sources: dict[str, Any], number: int, record: dict[str, Any]) -> None:
-        found = None
-        with self._user_code("backward", number, record):
-            try:
-                found = backward.gradients(output, self._program.namespace.get("loss"), sources)
-            except RuntimeError as error:
-                if not backward.graph_was_spent(error):
-                    raise
-                record["graph_spent"] = True
-        if found is not None:
-            record["gradients"] = Snapshot(self._store).of_all(found)
+        return Callee(
+            prepared.run,
+            read_state=prepared.read_state or self._source_state,
+            read_surroundings=lambda: state.outer_values(self._program),
+            differentiates=differentiates,
+            loss=self._program.namespace.get("loss"),
+        )
 
     def _between_calls(self, calls: Iterator[Arguments]) -> Arguments | None:
-        done = len(self.answer["calls"])
         if not self._program.runs_between_calls:
             return self._next(calls)
+        done = len(self._recorder.calls)
         if done > MAX_CALLS:
             raise CaseError(f"`calls` yields more than {MAX_CALLS:,} items. Make it end sooner.")
         if done <= len(self._job.generator_states):
             generators.restore(self._job.generator_states[done - 1], self._job.device)
         else:
-            self.answer["generator_states"].append(generators.save(self._job.device))
-        before = self._everything_traced() if self._exports else None
-        call = self._next(calls)
-        if call is not None and self._exports and self._everything_traced() != before:
-            self.answer["source_changed"] = True
+            self._answer.generator_states.append(generators.save(self._job.device))
+        if not self._recipe.traces:
+            return self._next(calls)
+        before = self._everything_traced()
+        arguments = self._next(calls)
+        if arguments is not None and self._everything_traced() != before:
+            self._answer.source_changed = True
             return None
-        return call
+        return arguments
 
     def _next(self, calls: Iterator[Arguments]) -> Arguments | None:
-        self._progress.enter("calls", len(self.answer["calls"]))
+        self._progress.enter("calls", len(self._recorder.calls))
         try:
             return next(calls, None)
         except CaseError:
             raise
         except BaseException as error:  # noqa: BLE001 - the user's generator
-            if self._job.mode == "eager" or not self.answer["calls"]:
+            if self._recipe.is_eager or not self._recorder.calls:
                 raise CaseError(f"`calls` raised {failure.summary(error)}") from None
-            self.answer["raised"] = self._failure(error)
+            self._answer.raised = self._recorder.describe(error)
             return None
 
     def _observe_further(self) -> None:
@@ -181,67 +156,36 @@ class _Run:
         try:
             values = self._program.namespace["observe"]()
         except BaseException as error:  # noqa: BLE001 - the user's function
-            if self._job.mode == "eager":
+            if self._recipe.is_eager:
                 raise CaseError(f"observe() raised {failure.summary(error)}") from None
-            self.answer["raised"] = self._failure(error)
+            self._answer.raised = self._recorder.describe(error)
             return
         if not isinstance(values, Mapping):
             raise CaseError(f"observe() returned a {type(values).__name__}. Return a dict.")
-        self.answer["observed"] = Snapshot(self._store).of_all({f"observe.{k}": v for k, v in values.items()})
+        self._answer.observed = self._recorder.snapshot({f"observe.{k}": v for k, v in values.items()})
 
-    @contextlib.contextmanager
-    def _user_code(self, stage: str, number: int, record: dict[str, Any]) -> Iterator[None]:
-        self._progress.enter(stage, number)
-        try:
-            with contextlib.ExitStack() as stack:
-                if self._float64 and stage == "call":
-                    stack.enter_context(self._float64)
-                if self._job.reseed:
-                    stack.enter_context(generators.reseeded(self._job.reseed, number))
-                yield
-        except BaseException as error:  # noqa: BLE001 - whatever the program raises is an observation
-            record["raised"] = self._failure(error)
-
-    def _failure(self, error: BaseException) -> dict[str, Any]:
-        if self._job.foreground:
-            from . import debugger
-
-            debugger.post_mortem(error)
-        return failure.describe(error, self._progress.stage)
-
-    def _state(self) -> dict[str, Any]:
+    def _source_state(self) -> dict[str, Any]:
         outer = state.outer_values(self._program)
-        held = {
+        containers = {
             name: item
             for name, item in outer.items()
             if not isinstance(item, (torch.nn.Module, torch.Tensor))
         }
-        return {**state.program_state(self._program), **find_tensors(held)}
-
-    def _source(self) -> dict[str, Node]:
-        return Snapshot(self._store).of_all(state.program_state(self._program))
+        return {**state.program_state(self._program), **find_tensors(containers)}
 
     def _everything_traced(self) -> object:
         """What an exported program has baked in, and so cannot follow."""
         model = self._program.model
         classes = [type(module) for module in model.modules()] if isinstance(model, torch.nn.Module) else []
         values = {**state.outer_values(self._program), **state.program_state(self._program)}
-        return classes, _without_addresses(Snapshot(self._store).of_all(values))
+        return classes, self._recorder.snapshot(values)
 
 
-def _naming(module: torch.nn.Module) -> dict[str, Any]:
-    """The state_dict keys, and which object stands under each name of a parameter or buffer."""
-    name = torch_compat.without_compile_prefix
-    return {
-        "keys": [name(key) for key in torch_compat.state_keys(module)],
-        "identities": {name(key): id(tensor) for key, tensor in torch_compat.registered_tensors(module)},
-    }
+def _debugger() -> Callable[[BaseException], None]:
+    # Imported on demand, since pdb costs every cell time.
+    from .debugger import post_mortem
 
-
-def _without_addresses(tree: Any) -> Any:
-    if not isinstance(tree, dict):
-        return tree
-    return {key: _without_addresses(item) for key, item in tree.items() if key not in ("identity", "extent")}
+    return post_mortem
 
 
 def _torch_variables() -> dict[str, str]:

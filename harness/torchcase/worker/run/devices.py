@@ -7,7 +7,7 @@ import difflib
 import torch
 
 from .. import torch_compat
-from ..protocol import CaseError, Unsupported
+from ..errors import CaseError, Unsupported
 from ..record.failure import first_line
 
 _COMMON = ("cpu", "cuda", "mps", "xpu", "lazy", "meta")
@@ -22,7 +22,7 @@ def activate(name: str) -> int:
     except RuntimeError:
         close = difflib.get_close_matches(name, _COMMON, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"It knows {', '.join(_COMMON)} and more."
-        raise CaseError(f"torch does not know the device {name!r}. {hint}", name) from None
+        raise CaseError(f"torch does not know the device {name!r}. {hint}", header_word=name) from None
     if device.type == "meta":
         raise Unsupported("meta tensors hold no values to compare")
     backend = getattr(torch, device.type, None)

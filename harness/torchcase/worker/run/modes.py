@@ -1,28 +1,42 @@
-"""Turns the program into what a mode calls. A new family of modes is one function in `_FAMILIES`."""
+"""Puts a program into a mode by following the host's recipe. The worker knows no mode by name."""
 
 from __future__ import annotations
 
 import difflib
+import pkgutil
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 from .. import torch_compat
-from ..protocol import CaseError, Job, Unsupported
+from ..errors import CaseError, Unsupported
+from ..protocol import Constant, Job, Need, Recipe, Step
 from ..record.failure import first_line
+from ..record.modules import module_tensors
 from ..record.progress import Progress
-from . import exporting
-from .prepared import Prepared
-from .program import Arguments, Program
+from ..record.recorder import Arguments
+from . import state, tracing
+from .program import Program
 
 
-def prepare(program: Program, example: Arguments, job: Job, progress: Progress) -> Prepared:
-    if job.mode != "eager" and torch_compat.is_compiled(program.model):
-        raise CaseError("`model` is already compiled, so eager is no reference. Remove its torch.compile.")
-    return _FAMILIES[job.mode.partition(".")[0]](program, example, job, progress)
+@dataclass(frozen=True)
+class Prepared:
+    """What a mode made of the program."""
+
+    run: Callable[..., Any]
+    # Reads the state by the source's paths, where the mode keeps state apart from the source.
+    read_state: Callable[[], dict[str, Any]] | None = None
+    constants: tuple[Constant, ...] = ()
+    # Learnable tensors that the mode turns into constants.
+    detached: tuple[str, ...] = ()
 
 
-def apply_config(job: Job) -> None:
+def configure(job: Job) -> None:
+    """Applies the header's `config`, before the case is executed."""
+    if job.graph_cache:
+        torch_compat.keep_graph_caches_in(job.graph_cache)
     for name, value in job.config.items():
         section, *path, setting = name.split(".")
         owner = torch_compat.config_module(section)
@@ -34,46 +48,100 @@ def apply_config(job: Job) -> None:
             setattr(owner, setting, value)
         else:
             hint = _hint(name, (f"{section}.{other}" for other in torch_compat.config_names(section)))
-            raise CaseError(f"torch {torch.__version__} has no setting {name!r}.{hint}", setting)
+            raise CaseError(f"torch {torch.__version__} has no setting {name!r}.{hint}", header_word=setting)
 
 
-def _eager(program: Program, example: Arguments, job: Job, progress: Progress) -> Prepared:
-    return Prepared(program.model, module=program.model)
+def prepare(program: Program, example: Arguments, recipe: Recipe, progress: Progress) -> Prepared:
+    if recipe.is_eager:
+        return Prepared(program.model)
+    if torch_compat.is_compiled(program.model):
+        raise CaseError("`model` is already compiled, so eager is no reference. Remove its torch.compile.")
+    for need in recipe.needs:
+        if not _is_met(need, program):
+            raise Unsupported(need.reason)
+    steps = [step for step in recipe.steps if step.applies_to(torch_compat.RELEASE)]
+    progress.enter(steps[0].stage)
+    if recipe.backend:
+        _require_backend(recipe)
+    if recipe.traces:
+        return _trace(program, example, recipe, steps, progress)
+    names = {"torch": torch, "model": program.model}
+    try:
+        for step in steps:
+            _execute(step, names, progress)
+    except (TypeError, RuntimeError) as error:
+        if not recipe.keywords:
+            raise
+        valid = torch_compat.compile_keywords()
+        hint = "".join(_hint(key, valid) for key in recipe.keywords if key not in valid)
+        message = f"torch.compile refuses these options: {first_line(error)}.{hint}"
+        raise CaseError(message, header_word="compile") from None
+    return Prepared(names["program"])
 
 
-def _compile(program: Program, example: Arguments, job: Job, progress: Progress) -> Prepared:
-    progress.enter("compile")
-    backend = job.mode.partition(".")[2]
+def _trace(
+    program: Program, example: Arguments, recipe: Recipe, steps: list[Step], progress: Progress
+) -> Prepared:
+    is_module = isinstance(program.model, torch.nn.Module)
+    module = program.model if is_module else tracing.wrapper_of(program, example)
+    attributes = module_tensors(module) if is_module else {}
+    copy = tracing.copy_of(example)
+    names = {
+        "torch": torch,
+        "model": program.model,
+        "module": module,
+        "args": copy.args,
+        "kwargs": copy.kwargs,
+        "dynamic_shapes": program.namespace.get("dynamic_shapes"),
+    }
+    first, *later = steps
+    _execute(first, names, progress)
+    # Read now, since a later step may change the exported program.
+    constants: tuple[Constant, ...] = ()
+    detached: tuple[str, ...] = ()
+    if "exported" in names:
+        constants = tracing.exported_constants(module, attributes, names["exported"])
+        detached = tracing.detached_tensors(program, module, example)
+    elif "name_map" in names:
+        constants = tracing.mapped_constants(module, attributes, names["program"], names["name_map"])
+    for step in later:
+        _execute(step, names, progress)
+    result = names["program"]
+
+    def own_state() -> dict[str, Any]:
+        # A function's wrapper holds the outer modules under their own names.
+        return state.prefixed(state.MODEL, module_tensors(result)) if is_module else module_tensors(result)
+
+    readers: dict[str, Callable[[], dict[str, Any]]] = {"own": own_state, "hidden": dict}
+    return Prepared(result, readers.get(recipe.state), constants, detached)
+
+
+def _execute(step: Step, names: dict[str, Any], progress: Progress) -> None:
+    progress.enter(step.stage)
+    exec(compile(step.source, "<mode>", "exec", dont_inherit=True), names)
+
+
+def _is_met(need: Need, program: Program) -> bool:
+    if need.body_name and program.namespace.get(need.body_name) is None:
+        return True
+    if tuple(need.since) > torch_compat.RELEASE:
+        return False
+    try:
+        return not need.importable or pkgutil.resolve_name(need.importable) is not None
+    except (ImportError, AttributeError):
+        return False
+
+
+def _require_backend(recipe: Recipe) -> None:
     if not torch_compat.dynamo_is_supported():
         raise Unsupported(f"torch {torch.__version__} has no torch.compile for this Python")
-    if not torch_compat.knows_backend(backend):
-        names = [f"compile.{name}" for name in torch_compat.backend_names()]
-        raise CaseError(f"torch does not know the backend {backend!r}.{_hint(job.mode, names)}", job.mode)
-    options = dict(job.compile)
-    if backend in ("eager", "aot_eager", "aot_eager_decomp_partition"):
-        # These two configure Inductor, and the other built-in backends reject them.
-        options.pop("mode", None)
-        options.pop("options", None)
-    try:
-        compiled = torch.compile(program.model, backend=backend, **options)
-    except (TypeError, RuntimeError) as error:
-        if not options:
-            raise
-        keywords = torch_compat.compile_keywords()
-        hint = "".join(_hint(key, keywords) for key in options if key not in keywords)
-        raise CaseError(
-            f"torch.compile refuses these options: {first_line(error)}.{hint}", "compile"
-        ) from None
-    return Prepared(compiled, module=compiled)
+    if not torch_compat.knows_backend(recipe.backend):
+        family = recipe.mode.removesuffix(recipe.backend)
+        modes = [family + name for name in torch_compat.backend_names()]
+        message = f"torch does not know the backend {recipe.backend!r}.{_hint(recipe.mode, modes)}"
+        raise CaseError(message, header_word=recipe.mode, is_unknown_backend=True)
 
 
 def _hint(word: str, valid: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, list(valid), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
-
-
-_FAMILIES: dict[str, Callable[[Program, Arguments, Job, Progress], Prepared]] = {
-    "eager": _eager,
-    "compile": _compile,
-    "export": exporting.export,
-}

@@ -6,19 +6,15 @@ import inspect
 import re
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..protocol import CaseError, Job
+from ..errors import CaseError
+from ..protocol import Job
 from ..record import failure, generators
-
-
-@dataclass(frozen=True)
-class Arguments:
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+from ..record.recorder import Arguments
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class Program:
                 )
 
 
-def load_program(job: Job) -> Program:
+def load_program(job: Job, on_error: Callable[[BaseException], None] | None = None) -> Program:
     path = Path(job.case)
     module = types.ModuleType(failure.CASE_MODULE_PREFIX + re.sub(r"\W", "_", path.stem, flags=re.ASCII))
     module.__file__ = job.case
@@ -55,15 +51,13 @@ def load_program(job: Job) -> Program:
         code = compile(path.read_bytes(), job.case, "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
-        raise CaseError(f"line {line}: {type(error).__name__}: {cause}. Correct this line.") from None
+        raise CaseError(f"{type(error).__name__}: {cause}. Correct this line.", line=line) from None
     generators.seed_all()
     try:
         exec(code, vars(module))
     except BaseException as error:  # noqa: BLE001 - the user's code
-        if job.foreground:
-            from . import debugger
-
-            debugger.post_mortem(error)
+        if on_error:
+            on_error(error)
         raise CaseError(f"importing the case raised {failure.summary(error)}") from None
     _validate(vars(module))
     return Program(vars(module), module.model)

@@ -1,0 +1,35 @@
+"""What several commands need to read off a program's syntax tree."""
+
+import ast
+import sys
+import warnings
+
+# Methods of a module that return it.
+RETURNS_SELF = (
+    *("to", "cuda", "cpu", "eval", "train", "half", "float", "double", "bfloat16", "requires_grad_"),
+)
+_COME_WITH_TORCH = ("torch", "functorch", "sympy", "typing_extensions", "networkx")
+
+
+def parse(text: str) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(text)
+
+
+def top_packages(statement: ast.Import | ast.ImportFrom) -> set[str]:
+    """Those that neither Python nor torch brings."""
+    if isinstance(statement, ast.Import):
+        modules = [alias.name for alias in statement.names]
+    else:
+        modules = ["." * statement.level + (statement.module or "")]
+    tops = {module.partition(".")[0] or module for module in modules}
+    return tops - sys.stdlib_module_names - {*_COME_WITH_TORCH}
+
+
+def bare_module(node: ast.expr) -> ast.expr:
+    """`Net()`, for `Net().cuda().eval()`."""
+    while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        if node.func.attr not in RETURNS_SELF:
+            break
+        node = node.func.value
+    return node

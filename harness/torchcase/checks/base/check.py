@@ -1,0 +1,34 @@
+"""The record that each check registers."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference, Omission
+from torchcase.checks.base.probe import Probe, Subject
+from torchcase.execute.observation import Observation
+
+Finder = Callable[[Comparison], Iterable[Difference | Omission]]
+# `against eager` differences are weighed for rounding and chance. `every mode` holds eager to account too.
+# `death` is all that runs when the process gave no answer.
+Scope = Literal["against eager", "every mode", "death"]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    # Several checks may share one, which then runs once.
+    find: Finder
+    # The lines of plain torch with which `repro` shows one of its findings.
+    probe: Callable[[Subject], Probe]
+    scope: Scope = "against eager"
+    # Findings are listed in this order, so a cause stands before what may follow from it.
+    position: int = 1000
+    # Whether eager's run has anything that this check looks at. If not, a mode need not say that it
+    # leaves the check out.
+    has_subject: Callable[[Observation], bool] = lambda eager: True
+    # Whether a difference of this check (first) merely follows from another (second).
+    follows_from: Callable[[Difference, Difference], bool] = lambda found, cause: False
+    # What tells two faults in one place apart, so that a stage is not blamed for another's bug.
+    signature: Callable[[Difference], Hashable] = lambda found: None

@@ -1,0 +1,90 @@
+"""What a check gives back: differences, and what it could not compare."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from torchcase.execute.observation import Observation
+from torchcase.worker.protocol import Node
+from torchcase_reports.formats.results import Elements
+
+
+@dataclass(frozen=True)
+class Wording:
+    """A sentence to fill in with `expected`, `actual`, `side`, `related`, `extent` and the `particulars`.
+
+    Users' `known` entries match these words, so a released wording does not change.
+    """
+
+    # The same on every machine, so `bless` records it.
+    steady: str
+    varying: str = ""
+    # `steady` quotes the program's or torch's own text, and holds only until that names something volatile.
+    quotes: bool = False
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """The arrays behind a numerical difference, so that a float64 run can be asked about it."""
+
+    eager: Any
+    other: Any
+    dtype: str
+    wrong: Any
+    # The same value in another observation.
+    locate: Callable[[Observation], Node | None]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A finding before the evidence is in. `Finding` describes the fields that it shares."""
+
+    check: str
+    aspect: str
+    wording: Wording
+    place: str = ""
+    call: int = 0
+    expected: str = ""
+    actual: str = ""
+    related: tuple[str, ...] = ()
+    elements: Elements | None = None
+    of_gradient: bool = False
+    during: str = ""
+    # Further words for the wording.
+    particulars: Mapping[str, str] = field(default_factory=dict)
+    detail: str = ""
+    # The tensor's identity in the mode's run, which shows when two places hold one object.
+    identity: int = 0
+    numbers: Numbers | None = field(default=None, compare=False)
+
+    # Set by the judge.
+    more_calls: int = 0
+    more_places: int = 0
+    stage: str = ""
+    ruled_out: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """Says that a difference in another call or another run is the same one."""
+        # A difference with no place is about its related names, if it has any.
+        return self.check, self.place or next(iter(self.related), ""), self.aspect
+
+    def with_detail(self, line: str) -> Self:
+        return replace(self, detail=f"{self.detail}\n{line}".strip())
+
+
+@dataclass(frozen=True)
+class Omission:
+    """Something that was neither a difference nor agreement."""
+
+    check: str
+    reason: str
+    place: str = ""
+    # It is part of the output, so the cell gets a warning.
+    is_output: bool = False
+    # It depends on random numbers that the mode draws for itself.
+    is_random: bool = False
+
+    @property
+    def text(self) -> str:
+        return f"{self.place}: {self.reason}" if self.place else self.reason

@@ -1,0 +1,88 @@
+"""Puts a difference into words. Nothing reads them back."""
+
+from collections.abc import Iterable
+
+from torchcase.checks.base.difference import Difference
+from torchcase_reports.formats.results import Finding
+from torchcase_reports.formats.volatile import steady_start
+
+_MAX_SYMPTOM = 120
+
+
+def as_finding(found: Difference, side: str) -> Finding:
+    """`side` is what the mode calls itself."""
+    blanks = {
+        "expected": found.expected,
+        "actual": found.actual,
+        "side": side,
+        "related": listing(found.related),
+        "extent": _extent(found),
+        **found.particulars,
+    }
+    heading, wording = _heading(found), found.wording
+    steady, varying = wording.steady.format_map(blanks), wording.varying.format_map(blanks)
+    return Finding(
+        check=found.check,
+        message=heading + steady + varying,
+        detail=found.detail,
+        symptom=(heading + (steady_quote(steady) if wording.quotes else steady)).rstrip(),
+        stage=found.stage,
+        ruled_out=found.ruled_out,
+        aspect=found.aspect,
+        place=found.place,
+        of_gradient=found.of_gradient,
+        call=found.call,
+        during=found.during,
+        expected=found.expected,
+        actual=found.actual,
+        related=found.related,
+        elements=found.elements,
+        more_calls=found.more_calls,
+        more_places=found.more_places,
+    )
+
+
+def steady_quote(text: str) -> str:
+    """As much of someone else's text as is likely to stay the same."""
+    start = steady_start(text)
+    return start[:_MAX_SYMPTOM].rpartition(" ")[0] if len(start) > _MAX_SYMPTOM else start
+
+
+def place_of(found: Difference) -> str:
+    return f"gradient of {found.place}" if found.of_gradient else found.place
+
+
+def listing(names: Iterable[str], limit: int = 4) -> str:
+    items = list(names)
+    return _and_more(", ".join(items[:limit]), len(items) - limit)
+
+
+def plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"
+
+
+def first_lines(lines: list[str], limit: int) -> str:
+    return "\n".join([*lines[:limit], "..."] if len(lines) > limit else lines)
+
+
+def shorten(text: str, limit: int = 120) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+
+
+def _heading(found: Difference) -> str:
+    """It counts further calls and places, so that a `known` entry stops matching when the fault spreads."""
+    place = _and_more(place_of(found), found.more_places)
+    call = _and_more(f"call {found.call}" if found.call else "", found.more_calls)
+    where = ", ".join(filter(None, (place, call)))
+    return f"{where}: " if where else ""
+
+
+def _and_more(text: str, count: int) -> str:
+    return f"{text} and {count} more" if count > 0 else text
+
+
+def _extent(found: Difference) -> str:
+    elements = found.elements
+    if elements is None or elements.total <= 1:
+        return ""
+    return f" ({elements.differing:,} of {elements.total:,} elements differ; worst at {list(elements.worst)})"

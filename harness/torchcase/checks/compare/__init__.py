@@ -1,0 +1,1 @@
+"""Compares two recorded values. Several checks share this."""

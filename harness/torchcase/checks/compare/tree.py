@@ -1,0 +1,226 @@
+"""Walks two values together: `type`, `dtype`, `shape`, `strides`, `device`, `autograd` and `values`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference, Omission, Wording
+from torchcase.checks.base.words import listing, shorten
+from torchcase.checks.compare.text import text_diff
+from torchcase.execute.observation import Observation
+from torchcase.worker.protocol import Call, Node, Tensor
+
+Roots = Mapping[str, Node]
+Steps = tuple[str, ...]
+OTHER_FORM = Wording("eager {expected}, {side} {actual}")
+OTHER_CONTENT = replace(OTHER_FORM, quotes=True)
+# In the output, these belong to `values`. Any other aspect has a check of its own name.
+_CONTENT_ASPECTS = ("values", "structure")
+
+
+@dataclass(frozen=True)
+class Walk:
+    comparison: Comparison
+    call: int
+    # Picks the compared part out of an observation.
+    section: Callable[[Observation], Roots | None]
+    # Every difference goes to this check. Empty for the output, where each aspect has its own.
+    check: str = ""
+    # Looks only at tensors that both sides hold, since export does not replay changes to Python objects.
+    tensors_only: bool = False
+
+    @classmethod
+    def of_call(
+        cls,
+        comparison: Comparison,
+        number: int,
+        part: Callable[[Call], Roots | None],
+        check: str = "",
+        tensors_only: bool = False,
+    ) -> Self:
+        def section(observation: Observation) -> Roots | None:
+            calls = observation.answer.calls
+            return part(calls[number - 1]) if number <= len(calls) else None
+
+        return cls(comparison, number, section, check, tensors_only)
+
+    def __iter__(self) -> Iterator[Difference | Omission]:
+        eager, other = self.section(self.comparison.eager), self.section(self.comparison.other)
+        for path in dict.fromkeys([*(eager or ()), *(other or ())]):
+            first, second = (eager or {}).get(path), (other or {}).get(path)
+            if first and second:
+                yield from self.nodes(first, second, (path,))
+            elif not self.tensors_only:
+                yield self._differ((path,), "structure", describe(first), describe(second))
+
+    def nodes(self, eager: Node, other: Node, steps: Steps) -> Iterator[Difference | Omission]:
+        if self.tensors_only and not (eager.tensor and other.tensor):
+            yield from self._shared_children(eager, other, steps)
+            return
+        if eager.type != other.type:
+            yield self._differ(steps, "type", describe(eager), describe(other), other)
+            if eager.kind != other.kind or not (eager.children or eager.tensor):
+                return
+        if "opaque" in (eager.kind, other.kind):
+            yield self._omit(steps, eager.text if eager.kind == "opaque" else other.text)
+        elif eager.tensor and other.tensor:
+            yield from self._tensors(eager, other, steps)
+        elif eager.kind != other.kind:
+            yield self._differ(steps, "structure", describe(eager), describe(other))
+        elif eager.text != other.text:
+            yield from self._scalars(eager, other, steps)
+        else:
+            yield from self._children(eager, other, steps)
+
+    def _scalars(self, eager: Node, other: Node, steps: Steps) -> Iterator[Difference | Omission]:
+        if eager.kind == "number":
+            yield from self._numbers(eager, other, steps)
+            return
+        show = repr if eager.kind == "string" else str
+        difference = self._differ(
+            steps, "values", shorten(show(eager.text), 60), shorten(show(other.text), 60)
+        )
+        if "\n" in eager.text or max(len(eager.text), len(other.text)) > 55:
+            difference = difference.with_detail(text_diff(eager.text, other.text, self.comparison.mode.side))
+        yield difference
+
+    def _children(self, eager: Node, other: Node, steps: Steps) -> Iterator[Difference | Omission]:
+        first, second = list(eager.children), list(other.children)
+        if eager.tensor and (".grad" in first) != (".grad" in second):
+            ours, theirs = (describe(node.children.get(".grad"), "None") for node in (eager, other))
+            yield self._differ((*steps, ".grad"), "structure", ours, theirs)
+        elif set(first) != set(second) and eager.kind == "sequence" and len(first) != len(second):
+            yield self._differ(steps, "structure", f"has length {len(first)}", f"has length {len(second)}")
+            return
+        elif set(first) != set(second):
+            only = ([step for step in a if step not in b] for a, b in ((first, second), (second, first)))
+            ours, theirs = (f"has {listing(extra)}" if extra else "has nothing more" for extra in only)
+            yield self._differ(steps, "structure", ours, theirs)
+        elif first != second and eager.kind == "mapping":
+            yield self._differ(
+                steps, "structure", f"has the key order {listing(first, 8)}", listing(second, 8)
+            )
+        yield from self._shared_children(eager, other, steps)
+
+    def _shared_children(self, eager: Node, other: Node, steps: Steps) -> Iterator[Difference | Omission]:
+        for step, child in eager.children.items():
+            if step in other.children:
+                yield from self.nodes(child, other.children[step], (*steps, step))
+
+    def _tensors(self, eager_node: Node, other_node: Node, steps: Steps) -> Iterator[Difference | Omission]:
+        eager, other = eager_node.tensor, other_node.tensor
+        assert eager is not None and other is not None
+        for aspect, show in _ASPECTS.items():
+            if self._applies(aspect, eager, other) and show(eager) != show(other):
+                yield self._differ(steps, aspect, show(eager), show(other), other_node)
+        if eager.shape != other.shape and not self._reports("shape"):
+            yield self._omit(steps, "its shape differs")
+        # Other numbers merely follow from another dtype, unless that goes unreported.
+        comparable = eager.shape == other.shape and (eager.dtype == other.dtype or not self._reports("dtype"))
+        if eager.unreadable:
+            yield self._omit(steps, eager.unreadable)
+        elif other.unreadable and (eager_node.type, eager.device) == (other_node.type, other.device):
+            yield self._differ(steps, "structure", "holds values", f"cannot be read: {other.unreadable}")
+        elif (
+            comparable
+            and eager.elements
+            and other.elements
+            and eager.elements.digest != other.elements.digest
+        ):
+            yield from self._numbers(eager_node, other_node, steps)
+        if self.tensors_only or eager_node.type != other_node.type:
+            yield from self._shared_children(eager_node, other_node, steps)
+        else:
+            yield from self._children(eager_node, other_node, steps)
+
+    def _applies(self, aspect: str, eager: Tensor, other: Tensor) -> bool:
+        if aspect in self.comparison.mode.unpromised:
+            return False
+        if aspect == "autograd":
+            by_design = not other.requires_grad and not self.check and self._only_constants_learn()
+            return self.check != "gradients" and not by_design
+        if aspect == "strides":
+            is_gradient = self.check == "gradients" and eager.layout == other.layout
+            return eager.shape == other.shape and not is_gradient
+        return True
+
+    def _reports(self, check: str) -> bool:
+        return not (self.comparison.ignores(check) or check in self.comparison.mode.unpromised)
+
+    def _only_constants_learn(self) -> bool:
+        """Whether all of eager's gradients go to tensors that export turns into constants."""
+        detached = self.comparison.other.answer.detached
+        gradients = self.comparison.eager.answer.calls[self.call - 1].gradients or {}
+        return bool(detached) and all(path in detached for path, node in gradients.items() if node.tensor)
+
+    def _numbers(self, eager: Node, other: Node, steps: Steps) -> Iterator[Difference]:
+        # NumPy is slow to import, and seldom needed.
+        from torchcase.checks.compare.numbers import compare_numbers
+
+        def locate(observation: Observation) -> Node | None:
+            node = (self.section(observation) or {}).get(steps[0])
+            for step in steps[1:]:
+                node = node.children.get(step) if node else None
+            return node
+
+        yield from compare_numbers(
+            self.comparison, (eager, other), self._differ(steps, "values", "", "", other), locate
+        )
+
+    def _differ(
+        self, steps: Steps, aspect: str, eager: str, other: str, node: Node | None = None
+    ) -> Difference:
+        is_content = aspect in _CONTENT_ASPECTS
+        check = self.check or ("values" if is_content else aspect)
+        return Difference(
+            "gradients" if ".grad" in steps else check,
+            aspect,
+            OTHER_CONTENT if is_content else OTHER_FORM,
+            place="".join(steps),
+            call=self.call,
+            expected=eager,
+            actual=other,
+            identity=node.tensor.identity if node and node.tensor else 0,
+        )
+
+    def _omit(self, steps: Steps, reason: str) -> Omission:
+        return Omission(self.check or "values", reason, "".join(steps), is_output=not self.check)
+
+
+def describe(node: Node | None, absent: str = "has none") -> str:
+    if node is None:
+        return absent
+    return "None" if node.type == "NoneType" else node.type
+
+
+def tensors_in(roots: Roots) -> Iterator[tuple[str, Tensor]]:
+    for path, node in roots.items():
+        if node.tensor:
+            yield path, node.tensor
+        yield from tensors_in({path + step: child for step, child in node.children.items()})
+
+
+def _layout(tensor: Tensor) -> str:
+    if tensor.strides is None or 0 in tensor.shape:
+        return f"layout {tensor.layout}"
+    # No element is reached through the stride of a dimension of size one.
+    strides = (
+        str(stride) if size > 1 else "_" for size, stride in zip(tensor.shape, tensor.strides, strict=True)
+    )
+    return f"strides ({', '.join(strides)})"
+
+
+def _autograd(tensor: Tensor) -> str:
+    if not tensor.requires_grad:
+        return "does not require grad"
+    return "is a leaf that requires grad" if tensor.is_leaf else "requires grad and is not a leaf"
+
+
+_ASPECTS: dict[str, Callable[[Tensor], str]] = {
+    "dtype": lambda tensor: tensor.dtype,
+    "shape": lambda tensor: f"shape {list(tensor.shape)}",
+    "strides": _layout,
+    "device": lambda tensor: f"on {tensor.device}",
+    "autograd": _autograd,
+}

@@ -1,0 +1,61 @@
+"""The probe for a difference that `Walk` found."""
+
+import math
+
+from torchcase.checks.base.probe import Probe, Subject
+
+_LOOSEST = 1e-2
+_VIEWS = {
+    "dtype": "str({0}.dtype)",
+    "shape": "tuple({0}.shape)",
+    "strides": "str({0}.layout), {0}.layout == torch.strided and "
+    "[stride for stride, size in zip({0}.stride(), {0}.shape) if size > 1]",
+    "device": "str({0}.device)",
+    "autograd": "{0}.requires_grad, {0}.requires_grad and {0}.is_leaf",
+    "type": "type({0}).__name__",
+    "structure": "outline({0})",
+}
+_OUTLINE = (
+    "def outline(value):",
+    "    if isinstance(value, (dict, set, frozenset)):",
+    "        keys = value if isinstance(value, dict) else sorted(value)",
+    "        return type(value).__name__, list(map(str, keys))",
+    "    length = len(value) if hasattr(value, '__len__') and not torch.is_tensor(value) else None",
+    "    names = [name for name in getattr(value, '__dict__', ()) if not name.startswith('_')]",
+    "    return type(value).__name__, length, sorted(names)",
+    "",
+)
+
+
+def value_probe(subject: Subject) -> Probe:
+    finding, backward = subject.finding, subject.finding.of_gradient
+    value = f"{subject.value}.grad" if backward else subject.value
+    if finding.elements is None:
+        seen = _VIEWS.get(finding.aspect, "repr({0})").format(value)
+        return Probe(setup=_OUTLINE if finding.aspect == "structure" else (), seen=seen, backward=backward)
+    # With no more conversions than this program can need.
+    is_tensor = finding.elements.total > 1 and subject.is_plain
+    tensor = f"{value}.detach()" if is_tensor else f"torch.as_tensor({value}).detach().to_dense().cpu()"
+    if finding.aspect == "zero sign":
+        return Probe(seen=f"({tensor}.signbit() & ({tensor} == 0))", closeness="", backward=backward)
+    return Probe(seen=tensor, closeness=closeness(subject), backward=backward)
+
+
+def closeness(subject: Subject) -> str:
+    """Tight enough to see this difference, and no tighter, so that rounding passes once it is fixed."""
+    declared, margin = subject.header.tolerance, _margin(subject.finding.expected, subject.finding.actual)
+    rtol, atol = (margin if given is None else given for given in (declared.rtol, declared.atol))
+    return f", rtol={rtol:g}, atol={atol:g}, equal_nan=True"
+
+
+def _margin(expected: str, actual: str) -> float:
+    if all(number.lstrip("-").isdigit() for number in (expected, actual)):
+        return 0
+    try:
+        first, second = complex(expected), complex(actual)
+    except ValueError:  # Booleans, or two shapes.
+        return _LOOSEST
+    share = abs(first - second) / (1 + max(abs(first), abs(second))) / 4
+    if not math.isfinite(share):
+        return _LOOSEST
+    return min(_LOOSEST, 10.0 ** math.floor(math.log10(share))) if share else 0

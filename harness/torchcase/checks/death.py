@@ -1,0 +1,73 @@
+"""The checks of a process that gave no answer: `crash`, `timeout` and `memory`."""
+
+from collections.abc import Hashable, Iterator
+
+from torchcase.case.header_rules import parse_size
+from torchcase.checks.base.check import Check
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference, Wording
+from torchcase.checks.base.probe import Probe, Subject
+from torchcase.execute.observation import DEATHS
+
+_CHECK_OF = {"signal": "crash", "exit": "crash", "server": "crash", "timeout": "timeout", "memory": "memory"}
+
+
+def find(comparison: Comparison) -> Iterator[Difference]:
+    if death := comparison.other.death:
+        yield Difference(
+            _CHECK_OF[death.kind],
+            death.kind,
+            Wording(*DEATHS[death.kind]),
+            place="" if death.stage == "call" else death.stage,
+            call=death.call,
+            actual=death.actual,
+            during=death.stage,
+            detail=death.stack,
+        )
+
+
+def _crash_probe(subject: Subject) -> Probe:
+    return Probe(
+        setup=("faulthandler.enable()",),
+        watched=subject.finding.aspect == "exit",
+        backward=subject.finding.during == "backward",
+        evidence="",
+    )
+
+
+def _timeout_probe(subject: Subject) -> Probe:
+    backend = "inductor" if subject.mode.needs_cpp_compiler else "aot_eager"
+    warm_up = (
+        "# The limit does not cover starting the compiler.",
+        f'torch.compile(lambda x: x + 1, backend="{backend}")(torch.ones(1))',
+    )
+    limit = f"faulthandler.dump_traceback_later({subject.header.timeout:g}, exit=True)"
+    setup = (limit,) if subject.mode.is_eager else (*warm_up, limit)
+    return Probe(setup=setup, backward=subject.finding.during == "backward", evidence="Timeout")
+
+
+def _memory_probe(subject: Subject) -> Probe:
+    size = subject.header.memory or f"{subject.finding.actual.replace(',', '')}MiB"
+    setup = (
+        "def watch():",
+        '    unit = 1 if sys.platform == "darwin" else 1024',
+        f"    while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit < {parse_size(size):_}:",
+        "        time.sleep(0.01)",
+        f"    print({f'The process outgrew {size}.'!r}, file=sys.stderr, flush=True)",
+        "    os._exit(1)",
+        "",
+        "threading.Thread(target=watch, daemon=True).start()",
+    )
+    backward = subject.finding.during == "backward"
+    return Probe(setup=setup, after=("time.sleep(0.1)",), backward=backward, evidence="outgrew")
+
+
+def _crash_signature(found: Difference) -> Hashable:
+    return found.call, found.actual if found.aspect == "exit" else ""
+
+
+CHECKS = (
+    Check("crash", find, _crash_probe, "death", position=140, signature=_crash_signature),
+    Check("timeout", find, _timeout_probe, "death", position=140),
+    Check("memory", find, _memory_probe, "death", position=140),
+)

@@ -1,0 +1,24 @@
+"""The `inputs` check: what a call leaves in its arguments."""
+
+from collections.abc import Iterator
+
+from torchcase.checks.base.check import Check
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference, Omission
+from torchcase.checks.compare.tree import Walk
+from torchcase.checks.compare.value_probe import value_probe
+from torchcase.execute.observation import Observation
+
+
+def find(comparison: Comparison) -> Iterator[Difference | Omission]:
+    for number, _, _ in comparison.calls():
+        yield from Walk.of_call(
+            comparison, number, lambda call: call.inputs, "inputs", comparison.mode.traces
+        )
+
+
+def _has_arguments(eager: Observation) -> bool:
+    return any(call.inputs for call in eager.answer.calls)
+
+
+CHECKS = (Check("inputs", find, value_probe, position=40, has_subject=_has_arguments),)

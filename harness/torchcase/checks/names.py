@@ -1,0 +1,47 @@
+"""The `names` check: the mode keeps the keys of the state_dict, and the dotted names of constants."""
+
+from collections.abc import Iterator
+
+from torchcase.checks.base.check import Check
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference, Wording
+from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.words import listing
+
+LOST_KEYS = Wording("the state_dict lost {related}")
+RENAMED_KEYS = Wording("the state_dict lost {related}", "; it has {actual}")
+NOT_IN_MAP = Wording("dynamo_flat_name_to_original_fqn lacks {related}")
+RENAMED_CONSTANTS = Wording("the program lost the constant's name {related}", "; it has {actual}")
+# What holds the names in a script, by aspect.
+_NAMES = {
+    "keys": '[key.replace("_orig_mod.", "") for key in program.state_dict()]',
+    "map": "name_map",
+    "constants": '[*exported.state_dict, *getattr(exported, "constants", ())]',
+}
+
+
+def find(comparison: Comparison) -> Iterator[Difference]:
+    answer, reference = comparison.other.answer, comparison.eager.answer.final_naming
+    if answer.source_naming and answer.final_naming and reference:
+        # A key that the program itself removes is not the mode's doing.
+        kept, final = set(reference.keys), set(answer.final_naming.keys)
+        lost = tuple(key for key in answer.source_naming.keys if key in kept and key not in final)
+        new = listing(key for key in answer.final_naming.keys if key not in kept)
+        if lost:
+            yield Difference("names", "keys", RENAMED_KEYS if new else LOST_KEYS, related=lost, actual=new)
+    unnamed = [constant for constant in answer.constants if not set(constant.names) & set(constant.given)]
+    names = tuple(constant.names[0] for constant in unnamed)
+    if unnamed and unnamed[0].mapped:
+        yield Difference("names", "map", NOT_IN_MAP, related=names)
+    elif unnamed:
+        given = listing(constant.given[0] for constant in unnamed)
+        yield Difference("names", "constants", RENAMED_CONSTANTS, related=names, actual=given)
+
+
+def _probe(subject: Subject) -> Probe:
+    finding = subject.finding
+    lines = (f"names = {_NAMES[finding.aspect]}", f"assert {finding.related[0]!r} in names, names")
+    return Probe(after=lines, makes_calls=not subject.mode.traces)
+
+
+CHECKS = (Check("names", find, _probe, "every mode", position=110),)

@@ -1,0 +1,54 @@
+"""The `source` check: tracing must leave the tensors of the user's own module alone."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from torchcase.checks.base.check import Check
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference, Wording
+from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.compare.tree import describe
+from torchcase.worker.protocol import Node
+
+REPLACED = Wording("export changed it from {expected} to {actual} in the user's own module", quotes=True)
+WRITTEN = Wording("export changed it in place in the user's own module")
+
+
+def find(comparison: Comparison) -> Iterator[Difference]:
+    """Only tensors count: other Python side effects of tracing are by design."""
+    answer = comparison.other.answer
+    for root in dict.fromkeys([*answer.source_before, *answer.source_after]):
+        before = dict(_nodes(root, answer.source_before.get(root)))
+        after = dict(_nodes(root, answer.source_after.get(root)))
+        changed = (path for path in before | after if _essence(before.get(path)) != _essence(after.get(path)))
+        if path := next(changed, None):
+            first, second = describe(before.get(path), "nothing"), describe(after.get(path), "nothing")
+            wording = WRITTEN if first == second else REPLACED
+            yield Difference("source", "changed", wording, path, 0, first, second, during="export")
+
+
+def _nodes(path: str, node: Node | None) -> Iterator[tuple[str, Node]]:
+    if node is not None:
+        yield path, node
+        for step, child in node.children.items():
+            yield from _nodes(path + step, child)
+
+
+def _essence(node: Node | None) -> object:
+    if node is None or node.tensor is None:
+        return None
+    tensor = node.tensor
+    digest = tensor.elements.digest if tensor.elements else None
+    return node.type, tensor.dtype, tensor.shape, tensor.requires_grad, digest
+
+
+def _probe(subject: Subject) -> Probe:
+    value = replace(subject.speller, holder="model").expression(subject.finding.place, may_be_absent=True)
+    return Probe(
+        setup=('torch.set_printoptions(precision=10, profile="full")', f"before = repr({value})"),
+        after=(f"after = repr({value})", 'assert after == before, f"export changed {before} to {after}"'),
+        makes_calls=False,
+    )
+
+
+CHECKS = (Check("source", find, _probe, "every mode", position=130),)

@@ -1,0 +1,73 @@
+"""The reasons why a cell ends without findings to judge: it is skipped, unsupported or an error."""
+
+from dataclasses import dataclass
+
+from packaging.requirements import Requirement
+
+from torchcase.case.declaration import Case, Target, is_satisfied
+from torchcase.execute.machine import Machine
+from torchcase.judge.trial import Examined
+from torchcase.plan.cells import Planned
+from torchcase.plan.requirements import Required
+from torchcase.worker.protocol import Flaw
+from torchcase_reports.formats.results import Verdict
+from torchcase_reports.settings.tables import find_line
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    verdict: Verdict
+    reason: str
+    # The machine is at fault, and not the case.
+    broken_environment: bool = False
+    no_reference: bool = False
+    # What the process printed, where that may explain it.
+    output: str = ""
+
+
+def broken(reason: str) -> Obstacle:
+    return Obstacle("error", reason, broken_environment=True)
+
+
+def unsupported(reason: str, is_required: bool) -> Obstacle:
+    return Obstacle("unsupported", reason, broken_environment=is_required)
+
+
+def before_running(machine: Machine, planned: Planned, target: Target, required: Required) -> Obstacle | None:
+    case, interpreter = planned.case, machine.facts(planned.interpreter)
+    if interpreter.flaw:
+        executable = planned.interpreter.executable
+        return broken(f"{executable}: {interpreter.flaw.message}. Check it with `torchcase doctor`.")
+    if skip := next((entry for entry in case.header.skip if entry.applies_to(target)), None):
+        return Obstacle("skipped", skip.reason)
+    device = machine.facts(planned.interpreter, planned.device)
+    if device.flaw:
+        return Obstacle("error", _located(device.flaw, case))
+    if device.unsupported:
+        return unsupported(device.unsupported, required.has_device(planned.device))
+    python = interpreter.facts.python
+    versions = {"python_full_version": python, "python_version": python.rpartition(".")[0]}
+    for text in case.dependencies:
+        marker = Requirement(text).marker
+        if (marker is None or marker.evaluate(versions)) and not is_satisfied(text, target.packages):
+            return unsupported(f"{text} is not installed", required.has_dependencies)
+    return None
+
+
+def in_answer(planned: Planned, examined: Examined, required: Required) -> Obstacle | None:
+    observation, answer = examined.observation, examined.observation.answer
+    if answer.flaw:
+        return Obstacle("error", _located(answer.flaw, planned.case), output=observation.output)
+    if answer.unsupported:
+        return unsupported(answer.unsupported, required.has_mode(planned.mode.name))
+    if not answer.reached_device and not examined.weighed.differences:
+        advice = 'If the case is for the CPU only, set devices = ["cpu"].'
+        return Obstacle("error", f"{planned.case.name}: no tensor reached {planned.device}. {advice}")
+    return None
+
+
+def _located(flaw: Flaw, case: Case) -> str:
+    line = flaw.line
+    if flaw.header_word and any(flaw.header_word in text for text in case.header_lines.values()):
+        line = find_line(case.header_lines, flaw.header_word)
+    return f"{case.name}:{line}: {flaw.message}" if line else f"{case.name}: {flaw.message}"

@@ -1,0 +1,98 @@
+"""All that the host knows about a mode. No other code looks at how a mode's name is spelt."""
+
+import ast
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from keyword import iskeyword
+from typing import Any
+
+from torchcase.worker.protocol import Recipe
+
+# In a step's source, this stands for the header's `compile` table as keyword arguments.
+KEYWORDS = "{keywords}"
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A source of random numbers other than eager's."""
+
+    owner: str
+    # Settings under which it draws as eager does, if there are any.
+    aligning: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def switch(self) -> str:
+        """The first of those settings, which is the one that users know."""
+        return next(iter(self.aligning), "")
+
+
+# The draws line up only if Inductor also keeps each tensor's layout.
+INDUCTOR_DRAWS = Draws("Inductor", {"inductor.fallback_random": True, "inductor.layout_optimization": False})
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    recipe: Recipe
+    # What findings call this side: "compiled", as in "eager 1.0, compiled 2.0".
+    side: str
+    # What gets the blame for a finding that this mode shows and `builds_on` does not.
+    stage: str
+    builds_on: str = ""
+    # The checks that do not run here, each with the reason that reports give.
+    unpromised: Mapping[str, str] = field(default_factory=dict)
+    draws: Draws | None = None
+    # Keys of the header's `compile` table that are not passed on.
+    rejected_keywords: tuple[str, ...] = ()
+    # Environment variables for its processes. None removes one.
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+    # The program runs twice, and the second process finds the first one's graph caches.
+    is_second_run: bool = False
+    needs_cpp_compiler: bool = False
+    # The modes that the fork server runs once, so that this one starts warm.
+    warm_ups: tuple[str, ...] = ()
+    # A guess at a small cell's time, for shards.
+    seconds: float = 0.2
+
+    @property
+    def name(self) -> str:
+        return self.recipe.mode
+
+    @property
+    def is_eager(self) -> bool:
+        return self.recipe.is_eager
+
+    @property
+    def traces(self) -> bool:
+        return self.recipe.traces
+
+    def recipe_with(self, keywords: Mapping[str, Any]) -> Recipe:
+        if not any(KEYWORDS in step.source for step in self.recipe.steps):
+            return self.recipe
+        passed = {key: value for key, value in keywords.items() if key not in self.rejected_keywords}
+        text = "".join(f", {_keyword(key, value)}" for key, value in passed.items())
+        steps = tuple(replace(step, source=step.source.replace(KEYWORDS, text)) for step in self.recipe.steps)
+        return replace(self.recipe, steps=steps, keywords=tuple(passed))
+
+
+@dataclass(frozen=True)
+class Family:
+    modes: tuple[Mode, ...]
+    # Patterns that `bless` may write for several of them, narrowest first.
+    globs: tuple[str, ...] = ()
+    # For a family whose members cannot all be listed.
+    unlisted: Callable[[str], Mode | None] = lambda name: None
+
+
+def literal(value: object) -> str:
+    """Python source for a value from TOML."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {literal(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    # Unlike repr, this can spell infinity and NaN.
+    return ast.unparse(ast.Constant(value if isinstance(value, int | float) else str(value)))
+
+
+def _keyword(key: str, value: object) -> str:
+    is_plain = key.isidentifier() and not iskeyword(key)
+    return f"{key}={literal(value)}" if is_plain else f"**{literal({key: value})}"

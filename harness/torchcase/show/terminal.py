@@ -1,0 +1,94 @@
+"""What `torchcase run` shows: a progress bar, each failure as it happens, and the summary."""
+
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TextIO
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from torchcase.show import summary
+from torchcase.show.cell_text import STYLES, explanation, heading, printable
+from torchcase.show.grid import closing_tables
+from torchcase.show.tables import console_on
+from torchcase_reports.formats.results import Cell, Results
+
+# In a log, where no bar can be drawn.
+_PROGRESS_LINES = 10
+
+
+class Terminal:
+    def __init__(self, stream: TextIO, verbose: bool) -> None:
+        self._console = console_on(stream)
+        self._verbose = verbose
+        self._progress = Progress(
+            *(BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()),
+            TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._progress.add_task("collecting", total=None)
+        self._shown: set[str] = set()
+
+    def start(self) -> None:
+        self._progress.start()
+
+    def stop(self) -> None:
+        if self._progress.live.is_started:
+            self._progress.stop()
+
+    def running(self, name: str, total: int) -> None:
+        self._progress.update(self._task, description=printable(name), total=total)
+
+    def settled(self, cell: Cell, done: int, total: int) -> None:
+        self._progress.update(self._task, completed=done)
+        if cell.fails_run or cell.verdict == "flaky" or (self._verbose and cell.verdict != "unsupported"):
+            self._show(cell)
+        step = max(20, total // _PROGRESS_LINES)
+        if not self._console.is_terminal and done % step == 0 and done < total:
+            self._print(f"{done}/{total} cells", "dim")
+
+    def finish(self, results: Results, problems: Sequence[str], out: Path) -> None:
+        for line in closing_tables(results, self._verbose):
+            self._console.print(line)
+        self._print("")
+        self._history(results)
+        for caveat in summary.caveats(results):
+            self._print(caveat, "yellow")
+        self._console.print(Text.assemble(*summary.counts(results)))
+        for problem in problems:
+            self._print(f"torchcase: {problem}", "bold red")
+        if not problems:
+            self._print(f"wrote results.json, comment.md and report.html to {out}", "dim")
+
+    def _show(self, cell: Cell) -> None:
+        # One broken file or one missing compiler is the same error in many cells. The grid shows them all.
+        if cell.fails_run and cell.reason and cell.reason in self._shown:
+            return
+        self._shown.add(cell.reason)
+        verdict = (cell.verdict.upper(), STYLES[cell.verdict])
+        self._console.print(Text.assemble(verdict, (f" {heading(cell)}", "bold")))
+        lines = [explanation(cell)] if cell.verdict != "pass" else []
+        if self._verbose:
+            lines += [f"not compared: {entry.check}: {entry.reason}" for entry in cell.not_compared]
+            lines += [f"note: {note}" for note in cell.notes]
+            if cell.cache_hits:
+                lines.append(f"hits in the graph caches: {cell.cache_hits}")
+        if lines:
+            self._print(textwrap.indent("\n".join(lines), "  "))
+
+    def _history(self, results: Results) -> None:
+        if len(results.environments) > 1:
+            from torchcase_reports.render.history_text import history_lines
+            from torchcase_reports.triage.history import histories
+
+            if lines := history_lines(histories(results.cells)):
+                self._print("\n".join([*lines, ""]))
+
+    def _print(self, text: str, style: str = "") -> None:
+        self._console.print(Text(printable(text), style))

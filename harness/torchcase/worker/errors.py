@@ -1,0 +1,19 @@
+"""The two ways in which a job ends without having run its program."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .protocol import Flaw
+
+
+class CaseError(Exception):
+    """Takes the fields of a `Flaw`."""
+
+    def __init__(self, message: str, **where: Any) -> None:
+        super().__init__(message)
+        self.flaw = Flaw(message, **where)
+
+
+class Unsupported(Exception):
+    """This torch release or machine lacks the mode or the device."""

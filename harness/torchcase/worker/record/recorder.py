@@ -1,0 +1,134 @@
+"""Makes one call and records all that its caller could observe. A driver decides which calls there are."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from ..protocol import Call, Job, Node, Raised
+from . import backward, failure, generators, switches
+from .float64 import Float64
+from .progress import Progress
+from .snapshot import Snapshot, find_tensors
+from .tensors import TensorStore
+
+
+@dataclass(frozen=True)
+class Arguments:
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    def by_path(self) -> dict[str, Any]:
+        positional = {f"args[{index}]": value for index, value in enumerate(self.args)}
+        return {**positional, **{f"kwargs[{name!r}]": value for name, value in self.kwargs.items()}}
+
+
+@dataclass(frozen=True)
+class Callee:
+    """What a driver knows about the thing that it has called."""
+
+    run: Callable[..., Any]
+    # What it keeps between calls, by path.
+    read_state: Callable[[], dict[str, Any]] = dict
+    # Further values that it can reach, which a float64 run must widen too.
+    read_surroundings: Callable[[], dict[str, Any]] = dict
+    # Whether a backward pass follows a call with this output.
+    differentiates: Callable[[Any], bool] = lambda output: True
+    # None stands for the default loss.
+    loss: Callable[[Any], Any] | None = None
+
+
+class Recorder:
+    def __init__(
+        self,
+        job: Job,
+        store: TensorStore,
+        progress: Progress,
+        on_error: Callable[[BaseException], None] | None = None,
+    ) -> None:
+        self.calls: list[Call] = []
+        self._job = job
+        self._store = store
+        self._progress = progress
+        self._on_error = on_error
+        self._float64 = Float64() if job.float64 else None
+
+    @property
+    def narrowed(self) -> tuple[str, ...]:
+        return tuple(sorted(self._float64.narrowed)) if self._float64 else ()
+
+    def record(self, callee: Callee, arguments: Arguments) -> Call:
+        inputs, state = arguments.by_path(), callee.read_state()
+        sources = find_tensors({**inputs, **state})
+        if self._float64:
+            surroundings = find_tensors(callee.read_surroundings())
+            self._float64.widen_in_place([*sources.values(), *surroundings.values()])
+        learnable = {
+            path: value.requires_grad
+            for path, value in state.items()
+            if isinstance(value, torch.nn.Parameter)
+        }
+        generator_before = generators.digest(self._job.device)
+        self._store.start_call()
+
+        self._progress.mark_stdout()
+        output, raised = None, None
+        try:
+            with self._user_code("call"), self._float64 or contextlib.nullcontext():
+                output = callee.run(*arguments.args, **arguments.kwargs)
+        except BaseException as error:  # noqa: BLE001 - whatever the program raises is an observation
+            raised = self.describe(error)
+        self._progress.enter("inspect", self._number)
+        after = Snapshot(self._store)
+        call = Call(after.of_all(inputs), after.of_all(callee.read_state()), raised=raised)
+        if raised is None:
+            call = replace(call, output=self.snapshot({"output": output}))
+            if self._job.grad and callee.differentiates(output):
+                call = self._with_gradients(call, output, callee.loss, {**after.tensors, **sources})
+        self._progress.mark_stdout()
+
+        call = replace(
+            call,
+            learnable=learnable,
+            switches=switches.read(),
+            generator_before=generator_before,
+            generator=generators.digest(self._job.device),
+        )
+        self.calls.append(call)
+        return call
+
+    def snapshot(self, values: Mapping[str, Any]) -> dict[str, Node]:
+        return Snapshot(self._store).of_all(values)
+
+    def describe(self, error: BaseException) -> Raised:
+        """An exception of the user's, blamed on the current stage."""
+        if self._on_error:
+            self._on_error(error)
+        return failure.describe(error, self._progress.stage)
+
+    @property
+    def _number(self) -> int:
+        return len(self.calls) + 1
+
+    def _with_gradients(
+        self, call: Call, output: Any, loss: Callable[[Any], Any] | None, sources: dict[str, torch.Tensor]
+    ) -> Call:
+        try:
+            with self._user_code("backward"):
+                found = backward.gradients(output, loss, sources)
+        except BaseException as error:  # noqa: BLE001 - the user's loss, hooks and backward functions
+            if backward.graph_was_spent(error):
+                return replace(call, graph_spent=True)
+            return replace(call, raised=self.describe(error))
+        return call if found is None else replace(call, gradients=self.snapshot(found))
+
+    @contextlib.contextmanager
+    def _user_code(self, stage: str) -> Iterator[None]:
+        self._progress.enter(stage, self._number)
+        reseed = self._job.reseed
+        with generators.reseeded(reseed, self._number) if reseed else contextlib.nullcontext():
+            yield

@@ -1,0 +1,119 @@
+"""What a mode that traces needs around its steps: a module, a spare example, and its constants' names."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any
+
+import torch
+
+from .. import torch_compat
+from ..protocol import Constant
+from ..record.modules import module_tensors
+from ..record.recorder import Arguments
+from ..record.snapshot import find_tensors
+from . import state
+from .program import Program
+
+WRAPPER_NAME = "model"
+
+
+def exported_constants(
+    module: torch.nn.Module, attributes: dict[str, torch.Tensor], exported: Any
+) -> tuple[Constant, ...]:
+    """`attributes` are the module's tensors as they were before it was traced."""
+    registered = {name for name, _ in torch_compat.registered_tensors(module)}
+    plain = {name: tensor for name, tensor in attributes.items() if name not in registered}
+    return _paired(plain, torch_compat.constants_of(exported))
+
+
+def mapped_constants(
+    module: torch.nn.Module, attributes: dict[str, torch.Tensor], graph: Any, name_map: Collection[str]
+) -> tuple[Constant, ...]:
+    """Plain attributes are never in the map, nor is a parameter that the graph does not use."""
+    names = {name for name, _ in torch_compat.registered_tensors(module)}
+    registered = {name: tensor for name, tensor in attributes.items() if name in names}
+    return tuple(
+        Constant(used.names, tuple(name for name in used.names if name in name_map), mapped=True)
+        for used in _paired(registered, module_tensors(graph))
+    )
+
+
+def detached_tensors(program: Program, module: torch.nn.Module, example: Arguments) -> tuple[str, ...]:
+    """The learnable tensors that are neither in the module nor passed to it."""
+    outer = find_tensors(state.outer_values(program))
+    reached = {id(tensor) for _, tensor in torch_compat.registered_tensors(module)}
+    reached |= {id(tensor) for tensor in find_tensors(example.by_path()).values()}
+    return tuple(name for name, tensor in outer.items() if tensor.requires_grad and id(tensor) not in reached)
+
+
+def _paired(source: dict[str, torch.Tensor], held: dict[str, torch.Tensor]) -> tuple[Constant, ...]:
+    groups: dict[object, tuple[list[str], list[str]]] = {}
+    for name, tensor in source.items():
+        groups.setdefault(_place(tensor), ([], []))[0].append(name)
+    for name, tensor in held.items():
+        if _place(tensor) in groups:
+            groups[_place(tensor)][1].append(name)
+    return tuple(Constant(tuple(names), tuple(given)) for names, given in groups.values() if given)
+
+
+def _place(tensor: torch.Tensor) -> object:
+    """Export keeps a tensor's memory, but not always the Python object."""
+    plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    if plain and tensor.device.type != "lazy" and not tensor.is_nested and tensor.data_ptr():
+        return tensor.data_ptr(), tensor.shape, tensor.stride()
+    return id(tensor)
+
+
+def copy_of(example: Arguments) -> Arguments:
+    """Tracing may write to its inputs. `deepcopy` keeps shared and overlapping tensors so."""
+    memo: dict[Any, Any] = {}
+    # `deepcopy` refuses a non-leaf, and keys its memo by id, so the detached twins must stay alive.
+    twins = [(t, t if t.is_leaf else t.detach()) for t in find_tensors(example.by_path()).values()]
+
+    def copied(value: Any) -> Any:
+        try:
+            return copy.deepcopy(value, memo)
+        except Exception:  # noqa: BLE001 - export must not be blamed for our copy
+            # Some tensors, such as sparse CSR, can only be cloned. The rest is for export to take or refuse.
+            if isinstance(value, torch.Tensor):
+                return value.detach().clone().requires_grad_(value.requires_grad)
+            return value
+
+    for tensor, twin in twins:
+        with torch.enable_grad():
+            memo[id(tensor)] = copied(twin) if twin is tensor else copied(twin).requires_grad_().clone()
+
+    return Arguments(
+        tuple(map(copied, example.args)), {name: copied(item) for name, item in example.kwargs.items()}
+    )
+
+
+def wrapper_of(program: Program, example: Arguments) -> torch.nn.Module:
+    """A module whose `forward` has the function's own parameter names, as `dynamic_shapes` uses them."""
+    parameters = _parameters(program.model, example)
+    keywords = [name for name in example.kwargs if name.isidentifier()]
+    rest = ["**keywords_"] if len(keywords) < len(example.kwargs) else []
+    declared = ", ".join(["wrapper_", *parameters, *keywords, *rest])
+    passed = ", ".join([*parameters, *(f"{name}={name}" for name in keywords), *rest])
+    # A closure, since Dynamo looks a function's globals up in the module that they name.
+    source = f"lambda function_: lambda {declared}: function_({passed})"
+    forward = eval(compile(source, "<model>", "eval"), program.namespace)(program.model)
+    forward.__name__ = forward.__qualname__ = "forward"
+    forward.__code__ = forward.__code__.replace(co_name="forward")
+    wrapper = type(WRAPPER_NAME, (torch.nn.Module,), {"forward": forward})()
+    # Otherwise the outer modules' weights would be traced as constants, and have no gradients.
+    return state.holder(program, wrapper)
+
+
+def _parameters(function: Callable[..., Any], example: Arguments) -> list[str]:
+    try:
+        declared = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # Built into torch.
+        return [f"arg{index}" for index in range(len(example.args))]
+    names = [p.name for p in declared if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if len(example.args) <= len(names):
+        return names[: len(example.args)]
+    return [*names, "*" + next((p.name for p in declared if p.kind == p.VAR_POSITIONAL), "args")]
