@@ -15,8 +15,8 @@ DOUBLING = "def model(v):\n    return v * 2\n\nargs = (torch.ones(3),)\n"
 
 
 def case_text(body=DOUBLING, header="", modes=("eager",), dependencies=None):
-    lines = [f"dependencies = {dependencies}"] * bool(dependencies) + ["[tool.torchcase]"]
-    lines += [f"modes = {list(modes)}", *textwrap.dedent(header).strip().splitlines()]
+    lines = [f"dependencies = {dependencies}"] if dependencies else []
+    lines += ["[tool.torchcase]", f"modes = {list(modes)}", *textwrap.dedent(header).strip().splitlines()]
     block = "".join(f"# {line}\n" for line in lines)
     return f'"""A test case."""\n# /// script\n{block}# ///\nimport torch\n{textwrap.dedent(body)}'
 

@@ -3,17 +3,19 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from torchcase.checks.by_design import checks_left_out
 
 from torchcase.author.bless.entries import fitted_entries
 from torchcase.author.bless.sightings import sightings_of, symptom_of
 from torchcase.case.declaration import Case, Header, Known, Target
 from torchcase.case.header import read_case
+from torchcase.checks import check_names
 from torchcase.cli import main
 from torchcase.judge.verdict import judge
+from torchcase.modes import mode_named
 from torchcase_reports.formats.results import Attempt, Cell, Finding, Results
 from torchcase_reports.formats.results_file import write_results
 
@@ -174,7 +176,7 @@ WRITTEN = st.builds(
 
 def accepts(entries, seen, findings):
     applying = [e for e in entries if e.applies_to(Target(seen.mode, seen.device, seen.torch, {}))]
-    return judge(findings, applying, checks_left_out(seen.mode)).verdict in ("pass", "known")
+    return judge(findings, applying, mode_named(seen.mode).unpromised).verdict in ("pass", "known")
 
 
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
@@ -209,6 +211,13 @@ def test_comments_among_the_entries_survive(bless):
     assert bless(before, history("2.6.0")) == before.replace(f"{ENTRY},  ", "")
 
 
+def test_tomlkit_would_lose_the_comment_beside_an_entry_that_it_removes():
+    """Once this fails, `toml_edit.py` can give way to the library."""
+    document = tomlkit.parse(f"known = [\n  {ENTRY},  # Mine.\n  {ENTRY},\n]\n")
+    del document["known"][0]
+    assert "# Mine." not in tomlkit.dumps(document)
+
+
 @pytest.mark.parametrize(
     "before",
     [
@@ -225,7 +234,7 @@ def test_comments_among_the_entries_survive(bless):
 )
 def test_every_form_of_header(bless, before):
     after = bless(before, history("2.4.0 2.6.0! 2.8.0"))
-    (entry,) = read_case(Path(NAME), Path(), {}).header.known
+    (entry,) = read_case(Path(NAME), Path(), {}, check_names()).header.known
     assert (entry.torch, entry.match) == (">=2.6,<2.8", "grad_fn")
     assert after.endswith(BODY)
     assert after.count("# Mine.") == before.count("# Mine.")

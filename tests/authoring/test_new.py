@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from torchcase.author.new.conversion import convert
 from torchcase.author.new.report import BugReport
 from torchcase.case.header import read_case
+from torchcase.checks import check_names
 from torchcase.cli import main
 from torchcase_reports.errors import UserError
 
@@ -35,7 +36,7 @@ def body(code, **options):
 def header(tmp_path):
     def read(code, prose=""):
         (tmp_path / "c.py").write_text(converted(code, prose).text)
-        return read_case(tmp_path / "c.py", tmp_path, {}).header
+        return read_case(tmp_path / "c.py", tmp_path, {}, check_names()).header
 
     return read
 
@@ -339,7 +340,7 @@ def test_what_is_left_out_is_named():
         ("<F>torch.vmap(torch.compile(f))(1)\n", "r.md:5: a case cannot hand the compiled program to"),
         ("<F>torch.compile(f, backend=pick())(1)\n", "`pick` is never defined"),
         ("<F>torch.compile(f, dynamic=len('a') > 0)(1)\n", "r.md:5: a header cannot hold the option"),
-        ("<F>export(f, (1,)).run_decompositions()\n", "r.md:5: no mode runs decompositions"),
+        ("<F>export(f, (1,)).run_decompositions({})\n", "r.md:5: no mode runs decompositions"),
         ("<F>export(export(f, (1,)).module(), (1,))\n", "already exported"),
         ("<F>torch.onnx.export(export(f, (1,)))\n", "cannot hand the exported program"),
         (
@@ -394,7 +395,7 @@ def test_the_report_is_shown_and_never_run(here, capsys):
     shown = capsys.readouterr().out
     assert "open('ran', 'w')" in shown
     assert "\x1b" not in shown
-    assert read_case(here / "a.py", here, {}).title == "A \\ ''' title."
+    assert read_case(here / "a.py", here, {}, check_names()).title == "A \\ ''' title."
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
@@ -453,5 +454,5 @@ def test_an_issue_is_fetched(here, monkeypatch, capsys):
         server.shutdown()
     assert statuses == [0, 0, 4]
     assert "404" in capsys.readouterr().err
-    case = read_case(here / "c1.py", here, {})
+    case = read_case(here / "c1.py", here, {}, check_names())
     assert (case.title, case.issues) == ("It is wrong", ("own/er#7",))

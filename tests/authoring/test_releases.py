@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from torchcase.case.project import Project, ProjectSettings
+from torchcase.checks import check_names
 from torchcase.cli import main
 from torchcase.interpreters.releases import ensure_environment, resolve
 from torchcase_reports.errors import UserError
@@ -30,7 +31,7 @@ def write_wheel(folder, name, version, requires, code=""):
     metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
     with zipfile.ZipFile(folder / name / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
         wheel.writestr(f"{name}/__init__.py", f"__version__ = {version!r}\n{code}")
-        wheel.writestr(f"{info}/METADATA", metadata + f"Requires-Dist: {requires}\n" * bool(requires))
+        wheel.writestr(f"{info}/METADATA", metadata + (f"Requires-Dist: {requires}\n" if requires else ""))
         wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr(f"{info}/RECORD", "")
     links = (f'<a href="{file.name}">{file.name}</a>' for file in (folder / name).glob("*.whl"))
@@ -57,7 +58,7 @@ def index(tmp_path, monkeypatch, cache):
 @pytest.fixture
 def bare(tmp_path):
     (tmp_path / "project").mkdir()
-    return Project(tmp_path / "project")
+    return Project(tmp_path / "project", check_names())
 
 
 def versions_in(python, *names):

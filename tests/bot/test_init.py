@@ -11,6 +11,7 @@ import pytest
 from bot.workflow_runner import git, load
 from torchcase.author.init import repository as init
 from torchcase.case.project import load_project
+from torchcase.checks import check_names
 from torchcase.cli import main
 from torchcase_reports.settings.bot import read_bot_settings, read_flows
 
@@ -51,7 +52,11 @@ def test_the_commented_out_settings_are_valid(root):
     main(["init", "--source", SOURCE])
     file = root / "pyproject.toml"
     file.write_text(re.sub(r"(?m)^# (\[tool|\w+ = )", r"\1", file.read_text()))
-    assert set(read_flows(root)) == set(load_project(root).settings.ciflow) == {"default", "releases", "cuda"}
+    assert (
+        set(read_flows(root))
+        == set(load_project(root, check_names()).settings.ciflow)
+        == {"default", "releases", "cuda"}
+    )
     assert "cuda" in read_bot_settings(root).runners
 
 
@@ -79,7 +84,7 @@ def test_existing_settings_are_only_added_to(root, text):
     after = (root / "pyproject.toml").read_bytes()
     assert after.startswith(text) and after.count(b"\r\n") in (0, after.count(b"\n"))
     assert "default" in read_flows(root)
-    assert (load_project(root).case_paths[0] / "first_case.py").is_file()
+    assert (load_project(root, check_names()).case_paths[0] / "first_case.py").is_file()
 
 
 def test_the_bot_listens_to_the_other_pull_request_workflows(root):

@@ -29,6 +29,7 @@ FAULTS = {
     "kills_server": ("os.kill(os.getppid(), 9) or time.sleep(5)", "", "crash", "fork server"),
 }  # fmt: skip
 IMPORTS = "import ctypes, os, subprocess, sys, time\n"
+SPAWN = "subprocess.Popen(['sleep', '600'], start_new_session=True)"
 LEAKS = f"""{IMPORTS}
 import pyro
 def model():
@@ -83,10 +84,7 @@ def faulty(request, tmp_path_factory):
     for name, (statement, header, _, _) in FAULTS.items():
         project.add(name, doing(statement), header)
         project.add(f"{name}_neighbour", header="expect.output = [2, 2, 2]")
-    spawn = "subprocess.Popen(['sleep', '600'], start_new_session=True)"
-    project.add("orphan", doing(f"open('orphan', 'w').write(str({spawn}.pid))"))
-    project.add("orphan_is_ended", doing("return os.path.exists('orphan') and os.path.exists('/proc/' + open('orphan').read())"),
-                "expect.output = false" if request.param == "0" else "")  # fmt: skip
+    project.add("orphan", doing(f"open('orphan', 'w').write(str({SPAWN}.pid))"))
     return project, project.run("--device", "cpu", "-n", request.param)
 
 
@@ -102,8 +100,18 @@ def test_a_fault_fails_its_own_cell_only(faulty, name):
 
 def test_a_child_left_behind_is_ended(faulty):
     project, run = faulty
-    assert run.cell("orphan").verdict == run.cell("orphan_is_ended").verdict == "pass"
+    assert run.cell("orphan").verdict == "pass"
     assert not psutil.pid_exists(int((project.root / "orphan").read_text()))
+
+
+def test_a_child_left_behind_is_gone_before_the_next_cell(project):
+    project.add("a", doing(f"open('orphan', 'w').write(str({SPAWN}.pid))"))
+    project.add(
+        "b",
+        doing("return os.path.exists('/proc/' + str(int(open('orphan').read())))"),
+        "expect.output = false",
+    )
+    assert list(project.run("--device", "cpu").verdicts.values()) == ["pass", "pass"]
 
 
 @pytest.mark.parametrize("workers", ["0", "2"])
@@ -262,4 +270,5 @@ def test_fresh_interpreters_give_the_same_findings(project, monkeypatch):
     assert findings("--fresh") == forked
     monkeypatch.setattr(launch, "FORK_IS_SAFE", False)
     monkeypatch.setattr(launch, "Server", None)
-    assert findings("-k", "crash").items() <= forked.items()
+    crash = "cases/crash.py::eager-cpu"
+    assert findings("-k", "crash") == {crash: forked[crash]}

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from case_project import case_text
 from torchcase.case.declaration import Known, Selector, Target, Tolerance
 from torchcase.case.project import load_project
-from torchcase.checks import numerics
+from torchcase.checks import check_names
+from torchcase.checks.compare import numerics
 from torchcase.execute.capture import Stdout
 from torchcase.execute.machine import gpu_for_worker
 from torchcase.judge.verdict import judge
@@ -23,7 +24,7 @@ seeded = settings(derandomize=True, deadline=None, max_examples=60, database=Non
 
 
 def read(project, text):
-    return load_project(project.root).read_case(project.write("a.py", text))
+    return load_project(project.root, check_names()).read_case(project.write("a.py", text))
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ def test_a_case_builds_on_the_projects_defaults(project):
 def test_a_mistyped_setting_gets_its_line(project):
     project.write("pyproject.toml", "[project]\npath = 1\n[tool.torchcase]\npath = ['x']")
     with pytest.raises(UserError, match=r"pyproject\.toml:4: unknown key 'path'\. Did you mean 'paths'"):
-        load_project(project.root)
+        load_project(project.root, check_names())
 
 
 @pytest.mark.parametrize(

@@ -173,7 +173,7 @@ def test_retries_keep_every_attempt(project):
 def spread(tmp_path_factory):
     project = CaseProject(tmp_path_factory.mktemp("spread") / "here")
     for index in range(7):
-        project.add(f"case{index}", header=WRONG * (index == 3))
+        project.add(f"case{index}", header=WRONG if index == 3 else "")
     return project, project.run()
 
 

@@ -1,5 +1,6 @@
 """Ways to make torch deliberately wrong. With PLANTED=no in the environment, every fault is left out."""
 
+import functools
 import os
 import sys
 
@@ -41,3 +42,39 @@ def wrong_lowering(operator):
 
         right = lowering.lowerings[operator]
         lowering.lowerings[operator] = lambda x: lowering.mul(right(x), 1.01)
+
+
+def wrong_translation(operator, onnx_operator):
+    """torch.onnx.export turns `operator` into this one of ONNX."""
+
+    def translation(x):
+        from onnxscript import opset18
+
+        return getattr(opset18, onnx_operator)(x)
+
+    if PLANTED:
+        table = {operator: translation}
+        torch.onnx.export = functools.partial(torch.onnx.export, custom_translation_table=table)
+
+
+def wrong_decomposition(operator, replacement):
+    """run_decompositions puts `replacement` in the place of `operator`."""
+    real = torch.export.ExportedProgram.run_decompositions
+    if PLANTED:
+        torch.export.ExportedProgram.run_decompositions = lambda self: real(self, {operator: replacement})
+
+
+def wrong_cache():
+    """A graph that Inductor loads from its cache gives results that are too large."""
+    from torch._inductor.output_code import CompiledFxGraph
+
+    real = CompiledFxGraph.after_deserialization
+
+    def after_deserialization(graph, *args, **kwargs):
+        path = real(graph, *args, **kwargs)
+        right = graph.current_callable
+        graph.current_callable = lambda inputs: [out + 1 for out in right(inputs)]
+        return path
+
+    if PLANTED:
+        CompiledFxGraph.after_deserialization = after_deserialization

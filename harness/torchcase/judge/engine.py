@@ -15,7 +15,7 @@ from torchcase.execute.machine import Machine
 from torchcase.judge import caveats, obstacles, stages
 from torchcase.judge.causes import causes
 from torchcase.judge.installation import broken_installation
-from torchcase.judge.obstacles import Obstacle
+from torchcase.judge.obstacles import CellObstacle
 from torchcase.judge.trial import Examined, Trial
 from torchcase.judge.verdict import Judgement, checks_not_run, judge
 from torchcase.modes import eager_mode
@@ -59,16 +59,16 @@ class Engine:
             cell = self._stopped(planned, self._missing_reference(planned, eager_is_selected))
         return replace(cell, duration=round(time.monotonic() - started, 3))
 
-    def _missing_reference(self, planned: Planned, eager_is_selected: bool) -> Obstacle:
+    def _missing_reference(self, planned: Planned, eager_is_selected: bool) -> CellObstacle:
         eager = replace_fields(planned, mode=eager_mode())
         cell = self._conclude(eager, self._trial(planned).examine(eager.mode))
         if cell.verdict in ("error", "unsupported"):
-            return Obstacle(cell.verdict, cell.reason, cell.broken_environment, output=cell.output)
+            return CellObstacle(cell.verdict, cell.reason, cell.broken_environment, output=cell.output)
         reason = f"eager gives no reference; see {cell.id}"
         if cell.verdict != "fail" or (eager_is_selected and self._obstacle(eager) is None):
-            return Obstacle("skipped", reason, no_reference=True)
+            return CellObstacle("skipped", reason, no_reference=True)
         # No eager cell will carry the failure, so this one must.
-        return Obstacle("error", f"{reason}: {cell.findings[0].message}")
+        return CellObstacle("error", f"{reason}: {cell.findings[0].message}")
 
     def _conclude(self, planned: Planned, examined: Examined) -> Cell:
         obstacle = obstacles.in_answer(planned, examined, self._required)
@@ -115,7 +115,7 @@ class Engine:
         trial = self._trial(planned)
         return judged(stages.with_stages(differences, mode, lambda rung: trial.examine_rung(rung, of=mode)))
 
-    def _obstacle(self, planned: Planned) -> Obstacle | None:
+    def _obstacle(self, planned: Planned) -> CellObstacle | None:
         return obstacles.before_running(self.machine, planned, self._target(planned), self._required)
 
     def _trial(self, planned: Planned) -> Trial:
@@ -128,7 +128,7 @@ class Engine:
         facts = self.machine.facts(planned.interpreter, packages=planned.case.package_names).facts
         return Target(planned.mode.name, planned.device, facts.torch, facts.packages)
 
-    def _stopped(self, planned: Planned, obstacle: Obstacle) -> Cell:
+    def _stopped(self, planned: Planned, obstacle: CellObstacle) -> Cell:
         return replace(self._blank(planned), **asdict(obstacle))
 
     def _blank(self, planned: Planned) -> Cell:

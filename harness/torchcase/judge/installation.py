@@ -7,7 +7,7 @@ from torchcase.case.header_rules import flatten
 from torchcase.execute.machine import Machine
 from torchcase.execute.observation import Observation
 from torchcase.execute.toolchain import find_compiler
-from torchcase.judge.obstacles import Obstacle, broken, unsupported
+from torchcase.judge.obstacles import CellObstacle, broken, unsupported
 from torchcase.judge.trial import Examined
 from torchcase.modes import ladder
 from torchcase.plan.cells import Planned
@@ -22,7 +22,7 @@ NO_GRAPH = (
 
 def broken_installation(
     machine: Machine, planned: Planned, examined: Examined, required: Required
-) -> Obstacle | None:
+) -> CellObstacle | None:
     header, answer = planned.case.header, examined.observation.answer
     no_graph = answer.graphs is not None and answer.graphs.count == 0
     stopped = any(found.check in ("raises", "crash") for found in examined.weighed.differences)

@@ -15,7 +15,7 @@ from torchcase_reports.settings.tables import find_line
 
 
 @dataclass(frozen=True)
-class Obstacle:
+class CellObstacle:
     verdict: Verdict
     reason: str
     # The machine is at fault, and not the case.
@@ -25,24 +25,26 @@ class Obstacle:
     output: str = ""
 
 
-def broken(reason: str) -> Obstacle:
-    return Obstacle("error", reason, broken_environment=True)
+def broken(reason: str) -> CellObstacle:
+    return CellObstacle("error", reason, broken_environment=True)
 
 
-def unsupported(reason: str, is_required: bool) -> Obstacle:
-    return Obstacle("unsupported", reason, broken_environment=is_required)
+def unsupported(reason: str, is_required: bool) -> CellObstacle:
+    return CellObstacle("unsupported", reason, broken_environment=is_required)
 
 
-def before_running(machine: Machine, planned: Planned, target: Target, required: Required) -> Obstacle | None:
+def before_running(
+    machine: Machine, planned: Planned, target: Target, required: Required
+) -> CellObstacle | None:
     case, interpreter = planned.case, machine.facts(planned.interpreter)
     if interpreter.flaw:
         executable = planned.interpreter.executable
         return broken(f"{executable}: {interpreter.flaw.message}. Check it with `torchcase doctor`.")
     if skip := next((entry for entry in case.header.skip if entry.applies_to(target)), None):
-        return Obstacle("skipped", skip.reason)
+        return CellObstacle("skipped", skip.reason)
     device = machine.facts(planned.interpreter, planned.device)
     if device.flaw:
-        return Obstacle("error", _located(device.flaw, case))
+        return CellObstacle("error", _located(device.flaw, case))
     if device.unsupported:
         return unsupported(device.unsupported, required.has_device(planned.device))
     python = interpreter.facts.python
@@ -54,15 +56,15 @@ def before_running(machine: Machine, planned: Planned, target: Target, required:
     return None
 
 
-def in_answer(planned: Planned, examined: Examined, required: Required) -> Obstacle | None:
+def in_answer(planned: Planned, examined: Examined, required: Required) -> CellObstacle | None:
     observation, answer = examined.observation, examined.observation.answer
     if answer.flaw:
-        return Obstacle("error", _located(answer.flaw, planned.case), output=observation.output)
+        return CellObstacle("error", _located(answer.flaw, planned.case), output=observation.output)
     if answer.unsupported:
         return unsupported(answer.unsupported, required.has_mode(planned.mode.name))
     if not answer.reached_device and not examined.weighed.differences:
         advice = 'If the case is for the CPU only, set devices = ["cpu"].'
-        return Obstacle("error", f"{planned.case.name}: no tensor reached {planned.device}. {advice}")
+        return CellObstacle("error", f"{planned.case.name}: no tensor reached {planned.device}. {advice}")
     return None
 
 

@@ -16,6 +16,7 @@ from torchcase.case.toml_text import toml_value
 _TOKEN = re.compile(
     r'"""(?:\\.|[^\\])*?"{3,5}' r"|'''.*?'{3,5}" r'|"(?:\\.|[^"\\])*"' r"|'[^']*'|#[^\n]*|.", re.DOTALL
 )
+_NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
 _KNOWN = ("tool", "torchcase", "known")
 _KEY_ORDER = ("mode", "device", "torch", "package", "check", "match")
 
@@ -65,7 +66,7 @@ def _statements(text: str) -> Iterator[_Statement]:
             start = key_end = -1
         elif not (token[0].isspace() or token[0].startswith("#")):
             start, end = token.start() if start < 0 else start, token.end()
-            depth += (token[0] in "[{") - (token[0] in "]}")
+            depth += _NESTING.get(token[0], 0)
             key_end = token.start() if token[0] == "=" and key_end < 0 else key_end
 
 

@@ -100,8 +100,11 @@ def suspicion(script: Script, steps: Sequence[TracedStep], names: str) -> int:
     remarks += [_comment(script, line - 1) for line in lines if script.lines[line - 2].lstrip()[:1] == "#"]
     said = [line for line in script.prose[: min(lines) - 1] if re.search(r"[a-z]{2} [a-z]", line)]
     remarks += re.findall(r"workaround|works? (?:fine|as|if|when)|this works", "".join(said[-1:]), re.I)
-    bad = any(map(_BAD.search, remarks))
-    return bad - any(_GOOD.search(remark) and not _BAD.search(remark) for remark in remarks)
+    is_blamed = any(map(_BAD.search, remarks))
+    is_praised = any(_GOOD.search(remark) and not _BAD.search(remark) for remark in remarks)
+    if is_blamed == is_praised:
+        return 0
+    return 1 if is_blamed else -1
 
 
 def _first_paragraph(text: str) -> str:

@@ -125,7 +125,8 @@ class _Layout:
             binders = [step for step in self._steps if getattr(spread, "id", "") in step.binds]
             is_sequence = binders and all(isinstance(step.value, ast.Tuple | ast.List) for step in binders)
             return self._text(spread) if is_sequence else f"tuple({self._text(spread)})"
-        return f"({', '.join(map(self._text, values))}{',' * (len(values) == 1)})"
+        items = ", ".join(map(self._text, values))
+        return f"({items},)" if len(values) == 1 else f"({items})"
 
     def _keywords(self, call: TracedStep) -> str:
         keywords = _call(call).keywords

@@ -26,9 +26,11 @@ _FLOOR_OF_FLOAT64 = 1e-7
 # eager; in float32, healthy networks reach 4.6 times.
 _HALF_ERROR_RATIO = 4
 _FLOAT32_ERROR_RATIO = 8
+# How many of the smallest elements share their largest error.
 _POOL = 16
 # Eager this many floors away from float64 means that the float64 run computed something else.
-_DISTRUST = 50
+_FLOAT32_DISTRUST = 50
+_HALF_DISTRUST = 12.5
 
 
 def is_inexact(dtype: str) -> bool:
@@ -70,7 +72,12 @@ def is_dirty_memory(array: Array) -> Array:
 
 
 def within_rounding(eager: Array, other: Array, exact: Array, dtype: str, narrowed: Sequence[str]) -> Array:
-    """A mask of the elements at which `other` is no worse than eager, judged by the float64 run `exact`."""
+    """A mask of the elements at which `other` is no worse than eager, judged by the float64 run `exact`.
+
+    An element may be off from `exact` by the sum of three allowances: a few times eager's own error at that
+    magnitude, a `floor` relative to the element, and torch.testing's `atol`. NaN and infinity are never
+    excused. `narrowed` names the dtypes for which the float64 run stood in.
+    """
     eager, other, exact = _wide(eager), _wide(other), _wide(exact)
     usable = ~not_finite(eager, other) & numpy.isfinite(exact)
     if not usable.any():
@@ -85,10 +92,14 @@ def within_rounding(eager: Array, other: Array, exact: Array, dtype: str, narrow
     if worst > min(rtol, floor / 100) * scale:
         # Eager's own error shows that this value passed through a coarser dtype.
         floor = max(floor, min(coarsest / 2, 100 * worst / scale if scale else floor))
+    # The true value is next to zero, so all that eager has here is rounding error.
     is_noise = scale <= 1e-3 * abs(eager).max()
-    if worst > _DISTRUST * coarsest * max(scale, 1.0) / (1 + 3 * (coarsest > 1e-3)) and not is_noise:
+    distrust = _HALF_DISTRUST if coarsest > _FLOORS["float32"] else _FLOAT32_DISTRUST
+    if worst > distrust * coarsest * max(scale, 1.0) and not is_noise:
+        # Eager's error is then no yardstick: `other` must be far closer to `exact`, or close to eager.
         return usable & ((error <= eager_error / 10) | (abs(other - eager) <= atol + floor * abs(eager)))
     if not is_noise and worst <= floor * scale:
+        # A fixed atol would accept anything at all where all values are tiny and eager gets them right.
         atol *= min(1.0, scale)
     if coarsest <= _FLOORS["float32"]:
         typical = _FLOAT32_ERROR_RATIO * _typical_float32_error(eager_error, size)

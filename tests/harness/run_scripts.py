@@ -22,11 +22,12 @@ forking = multiprocessing.get_context("fork")
 multiprocessing.get_context = lambda method=None: forking
 
 
-def run(script, bug):
-    with open(f"{script}.{bug}.log", "w") as log:  # noqa: PTH123
+def run(script, planted):
+    with open(f"{script}.{planted}.log", "w") as log:  # noqa: PTH123
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    os.environ["BUG"] = bug
+    os.environ["PLANTED"] = planted
+    sys.path.insert(0, "")
     try:
         runpy.run_path(script, run_name="__main__")
     except Exception:  # noqa: BLE001
@@ -34,11 +35,11 @@ def run(script, bug):
         sys.exit(1)
 
 
-def status(script, bug):
-    process = forking.Process(target=run, args=(script, bug))
+def status(script, planted):
+    process = forking.Process(target=run, args=(script, planted))
     process.start()
     process.join()
     return process.exitcode
 
 
-print(json.dumps({script: [status(script, "on"), status(script, "off")] for script in sys.argv[1:]}))
+print(json.dumps({script: [status(script, "yes"), status(script, "no")] for script in sys.argv[1:]}))

@@ -1,0 +1,23 @@
+"""What users stored with the first release, 940edff. The archive never changes.
+
+It holds that commit's `cases/`, and two results files that it wrote: `cases.json` for those cases, and
+`planted.json` for the planted bugs. The processes' own output, which names the machine, is left out.
+"""
+
+import tempfile
+import zipfile
+from pathlib import Path
+
+from torchcase_reports.formats.results_file import read_results
+
+ARCHIVE = Path(__file__).with_name("released") / "940edff.zip"
+
+
+def unpack_into(folder):
+    with zipfile.ZipFile(ARCHIVE) as archive:
+        archive.extractall(folder)
+
+
+def released_results(name):
+    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(ARCHIVE) as archive:
+        return read_results(Path(archive.extract(f"{name}.json", folder)))

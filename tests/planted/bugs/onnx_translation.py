@@ -1,0 +1,19 @@
+# /// script
+# [tool.torchcase]
+# modes = ["export.nonstrict.onnx"]
+#
+# [tool.planted]
+# check = "values"
+# stage = "onnx"
+# says = "eager 0.28224, exported -1.98"
+# ///
+import torch
+from _planting import wrong_translation
+
+
+def model(v):
+    return v.sin() * 2
+
+
+args = (torch.arange(4.0),)
+wrong_translation(torch.ops.aten.sin.default, "Cos")

@@ -1,0 +1,32 @@
+# /// script
+# [tool.torchcase]
+# modes = ["compile.wrong"]
+#
+# [tool.planted]
+# check = "state"
+# stage = "wrong"
+# says = "and 2 more, call 1 and 1 more: "
+# ///
+import torch
+import torch._dynamo
+from _planting import wrong_backend
+
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.totals = [torch.zeros(2) for _ in range(7)]
+
+    def forward(self, v):
+        return v * 2
+
+
+model = Net()
+calls = [(torch.ones(2),), (-torch.ones(2),)]
+
+
+@wrong_backend
+def tamper(out, inputs):
+    for total in model.totals:
+        total.add_(1)
+    return out
