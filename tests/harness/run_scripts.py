@@ -9,9 +9,12 @@ import os
 import runpy
 import sys
 import traceback
+from pathlib import Path
 
 import torch
 import torch._dynamo
+import torch._functorch.config
+import torch._inductor.config
 
 sys.modules["torchcase"] = sys.modules["torchcase_reports"] = None
 torch.set_num_threads(1)
@@ -23,11 +26,14 @@ multiprocessing.get_context = lambda method=None: forking
 
 
 def run(script, planted):
-    with open(f"{script}.{planted}.log", "w") as log:  # noqa: PTH123
+    with Path(f"{script}.{planted}.log").open("w") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     os.environ["PLANTED"] = planted
     sys.path.insert(0, "")
+    # A graph cache would hand the faulty run's code to the sound one. A script for that cache starts it empty.
+    has_own_cache = "TORCHINDUCTOR_CACHE_DIR" in Path(script).read_text()
+    torch._inductor.config.fx_graph_cache = torch._functorch.config.enable_autograd_cache = has_own_cache
     try:
         runpy.run_path(script, run_name="__main__")
     except Exception:  # noqa: BLE001

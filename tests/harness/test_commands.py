@@ -45,6 +45,16 @@ def test_help_imports_neither_torch_nor_pytest():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("re", ["report", "repro"]), ("run --mode export.strict.d", ["export.strict.decomposed"]), ("repro --check gr", ["gradients", "graphs"])],
+)  # fmt: skip
+def test_the_shell_completes_commands_modes_and_checks(project, typed, offered):
+    words = {"COMP_WORDS": f"torchcase {typed}", "COMP_CWORD": str(len(typed.split()))}
+    run = project.spawn("torchcase", env={**os.environ, **words, "_TORCHCASE_COMPLETE": "bash_complete"})
+    assert [line.partition(",")[2] for line in run.output.split()] == offered
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_package_runs_a_users_case(project, tmp_path, source):
     checkout, environment = tmp_path / "checkout", tmp_path / "env"

@@ -142,7 +142,8 @@ def test_repros_script_fails_on_the_bug_alone(scripts, statuses, name):
     assert status_without == 0, without
 
 
-@pytest.mark.parametrize("name", RELEASED)
+# Its words do not tell a Python int from a tensor of one element, nor say that a tensor was compared in part.
+@pytest.mark.parametrize("name", [name for name in RELEASED if name not in ("attribute", "partly_written")])
 def test_the_first_releases_results_give_the_same_script(scripts, module_project, name):
     stored = module_project.root / "released.json"
     if not stored.exists():

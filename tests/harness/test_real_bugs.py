@@ -95,6 +95,7 @@ def test_the_shipped_cases_find_what_the_reports_describe(shipped):
         ("int8_bmm_widens", "compile.inductor", "inductor"),
         ("export_merges_equal_examples", "export.nonstrict.saveload", "export"),
         ("saveload_splits_tied_parameter", "export.nonstrict.saveload", "load"),
+        ("decompose_constant_in_branch", "export.nonstrict.decomposed", "decompositions"),
         (PYRO, "compile.eager", "eager"),
     ],
 )
@@ -109,9 +110,9 @@ def unblessed(tmp_path_factory):
         case.write_text(case.read_text().replace('match = "', 'match = "never '))
     chosen = (
         "(inductor and (size_ctor or unused_output or bce_target or int8_bmm)) or (pyro and compile.eager)"
-        " or (nonstrict.saveload and (merges_equal or splits_tied))"
+        " or (nonstrict.saveload and (merges_equal or splits_tied)) or (decompose_constant and decomposed)"
     )
-    modes = ("compile.inductor", "compile.eager", "export.nonstrict.saveload")
+    modes = ("compile.inductor", "compile.eager", "export.nonstrict.saveload", "export.*.decomposed")
     return project.run("--device", "cpu", "-k", chosen, *(f"--mode={mode}" for mode in modes))
 
 

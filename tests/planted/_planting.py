@@ -37,7 +37,7 @@ def wrong_export(tamper):
 
 def wrong_lowering(operator):
     """Inductor itself computes `operator` a little too large."""
-    if PLANTED and "torch._inductor.lowering" in sys.modules:
+    if PLANTED and "torch._dynamo" in sys.modules:
         from torch._inductor import lowering
 
         right = lowering.lowerings[operator]

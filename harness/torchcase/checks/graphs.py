@@ -56,7 +56,9 @@ def _probe(subject: Subject) -> Probe:
         return Probe(
             after=(
                 "places = {str(found.user_stack[-1:]) for found in torch._dynamo.utils.graph_break_reasons}",
-                'count = len(places) or len(torch._dynamo.utils.counters["graph_break"])',
+                "counters = torch._dynamo.utils.counters",
+                "# After a break in a loop, Dynamo drops the frame and counts it as unimplemented.",
+                'count = len(places) or len(counters["graph_break"]) or len(counters["unimplemented"])',
                 f'assert count <= {budget}, f"{{count}} graph breaks"',
             )
         )

@@ -104,7 +104,7 @@ def _initialised_parts(unstable: list[Difference], own: list[Difference]) -> Ite
             garbage = numerics.is_dirty_memory(variation.other)
             wrong = found.numbers.wrong & ~garbage
             if wrong.any() and not (variation.wrong & ~garbage).any():
-                yield numbers.with_numbers(replace(found, detail=""), replace(found.numbers, wrong=wrong))
+                yield numbers.in_part(found, found.numbers, wrong)
 
 
 def _allow_for_own_draws(weighed: Weighed, comparison: Comparison, draws: Draws, rerun: Rerun) -> None:
@@ -128,7 +128,8 @@ def _allow_for_own_draws(weighed: Weighed, comparison: Comparison, draws: Draws,
     ]
     _allow_for_rounding(second, aligned, rerun)
     how = f"compared in a further run with {draws.switch}, which draws as eager does"
-    weighed.differences += [found.with_detail(how) for found in second.differences]
+    config = tuple(draws.aligning.items())
+    weighed.differences += [replace(found, config=config).with_detail(how) for found in second.differences]
     weighed.notes.append(f"{_places(random)}: {how}")
 
 

@@ -18,7 +18,7 @@ class Draws:
 
     owner: str
     # Settings under which it draws as eager does, if there are any.
-    aligning: Mapping[str, Any] = field(default_factory=dict)
+    aligning: Mapping[str, bool] = field(default_factory=dict)
 
     @property
     def switch(self) -> str:

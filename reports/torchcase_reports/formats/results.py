@@ -26,6 +26,8 @@ class Elements(Record, frozen=True):
     total: int
     # The index of the element that differs most.
     worst: tuple[int, ...] = ()
+    # Some elements are uninitialised memory, and were not compared.
+    partial: bool = False
 
 
 class Finding(Record, frozen=True):
@@ -68,6 +70,8 @@ class Finding(Record, frozen=True):
     # How many further calls and places show the same.
     more_calls: int = 0
     more_places: int = 0
+    # It was found in a further run with these of torch's settings, named as in a header's `config`.
+    config: tuple[tuple[str, bool], ...] = ()
 
 
 class NotCompared(Record, frozen=True):

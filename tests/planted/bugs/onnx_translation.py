@@ -5,7 +5,7 @@
 # [tool.planted]
 # check = "values"
 # stage = "onnx"
-# says = "eager 0.28224, exported -1.98"
+# says = "eager 1.8186, exported -0.83229"
 # ///
 import torch
 from _planting import wrong_translation

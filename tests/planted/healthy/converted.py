@@ -15,7 +15,7 @@ class Net(torch.nn.Module):
         return {
             "features": features.transpose(1, 3),
             "best": features.flatten(1).argmax(1),
-            "more": (None, 3),
+            "mask": None,
         }
 
 

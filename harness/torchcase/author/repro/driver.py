@@ -32,6 +32,12 @@ _FIND_TENSORS = (
     "    return {key: tensor for tensors in found for key, tensor in tensors.items()}",
     "",
 )
+_ADOPT_MODULES = (
+    "# Otherwise their weights would be traced as constants.",
+    "for name, value in globals().items():",
+    "    if isinstance(value, torch.nn.Module) and not hasattr(module, name):",
+    "        module.add_module(name, value)",
+)
 
 
 class ScriptDriver:
@@ -161,11 +167,13 @@ class ScriptDriver:
             f"    def forward({', '.join(filter(None, ('self', passed)))}):",
             f"        return model({passed})",
             "",
+            "module = Wrapper()",
         ]
+        if self._program.packages or re.search(r"\bnn\b", self._program.source):
+            lines += _ADOPT_MODULES
         if parameters is None:
-            return [*lines, "module = model if isinstance(model, torch.nn.Module) else Wrapper()"]
-        # Otherwise their weights would be traced as constants.
-        return [*lines, "module = Wrapper()", *(f"module.{name} = {name}" for name in self._program.modules)]
+            lines.append("module = model if isinstance(model, torch.nn.Module) else module")
+        return lines
 
     def _main(self) -> list[str]:
         probe, name = self._probe, self._name

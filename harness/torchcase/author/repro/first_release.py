@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from torchcase.checks.base.places import STEP
+from torchcase.modes.mode import INDUCTOR_DRAWS
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import Elements, Finding
 
@@ -98,11 +99,13 @@ def _fields(finding: Finding, parts: dict[str, str | None]) -> dict[str, Any]:
     elements = Elements(number("differing") or 1, number("total") or 1)
     related = [text("related")] if finding.check == "aliasing" else text("related").split(", ")
     in_backward = "backward" in (text("place"), finding.stage) and not text("of_gradient")
+    is_aligned = f"a further run with {INDUCTOR_DRAWS.switch}" in finding.detail
     return {
         **{name: text(name) for name in ("place", "expected", "actual")},
         **{name: number(name) for name in ("call", "more_calls", "more_places")},
         "of_gradient": bool(text("of_gradient")),
         "during": "backward" if in_backward else text("during"),
         "related": tuple(filter(None, related)),
+        "config": tuple(INDUCTOR_DRAWS.aligning.items()) if is_aligned else (),
         "elements": None if parts.get("numeric") is None else elements,
     }

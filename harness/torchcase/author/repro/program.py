@@ -4,7 +4,7 @@ import ast
 import re
 from dataclasses import dataclass
 
-from torchcase.author.scopes import bound_names, mentioned
+from torchcase.author.scopes import bound_names
 from torchcase.author.syntax import bare_module, parse, top_packages
 from torchcase.case.declaration import Case
 from torchcase.case.header import read_source
@@ -25,8 +25,6 @@ class CaseSource:
     # The positional parameters of `def model`; None if it is made another way.
     parameters: tuple[str, ...] | None
     is_module: bool
-    # The top-level names that plainly hold modules, and that the code of `model` mentions.
-    modules: tuple[str, ...]
     has_scalar_loss: bool
     calls_is_function: bool
     # Whether every item of `calls` is plainly a tuple.
@@ -61,9 +59,6 @@ def read_program(case: Case) -> CaseSource:
         parameters=_positional(model) if isinstance(model, ast.FunctionDef) and is_plain else None,
         has_scalar_loss="loss" in last and bool(_REDUCES.search(ast.unparse(last["loss"]))),
         is_module=_makes_a_module(model, last),
-        modules=tuple(
-            sorted(n for n in (mentioned(model) if model else ()) if _makes_a_module(last.get(n), last))
-        ),
         calls_is_function=isinstance(calls, ast.FunctionDef),
         calls_are_positional=calls is not None and _yields_tuples(calls),
     )

@@ -37,7 +37,11 @@ def write_script(
     if backward and case.header.grad and mode.recipe.differentiable:
         probe = replace(probe, backward=True)
     driver = ScriptDriver(program, subject, probe, release(cell.torch).release)
-    parts = (_introduction(case, cell, finding), _preamble(case, program, cell, mode), program.source)
+    parts = (
+        _introduction(case, cell, finding),
+        _preamble(case, program, cell, mode, finding),
+        program.source,
+    )
     return ReproScript("\n\n".join(parts) + "\n\n\n" + driver.text() + "\n", probe.evidence)
 
 
@@ -50,7 +54,7 @@ def _introduction(case: Case, cell: Cell, finding: Finding) -> str:
     return '"""' + text.replace("\\", "\\\\").replace('"""', "'''") + '\n"""'
 
 
-def _preamble(case: Case, program: CaseSource, cell: Cell, mode: Mode) -> str:
+def _preamble(case: Case, program: CaseSource, cell: Cell, mode: Mode, finding: Finding) -> str:
     lines = [*program.future_imports]
     variables = {
         name: str(value) for name, value in {**mode.variables, **case.header.env}.items() if value is not None
@@ -62,7 +66,7 @@ def _preamble(case: Case, program: CaseSource, cell: Cell, mode: Mode) -> str:
             *(f"os.environ[{name!r}] = {value!r}" for name, value in variables.items()),
             "",
         ]
-    config = flatten(case.header.config)
+    config = flatten(case.header.config) | dict(finding.config)
     draws = [name for name in _SEEDS if re.search(rf"\b(import|from) .*\b{name}\b", program.source)]
     modules = (*draws, "torch", *sorted({f"torch._{name.partition('.')[0]}.config" for name in config}))
     lines += [*(f"import {module}" for module in modules), ""]

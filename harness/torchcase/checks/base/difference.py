@@ -60,6 +60,7 @@ class Difference:
     # Set by the judge.
     more_calls: int = 0
     more_places: int = 0
+    config: tuple[tuple[str, bool], ...] = ()
     stage: str = ""
     ruled_out: tuple[str, ...] = ()
 

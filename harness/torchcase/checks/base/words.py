@@ -39,6 +39,7 @@ def as_finding(found: Difference, side: str) -> Finding:
         elements=found.elements,
         more_calls=found.more_calls,
         more_places=found.more_places,
+        config=found.config,
     )
 
 

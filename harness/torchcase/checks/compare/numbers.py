@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy
+from msgspec import structs
 
 from torchcase.case.declaration import Tolerance
 from torchcase.checks.base.comparison import Comparison
@@ -43,7 +44,7 @@ def compare_numbers(
     assert eager is not None and other is not None
     dtype = dtype_of(nodes[0], eager)
     wrong = numerics.outside_tolerance(eager, other, dtype, comparison.header.tolerance)
-    aspect = "nonfinite" if (wrong & numerics.not_finite(eager, other)).any() else "values"
+    aspect = _aspect(eager, other, wrong)
     # A gradient that is masked to zero takes its sign from the formula, which nothing promises.
     if not wrong.any() and blank.check != "gradients":
         wrong, aspect = numerics.zero_sign_differs(eager, other), "zero sign"
@@ -52,14 +53,24 @@ def compare_numbers(
         yield with_numbers(replace(blank, aspect=aspect), numbers)
 
 
-def with_numbers(difference: Difference, numbers: Numbers) -> Difference:
+def _aspect(eager: numerics.Array, other: numerics.Array, wrong: numerics.Array) -> str:
+    return "nonfinite" if (wrong & numerics.not_finite(eager, other)).any() else "values"
+
+
+def in_part(difference: Difference, numbers: Numbers, wrong: numerics.Array) -> Difference:
+    """The difference at these elements alone, where the others cannot be compared."""
+    blank = replace(difference, aspect=_aspect(numbers.eager, numbers.other, wrong), detail="")
+    return with_numbers(blank, replace(numbers, wrong=wrong), partial=True)
+
+
+def with_numbers(difference: Difference, numbers: Numbers, partial: bool = False) -> Difference:
     expected, actual, elements = worst_of(numbers.eager, numbers.other, numbers.wrong)
     return replace(
         difference,
         wording=OTHER_NUMBERS,
         expected=expected,
         actual=actual,
-        elements=elements,
+        elements=structs.replace(elements, partial=partial),
         numbers=numbers,
     )
 

@@ -36,6 +36,8 @@ def value_probe(subject: Subject) -> Probe:
     # With no more conversions than this program can need.
     is_tensor = finding.elements.total > 1 and subject.is_plain
     tensor = f"{value}.detach()" if is_tensor else f"torch.as_tensor({value}).detach().to_dense().cpu()"
+    if finding.elements.partial:
+        tensor += f"[{finding.elements.worst}]"
     if finding.aspect == "zero sign":
         return Probe(seen=f"({tensor}.signbit() & ({tensor} == 0))", closeness="", backward=backward)
     return Probe(seen=tensor, closeness=closeness(subject), backward=backward)

@@ -1,0 +1,177 @@
+"""Weighing, causes and stages, on observations built by hand."""
+
+import pytest
+
+from observations import call, comparison, observation, raised, sequence, tensor, worded
+from torchcase.case.declaration import Tolerance
+from torchcase.execute.observation import Death
+from torchcase.judge.causes import causes
+from torchcase.judge.evidence import Variation, weigh
+from torchcase.judge.stages import with_stages
+from torchcase.judge.trial import Examined
+from torchcase.judge.weighed import apply_checks
+from torchcase.modes import ladder, listed_modes, mode_named
+
+RIGHT, WRONG = tensor(1), tensor(2)
+
+
+def weighed(eager, other, mode="compile.eager", header=None, **further):
+    """`further` holds the runs with `float64`, `dirty_memory`, `reseed` or `config`. Any other repeats itself."""
+    asked = []
+
+    def rerun(in_mode, variation):
+        (kind,) = [name for name, value in vars(variation).items() if value != getattr(Variation(), name)]
+        asked.append(kind)
+        return further.get(kind, eager if in_mode.is_eager else other)
+
+    return weigh(comparison(eager, other, mode, **header or {}), rerun), asked
+
+
+def test_agreement_costs_no_further_run():
+    result, asked = weighed(observation(RIGHT), observation(RIGHT))
+    assert (result.differences, asked) == ([], [])
+
+
+@pytest.mark.parametrize(("exact", "is_excused"), [(100.004, True), (100.0, False)])
+def test_a_float64_run_tells_rounding_from_a_fault(exact, is_excused):
+    sides = observation(tensor(100)), observation(tensor(100.02))
+    result, _ = weighed(*sides, float64=observation(tensor(exact, "float64")))
+    assert bool(result.differences) != is_excused
+    assert result.notes == (["output: differs from eager by rounding only"] if is_excused else [])
+
+
+def test_a_nan_is_never_rounding():
+    sides = observation(RIGHT), observation(tensor(float("nan")))
+    assert weighed(*sides, float64=observation(tensor(float("nan"), "float64")))[0].differences
+
+
+def test_a_failed_float64_run_excuses_nothing():
+    result, _ = weighed(observation(RIGHT), observation(WRONG), float64=observation(death=Death("signal")))
+    assert "no float64 run was possible" in result.differences[0].detail
+
+
+def test_a_declared_tolerance_is_final():
+    result, asked = weighed(observation(RIGHT), observation(WRONG), header={"tolerance": Tolerance(rtol=0.1)})
+    assert result.differences and "float64" not in asked
+
+
+def test_only_the_place_where_eager_disagrees_with_itself_is_set_aside():
+    eager, other = observation(sequence(RIGHT, RIGHT)), observation(sequence(WRONG, WRONG))
+    result, _ = weighed(eager, other, dirty_memory=observation(sequence(tensor(7), RIGHT)))
+    assert [found.place for found in result.differences] == ["output[1]"]
+    assert result.warnings[0].startswith("output[0] not compared: eager does not agree with itself")
+
+
+def test_eagers_jitter_is_no_excuse_for_a_gross_error():
+    result, _ = weighed(observation(RIGHT), observation(WRONG), dirty_memory=observation(tensor(1.0001)))
+    assert result.differences
+
+
+def test_a_partly_written_buffer_is_compared_where_it_is_written():
+    eager, other = observation(tensor([1, 0])), observation(tensor([2, float("nan")]))
+    (found,) = weighed(eager, other, dirty_memory=observation(tensor([1, 3.39e38])))[0].differences
+    assert (found.aspect, found.elements.worst, found.elements.partial) == ("values", (0,), True)
+
+
+def drawing(value, generator="eager's"):
+    return observation(call(tensor(value), generator=generator))
+
+
+@pytest.mark.parametrize(("aligned", "findings"), [(1, []), (5, ["values: output, call 1: eager 1.0, compiled 5.0"])])  # fmt: skip
+def test_inductors_own_draws_are_compared_in_a_run_that_draws_as_eager_does(aligned, findings):
+    sides = drawing(1), drawing(2, "its own")
+    result, _ = weighed(*sides, "compile.inductor", reseed=drawing(3), config=drawing(aligned))
+    assert worded(result.differences) == findings
+    assert all(("inductor.fallback_random", True) in found.config for found in result.differences)
+
+
+def test_draws_that_cannot_be_lined_up_get_a_warning():
+    result, asked = weighed(drawing(1), drawing(2, "its own"), "export.strict.onnx", reseed=drawing(3))
+    assert not result.differences and "config" not in asked
+    assert result.warnings == ["output not compared: ONNX Runtime's draws cannot be lined up with eager's"]
+
+
+def test_a_mode_that_draws_as_eager_does_has_no_such_excuse():
+    assert weighed(drawing(1), drawing(2), "compile.aot_eager", reseed=drawing(3))[0].differences
+
+
+def differences(eager, other):
+    return apply_checks("against eager", comparison(eager, other)).differences
+
+
+def test_a_fault_in_many_calls_and_places_is_counted():
+    eager, other = (observation(*[sequence(*[value] * 7)] * 3) for value in (RIGHT, WRONG))
+    *_, last = kept = causes(differences(eager, other))
+    assert (len(kept), last.more_places, last.more_calls) == (5, 2, 2)
+    assert worded([last]) == ["values: output[4] and 2 more, call 1 and 2 more: eager 1.0, compiled 2.0"]
+
+
+@pytest.mark.parametrize(("wrong_call", "checks"), [(1, ["values"]), (2, ["values", "gradients"])])
+def test_a_wrong_gradient_follows_only_from_an_output_that_was_already_wrong(wrong_call, checks):
+    eager = observation(call(RIGHT, gradients={"w": RIGHT}), RIGHT)
+    first, second = (WRONG, RIGHT) if wrong_call == 1 else (RIGHT, WRONG)
+    other = observation(call(first, gradients={"w": WRONG}), second)
+    assert [found.check for found in causes(differences(eager, other))] == checks
+
+
+def test_one_tensor_in_two_places_is_one_fault():
+    both = tensor(2, identity=7)
+    eager, other = observation(call(RIGHT, {"args[0]": RIGHT})), observation(call(both, {"args[0]": both}))
+    assert [found.place for found in causes(differences(eager, other))] == ["output"]
+
+
+def staged(mode, runs):
+    """`runs` holds what each mode observes, where that is not what eager does."""
+    eager, asked = observation(RIGHT), []
+
+    def examine(rung):
+        asked.append(rung.name)
+        seen = runs.get(rung.name, eager)
+        return Examined(seen, apply_checks("against eager", comparison(eager, seen)))
+
+    (found,) = with_stages(differences(eager, runs[mode]), mode_named(mode), examine)
+    return found, asked
+
+
+@pytest.mark.parametrize(
+    ("mode", "first_wrong", "stage", "ruled_out"),
+    [
+        ("compile.inductor", "compile.eager", "dynamo", ()),
+        ("compile.inductor", "compile.aot_eager", "aot_autograd", ("dynamo",)),
+        ("compile.inductor", "compile.inductor", "inductor", ("dynamo", "aot_autograd", "decompositions")),
+        (
+            "compile.inductor.cached",
+            "compile.inductor",
+            "inductor",
+            ("dynamo", "aot_autograd", "decompositions"),
+        ),
+        ("compile.mine", "compile.mine", "mine", ("dynamo",)),
+        ("export.strict.onnx", "export.strict", "export", ()),
+        ("export.nonstrict.decomposed", "export.nonstrict.decomposed", "decompositions", ("export",)),
+    ],
+)
+def test_the_first_stage_that_shows_it_is_blamed(mode, first_wrong, stage, ruled_out):
+    found, asked = staged(mode, dict.fromkeys((mode, first_wrong), observation(WRONG)))
+    assert (found.stage, found.ruled_out) == (stage, ruled_out)
+    assert mode not in asked and (first_wrong == mode or asked[-1] == first_wrong)
+
+
+def test_a_stage_that_fails_in_another_way_is_neither_blamed_nor_ruled_out():
+    failing = {"compile.eager": "KeyError", "compile.aot_eager": "IndexError"}
+    runs = {mode: observation(call(raised=raised(name))) for mode, name in failing.items()}
+    found, _ = staged("compile.aot_eager", runs)
+    assert (found.stage, found.ruled_out) == ("aot_autograd", ())
+    assert "not ruled out: dynamo" in found.detail
+
+
+def test_an_exception_in_a_step_of_export_needs_no_further_run():
+    found, asked = staged(
+        "export.strict.saveload", {"export.strict.saveload": observation(raised=raised("E", "save"))}
+    )
+    assert (found.stage, asked) == ("save", [])
+
+
+def test_each_rung_of_every_ladder_has_a_stage_of_its_own():
+    for mode in listed_modes().values():
+        stages = [rung.stage for rung in ladder(mode)]
+        assert len(set(stages)) == len(stages)

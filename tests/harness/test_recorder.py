@@ -1,0 +1,164 @@
+"""The worker's recorder, in this process and with no driver."""
+
+import collections
+import dataclasses
+import enum
+import io
+import random
+import threading
+
+import msgspec
+import numpy
+import pytest
+import torch
+
+from torchcase.execute.observation import Observation
+from torchcase.worker.protocol import Answer, Job, encode
+from torchcase.worker.record import generators, modules
+from torchcase.worker.record.progress import Progress
+from torchcase.worker.record.recorder import Arguments, Callee, Recorder
+from torchcase.worker.record.tensors import TensorStore
+
+
+def record(callee, *args, **job):
+    """The call as the host receives it, and a reader of its tensors."""
+    file = io.BytesIO()
+    recorder = Recorder(Job(**job), TensorStore(file), Progress(None))
+    recorder.record(callee if isinstance(callee, Callee) else Callee(callee), Arguments(args))
+    seen = Observation(
+        msgspec.json.decode(encode(Answer(calls=recorder.calls)), type=Answer), file.getvalue()
+    )
+    return seen.answer.calls[0], lambda node: seen.array(node.tensor).tolist()
+
+
+def test_arguments_and_state_are_read_after_the_call():
+    total = torch.zeros(1)
+    call, values = record(Callee(lambda v: total.add_(v.mul_(2)), lambda: {"total": total}), torch.ones(1))
+    assert values(call.inputs["args[0]"]) == values(call.state["total"]) == [2]
+    assert call.output["output"].tensor.extent == call.state["total"].tensor.extent is not None
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda: torch.arange(6.0).view(2, 3).t()[1:], [[1, 4], [2, 5]]),
+        (lambda: torch.tensor([1.5], dtype=torch.bfloat16), [1.5]),
+        (lambda: torch.tensor([1 + 2j]).conj(), [1 - 2j]),
+        (lambda: torch.eye(2).to_sparse(), [[1, 0], [0, 1]]),
+        (lambda: torch.empty(0, 2), []),
+        (lambda: numpy.arange(4).reshape(2, 2).T, [[0, 2], [1, 3]]),
+    ],
+)
+def test_elements_reach_the_host_in_their_logical_order(make, expected):
+    call, values = record(make)
+    assert values(call.output["output"]) == expected
+
+
+def test_a_tensor_without_data_says_so():
+    tensor = record(lambda: torch.ones(1, device="meta"))[0].output["output"].tensor
+    assert (tensor.elements, tensor.unreadable) == (None, "it holds no data")
+
+
+@dataclasses.dataclass
+class Box:
+    item: object
+
+
+class Hostile(dict):
+    def items(self):
+        raise OSError
+
+
+def cycle():
+    items = []
+    items.append(items)
+    return items
+
+
+@pytest.mark.parametrize(
+    ("value", "step", "text"),
+    [
+        (Box(1.5), ".item", "1.5"),
+        (collections.namedtuple("Pair", "a")("x"), ".a", "x"),
+        ({(1, "k"): None}, "[(1, 'k')]", "None"),
+        ({3}, "{3}", "3"),
+        ([enum.Enum("Colour", "RED").RED], "[0]", "Colour.RED"),
+        (["\udc80"], "[0]", "\\udc80"),
+        (slice(1, 2), ".stop", "2"),
+        (cycle(), "[0]", "a cycle, 1 up"),
+        ([threading.Lock()], "[0]", "a lock shows no contents"),
+        ([Hostile()], "[0]", "reading it raised OSError"),
+        (torch.nn.LeakyReLU(0.5), ".negative_slope", "0.5"),
+    ],
+)
+def test_any_python_value_becomes_plain_data(value, step, text):
+    assert record(lambda: value)[0].output["output"].children[step].text == text
+
+
+def test_gradients_are_read_without_touching_grad():
+    leaf = torch.ones(2, requires_grad=True)
+    leaf.grad = earlier = torch.full((2,), 9.0)
+    call, values = record(
+        Callee(lambda v, w: v * 3 + w, loss=torch.sum), leaf, torch.ones(2, requires_grad=True) * 2
+    )
+    assert [values(node) for node in call.gradients.values()] == [[3, 3], [1, 1]]
+    assert leaf.grad is earlier and earlier.tolist() == [9, 9]
+
+
+def test_the_default_loss_sees_a_gradient_that_a_sum_would_cancel_and_draws_nothing():
+    call, values = record(lambda v: v.softmax(0), torch.ones(3, requires_grad=True))
+    assert any(abs(gradient) > 0.01 for gradient in values(call.gradients["args[0]"]))
+    assert call.generator == call.generator_before
+
+
+def test_a_graph_that_the_program_freed_is_no_exception():
+    def train(v):
+        loss = v.exp().sum()
+        loss.backward()
+        return loss
+
+    call, _ = record(train, torch.ones(1, requires_grad=True))
+    assert call.graph_spent and not call.raised
+
+
+@pytest.mark.parametrize(("callee", "stage"), [(Callee(lambda v: {}["k"]), "call"), (Callee(torch.neg, loss=lambda out: {}["k"]), "backward")])  # fmt: skip
+def test_an_exception_has_its_stage_and_the_users_frames_only(callee, stage):
+    error = record(callee, torch.ones(1, requires_grad=True))[0].raised
+    assert (error.name, error.stage, error.summary) == ("KeyError", stage, "'k'")
+    assert "LookupError" in error.bases and len(error.traceback.splitlines()) == 1
+
+
+def test_switches_are_read_as_the_call_left_them():
+    with torch.enable_grad():
+        assert record(lambda: torch.set_grad_enabled(False) and None)[0].switches["grad mode"] == "False"
+
+
+def test_a_float64_run_widens_arguments_casts_and_new_tensors():
+    def cancelling(v):
+        return (v.float() + torch.full((1,), 1e10, dtype=torch.float32)) - 1e10
+
+    for float64, expected in ((False, [0]), (True, [1])):
+        call, values = record(cancelling, torch.ones(1), float64=float64)
+        assert values(call.output["output"]) == expected
+
+
+def test_another_seed_reaches_a_program_that_seeds_itself():
+    def drawn(reseed):
+        call, values = record(lambda: torch.manual_seed(5) and torch.rand(1), reseed=reseed)
+        return values(call.output["output"])
+
+    assert drawn(0) == drawn(0) != drawn(1) != drawn(2)
+
+
+def test_saved_generators_draw_the_same_again():
+    saved = generators.save("cpu")
+    first = torch.rand(1).item(), random.random(), numpy.random.rand()
+    generators.restore(saved, "cpu")
+    assert (torch.rand(1).item(), random.random(), numpy.random.rand()) == first
+
+
+def test_tied_weights_share_an_identity():
+    net = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.Linear(1, 1))
+    net[1].weight = net[0].weight
+    identities = modules.naming(net).identities
+    assert identities["0.weight"] == identities["1.weight"] != identities["1.bias"]
