@@ -20,6 +20,8 @@ class HistoryRow(Struct, frozen=True):
     summary: str
     # Where it passes, where it fails and how, and where it could not run. Empty if the summary says it all.
     details: list[str]
+    # The bug appeared, changed or went between two releases.
+    changed: bool = False
 
 
 def history_lines(histories: Iterable[History]) -> list[str]:
@@ -38,10 +40,11 @@ def history_rows(histories: Iterable[History]) -> list[HistoryRow]:
     for history in sorted(histories, key=lambda one: (one.case, one.device, wording.mode_order(one.mode))):
         # A device that this machine lacks has no history, and every report already counts it.
         if history.device == "cpu" or any(point.state != "unknown" for point in history.points):
-            modes[history.case, history.device, summary(history), *_details(history)].append(history.mode)
+            story = summary(history), tuple(_details(history)), bool(history.boundaries)
+            modes[history.case, history.device, story].append(history.mode)
     return [
-        HistoryRow(case, found, device, text, details)
-        for (case, device, text, *details), found in modes.items()
+        HistoryRow(case, found, device, text, list(details), changed)
+        for (case, device, (text, details, changed)), found in modes.items()
     ]
 
 
@@ -88,5 +91,6 @@ def _releases(points: list[Point]) -> str:
 
 
 def _short(text: str) -> str:
-    line = " ".join(text.split())
+    # Spaces within a line stay: they may be the very difference that a finding reports.
+    line = " ".join(filter(None, map(str.strip, text.splitlines())))
     return line if len(line) <= _WIDTH else line[: _WIDTH - 3] + "..."

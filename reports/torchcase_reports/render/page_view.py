@@ -1,0 +1,160 @@
+"""Arranges a triage for the page's script, which only draws and filters it."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct, field
+
+from torchcase_reports.formats.results import Cell, Environment, Finding, PlannedCell
+from torchcase_reports.render import comment_view, wording
+from torchcase_reports.render.history_text import HistoryRow, history_rows
+from torchcase_reports.triage.history import histories, release_order
+from torchcase_reports.triage.record import Class, Failure, Gap, Outcome, Triage
+
+# Stands where a verdict would, for a test that was planned and has none.
+_NEVER_RAN = "never ran"
+_CELL_ID = re.compile(r"(?P<case>.+\.py)::(?P<mode>[\w.-]+)-(?P<device>[\w:]+)")
+# A label, a torch version and a device.
+_SiteKey = tuple[str, str, str]
+
+
+class PageSite(Struct, frozen=True):
+    """Where cells ran. In the grid, a case has one line for each site."""
+
+    environment: str
+    device: str
+
+
+class PageFailure(Struct, frozen=True, omit_defaults=True):
+    class_: Class = field(name="class")
+    blocks: bool
+    symptoms: list[str]
+    stage: str
+    place: str
+    evidence: str
+    evidence_url: str = ""
+    baseline_findings: tuple[Finding, ...] = ()
+
+
+class PageTest(Struct, frozen=True, omit_defaults=True, gc=False):
+    id: str
+    verdict: str
+    job: str = ""
+    url: str = ""
+    failure: PageFailure | None = None
+    cell: Cell | PlannedCell | None = None
+    # The cell's index in the page's `sites`.
+    site: int | None = None
+    # These three are empty where `cell` holds them.
+    findings: tuple[Finding, ...] = ()
+    reason: str = ""
+    rerun: str = ""
+
+
+class PageGap(Struct, frozen=True):
+    title: str
+    meaning: str
+    name: str
+    reason: str
+    url: str
+    tests: tuple[str, ...]
+    blocks: bool
+
+
+class PageView(Struct, frozen=True):
+    # Failures come first, blocking ones at the top. Where two tests share a link, the first keeps it.
+    tests: list[PageTest]
+    sites: list[PageSite]
+    modes: list[str]
+    classes: dict[Class, str]
+    gaps: list[PageGap]
+    notes: list[comment_view.Notes]
+    history: list[HistoryRow]
+    environments: tuple[Environment, ...]
+
+
+def page_view(triage: Triage) -> PageView:
+    cells = [outcome.cell for outcome in triage.outcomes if outcome.cell]
+    planned = {name: cell for gap in triage.gaps for name in gap.tests if (cell := _planned_cell(name))}
+    planned_in = _only_environment(triage, cells)
+    keys = {_site_key(cell) for cell in cells} | {(*planned_in, cell.device) for cell in planned.values()}
+    sites = {key: number for number, key in enumerate(sorted(keys, key=_site_order))}
+
+    failing = {id(failure.outcome) for failure in triage.failures}
+    tests = [_test(failure.outcome, sites, _failure(failure)) for failure in triage.failures]
+    tests += [_test(outcome, sites) for outcome in triage.outcomes if id(outcome) not in failing]
+    for gap in triage.gaps:
+        tests += _never_ran(gap, planned, sites, planned_in)
+    modes = {cell.mode for cell in cells} | {cell.mode for cell in planned.values()}
+    return PageView(
+        tests=tests,
+        sites=[_site(*key) for key in sites],
+        modes=sorted(modes, key=wording.mode_order),
+        classes=wording.CLASSES,
+        gaps=[_gap(gap) for gap in sorted(triage.gaps, key=lambda gap: not gap.blocks)],
+        notes=comment_view.notes(triage),
+        history=history_rows(histories(cells)),
+        environments=triage.environments,
+    )
+
+
+def _site(label: str, torch: str, device: str) -> PageSite:
+    return PageSite(wording.environment(label, torch) if label else "environment not recorded", device)
+
+
+def _site_key(cell: Cell) -> _SiteKey:
+    return cell.label, cell.torch, cell.device
+
+
+def _site_order(key: _SiteKey) -> tuple[object, ...]:
+    label, torch, device = key
+    return release_order(torch), label, device
+
+
+def _test(outcome: Outcome, sites: dict[_SiteKey, int], failure: PageFailure | None = None) -> PageTest:
+    shared = outcome.test, outcome.verdict, outcome.job, outcome.url, failure
+    if cell := outcome.cell:
+        rerun = "" if cell.rerun else wording.rerun(outcome)
+        return PageTest(*shared, cell=cell, site=sites[_site_key(cell)], rerun=rerun)
+    return PageTest(*shared, findings=outcome.findings, reason=outcome.reason)
+
+
+def _failure(failure: Failure) -> PageFailure:
+    findings = failure.outcome.findings
+    return PageFailure(
+        class_=failure.class_,
+        blocks=failure.blocks,
+        symptoms=[wording.symptom(finding) for finding in findings],
+        stage=next((finding.stage for finding in findings if finding.stage), ""),
+        place=wording.place(failure.outcome),
+        evidence=wording.evidence(failure),
+        evidence_url=failure.url,
+        baseline_findings=failure.baseline_findings,
+    )
+
+
+def _gap(gap: Gap) -> PageGap:
+    title, meaning = wording.GAPS[gap.kind], wording.MEANINGS[gap.kind]
+    return PageGap(title, meaning, gap.name, wording.gap_reason(gap), gap.url, gap.tests, gap.blocks)
+
+
+def _planned_cell(name: str) -> PlannedCell | None:
+    match = _CELL_ID.fullmatch(name)
+    return PlannedCell(match["case"], match["mode"], match["device"]) if match else None
+
+
+def _only_environment(triage: Triage, cells: list[Cell]) -> tuple[str, str]:
+    """A gap names its cells without their label, so among several environments they are put in none."""
+    found = {(one.label, one.torch) for one in triage.environments}
+    found |= {(cell.label, cell.torch) for cell in cells if cell.torch}
+    return found.pop() if len(found) == 1 else ("", "")
+
+
+def _never_ran(
+    gap: Gap, planned: dict[str, PlannedCell], sites: dict[_SiteKey, int], environment: tuple[str, str]
+) -> Iterator[PageTest]:
+    reason = f"{wording.GAPS[gap.kind]}: {gap.reason or wording.MEANINGS[gap.kind]}"
+    for name in gap.tests:
+        cell = planned.get(name)
+        site = sites[*environment, cell.device] if cell else None
+        yield PageTest(name, _NEVER_RAN, gap.name, gap.url, cell=cell, site=site, reason=reason)

@@ -1,0 +1,103 @@
+// The grid: a column for each mode, and for each case a line for each release and device.
+// It never scrolls sideways, where a failure could hide. If it does not fit, each case becomes a block.
+
+const IDLE_VERDICTS = ["skipped", "unsupported"];
+const isIdle = (test) => IDLE_VERDICTS.includes(test.verdict) && !test.failure;
+// Few cases have a mode's variants, such as `export.strict.saveload`, so they share its column.
+const columnOf = (mode) => mode.split(".", 2).join(".");
+const columnByMode = new Map(data.modes.map((mode) => [mode, columnOf(mode)]));
+const columnOfTest = (test) => columnByMode.get(test.cell.mode);
+
+// Leaves out the columns and sites in which nothing ran, unless those cells are what the reader asks for.
+function cellsToDraw(matching, wanted) {
+  const busy = matching.filter((test) => !isIdle(test));
+  if (!busy.length || IDLE_VERDICTS.some((verdict) => filter.verdict.includes(verdict))) return matching;
+  const sites = new Set(busy.map((test) => test.site));
+  const columns = new Set(busy.map(columnOfTest));
+  return matching.filter((test) => test === wanted || (sites.has(test.site) && columns.has(columnOfTest(test))));
+}
+
+// What all sites share is said once, over the grid. The rest labels each line.
+function siteLabels(sites) {
+  const varies = (part) => new Set(sites.map((site) => data.sites[site][part])).size > 1;
+  const parts = ["environment", "device"];
+  const differing = parts.filter(varies);
+  const words = (site, chosen) => present(chosen.map((part) => data.sites[site][part])).join(" · ");
+  return {
+    shared: words(sites[0], parts.filter((part) => !differing.includes(part))),
+    of: (site) => words(site, differing),
+  };
+}
+
+function drawGridCell(tests, column) {
+  const hasRival = (test) => tests.some((other) => other.cell.mode === test.cell.mode && other.job !== test.job);
+  const draw = (test) => {
+    const { mode } = test.cell;
+    const before = [
+      el("small", { class: "mode" }, mode),
+      mode !== column && el("small", { class: "variant" }, mode.slice(column.length)),
+    ];
+    const after = [
+      test.verdict === "fixed" && el("small", {}, "bug gone: run bless"),
+      hasRival(test) && el("small", { class: "job" }, test.job || "unnamed job"),
+    ];
+    return el("div", { class: "cell" }, badge(test, before, after));
+  };
+  const inOrder = tests.toSorted((one, other) => one.cell.mode.localeCompare(other.cell.mode));
+  return el("td", {}, inOrder.map(draw));
+}
+
+function drawCase(name, sites, columns, labels) {
+  const tests = testsByCase.get(name);
+  // Counted over the whole case, so that no filter leaves a failing case looking like a pass.
+  const failures = tests.filter((test) => test.failure);
+  const title = el("th", { scope: "rowgroup", rowspan: sites.length, class: "case" },
+    el("span", { class: "name" }, breakable(name)),
+    failures.length && [" ", el("b", { class: `failing ${tone(failures[0])}` }, counted(failures.length, "failure"))],
+    el("small", {}, tests.find((test) => test.cell.title)?.cell.title));
+  const drawLine = (site, place) => {
+    const here = (column) => tests.filter((test) => test.site === site && columnOfTest(test) === column);
+    return el("tr", {}, place === 0 && title,
+      labels && el("th", { scope: "row", class: "site" }, labels.of(site)),
+      columns.map((column) => drawGridCell(here(column), column)));
+  };
+  return el("tbody", {}, sites.map(drawLine));
+}
+
+function drawGrid(wanted, showIdle) {
+  const matching = data.tests.filter((test) => test.cell && (test.matches || test === wanted));
+  const cells = cellsToDraw(matching, wanted);
+  if (!cells.length) return [];
+  const cases = new Map();
+  for (const test of cells) addTo(cases, test.cell.case, test);
+  const sitesOf = (tests) => [...new Set(tests.map((test) => test.site))].sort((one, other) => one - other);
+  const used = new Set(cells.map(columnOfTest));
+  const columns = [...new Set(columnByMode.values())].filter((column) => used.has(column));
+  const sites = sitesOf(cells);
+  const labels = siteLabels(sites);
+  const several = sites.length > 1;
+
+  const columnTitle = (column) => column.split(/(?<=\.)/).map((part) => el("span", {}, part));
+  const table = el("table", {}, el("thead", {}, el("tr", {},
+    el("th", { scope: "col", class: "case" }, "Case"),
+    several && el("th", { scope: "col", class: "site" }, "On"),
+    columns.map((column) => el("th", { scope: "col" }, columnTitle(column))))));
+  const draw = (name) => drawCase(name, sitesOf(cases.get(name)), columns, several && labels);
+  const more = inBatches(table, [...cases.keys()], draw, LONG_BATCH, (name) => name === wanted?.cell?.case);
+  more.addEventListener("click", fitGrid);
+
+  const leftOut = matching.length - cells.length;
+  const remarks = [
+    labels.shared && `On ${labels.shared}.`,
+    leftOut && `Left out: ${counted(leftOut, "cell")} on a device or in a mode where nothing ran.`,
+    leftOut && button("Show", showIdle),
+  ];
+  const remark = el("p", { class: "remark" }, joined(remarks, " "));
+  return [heading("Cases", cases.size, testsByCase.size), remark, table, more];
+}
+
+function fitGrid() {
+  const section = byId("grid");
+  section.classList.remove("stacked");
+  section.classList.toggle("stacked", section.scrollWidth > section.clientWidth);
+}
