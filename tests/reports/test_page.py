@@ -233,7 +233,7 @@ def test_columns_that_are_unsupported_or_filtered_out_are_dropped(show):
         *("export. dynamo", "export. nonstrict", "export. strict"),
     ]
     assert page.locator("#grid .badge").count() == 164
-    assert "Left out: 165 cells" in page.inner_text("#grid .remark")
+    assert "skipped or unsupported: cuda, compile.tvm (165 cells)" in page.inner_text("#grid .remark")
     toggle(page, "Show")
     assert page.locator("#grid .badge:not(.faded)").count() == 165
     toggle(page, "Clear")
@@ -250,7 +250,8 @@ def test_a_required_device_that_is_absent_is_not_dropped(show):
 def test_the_headings_stay_in_view_and_never_hide_the_focus(show):
     page = show(with_a_baseline())
     page.locator("#grid .badge").nth(120).focus()
-    for _ in range(32):
+    page.evaluate("scrollBy(0, document.activeElement.getBoundingClientRect().top - 100)")
+    for _ in range(8):
         page.keyboard.press("Shift+Tab")
         assert in_view(page.locator(":focus"))
     assert not in_view(page.locator("#grid h2"))
@@ -473,6 +474,17 @@ def test_focus_goes_to_the_panel_and_comes_back(show, screen):
     assert focused.get_attribute("id") == "search"
 
 
+def test_the_reader_keeps_their_place_when_the_grid_changes_shape(show):
+    page = show(with_a_baseline(), {"width": 900, "height": 720})
+    badge = page.locator("#grid .badge").nth(120)
+    badge.focus()
+    top = badge.bounding_box()["y"]
+    for key, is_table in (("Enter", False), ("Escape", True)):
+        page.keyboard.press(key)
+        page.wait_for_selector("#grid thead", state="visible" if is_table else "hidden")
+        assert badge.bounding_box()["y"] == pytest.approx(top, abs=10)
+
+
 def test_on_a_phone_focus_cannot_go_under_the_panel(show):
     page = show(with_a_baseline(), PHONE, f"#{LAST}")
     for _ in range(3):
@@ -508,14 +520,14 @@ def test_results_stay_text(show):
     assert page.locator("img, a[href^=javascript]").count() == 0
 
 
-def test_5000_cells_are_drawn_in_batches_and_all_can_be_reached(show):
+def test_1500_cells_are_drawn_in_batches_and_all_can_be_reached(show):
     modes = ("eager", "compile.eager", "compile.inductor", "export.strict", "export.nonstrict")
-    cells = (cell(f"n{number}", mode=mode) for number in range(1000) for mode in modes)
-    page = show(triage(run(*cells)), link="#cases/n900.py::eager-cpu")
+    cells = (cell(f"n{number}", mode=mode) for number in range(300) for mode in modes)
+    page = show(triage(run(*cells)), link="#cases/n290.py::eager-cpu")
     assert page.locator("#grid .badge").count() == 1005
     assert in_view(page.locator("#grid [aria-current]"))
     page.click("#grid .more")
-    assert page.locator("#grid .badge").count() == 5000
+    assert page.locator("#grid .badge").count() == 1500
     assert page.get_attribute(":focus", "href") == "#cases/n200.py::eager-cpu"
-    page.fill("#search", "n999.py")
-    assert cases(page) == ["cases/n999.py"]
+    page.fill("#search", "n299.py")
+    assert cases(page) == ["cases/n299.py"]

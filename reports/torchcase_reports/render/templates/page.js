@@ -70,6 +70,14 @@ function closePanel() {
   location.hash = CLOSED;
 }
 
+// The panel changes the width of the rest, and the link that was clicked should stay at its height.
+function holdingStill(node, change) {
+  const top = () => (node?.isConnected ? node.getBoundingClientRect().top : 0);
+  const before = top();
+  change();
+  scrollBy(0, top() - before);
+}
+
 function showSelected() {
   const anchor = fragment();
   const focused = document.activeElement;
@@ -79,11 +87,13 @@ function showSelected() {
   const dead = named && !selected;
   byId("dead-link").hidden = !dead;
   fill("dead-link", dead && ["This run has no test named ", el("code", {}, anchor), "."]);
-  byId("detail").hidden = !selected;
-  fill("detail", selected && drawDetail(selected, closePanel));
-  fitPanel();
+  holdingStill(returnTo, () => {
+    byId("detail").hidden = !selected;
+    fill("detail", selected && drawDetail(selected, closePanel));
+    fitPanel();
+    fitGrid();
+  });
   if (selected && !linksTo(selected).length) drawResults(selected);
-  fitGrid();
   markSelected();
   if (selected) {
     returnTo?.scrollIntoView({ block: "nearest" });

@@ -14,16 +14,19 @@ const emptyFilter = () => ({ text: "", verdict: [], class: [], mark: [] });
 let filter = emptyFilter();
 const toggles = [];
 
-function textsIn(value) {
-  if (typeof value === "string") return [value];
-  if (typeof value !== "object") return [];
-  return Object.entries(value).flatMap(([name, inner]) => (NOT_SEARCHED.has(name) ? [] : textsIn(inner)));
+function collectTexts(record, texts) {
+  for (const name in record) {
+    const value = record[name];
+    if (NOT_SEARCHED.has(name)) continue;
+    if (typeof value === "string") texts.push(value);
+    else if (typeof value === "object") collectTexts(value, texts);
+  }
 }
 
 function searchText(test) {
-  const marks = marksOf(test).map((field) => MARKS[field].title);
-  test.searchText ??= present([textsIn(test), classTitle(test), marks]).join("\n").toLowerCase();
-  return test.searchText;
+  const texts = [classTitle(test), ...marksOf(test).map((field) => MARKS[field].title)];
+  collectTexts(test, texts);
+  return texts.join("\n").toLowerCase();
 }
 
 function applyFilter() {
@@ -33,7 +36,7 @@ function applyFilter() {
   for (const test of data.tests) {
     test.matches =
       groups.every((group) => GROUPS[group](test).some((value) => filter[group].includes(value))) &&
-      words.every((word) => searchText(test).includes(word));
+      words.every((word) => (test.searchText ??= searchText(test)).includes(word));
     if (test.matches) count += 1;
   }
   // Setting the same text again would move the caret.

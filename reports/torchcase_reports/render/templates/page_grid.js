@@ -64,6 +64,16 @@ function drawCase(name, sites, columns, labels) {
   return el("tbody", {}, sites.map(drawLine));
 }
 
+// Names the devices, sites and modes that `leftOut` has and the grid lacks.
+function absentFromGrid(leftOut, sites, columns) {
+  const devices = new Set(sites.map((site) => data.sites[site].device));
+  const name = (test) => {
+    if (!devices.has(test.cell.device)) return test.cell.device;
+    return columns.includes(columnOfTest(test)) ? siteTitle(test) : columnOfTest(test);
+  };
+  return [...new Set(leftOut.map(name))].join(", ");
+}
+
 function drawGrid(wanted, showIdle) {
   const matching = data.tests.filter((test) => test.cell && (test.matches || test === wanted));
   const cells = cellsToDraw(matching, wanted);
@@ -86,11 +96,15 @@ function drawGrid(wanted, showIdle) {
   const more = inBatches(table, [...cases.keys()], draw, LONG_BATCH, (name) => name === wanted?.cell?.case);
   more.addEventListener("click", fitGrid);
 
-  const leftOut = matching.length - cells.length;
+  const drawn = new Set(cells);
+  const leftOut = matching.filter((test) => !drawn.has(test));
   const remarks = [
     labels.shared && `On ${labels.shared}.`,
-    leftOut && `Left out: ${counted(leftOut, "cell")} on a device or in a mode where nothing ran.`,
-    leftOut && button("Show", showIdle),
+    leftOut.length && [
+      `Left out, as skipped or unsupported: ${absentFromGrid(leftOut, sites, columns)} `,
+      `(${counted(leftOut.length, "cell")}). `,
+      button("Show", showIdle),
+    ],
   ];
   const remark = el("p", { class: "remark" }, joined(remarks, " "));
   return [heading("Cases", cases.size, testsByCase.size), remark, table, more];
@@ -98,6 +112,9 @@ function drawGrid(wanted, showIdle) {
 
 function fitGrid() {
   const section = byId("grid");
+  // Measuring the table shortens the page for a moment, which can scroll it.
+  const position = scrollY;
   section.classList.remove("stacked");
   section.classList.toggle("stacked", section.scrollWidth > section.clientWidth);
+  if (scrollY !== position) scrollTo(0, position);
 }

@@ -82,7 +82,7 @@ function drawNames(names, suffix = "") {
 function drawGaps() {
   const draw = (gap) => [
     el("div", { class: "title" }, el("span", { class: `badge ${gap.blocks ? "blocks" : "warn"}` }, gap.title), " ",
-      el("span", { class: "text" }, joined([link(gap.name, gap.url), gap.reason], ": "))),
+      el("span", { class: "text" }, joined([link(gap.name || (gap.url && "Log"), gap.url), gap.reason], ": "))),
     el("small", {}, gap.meaning),
     gap.tests.length && folded("Never ran", () => drawNames(gap.tests, "@never-ran")),
   ];
