@@ -1,0 +1,85 @@
+"""What the page says of each test."""
+
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from report_builders import cell, failing, job, junit, results, run
+from reports.page.page_driver import cases, go_to, on_both_screens, texts, toggle
+from reports.page.page_runs import FAILS, LAST, LAST_CASE, suite
+from torchcase_reports.formats.results import Finding, KnownEntry, NotCompared, PlannedCell
+from torchcase_reports.triage.decide import triage
+from torchcase_reports.triage.record import Gap
+
+
+def test_messages_keep_their_whitespace(show):
+    said = "eager printed 'loss    1', compiled printed 'loss 1'"
+    cells = suite({"verdict": "fail", "findings": (Finding("stdout", said),)})
+    page = show(triage(run(*cells, *suite(torch="2.6.0", label="2.6.0"), junit(t=said))), link=f"#{LAST}")
+    for section in ("#blocking", "#history", "#others", "#detail"):
+        assert said in page.inner_text(section), section
+
+
+def test_what_was_not_compared_is_marked_counted_and_filtered(show):
+    page = show(triage(run(*suite({"not_compared": (NotCompared("state", "a package hides its weights"),)}))))
+    assert texts(page, "#grid .badge:has-text('◐')") == [".aoti pass ◐"]
+    toggle(page, "◐ not compared 1")
+    assert cases(page) == [LAST_CASE]
+    page.click("#grid .badge:not(.faded)")
+    assert "state: a package hides its weights" in page.inner_text("#detail")
+
+
+def test_cells_that_never_ran_are_marked_counted_and_filtered(show):
+    ran = [one for one in suite() if one.case != LAST_CASE]
+    late = tuple(PlannedCell(one.case, one.mode, one.device) for one in suite() if one.case == LAST_CASE)
+    page = show(triage(run(results(*ran, not_run=late, stopped="interrupted"))))
+    assert "INCOMPLETE RUN interrupted; 6 planned cells did not run" in texts(page, "#gaps .title")
+    toggle(page, "never ran 6")
+    assert cases(page) == [LAST_CASE]
+    assert texts(page, "#grid .verdict") == ["never ran"] * 6
+    go_to(page, LAST)
+    assert "INCOMPLETE RUN: interrupted" in page.inner_text("#detail")
+
+
+def test_a_cell_that_never_ran_is_not_put_down_to_a_release_that_ran_it(show):
+    late = PlannedCell("cases/a.py", "compile.inductor", "cpu", "new")
+    file = results(cell(torch="2.6.0", label="old"), cell("b", label="new"), not_run=(late,))
+    page = show(triage(run(file)))
+    assert texts(page, "#grid tbody:first-of-type :is(.site, .badge)") == [
+        *("environment not recorded", "never ran"),
+        *("old, torch 2.6.0", "pass"),
+    ]
+
+
+def test_a_gap_may_name_tests_that_are_not_cells(show):
+    gap = Gap("missing", "unit", tests=("tests/test_a.py::test_b[x-y]",))
+    page = show(replace(triage(run(cell())), gaps=(gap,)))
+    assert texts(page, "#others :is(.badge, .name)") == ["never ran", "tests/test_a.py::test_b[x-y]"]
+
+
+def test_a_fixed_cell_says_to_run_bless(show):
+    page = show(triage(run(*suite({"verdict": "fixed", "unmatched_known": (KnownEntry("values", "out"),)}))))
+    assert "`torchcase bless`" in page.inner_text("#blocking")
+    assert texts(page, "#grid .badge.blocks") == [".aoti fixed unclassified bug gone: run bless"]
+    page.click("#grid .badge.blocks")
+    assert "The known bug is gone. To record that, run: torchcase bless" in texts(page, "#detail")[0]
+
+
+@on_both_screens
+def test_two_jobs_on_one_cell_show_their_names(show, screen):
+    page = show(triage(run(job(*suite(), name="linux"), job(*suite(FAILS), name="macos"))), screen)
+    both = texts(page, f"#grid a[href^='#{LAST}']")
+    assert [text.split(".aoti ")[1] for text in both] == ["fail unclassified macos", "pass linux"]
+
+
+def test_results_stay_text(show):
+    text = "</script><!--<script><img src=x onerror=alert(1)> $data %é#"
+    finding = Finding(text, text, detail=text)
+    broken = failing(text, finding, output=text, title=text, issues=("javascript:alert(1)",), mode=text)
+    page = show(triage(run(job(broken, name=text, url="javascript:alert(1)"), commit="<img>")))
+    assert page.inner_text("#blocking").count(text) == 5
+    page.click("#grid .badge")
+    assert page.inner_text("#detail").count(text) >= 6
+    go_to(page, quote(text))
+    assert text in page.inner_text("#dead-link")
+    assert page.locator("img, a[href^=javascript]").count() == 0

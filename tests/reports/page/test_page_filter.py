@@ -1,0 +1,71 @@
+"""The search box and the toggles."""
+
+from report_builders import run
+from reports.page.page_driver import cases, texts, toggle
+from reports.page.page_runs import LAST_CASE, sample, suite, with_a_baseline
+from torchcase_reports.formats.results import Finding, NotCompared
+from torchcase_reports.triage.decide import triage
+
+
+def test_the_filters_combine(show):
+    page = show(sample())
+    assert page.inner_text("h1").startswith("❌ 1 New Failure, 1 Unclassified Failure, 1 Incomplete Run")
+    assert cases(page) == ["cases/sinh.py", "cases/slow.py", "cases/add.py", "cases/late.py"]
+    toggle(page, "fail 2")
+    assert cases(page) == ["cases/sinh.py"]
+    toggle(page, "unsupported 1")
+    assert cases(page) == ["cases/sinh.py", "cases/add.py"]
+    page.fill("#search", "INF compiled")
+    assert (cases(page), page.inner_text("#shown")) == (["cases/sinh.py"], "1 of 8 match")
+    page.fill("#search", "absent")
+    assert (cases(page), page.inner_text("#shown")) == ([], "0 of 8 match")
+
+
+def test_search_covers_verdicts_classes_and_details(show):
+    last = {
+        "verdict": "error",
+        "findings": (Finding("crash", "died", detail="in frobnicate"),),
+        "output": "segfault",
+        "notes": ("float64",),
+        "not_compared": (NotCompared("state", "weights"),),
+    }
+    page = show(triage(run(*suite(last)), run(*suite())))
+    for words in (
+        "error crash",
+        "new failure",
+        "frobnicate",
+        "segfault",
+        "float64",
+        "not compared",
+        "weights",
+    ):
+        page.fill("#search", words)
+        assert (cases(page), page.inner_text("#shown")) == ([LAST_CASE], "1 of 328 match"), words
+    page.fill("#search", "unsupported")
+    assert page.inner_text("#shown") == "164 of 328 match"
+
+
+def test_the_search_box_and_the_filter_stay_in_step(show):
+    page = show(with_a_baseline())
+
+    def state():
+        return page.input_value("#search"), texts(page, "[aria-pressed=true]"), len(cases(page))
+
+    page.fill("#search", "input_6")
+    page.click("#blocking a.name")
+    page.focus("#search")
+    page.keyboard.press("Escape")
+    assert page.is_hidden("#detail")
+    assert state() == ("input_6", [], 11)
+    page.keyboard.press("Escape")
+    assert state() == ("", [], 70)
+    toggle(page, "fail 1")
+    page.go_back()
+    assert page.is_visible("#detail")
+    assert state() == ("input_6", [], 11)
+    page.go_forward()
+    assert state() == ("", ["fail 1"], 1)
+    page.go_back()
+    page.goto("about:blank")
+    page.go_back()
+    assert state() == ("input_6", [], 11)
