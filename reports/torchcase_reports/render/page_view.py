@@ -62,7 +62,8 @@ class PageGap(Struct, frozen=True):
 
 
 class PageView(Struct, frozen=True):
-    # Failures come first, blocking ones at the top. Where two tests share a link, the first keeps it.
+    # Blocking failures, other failures, tests that never ran, the rest.
+    # Where two tests share a link, the first keeps it.
     tests: list[PageTest]
     sites: list[PageSite]
     modes: list[str]
@@ -82,9 +83,9 @@ def page_view(triage: Triage) -> PageView:
 
     failing = {id(failure.outcome) for failure in triage.failures}
     tests = [_test(failure.outcome, sites, _failure(failure)) for failure in triage.failures]
-    tests += [_test(outcome, sites) for outcome in triage.outcomes if id(outcome) not in failing]
     for gap in triage.gaps:
         tests += _never_ran(gap, planned, sites, planned_in)
+    tests += [_test(outcome, sites) for outcome in triage.outcomes if id(outcome) not in failing]
     modes = {cell.mode for cell in cells} | {cell.mode for cell in planned.values()}
     return PageView(
         tests=tests,
@@ -93,9 +94,23 @@ def page_view(triage: Triage) -> PageView:
         classes=wording.CLASSES,
         gaps=[_gap(gap) for gap in sorted(triage.gaps, key=lambda gap: not gap.blocks)],
         notes=comment_view.notes(triage),
-        history=history_rows(histories(cells)),
+        history=_history(triage, cells),
         environments=triage.environments,
     )
+
+
+def _history(triage: Triage, cells: list[Cell]) -> list[HistoryRow]:
+    """The page draws only the first few rows, so those with a blocking failure come first."""
+    blocking = {
+        (cell.case, cell.mode, cell.device)
+        for failure in triage.failures
+        if failure.blocks and (cell := failure.outcome.cell)
+    }
+
+    def blocks(row: HistoryRow) -> bool:
+        return any((row.case, mode, row.device) in blocking for mode in row.modes)
+
+    return sorted(history_rows(histories(cells)), key=blocks, reverse=True)
 
 
 def _site(label: str, torch: str, device: str) -> PageSite:

@@ -34,6 +34,8 @@ def test_cells_that_never_ran_are_marked_counted_and_filtered(show):
     late = tuple(PlannedCell(one.case, one.mode, one.device) for one in suite() if one.case == LAST_CASE)
     page = show(triage(run(results(*ran, not_run=late, stopped="interrupted"))))
     assert "INCOMPLETE RUN interrupted; 6 planned cells did not run" in texts(page, "#gaps .title")
+    page.click("#gaps summary")
+    page.wait_for_selector(f"#gaps a[href='#{LAST}@never-ran']")
     toggle(page, "never ran 6")
     assert cases(page) == [LAST_CASE]
     assert texts(page, "#grid .verdict") == ["never ran"] * 6
@@ -83,3 +85,11 @@ def test_results_stay_text(show):
     go_to(page, quote(text))
     assert text in page.inner_text("#dead-link")
     assert page.locator("img, a[href^=javascript]").count() == 0
+
+
+def test_a_history_names_two_jobs_that_ran_one_release(show):
+    linux = job(cell(torch="2.6.0", label="2.6.0"), cell(), name="linux")
+    page = show(triage(run(linux, job(failing(), name="macos"))))
+    assert texts(page, "#history .badge") == [
+        *("torch 2.6.0 pass", "torch 2.13.0 fail unclassified macos", "torch 2.13.0 pass linux")
+    ]

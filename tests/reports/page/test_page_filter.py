@@ -2,15 +2,16 @@
 
 from report_builders import run
 from reports.page.page_driver import cases, texts, toggle
-from reports.page.page_runs import LAST_CASE, sample, suite, with_a_baseline
+from reports.page.page_runs import FAILS, LAST_CASE, sample, suite, with_a_baseline
 from torchcase_reports.formats.results import Finding, NotCompared
+from torchcase_reports.render.page import render_page
 from torchcase_reports.triage.decide import triage
 
 
 def test_the_filters_combine(show):
     page = show(sample())
     assert page.inner_text("h1").startswith("❌ 1 New Failure, 1 Unclassified Failure, 1 Incomplete Run")
-    assert cases(page) == ["cases/sinh.py", "cases/slow.py", "cases/add.py", "cases/late.py"]
+    assert cases(page) == ["cases/sinh.py", "cases/slow.py", "cases/late.py", "cases/add.py"]
     toggle(page, "fail 2")
     assert cases(page) == ["cases/sinh.py"]
     toggle(page, "unsupported 1")
@@ -69,3 +70,18 @@ def test_the_search_box_and_the_filter_stay_in_step(show):
     page.goto("about:blank")
     page.go_back()
     assert state() == ("input_6", [], 11)
+
+
+def test_showing_what_the_grid_left_out_can_be_undone_by_its_toggle(show):
+    page = show(with_a_baseline())
+    toggle(page, "Show")
+    toggle(page, "unsupported 164")
+    assert (texts(page, "[aria-pressed=true]"), len(cases(page))) == ([], 70)
+
+
+def test_a_reload_after_another_run_keeps_no_filter_that_cannot_be_seen(show, tmp_path):
+    page = show(with_a_baseline())
+    toggle(page, "NEW FAILURE 1")
+    (tmp_path / "report.html").write_text(render_page(triage(run(*suite(FAILS)))))
+    page.reload()
+    assert texts(page, "#blocking h2") == ["Blocking failures 1"]

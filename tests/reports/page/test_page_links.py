@@ -69,3 +69,19 @@ def test_a_dead_link_says_so(show):
     go_to(page, "cut%E2%8")
     assert in_view(page.locator("#dead-link"))
     assert page.is_hidden("#detail")
+
+
+def test_a_note_links_to_the_cell_under_its_label(show):
+    page = show(triage(run(*(cell("a", "skipped", label=label) for label in ("default", "old (cpu)")))))
+    page.click("#notes summary")
+    page.click("#notes li summary")
+    page.click("#notes a:has-text('old (cpu)')")
+    assert "Label old (cpu)" in texts(page, "#detail dl")[0]
+
+
+def test_a_cell_that_no_longer_runs_does_not_link_to_its_namesake(show):
+    kept = cell("a"), cell("b", label="old")
+    page = show(triage(run(*kept), run(*kept, cell("a", label="old"))))
+    page.click("#notes summary")
+    assert page.inner_text("#notes .name") == "cases/a.py::compile.inductor-cpu"
+    assert page.locator("#notes a").count() == 0

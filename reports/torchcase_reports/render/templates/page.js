@@ -46,9 +46,8 @@ function rememberFilter() {
 
 function changeFilter(change) {
   const focused = document.activeElement;
-  filter = { ...filter, ...change };
+  setFilter(change);
   rememberFilter();
-  applyFilter();
   drawResults();
   if (!focused.checkVisibility()) byId("search").focus();
 }
@@ -140,7 +139,7 @@ document.documentElement.dataset.theme = withStorage((storage) => storage.getIte
 indexTests();
 drawToggles(changeFilter);
 fill("gaps", drawGaps());
-fill("notes", drawNotes());
+fill("notes", data.notes.map(drawNotes));
 changeFilter(history.state?.filter);
 showSelected();
 

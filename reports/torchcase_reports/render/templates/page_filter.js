@@ -29,6 +29,15 @@ function searchText(test) {
   return texts.join("\n").toLowerCase();
 }
 
+// A value with no toggle, as after a reload onto another run, would hide tests unseen.
+function setFilter(change) {
+  filter = { ...filter, ...change };
+  for (const group of Object.keys(GROUPS)) {
+    filter[group] = filter[group].filter((value) => toggles.some((one) => one.group === group && one.value === value));
+  }
+  applyFilter();
+}
+
 function applyFilter() {
   const words = present(filter.text.toLowerCase().split(/\s+/));
   const groups = Object.keys(GROUPS).filter((group) => filter[group].length);

@@ -30,17 +30,13 @@ function siteLabels(sites) {
 }
 
 function drawGridCell(tests, column) {
-  const hasRival = (test) => tests.some((other) => other.cell.mode === test.cell.mode && other.job !== test.job);
   const draw = (test) => {
     const { mode } = test.cell;
     const before = [
       el("small", { class: "mode" }, mode),
       mode !== column && el("small", { class: "variant" }, mode.slice(column.length)),
     ];
-    const after = [
-      test.verdict === "fixed" && el("small", {}, "bug gone: run bless"),
-      hasRival(test) && el("small", { class: "job" }, test.job || "unnamed job"),
-    ];
+    const after = [test.verdict === "fixed" && el("small", {}, "bug gone: run bless"), jobTag(test)];
     return el("div", { class: "cell" }, badge(test, before, after));
   };
   const inOrder = tests.toSorted((one, other) => one.cell.mode.localeCompare(other.cell.mode));

@@ -8,6 +8,8 @@ const SHORT_BATCH = 10;
 // The rest is one click away, in the test's own panel.
 const MAX_SYMPTOMS = 3;
 const MAX_MESSAGE = 600;
+// These name the baseline's tests. One of the same name in this run is another test.
+const BASELINE_NOTES = ["removed", "dropped"];
 
 const clipped = (text) => message(text.length > MAX_MESSAGE ? `${text.slice(0, MAX_MESSAGE)}…` : text);
 
@@ -39,7 +41,7 @@ function drawHistoryRow(row) {
   const cells = testsByCase.get(row.case).filter((test) => test.cell.device === row.device && test.cell.torch);
   cells.sort((one, other) => one.site - other.site);
   const releases = (mode) => cells.filter((test) => test.cell.mode === mode);
-  const release = (test) => badge(test, el("small", {}, data.sites[test.site].environment));
+  const release = (test) => badge(test, el("small", {}, data.sites[test.site].environment), jobTag(test));
   return [
     el("div", { class: "title" }, el("span", { class: "name" }, breakable(row.case)), " ", el("b", {}, row.summary)),
     row.modes.map((mode) => el("div", {}, el("small", {}, `${mode}-${row.device} `), releases(mode).map(release))),
@@ -68,36 +70,34 @@ function drawOthers(wanted) {
   return shown.length && [heading(title, shown.length, all.length), list(shown, draw, LONG_BATCH, isWanted)];
 }
 
-// A name stays plain if it stands for several tests, or for one that is not in this run.
-function drawNames(names, suffix = "") {
+// A name stays plain unless `find` gives exactly one test for it.
+function drawNames(names, find) {
   const draw = (name) => {
-    const [, id, label] = /^(.*) \((.*)\)$/.exec(name) ?? [];
-    const labelled = testsById.get(id)?.filter((test) => test.cell && (test.cell.label ?? "default") === label);
-    const tests = suffix ? present([anchors.get(name + suffix)]) : (testsById.get(name) ?? labelled);
+    const tests = find(name);
     return tests?.length === 1 ? testLink(tests[0], name) : el("span", { class: "name" }, name);
   };
   return list(names, draw, LONG_BATCH);
 }
 
 function drawGaps() {
+  const find = (id) => testsById.get(id).filter((test) => test.verdict === NEVER_RAN);
   const draw = (gap) => [
     el("div", { class: "title" }, el("span", { class: `badge ${gap.blocks ? "blocks" : "warn"}` }, gap.title), " ",
       el("span", { class: "text" }, joined([link(gap.name || (gap.url && "Log"), gap.url), gap.reason], ": "))),
     el("small", {}, gap.meaning),
-    gap.tests.length && folded("Never ran", () => drawNames(gap.tests, "@never-ran")),
+    gap.tests.length && folded("Never ran", () => drawNames(gap.tests, find)),
   ];
   const count = data.gaps.length;
   return count && [heading("Missing from this run", count, count), list(data.gaps, draw, BLOCKING_BATCH)];
 }
 
-function drawNotes() {
+function drawNotes({ kind, title, count, meaning, notes }) {
+  const find = (name) => (BASELINE_NOTES.includes(kind) ? [] : (testsById.get(name) ?? cellsByLabelledId.get(name)));
   const drawNote = (note) => {
     const text = el("span", { class: "text" }, link(note.text || "Tests", note.url));
-    return note.names.length ? folded([text, ` (${note.names.length})`], () => drawNames(note.names)) : text;
+    return note.names.length ? folded([text, ` (${note.names.length})`], () => drawNames(note.names, find)) : text;
   };
-  return data.notes.map(({ title, count, meaning, notes }) => {
-    const plain = notes.length === 1 && !notes[0].text;
-    return folded([el("b", {}, title), ` (${count}): ${meaning}`], () =>
-      plain ? drawNames(notes[0].names) : list(notes, drawNote, LONG_BATCH));
-  });
+  const plain = notes.length === 1 && !notes[0].text;
+  return folded([el("b", {}, title), ` (${count}): ${meaning}`], () =>
+    plain ? drawNames(notes[0].names, find) : list(notes, drawNote, LONG_BATCH));
 }

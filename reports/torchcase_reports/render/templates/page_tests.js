@@ -17,6 +17,8 @@ const MARKS = {
 const anchors = new Map();
 const testsById = new Map();
 const testsByCase = new Map();
+// As the notes name a cell in a run with several labels.
+const cellsByLabelledId = new Map();
 
 function addTo(groups, key, value) {
   if (!groups.has(key)) groups.set(key, []);
@@ -33,7 +35,9 @@ function indexTests() {
     test.anchor = anchor;
     anchors.set(anchor, test);
     addTo(testsById, test.id, test);
-    if (test.cell) addTo(testsByCase, test.cell.case, test);
+    if (!test.cell) continue;
+    addTo(testsByCase, test.cell.case, test);
+    addTo(cellsByLabelledId, `${test.id} (${test.cell.label ?? "default"})`, test);
   }
 }
 
@@ -81,4 +85,10 @@ function badge(test, before, after) {
     after,
   ];
   return el("a", { ...attributes, title: about.join(", "), "aria-label": about.join(", ") }, joined(parts, " "));
+}
+
+// Names the job, if another job ran the same cell in the same environment.
+function jobTag(test) {
+  const shared = testsById.get(test.id).some((other) => other.site === test.site && other.job !== test.job);
+  return shared && el("small", { class: "job" }, test.job || "unnamed job");
 }
