@@ -49,3 +49,13 @@ def test_on_a_phone_focus_cannot_go_under_the_panel(show):
     for _ in range(3):
         page.keyboard.press("Shift+Tab")
         assert page.locator("main :focus").count() == 0
+
+
+def test_back_does_not_scroll_the_focus_out_of_view(show):
+    page = show(with_a_baseline())
+    page.locator("#grid .badge").nth(100).press("Enter")
+    page.focus("#search")
+    page.go_back()
+    page.wait_for_selector("#detail", state="hidden")
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    assert in_view(page.locator("#search:focus"))

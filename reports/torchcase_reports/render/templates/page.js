@@ -110,6 +110,8 @@ function followHistory() {
   if (stored && JSON.stringify(stored) !== JSON.stringify(filter)) changeFilter(stored);
   rememberFilter();
   showSelected();
+  // The browser restores its own scroll position after this event, wherever the focus is.
+  requestAnimationFrame(() => document.querySelector("main :focus")?.scrollIntoView({ block: "nearest" }));
 }
 
 function onEscape(event) {
