@@ -6,13 +6,11 @@ name: torchcase bot
 # These events run the default branch's code. Results and comments are read only as data.
 on: # zizmor: ignore[dangerous-triggers]
   workflow_run:
-    # List every workflow that runs on pull requests. The schedule notices the others, but later.
+    # List every workflow that runs on pull requests. torchcase-catch-up.yml notices the others, but later.
     workflows: ["torchcase", "ci"]
     types: [requested, in_progress, completed]
   issue_comment:
     types: [created]
-  schedule:
-    - cron: "7-59/15 * * * *"
   workflow_dispatch:
 
 permissions: {}
@@ -35,12 +33,12 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     permissions:
-      actions: write # reads results, reruns jobs, starts the trunk's run after a merge
-      checks: write # the check run for branch protection
-      contents: write # merges; `read` is enough while merging is off
-      issues: write # DISABLED, UNSTABLE and SEV issues; reactions
+      actions: write # reads results, reruns jobs, starts trunk runs, switches the schedule
+      checks: read # other jobs' results
+      contents: read # merging needs `write`
+      issues: write # the trunk's issue; DISABLED, UNSTABLE and SEV issues; reactions
       pull-requests: write # comments and labels
-      statuses: read # other services' results
+      statuses: write # the required check
     steps:
       # With no `ref`, this is the default branch, which holds the settings and the template.
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1

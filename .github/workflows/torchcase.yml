@@ -2,16 +2,21 @@
 # The matrix comes from [tool.torchcase.ciflow] and [tool.torchcase.bot.runners] in pyproject.toml.
 # Actions are named by `./`, since actionlint rejects the `$/` that zizmor prefers.
 name: torchcase
+# The bot finds the baseline of an earlier commit by this name.
+run-name: ${{ inputs.commit && format('{0} at commit {1}', github.workflow, inputs.commit) || '' }}
 
 on:
   pull_request:
     types: [opened, synchronize, reopened, labeled]
   push:
     branches: ["main"]
-  schedule:
-    - cron: "23 4 * * *"
-  # The bot starts the trunk's run this way after a merge, since its push starts none.
+  merge_group:
+  # For the nightly run, a missing baseline, and a merge by the bot, whose push starts no run.
   workflow_dispatch:
+    inputs:
+      commit:
+        description: The full id of an earlier commit of the branch, to test in place of its tip
+        required: false
 
 permissions: {}
 
@@ -36,6 +41,7 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
+          ref: ${{ inputs.commit }}
           persist-credentials: false
       - uses: ./.github/actions/torchcase-install # zizmor: ignore[self-repository]
         with:
@@ -60,12 +66,13 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
+          ref: ${{ inputs.commit }}
           persist-credentials: false
       - uses: ./.github/actions/torchcase-install # zizmor: ignore[self-repository]
         with:
           device: ${{ matrix.device }}
-      # If the cases import your project or other packages, install them here:
-      # - run: python -m pip install --editable .
+      # That installs your project too. If the cases need more, install it so that torch keeps its build:
+      # - run: python -m uv pip install transformers
       - name: Run the cases
         uses: ./.github/actions/torchcase-run # zizmor: ignore[self-repository]
         with:

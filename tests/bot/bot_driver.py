@@ -3,25 +3,39 @@
 import json
 
 from bot import github_contract
-from bot.github_world import CPU
+from bot.github_world import CATCH_UP, CPU, NIGHTLY
 from torchcase.cli import main
 from torchcase_reports.formats.results import FORMAT, Attempt, Cell, Finding, Results
 
 MERGING = "[tool.torchcase.bot.merge]\nenabled = true\n"
+GREEN = "✅ No Failures"
+PENDING = "⏳ No Failures, 1 Pending"
+EXCUSED = "✅ You can merge normally! (1 Unrelated Failure)"
+NEW = "❌ 1 New Failure"
+UNCLASSIFIED = "❌ 1 Unclassified Failure"
+AWAITING = "⏳ 1 Awaiting Baseline"
+CELL = "cases/a.py::compile.inductor-cpu"
 
 
 def results(
-    *failing, passing=("a", "b"), flaky=(), label="default", message="output: eager 1, compiled 2", **fields
+    *failing,
+    passing=("a", "b"),
+    flaky=(),
+    label="default",
+    message="output: eager 1, compiled 2",
+    torch="2.6.0",
+    **fields,
 ):
     findings = (Finding("values", message),)
 
     def cell(name):
-        facts = {"case": f"cases/{name}.py", "mode": "compile.inductor", "device": "cpu", "torch": "2.6.0"}
+        facts = {"case": f"cases/{name}.py", "mode": "compile.inductor", "device": "cpu", "torch": torch}
         if name in flaky:
             attempts = (Attempt("fail", findings), Attempt("pass"))
             return Cell(**facts, verdict="flaky", attempts=attempts, label=label)
-        failed = name in failing
-        return Cell(**facts, verdict="fail" if failed else "pass", findings=findings * failed, label=label)
+        if name in failing:
+            return Cell(**facts, verdict="fail", findings=findings, label=label)
+        return Cell(**facts, verdict="pass", label=label)
 
     return Results(FORMAT, tuple(map(cell, dict.fromkeys((*passing, *failing, *flaky)))), **fields)
 
@@ -39,6 +53,14 @@ class Driver:
 
     def configure(self, text):
         (self.root / "pyproject.toml").write_text(text, encoding="utf-8")
+        if MERGING in text:
+            self.world.permissions["contents"] = "write"
+
+    def add_schedules(self):
+        """The bot looks for their files in its checkout."""
+        (self.root / ".github/workflows").mkdir(parents=True)
+        for name in (CATCH_UP, NIGHTLY):
+            (self.root / ".github/workflows" / name).touch()
 
     def cli(self, *arguments, exits=0):
         """`exits=None` takes any exit code."""
@@ -67,7 +89,10 @@ class Driver:
         )
 
     def on_schedule(self, exits=0):
+        """None while the schedule is switched off."""
         self.world.wait(minutes=15)
+        if self.world.schedules[CATCH_UP] != "active":
+            return None
         return self.event("schedule", {"schedule": "7-59/15 * * * *"}, exits=exits)
 
     def tell(self, pull, login, command, exits=0):
@@ -78,6 +103,10 @@ class Driver:
     def tested(self, pull=None, outcome=None, job=CPU):
         """A finished run of the cases on the pull request, or else on the trunk."""
         return self.world.finish(self.world.start(pull, [job]), outcome or results(), job)
+
+    def requests(self):
+        """Those that count against the hourly limit."""
+        return sum(call.operation != "storage" for call in self.github.calls)
 
     def writes(self):
         return [call.operation for call in self.github.calls if call.verb != "GET"]

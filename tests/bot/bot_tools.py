@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sysconfig
 from pathlib import Path
 
@@ -22,3 +23,13 @@ def require(path):
 
 def python_program(name):
     return require(Path(shutil.which(name, path=sysconfig.get_path("scripts")) or name))
+
+
+def assert_linters_pass(root):
+    workflows = sorted((root / ".github/workflows").iterdir())
+    for command in (
+        [require(PROGRAMS / "actionlint"), f"-shellcheck={require(PROGRAMS / 'shellcheck')}", *workflows],
+        [python_program("zizmor"), "--offline", "--strict-collection", ".github"],
+    ):
+        done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr

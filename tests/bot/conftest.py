@@ -9,7 +9,7 @@ from bot.bot_driver import Driver
 from bot.bot_tools import IN_CI, require
 from bot.github_server import TOKEN, GitHub
 from bot.github_world import REPO
-from torchcase_reports.bot import api, merge, reruns
+from torchcase_reports.bot import api, repo, reruns
 
 
 @pytest.fixture(scope="session")
@@ -50,7 +50,7 @@ def bot(github, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("GITHUB_REPOSITORY", REPO)
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
     driver = Driver(github, root, monkeypatch, capsys)
-    for module in (api, merge, reruns):
+    for module in (api, repo, reruns):
         monkeypatch.setattr(
             module, "time", SimpleNamespace(sleep=driver.sleeps.append, monotonic=time.monotonic)
         )

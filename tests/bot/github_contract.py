@@ -128,6 +128,8 @@ def _completed(schema, value):
         return [_completed(schema["items"], item) for item in value]
     if not isinstance(value, dict):
         return value
+    if "allOf" in schema:
+        return {k: v for part in schema["allOf"] for k, v in _completed(part, value).items()}
     if choices:
         return _completed(next(one for one in choices if one.get("type") == "object"), value)
     fields = schema.get("properties", {})

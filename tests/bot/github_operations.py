@@ -1,6 +1,7 @@
 """How GitHub answers each operation, by its id in the OpenAPI description."""
 
-from bot.github_world import named, user
+from bot.github_world import CASES, named, user
+from bot.workflow_syntax import expand
 
 _PERMISSIONS = {"maintain": "write", "triage": "read"}
 _NOT_IN_LISTINGS = ("mergeable", "merged_by", "changed_files")
@@ -43,13 +44,33 @@ class Operations:
             raise Error(404, f"{login} is not a user")
         return 200, {"permission": _PERMISSIONS.get(role, role), "role_name": role}
 
+    def repos_get(self):
+        return 200, self.world.repository
+
+    def _ancestry(self, ref):
+        if not (commits := self.world.ancestry(ref)):
+            raise Error(404, "Not Found")
+        return commits
+
     def repos_list_commits(self):
-        shas = [commit["sha"] for commit in self.world.trunk]
-        last = len(shas) if self.query["sha"] == "main" else shas.index(self.query["sha"]) + 1
-        return 200, [c for c in reversed(self.world.trunk[:last]) if c["_date"] >= self.query["since"]]
+        return 200, [c for c in self._ancestry(self.query["sha"]) if c["_date"] >= self.query["since"]]
+
+    def repos_compare_commits_with_basehead(self, span):
+        base, head = map(self._ancestry, span.split("..."))
+        shared = next(commit for commit in head if commit in base)
+        states = {(True, True): "identical", (True, False): "ahead", (False, True): "behind"}
+        status = states.get((shared is base[0], shared is head[0]), "diverged")
+        return 200, {"status": status, "merge_base_commit": shared}
 
     def repos_get_combined_status_for_ref(self, sha):
-        return 200, {"statuses": [status for status in self.world.statuses if status["_sha"] == sha]}
+        latest = {status["context"]: status for status in self.world.statuses if status["_sha"] == sha}
+        return 200, {"statuses": list(latest.values())}
+
+    def repos_create_commit_status(self, sha):
+        if any(ord(character) > 0xFFFF for character in _within(self.body["description"], 140)):
+            raise Error(422, "description doesn't accept 4-byte Unicode")
+        self.world.statuses.append(self.body | {"_sha": sha, "updated_at": self.world.now()})
+        return 201, self.world.statuses[-1]
 
     def pulls_get(self, number):
         return 200, _one(self.world.pulls, number)
@@ -86,10 +107,23 @@ class Operations:
 
     def issues_list_for_repo(self):
         pulls = [pull | {"pull_request": {}} for pull in self.world.pulls.values()]
-        found = [one for one in (*pulls, *self.world.issues) if one["state"] == "open"]
+        found = [one for one in (*pulls, *self.world.issues) if one["state"] == self.query["state"]]
+        found = [one for one in found if self.query.get("creator") in (None, one["user"]["login"])]
         label = self.query.get("labels")
         found = [one for one in found if label is None or {"name": label} in one["labels"]]
         return 200, sorted(found, key=lambda one: -one["number"])
+
+    def issues_create(self):
+        if not self.world.repository["has_issues"]:
+            raise Error(410, "Issues are disabled for this repo")
+        title, body = _within(self.body["title"], 256), _within(self.body["body"], 65_536)
+        return 201, self.world.open_issue(title, self.login, body=body)
+
+    def issues_update(self, number):
+        issue = _one({issue["number"]: issue for issue in self.world.issues}, number)
+        _within(self.body.get("body", ""), 65_536)
+        issue.update(self.body)
+        return 200, issue
 
     def search_issues_and_pull_requests(self):
         words = self.query["q"].partition("in:title ")[2].lower().split(" or ")
@@ -128,9 +162,11 @@ class Operations:
         return 200, labels
 
     def reactions_create_for_issue_comment(self, identifier):
-        thumbs = _one(self.world.comments, identifier)["_thumbs"]
-        status = 200 if self.login in thumbs else 201
-        thumbs += [self.login] * (status == 201)
+        """`updated_at` can move without an edit (palantir/policy-bot#459), so here a reaction moves it."""
+        comment = _one(self.world.comments, identifier)
+        status = 200 if self.login in comment["_thumbs"] else 201
+        if status == 201:
+            comment.update(_thumbs=[*comment["_thumbs"], self.login], updated_at=self.world.now())
         return status, {"user": user(self.login), "content": self.body["content"]}
 
     def reactions_list_for_issue_comment(self, identifier):
@@ -174,7 +210,11 @@ class Operations:
         return 200, _one(self.world.runs, identifier)
 
     def actions_list_jobs_for_workflow_run(self, identifier):
-        return 200, {"jobs": list(_one(self.world.runs, identifier)["_jobs"].values())}
+        """A check run that was filed under the run is listed too, with no steps and no `external_id`."""
+        run = _one(self.world.runs, identifier)
+        filed = [c for c in self.world.checks if "external_id" in c and c["check_suite"]["id"] == run["id"]]
+        strays = [{k: v for k, v in check.items() if k != "external_id"} for check in filed]
+        return 200, {"jobs": [*run["_jobs"].values(), *strays]}
 
     def actions_list_artifacts_for_repo(self):
         found = reversed(self.world.artifacts)
@@ -215,6 +255,25 @@ class Operations:
     def actions_create_workflow_dispatch(self, file):
         if file not in self.world.workflows:
             raise Error(422, "Workflow does not have 'workflow_dispatch' trigger")
-        assert self.body["ref"] == "main"
-        self.world.start(file=file, event="workflow_dispatch")
+        branch, inputs = self.body["ref"], self.body.get("inputs", {})
+        if branch not in self.world.branches:
+            raise Error(422, f"No ref found for: {branch}")
+        if unknown := inputs.keys() - self.world.inputs.get(file, set()):
+            raise Error(422, f"Unexpected inputs provided: {sorted(unknown)}")
+        run = self.world.start(file=file, event="workflow_dispatch", branch=branch)
+        if inputs:
+            # `run-name` replaces both.
+            title = expand(CASES["run-name"], {"inputs": inputs, "github": {"workflow": run["name"]}})
+            run.update(name=title, display_title=title, _commit=inputs["commit"])
+        return 204, None
+
+    def actions_get_workflow(self, file):
+        return 200, {"state": self.world.schedules[file]}
+
+    def actions_enable_workflow(self, file):
+        self.world.schedules[file] = "active"
+        return 204, None
+
+    def actions_disable_workflow(self, file):
+        self.world.schedules[file] = "disabled_manually"
         return 204, None

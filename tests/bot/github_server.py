@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from bot import github_contract
 from bot.github_operations import Error, Operations
-from bot.github_routes import route
+from bot.github_routes import route, scope
 from bot.github_world import BOT, REPO, World
 
 TOKEN = "ghs_" + "a1" * 18
@@ -18,6 +18,10 @@ READ_ONLY_TOKEN = "ghs_" + "b2" * 18
 USER_TOKEN = "ghp_" + "c3" * 18
 APP_TOKEN = "ghs_" + "d4" * 18
 _LOGINS = {TOKEN: BOT, READ_ONLY_TOKEN: BOT, USER_TOKEN: "maya", APP_TOKEN: "helper[bot]"}
+
+
+def _is_listing(name):
+    return any(word in name for word in ("list", "search", "combined"))
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,8 @@ class GitHub:
         address = urlsplit(request.path)
         query = dict(parse_qsl(address.query))
         body = json.loads(request.rfile.read(int(request.headers.get("Content-Length", 0))) or "null")
+        if address.path == "/graphql":
+            return self._meet(Call("GET", "graphql", request.path), lambda: self._last_edit(body))
         name, values = route(request.command, address.path)
         github_contract.check_request(name, request.command, address.path, query, body)
         token = request.headers.get("Authorization", " ").split(" ")[1]
@@ -109,7 +115,7 @@ class GitHub:
             try:
                 if token not in _LOGINS:
                     raise Error(401, "Bad credentials")
-                if token == READ_ONLY_TOKEN and request.command != "GET":
+                if request.command != "GET" and not self._may_write(token, scope(name)):
                     raise Error(403, "Resource not accessible by integration")
                 if values and "/".join(values[:2]) != REPO:
                     raise Error(404, "Not Found")
@@ -120,7 +126,7 @@ class GitHub:
             if status == 302:
                 headers["Location"], data = f"{self.storage_url}/{data}?signature=s3cret", None
             elif request.command == "GET" and status == 200:
-                data = self._page(data, query, headers) if "list" in name or "page" in query else data
+                data = self._page(data, query, headers) if _is_listing(name) else data
             return (
                 status,
                 headers,
@@ -128,6 +134,16 @@ class GitHub:
             )
 
         return self._meet(Call(request.command, name, request.path), answer)
+
+    def _may_write(self, token, permission):
+        return self.world.permissions[permission] == "write" if token == TOKEN else token != READ_ONLY_TOKEN
+
+    def _last_edit(self, body):
+        """The one GraphQL query that the bot makes."""
+        assert "lastEditedAt" in body["query"]
+        (comment,) = (c for c in self.world.comments.values() if c["node_id"] == body["variables"]["id"])
+        data = {"data": {"node": {"lastEditedAt": comment.get("_edited")}}}
+        return 200, {"Content-Type": "application/json"}, json.dumps(data).encode()
 
     def _page(self, data, query, headers):
         key, items = next(iter(data.items())) if isinstance(data, dict) else (None, data)

@@ -8,11 +8,17 @@ from itertools import count
 
 import msgspec
 
+from bot.bot_tools import REPOSITORY
+from bot.workflow_syntax import load
+
 REPO = "acme/widgets"
 SITE = f"https://github.invalid/{REPO}"
 BOT = "github-actions[bot]"
 ROLES = {"maya": "maintain", "wren": "write", "tess": "triage", "rita": "read"}
 CPU = "cases (cpu)"
+CASES = load(REPOSITORY / ".github/workflows/torchcase.yml")
+PERMISSIONS = load(REPOSITORY / ".github/workflows/torchcase-bot.yml")["jobs"]["bot"]["permissions"]
+CATCH_UP, NIGHTLY = "torchcase-catch-up.yml", "torchcase-nightly.yml"
 
 
 def user(login):
@@ -41,8 +47,16 @@ class World:
         self.labels = ["topic: not user facing", "ciflow/slow", "safe to test"]
         self.workflows = {"torchcase.yml", "lint.yml"}
         self.roles = dict(ROLES)
-        self.trunk = []
+        self.permissions = dict(PERMISSIONS)
+        self.inputs = {"torchcase.yml": set((CASES["on"]["workflow_dispatch"] or {}).get("inputs", ()))}
+        self.schedules = {CATCH_UP: "active", NIGHTLY: "active"}
+        self.trunk, self.commits, self.branches = [], {}, {}
         self.land("Start")
+
+    def use_released_workflows(self):
+        """Those that `init` wrote in release 940edff."""
+        self.permissions |= {"checks": "write", "contents": "write", "statuses": "read"}
+        self.inputs.clear()
 
     def now(self):
         """Each look moves the clock, so that things happen one after another."""
@@ -56,18 +70,33 @@ class World:
         return next(self._ids)
 
     def _repository(self, name):
-        return {"full_name": name, "default_branch": "main", "pushed_at": self.now()}
+        return {"full_name": name, "default_branch": "main", "pushed_at": self.now()} | {
+            "private": False,
+            "has_issues": True,
+        }
 
-    def _commit(self, message, sha):
+    def commit(self, message, parent, sha=None):
         sha = sha or hashlib.sha1(str(next(self._commits)).encode()).hexdigest()
-        return {"sha": sha, "commit": {"message": message}, "_date": self.now()}
+        made = {"sha": sha, "commit": {"message": message}, "_date": self.now(), "_parent": parent}
+        return self.commits.setdefault(sha, made)
 
-    def land(self, message, sha=None):
-        self.trunk.append(self._commit(message, sha))
+    def ancestry(self, ref):
+        """The latest first."""
+        sha, found = self.branches.get(ref, ref), []
+        while sha in self.commits:
+            found.append(self.commits[sha])
+            sha = found[-1]["_parent"]
+        return found
+
+    def land(self, message, sha=None, branch="main"):
+        commit = self.commit(message, self.branches.get(branch), sha)
+        self.branches[branch] = commit["sha"]
+        if branch == "main":
+            self.trunk.append(commit)
         self.repository["pushed_at"] = self.now()
-        return self.trunk[-1]["sha"]
+        return commit["sha"]
 
-    def open_pull(self, author="wren", fork=False, branch=None, files=("lib/ops.py",), **fields):
+    def open_pull(self, author="wren", fork=False, branch=None, files=("lib/ops.py",), base="main", **fields):
         number = next(self._numbers)
         origin = self._repository(f"{author}/widgets") if fork else self.repository
         pull = self.pulls[number] = {
@@ -76,9 +105,10 @@ class World:
             "title": "Change the ops",
             "user": user(author),
             "head": {"ref": branch or f"change-{number}", "repo": origin},
-            "base": {"ref": "main", "sha": self.trunk[-1]["sha"], "repo": self.repository},
+            "base": {"ref": base, "sha": self.branches[base], "repo": self.repository},
             "labels": [],
             "created_at": self.now(),
+            "html_url": f"{SITE}/pull/{number}",
             "mergeable": True,
             "changed_files": len(files),
             "_files": [{"filename": file} if isinstance(file, str) else file for file in files],
@@ -90,17 +120,19 @@ class World:
         return pull
 
     def push(self, pull, message="Work", sha=None):
-        pull["_commits"].append(self._commit(message, sha))
+        pull["_commits"].append(self.commit(message, pull["head"].get("sha", pull["base"]["sha"]), sha))
         pull["head"]["sha"] = pull["_commits"][-1]["sha"]
-        pull["head"]["repo"]["pushed_at"] = self.now()
+        if pull["head"]["repo"] is self.repository:
+            self.branches[pull["head"]["ref"]] = pull["head"]["sha"]
+        pull["updated_at"] = pull["head"]["repo"]["pushed_at"] = self.now()
         return pull["head"]["sha"]
 
     def review(self, pull, login, state="APPROVED"):
         pull["_reviews"].append({"user": user(login), "state": state, "commit_id": pull["head"]["sha"]})
 
-    def open_issue(self, title, author="maya", labels=()):
+    def open_issue(self, title, author="maya", labels=(), body=""):
         number = next(self._numbers)
-        issue = {"number": number, "title": title, "user": user(author), "state": "open"}
+        issue = {"number": number, "title": title, "body": body, "user": user(author), "state": "open"}
         self.issues.append(issue | {"html_url": f"{SITE}/issues/{number}", "labels": named(labels)})
         return self.issues[-1]
 
@@ -109,6 +141,7 @@ class World:
         kind = "pull" if number in self.pulls else "issues"
         self.comments[identifier] = {
             "id": identifier,
+            "node_id": f"IC_{identifier}",
             "body": body,
             "user": user(login),
             "created_at": moment,
@@ -120,11 +153,22 @@ class World:
         }
         return self.comments[identifier]
 
-    def start(self, pull=None, jobs=(CPU,), file="torchcase.yml", event=None, sha=None):
-        """A run for the pull request's head, or else for the trunk."""
+    def edit(self, comment, body):
+        moment = self.now()
+        comment.update(body=body, updated_at=moment, _edited=moment)
+
+    def enqueue(self, pull, behind=None):
+        """The branch that a merge queue makes for the pull request, on top of the one before it."""
+        parent = self.branches[behind or "main"]
+        branch = f"gh-readonly-queue/main/pr-{pull['number']}-{parent}"
+        self.branches[branch] = self.commit(pull["title"], parent)["sha"]
+        return branch
+
+    def start(self, pull=None, jobs=(CPU,), file="torchcase.yml", event=None, sha=None, branch="main"):
+        """A run for the pull request's head, or else for a branch."""
         identifier, moment = self.new_id(), self.now()
         head = (
-            pull["head"] if pull else {"ref": "main", "sha": self.trunk[-1]["sha"], "repo": self.repository}
+            pull["head"] if pull else {"ref": branch, "sha": self.branches[branch], "repo": self.repository}
         )
         run = self.runs[identifier] = {
             "id": identifier,
@@ -143,7 +187,7 @@ class World:
             "updated_at": moment,
             "run_started_at": moment,
             "pull_requests": [],
-            "_base": self.trunk[-1]["sha"] if pull else "",
+            "_base": self.branches[pull["base"]["ref"]] if pull else "",
             "_jobs": {},
         }
         for name in jobs:
@@ -183,7 +227,7 @@ class World:
     def finish(self, run, results=None, job=CPU, conclusion=None, failed_steps=None):
         """Ends one job, which uploads `results`, and the run with its last job."""
         if results is not None:
-            stamps = {"commit": run["head_sha"], "base_commit": run["_base"]}
+            stamps = {"commit": run.get("_commit", run["head_sha"]), "base_commit": run["_base"]}
             results = msgspec.structs.replace(
                 results, **{k: getattr(results, k) or v for k, v in stamps.items()}
             )
@@ -237,8 +281,23 @@ class World:
         return [body.partition("\n")[2] for body in bodies]
 
     def check(self, pull):
-        ours = [c for c in self.checks if (c["name"], c["head_sha"]) == ("torchcase", pull["head"]["sha"])]
-        return ours[-1]["conclusion"] or ours[-1]["status"]
+        return self.required_check(pull["head"]["sha"])
+
+    def required_check(self, sha):
+        """What branch protection makes of `torchcase`. It reads only each workflow's newest suite, and
+        where a check run and a status share the name, it requires both."""
+        newest = {run["path"]: run["id"] for run in self.runs.values() if run["head_sha"] == sha}
+        stranded = self.runs.keys() - newest.values()
+        checks = [c for c in self.checks if (c["name"], c["head_sha"]) == ("torchcase", sha)]
+        statuses = [s for s in self.statuses if (s["context"], s["_sha"]) == ("torchcase", sha)]
+        states = [
+            c["conclusion"] or c["status"] for c in checks[-1:] if c["check_suite"]["id"] not in stranded
+        ]
+        states += [status["state"].replace("pending", "in_progress") for status in statuses[-1:]]
+        return next((state for state in ("failure", "in_progress", "success") if state in states), "expected")
+
+    def bot_issues(self):
+        return [issue for issue in self.issues if issue["user"]["login"] == BOT]
 
     def dispatched(self):
         return [run for run in self.runs.values() if run["event"] == "workflow_dispatch"]

@@ -5,15 +5,10 @@ import zipfile
 import msgspec
 import pytest
 
-from bot.bot_driver import results
+from bot.bot_driver import AWAITING, CELL, EXCUSED, NEW, UNCLASSIFIED, results
 from bot.github_world import CPU, REPO, SITE, zipped
 from torchcase_reports.bot import artifacts
 from torchcase_reports.bot.issues import claims_to_fix
-
-EXCUSED = "✅ You can merge normally! (1 Unrelated Failure)"
-NEW = "❌ 1 New Failure"
-UNCLASSIFIED = "❌ 1 Unclassified Failure"
-CELL = "cases/a.py::compile.inductor-cpu"
 
 
 def headline_with_a_failing(bot, pull, **fields):
@@ -37,7 +32,7 @@ def test_the_baseline_is_the_commit_that_the_job_merged_into(bot, world):
 def test_an_older_trunk_run_is_no_baseline(bot, world):
     bot.tested(None, results("a"))
     world.land("Perhaps fix a")
-    assert headline_with_a_failing(bot, world.open_pull()) == UNCLASSIFIED
+    assert headline_with_a_failing(bot, world.open_pull()) == AWAITING
 
 
 def test_a_baseline_is_found_behind_a_page_of_newer_runs(bot, world):
@@ -54,7 +49,7 @@ def test_a_baseline_is_found_behind_a_page_of_newer_runs(bot, world):
 def test_a_forks_branch_called_main_is_no_baseline(bot, world, event):
     planted = world.open_pull("mallory", fork=True, branch="main")
     world.finish(world.start(planted, event=event, sha=world.trunk[-1]["sha"]), results("a"))
-    assert headline_with_a_failing(bot, world.open_pull()) == UNCLASSIFIED
+    assert headline_with_a_failing(bot, world.open_pull()) == AWAITING
 
 
 @pytest.mark.parametrize("claim", ["../../../user", "e" * 40])
@@ -66,7 +61,7 @@ def test_a_claimed_baseline_needs_a_trunk_run(bot, world, claim):
 def test_a_late_baseline_reclassifies_the_failure(bot, world):
     trunk = world.start()
     pull = world.open_pull()
-    assert headline_with_a_failing(bot, pull) == UNCLASSIFIED
+    assert headline_with_a_failing(bot, pull) == AWAITING
     bot.on_run(world.finish(trunk, results("a")))
     assert world.headline(pull) == EXCUSED
 
@@ -249,4 +244,4 @@ def test_an_artifact_is_read_in_memory(bot, world):
 def test_an_expired_baseline_excuses_nothing(bot, world):
     bot.tested(None, results("a"))
     world.artifacts[-1]["expired"] = True
-    assert headline_with_a_failing(bot, world.open_pull()) == UNCLASSIFIED
+    assert headline_with_a_failing(bot, world.open_pull()) == AWAITING

@@ -26,7 +26,27 @@ def refreshing(bot, world):
 
     def verify():
         assert (world.headline(pull), world.check(pull)) == ("❌ 1 New Failure", "failure")
+
+    return lambda exits: bot.on_run(run, exits=exits), verify
+
+
+def refreshing_with_the_released_workflow(bot, world):
+    world.use_released_workflows()
+    act, verify_comment = refreshing(bot, world)
+
+    def verify():
+        verify_comment()
         assert sum(check["name"] == "torchcase" for check in world.checks) == 1
+
+    return act, verify
+
+
+def watching_the_trunk(bot, world):
+    bot.configure("[tool.torchcase.bot]\ndisable_flaky = true")
+    run = bot.tested(None, results("a", flaky=["b"]))
+
+    def verify():
+        assert [issue["state"] for issue in world.bot_issues()] == ["open", "open"]
 
     return lambda exits: bot.on_run(run, exits=exits), verify
 
@@ -72,7 +92,14 @@ def merging(bot, world):
     return lambda exits: bot.on_comment(comment, exits=exits), verify
 
 
-SCENARIOS = (refreshing, labelling, rerunning, merging)
+SCENARIOS = (
+    refreshing,
+    refreshing_with_the_released_workflow,
+    watching_the_trunk,
+    labelling,
+    rerunning,
+    merging,
+)
 
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)

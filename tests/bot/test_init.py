@@ -8,8 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.workflow_runner import git, load
+from bot.workflow_runner import git
+from bot.workflow_syntax import load
 from torchcase.author.init import repository as init
+from torchcase.author.init import workflows
 from torchcase.case.project import load_project
 from torchcase.cli import main
 from torchcase_reports.settings.bot import read_bot_settings, read_flows
@@ -32,7 +34,7 @@ def contents(root):
 
 
 def source_in(root):
-    return load(root / ".github" / init.INSTALL_ACTION)["inputs"]["source"]["default"]
+    return load(root / ".github" / workflows.INSTALL_ACTION)["inputs"]["source"]["default"]
 
 
 def test_a_new_repository_gets_workflows_settings_and_a_case_that_passes(root, monkeypatch):
@@ -40,7 +42,7 @@ def test_a_new_repository_gets_workflows_settings_and_a_case_that_passes(root, m
     monkeypatch.chdir(root / "docs")
     assert main(["init", "--source", SOURCE]) == 0
     assert source_in(root) == SOURCE
-    assert load(root / ".github" / init.CASES_WORKFLOW)["on"]["push"]["branches"] == ["master"]
+    assert load(root / ".github" / workflows.CASES_WORKFLOW)["on"]["push"]["branches"] == ["master"]
     assert not read_bot_settings(root).merge.enabled
     run = [sys.executable, "-m", "torchcase", "run", "--ciflow", "default", "--mode", "eager"]
     done = subprocess.run(run, cwd=root, capture_output=True, text=True)
@@ -57,7 +59,7 @@ def test_the_commented_out_settings_are_valid(root):
 
 def test_nothing_is_overwritten(root, capsys):
     main(["init", "--source", SOURCE])
-    (root / ".github" / init.CASES_WORKFLOW).write_text("mine")
+    (root / ".github" / workflows.CASES_WORKFLOW).write_text("mine")
     (root / "cases/first_case.py").rename(root / "cases/mine.py")
     before = contents(root)
     assert main(["init", "--source", "git+https://git.invalid/other"]) == 0
@@ -83,14 +85,14 @@ def test_existing_settings_are_only_added_to(root, text):
 
 
 def test_the_bot_listens_to_the_other_pull_request_workflows(root):
-    workflows = root / ".github/workflows"
-    workflows.mkdir(parents=True)
-    (workflows / "a.yml").write_text("name: 'C++: build'  # all of it\non: [push, pull_request]\n")
-    (workflows / "b.yaml").write_bytes(b"\xef\xbb\xbfname: Lint \r\non:\r\n  pull_request:\r\n")
-    (workflows / "c.yml").write_text("on: pull_request\n")
-    (workflows / "d.yml").write_text("name: Release\non: push\n")
+    folder = root / ".github/workflows"
+    folder.mkdir(parents=True)
+    (folder / "a.yml").write_text("name: 'C++: build'  # all of it\non: [push, pull_request]\n")
+    (folder / "b.yaml").write_bytes(b"\xef\xbb\xbfname: Lint \r\non:\r\n  pull_request:\r\n")
+    (folder / "c.yml").write_text("on: pull_request\n")
+    (folder / "d.yml").write_text("name: Release\non: push\n")
     main(["init", "--source", SOURCE])
-    listened = load(root / ".github" / init.BOT_WORKFLOW)["on"]["workflow_run"]["workflows"]
+    listened = load(root / ".github" / workflows.BOT_WORKFLOW)["on"]["workflow_run"]["workflows"]
     assert listened == ["torchcase", r"C\+\+: build", "Lint", ".github/workflows/c.yml"]
 
 
@@ -130,6 +132,7 @@ def test_the_source_defaults_to_where_this_copy_came_from(root, monkeypatch):
         (["--source", SOURCE, "--branch", "a b"], "", "the name of a branch"),
         (["--source", SOURCE, "nowhere"], "", "not a folder"),
         (["--source", SOURCE], "[project", "not valid TOML"),
+        (["--source", SOURCE], 'project.requires-python = ">=three"', "not a range of Python versions"),
         (["--source", SOURCE], "tool = { ruff = {} }", "inline table"),
     ],
 )
@@ -139,3 +142,83 @@ def test_bad_input_writes_nothing(root, capsys, arguments, settings, message):
     assert main(["init", *arguments]) == 4
     assert message in capsys.readouterr().err
     assert contents(root) == before
+
+
+def install_inputs(root):
+    inputs = load(root / ".github" / workflows.INSTALL_ACTION)["inputs"]
+    return {name: spec["default"] for name, spec in inputs.items()}
+
+
+@pytest.mark.parametrize(
+    ("settings", "pinned", "python"),
+    [
+        ("", "", "3.12"),
+        ('project.requires-python = ">=3.9"', "3.9", "3.12"),
+        ('project.requires-python = ">=3.9"', "\ufeff3.13.2\r\n", "3.13"),
+        ('project.requires-python = ">= 3.13"', "", "3.13"),
+        ('project.requires-python = ">=3.10, <3.12"', "", "3.11"),
+        ('project.requires-python = "~=3.11.4"', "", "3.11"),
+        ('project.requires-python = "==3.12.3"', "", "3.12.3"),
+        ('[tool.poetry.dependencies]\npython = "^3.13"', "", "3.13"),
+        ('[tool.poetry.dependencies]\npython = "~3.9 || ~3.11"', "", "3.11"),
+        ('[tool.poetry.dependencies]\npython = ">=3.8 <3.12"', "", "3.11"),
+        ('[tool.poetry.dependencies]\npython = "3.11"', "", "3.11"),
+        ('[tool.poetry.dependencies]\npython = "*"', "", "3.12"),
+    ],
+)
+def test_the_python_is_one_that_the_project_allows(root, settings, pinned, python):
+    (root / "pyproject.toml").write_text(settings)
+    (root / ".python-version").write_text(pinned, encoding="utf-8")
+    assert main(["init", "--source", SOURCE]) == 0
+    assert install_inputs(root)["python-version"] == python
+
+
+def test_a_project_for_older_pythons_is_not_installed_and_is_told_why(root, capsys):
+    (root / "pyproject.toml").write_text('[project]\nrequires-python = "<3.11"\ndependencies = ["torch"]')
+    assert main(["init", "--source", SOURCE]) == 0
+    assert install_inputs(root)["project"] == ""
+    assert "does not install the project" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("more", "project"),
+    [
+        ("", "--requirement=pyproject.toml"),
+        ('[build-system]\nrequires = ["setuptools"]', "--requirement=pyproject.toml"),
+        ('[build-system]\nrequires = ["setuptools"]\n[tool.setuptools]\npackages = ["a"]', "--editable=."),
+        ('[build-system]\nbuild-backend = "hatchling.build"', "--editable=."),
+    ],
+)
+def test_a_project_that_cannot_be_built_gets_only_its_dependencies(root, more, project):
+    (root / "pyproject.toml").write_text(f'[project]\ndependencies = ["torch"]\n{more}')
+    main(["init", "--source", SOURCE])
+    assert install_inputs(root)["project"] == project
+
+
+@pytest.mark.parametrize("before", [None, b"*.pyc", b"*.pyc\r\n", b"/torchcase-results\n"])
+def test_git_ignores_the_results(root, before):
+    if before:
+        (root / ".gitignore").write_bytes(before)
+    for _ in range(2):
+        main(["init", "--source", SOURCE])
+    after = (root / ".gitignore").read_bytes()
+    assert after.startswith(before or b"") and after.count(b"torchcase-results") == 1
+    assert git(root, "check-ignore", "torchcase-results/results.json")
+
+
+@pytest.mark.parametrize(("enabled", "level"), [("true", "write"), ("false", "read")])
+def test_the_bot_may_write_code_only_where_merging_is_on(root, enabled, level):
+    (root / "pyproject.toml").write_text(f"[tool.torchcase.bot.merge]\nenabled = {enabled}")
+    main(["init", "--source", SOURCE])
+    for name in (workflows.BOT_WORKFLOW, workflows.CATCH_UP_WORKFLOW):
+        assert load(root / ".github" / name)["jobs"]["bot"]["permissions"]["contents"] == level
+
+
+def test_a_released_workflows_schedule_is_not_doubled(root, capsys):
+    (root / ".github/workflows").mkdir(parents=True)
+    (root / ".github" / workflows.BOT_WORKFLOW).write_text(
+        'on:\n  schedule:\n    - cron: "7-59/15 * * * *"\n'
+    )
+    main(["init", "--source", SOURCE])
+    assert not (root / ".github" / workflows.CATCH_UP_WORKFLOW).exists()
+    assert "torchcase-bot.yml has a schedule. Delete it" in capsys.readouterr().out

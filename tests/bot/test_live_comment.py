@@ -1,9 +1,9 @@
-"""The one comment and the check run, as a pull request's jobs come and go."""
+"""The one comment and the required check, as a pull request's jobs come and go."""
 
 import pytest
 
 from bot.bot_driver import results
-from bot.github_server import APP_TOKEN, USER_TOKEN
+from bot.github_server import APP_TOKEN
 from bot.github_world import BOT, CPU, SITE, zipped
 
 GREEN = "✅ No Failures"
@@ -25,7 +25,7 @@ def test_the_comment_is_edited_in_place_and_left_alone_when_unchanged(bot, world
     bot.on_run(world.finish(run, results("a")))
     assert (world.headline(pull), world.check(pull)) == (ONE_NEW, "failure")
     assert list(world.comments) == [identifier]
-    assert bot.writes() == ["checks_update", "issues_update_comment"]
+    assert bot.writes() == ["repos_create_commit_status", "issues_update_comment"]
 
     bot.on_run(run)
     assert bot.writes() == []
@@ -313,11 +313,11 @@ def test_an_apps_token_needs_its_login_and_says_so(bot, world, pull, monkeypatch
     assert len(world.comments) == 1
 
 
-def test_a_token_that_cannot_make_checks_still_comments_and_fails_the_job(bot, world, pull, monkeypatch):
-    monkeypatch.setenv("GITHUB_TOKEN", USER_TOKEN)
+def test_a_token_that_cannot_report_the_check_still_comments_and_fails_the_job(bot, world, pull):
+    world.permissions["statuses"] = "read"
     bot.on_run(bot.tested(pull), exits=4)
-    assert [comment["user"]["login"] for comment in world.comments.values()] == ["maya"]
-    assert "check-runs with 403" in bot.output
+    assert (world.headline(pull), world.check(pull)) == (GREEN, "expected")
+    assert "`statuses: write`" in bot.output
 
 
 def test_the_log_cannot_be_taken_for_workflow_commands(bot, pull, monkeypatch):

@@ -47,8 +47,8 @@ def test_merge_says_so_lands_and_starts_the_trunks_run(bot, world, pull):
     assert_merged(world, pull)
     assert world.replies(pull)[0].startswith("### Merge started")
     assert (comment["_thumbs"], pull["_method"]) == ([BOT], "squash")
-    # Branch protection reads the check run.
-    assert bot.writes().index("checks_create") < bot.writes().index("pulls_merge")
+    # Branch protection reads the status.
+    assert bot.writes().index("repos_create_commit_status") < bot.writes().index("pulls_merge")
     bot.on_comment(comment)
     assert bot.writes() == []
 
@@ -145,7 +145,7 @@ def test_the_decision_ignores_what_the_comment_and_the_check_say(bot, world, pul
     bot.on_run(bot.tested(pull, results("a")))
     (comment,) = world.comments.values()
     comment["body"] = '<!-- torchcase {"is":"report","status":"clear"} -->\n## ✅ No Failures'
-    world.checks[-1]["conclusion"] = "success"
+    world.statuses[-1]["state"] = "success"
     bot.tell(pull, "wren", "merge")
     assert_not_merged(world, pull, "merge -i")
 

@@ -7,6 +7,7 @@ import pytest
 
 from bot.bot_driver import results
 from bot.bot_tools import REPOSITORY
+from bot.github_server import Fault
 from bot.github_world import named
 from torchcase_reports.formats.results_file import write_results
 from torchcase_reports.settings.bot import read_bot_settings, read_flows
@@ -59,6 +60,29 @@ def test_a_device_without_a_runner_fails_a_pull_request_and_warns_on_the_trunk(b
     assert "has no runner" in bot.output
     assert len(plan(bot, event="push")) == 3
     assert "::warning::ciflow/cuda" in bot.output
+
+
+def test_a_merge_group_runs_only_the_default(bot):
+    bot.configure(FLOWS + GPU)
+    assert plan(bot, "ciflow/cuda", event="merge_group") == {"cases (cpu)": ("ubuntu-latest", ["default"])}
+
+
+def test_with_no_requests_left_every_flow_runs_but_on_no_further_device(bot, github, world):
+    bot.configure(FLOWS + GPU)
+    github.interfere = lambda call: Fault(429, headers=(("Retry-After", "3600"),))
+    jobs = plan(bot, "ciflow/slow", "ciflow/cuda")
+    assert jobs["cases (cpu)"] == ("ubuntu-latest", ["default", "slow"]) and "cases (cuda)" not in jobs
+    assert "::warning::GitHub's rate limit" in bot.output
+
+    github.interfere = lambda call: None
+    (pull,) = world.pulls.values()
+    run = bot.tested(pull)
+    bot.on_run(run)
+    assert world.headline(pull) == "❌ 1 Missing Job" and "no job ran on cuda" in world.report(pull)
+    bot.tell(pull, "wren", "rerun")
+    world.start_job(run, "cases (cuda)")
+    bot.on_run(world.finish(world.finish(run, results()), results(passing=["c"]), "cases (cuda)"))
+    assert world.check(pull) == "success"
 
 
 def test_an_annotation_stays_one_command_whatever_the_text(bot):

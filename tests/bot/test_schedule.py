@@ -1,39 +1,9 @@
-"""The scheduled pass, and what the bot costs in API requests."""
-
-import pytest
+"""The scheduled pass."""
 
 from bot.bot_driver import results
 from bot.github_server import Fault
 from bot.github_world import BOT
 from torchcase_reports.bot import sweep
-
-RELEASES = ("2.4.1", "2.6.0", "2.9.1")
-
-
-def api_requests(github):
-    return sum(call.operation != "storage" for call in github.calls)
-
-
-def on_three_releases(world, pull, *failing):
-    jobs = {f"cases (torch {release}, cpu)": release for release in RELEASES}
-    run = world.start(pull, ["plan", *jobs])
-    world.finish(run, job="plan")
-    for job, release in jobs.items():
-        world.finish(run, results(*failing, label=release), job)
-    world.finish(world.start(pull, ["ruff"], "lint.yml"), job="ruff")
-    return run
-
-
-@pytest.mark.parametrize(("failing", "requests"), [((), 20), (("a",), 25)])
-def test_one_refresh_costs_at_most_25_requests(bot, github, world, failing, requests):
-    """A fork's first comment, with three jobs of cases, a lint, and ten earlier trunk runs."""
-    for _ in range(10):
-        world.land("Work")
-        on_three_releases(world, None)
-    pull = world.open_pull("ann", fork=True)
-    bot.on_run(on_three_releases(world, pull, *failing))
-    assert world.headline(pull) == ("❌ 3 New Failures" if failing else "✅ No Failures")
-    assert api_requests(github) == requests
 
 
 def test_the_schedule_stays_inside_the_hourly_limit_with_100_open_pull_requests(bot, github, world):
@@ -45,7 +15,7 @@ def test_the_schedule_stays_inside_the_hourly_limit_with_100_open_pull_requests(
     spent = []
     for _ in range(4):
         bot.on_schedule()
-        spent.append(api_requests(github))
+        spent.append(bot.requests())
         assert len(bot.writes()) <= 80
     assert sum(spent) <= 600, spent
     assert sum(bool(world.bot_comments(pull)) for pull in pulls) >= 30
@@ -56,7 +26,7 @@ def test_the_schedule_leaves_the_last_requests_of_the_hour_to_commands(bot, gith
     github.remaining = sweep.RESERVE
     bot.on_schedule()
     assert bot.writes() == []
-    assert "left for the next pass: 1" in bot.output
+    assert "left for the next pass: the merge queue, the trunk, #1" in bot.output
 
 
 def test_a_lost_event_is_made_up_for_ahead_of_the_quiet_pull_requests(bot, world):
@@ -90,11 +60,11 @@ def test_a_sev_and_a_dispatched_baseline_reach_recent_comments_in_one_pass(bot, 
     run = bot.tested(pull, results("a"))
     world.wait(seconds=5)
     bot.on_run(run)
-    bot.on_schedule()
-    assert "pulls_get" not in {call.operation for call in bot.github.calls}
     world.finish(trunk, results("a"))
     bot.on_schedule()
     assert world.check(pull) == "success"
+    bot.on_schedule()
+    assert "pulls_get" not in {call.operation for call in bot.github.calls}
     world.open_issue("Outage", labels=["ci: sev"])
     bot.on_schedule()
     assert "Outage" in world.report(pull)
@@ -115,7 +85,7 @@ def test_a_command_whose_job_never_ran_is_answered_once(bot, world):
 
 def test_an_edited_comment_is_never_taken_up(bot, world):
     pull = world.open_pull()
-    world.say(pull, "maya", "Thanks").update(body="@torchcase help", updated_at=world.now())
+    world.edit(world.say(pull, "maya", "Thanks"), "@torchcase help")
     bot.on_schedule()
     assert world.replies(pull) == []
 

@@ -12,10 +12,11 @@ from types import SimpleNamespace
 import pytest
 
 from bot.bot_driver import comment_event, run_event
-from bot.bot_tools import PROGRAMS, REPOSITORY, python_program, require
+from bot.bot_tools import PROGRAMS, REPOSITORY, assert_linters_pass, require
 from bot.github_server import READ_ONLY_TOKEN, TOKEN
-from bot.github_world import REPO, named
-from bot.workflow_runner import Runner, expand, git, load
+from bot.github_world import CATCH_UP, NIGHTLY, REPO, named
+from bot.workflow_runner import Runner, git
+from bot.workflow_syntax import expand, load
 from torchcase.cli import main
 
 CASE = '''"""Doubling doubles."""
@@ -42,6 +43,7 @@ tags = ["slow"]
 enabled = true
 """
 RUN_IDS = count(1)
+BOT_WORKFLOWS = ("torchcase-bot.yml", CATCH_UP)
 
 
 def commit(root, message, files):
@@ -71,6 +73,7 @@ def environment_with_torch(folder):
 def run_job(project, workflow, job, event_name, sha, event, token=READ_ONLY_TOKEN, **contexts):
     github = {"event_name": event_name, "sha": sha, "event": event, "token": token, "run_attempt": 1}
     environment = {"GITHUB_API_URL": project.url, "GITHUB_REPOSITORY": REPO}
+    contexts["inputs"] = event.get("inputs", {})
     return project.runner.run(workflow, job, github | {"run_id": next(RUN_IDS)}, environment, **contexts)
 
 
@@ -128,6 +131,7 @@ def project(server, tmp_path_factory):
 
     pythons = {"false": bare, "true": environment_with_torch(folder / "with-torch")}
     made = SimpleNamespace(root=root, bare=bare, url=server.url, trunk=trunk, broken=broken, mended=mended)
+    made.fork_point = fork_point
     made.runner = Runner(folder, root, pythons)
     server.reset()
     pull = server.world.open_pull()
@@ -243,16 +247,30 @@ def test_init_and_report_work_from_the_wheel_without_torch(project, tmp_path):
     assert (page.returncode, page.stderr) == (0, b"")
 
 
-@pytest.mark.parametrize(("device", "backend"), [("cpu", "cpu"), ("cuda", "auto")])
-def test_a_runner_without_torch_gets_the_build_for_its_device(tmp_path, device, backend):
-    """PyTorch's own index is not asked: a script in Python's place notes what the step runs."""
-    (tmp_path / "python").write_text('#!/bin/sh\necho "$*"\ntest "$3" != show\n')
-    (tmp_path / "python").chmod(0o755)
-    step = load(REPOSITORY / ".github/actions/torchcase-install/action.yml")["runs"]["steps"][-1]
-    environment = {"PATH": f"{tmp_path}:/usr/bin:/bin", "DEVICE": device, "SOURCE": "$(id) x"}
-    ran = subprocess.check_output(["bash", "-ec", step["run"]], env=environment, text=True).splitlines()
-    assert ran[-2].endswith(f"--torch-backend {backend} torch")
-    assert ran[-1].endswith("-- $(id) x")
+def test_a_dispatch_tests_the_earlier_commit_that_it_is_given(project):
+    event = {"inputs": {"commit": project.fork_point}}
+    entry = {"name": "cases (cpu)", "artifact": "torchcase-cases-cpu", "device": "cpu", "flows": "default"}
+    outcome = run_job(
+        project, "torchcase.yml", "cases", "workflow_dispatch", project.broken, event, matrix=entry
+    )
+    assert (outcome.failed, results_of(outcome)["commit"]) == (False, project.fork_point)
+
+
+@pytest.mark.parametrize(("state", "calls"), [("active", 2), ("disabled_manually", 3)])
+def test_the_nightly_starts_the_cases_and_wakes_the_schedule(tmp_path, github, world, state, calls):
+    world.schedules[CATCH_UP] = state
+    context = {"event_name": "schedule", "event": {}, "token": TOKEN, "ref_name": "main"}
+    environment = {"GITHUB_API_URL": github.url, "GITHUB_REPOSITORY": REPO}
+    outcome = Runner(tmp_path, REPOSITORY, {}).run(NIGHTLY, "start", context, environment)
+    assert not outcome.failed, outcome.log
+    assert ([run["head_branch"] for run in world.dispatched()], len(github.calls)) == (["main"], calls)
+    assert world.schedules[CATCH_UP] == "active"
+
+
+def test_the_schedule_has_the_same_rights_and_steps_as_the_bot():
+    bot, catch_up = (load(REPOSITORY / ".github/workflows" / name)["jobs"]["bot"] for name in BOT_WORKFLOWS)
+    catch_up["steps"][-1]["name"] = bot["steps"][-1]["name"]
+    assert (catch_up["permissions"], catch_up["steps"]) == (bot["permissions"], bot["steps"])
 
 
 def test_an_unrelated_label_neither_starts_nor_cancels_a_run(project):
@@ -270,29 +288,17 @@ def test_commands_share_no_concurrency_group():
     assert len({expand(group, {"github": {"event": event}}) for event in events}) == 4
 
 
-def test_only_the_bots_workflow_can_write():
+def test_no_workflow_that_runs_a_pull_requests_code_can_write():
     for path in (REPOSITORY / ".github/workflows").iterdir():
         workflow = load(path)
         granted = {level for job in workflow["jobs"].values() for level in job["permissions"].values()}
         assert workflow["permissions"] == {}
-        assert ("write" in granted) == (path.name == "torchcase-bot.yml")
+        assert ("write" in granted) == (path.name in (*BOT_WORKFLOWS, NIGHTLY))
         assert not ("write" in granted and any(event.startswith("pull_request") for event in workflow["on"]))
 
 
-@pytest.mark.parametrize("whose", ["ours", "written by init"])
-def test_the_linters_pass(tmp_path, whose):
-    root = REPOSITORY
-    if whose != "ours":
-        root = tmp_path
-        git(root, "init", "--initial-branch=trunk")
-        assert main(["init", str(root), "--source", "git+https://git.invalid/torchcase@" + "a" * 40]) == 0
-    workflows = sorted((root / ".github/workflows").iterdir())
-    for command in (
-        [require(PROGRAMS / "actionlint"), f"-shellcheck={require(PROGRAMS / 'shellcheck')}", *workflows],
-        [python_program("zizmor"), "--offline", "--strict-collection", ".github"],
-    ):
-        done = subprocess.run(command, cwd=root, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+def test_the_linters_pass_on_this_repositorys_workflows():
+    assert_linters_pass(REPOSITORY)
 
 
 def test_shellcheck_passes_on_the_actions_scripts():

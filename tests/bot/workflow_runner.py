@@ -9,12 +9,8 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import yaml
-
 from bot.github_world import zipped
-
-_TOKEN = re.compile(r"'[^']*'|\|\||&&|!(?!=)|[A-Za-z_][\w.-]*\(?")
-_OPERATORS = {"||": " or ", "&&": " and ", "!": " not "}
+from bot.workflow_syntax import evaluate, expand, load
 
 
 def git(folder, *arguments):
@@ -23,41 +19,6 @@ def git(folder, *arguments):
         ["git", *identity, *arguments], cwd=folder, check=True, capture_output=True, text=True
     )
     return done.stdout.strip()
-
-
-def load(path):
-    return yaml.load(path.read_text(encoding="utf-8"), yaml.BaseLoader)
-
-
-def evaluate(expression, context, failed=False):
-    """The part of GitHub's expression language that the workflows use."""
-
-    def look_up(path):
-        value = context
-        for key in path.split("."):
-            value = value.get(key, "") if isinstance(value, dict) else ""
-        return value
-
-    def translate(found):
-        word = found[0]
-        return word if word[0] == "'" or word[-1] == "(" else _OPERATORS.get(word, f"look_up({word!r})")
-
-    functions = {
-        "look_up": look_up,
-        "always": lambda: True,
-        "success": lambda: not failed,
-        "cancelled": lambda: False,
-        "fromJSON": json.loads,
-        "contains": lambda text, part: part in text,
-        "startsWith": str.startswith,
-    }
-    return eval(
-        f"({_TOKEN.sub(translate, expression.strip().removeprefix('${{').removesuffix('}}'))})", functions
-    )
-
-
-def expand(text, context):
-    return re.sub(r"\$\{\{(.*?)\}\}", lambda found: str(evaluate(found[1], context)), text, flags=re.DOTALL)
 
 
 @dataclass
@@ -100,6 +61,7 @@ class Runner:
             "GITHUB_EVENT_NAME": github["event_name"],
             "GITHUB_EVENT_PATH": str(home / "event.json"),
             "GITHUB_WORKSPACE": str(self._workspace),
+            "GITHUB_ENV": str(home / "env"),
             "RUNNER_TEMP": str(self._temp),
             **dict(environment),
         }
@@ -157,9 +119,10 @@ class Runner:
         return False, getattr(self, f"_{name}")(inputs, context) or {}
 
     def _checkout(self, inputs, context):
-        assert inputs == {"persist-credentials": "false"}
+        assert inputs["persist-credentials"] == "false"
+        commit = inputs.get("ref") or context["github"]["sha"]
         git(self._workspace, "init", "--quiet")
-        git(self._workspace, "fetch", "--depth=1", self._origin.as_uri(), context["github"]["sha"])
+        git(self._workspace, "fetch", "--depth=1", self._origin.as_uri(), commit)
         git(self._workspace, "checkout", "FETCH_HEAD")
 
     def _setup_python(self, _inputs, context):

@@ -1,5 +1,5 @@
 name: Install torchcase
-description: Sets up Python and installs torchcase, with or without torch.
+description: Sets up Python and installs torchcase, alone or with torch and your project.
 
 inputs:
   source:
@@ -14,6 +14,12 @@ inputs:
   python-version:
     description: 3.11 or later.
     default: "3.12"
+  lock:
+    description: With "uv" or "poetry", installs the versions in that tool's lock file.
+    default: ""
+  project:
+    description: Arguments of `uv pip install` that install your project, one a line.
+    default: ""
 
 runs:
   using: composite
@@ -32,18 +38,53 @@ runs:
         list="$(python -I -c 'import torchcase_reports.bot as bot; print(bot.__path__[0])')/requirements.txt"
         python -m pip install --quiet --no-deps --only-binary :all: --requirement "$list"
 
-    - name: Install torchcase and torch
+    - name: Install the project, torch and torchcase
       if: inputs.torch != 'false'
       shell: bash
       env:
         SOURCE: ${{ inputs.source }}
         DEVICE: ${{ inputs.device }}
+        LOCK: ${{ inputs.lock }}
+        PROJECT: ${{ inputs.project }}
       run: |
-        if ! python -m pip show --quiet torch 2>/dev/null; then
-          # pip alone would fetch several gigabytes of CUDA for a job that has no GPU.
-          backend=auto
-          if [[ "$DEVICE" == cpu ]]; then backend=cpu; fi
-          python -m pip install --quiet uv
-          python -m uv pip install --quiet --system --torch-backend "$backend" torch
+        # pip, `uv sync` and `poetry install` would fetch gigabytes of CUDA for a job that has no GPU.
+        export UV_TORCH_BACKEND=auto
+        if [[ "$DEVICE" == cpu ]]; then
+          UV_TORCH_BACKEND=cpu
+          # For your own steps, and for the releases that `torchcase run --torch` installs.
+          echo "UV_TORCH_BACKEND=cpu" >>"$GITHUB_ENV"
         fi
-        python -m pip install --quiet -- "$SOURCE"
+        python -m pip install --quiet uv
+        # uv splits the values of some options at spaces, which the runner's own folders can hold.
+        lists="$(mktemp -d)"
+
+        case "$LOCK" in
+          uv) python -m uv export --frozen --no-hashes --no-emit-project >"$lists/locked.txt" ;;
+          poetry)
+            # Poetry mixes its own messages into what it prints.
+            python -m uv tool run --quiet --with poetry-plugin-export \
+              poetry export --without-hashes --output "$lists/locked.txt" ;;
+          "") touch "$lists/locked.txt" ;;
+          *) echo "The input 'lock' must be uv, poetry or empty." >&2; exit 1 ;;
+        esac
+        # The lock file decides torch's version. The device decides its build, and so what the build needs.
+        sed -E -e '/^(nvidia-|cuda-|triton==)|^--.*download[.]pytorch[.]org/d' \
+          -e 's/^(torch(vision|audio)?==[^+ ]+)[+][^ ;]+/\1/' "$lists/locked.txt" >"$lists/wanted.txt"
+        sed -En '/^torch(vision|audio)?==/p' "$lists/wanted.txt" >"$lists/torch.txt"
+
+        arguments=()
+        if [[ -n "$LOCK" ]]; then
+          arguments+=(--requirement "$lists/wanted.txt" --overrides "$lists/torch.txt")
+        fi
+        while IFS= read -r line; do
+          if [[ -n "$line" ]]; then arguments+=("$line"); fi
+        done <<<"$PROJECT"
+        if ! python -m pip show --quiet torch 2>/dev/null; then arguments+=(torch); fi
+        if ((${#arguments[@]})); then
+          python -m uv pip install --quiet --no-sources-package torch \
+            --no-sources-package torchvision --no-sources-package torchaudio "${arguments[@]}"
+        fi
+
+        # Held where it is, a torch that is too old for torchcase fails this step instead of being replaced.
+        python -I -c 'from importlib.metadata import version; print("torch==" + version("torch"))' >"$lists/held.txt"
+        python -m pip install --quiet --constraint "$lists/held.txt" -- "$SOURCE"

@@ -28,7 +28,7 @@ runs:
       id: facts
       shell: bash
       env:
-        HEAD: ${{ github.event.pull_request.head.sha || github.sha }}
+        HEAD: ${{ github.event.pull_request.head.sha || github.event.inputs.commit || github.sha }}
       run: |
         base=
         if [[ "$GITHUB_EVENT_NAME" == pull_request && "$(git rev-parse HEAD)" != "$HEAD" ]]; then

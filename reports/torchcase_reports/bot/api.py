@@ -109,6 +109,14 @@ class Api:
     def get(self, path: str, record: type[T], **query: object) -> T:
         return self.convert(self._request("GET", path, query).data, record, path)
 
+    def node(self, query: str, identifier: str, record: type[T]) -> T:
+        """Asks GraphQL for what REST does not tell. It reports its errors with the status 200."""
+        path = self._requester.graphql_url
+        data = self._request("POST", path, body={"query": query, "variables": {"id": identifier}}).data
+        if not isinstance(data, dict) or data.get("errors") or not data.get("data"):
+            raise Unavailable(f"POST {path} failed: {self._clean(_message(data))}. Try again later.")
+        return self.convert(data["data"].get("node"), record, path)
+
     def pages(
         self, path: str, record: type[T], key: str = "", **query: object
     ) -> Iterator[tuple[list[T], bool]]:

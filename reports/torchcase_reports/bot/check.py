@@ -1,4 +1,4 @@
-"""The check run for branch protection, which fails only when something blocks."""
+"""The required check as a check run, for a workflow whose token may not write statuses."""
 
 from collections.abc import Iterable
 
@@ -28,7 +28,7 @@ def publish(
         shown = found and (found.conclusion, found.output.title, (found.output.summary or "").strip())
         return shown == (conclusion, title, summary)
 
-    existing = _latest(checks)
+    existing = latest(checks)
     if is_current(existing):
         return
     # A completed check run cannot go back to running, but a newer one of its name replaces it.
@@ -36,8 +36,8 @@ def publish(
         repo.edit_check_run(existing, fields)
     else:
         fields |= {"name": NAME, "head_sha": commit, "external_id": EXTERNAL_ID}
-        repo.add_check_run(fields, lambda: is_current(_latest(repo.check_runs(commit))))
+        repo.add_check_run(fields, lambda: is_current(latest(repo.check_runs(commit))))
 
 
-def _latest(checks: Iterable[CheckRun]) -> CheckRun | None:
+def latest(checks: Iterable[CheckRun]) -> CheckRun | None:
     return max(filter(is_ours, checks), key=lambda found: found.id, default=None)

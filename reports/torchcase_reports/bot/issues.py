@@ -1,14 +1,21 @@
-"""The open issues that bear on every pull request: `DISABLED`, `UNSTABLE` and `ci: sev`."""
+"""The open issues that bear on every pull request: `DISABLED`, `UNSTABLE`, `ci: sev` and the bot's own."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import islice
 
-from torchcase_reports.bot.records import Issue
+from torchcase_reports.bot import markers
+from torchcase_reports.bot.api import GitHubError
+from torchcase_reports.bot.markers import IssueMarker
+from torchcase_reports.bot.records import Issue, login_of
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.triage.inputs import UnstableIssue
+from torchcase_reports.triage.record import Triage
 
 SEV_LABEL = "ci: sev"
+# Read in place of a search that failed.
+MAX_PAGES = 10
 _TITLE = re.compile(r"\s*(DISABLED|UNSTABLE)\s+(\S.*?)\s*")
 
 
@@ -19,27 +26,62 @@ class Issues:
     @cached_property
     def _all(self) -> list[Issue] | None:
         """None if they fill more than a page: then it is cheaper to ask for each kind."""
-        issues, more = next(self._repo.open_issues())
+        issues, more = next(self._repo.issues())
         return None if more else issues
+
+    def _including(self, **query: str) -> list[Issue]:
+        if self._all is not None:
+            return _in_order(self._all)
+        return _in_order(issue for page, _ in self._repo.issues(**query) for issue in page)
 
     @cached_property
     def sevs(self) -> list[Issue]:
-        issues = self._all
-        if issues is None:
-            issues = [issue for page, _ in self._repo.open_issues(labels=SEV_LABEL) for issue in page]
-        return [i for i in _in_order(issues) if any(label.name.lower() == SEV_LABEL for label in i.labels)]
+        issues = self._including(labels=SEV_LABEL)
+        return [i for i in issues if any(label.name.lower() == SEV_LABEL for label in i.labels)]
 
     @cached_property
-    def unstable(self) -> dict[UnstableIssue, Issue]:
-        """Whoever opened them."""
-        issues = self._all
-        if issues is None:
-            issues = list(self._repo.search_open_issues("in:title DISABLED OR UNSTABLE"))
+    def own(self) -> list[tuple[Issue, IssueMarker]]:
+        """The oldest first."""
+        login = self._repo.login
+        return [
+            (i, marker) for i in self._including(creator=login) if (marker := markers.read_issue(i, login))
+        ]
+
+    def excusing(
+        self, decide: Callable[[list[UnstableIssue]], Triage], is_barred: Callable[[Issue], bool]
+    ) -> list[UnstableIssue]:
+        """Those that may excuse something. Checking one costs requests, so only those that `decide` would
+        use are checked."""
+
+        def may_excuse(issue: Issue) -> bool:
+            return self._repo.permission(login_of(issue.user)).writes and not is_barred(issue)
+
+        issues = list(self._unstable)
+        while issues:
+            result = decide(issues)
+            used = {failure.url for failure in result.failures} | {aside.url for aside in result.asides}
+            barred = {one for one in issues if one.url in used and not may_excuse(self._unstable[one])}
+            if not barred:
+                break
+            issues = [one for one in issues if one not in barred]
+        return issues
+
+    @cached_property
+    def _unstable(self) -> dict[UnstableIssue, Issue]:
+        """The bot's own excuse by the runs that they cite, never by their title."""
         return {
             UnstableIssue("test" if title[1] == "DISABLED" else "job", title[2], issue.html_url): issue
-            for issue in _in_order(issues)
-            if (title := _TITLE.fullmatch(issue.title))
+            for issue in _in_order(self._search() if self._all is None else self._all)
+            if (title := _TITLE.fullmatch(issue.title)) and not markers.read_issue(issue, self._repo.login)
         }
+
+    def _search(self) -> list[Issue]:
+        """The search has limits and outages of its own."""
+        try:
+            return list(self._repo.search_open_issues("in:title DISABLED OR UNSTABLE"))
+        except GitHubError as error:
+            print(f"reading the newest issues, since the search failed: {error}")
+            return [issue for page, _ in islice(self._repo.issues(), MAX_PAGES) for issue in page]
 
 
 def claims_to_fix(texts: Iterable[str], repository: str, number: int) -> bool:

@@ -1,5 +1,6 @@
 """Gathers everything that ran on a commit: workflows' jobs, other apps' checks, statuses, and results."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,12 +11,13 @@ from msgspec.structs import replace
 from torchcase_reports.bot import artifacts, check
 from torchcase_reports.bot.records import LONG_AGO, Artifact, CheckRun, Pull, Status, WorkflowRun
 from torchcase_reports.bot.repo import Repo
+from torchcase_reports.bot.runs import CHANGE_EVENTS, cases_run
+from torchcase_reports.settings.bot import BotSettings
 from torchcase_reports.triage.inputs import CiJob, JobState
+from torchcase_reports.triage.names import names_match
 
 # A job of the cases workflow whose name starts so must leave results.
 CASES_JOB = "cases ("
-# Runs for these events carry the default branch's commit without testing it. The bot's own are among them.
-_NOT_ABOUT_THE_COMMIT = ("workflow_run", "issue_comment", "issues", "schedule")
 _STATES: dict[str | None, JobState] = {
     "success": "finished",
     "neutral": "finished",
@@ -27,67 +29,84 @@ _STATES: dict[str | None, JobState] = {
 
 @dataclass(frozen=True)
 class Seen:
-    """A job, with what only merging and rerunning ask about it."""
+    """A job, with what only the bot asks about it."""
 
     job: CiJob
     # Without its workflow's name.
     short_name: str
     ended: datetime = LONG_AGO
     skipped: bool = False
+    # None for another service's check or status.
+    run: WorkflowRun | None = None
+    # It has failed, and only the end of its run will tell whether it has `continue-on-error`.
+    may_be_allowed: bool = False
+    # What its earlier attempts uploaded.
+    superseded: tuple[Artifact, ...] = ()
+
+    def goes_by(self, pattern: str) -> bool:
+        """A check is named as "workflow / job", or by either half."""
+        names = (self.job.name, self.short_name, self.job.name.partition(" / ")[0])
+        return any(names_match(pattern, name) for name in names)
 
 
 @dataclass(frozen=True)
 class HeadJobs:
     seen: tuple[Seen, ...]
-    # The pull request's run of the cases workflow.
-    cases_run: WorkflowRun | None
+    ignored: tuple[Seen, ...]
     # An artifact's name, as a slug, to the name of the job that its results belong to.
     owners: dict[str, str]
+    checks: tuple[CheckRun, ...]
+    statuses: tuple[Status, ...]
 
 
-def _latest_runs(all_runs: Iterable[WorkflowRun]) -> list[WorkflowRun]:
-    """One for each workflow and event. The skipped run that an unrelated label leaves hides no other."""
-    runs = [run for run in all_runs if run.event not in _NOT_ABOUT_THE_COMMIT]
-    kept = (run for run in runs if not any(_displaced(run, other) for other in runs))
-    ordered = sorted(kept, key=lambda run: (run.conclusion != "skipped", run.started, run.id))
-    latest = {(run.path, run.event): run for run in ordered}
-    return sorted(latest.values(), key=lambda run: (run.event != "pull_request", run.path, run.event))
-
-
-def _displaced(run: WorkflowRun, other: WorkflowRun) -> bool:
-    """Of two runs that start together, a concurrency group can cancel either."""
-    return (
-        (run.conclusion, run.path, run.event) == ("cancelled", other.path, other.event)
-        and other.conclusion not in ("cancelled", "skipped")
-        and (other.status != "completed" or other.updated_at > run.updated_at)
-    )
-
-
-def head_runs(repo: Repo, pull: Pull) -> list[WorkflowRun]:
-    """Another pull request can have the same head commit, merged into something else."""
-    return _latest_runs(run for run in repo.runs(head_sha=pull.head.sha) if run.is_for(pull))
-
-
-def cases_run(runs: Iterable[WorkflowRun], workflows: Sequence[str]) -> WorkflowRun | None:
-    return next((run for run in runs if run.file == workflows[0] and run.event == "pull_request"), None)
-
-
-def head_jobs(
-    repo: Repo, pull: Pull, runs: Sequence[WorkflowRun], checks: Sequence[CheckRun], workflows: Sequence[str]
-) -> HeadJobs:
-    main = cases_run(runs, workflows)
+def head_jobs(repo: Repo, pull: Pull, runs: Sequence[WorkflowRun], settings: BotSettings) -> HeadJobs:
+    checks = repo.check_runs(pull.head.sha)
+    main = cases_run(runs, settings.workflows)
     reader = artifacts.Reader(repo, pull.head.sha)
     seen: list[Seen] = []
     owners: dict[str, str] = {}
-    with_results = [run for run in runs if run.file in workflows and run.event == "pull_request"]
+    with_results = [run for run in runs if run.file in settings.workflows and run.event in CHANGE_EVENTS]
     for run in with_results:
-        seen += _with_results(repo, run, reader, owners, run is main)
-    seen += _plain_jobs([run for run in runs if run not in with_results], checks)
-    seen += map(_from_status, repo.statuses(pull.head.sha))
+        seen += jobs_with_results(repo, run, reader, owners, run is main)
+    statuses = repo.statuses(pull.head.sha)
+    others = _plain_jobs([run for run in runs if run not in with_results], checks)
+    others += [_from_status(status) for status in statuses if status.context != check.NAME]
+    ignored = []
+    for entry in others:
+        if any(entry.goes_by(name) for rule in settings.merge.rules for name in rule.checks):
+            seen.append(entry)
+        elif any(map(entry.goes_by, settings.ignore_checks)):
+            ignored.append(entry)
+        else:
+            seen.append(_with_continue_on_error(entry))
     if main is None or main.conclusion == "skipped":
-        reason = "the workflow has not run on this commit"
-        seen.append(Seen(CiJob(workflows[0], "missing", reason=reason), workflows[0]))
-    return HeadJobs(tuple(_named_apart(seen)), main, owners)
+        seen.append(_not_started(repo, pull, settings.workflows[0]))
+    return HeadJobs(tuple(_named_apart(seen)), tuple(ignored), owners, tuple(checks), tuple(statuses))
+
+
+def _not_started(repo: Repo, pull: Pull, workflow: str) -> Seen:
+    state: JobState = "conflict" if repo.settled_pull(pull.number).mergeable is False else "missing"
+    return Seen(CiJob(workflow, state, reason="the workflow has not run on this commit"), workflow)
+
+
+def _with_continue_on_error(entry: Seen) -> Seen:
+    """Such a job fails, and its run succeeds. So does a check that a step made, but that is no job."""
+    run = entry.run
+    if not (run and entry.job.state == "failed" and entry.job.url.startswith(f"{run.html_url}/job/")):
+        return entry
+    if run.is_under_way:
+        return dataclasses.replace(entry, may_be_allowed=True)
+    return _changed(entry, allowed_to_fail=run.conclusion == "success")
+
+
+def jobs_without_results(repo: Repo, run: WorkflowRun) -> list[Seen]:
+    return _completed(run, [_from_check(found, run) for found in _jobs_of(repo, run)])
+
+
+def _jobs_of(repo: Repo, run: WorkflowRun) -> list[CheckRun]:
+    """GitHub can list the bot's own check run among them, without its `external_id`."""
+    listed = (found for found in repo.jobs(run) if found.name != check.NAME or found.steps)
+    return sorted(listed, key=lambda found: found.name)
 
 
 def _plain_jobs(runs: Iterable[WorkflowRun], checks: Iterable[CheckRun]) -> list[Seen]:
@@ -101,29 +120,31 @@ def _plain_jobs(runs: Iterable[WorkflowRun], checks: Iterable[CheckRun]) -> list
     seen = []
     for run in runs:
         own = [found for found in ordered if found.check_suite and found.check_suite.id == run.check_suite_id]
-        seen += _completed(run, [from_check(found, run) for found in own])
+        seen += _completed(run, [_from_check(found, run) for found in own])
     others = [found for found in ordered if not (found.app and found.app.slug == "github-actions")]
-    return seen + [from_check(found, None) for found in others]
+    return seen + [_from_check(found, None) for found in others]
 
 
-def _with_results(
+def jobs_with_results(
     repo: Repo, run: WorkflowRun, reader: artifacts.Reader, owners: dict[str, str], runs_cases: bool
 ) -> list[Seen]:
-    jobs = sorted(repo.jobs(run), key=lambda found: found.name)
-    uploads: dict[str, Artifact] = {}
+    """Adds to `owners`."""
+    jobs = _jobs_of(repo, run)
+    listed = []
     if any(found.status == "completed" for found in jobs):
         listed = sorted(filter(artifacts.holds_results, repo.artifacts(run)), key=_upload_order)
-        uploads = {artifacts.slug(upload.name): upload for upload in listed}
+    uploads = {artifacts.slug(upload.name): upload for upload in listed}
     seen = []
     for found in jobs:
-        entry = from_check(found, run)
+        entry = _from_check(found, run)
         name = artifacts.artifact_name(found.name)
         owners[name] = entry.job.name
         upload = uploads.pop(name, None)
         if entry.job.state not in ("finished", "failed") or entry.skipped:
             seen.append(entry)
         elif upload and _is_since(upload, found.started_at):
-            seen.append(_filled(entry, upload, reader))
+            earlier = tuple(one for one in listed if artifacts.slug(one.name) == name and one is not upload)
+            seen.append(dataclasses.replace(_filled(entry, upload, reader), superseded=earlier))
             if entry.job.state == "failed" and (
                 found.conclusion != "failure" or len(_failed_steps(found)) > 1
             ):
@@ -137,7 +158,8 @@ def _with_results(
         # Named after no job. Its failures still count.
         if _is_since(upload, run.started):
             owners[name] = unowned_name(run, upload)
-            unowned = Seen(CiJob(owners[name], url=run.html_url), upload.name, upload.created_at or LONG_AGO)
+            job = CiJob(owners[name], url=run.html_url)
+            unowned = Seen(job, upload.name, upload.created_at or LONG_AGO, run=run)
             seen.append(_filled(unowned, upload, reader))
     return _completed(run, seen, accounted=any(_state(job) == "failed" for job in jobs))
 
@@ -170,7 +192,8 @@ def _completed(run: WorkflowRun, seen: list[Seen], accounted: bool = False) -> l
     if state == "finished" or state in states or (state == "failed" and (accounted or "cancelled" in states)):
         return seen
     reason = "the workflow failed outside its jobs" if state == "failed" else ""
-    return [*seen, Seen(CiJob(run.title, state, url=run.html_url, reason=reason), run.title, run.updated_at)]
+    job = CiJob(run.title, state, url=run.html_url, reason=reason)
+    return [*seen, Seen(job, run.title, run.updated_at, run=run)]
 
 
 def _state(found: CheckRun | WorkflowRun) -> JobState:
@@ -181,7 +204,7 @@ def _failed_steps(found: CheckRun) -> list[str]:
     return [step.name for step in found.steps if step.conclusion == "failure"]
 
 
-def from_check(found: CheckRun, run: WorkflowRun | None) -> Seen:
+def _from_check(found: CheckRun, run: WorkflowRun | None) -> Seen:
     state = _state(found)
     reason = ""
     if found.conclusion == "timed_out":
@@ -191,7 +214,7 @@ def from_check(found: CheckRun, run: WorkflowRun | None) -> Seen:
         reason = f"failed at: {'; '.join(steps)}" if steps else found.output.title or ""
     name = f"{run.title} / {found.name}" if run else found.name
     job = CiJob(name, state, url=found.html_url or "", reason=reason)
-    return Seen(job, found.name, found.completed_at or LONG_AGO, found.conclusion == "skipped")
+    return Seen(job, found.name, found.completed_at or LONG_AGO, found.conclusion == "skipped", run)
 
 
 def _from_status(status: Status) -> Seen:
@@ -212,4 +235,4 @@ def _named_apart(seen: Iterable[Seen]) -> Iterator[Seen]:
 
 
 def _changed(entry: Seen, **changes: object) -> Seen:
-    return Seen(replace(entry.job, **changes), entry.short_name, entry.ended, entry.skipped)
+    return dataclasses.replace(entry, job=replace(entry.job, **changes))

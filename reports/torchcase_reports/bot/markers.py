@@ -1,4 +1,7 @@
-"""The hidden first line of each of the bot's comments. It is all that the bot remembers between events.
+"""The hidden first line of the bot's comments and issues. It is all that the bot remembers between events.
+
+Every workflow posts as the same account, so a marker can be forged. It may say where to look, but whatever
+merges a pull request or excuses a failure is read again at its source.
 
 Markers stay on GitHub across upgrades: add fields only with defaults.
 """
@@ -10,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from torchcase_reports.bot.command import MergeKind
-from torchcase_reports.bot.records import Comment, login_of
+from torchcase_reports.bot.records import Comment, Issue, login_of
 
 _LINE = re.compile(r"<!-- torchcase (\{[^\n]*?\}) -->")
 
@@ -19,14 +22,23 @@ class _Marker(Struct, frozen=True, omit_defaults=True, tag_field="is"):
     pass
 
 
+class WrongResult(Struct, frozen=True, array_like=True):
+    # A digest of the cell and of where it ran.
+    key: str
+    test: str
+    symptom: str
+
+
 class Live(_Marker, frozen=True, tag="report"):
     """The comment that shows the results. The rest tells the schedule whether it may be out of date."""
 
     commit: str = ""
     status: str = ""
-    # The trunk commit under the pull request, while a failure blocks.
+    # The trunk commit under the pull request, while a failure blocks or awaits its baseline.
     baseline: str = ""
     sevs: tuple[int, ...] = ()
+    # Those seen on this commit. Running a workflow again can delete the artifacts that held them.
+    wrong: tuple[WrongResult, ...] = ()
 
 
 class Answered(_Marker, frozen=True, tag="answer"):
@@ -36,7 +48,7 @@ class Answered(_Marker, frozen=True, tag="answer"):
 
 
 class Merging(_Marker, frozen=True, tag="merging"):
-    """A merge that goes on until its command has an `Answer`."""
+    """A merge that goes on until its command is `Answered`."""
 
     command: int
     commit: str
@@ -45,22 +57,70 @@ class Merging(_Marker, frozen=True, tag="merging"):
     ignored: tuple[str, ...] = ()
 
 
+class Landmark(Struct, frozen=True, array_like=True):
+    """A run on the trunk."""
+
+    run: int
+    commit: str
+    torch: str
+
+
+class Onset(Struct, frozen=True, array_like=True):
+    first_bad: Landmark
+    last_good: Landmark | None = None
+
+
+class RedTrunk(_Marker, frozen=True, tag="trunk"):
+    """The issue that says what fails on the trunk."""
+
+    # The id and attempt of each run that it describes.
+    runs: tuple[tuple[int, int], ...] = ()
+    # By a digest of what fails.
+    onsets: dict[str, Onset] = {}
+
+
+class Disabled(_Marker, frozen=True, tag="disabled"):
+    """The issue for a test that is flaky on the trunk."""
+
+    # A digest of its name.
+    test: str
+    # The ids of the runs that show it.
+    runs: tuple[int, ...] = ()
+    workflow: str = ""
+    # How many runs in a row it has passed since, and the last that was looked at.
+    passes: int = 0
+    counted: int = 0
+
+
 Marker = Live | Answered | Merging
+IssueMarker = RedTrunk | Disabled
 
 
-def line(marker: Marker) -> str:
-    data = msgspec.json.encode(marker).decode().replace(">", "\\u003e")
+def line(marker: Marker | IssueMarker) -> str:
+    data = msgspec.json.encode(marker).decode().replace(">", "\\u003e").replace("@", "\\u0040")
     return f"<!-- torchcase {data} -->\n"
 
 
 def read(comment: Comment, login: str) -> Marker | None:
     """Anyone can paste a marker, and a reply can quote one, so the author and the place both count."""
-    found = login_of(comment.user) == login and _LINE.match(comment.body)
+    marker = _decoded(comment.body) if login_of(comment.user) == login else None
+    if isinstance(marker, Answered | Merging):
+        # A true reply comes after its command.
+        return marker if marker.command < comment.id else None
+    return marker if isinstance(marker, Live) else None
+
+
+def read_issue(issue: Issue, login: str) -> IssueMarker | None:
+    marker = _decoded(issue.body or "") if login_of(issue.user) == login else None
+    return marker if isinstance(marker, IssueMarker) else None
+
+
+def _decoded(body: str) -> Marker | IssueMarker | None:
+    found = _LINE.match(body)
     try:
-        marker: Marker | None = msgspec.json.decode(found[1], type=Marker) if found else None
-    except msgspec.DecodeError:
+        return msgspec.json.decode(found[1], type=Marker | IssueMarker) if found else None
+    except (msgspec.DecodeError, RecursionError):
         return None
-    return marker
 
 
 def identity(marker: Marker) -> tuple[type, int]:

@@ -1,16 +1,18 @@
 """Carries a merge from its command to its end. No job waits: each event takes it as far as it can go."""
 
-import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
 
+from msgspec.structs import replace
+
 from torchcase_reports.bot import merge_rules, replies
 from torchcase_reports.bot.api import PAGE_SIZE, GitHubError, Refused, Unavailable
-from torchcase_reports.bot.command import MergePull
+from torchcase_reports.bot.command import Command, MergePull
 from torchcase_reports.bot.markers import Answered, Merging
 from torchcase_reports.bot.merge_rules import Approvals, Obstacle
-from torchcase_reports.bot.records import Comment, Pull, login_of
+from torchcase_reports.bot.records import Comment, Pull, WorkflowRun, login_of
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.bot.state import State
 from torchcase_reports.bot.thread import Thread
@@ -19,10 +21,6 @@ from torchcase_reports.settings.bot import BotSettings
 MAX_WAIT = timedelta(hours=12)
 # Their digests must fit in one comment.
 MAX_IGNORED = 2_000
-# Seconds between looks while GitHub works out whether the pull request merges cleanly.
-MERGEABLE_POLLS = (1, 2, 4)
-# Seconds allowed for a dispatched run to be listed.
-RUN_DELAY = 5
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class Merger:
     repo: Repo
     settings: BotSettings
     thread: Thread
+    command_in: Callable[[Comment], Command | None]
 
     def start(self, command: MergePull, comment: Comment, state: State) -> bool:
         """Says that the merge has started, or why not. `advance` does the rest."""
@@ -38,8 +37,7 @@ class Merger:
         request = Merging(comment.id, pull.head.sha, command.kind, tuple(sorted(ignored)))
         obstacle = merge_rules.pull_obstacle(pull, request.commit)
         if obstacle is None:
-            runs = self.repo.runs(branch=pull.head.ref, event="pull_request")
-            if not merge_rules.was_head(pull, islice(runs, PAGE_SIZE), comment.created_at):
+            if not merge_rules.was_head(pull, self._branch_runs(pull), comment.created_at):
                 obstacle = Obstacle("unproven_head")
             elif len(ignored) > MAX_IGNORED:
                 obstacle = Obstacle("too_many_ignored")
@@ -57,42 +55,56 @@ class Merger:
         return True
 
     def advance(self, state: State) -> None:
-        under_way = self.thread.merges_under_way()
-        for replaced in under_way[:-1]:
+        under_way = []
+        for request in self.thread.merges_under_way():
+            if comment := self._command_behind(request):
+                under_way.append((request, comment))
+            else:
+                self._stop(request, Obstacle("withdrawn"), started=True)
+        for replaced, _ in under_way[:-1]:
             self.thread.reply(Answered(replaced.command), replies.MERGE_REPLACED)
         if not under_way:
             return
-        request = under_way[-1]
-        pull = self._settled_pull() if state.pull.is_open else self.repo.pull(state.pull.number)
+        request, comment = under_way[-1]
+        pull = self.repo.settled_pull(state.pull.number)
         if pull.merged_at and pull.head.sha == request.commit:
             self._finish(
                 request, pull, pull.merge_commit_sha or "", login_of(pull.merged_by) == self.repo.login
             )
             return
-        comment = next((found for found in self.thread.comments if found.id == request.command), None)
-        obstacle = merge_rules.pull_obstacle(pull, request.commit)
-        if obstacle is None and state.pull.head.sha != request.commit:
-            obstacle = Obstacle("pushed")
-        obstacle = obstacle or (self._obstacle(request, comment, state) if comment else Obstacle("withdrawn"))
-        if (
-            comment
-            and self.repo.api.now() - comment.created_at > MAX_WAIT
-            and (not obstacle or obstacle.passes)
-        ):
+        obstacle = merge_rules.pull_obstacle(pull, request.commit) or self._recheck(request, comment, state)
+        if self.repo.api.now() - comment.created_at > MAX_WAIT and (not obstacle or obstacle.passes):
             obstacle = Obstacle("timed_out", obstacle.names if obstacle else ())
         if obstacle is None:
             self._land(request, pull)
         elif not obstacle.passes:
             self._stop(request, obstacle, started=True)
 
-    def _settled_pull(self) -> Pull:
-        pull = self.repo.pull(self.thread.number)
-        for pause in MERGEABLE_POLLS:
-            if pull.mergeable is not None or not pull.is_open:
-                break
-            time.sleep(pause)
-            pull = self.repo.pull(pull.number)
-        return pull
+    def _command_behind(self, request: Merging) -> Comment | None:
+        """The comment that the marker cites, if it asks for this merge in its author's own words."""
+        comment = self.thread.comment(request.command)
+        command = self.command_in(comment) if comment else None
+        if not (comment and isinstance(command, MergePull) and command.kind == request.kind):
+            return None
+        return None if self.repo.was_edited(comment) else comment
+
+    def _recheck(self, request: Merging, comment: Comment, state: State) -> Obstacle | None:
+        """Every check of `start` again: the marker's word on the commit and on what to ignore is no proof."""
+        if state.pull.head.sha != request.commit:
+            return Obstacle("pushed")
+        began = (self.thread.find(request) or comment).created_at
+        # A label starts a run too, so one on this commit during the wait is no sign of a push.
+        runs = [
+            r for r in self._branch_runs(state.pull) if r.created_at <= began or r.head_sha != request.commit
+        ]
+        if not merge_rules.was_head(state.pull, runs, comment.created_at):
+            return Obstacle("unproven_head")
+        failing = merge_rules.failing_at(state, comment.created_at) if request.kind == "ignore" else {}
+        proven = replace(request, ignored=tuple(one for one in request.ignored if one in failing))
+        return self._obstacle(proven, comment, state)
+
+    def _branch_runs(self, pull: Pull) -> list[WorkflowRun]:
+        return list(islice(self.repo.runs(branch=pull.head.ref, event="pull_request"), PAGE_SIZE))
 
     def _obstacle(self, request: Merging, comment: Comment, state: State) -> Obstacle | None:
         if not self.settings.merge.enabled:
@@ -127,9 +139,8 @@ class Merger:
             if "base branch was modified" in refusal.message.lower():
                 raise Unavailable(f"{refusal} The next event or scheduled run tries again.") from None
             pushed = refusal.status == 409 and pull.head.sha != request.commit
-            self._stop(
-                request, Obstacle("pushed") if pushed else Obstacle("github", (refusal.message,)), True
-            )
+            said = Obstacle("may_not_write" if refusal.status == 403 else "github", (refusal.message,))
+            self._stop(request, Obstacle("pushed") if pushed else said, started=True)
             if refusal.status not in (405, 409):
                 raise
         else:
@@ -159,17 +170,13 @@ class Merger:
         def happened() -> bool:
             # A dispatch runs the branch's tip, which can have moved on.
             return any(
-                run.head_sha == landed or (run.event == "workflow_dispatch" and run.created_at > merged_at)
+                run.commit == landed or (run.event == "workflow_dispatch" and run.created_at > merged_at)
                 for run in islice(self.repo.runs(workflow, branch=pull.base.ref), PAGE_SIZE)
-                if run.is_from(self.repo.name, pull.base.ref)
+                if run.is_from(self.repo.name, pull.base.ref) and run.commit in (landed, run.head_sha)
             )
 
-        def happened_by_now() -> bool:
-            time.sleep(RUN_DELAY)
-            return happened()
-
         if not happened():
-            self.repo.dispatch(workflow, pull.base.ref, happened_by_now)
+            self.repo.dispatch(workflow, pull.base.ref, happened)
 
     def _stop(self, request: Merging, obstacle: Obstacle, started: bool) -> None:
         self.thread.reply(

@@ -1,7 +1,7 @@
 """Decides whether a pull request may merge. Pure: it is given every fact."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -37,6 +37,7 @@ Why = Literal[
     "too_many_ignored",
     "check_skipped",
     "github",
+    "may_not_write",
     "pending",
 ]
 
@@ -90,6 +91,7 @@ def failing_at(state: State, moment: datetime) -> dict[str, str]:
     ended = {seen.job.name: seen.ended for seen in state.seen}
     problems: list[Failure | Gap] = [
         *state.triage.failures,
+        *state.undecided,
         *(gap for gap in state.triage.gaps if gap.blocks),
     ]
     return {_digest(one): _name(one) for one in problems if ended.get(_job(one), LONG_AGO) <= moment}
@@ -120,7 +122,7 @@ def decide(
         return Obstacle("sev", tuple(sev.title for sev in state.sevs))
     if obstacle := _failure_obstacle(state, set(request.ignored)):
         return obstacle
-    pending = [gap.name for gap in state.triage.gaps if not gap.blocks]
+    pending = _pending(state, set(request.ignored))
     obstacles = [_check_obstacle(rule, state.seen, pending) for rule in approved]
     return min(obstacles, key=lambda found: (found is not None, found is not None and not found.passes))
 
@@ -131,11 +133,6 @@ def matches(pattern: str, path: str) -> bool:
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     parts = re.split(r"(\*\*/|\*\*|\*|\?)", pattern)
     return bool(re.fullmatch("".join(wildcards.get(p) or re.escape(p) for p in parts), path, re.DOTALL))
-
-
-def names_match(pattern: str, name: str) -> bool:
-    """Only `*` is special, since the names of jobs and labels hold brackets."""
-    return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.DOTALL))
 
 
 def _takes(rule: MergeRule, path: str) -> bool:
@@ -182,26 +179,26 @@ def _approval_obstacle(
 def _failure_obstacle(state: State, ignored: Collection[str]) -> Obstacle | None:
     failures = [failure for failure in state.triage.failures if _digest(failure) not in ignored]
     gaps = [gap for gap in state.triage.gaps if gap.blocks and _digest(gap) not in ignored]
-    blocking: list[Failure | Gap] = [*(failure for failure in failures if failure.blocks), *gaps]
+    blocking: list[Failure | Gap] = [*filter(state.is_sure_to_block, failures), *gaps]
     if blocking:
         return Obstacle("failing", tuple(map(_name, blocking)))
-    return Obstacle("many_excused", tuple(map(_name, failures))) if len(failures) > MAX_EXCUSED else None
+    # The limit is on what the bot excuses by its own judgement, not on what the project has set aside.
+    excused = [failure for failure in failures if failure.class_ in ("flaky", "broken_trunk")]
+    return Obstacle("many_excused", tuple(map(_name, excused))) if len(excused) > MAX_EXCUSED else None
+
+
+def _pending(state: State, ignored: Collection[str]) -> list[str]:
+    jobs = [gap.name for gap in state.triage.gaps if gap.kind in ("pending", "awaiting_approval")]
+    in_doubt = [*state.undecided, *(failure for failure in state.triage.failures if failure.blocks)]
+    return [*jobs, *(_name(failure) for failure in in_doubt if _digest(failure) not in ignored)]
 
 
 def _check_obstacle(rule: MergeRule, seen: Sequence[Seen], pending: list[str]) -> Obstacle | None:
-    found = {pattern: list(_named(pattern, seen)) for pattern in rule.checks}
+    found = {pattern: [job for job in seen if job.goes_by(pattern)] for pattern in rule.checks}
     if skipped := [pattern for pattern, jobs in found.items() if jobs and all(job.skipped for job in jobs)]:
         return Obstacle("check_skipped", tuple(skipped), rule.name)
     waiting = [*pending, *(pattern for pattern, jobs in found.items() if not jobs)]
     return Obstacle("pending", tuple(waiting)) if waiting else None
-
-
-def _named(pattern: str, seen: Iterable[Seen]) -> Iterator[Seen]:
-    """A check is named as "workflow / job", or by either half."""
-    for entry in seen:
-        names = (entry.job.name, entry.short_name, entry.job.name.partition(" / ")[0])
-        if any(names_match(pattern, name) for name in names):
-            yield entry
 
 
 def _job(problem: Failure | Gap) -> str:

@@ -1,16 +1,19 @@
 """Turns ciflow labels into the cases workflow's matrix: one job for each torch release and device."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
 
 from torchcase_reports.bot.actions import ActionStep, annotation
+from torchcase_reports.bot.api import GitHubError
 from torchcase_reports.bot.artifacts import artifact_name
-from torchcase_reports.bot.jobs import CASES_JOB
+from torchcase_reports.bot.jobs import CASES_JOB, Seen
+from torchcase_reports.bot.records import Label
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.settings.bot import read_bot_settings, read_flows
-from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, select_flows
+from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, is_ciflow, select_flows
+from torchcase_reports.triage.inputs import CiJob
 
 CPU = "cpu"
 CPU_RUNNER = "ubuntu-latest"
@@ -28,10 +31,6 @@ class Entry(Struct, frozen=True):
     torch: str
     # Their names, one a line.
     flows: str
-
-
-def is_ciflow(label: str) -> bool:
-    return label.startswith(PREFIX)
 
 
 def matrix(flows: Mapping[str, Flow], runners: Mapping[str, Runner]) -> list[Entry]:
@@ -56,8 +55,11 @@ def plan(step: ActionStep) -> None:
     settings, configured = read_bot_settings(step.root), read_flows(step.root)
     runners = {CPU: CPU_RUNNER, **settings.runners}
     is_pull = step.event_name == "pull_request"
-    # The trunk runs every flow, so that each has a baseline.
-    flows = select_flows(configured, _known_labels(step, configured) if is_pull else configured)
+    if is_pull:
+        flows = _pull_flows(step, configured, runners)
+    else:
+        # The trunk runs every flow, so that each has a baseline. A merge group has no labels.
+        flows = select_flows(configured, () if step.event_name == "merge_group" else configured)
     for name, flow in flows.items():
         for device in sorted(set(flow.devices) - runners.keys()):
             problem = (
@@ -73,13 +75,49 @@ def plan(step: ActionStep) -> None:
     step.append("GITHUB_OUTPUT", f"matrix={msgspec.json.encode({'include': entries}).decode()}")
 
 
-def _known_labels(step: ActionStep, configured: Iterable[str]) -> list[str]:
+def _pull_flows(
+    step: ActionStep, configured: Mapping[str, Flow], runners: Collection[str]
+) -> dict[str, Flow]:
     if (pull := step.event().pull_request) is None:
         raise UserError("the event has no pull_request. Check GITHUB_EVENT_NAME and GITHUB_EVENT_PATH.")
-    # A re-run gets the first attempt's event, without the labels that were added since.
-    labels = [label.name for label in step.repo("", dry_run=True).pull(pull.number).labels]
+    try:
+        # A re-run gets the first attempt's event, without the labels that were added since.
+        labels = step.repo("", dry_run=True).pull(pull.number).labels
+    except GitHubError as error:
+        print(annotation("warning", f"{error} The labels are unknown, so every flow runs."))
+        return _widened(select_flows(configured, _known(pull.labels, configured)), configured, runners)
+    return select_flows(configured, _known(labels, configured))
+
+
+def _known(labels: Iterable[Label], configured: Iterable[str]) -> list[str]:
+    names = [label.name for label in labels]
     valid = [PREFIX + name for name in (DEFAULT, *configured)]
-    for label in filter(is_ciflow, labels):
-        if label not in valid:
-            print(annotation("warning", f"The label {label} selects no cases. {nearest(label, valid)}"))
-    return [label for label in labels if label in valid]
+    for name in filter(is_ciflow, names):
+        if name not in valid:
+            print(annotation("warning", f"The label {name} selects no cases. {nearest(name, valid)}"))
+    return [name for name in names if name in valid]
+
+
+def _widened(
+    sure: Mapping[str, Flow], configured: Mapping[str, Flow], runners: Collection[str]
+) -> dict[str, Flow]:
+    """Every flow, but on no further device: a label may be all that keeps a fork off a project's runners."""
+    reached = {device for flow in sure.values() for device in flow.devices or runners}
+    flows = dict(sure)
+    for name, flow in configured.items():
+        if devices := tuple(device for device in flow.devices or runners if device in reached):
+            flows.setdefault(name, msgspec.structs.replace(flow, devices=devices))
+    return flows
+
+
+def unplanned(labels: Iterable[Label], flows: Mapping[str, Flow], cases: Sequence[Seen]) -> Iterator[Seen]:
+    """The devices that a label asks for and a finished run has no job for, as when `plan` had to guess."""
+    names = [seen.short_name for seen in cases if seen.short_name.startswith(CASES_JOB)]
+    for label in labels if names else ():
+        flow = flows.get(label.name.removeprefix(PREFIX)) if is_ciflow(label.name) else None
+        for device in flow.devices if flow else ():
+            if not any(name.endswith((f"({device})", f", {device})")) for name in names):
+                job = CiJob(
+                    label.name, "missing", reason=f"no job ran on {device}, which this label asks for"
+                )
+                yield Seen(job, label.name, run=cases[0].run)

@@ -1,8 +1,10 @@
-"""Shows a pull request's state in the live comment and the check run."""
+"""Shows a pull request's state in the live comment and the required check."""
 
 from pathlib import Path
 
-from torchcase_reports.bot import check
+from msgspec.structs import replace
+
+from torchcase_reports.bot import check, status, traces
 from torchcase_reports.bot.api import Refused
 from torchcase_reports.bot.links import pull_links
 from torchcase_reports.bot.markers import Live
@@ -22,11 +24,21 @@ from torchcase_reports.settings.bot import BotSettings
 from torchcase_reports.settings.report import CommentSettings
 from torchcase_reports.triage.record import Triage
 
+_NO_CHECK = "The required check is not reported. Grant the bot's workflow `statuses: write`."
+_ONLY_CHECK_RUN = (
+    "The required check is a check run, which a label can hide from branch protection. "
+    "Grant the bot's workflow `statuses: write` to make it a status."
+)
+_STUCK_CHECK_RUN = (
+    "This commit has a check run that the bot may no longer update. Push a commit if it blocks."
+)
+
 
 def stays_silent(settings: BotSettings, triage: Triage, thread: Thread) -> bool:
     """Once the comment exists it is kept true, even by a quiet bot."""
     all_is_well = not triage.failures and all(gap.kind == "pending" for gap in triage.gaps)
-    return settings.quiet and all_is_well and thread.live() is None
+    has_trace = any(aside.kind == "wrong_before_rerun" for aside in triage.asides)
+    return settings.quiet and all_is_well and not has_trace and thread.live() is None
 
 
 class Publisher:
@@ -35,36 +47,56 @@ class Publisher:
         self._settings = settings
         self._report = report
         self._root = root
-        # A broken template or a refused check run must not cost the comment. They fail the job at its end.
+        # A broken template or a refused check must not cost the comment. They fail the job at its end.
         self.set_up_error: UserError | None = None
 
     def publish(self, state: State, thread: Thread) -> None:
-        pull, triage = state.pull, state.triage
-        title = headline(triage)
-        summary = self._render(state, check.MAX_SUMMARY)
-        try:
-            check.publish(self._repo, pull.head.sha, state.checks, triage.status, title, summary)
-        except Refused as refusal:
-            self.set_up_error = refusal
+        pull = state.pull
+        self.publish_check(state, state.triage.status)
+        live = thread.live()
+        wrong = traces.wrong_results_so_far(self._repo, state, live[1] if live else None)
+        triage = replace(state.triage, asides=(*traces.now_passing(wrong, state), *state.triage.asides))
         done = "not needed"
         if not stays_silent(self._settings, triage, thread):
-            baseline = state.base_commit if triage.status == "blocked" else ""
+            baseline = state.base_commit if triage.status == "blocked" or state.undecided else ""
             done = thread.show(
-                Live(pull.head.sha, triage.status, baseline, tuple(sev.number for sev in state.sevs)),
-                lambda limit: self._render(state, limit),
+                Live(pull.head.sha, triage.status, baseline, tuple(sev.number for sev in state.sevs), wrong),
+                lambda limit: self._render(state, triage, limit),
                 still_wanted=lambda: self._repo.pull(pull.number).head.sha == pull.head.sha,
             )
-        print(f"#{pull.number} at {pull.head.sha[:7]}: {title} (comment {done})")
+        print(f"#{pull.number} at {pull.head.sha[:7]}: {headline(triage)} (comment {done})")
 
-    def _render(self, state: State, limit: int) -> str:
+    def publish_check(self, state: State, verdict: str) -> None:
+        """As a status. Branch protection wants a check run of the same name to pass too, if there is one."""
+        commit, title = state.pull.head.sha, headline(state.triage)
+        refused = None
+        try:
+            status.publish(self._repo, state, verdict, title)
+        except Refused as refusal:
+            refused = refusal
+        if refused and refused.status != 403:
+            self.set_up_error = refused
+        elif refused or check.latest(state.checks):
+            try:
+                summary = self._render(state, state.triage, check.MAX_SUMMARY)
+                check.publish(self._repo, commit, state.checks, verdict, title, summary)
+            except Refused:
+                self.set_up_error = refused or self.set_up_error
+                print(_NO_CHECK if refused else _STUCK_CHECK_RUN)
+            else:
+                if refused:
+                    print(_ONLY_CHECK_RUN)
+
+    def _render(self, state: State, triage: Triage, limit: int) -> str:
         def render(template: Template | None) -> str:
             return render_comment(
-                state.triage,
+                triage,
                 links=[*configured_links(self._report), *pull_links(self._settings.links, state.pull)],
                 sevs=[Link(sev.title, sev.html_url) for sev in state.sevs],
-                details_url=state.triage.url,
+                details_url=triage.url,
+                trunk_issue_url=state.trunk_issue_url,
                 help_command=f"{self._settings.mention} help",
-                footer="This comment is rebuilt whenever a job of this commit starts or ends.",
+                footer="This comment is rebuilt when a workflow fails, and when the last one ends.",
                 template=template,
                 limit=limit,
             )

@@ -1,10 +1,13 @@
 """The fields that the bot reads from GitHub's replies and events, under GitHub's names."""
 
+import re
 from datetime import UTC, datetime
 
 from msgspec import Struct, field
 
 LONG_AGO = datetime.fromtimestamp(0, UTC)
+# The cases workflow's `run-name` when it is given a commit. GitHub does not say what a run's inputs were.
+_RUN_AT = re.compile(r"(.*) at commit (\S+)")
 
 
 class ApiRecord(Struct, frozen=True, kw_only=True):
@@ -24,6 +27,8 @@ class Repository(ApiRecord, frozen=True):
     full_name: str
     default_branch: str = ""
     pushed_at: datetime | None = None
+    private: bool = False
+    has_issues: bool = True
 
 
 class Branch(ApiRecord, frozen=True):
@@ -43,7 +48,9 @@ class Pull(ApiRecord, frozen=True):
     body: str | None = None
     draft: bool = False
     labels: tuple[Label, ...] = ()
+    html_url: str = ""
     created_at: datetime = LONG_AGO
+    updated_at: datetime = LONG_AGO
     merged_at: datetime | None = None
     merge_commit_sha: str | None = None
     # A listing leaves out the rest.
@@ -68,6 +75,7 @@ class Comment(ApiRecord, frozen=True):
     id: int
     created_at: datetime
     updated_at: datetime
+    node_id: str = ""
     body: str = ""
     user: User | None = None
     html_url: str = ""
@@ -80,9 +88,14 @@ class Comment(ApiRecord, frozen=True):
         return int(self.issue_url.rpartition("/")[2])
 
 
+class LastEdit(ApiRecord, frozen=True):
+    at: datetime | None = field(name="lastEditedAt")
+
+
 class Issue(ApiRecord, frozen=True):
     number: int
     title: str = ""
+    body: str | None = None
     html_url: str = ""
     user: User | None = None
     labels: tuple[Label, ...] = ()
@@ -110,6 +123,21 @@ class Commit(ApiRecord, frozen=True):
     commit: Message
 
 
+class Divergence(ApiRecord, frozen=True):
+    """Of a head from a base."""
+
+    status: str
+    merge_base_commit: Commit
+
+    @property
+    def head_holds_base(self) -> bool:
+        return self.status in ("ahead", "identical")
+
+
+class Workflow(ApiRecord, frozen=True):
+    state: str
+
+
 class Permission(ApiRecord, frozen=True):
     permission: str = "none"
     role_name: str = ""
@@ -125,6 +153,7 @@ class WorkflowRun(ApiRecord, frozen=True):
     head_sha: str
     path: str = ""
     name: str | None = None
+    display_title: str = ""
     head_branch: str | None = None
     head_repository: Repository | None = None
     status: str | None = None
@@ -142,7 +171,33 @@ class WorkflowRun(ApiRecord, frozen=True):
 
     @property
     def title(self) -> str:
-        return self.name or self.file
+        """Its workflow's name. A run that has no workflow file, as CodeQL's, is named after its occasion."""
+        if self.event == "dynamic":
+            return self.file
+        return self._run_at[1] if self._run_at else self.name or self.file
+
+    @property
+    def commit(self) -> str:
+        """The one that it tests. A dispatched run's `head_sha` is always the branch's tip."""
+        return self._run_at[2] if self._run_at else self.head_sha
+
+    @property
+    def _run_at(self) -> re.Match[str] | None:
+        return _RUN_AT.fullmatch(self.display_title) if self.event == "workflow_dispatch" else None
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.status != "completed" and not self.awaits_approval
+
+    @property
+    def has_verdict(self) -> bool:
+        return self.conclusion in ("success", "failure", "timed_out", "startup_failure")
+
+    @property
+    def pull_number(self) -> int | None:
+        """For a run on a pull request's own ref, as CodeQL's is."""
+        found = re.fullmatch(r"refs/pull/(\d+)/(?:head|merge)", self.head_branch or "")
+        return int(found[1]) if found and self.event == "dynamic" else None
 
     @property
     def started(self) -> datetime:
@@ -163,6 +218,8 @@ class WorkflowRun(ApiRecord, frozen=True):
 
     def is_for(self, pull: Pull) -> bool:
         """Whether it ran on the pull request's branch. A deleted fork leaves only the branch's name."""
+        if self.pull_number:
+            return self.pull_number == pull.number
         origin = pull.head.repo
         return self.is_from(origin.full_name, pull.head.ref) if origin else self.head_branch == pull.head.ref
 
@@ -210,17 +267,12 @@ class Status(ApiRecord, frozen=True):
     updated_at: datetime = LONG_AGO
 
 
-class Origin(ApiRecord, frozen=True):
-    id: int = 0
-
-
 class Artifact(ApiRecord, frozen=True):
     id: int
     name: str
     size_in_bytes: int = 0
     expired: bool = False
     created_at: datetime | None = None
-    workflow_run: Origin | None = None
 
 
 class Merged(ApiRecord, frozen=True):

@@ -118,7 +118,7 @@ def merge_refused(obstacle: Obstacle, started: bool, mention: str) -> str:
         "other_base": f"The bot merges only into the default branch:{names}",
         "pushed": f"A new commit was pushed after the command. Check it, then {again}.",
         "unproven_head": f"The head may have changed since the command was given. Check it, then {again}.",
-        "withdrawn": "The command was deleted, or whoever gave it may no longer merge.",
+        "withdrawn": "The command was deleted, edited or never given, or its author may no longer merge.",
         "timed_out": f"The merge has waited too long. When all jobs have finished, {again}.{names}",
         "changes_requested": f"Changes were requested. These reviewers must approve, or be dismissed:{names}",
         "no_rule": f"No merge rule covers every changed file. The closest, {rule}, leaves out:{names}",
@@ -135,6 +135,10 @@ def merge_refused(obstacle: Obstacle, started: bool, mention: str) -> str:
         "too_many_ignored": "Too many tests are failing to ignore them one by one.",
         "check_skipped": f"The merge rule {rule} requires checks that were skipped:{names}",
         "github": f"GitHub refused the merge:{names}",
+        "may_not_write": (
+            f"GitHub refused the merge:{names}\n\nMerging needs `contents: write` in `torchcase-bot.yml` and "
+            f"`torchcase-catch-up.yml`. Grant it, then {again}."
+        ),
     }[obstacle.why]
     return f"### Merge {'stopped' if started else 'refused'}\n\n{reason}"
 

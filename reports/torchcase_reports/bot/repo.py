@@ -1,6 +1,7 @@
 """Every call that the bot makes on one repository."""
 
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
@@ -13,21 +14,31 @@ from torchcase_reports.bot.records import (
     CheckRun,
     Comment,
     Commit,
+    Divergence,
     Issue,
     Label,
+    LastEdit,
     Merged,
     Permission,
     Pull,
     Reaction,
+    Repository,
     Review,
     Status,
     User,
+    Workflow,
     WorkflowRun,
     login_of,
 )
+from torchcase_reports.errors import UserError
 
 ACTIONS_LOGIN = "github-actions[bot]"
 NAME = re.compile(r"[\w-]+/(?!\.+(?:$|[/#]))[\w.-]+", re.ASCII)
+# Seconds between looks while GitHub works out whether a pull request merges cleanly.
+MERGEABLE_POLLS = (1, 2, 4)
+# Seconds allowed for a dispatched run to be listed.
+RUN_DELAY = 5
+_LAST_EDIT = "query($id: ID!) { node(id: $id) { ... on IssueComment { lastEditedAt } } }"
 
 
 class Repo:
@@ -49,6 +60,17 @@ class Repo:
                     raise
         return self._login.lower() or ACTIONS_LOGIN
 
+    def wrong_login(self, author: User | None) -> UserError:
+        """For something that the bot has just written, and would not know for its own."""
+        return UserError(
+            f"the token writes as {login_of(author)}, not as {self.login}. "
+            f'Set login = "{login_of(author)}" in [tool.torchcase.bot].'
+        )
+
+    @cached_property
+    def facts(self) -> Repository:
+        return self.api.get(self._path, Repository)
+
     def permission(self, login: str) -> Permission:
         if login and login not in self._permissions:
             try:
@@ -63,6 +85,16 @@ class Repo:
 
     def pull(self, number: int) -> Pull:
         return self.api.get(f"{self._path}/pulls/{number}", Pull)
+
+    def settled_pull(self, number: int) -> Pull:
+        """With `mergeable` known, if GitHub is not too slow."""
+        pull = self.pull(number)
+        for pause in MERGEABLE_POLLS:
+            if pull.mergeable is not None or not pull.is_open:
+                break
+            time.sleep(pause)
+            pull = self.pull(number)
+        return pull
 
     def open_pulls(self, **query: str) -> list[Pull]:
         return list(self.api.every(f"{self._path}/pulls", Pull, state="open", **query))
@@ -86,10 +118,28 @@ class Repo:
     def commits(self, sha: str, since: datetime) -> Iterator[Commit]:
         return self.api.every(f"{self._path}/commits", Commit, sha=sha, since=_timestamp(since))
 
+    def compare(self, base: str, head: str) -> Divergence | None:
+        """None if either is unknown, or they share no history."""
+        path = f"{self._path}/compare/{quote(base, safe='')}...{quote(head, safe='')}"
+        try:
+            return self.api.get(path, Divergence, per_page=1)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return None
+
     # Issues, comments and labels
 
-    def open_issues(self, **query: str) -> Iterator[tuple[list[Issue], bool]]:
-        return self.api.pages(f"{self._path}/issues", Issue, state="open", **query)
+    def issues(self, state: str = "open", **query: str) -> Iterator[tuple[list[Issue], bool]]:
+        return self.api.pages(f"{self._path}/issues", Issue, state=state, **query)
+
+    def add_issue(self, title: str, body: str, happened: Callable[[], bool]) -> Issue | None:
+        path = f"{self._path}/issues"
+        data = self.api.write("POST", path, {"title": title, "body": body}, happened)
+        return self.api.convert(data, Issue, path) if data else None
+
+    def edit_issue(self, issue: Issue, **fields: str) -> None:
+        self.api.write("PATCH", f"{self._path}/issues/{issue.number}", fields)
 
     def search_open_issues(self, words: str) -> Iterator[Issue]:
         return self.api.every(
@@ -119,6 +169,12 @@ class Repo:
             if refusal.status != 404:
                 raise
 
+    def was_edited(self, comment: Comment) -> bool:
+        """`updated_at` can move without an edit."""
+        if comment.updated_at == comment.created_at:
+            return False
+        return self.api.node(_LAST_EDIT, comment.node_id, LastEdit).at is not None
+
     def thumbs_up(self, comment: Comment) -> None:
         self.api.write("POST", f"{self._path}/issues/comments/{comment.id}/reactions", {"content": "+1"})
 
@@ -142,6 +198,13 @@ class Repo:
     def statuses(self, sha: str) -> list[Status]:
         return list(self.api.every(f"{self._path}/commits/{sha}/status", Status, "statuses"))
 
+    def add_status(self, sha: str, status: Status) -> None:
+        """The latest of a context replaces the others, so a repeat does no harm."""
+        fields = ("context", "state", "target_url", "description")
+        self.api.write(
+            "POST", f"{self._path}/statuses/{sha}", {name: getattr(status, name) for name in fields}
+        )
+
     def add_check_run(self, fields: Mapping[str, object], happened: Callable[[], bool]) -> None:
         self.api.write("POST", f"{self._path}/check-runs", fields, happened)
 
@@ -152,8 +215,7 @@ class Repo:
 
     def runs(self, workflow: str = "", **query: str) -> Iterator[WorkflowRun]:
         """The newest first; of one workflow if its file is named."""
-        scope = f"/workflows/{quote(workflow, safe='')}" if workflow else ""
-        path = f"{self._path}/actions{scope}/runs"
+        path = f"{self._workflow_path(workflow)}/runs" if workflow else f"{self._path}/actions/runs"
         try:
             yield from self.api.every(path, WorkflowRun, "workflow_runs", exclude_pull_requests=True, **query)
         except Refused as refusal:
@@ -161,16 +223,15 @@ class Repo:
             if not (workflow and refusal.status == 404):
                 raise
 
-    def run(self, run: WorkflowRun) -> WorkflowRun:
-        return self.api.get(f"{self._path}/actions/runs/{run.id}", WorkflowRun)
+    def run(self, identifier: int) -> WorkflowRun:
+        return self.api.get(f"{self._path}/actions/runs/{identifier}", WorkflowRun)
 
     def jobs(self, run: WorkflowRun) -> list[CheckRun]:
         """Of the latest attempt."""
         return list(self.api.every(f"{self._path}/actions/runs/{run.id}/jobs", CheckRun, "jobs"))
 
-    def artifacts(self, run: WorkflowRun | None = None, **query: str) -> Iterator[Artifact]:
-        scope = f"/runs/{run.id}" if run else ""
-        return self.api.every(f"{self._path}/actions{scope}/artifacts", Artifact, "artifacts", **query)
+    def artifacts(self, run: WorkflowRun) -> Iterator[Artifact]:
+        return self.api.every(f"{self._path}/actions/runs/{run.id}/artifacts", Artifact, "artifacts")
 
     def download(self, artifact: Artifact, limit: int) -> bytes:
         return self.api.download(f"{self._path}/actions/artifacts/{artifact.id}/zip", limit)
@@ -185,7 +246,7 @@ class Repo:
 
     def rerun(self, run: WorkflowRun, *, only_failed: bool) -> None:
         def happened() -> bool:
-            return self.run(run).run_attempt > run.run_attempt
+            return self.run(run.id).run_attempt > run.run_attempt
 
         action = "rerun-failed-jobs" if only_failed else "rerun"
         try:
@@ -195,9 +256,24 @@ class Repo:
             if not happened():
                 raise
 
-    def dispatch(self, workflow: str, branch: str, happened: Callable[[], bool]) -> None:
-        path = f"{self._path}/actions/workflows/{quote(workflow, safe='')}/dispatches"
-        self.api.write("POST", path, {"ref": branch}, happened)
+    def dispatch(self, workflow: str, branch: str, is_listed: Callable[[], bool], commit: str = "") -> None:
+        """Runs the branch's tip, or `commit`, which the workflow must then take as an input."""
+
+        def happened() -> bool:
+            time.sleep(RUN_DELAY)
+            return is_listed()
+
+        body = {"ref": branch, "inputs": {"commit": commit}} if commit else {"ref": branch}
+        self.api.write("POST", f"{self._workflow_path(workflow)}/dispatches", body, happened)
+
+    def workflow(self, workflow: str) -> Workflow:
+        return self.api.get(self._workflow_path(workflow), Workflow)
+
+    def switch_workflow(self, workflow: str, *, on: bool) -> None:
+        self.api.write("PUT", f"{self._workflow_path(workflow)}/{'enable' if on else 'disable'}", {})
+
+    def _workflow_path(self, workflow: str) -> str:
+        return f"{self._path}/actions/workflows/{quote(workflow, safe='')}"
 
 
 def _timestamp(moment: datetime) -> str:

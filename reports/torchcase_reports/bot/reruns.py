@@ -22,7 +22,7 @@ def restart(repo: Repo, run: WorkflowRun) -> None:
         repo.cancel(run)
         for pause in () if repo.api.dry_run else CANCEL_POLLS:
             time.sleep(pause)
-            now = repo.run(run)
+            now = repo.run(run.id)
             if now.run_attempt > run.run_attempt:
                 return
             if now.status == "completed":
@@ -44,6 +44,4 @@ def has_restarted(run: WorkflowRun, since: datetime) -> bool:
 
 def lacks_results(state: State, run: WorkflowRun) -> bool:
     """Such a job can have succeeded, and GitHub would not count it among the failed."""
-    return any(
-        seen.job.state == "missing" and seen.job.name.startswith(f"{run.title} / ") for seen in state.seen
-    )
+    return any(seen.job.state == "missing" and seen.run == run for seen in state.seen)

@@ -1,72 +1,119 @@
 """Works out a pull request's state from what GitHub holds now, fetching only what can change the answer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from msgspec.structs import replace
 
-from torchcase_reports.bot import jobs, trunk
+from torchcase_reports.bot import jobs, plan, trunk
 from torchcase_reports.bot.issues import Issues, claims_to_fix
-from torchcase_reports.bot.records import CheckRun, Issue, Pull, WorkflowRun, login_of
+from torchcase_reports.bot.markers import Disabled, RedTrunk, digest
+from torchcase_reports.bot.records import CheckRun, Issue, Pull, Status, WorkflowRun
 from torchcase_reports.bot.repo import Repo
+from torchcase_reports.bot.runs import cases_run
 from torchcase_reports.settings.bot import BotSettings
+from torchcase_reports.settings.ciflow import Flow
 from torchcase_reports.settings.report import Unstable
 from torchcase_reports.triage.decide import triage
 from torchcase_reports.triage.inputs import Run, UnstableIssue
-from torchcase_reports.triage.record import Triage
+from torchcase_reports.triage.record import Aside, Failure, Gap, Triage
 
 
 @dataclass(frozen=True)
 class State:
     pull: Pull
     triage: Triage
+    # The failures that the triage shows as awaiting their baseline.
+    undecided: tuple[Failure, ...]
     seen: tuple[jobs.Seen, ...]
     checks: tuple[CheckRun, ...]
+    statuses: tuple[Status, ...]
     sevs: tuple[Issue, ...]
     # The trunk commit that the results were built on, with or without a run of its own.
     base_commit: str
+    # The ids of the runs that must reach their end before the pull request can be clear.
+    awaited: tuple[int, ...]
+    trunk_issue_url: str
+
+    def is_sure_to_block(self, failure: Failure) -> bool:
+        """For what cannot be undone, such as giving up a merge."""
+        in_doubt = (seen.job.name for seen in self.seen if seen.may_be_allowed)
+        return failure.blocks and failure.outcome.job not in in_doubt
 
 
 class Inspector:
-    def __init__(self, repo: Repo, settings: BotSettings, unstable: Unstable) -> None:
+    def __init__(
+        self, repo: Repo, settings: BotSettings, unstable: Unstable, flows: Mapping[str, Flow]
+    ) -> None:
         self._repo = repo
         self._settings = settings
-        self._unstable = unstable
+        self._flows = flows
+        self.unstable = unstable
         self.issues = Issues(repo)
-        self._trunk = cache(lambda branch: trunk.Trunk(repo, settings, branch))
+        self.trunk = cache(lambda branch: trunk.Trunk(repo, settings, branch))
 
-    def inspect(self, pull: Pull, runs: Sequence[WorkflowRun]) -> State:
-        checks = self._repo.check_runs(pull.head.sha)
-        found = jobs.head_jobs(self._repo, pull, runs, checks, self._settings.workflows)
-        url = found.cases_run.html_url if found.cases_run else ""
-        head = Run(tuple(seen.job for seen in found.seen if not seen.skipped), pull.head.sha, url)
-        has_outcomes = any(job.files or job.state == "failed" for job in head.jobs)
-        base_commit = trunk.recorded_base(head.jobs, pull) if has_outcomes else ""
-        result = self._triage(pull, runs, head, base_commit, found.owners)
-        return State(pull, result, found.seen, tuple(checks), tuple(self.issues.sevs), base_commit)
+    def inspect(self, pull: Pull, runs: Sequence[WorkflowRun], base_commit: str = "") -> State:
+        """Without `base_commit`, the results say what they were built on."""
+        found = jobs.head_jobs(self._repo, pull, runs, self._settings)
+        main = cases_run(runs, self._settings.workflows)
+        seen = found.seen
+        if main and main.has_verdict and not any(run.awaits_approval for run in runs):
+            seen += tuple(plan.unplanned(pull.labels, self._flows, [one for one in seen if one.run is main]))
+        head = Run(
+            tuple(one.job for one in seen if not one.skipped), pull.head.sha, main.html_url if main else ""
+        )
+        if not base_commit and any(job.files or job.state == "failed" for job in head.jobs):
+            base_commit = trunk.recorded_base(head.jobs, pull)
+        run_of = {one.job.name: one.run for one in seen if one.run}
+        result = self._triage(pull, head, base_commit, run_of, found.owners)
+        undecided = self._awaiting_baseline(pull, result, base_commit, run_of) if base_commit else []
+        unpassed = [one for one in found.ignored if one.job.state != "finished"]
+        result = replace(
+            _with_undecided(result, undecided),
+            asides=(*result.asides, *(Aside("ignored_check", one.job.name) for one in unpassed)),
+        )
+        return State(
+            pull=pull,
+            triage=result,
+            undecided=tuple(failure for failure, _ in undecided),
+            seen=seen,
+            checks=found.checks,
+            statuses=found.statuses,
+            sevs=tuple(self.issues.sevs),
+            base_commit=base_commit,
+            awaited=_awaited(result, run_of, unpassed),
+            trunk_issue_url=self._trunk_issue_url(pull, result),
+        )
 
     def _triage(
-        self, pull: Pull, runs: Sequence[WorkflowRun], head: Run, base_commit: str, owners: dict[str, str]
+        self,
+        pull: Pull,
+        head: Run,
+        base_commit: str,
+        run_of: Mapping[str, WorkflowRun],
+        owners: dict[str, str],
     ) -> Triage:
-        base = self._trunk(pull.base.ref)
+        base = self.trunk(pull.base.ref)
         baseline = base.baseline(base_commit, owners)
         history: list[Run] = []
-        issues: list[UnstableIssue] = []
 
-        def decide() -> Triage:
-            return triage(head, baseline, history, unstable=self._unstable, issues=issues)
+        def decide(issues: Sequence[UnstableIssue]) -> Triage:
+            return triage(head, baseline, history, unstable=self.unstable, issues=issues)
 
-        result = decide()
-        if not result.failures and not any(gap.blocks for gap in result.gaps):
+        result = decide(())
+        if not result.failures and not result.gaps:
             return result
         if baseline and (failed := [f.outcome.job for f in result.failures if f.outcome.kind == "job"]):
-            files = {run.file for run in runs if any(job.startswith(f"{run.title} / ") for job in failed)}
-            baseline = base.with_plain_jobs(baseline, sorted(files))
-        result = self._with_issues(pull, issues, decide)
-        if blocked := {f.outcome.job for f in result.failures if f.blocks and f.outcome.kind != "job"}:
-            history = base.history(blocked, owners, baseline)
-            result = decide()
+            baseline = base.with_plain_jobs(baseline, sorted({run_of[j].file for j in failed if j in run_of}))
+        is_claimed = self._claims_of(pull)
+        issues = self.issues.excusing(decide, is_claimed)
+        result = decide(issues)
+        if blocked := [f.outcome for f in result.failures if f.blocks and f.outcome.kind != "job"]:
+            history = base.history({outcome.job for outcome in blocked}, owners, baseline)
+            cited = self._cited_runs(base, {digest(outcome.test) for outcome in blocked}, is_claimed)
+            history += [base.results(runs, owners) for runs in cited]
+            result = decide(issues)
         if any(f.evidence in ("fails_on_baseline", "flaky_on_trunk") for f in result.failures):
             # History can be newer than the baseline, so search from the branch's tip too.
             landed = trunk.landings(self._repo, pull, pull.base.ref)
@@ -74,27 +121,65 @@ class Inspector:
                 history = []
                 held = trunk.landings(self._repo, pull, base_commit) if baseline else []
                 baseline = baseline and replace(baseline, holds_change=bool(held and held[0]))
-                result = decide()
+                result = decide(issues)
         return result
 
-    def _with_issues(self, pull: Pull, issues: list[UnstableIssue], decide: Callable[[], Triage]) -> Triage:
-        """Fills `issues` with those that may excuse something here. Checking one costs requests, so only
-        those that triage would use are checked."""
-        candidates = self.issues.unstable
-        issues += candidates
-        texts = cache(lambda: [commit.commit.message for commit in self._repo.pull_commits(pull.number)])
+    def _claims_of(self, pull: Pull) -> Callable[[Issue], bool]:
+        messages = cache(lambda: [commit.commit.message for commit in self._repo.pull_commits(pull.number)])
 
-        def may_excuse(issue: Issue) -> bool:
-            return (
-                not claims_to_fix([pull.title, pull.body or ""], self._repo.name, issue.number)
-                and self._repo.permission(login_of(issue.user)).writes
-                and not claims_to_fix(texts(), self._repo.name, issue.number)
-            )
+        def is_claimed(issue: Issue) -> bool:
+            texts = [pull.title, pull.body or "", *messages()]
+            return claims_to_fix(texts, self._repo.name, issue.number)
 
-        while True:
-            result = decide()
-            used = {failure.url for failure in result.failures if failure.evidence == "unstable_issue"}
-            barred = {issue for issue in issues if issue.url in used and not may_excuse(candidates[issue])}
-            if not barred:
-                return result
-            issues[:] = [issue for issue in issues if issue not in barred]
+        return is_claimed
+
+    def _cited_runs(
+        self, base: trunk.Trunk, tests: set[str], is_claimed: Callable[[Issue], bool]
+    ) -> list[list[WorkflowRun]]:
+        """The trunk runs in the bot's own `DISABLED` issues, to be judged like any other history."""
+        cited = [
+            base.runs.by_id(marker.runs[:2])
+            for issue, marker in (self.issues.own if self._settings.disable_flaky else ())
+            if isinstance(marker, Disabled) and marker.test in tests and not is_claimed(issue)
+        ]
+        return [runs for runs in cited if len({run.commit for run in runs}) == 1]
+
+    def _awaiting_baseline(
+        self, pull: Pull, result: Triage, base_commit: str, run_of: Mapping[str, WorkflowRun]
+    ) -> list[tuple[Failure, str]]:
+        """Each with the address of the run that will decide it."""
+        lacking = [(f, run_of[f.outcome.job]) for f in result.failures if f.lacks_baseline]
+        base = self.trunk(pull.base.ref).runs
+        urls = {run: base.await_baseline(base_commit, run) for run in dict.fromkeys(r for _, r in lacking)}
+        return [(failure, url) for failure, run in lacking if (url := urls[run]) is not None]
+
+    def _trunk_issue_url(self, pull: Pull, result: Triage) -> str:
+        is_watched = pull.base.repo is not None and pull.base.ref == pull.base.repo.default_branch
+        if not (is_watched and any(failure.class_ == "broken_trunk" for failure in result.failures)):
+            return ""
+        return next((issue.html_url for issue, marker in self.issues.own if isinstance(marker, RedTrunk)), "")
+
+
+def _with_undecided(result: Triage, undecided: Sequence[tuple[Failure, str]]) -> Triage:
+    """Shows them as something to wait for, not as failures that block."""
+    moved = {id(failure) for failure, _ in undecided}
+    gaps = (
+        Gap(
+            "awaiting_baseline",
+            failure.outcome.test,
+            "; ".join(f.message for f in failure.outcome.findings),
+            url,
+        )
+        for failure, url in undecided
+    )
+    failures = tuple(failure for failure in result.failures if id(failure) not in moved)
+    return replace(result, failures=failures, gaps=(*result.gaps, *gaps))
+
+
+def _awaited(
+    result: Triage, run_of: Mapping[str, WorkflowRun], ignored: Iterable[jobs.Seen]
+) -> tuple[int, ...]:
+    """A run with a job that is not waited for may go on after the verdict."""
+    pending = {run_of.get(gap.name) for gap in result.gaps if gap.kind == "pending"}
+    outlasting = {run_of.get(aside.name) for aside in result.asides} | {seen.run for seen in ignored}
+    return tuple(sorted(run.id for run in pending - outlasting if run))

@@ -1,16 +1,20 @@
 """The scheduled pass: makes up for events that never came or whose job failed, within a budget."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import islice, takewhile, zip_longest
 
-from torchcase_reports.bot import jobs
+from torchcase_reports.bot import merge_queue
 from torchcase_reports.bot.api import PAGE_SIZE, GitHubError, Refused
 from torchcase_reports.bot.command import Command
 from torchcase_reports.bot.markers import Live
-from torchcase_reports.bot.records import Comment, Pull
+from torchcase_reports.bot.merge import MAX_WAIT
+from torchcase_reports.bot.records import Comment, Pull, WorkflowRun
+from torchcase_reports.bot.runs import cases_run
 from torchcase_reports.bot.thread import Thread
+from torchcase_reports.bot.trunk_watch import watch_trunk
 from torchcase_reports.bot.visit import Bot, Visit
 
 PERIOD = timedelta(minutes=15)
@@ -28,54 +32,96 @@ MAX_COMMENTS = 10 * PAGE_SIZE
 MAX_RUNS = 3 * PAGE_SIZE
 
 
-def sweep(bot: Bot) -> None:
+def sweep(bot: Bot) -> bool:
+    """Whether anything is left for a later pass."""
     pulls = {pull.number: pull for pull in bot.repo.open_pulls()}
     now = bot.repo.api.now()
     threads = _recent_threads(bot, now)
     commands = {number: _lost_commands(bot, thread, now) for number, thread in threads.items()}
     urgent = [number for number, thread in threads.items() if commands[number] or thread.merges_under_way()]
-    stale = _stale(bot, pulls.values(), threads, now)
+    listed = islice(bot.repo.runs(event="pull_request"), MAX_RUNS)
+    runs = list(takewhile(lambda run: now - run.created_at < MEMORY, listed))
+    # A run that the bot dispatched may send no event when it ends.
+    dispatched = list(islice(bot.repo.runs(event="workflow_dispatch"), PAGE_SIZE))
+    dispatched = [run for run in dispatched if run.file in bot.settings.workflows]
+    stale = _stale(bot, pulls.values(), threads, runs, dispatched)
     turn = int(now.timestamp() // PERIOD.total_seconds()) * ROTATION
     in_turns = zip_longest(_rotated(stale, turn), _rotated(pulls, turn)[:ROTATION])
     due = [*_rotated(urgent, turn), *(number for pair in in_turns for number in pair if number)]
-    _visit_all(bot, list(dict.fromkeys(due)), commands)
+    visits = [
+        (f"#{number}", partial(_visit, bot, number, commands.get(number, [])))
+        for number in dict.fromkeys(due)
+    ]
+    chores = [
+        ("the merge queue", partial(merge_queue.catch_up, bot)),
+        ("the trunk", partial(_watch_trunk, bot)),
+    ]
+    # A backlog of comments must not starve the chores.
+    is_unfinished = _do_all(bot, [*visits[: len(urgent)], *chores, *visits[len(urgent) :]])
+    is_running = any(run.is_under_way and now - run.started < MAX_WAIT for run in (*runs, *dispatched))
+    return is_unfinished or is_running
 
 
 def after_trunk_run(bot: Bot, commit: str) -> None:
     """Failures that had no baseline may have one now."""
     lives = {number: thread.live() for number, thread in _recent_threads(bot, bot.repo.api.now()).items()}
-    _visit_all(bot, [number for number, live in lives.items() if live and live[1].baseline == commit], {})
+    numbers = [number for number, live in lives.items() if live and live[1].baseline == commit]
+    visits = [(f"#{number}", partial(_visit, bot, number, [])) for number in numbers]
+    _do_all(bot, [("the trunk", partial(_watch_trunk, bot)), *visits])
 
 
-def _visit_all(bot: Bot, numbers: Sequence[int], commands: dict[int, list[tuple[Comment, Command]]]) -> None:
+def _do_all(bot: Bot, tasks: Sequence[tuple[str, Callable[[], bool]]]) -> bool:
+    """Whether any has more to do, or was left out."""
     api = bot.repo.api
     errors: list[str] = []
-    for index, number in enumerate(numbers):
+    is_unfinished = False
+    for index, (name, task) in enumerate(tasks):
         if api.requests_made >= BUDGET or api.requests_left < RESERVE or len(errors) >= 3:
-            print(f"pull requests left for the next pass: {len(numbers) - index}")
+            print(f"left for the next pass: {', '.join(name for name, _ in tasks[index:])}")
+            is_unfinished = True
             break
         try:
-            _visit(bot, number, commands.get(number, []))
+            is_unfinished |= task()
         except GitHubError as error:
             # One pull request's trouble must not starve the others.
-            errors.append(f"#{number}: {error}")
+            errors.append(f"{name}: {error}")
     if errors:
         raise GitHubError(" ".join(errors))
+    return is_unfinished
 
 
-def _visit(bot: Bot, number: int, commands: Iterable[tuple[Comment, Command]]) -> None:
+def _watch_trunk(bot: Bot) -> bool:
+    watch_trunk(bot, since=bot.repo.api.now() - MEMORY)
+    return False
+
+
+def _visit(bot: Bot, number: int, commands: Iterable[tuple[Comment, Command]]) -> bool:
+    """Whether it waits for something that may end without an event."""
     pull = bot.repo.pull(number)
     visit = Visit(bot, pull)
     for comment, command in commands:
         if bot.repo.api.requests_made >= BUDGET:
-            return
+            return True
         visit.answer(comment, command)
         pull = bot.repo.pull(number)
         visit = Visit(bot, pull)
-    # A pull request from before the workflows were added gets no comment that says nothing ran.
-    is_tested = pull.is_open and (visit.thread.live() or jobs.cases_run(visit.runs, bot.settings.workflows))
-    if is_tested or visit.thread.merges_under_way():
-        visit.refresh()
+    is_merging = bool(visit.thread.merges_under_way())
+    if not (is_merging or (pull.is_open and _is_in_scope(bot, pull, visit))):
+        return False
+    state = visit.refresh()
+    is_pending = any(gap.kind in ("pending", "awaiting_baseline") for gap in state.triage.gaps)
+    # A check that stays pending for ever must not keep the schedule awake.
+    is_fresh = any(bot.repo.api.now() - run.updated_at < MAX_WAIT for run in visit.runs)
+    # A merge either still waits, or has just started the trunk's run.
+    return is_merging or (is_pending and is_fresh)
+
+
+def _is_in_scope(bot: Bot, pull: Pull, visit: Visit) -> bool:
+    """A pull request from before the workflows were added gets no comment that says nothing ran."""
+    if visit.thread.live() or cases_run(visit.runs, bot.settings.workflows):
+        return True
+    is_recent = bot.repo.api.now() - pull.updated_at < MEMORY
+    return is_recent and not pull.mergeable and bot.repo.settled_pull(pull.number).mergeable is False
 
 
 def _recent_threads(bot: Bot, now: datetime) -> dict[int, Thread]:
@@ -91,9 +137,10 @@ def _lost_commands(bot: Bot, thread: Thread, now: datetime) -> list[tuple[Commen
     """An edited comment is left out: its text may no longer be its author's."""
     lost = []
     for comment in sorted(thread.comments, key=lambda comment: comment.id):
-        is_due = comment.updated_at == comment.created_at and now - comment.created_at >= GRACE
-        command = bot.command_in(comment) if is_due else None
-        if command and not thread.has_reply(comment) and not _acknowledged(bot, comment, now):
+        command = bot.command_in(comment) if GRACE <= now - comment.created_at < MEMORY else None
+        if not command or thread.has_reply(comment) or _acknowledged(bot, comment, now):
+            continue
+        if not bot.repo.was_edited(comment):
             lost.append((comment, command))
     return lost
 
@@ -109,15 +156,19 @@ def _acknowledged(bot: Bot, comment: Comment, now: datetime) -> bool:
         return True
 
 
-def _stale(bot: Bot, pulls: Iterable[Pull], threads: dict[int, Thread], now: datetime) -> list[int]:
+def _stale(
+    bot: Bot,
+    pulls: Iterable[Pull],
+    threads: dict[int, Thread],
+    runs: Iterable[WorkflowRun],
+    dispatched: Sequence[WorkflowRun],
+) -> list[int]:
     """Those whose comment shows signs of being out of date."""
-    runs = islice(bot.repo.runs(event="pull_request"), MAX_RUNS)
+    now = bot.repo.api.now()
     changed: dict[str, datetime] = {}
-    for run in takewhile(lambda run: now - run.created_at < MEMORY, runs):
+    for run in runs:
         changed[run.head_sha] = max(run.updated_at, changed.get(run.head_sha, run.updated_at))
-    trunk = islice(bot.repo.runs(bot.settings.workflows[0], event="workflow_dispatch"), PAGE_SIZE)
-    # A run that the bot dispatched may send no event when it ends.
-    baselines = {run.head_sha: run.updated_at for run in trunk if run.status == "completed"}
+    baselines = {run.commit: run.updated_at for run in reversed(dispatched) if run.status == "completed"}
     sevs = tuple(sev.number for sev in bot.inspector.issues.sevs)
 
     def is_stale(pull: Pull) -> bool:
@@ -125,8 +176,11 @@ def _stale(bot: Bot, pulls: Iterable[Pull], threads: dict[int, Thread], now: dat
         comment, shown = live or (None, Live(pull.head.sha, sevs=sevs))
         since = max(now - RECENT, comment.updated_at) if comment else now - RECENT
         moments = (changed.get(pull.head.sha), baselines.get(shown.baseline))
+        # A conflict starts no run.
+        is_untested = comment is None and pull.head.sha not in changed and pull.updated_at >= since
         return (
             shown.status == "waiting"
+            or is_untested
             or (shown.commit, shown.sevs) != (pull.head.sha, sevs)
             or any(moment and moment >= since for moment in moments)
         )

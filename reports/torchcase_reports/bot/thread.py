@@ -7,7 +7,6 @@ from torchcase_reports.bot.api import Refused
 from torchcase_reports.bot.markers import Answered, Live, Marker, Merging
 from torchcase_reports.bot.records import Comment, login_of
 from torchcase_reports.bot.repo import Repo
-from torchcase_reports.errors import UserError
 
 MAX_COMMENT = 65_536
 
@@ -28,6 +27,9 @@ class Thread:
 
     def live(self) -> tuple[Comment, Live] | None:
         return next(((c, marker) for c, marker in self.marked() if isinstance(marker, Live)), None)
+
+    def comment(self, identifier: int) -> Comment | None:
+        return next((found for found in self.comments if found.id == identifier), None)
 
     def has_reply(self, command: Comment) -> bool:
         return any(not isinstance(m, Live) and m.command == command.id for _, m in self.marked())
@@ -63,31 +65,28 @@ class Thread:
         return "posted"
 
     def reply(self, marker: Answered | Merging, text: str) -> None:
-        if self._find(marker) is None:
+        if self.find(marker) is None:
             self._add(marker, markers.line(marker) + text)
 
-    def _find(self, marker: Marker) -> Comment | None:
+    def find(self, marker: Marker) -> Comment | None:
         wanted = markers.identity(marker)
         return next((c for c, found in self.marked() if markers.identity(found) == wanted), None)
 
     def _add(self, marker: Marker, body: str) -> Comment | None:
         def happened() -> bool:
             self.reload()
-            return self._find(marker) is not None
+            return self.find(marker) is not None
 
         added = self.repo.add_comment(self.number, body, happened)
         if added and login_of(added.user) != self.repo.login:
             # The bot would never find this comment again, and would post another on every event.
             self.repo.delete_comment(added)
-            raise UserError(
-                f"the token writes as {login_of(added.user)}, not as {self.repo.login}. "
-                f'Set login = "{login_of(added.user)}" in [tool.torchcase.bot].'
-            )
+            raise self.repo.wrong_login(added.user)
         if added:
             # Another job may have posted at the same moment, or a try that seemed lost may have landed.
             self.reload()
             self._drop_copies()
-        return self._find(marker)
+        return self.find(marker)
 
     def _drop_copies(self) -> None:
         """Every job keeps the oldest, so they agree without a lock."""

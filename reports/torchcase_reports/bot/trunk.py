@@ -1,21 +1,20 @@
-"""The baseline and recent history, from the base repository's own runs on the base branch."""
+"""The baseline and recent history: the results of the base repository's own runs."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
 
 from torchcase_reports.bot import artifacts, jobs
-from torchcase_reports.bot.api import PAGE_SIZE
 from torchcase_reports.bot.records import Artifact, Pull, WorkflowRun
 from torchcase_reports.bot.repo import Repo
+from torchcase_reports.bot.trunk_runs import TrunkRuns
 from torchcase_reports.formats.results import Results
 from torchcase_reports.settings.bot import BotSettings
 from torchcase_reports.triage.decide import triage
-from torchcase_reports.triage.inputs import CiJob, Run
+from torchcase_reports.triage.inputs import CiJob, ResultFile, Run
 
-EVENTS = ("push", "schedule", "workflow_dispatch")
 MAX_LANDING_SEARCH = 300
 
 
@@ -25,42 +24,55 @@ def recorded_base(head: Iterable[CiJob], pull: Pull) -> str:
     if not files:
         # No test can be excused, and this tells a job that broke here from one that has no baseline.
         return pull.base.sha
+    return _claimed_base(files)
+
+
+def _claimed_base(files: Iterable[ResultFile]) -> str:
     claims = {file.base_commit for file in files if isinstance(file, Results)} - {""}
     claim = claims.pop() if len(claims) == 1 else ""
     return claim if re.fullmatch(r"[0-9a-f]{40,64}", claim) else ""
 
 
 class Trunk:
-    """Remembers what it fetched, since most open pull requests share it."""
+    """A branch that pull requests merge into. Remembers what it fetched, since most of them share it."""
 
     def __init__(self, repo: Repo, settings: BotSettings, branch: str) -> None:
         self._repo = repo
         self._settings = settings
-        self._branch = branch
-        self._recent: dict[str, list[WorkflowRun]] = {}
-        self._uploads: dict[int, list[Artifact]] = {}
+        self.runs = TrunkRuns(repo, branch)
         self._jobs: dict[int, CiJob] = {}
 
     def baseline(self, commit: str, owners: Mapping[str, str]) -> Run | None:
-        found: list[CiJob] = []
-        urls = []
-        for workflow in self._settings.workflows if commit else ():
-            if (run := self._run_on(commit, workflow)) is None:
-                continue
-            if run.id not in self._uploads:
-                self._uploads[run.id] = list(filter(artifacts.holds_results, self._repo.artifacts(run)))
-            reader = artifacts.Reader(self._repo, commit)
-            found += [self._job(run, upload, reader, owners) for upload in self._uploads[run.id]]
-            urls.append(run.html_url)
-        return Run(_as_attempts(found), commit, urls[0]) if urls else None
+        workflows = self._settings.workflows if commit else ()
+        runs = [run for workflow in workflows if (run := self._baseline_run(commit, workflow))]
+        return self.results(runs, owners) if runs else None
+
+    def results(self, runs: Sequence[WorkflowRun], owners: Mapping[str, str]) -> Run:
+        """Of runs on one commit."""
+        reader = artifacts.Reader(self._repo, runs[0].commit)
+        found = [self._job(run, upload, reader, owners) for run in runs for upload in self.runs.uploads(run)]
+        return Run(_as_attempts(found), runs[0].commit, runs[0].html_url)
+
+    def _baseline_run(self, commit: str, workflow: str) -> WorkflowRun | None:
+        runs = self.runs.on(commit, workflow)
+        if run := next(filter(self.runs.has_results, runs), None):
+            return run
+        parent = self.runs.of_parent_pull(commit, workflow)
+        return parent if parent and self._tested_head_alone(parent) else next(iter(runs), None)
+
+    def _tested_head_alone(self, run: WorkflowRun) -> bool:
+        """A pull request's run tests a merge, which equals its head only if that holds all of its base."""
+        base = _claimed_base(file for job in self.results([run], {}).jobs for file in job.files)
+        divergence = self._repo.compare(base, run.head_sha) if base else None
+        return divergence is not None and divergence.head_holds_base
 
     def with_plain_jobs(self, baseline: Run, workflows: Iterable[str]) -> Run:
         """Adds the jobs of `workflows` that leave no results, such as a lint.
 
         Listing all of a trunk commit's checks would page through every run of the bot itself.
         """
-        runs = (self._run_on(baseline.commit, workflow) for workflow in workflows)
-        found = [jobs.from_check(job, run) for run in runs if run for job in self._repo.jobs(run)]
+        runs = (run for workflow in workflows for run in self.runs.on(baseline.commit, workflow)[:1])
+        found = [seen for run in runs for seen in jobs.jobs_without_results(self._repo, run)]
         plain = {seen.job.name: seen for seen in found}
         known = {job.name for job in baseline.jobs}
         added = [seen.job for name, seen in plain.items() if name not in known and not seen.skipped]
@@ -75,50 +87,26 @@ class Trunk:
     def history(self, wanted: Collection[str], owners: Mapping[str, str], baseline: Run | None) -> list[Run]:
         """The latest trunk results of the `wanted` jobs, by commit."""
         names = {name for name, owner in owners.items() if owner in wanted}
-        if not names or not self._settings.history:
-            return []
-        runs = {run.id: run for workflow in self._settings.workflows for run in self._recent_runs(workflow)}
+        limit = self._settings.history if names else 0
         in_baseline = {job.url for job in baseline.jobs} if baseline else set()
-        if all(run.html_url in in_baseline for run in runs.values()):
-            return []
-        # One listing serves every run, where each run's own would cost a request.
-        query = {"name": next(iter(names))} if len(names) == 1 and not self._settings.workflows[1:] else {}
-        candidates = [
+        runs: list[WorkflowRun] = []
+        for workflow in self._settings.workflows:
+            ended = (run for run in self.runs.recent(workflow) if run.has_verdict)
+            runs += islice((run for run in ended if run.html_url not in in_baseline), limit)
+        # Each run's own listing costs a request, but the repository's is full of pull requests' artifacts.
+        candidates = (
             (run, upload)
-            for upload in islice(self._repo.artifacts(None, **query), PAGE_SIZE)
+            for run in sorted(runs, key=lambda run: run.id, reverse=True)
+            for upload in self.runs.uploads(run)
             if artifacts.slug(upload.name) in names and not upload.expired
-            if (run := runs.get(upload.workflow_run.id if upload.workflow_run else 0))
-            if run.html_url not in in_baseline
-        ]
-        candidates.sort(key=lambda pair: (pair[0].id, pair[1].id), reverse=True)
+        )
         by_commit: dict[str, list[CiJob]] = {}
-        for run, upload in candidates[: self._settings.history]:
-            reader = artifacts.Reader(self._repo, run.head_sha)
-            by_commit.setdefault(run.head_sha, []).append(self._job(run, upload, reader, owners))
+        for run, upload in islice(candidates, limit):
+            reader = artifacts.Reader(self._repo, run.commit)
+            by_commit.setdefault(run.commit, []).append(self._job(run, upload, reader, owners))
         if baseline and baseline.commit in by_commit:
             by_commit[baseline.commit] += baseline.jobs
         return [Run(_as_attempts(found), commit, found[0].url) for commit, found in by_commit.items()]
-
-    def _run_on(self, commit: str, workflow: str) -> WorkflowRun | None:
-        """The latest that ran to its end, or else the latest."""
-        runs = [run for run in self._recent_runs(workflow) if run.head_sha == commit]
-        runs = runs or self._own(self._repo.runs(workflow, head_sha=commit))
-        return max(
-            runs,
-            key=lambda run: (run.conclusion in ("success", "failure"), run.started, run.id),
-            default=None,
-        )
-
-    def _recent_runs(self, workflow: str) -> list[WorkflowRun]:
-        if workflow not in self._recent:
-            self._recent[workflow] = self._own(
-                islice(self._repo.runs(workflow, branch=self._branch), PAGE_SIZE)
-            )
-        return self._recent[workflow]
-
-    def _own(self, runs: Iterable[WorkflowRun]) -> list[WorkflowRun]:
-        """A fork's branch can have the trunk's name."""
-        return [run for run in runs if run.event in EVENTS and run.is_from(self._repo.name, self._branch)]
 
     def _job(
         self, run: WorkflowRun, upload: Artifact, reader: artifacts.Reader, owners: Mapping[str, str]

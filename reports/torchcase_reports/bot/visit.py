@@ -4,19 +4,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from torchcase_reports.bot import jobs, replies, reruns
+from torchcase_reports.bot import replies, reruns
 from torchcase_reports.bot.api import Refused
 from torchcase_reports.bot.command import AddLabels, Command, Malformed, MergePull, find_command
 from torchcase_reports.bot.markers import Answered
 from torchcase_reports.bot.merge import Merger
-from torchcase_reports.bot.merge_rules import Obstacle, names_match
-from torchcase_reports.bot.plan import is_ciflow
+from torchcase_reports.bot.merge_rules import Obstacle
 from torchcase_reports.bot.publish import Publisher
 from torchcase_reports.bot.records import Comment, Pull, WorkflowRun, login_of
 from torchcase_reports.bot.repo import Repo
+from torchcase_reports.bot.runs import cases_run, head_runs
 from torchcase_reports.bot.state import Inspector, State
 from torchcase_reports.bot.thread import Thread
 from torchcase_reports.settings.bot import BotSettings
+from torchcase_reports.settings.ciflow import is_ciflow
+from torchcase_reports.triage.names import names_match
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,21 @@ class Visit:
     @property
     def runs(self) -> list[WorkflowRun]:
         if self._runs is None:
-            self._runs = jobs.head_runs(self._repo, self._pull)
+            self._runs = head_runs(self._repo, self._pull, self._settings.workflows)
         return self._runs
 
-    def refresh(self) -> None:
+    @property
+    def _merger(self) -> Merger:
+        return Merger(self._repo, self._settings, self.thread, self._bot.command_in)
+
+    def refresh(self) -> State:
         state = self._published()
-        Merger(self._repo, self._settings, self.thread).advance(state)
+        self._merger.advance(state)
+        return state
 
     def answer(self, comment: Comment, command: Command) -> None:
         """The 👍 or the reply comes last: a command with neither is taken up again by the schedule."""
-        current = next((found for found in self.thread.comments if found.id == comment.id), comment)
+        current = self.thread.comment(comment.id) or comment
         if self.thread.has_reply(comment) or self._repo.gave_thumbs_up(current):
             print(f"#{self._pull.number}: comment {comment.id} has been answered")
             if isinstance(command, MergePull) and self.thread.merges_under_way():
@@ -108,7 +115,7 @@ class Visit:
         typed = {"plain": "merge", "ignore": "merge -i", "force": "merge -f"}[command.kind]
         if not self._permits(comment, typed, author_may=command.kind == "plain"):
             return False
-        return Merger(self._repo, self._settings, self.thread).start(command, comment, self._published())
+        return self._merger.start(command, comment, self._published())
 
     def _label(self, comment: Comment, asked: Iterable[str]) -> bool:
         existing = {name.lower(): name for name in self._repo.labels()}
@@ -120,7 +127,7 @@ class Visit:
         if new:
             self._repo.add_labels(self._pull.number, new)
         if any(map(is_ciflow, known)) and self._pull.is_open:
-            run = jobs.cases_run(self.runs, self._settings.workflows)
+            run = cases_run(self.runs, self._settings.workflows)
             # A run that awaits approval reads the labels when it gets it.
             is_due = any(map(is_ciflow, new)) or (run and run.started < comment.created_at)
             if run and is_due and not run.awaits_approval:

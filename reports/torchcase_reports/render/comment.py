@@ -78,6 +78,7 @@ def render_comment(
     links: Sequence[Link] = (),
     sevs: Sequence[Link] = (),
     details_url: str = "",
+    trunk_issue_url: str = "",
     help_command: str = "",
     footer: str = "",
     template: Template | None = None,
@@ -102,6 +103,7 @@ def render_comment(
         "links": links,
         "sevs": sevs,
         "details_url": details_url,
+        "trunk_issue_url": trunk_issue_url,
         "help_command": help_command,
         "footer": Markup(footer),
     }

@@ -1,7 +1,7 @@
 """Arranges a triage for the comment's template. How much of it is shown is the template's business."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import TypeVar
 
 from msgspec import Struct
@@ -133,7 +133,14 @@ def notes(triage: Triage) -> list[Notes]:
         if outcome.verdict in SKIPPED:
             kind = "unsupported" if outcome.verdict == "unsupported" else "not_run"
             items[kind].append((outcome.reason or "no reason given", outcome))
-    return [_notes(kind, items[kind]) for kind in wording.NOTES if items[kind]]
+    return [*_asides(triage), *(_notes(kind, items[kind]) for kind in wording.NOTES if items[kind])]
+
+
+def _asides(triage: Triage) -> Iterator[Notes]:
+    for kind, title in wording.ASIDES.items():
+        if found := [aside for aside in triage.asides if aside.kind == kind]:
+            groups = _grouped((aside.detail, aside.name) for aside in found)
+            yield Notes(kind, title, wording.MEANINGS[kind], len(found), [Note(*g) for g in groups.items()])
 
 
 def _notes(kind: str, items: list[tuple[str, Outcome]]) -> Notes:

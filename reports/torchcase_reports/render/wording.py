@@ -16,12 +16,20 @@ CLASSES: dict[Class, str] = {
 
 GAPS: dict[GapKind, str] = {
     "nothing_ran": "NO TESTS RAN",
+    "conflict": "MERGE CONFLICT",
     "cancelled": "CANCELLED JOB",
     "missing": "MISSING JOB",
     "missing_shard": "MISSING SHARD",
     "incomplete": "INCOMPLETE RUN",
     "awaiting_approval": "AWAITING APPROVAL",
+    "awaiting_baseline": "AWAITING BASELINE",
     "pending": "PENDING",
+}
+
+ASIDES = {
+    "wrong_before_rerun": "WRONG BEFORE A RERUN",
+    "not_awaited": "NOT WAITED FOR",
+    "ignored_check": "IGNORED CHECKS",
 }
 
 NOTES = {
@@ -50,7 +58,12 @@ MEANINGS = {
     "missing_shard": "planned, but its results are not here",
     "incomplete": "the results cover only part of the run",
     "awaiting_approval": "a maintainer must approve the workflows before they run",
+    "awaiting_baseline": "failing here, and the run that will show whether they failed before is under way",
     "pending": "still running",
+    "conflict": "GitHub runs nothing until the conflict with the base branch is resolved",
+    "wrong_before_rerun": "passing now, but a wrong result or crash that comes and goes may be a race",
+    "not_awaited": "still running, and marked unstable by the project",
+    "ignored_check": "not passing, and ignored by the settings of this project",
     "removed": "on the baseline, and absent from this run",
     "dropped": "ran on the baseline, and not selected here",
     "skipped": "ran on the baseline, and skipped or unsupported here",
@@ -69,6 +82,7 @@ _EVIDENCE: dict[Evidence, str] = {
     "unstable_job_name": "Its job is named unstable",
     "unstable_setting": "Listed as unstable in the project's settings",
     "unstable_issue": "Named by an open issue",
+    "allowed_to_fail": "Its workflow allows it to fail",
     "fails_on_baseline": "Fails in the same way on the baseline",
     "no_baseline": "There is no baseline to compare with",
     "no_baseline_for_job": "The baseline has no results for this job or environment",

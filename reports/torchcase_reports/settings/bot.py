@@ -64,6 +64,12 @@ class BotSettings(Table, frozen=True):
     workflows: Names = ("torchcase.yml",)
     # The most artifacts of recent trunk runs to read for evidence of flakiness.
     history: Annotated[int, Meta(ge=0, le=100)] = 4
+    # Checks, statuses and other workflows' jobs that neither block nor are waited for.
+    ignore_checks: tuple[Text, ...] = ()
+    # Keep an issue open while the default branch is red.
+    watch_trunk: bool = True
+    # Keep a `DISABLED` issue open for each test that is flaky there.
+    disable_flaky: bool = False
     # Labels that a pull request's author may add without write access.
     author_labels: tuple[Text, ...] = ("topic: *", "module: *", "release notes: *")
     # A device to the `runs-on` of its jobs.

@@ -22,6 +22,10 @@ class Flow(Table, frozen=True):
         return not self.tags or any(fnmatchcase(tag, pattern) for tag in tags for pattern in self.tags)
 
 
+def is_ciflow(label: str) -> bool:
+    return label.startswith(PREFIX)
+
+
 def select_flows(configured: Mapping[str, Flow], labels: Iterable[str]) -> dict[str, Flow]:
     """The flows that `labels` name, with or without the prefix, and the default, which runs unasked."""
     available = {DEFAULT: Flow(), **configured}

@@ -43,10 +43,12 @@ class Rules:
             or self._unexcused(outcome)
         )
 
-    def classify_job(self, outcome: Outcome) -> Failure:
+    def classify_job(self, outcome: Outcome, allowed_to_fail: bool) -> Failure:
         """With no test results there is no symptom, so a failure on trunk excuses nothing."""
         if excused := self.listed_unstable(outcome):
             return excused
+        if allowed_to_fail:
+            return Failure(outcome, "unstable", "allowed_to_fail", outcome.url)
         if self._baseline is None:
             return Failure(outcome, "unclassified", "no_baseline")
         jobs = [job for job in self._baseline.jobs if job_family(job.name) == job_family(outcome.job)]

@@ -12,7 +12,7 @@ from torchcase_reports.triage.classify import Rules
 from torchcase_reports.triage.flakiness import Flakiness
 from torchcase_reports.triage.gaps import find_gaps
 from torchcase_reports.triage.inputs import Run, UnstableIssue
-from torchcase_reports.triage.record import Class, Counts, Gap, Outcome, Triage
+from torchcase_reports.triage.record import Aside, Class, Counts, Failure, Gap, Outcome, Triage
 from torchcase_reports.triage.snapshot import CommitState, failed, key
 
 _NONE_LISTED = Unstable()
@@ -33,10 +33,11 @@ def triage(
     rules = Rules(before, Flakiness(trunk, suspects), unstable, issues)
 
     failures = [failure for outcome in now.outcomes if (failure := rules.classify(outcome))]
-    failures += map(rules.classify_job, _failed_jobs(now))
-    found = find_gaps(now)
+    failures += _failed_jobs(now, rules)
+    not_awaited = _not_awaited(now, rules)
+    found = find_gaps(now, not_awaited)
     gaps = []
-    for gap in found:
+    for gap in (gap for gap in found if gap.name not in not_awaited):
         as_job = _job_outcome(gap.name, gap.url, gap.kind.replace("_", " "), gap.reason)
         if gap.blocks and (excused := rules.listed_unstable(as_job)):
             failures.append(excused)
@@ -64,6 +65,7 @@ def triage(
         baseline_commit=before.commit if before else "",
         baseline_url=before.run.url if before else "",
         built_on=next((file.base_commit for _, file in now.results if file.base_commit), ""),
+        asides=tuple(not_awaited.values()),
     )
 
 
@@ -71,13 +73,26 @@ def _job_outcome(name: str, url: str, check: str, reason: str) -> Outcome:
     return Outcome("job", name or "(unnamed job)", "fail", name, url, ((Finding(check, reason),),))
 
 
-def _failed_jobs(now: CommitState) -> Iterator[Outcome]:
+def _not_awaited(now: CommitState, rules: Rules) -> dict[str, Aside]:
+    """The unstable jobs that are still running, unless no other job is and no test has run."""
+    pending = [job.name for job in now.jobs if job.state == "pending"]
+    unstable = {
+        name: Aside("not_awaited", name, url=listed.url)
+        for name in pending
+        if (listed := rules.listed_unstable(_job_outcome(name, "", "job", "")))
+    }
+    nothing_ran = all(outcome.verdict in SKIPPED for outcome in now.outcomes)
+    return {} if nothing_ran and len(unstable) == len(pending) else unstable
+
+
+def _failed_jobs(now: CommitState, rules: Rules) -> Iterator[Failure]:
     """Those that no failing test accounts for: a build, a lint, or a step after the tests."""
     accounted = {outcome.job for outcome in now.outcomes if failed(outcome)}
     for job in now.jobs:
         if job.state == "failed" and not (job.files and job.name in accounted):
             said = "failed, though none of its tests did" if job.files else "failed, and left no test results"
-            yield _job_outcome(job.name, job.url, "job", f"{said} ({job.reason})" if job.reason else said)
+            outcome = _job_outcome(job.name, job.url, "job", f"{said} ({job.reason})" if job.reason else said)
+            yield rules.classify_job(outcome, job.allowed_to_fail)
 
 
 def _all_reported(now: CommitState) -> bool:

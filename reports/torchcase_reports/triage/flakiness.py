@@ -20,14 +20,25 @@ class Flakiness:
                     self._flaky[key(outcome)].append((outcome, run))
 
     def evidence(self, outcome: Outcome) -> tuple[Outcome, Run] | None:
-        # Two failures that both say nothing are not known to be alike.
-        if has_only_exit_code(outcome) or not all(finding.message for finding in outcome.findings):
+        if not _has_symptom(outcome):
             return None
         for other, run in self._flaky.get(key(outcome), ()):
             comparable = outcome.kind == "cell" or same_family(outcome.job, other.job)
             if comparable and fails_alike(outcome, other, other_varies=True):
                 return other, run
         return None
+
+
+def flaky_tests(run: Run) -> dict[str, Outcome]:
+    """A failure of each test that `run` shows to be flaky, in a way that could excuse another."""
+    tried = (one for source in sources(run.jobs) for one in file_outcomes(source.file, source.job, ""))
+    suspects = {key(outcome) for outcome in tried if outcome.failed_attempts}
+    return {outcome.test: outcome for outcome in _came_and_went(run, suspects) if _has_symptom(outcome)}
+
+
+def _has_symptom(outcome: Outcome) -> bool:
+    """Two failures that both say nothing are not known to be alike."""
+    return not has_only_exit_code(outcome) and all(finding.message for finding in outcome.findings)
 
 
 def _came_and_went(run: Run, wanted: Collection[Key]) -> Iterable[Outcome]:

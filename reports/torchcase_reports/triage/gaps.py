@@ -1,6 +1,7 @@
 """Finds what should have run on a commit and did not."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 
 from torchcase_reports.formats.results import Results
 from torchcase_reports.triage.names import job_family
@@ -8,7 +9,7 @@ from torchcase_reports.triage.record import Gap
 from torchcase_reports.triage.snapshot import CommitState, Source
 
 
-def find_gaps(snapshot: CommitState) -> list[Gap]:
+def find_gaps(snapshot: CommitState, not_awaited: Collection[str]) -> list[Gap]:
     gaps = [
         Gap(job.state, job.name, job.reason, job.url)
         for job in snapshot.jobs
@@ -18,7 +19,8 @@ def find_gaps(snapshot: CommitState) -> list[Gap]:
     absent = Counter(
         job_family(job.name) for job in snapshot.jobs if job.state != "finished" and not job.files
     )
-    for shard in missing_shards(snapshot) if all(gap.blocks for gap in gaps) else ():
+    is_over = all(gap.blocks or gap.name in not_awaited for gap in gaps)
+    for shard in missing_shards(snapshot) if is_over else ():
         absent[shard.name] -= 1
         if absent[shard.name] < 0:
             gaps.append(shard)

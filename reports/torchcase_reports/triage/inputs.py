@@ -10,7 +10,8 @@ from torchcase_reports.formats.results import Results
 ResultFile = Results | JUnit
 # `finished` is a job that succeeded, or whose conclusion is unknown and whose files speak for it.
 # `missing` is one whose results were expected and are absent, expired or unreadable.
-JobState = Literal["finished", "failed", "pending", "cancelled", "missing", "awaiting_approval"]
+# `conflict` is one that a merge conflict kept from starting.
+JobState = Literal["finished", "failed", "pending", "cancelled", "missing", "awaiting_approval", "conflict"]
 
 
 class CiJob(Struct, frozen=True):
@@ -25,6 +26,8 @@ class CiJob(Struct, frozen=True):
     reason: str = ""
     # Of jobs with one name, only the highest attempt counts. On trunk, earlier ones can show flakiness.
     attempt: int = 1
+    # It failed and its workflow passed all the same, as with `continue-on-error`.
+    allowed_to_fail: bool = False
 
 
 class Run(Struct, frozen=True):

@@ -33,14 +33,14 @@ def names_job(pattern: str, job: str) -> bool:
     """The pattern may leave out the workflow in front, and the matrix values behind."""
     forms = {job, job.partition(" / ")[2]}
     forms |= {form.partition(" (")[0] for form in forms}
-    return any(form and _matches(pattern.strip(), form) for form in forms)
+    return any(form and names_match(pattern.strip(), form) for form in forms)
 
 
 def names_test(pattern: str, outcome: Outcome) -> bool:
     """By its id, or by the case, class or module that holds it. A JUnit test also goes by its node id."""
     pattern = pattern.strip()
     if outcome.cell:
-        return _matches(pattern, outcome.test) or _matches(pattern, outcome.cell.case)
+        return names_match(pattern, outcome.test) or names_match(pattern, outcome.cell.case)
     if outcome.kind == "job":
         return False
     if unittest := _UNITTEST_NAME.fullmatch(pattern):
@@ -48,8 +48,8 @@ def names_test(pattern: str, outcome: Outcome) -> bool:
     else:
         patterns = [_dotted(pattern)]
     test = _dotted(outcome.test)
-    return _matches(pattern, outcome.test) or any(
-        _matches(dotted + tail, test) for dotted in patterns for tail in ("", ".*", "[*")
+    return names_match(pattern, outcome.test) or any(
+        names_match(dotted + tail, test) for dotted in patterns for tail in ("", ".*", "[*")
     )
 
 
@@ -58,8 +58,8 @@ def _dotted(test: str) -> str:
     return re.sub(r"\.py::|::|/", ".", name.removesuffix(".py")) + bracket + parameters
 
 
-def _matches(pattern: str, name: str) -> bool:
-    """Only `*` is special: test names are full of brackets."""
+def names_match(pattern: str, name: str) -> bool:
+    """Only `*` is special: the names of tests, jobs and labels hold brackets."""
     first, *parts = pattern.split("*")
     if not parts:
         return pattern == name

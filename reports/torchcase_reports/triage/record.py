@@ -17,6 +17,7 @@ Evidence = Literal[
     "unstable_job_name",
     "unstable_setting",
     "unstable_issue",
+    "allowed_to_fail",
     # broken_trunk
     "fails_on_baseline",
     # unclassified
@@ -85,9 +86,23 @@ class Failure(Struct, frozen=True):
     def blocks(self) -> bool:
         return self.class_ in BLOCKING
 
+    @property
+    def lacks_baseline(self) -> bool:
+        """Whether results from the baseline could yet excuse it. They never excuse a whole job."""
+        is_untried = self.evidence in ("no_baseline", "no_baseline_for_job", "not_run_on_baseline")
+        return is_untried and self.outcome.kind != "job"
+
 
 GapKind = Literal[
-    "cancelled", "missing", "missing_shard", "incomplete", "nothing_ran", "awaiting_approval", "pending"
+    "cancelled",
+    "missing",
+    "missing_shard",
+    "incomplete",
+    "nothing_ran",
+    "conflict",
+    "awaiting_approval",
+    "awaiting_baseline",
+    "pending",
 ]
 
 
@@ -95,7 +110,7 @@ class Gap(Struct, frozen=True):
     """Something that should have run, and has not or not yet."""
 
     kind: GapKind
-    # The job's name, if it has one.
+    # The job's name, if it has one. For `awaiting_baseline`, the failing test's.
     name: str = ""
     reason: str = ""
     url: str = ""
@@ -104,7 +119,17 @@ class Gap(Struct, frozen=True):
 
     @property
     def blocks(self) -> bool:
-        return self.kind not in ("pending", "awaiting_approval")
+        return self.kind not in ("pending", "awaiting_approval", "awaiting_baseline")
+
+
+class Aside(Struct, frozen=True):
+    """A job or a test that has no say in the verdict, and must not go unseen."""
+
+    kind: Literal["wrong_before_rerun", "not_awaited", "ignored_check"]
+    name: str
+    detail: str = ""
+    # Of the issue that marks a job unstable.
+    url: str = ""
 
 
 ChangeKind = Literal["removed", "dropped", "skipped", "marked_known", "ignored", "fixed"]
@@ -152,6 +177,7 @@ class Triage(Struct, frozen=True):
     baseline_url: str = ""
     # The trunk commit that the head's results say they were built on.
     built_on: str = ""
+    asides: tuple[Aside, ...] = ()
 
     @property
     def status(self) -> Literal["blocked", "waiting", "clear"]:

@@ -1,5 +1,6 @@
 """Add the GitHub workflows, the settings and a first case to a repository. Nothing is overwritten."""
 
+import codecs
 import json
 import re
 import subprocess
@@ -8,17 +9,14 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import torchcase
+from torchcase.author.init.installation import detect
+from torchcase.author.init.workflows import already_scheduled, github_files
 from torchcase.case.project import case_files, load_project
 from torchcase_reports.errors import UserError
-from torchcase_reports.files import read_bounded, read_text, write_atomically
+from torchcase_reports.files import read_bounded, write_atomically
 from torchcase_reports.settings.pyproject import Pyproject, read_pyproject
 
-CASES_WORKFLOW = "workflows/torchcase.yml"
-BOT_WORKFLOW = "workflows/torchcase-bot.yml"
-INSTALL_ACTION = "actions/torchcase-install/action.yml"
-RUN_ACTION = "actions/torchcase-run/action.yml"
-_PACKAGE = Path(torchcase.__file__).parent
+RESULTS_FOLDER = "torchcase-results/"
 _STARTER = Path(__file__).with_name("starter")
 
 
@@ -31,12 +29,16 @@ def set_up(folder: Path | None, source: str | None, branch: str | None) -> None:
     if not re.fullmatch(r"[\w./-]+", branch):
         raise UserError(f"--branch {branch!r}: expected the name of a branch, such as main.")
     # Everything is read and checked before anything is written.
-    files = {root / ".github" / name: text for name, text in _github_files(root, source, branch).items()}
     project = load_project(root)
+    pyproject = read_pyproject(root)
+    installation = detect(pyproject)
+    repeats = already_scheduled(root)
+    texts = github_files(root, source, branch, installation)
+    files = {root / ".github" / name: text for name, text in texts.items() if name not in repeats}
     if not any(case_files(path for path in project.case_paths if path.exists())):
         files[project.case_paths[0] / "first_case.py"] = (_STARTER / "first_case.py.txt").read_text("utf-8")
-    pyproject = read_pyproject(root)
     settings = _with_settings(pyproject)
+    ignore_rules = _with_results_ignored(root)
 
     for path, text in files.items():
         is_there = path.exists() or path.is_symlink()
@@ -47,45 +49,18 @@ def set_up(folder: Path | None, source: str | None, branch: str | None) -> None:
     if settings is not None:
         write_atomically(pyproject.path, settings)
     _say("kept" if settings is None else "wrote", pyproject.path, root, " (its [tool.torchcase] settings)")
+    if ignore_rules is not None:
+        write_atomically(root / ".gitignore", ignore_rules)
+        _say("wrote", root / ".gitignore", root, f" (its line for {RESULTS_FOLDER})")
+    for name, older in repeats.items():
+        print(f"note: .github/{older} has a schedule. Delete it and run this again to get .github/{name}.")
+    if installation.warning:
+        print(f"warning: {installation.warning}")
     print(f"\nNext: try `torchcase run`, then commit these files to {branch}, which starts the bot.")
 
 
 def _say(verb: str, path: Path, root: Path, note: str) -> None:
     print(f"{verb:<6}{path.relative_to(root) if path.is_relative_to(root) else path}{note}")
-
-
-def _github_files(root: Path, source: str, branch: str) -> dict[str, str]:
-    """The files that torchcase's own repository runs. A wheel carries a copy of them."""
-    folder = _PACKAGE / "github" if (_PACKAGE / "github").is_dir() else _PACKAGE.parents[1] / ".github"
-    texts = {
-        name: (folder / name).read_text("utf-8")
-        for name in (CASES_WORKFLOW, BOT_WORKFLOW, INSTALL_ACTION, RUN_ACTION)
-    }
-    for name, key, value in (
-        (CASES_WORKFLOW, "branches", [branch]),
-        (BOT_WORKFLOW, "workflows", ["torchcase", *_workflows(root)]),
-        # `source` is the action's first input.
-        (INSTALL_ACTION, "default", source),
-    ):
-        before, found, rest = texts[name].partition(f"    {key}: ")
-        # JSON is YAML in which any text stays text.
-        texts[name] = before + found + json.dumps(value, ensure_ascii=False) + rest[rest.index("\n") :]
-    return texts
-
-
-def _workflows(root: Path) -> list[str]:
-    """The names of the repository's other workflows that run on pull requests, as `workflow_run` patterns."""
-    names = []
-    for path in sorted((root / ".github" / "workflows").glob("*.y*ml")):
-        text = read_text(path) if path.is_file() else ""
-        line = re.search(
-            r"""^name:[ \t]*(?:"(.+)"|'(.+)'|([^\s>|].*?))[ \t]*(?: #.*)?\r?$""", text, re.MULTILINE
-        )
-        name = (line[1] or line[2] or line[3]) if line else path.relative_to(root).as_posix()
-        is_ours = f"workflows/{path.name}" in (CASES_WORKFLOW, BOT_WORKFLOW)
-        if re.search(r"(?<![.\w])pull_request(_target)?\b", text) and not is_ours and "${{" not in name:
-            names.append(re.sub(r"[*?+\[\]!]", r"\\\g<0>", name))
-    return list(dict.fromkeys(names))
 
 
 def _installed_from() -> str:
@@ -155,8 +130,7 @@ def _with_settings(pyproject: Pyproject) -> bytes | None:
     added = "\n\n".join(block.strip() for block, missing in zip(blocks, is_missing, strict=True) if missing)
     if not added:
         return None
-    gap = "" if not before else "\n" if before.endswith(b"\n") else "\n\n"
-    after = before + f"{gap}{added}\n".replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()
+    after = _appended(before, added)
     try:
         replace(pyproject, data=after).document()
     except UserError:
@@ -165,3 +139,17 @@ def _with_settings(pyproject: Pyproject) -> bytes | None:
             "Write it under a [tool.torchcase] heading, then run this again."
         ) from None
     return after
+
+
+def _with_results_ignored(root: Path) -> bytes | None:
+    """`.gitignore` with a line for the results folder, or None if it has one."""
+    path = root / ".gitignore"
+    before = read_bounded(path) if path.exists() else b""
+    rules = {line.strip(b" /") for line in before.removeprefix(codecs.BOM_UTF8).splitlines()}
+    return None if RESULTS_FOLDER.strip("/").encode() in rules else _appended(before, RESULTS_FOLDER)
+
+
+def _appended(before: bytes, text: str) -> bytes:
+    """After a blank line, and with the file's own line endings."""
+    gap = "" if not before else "\n" if before.endswith(b"\n") else "\n\n"
+    return before + f"{gap}{text}\n".replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()

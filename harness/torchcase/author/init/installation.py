@@ -1,0 +1,109 @@
+"""Works out how a project is installed on a runner, from the files that it has."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from torchcase_reports.errors import UserError
+from torchcase_reports.files import read_text
+from torchcase_reports.settings.pyproject import Pyproject
+
+# Those that torchcase runs on, the most widely supported first.
+PYTHONS = ("3.12", "3.13", "3.11", "3.14")
+_LAST_PATCH = 30
+
+
+@dataclass(frozen=True)
+class Installation:
+    """The inputs of the install action."""
+
+    python: str
+    lock: Literal["uv", "poetry", ""] = ""
+    # Arguments of `uv pip install`.
+    project: tuple[str, ...] = ()
+    warning: str = ""
+
+
+def detect(pyproject: Pyproject) -> Installation:
+    root, document = pyproject.path.parent, pyproject.document()
+    python = _python(pyproject, document)
+    if python is None:
+        return Installation(
+            PYTHONS[0],
+            warning=f"{pyproject.path} allows none of Python {', '.join(sorted(PYTHONS))}, which torchcase "
+            "runs on, so the workflow does not install the project. Install it in torchcase.yml, into an "
+            "environment of its own, and pass `--python` in the run action's `arguments`.",
+        )
+    lock: Literal["uv", "poetry", ""] = ""
+    if (root / "uv.lock").is_file():
+        lock = "uv"
+    elif (root / "poetry.lock").is_file() or _table(document, "tool", "poetry"):
+        lock = "poetry"
+    project = []
+    if not lock and (root / "requirements.txt").is_file():
+        project.append("--requirement=requirements.txt")
+    if _is_package(root, document):
+        project.append("--editable=.")
+    elif not lock and _table(document, "project").get("dependencies"):
+        project.append("--requirement=pyproject.toml")
+    return Installation(python, lock, tuple(project))
+
+
+def _is_package(root: Path, document: dict[str, Any]) -> bool:
+    """If not, cases still import from its top folder."""
+    poetry = _table(document, "tool", "poetry")
+    if poetry.get("package-mode") is False or _table(document, "tool", "uv").get("package") is False:
+        return False
+    if (root / "setup.py").is_file():
+        return True
+    if "build-system" not in document:
+        return False
+    if not str(_table(document, "build-system").get("build-backend", "setuptools")).startswith("setuptools"):
+        return True
+    # Left to find the packages in the top folder, setuptools takes `cases` for a second one and gives up.
+    is_told = _table(document, "tool", "setuptools").keys() & {"packages", "py-modules", "package-dir"}
+    return bool(is_told) or (root / "src").is_dir() or (root / "setup.cfg").is_file()
+
+
+def _python(pyproject: Pyproject, document: dict[str, Any]) -> str | None:
+    required = _table(document, "project").get("requires-python")
+    required = required or _table(document, "tool", "poetry", "dependencies").get("python", "")
+    try:
+        allowed = [_specifiers(choice) for choice in re.split(r"\|\|?", str(required))]
+    except InvalidSpecifier:
+        raise UserError(
+            f'{pyproject.path}: {required!r} is not a range of Python versions. Write one such as ">=3.11".'
+        ) from None
+    pin = pyproject.path.with_name(".python-version")
+    preferred = re.findall(r"^3\.\d+", read_text(pin))[:1] if pin.is_file() else []
+    for minor in sorted(PYTHONS, key=lambda minor: minor not in preferred):
+        patches = [f"{minor}.{patch}" for patch in range(_LAST_PATCH + 1)]
+        if fitting := [version for version in patches if any(version in one for one in allowed)]:
+            # A runner takes the newest patch of a minor release.
+            return minor if fitting[-1] == patches[-1] else fitting[-1]
+    return None
+
+
+def _specifiers(text: str) -> SpecifierSet:
+    """Also in Poetry's notation: `^3.10`, `~3.11`, `3.12.*`, `*`, and spaces for commas."""
+    clauses = []
+    for operator, version in re.findall(r"([<>=!~^]*)\s*([^\s,<>=!~^]+)", text):
+        parts = version.split(".")
+        if operator in ("^", "~"):
+            fixed = parts[:1] if operator == "^" else parts[:2]
+            clauses += [f">={version}", f"=={'.'.join(fixed)}.*"]
+        elif operator:
+            clauses.append(operator + version)
+        elif version != "*":
+            clauses.append(f"=={version}.*" if len(parts) == 2 and "*" not in parts else f"=={version}")
+    return SpecifierSet(",".join(clauses))
+
+
+def _table(document: dict[str, Any], *keys: str) -> dict[str, Any]:
+    found: object = document
+    for key in keys:
+        found = found.get(key) if isinstance(found, dict) else None
+    return found if isinstance(found, dict) else {}

@@ -1,0 +1,73 @@
+"""Fits the workflows and actions that torchcase's own repository runs to another one."""
+
+import json
+import re
+from pathlib import Path
+
+import torchcase
+from torchcase.author.init.installation import Installation
+from torchcase_reports.files import read_text
+from torchcase_reports.settings.bot import read_bot_settings
+
+CASES_WORKFLOW = "workflows/torchcase.yml"
+BOT_WORKFLOW = "workflows/torchcase-bot.yml"
+CATCH_UP_WORKFLOW = "workflows/torchcase-catch-up.yml"
+NIGHTLY_WORKFLOW = "workflows/torchcase-nightly.yml"
+INSTALL_ACTION = "actions/torchcase-install/action.yml"
+RUN_ACTION = "actions/torchcase-run/action.yml"
+_FILES = (CASES_WORKFLOW, BOT_WORKFLOW, CATCH_UP_WORKFLOW, NIGHTLY_WORKFLOW, INSTALL_ACTION, RUN_ACTION)
+# The first release kept each schedule in the workflow that it ran.
+_ONCE_SCHEDULED_IN = {CATCH_UP_WORKFLOW: BOT_WORKFLOW, NIGHTLY_WORKFLOW: CASES_WORKFLOW}
+_PACKAGE = Path(torchcase.__file__).parent
+
+
+def github_files(root: Path, source: str, branch: str, installation: Installation) -> dict[str, str]:
+    """By their paths in `.github`. A wheel carries a copy of the originals."""
+    folder = _PACKAGE / "github" if (_PACKAGE / "github").is_dir() else _PACKAGE.parents[1] / ".github"
+    texts = {name: (folder / name).read_text("utf-8") for name in _FILES}
+    for name, keys, value in (
+        (CASES_WORKFLOW, ("branches",), [branch]),
+        (BOT_WORKFLOW, ("workflows",), ["torchcase", *_other_workflows(root)]),
+        (INSTALL_ACTION, ("source", "default"), source),
+        (INSTALL_ACTION, ("python-version", "default"), installation.python),
+        (INSTALL_ACTION, ("lock", "default"), installation.lock),
+        (INSTALL_ACTION, ("project", "default"), "\n".join(installation.project)),
+    ):
+        texts[name] = _with_value(texts[name], keys, value)
+    if read_bot_settings(root).merge.enabled:
+        for name in (BOT_WORKFLOW, CATCH_UP_WORKFLOW):
+            texts[name] = re.sub(r"contents: read.*", "contents: write # merges", texts[name])
+    return texts
+
+
+def already_scheduled(root: Path) -> dict[str, str]:
+    """The scheduled workflows that would repeat the schedule of a file that is there, and that file."""
+    return {
+        name: older
+        for name, older in _ONCE_SCHEDULED_IN.items()
+        if (path := root / ".github" / older).is_file()
+        and re.search(r"^ +schedule:", read_text(path), re.MULTILINE)
+    }
+
+
+def _with_value(text: str, keys: tuple[str, ...], value: object) -> str:
+    """Each key is looked for after the one before."""
+    found = re.search("".join(rf".*?^ +{key}:" for key in keys) + r"([^\n]*)", text, re.MULTILINE | re.DOTALL)
+    assert found, keys
+    # JSON is YAML in which any text stays text.
+    return f"{text[: found.start(1)]} {json.dumps(value, ensure_ascii=False)}{text[found.end(1) :]}"
+
+
+def _other_workflows(root: Path) -> list[str]:
+    """The names of the repository's other workflows that run on pull requests, as `workflow_run` patterns."""
+    names = []
+    for path in sorted((root / ".github" / "workflows").glob("*.y*ml")):
+        text = read_text(path) if path.is_file() else ""
+        line = re.search(
+            r"""^name:[ \t]*(?:"(.+)"|'(.+)'|([^\s>|].*?))[ \t]*(?: #.*)?\r?$""", text, re.MULTILINE
+        )
+        name = (line[1] or line[2] or line[3]) if line else path.relative_to(root).as_posix()
+        is_ours = f"workflows/{path.name}" in _FILES
+        if re.search(r"(?<![.\w])pull_request(_target)?\b", text) and not is_ours and "${{" not in name:
+            names.append(re.sub(r"[*?+\[\]!]", r"\\\g<0>", name))
+    return list(dict.fromkeys(names))

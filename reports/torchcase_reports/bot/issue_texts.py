@@ -1,0 +1,95 @@
+"""What the bot's own issues say. Names and messages go in as code, so they stay text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from torchcase_reports.bot.markers import Landmark, Onset
+from torchcase_reports.bot.records import WorkflowRun
+from torchcase_reports.render import markdown, wording
+from torchcase_reports.triage.record import Outcome
+
+WIDTH = 160
+
+
+@dataclass(frozen=True)
+class Breakage:
+    outcome: Outcome
+    onset: Onset
+
+
+def red_title(branch: str) -> str:
+    return _title(f"torchcase: tests are failing on {branch}")
+
+
+def red_trunk(runs: Sequence[WorkflowRun], listed: Sequence[Breakage], count: int) -> str:
+    entries = [_entry(breakage, runs[0]) for breakage in listed]
+    if count > len(listed):
+        entries.append(f"- and {count - len(listed):,} more")
+    return (
+        f"{wording.counted(count, 'failure')} in {_runs(runs)}. "
+        "A test that fails in the same way on a pull request does not block it.\n\n"
+        + "\n".join(entries)
+        + "\n\ntorchcase rewrites this issue after each run, and closes it when one passes."
+    )
+
+
+def green_trunk(runs: Sequence[WorkflowRun]) -> str:
+    return f"✅ Nothing fails in {_runs(runs)}."
+
+
+def flaky_title(test: str) -> str:
+    return _title(f"DISABLED {test}")
+
+
+def flaky_test(outcome: Outcome, proof: Sequence[WorkflowRun], stable_after: int) -> str:
+    return (
+        f"This test both passed and failed on one commit, in {_runs(proof)}:\n\n{_failure(outcome)}\n\n"
+        "It still runs. While this issue is open, a failure of this kind does not block a pull request, "
+        "unless that claims to fix this issue.\n\n"
+        f"torchcase closes this issue when the test has passed {stable_after} trunk runs in a row."
+    )
+
+
+def stable_test(run: WorkflowRun, stable_after: int) -> str:
+    return f"✅ The test has not failed in {stable_after} trunk runs, up to {_runs([run])}."
+
+
+def _entry(breakage: Breakage, any_run: WorkflowRun) -> str:
+    bad, good = breakage.onset.first_bad, breakage.onset.last_good
+    when = f"Failing since {_landmark(bad, any_run)}. "
+    when += f"Last passed on {_landmark(good, any_run)}." if good else "No earlier pass was found."
+    if good and good.commit == bad.commit:
+        cause = (
+            "torch has changed" if good.torch != bad.torch else "it is flaky, or its environment has changed"
+        )
+        when += f" The commit is the same, so {cause}."
+    return f"{_failure(breakage.outcome)}\n  - {when}"
+
+
+def _failure(outcome: Outcome) -> str:
+    place = wording.place(outcome)
+    lines = [f"- {_code(outcome.test)}" + (f" on {_code(place)}" if place else "")]
+    return "\n".join([*lines, *(f"  - {_code(wording.symptom(one))}" for one in outcome.findings[:1])])
+
+
+def _landmark(landmark: Landmark, any_run: WorkflowRun) -> str:
+    address = f"{any_run.html_url.rpartition('/')[0]}/{landmark.run}"
+    commit = markdown.link(markdown.code(landmark.commit[:7]), address)
+    return f"{commit} with torch {_code(landmark.torch)}" if landmark.torch else commit
+
+
+def _runs(runs: Sequence[WorkflowRun]) -> str:
+    return " and ".join(
+        f"{markdown.link(_code(run.title), run.html_url)} at {markdown.code(run.commit[:7])}" for run in runs
+    )
+
+
+def _code(text: str) -> Markup:
+    return markdown.code(markdown.one_line(text, WIDTH))
+
+
+def _title(text: str) -> str:
+    """A title takes no Markdown, but it can mention."""
+    return markdown.one_line(text.replace("@", "@\u2060"), 200)

@@ -1,0 +1,47 @@
+"""Picks the workflow runs that speak for a pull request's head, out of all that GitHub lists for it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+from torchcase_reports.bot.records import Pull, WorkflowRun
+from torchcase_reports.bot.repo import Repo
+from torchcase_reports.settings.ciflow import is_ciflow
+
+# Runs for these events test a change on top of its base.
+CHANGE_EVENTS = ("pull_request", "merge_group")
+# Runs for these carry the default branch's commit without testing it. The bot's own are among them.
+_NOT_ABOUT_THE_COMMIT = ("workflow_run", "issue_comment", "issues", "schedule")
+# GitHub ends a cancelled run by force after this long.
+_TIME_TO_STOP = timedelta(minutes=5)
+
+
+def head_runs(repo: Repo, pull: Pull, workflows: Sequence[str]) -> list[WorkflowRun]:
+    """The latest of each workflow and event. One that a label left, and that never ran, hides no other."""
+    # Another pull request can have the same head commit, merged into something else.
+    listed = (run for run in repo.runs(head_sha=pull.head.sha) if run.is_for(pull))
+    runs = [run for run in listed if run.event not in _NOT_ABOUT_THE_COMMIT]
+    runs = [run for run in runs if not any(_displaced(run, other) for other in runs)]
+    runs.sort(key=lambda run: (run.conclusion != "skipped", not run.awaits_approval, run.started, run.id))
+    latest = {(run.path, run.event): run for run in runs}
+    chosen = sorted(latest.values(), key=lambda run: (run.event not in CHANGE_EVENTS, run.path, run.event))
+    main = cases_run(chosen, workflows)
+    if main and any(is_ciflow(label.name) for label in pull.labels):
+        # This label asks for more cases than the earlier run had.
+        unapproved = [run for run in runs if run.awaits_approval and run.path == main.path]
+        chosen += [run for run in unapproved[-1:] if run.started > main.started]
+    return chosen
+
+
+def cases_run(runs: Iterable[WorkflowRun], workflows: Sequence[str]) -> WorkflowRun | None:
+    return next((run for run in runs if run.file == workflows[0] and run.event in CHANGE_EVENTS), None)
+
+
+def _displaced(run: WorkflowRun, other: WorkflowRun) -> bool:
+    """Of two runs that start together, a concurrency group can cancel either, and it can be slow to stop."""
+    if run.conclusion != "cancelled" or run.path != other.path:
+        return False
+    if not (other.is_under_way or (other.has_verdict and other.updated_at >= run.started)):
+        return False
+    was_outlived = other.is_under_way or other.updated_at > run.updated_at
+    was_stopped_at_once = other.started <= run.updated_at <= other.started + _TIME_TO_STOP
+    return was_stopped_at_once or (was_outlived and run.event == other.event)

@@ -1,0 +1,54 @@
+"""The required check as a commit status, which belongs to no workflow run and so is never left in an old one.
+
+While it is pending, the end of its address lists the runs that it waits for. That lets most events be
+answered without working out the pull request's state.
+"""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from torchcase_reports.bot.check import NAME
+from torchcase_reports.bot.records import LONG_AGO, Status, WorkflowRun
+from torchcase_reports.bot.repo import Repo
+from torchcase_reports.bot.state import State
+
+MAX_DESCRIPTION = 140
+MAX_AWAITED = 20
+_STATES = {"blocked": "failure", "waiting": "pending", "clear": "success"}
+_AWAITED = re.compile(r"#awaits((?:-\d{1,20})+)$")
+
+
+def ours(statuses: Iterable[Status]) -> Status | None:
+    return next((status for status in statuses if status.context == NAME), None)
+
+
+def publish(repo: Repo, state: State, verdict: str, title: str) -> None:
+    url = state.triage.url or state.pull.html_url
+    if verdict == "waiting" and state.awaited:
+        url += "#awaits" + "".join(f"-{run}" for run in state.awaited[:MAX_AWAITED])
+    description = title if len(title) <= MAX_DESCRIPTION else title[: MAX_DESCRIPTION - 1] + "…"
+    wanted = Status(NAME, _STATES[verdict], url or None, description)
+    shown = ours(state.statuses)
+    if shown is None or replace(shown, updated_at=LONG_AGO) != wanted:
+        repo.add_status(state.pull.head.sha, wanted)
+
+
+def may_change(repo: Repo, run: WorkflowRun) -> bool:
+    """False if, after this run's event, the check is sure to stay pending with no failure to show."""
+    if run.conclusion not in (None, "success"):
+        return True
+    shown = ours(repo.statuses(run.head_sha))
+    found = _AWAITED.search(shown.target_url or "") if shown and shown.state == "pending" else None
+    awaited = set(map(int, found[1].split("-")[1:])) if found else set()
+    if run.id not in awaited:
+        return True
+    if run.is_under_way:
+        return False
+    if awaited == {run.id}:
+        return True
+    # The event of a run that failed may have been dropped for this one.
+    runs = [other for other in repo.runs(head_sha=run.head_sha) if other.id in awaited]
+    all_is_well = all(other.is_under_way or other.conclusion == "success" for other in runs)
+    return not (all_is_well and any(other.is_under_way for other in runs))

@@ -1,0 +1,50 @@
+"""Remembers a commit's wrong results, so that running their job again until it passes does not erase them."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+from torchcase_reports.bot import artifacts
+from torchcase_reports.bot.markers import Live, WrongResult, digest
+from torchcase_reports.bot.repo import Repo
+from torchcase_reports.bot.state import State
+from torchcase_reports.render import wording
+from torchcase_reports.render.markdown import one_line
+from torchcase_reports.triage.outcomes import file_outcomes
+from torchcase_reports.triage.record import Aside, Outcome
+from torchcase_reports.triage.symptoms import wrong_results
+
+# They must fit in the comment's marker.
+MAX_REMEMBERED = 20
+WIDTH = 160
+
+
+def wrong_results_so_far(repo: Repo, state: State, live: Live | None) -> tuple[WrongResult, ...]:
+    remembered = live.wrong if live and live.commit == state.pull.head.sha else ()
+    known = {one.key: one for one in remembered}
+    unexcused = (failure.outcome for failure in (*state.triage.failures, *state.undecided) if failure.blocks)
+    for outcome in (*unexcused, *_superseded(repo, state)):
+        if findings := wrong_results(outcome):
+            name, symptom = one_line(outcome.test, WIDTH), one_line(wording.symptom(findings[0]), WIDTH)
+            known.setdefault(_key(outcome), WrongResult(_key(outcome), name, symptom))
+    return tuple(known.values())[:MAX_REMEMBERED]
+
+
+def now_passing(wrong: Iterable[WrongResult], state: State) -> list[Aside]:
+    passing = (
+        {_key(one) for one in state.triage.outcomes if one.verdict in ("pass", "known")} if wrong else ()
+    )
+    return [Aside("wrong_before_rerun", one.test, one.symptom) for one in wrong if one.key in passing]
+
+
+def _superseded(repo: Repo, state: State) -> Iterator[Outcome]:
+    """The bot may never have seen an earlier attempt."""
+    reader = artifacts.Reader(repo, state.pull.head.sha)
+    for seen in state.seen:
+        for upload in seen.superseded:
+            with contextlib.suppress(artifacts.Unreadable):
+                for file in reader.read(upload):
+                    yield from file_outcomes(file, seen.job.name, "")
+
+
+def _key(outcome: Outcome) -> str:
+    return digest(outcome.job, outcome.test, outcome.label)

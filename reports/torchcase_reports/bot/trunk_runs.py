@@ -1,0 +1,118 @@
+"""Finds the base repository's own runs on a commit, and starts one where there is none."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from itertools import islice
+
+from torchcase_reports.bot import artifacts
+from torchcase_reports.bot.api import PAGE_SIZE, Refused
+from torchcase_reports.bot.records import Artifact, WorkflowRun
+from torchcase_reports.bot.repo import Repo
+
+# A baseline is started only this soon after the run that needs it. Otherwise the first scheduled passes
+# would start one for every old pull request.
+START_WITHIN = timedelta(hours=2)
+
+
+def is_trusted(run: WorkflowRun, repo: Repo) -> bool:
+    """Only someone with write access can cause such a run. A fork's branch can have the trunk's name."""
+    is_own = run.head_branch is not None and run.is_from(repo.name, run.head_branch)
+    return is_own and run.event in ("push", "schedule", "workflow_dispatch")
+
+
+class TrunkRuns:
+    def __init__(self, repo: Repo, branch: str) -> None:
+        self._repo = repo
+        self._branch = branch
+        self._recent: dict[str, list[WorkflowRun]] = {}
+        self._by_commit: dict[tuple[str, str], list[WorkflowRun]] = {}
+        self._uploads: dict[int, list[Artifact]] = {}
+        self._started: dict[tuple[str, str], str | None] = {}
+
+    def recent(self, workflow: str) -> list[WorkflowRun]:
+        """On the branch, the newest first."""
+        if workflow not in self._recent:
+            listed = islice(self._repo.runs(workflow, branch=self._branch), PAGE_SIZE)
+            self._recent[workflow] = [run for run in listed if is_trusted(run, self._repo)]
+        return self._recent[workflow]
+
+    def on(self, commit: str, workflow: str) -> list[WorkflowRun]:
+        """From any branch, since one may have been cut from another. The latest to reach its end is first."""
+        runs = {run.id: run for run in self.recent(workflow) if run.commit == commit}
+        if not any(run.has_verdict for run in runs.values()):
+            runs |= {run.id: run for run in self._listed(commit, workflow) if is_trusted(run, self._repo)}
+        return _best_first(run for run in runs.values() if run.commit == commit)
+
+    def of_parent_pull(self, commit: str, workflow: str) -> WorkflowRun | None:
+        """Where the branch is itself a pull request's, as in a stack."""
+        runs = (run for run in self._listed(commit, workflow) if run.event == "pull_request")
+        own = (run for run in runs if run.has_verdict and run.is_from(self._repo.name, self._branch))
+        return next(iter(_best_first(own)), None)
+
+    def by_id(self, identifiers: Iterable[int]) -> list[WorkflowRun]:
+        """Leaves out any that is not the branch's own."""
+        runs = []
+        for identifier in identifiers:
+            try:
+                runs.append(self._repo.run(identifier))
+            except Refused as refusal:
+                if refusal.status != 404:
+                    raise
+        return [run for run in runs if is_trusted(run, self._repo) and run.head_branch == self._branch]
+
+    def uploads(self, run: WorkflowRun) -> list[Artifact]:
+        if run.id not in self._uploads:
+            self._uploads[run.id] = list(filter(artifacts.holds_results, self._repo.artifacts(run)))
+        return self._uploads[run.id]
+
+    def has_results(self, run: WorkflowRun) -> bool:
+        return any(not upload.expired for upload in self.uploads(run))
+
+    def await_baseline(self, commit: str, failed: WorkflowRun) -> str | None:
+        """Sees to it that the workflow of `failed` runs on `commit`, unless that has been tried.
+
+        Returns the address of the run to wait for, which is empty until GitHub lists it, or else None.
+        """
+        runs = self.on(commit, failed.file)
+        if under_way := next((run for run in runs if run.is_under_way), None):
+            return under_way.html_url
+        was_tried = any(run.event == "workflow_dispatch" and run.started >= failed.started for run in runs)
+        is_late = not failed.is_under_way and self._repo.api.now() - failed.updated_at > START_WITHIN
+        if was_tried or is_late or any(run.has_verdict and self.has_results(run) for run in runs):
+            return None
+        if (commit, failed.file) not in self._started:
+            self._started[commit, failed.file] = self._start(commit, failed.file)
+        return self._started[commit, failed.file]
+
+    def _start(self, commit: str, workflow: str) -> str | None:
+        # A pull request's results name the commit, and a fork's code must never run as the trunk's.
+        divergence = self._repo.compare(commit, self._branch)
+        if divergence is None or not divergence.head_holds_base:
+            return None
+
+        def address() -> str:
+            self._recent.pop(workflow, None)
+            runs = (run for run in self.recent(workflow) if run.commit == commit and run.is_under_way)
+            return next((run.html_url for run in runs), "")
+
+        try:
+            # Any workflow can be started on the tip. An earlier commit needs the input.
+            earlier = "" if divergence.status == "identical" else commit
+            self._repo.dispatch(workflow, self._branch, lambda: bool(address()), earlier)
+        except Refused as refusal:
+            print(
+                f"no baseline for {commit[:7]}: {refusal} Give {workflow} a `workflow_dispatch` trigger "
+                "with the input `commit`, as `torchcase init` does."
+            )
+            return None
+        print(f"started {workflow} on {commit[:7]} for a baseline")
+        return address()
+
+    def _listed(self, commit: str, workflow: str) -> list[WorkflowRun]:
+        if (commit, workflow) not in self._by_commit:
+            self._by_commit[commit, workflow] = list(self._repo.runs(workflow, head_sha=commit))
+        return self._by_commit[commit, workflow]
+
+
+def _best_first(runs: Iterable[WorkflowRun]) -> list[WorkflowRun]:
+    return sorted(runs, key=lambda run: (run.has_verdict, run.started, run.id), reverse=True)

@@ -1,0 +1,166 @@
+"""What the bot costs in requests and in billed minutes, and what it does when requests run out."""
+
+import pytest
+
+from bot.bot_driver import EXCUSED, GREEN, MERGING, NEW, results
+from bot.bot_tools import REPOSITORY
+from bot.github_server import Fault
+from bot.github_world import CATCH_UP, NIGHTLY
+from bot.workflow_syntax import load
+
+JOBS = {f"cases (torch {release}, cpu)": release for release in ("2.4.1", "2.6.0", "2.9.1")}
+OTHERS = ("lint.yml", "docs.yml", "types.yml", "wheels.yml")
+
+
+def finish_cases(world, run, *failing):
+    world.finish(run, job="plan")
+    for job, release in JOBS.items():
+        world.finish(run, results(*failing, label=release), job)
+    return run
+
+
+def one_push(bot, world, cases_end_first, failing=()):
+    """Five workflows, with three jobs of cases, on a fork. Every event is delivered."""
+    bot.add_schedules()
+    for _ in range(10):
+        world.land("Work")
+        finish_cases(world, world.start(None, ["plan", *JOBS]))
+    pull = world.open_pull("ann", fork=True)
+    cases = world.start(pull, ["plan", *JOBS])
+    others = [world.start(pull, ["check"], file) for file in OTHERS]
+    bot.event("pull_request", {"pull_request": {"number": pull["number"]}}, "plan")
+    spent = bot.requests()
+    for run in (cases, *others):
+        bot.on_run(run)
+        spent += bot.requests()
+    for run in (cases, *others) if cases_end_first else (*others, cases):
+        assert world.check(pull) != "success"
+        bot.on_run(finish_cases(world, run, *failing) if run is cases else world.finish(run, job="check"))
+        spent += bot.requests()
+    return world.headline(pull), spent
+
+
+@pytest.mark.parametrize("cases_end_first", [False, True])
+def test_a_green_push_with_five_workflows_costs_under_50_requests(bot, world, cases_end_first):
+    assert one_push(bot, world, cases_end_first) == (GREEN, 48)
+
+
+def test_a_red_one(bot, world):
+    assert one_push(bot, world, False, ["a"]) == ("❌ 3 New Failures", 52)
+
+
+def test_a_failure_shows_with_the_next_event_even_if_its_own_was_dropped(bot, world):
+    bot.tested()
+    pull = world.open_pull()
+    cases, lint, _ = world.start(pull), *(world.start(pull, ["check"], file) for file in OTHERS[:2])
+    bot.on_run(cases)
+    world.finish(cases, results("a"))
+    bot.on_run(world.finish(lint, job="check"))
+    assert world.headline(pull) == f"{NEW}, 1 Pending"
+
+
+@pytest.fixture
+def private(bot, world):
+    bot.add_schedules()
+    world.repository["private"] = True
+    bot.tested()
+
+
+def test_an_idle_private_repository_is_billed_under_300_minutes_a_month(bot, world, private):
+    """A day with an open pull request. Each job is billed one minute, but the cases take three."""
+    bot.on_run(bot.tested(world.open_pull()))
+    world.wait(days=1)
+    bot.on_schedule()
+    # What the nightly workflow does, as test_workflows.py shows. Its run outlasts one scheduled pass.
+    nightly = world.start(event="workflow_dispatch")
+    world.schedules[CATCH_UP] = "active"
+    minutes = 1 + 1 + 3
+    for quarter in range(24 * 4):
+        minutes += bot.on_schedule() is not None
+        if quarter == 0:
+            world.finish(nightly, results())
+    assert 31 * minutes == 217
+
+
+def test_the_schedule_wakes_for_what_sends_no_event_and_then_sleeps(bot, world, private):
+    bot.configure(MERGING)
+    bot.on_schedule()
+    assert bot.on_schedule() is None
+    pull = world.open_pull()
+    world.review(pull, "maya")
+    docs = world.add_check(pull["head"]["sha"], "docs", None)
+    bot.on_run(bot.tested(pull))
+    bot.tell(pull, "wren", "merge")
+    assert [bot.on_schedule() for _ in range(3)] == [0, 0, 0]
+    docs.update(status="completed", conclusion="success")
+    bot.on_schedule()
+    assert pull["merged_at"]
+    world.finish(*world.dispatched(), results("a"))
+    assert [bot.on_schedule() for _ in range(2)] == [0, None]
+    assert len(world.bot_issues()) == 1
+
+
+def test_a_merge_wakes_it_for_the_trunks_run(bot, world, private):
+    bot.configure(MERGING)
+    bot.on_schedule()
+    pull = world.open_pull()
+    world.review(pull, "maya")
+    bot.tested(pull)
+    bot.tell(pull, "wren", "merge")
+    assert world.schedules[CATCH_UP] == "active"
+
+
+def test_a_job_that_fails_wakes_it_to_make_up_for_that(bot, github, world, private):
+    bot.on_schedule()
+    pull = world.open_pull()
+    github.interfere = lambda call: Fault(500) if call.operation == "storage" else None
+    bot.on_run(bot.tested(pull), exits=4)
+    github.interfere = lambda call: None
+    bot.on_schedule()
+    assert world.headline(pull) == GREEN
+
+
+def test_a_public_repositorys_schedule_stays_on(bot):
+    bot.add_schedules()
+    assert [bot.on_schedule() for _ in range(2)] == [0, 0]
+
+
+def test_the_released_workflow_is_never_switched_off(bot, world):
+    world.repository["private"] = True
+    bot.on_schedule()
+    assert bot.writes() == []
+
+
+@pytest.mark.parametrize(("before", "after"), [("disabled_inactivity", "active"), ("disabled_manually",) * 2])
+def test_after_60_quiet_days_a_pull_request_brings_the_schedules_back(bot, world, before, after):
+    workflows = (REPOSITORY / ".github/workflows").iterdir()
+    assert {path.name for path in workflows if "schedule" in load(path)["on"]} == {CATCH_UP, NIGHTLY}
+    bot.add_schedules()
+    world.schedules = {CATCH_UP: "disabled_inactivity", NIGHTLY: before}
+    bot.on_run(world.start(world.open_pull()))
+    bot.on_schedule()
+    assert world.schedules == {CATCH_UP: "active", NIGHTLY: after}
+
+
+@pytest.mark.parametrize("fault", [Fault(422), Fault(503), Fault(403, message="API rate limit exceeded")])
+def test_a_failed_search_loses_neither_the_comment_nor_the_excuse(bot, github, world, fault):
+    bot.tested()
+    world.open_issue("DISABLED cases/a.py")
+    for number in range(100):
+        world.open_issue(f"Bug {number}")
+    github.interfere = lambda call: fault if call.operation.startswith("search") else None
+    pull = world.open_pull()
+    bot.on_run(bot.tested(pull, results("a")))
+    assert world.headline(pull) == EXCUSED
+
+
+def test_evidence_of_flakiness_survives_100_unrelated_artifacts(bot, world):
+    bot.tested(None, results(flaky=["a"]))
+    world.land("Other work")
+    bot.tested()
+    other = world.start(world.open_pull())
+    for _ in range(101):
+        world.upload(other, "torchcase-cases-cpu", b"")
+    pull = world.open_pull()
+    bot.on_run(bot.tested(pull, results("a")))
+    assert world.headline(pull) == EXCUSED
