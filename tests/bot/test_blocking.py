@@ -3,7 +3,7 @@
 import pytest
 
 from bot.bot_driver import CELL, EXCUSED, GREEN, MERGING, NEW, PENDING, results
-from bot.github_world import CPU, named
+from bot.github_world import CPU, named, zipped
 from torchcase_reports.formats.results import Shard
 
 IGNORING = f'[tool.torchcase.bot]\nignore_checks = ["codecov/*", "Mergify", "docs"]\n{MERGING}'
@@ -69,6 +69,32 @@ def test_a_job_with_continue_on_error_neither_blocks_nor_stops_a_waiting_merge(
     assert len(world.replies(pull)) == 1
     bot.on_run(world.end(world.finish(run, job="ruff"), ending))
     assert (world.headline(pull) == EXCUSED, bool(pull.get("merged_at"))) == (merges, merges)
+
+
+@pytest.mark.parametrize(
+    ("ignored", "job_ends", "run_ends", "blocks"),
+    [
+        ("[]", "failure", "success", False),
+        ('["nightly"]', "failure", "failure", False),
+        ("[]", "failure", "failure", True),
+        ("[]", "success", "success", True),
+    ],
+    ids=["continue-on-error", "ignored", "neither", "a step that hides its failure"],
+)
+def test_the_same_goes_for_a_job_with_junit_files_also_on_the_trunk(
+    bot, world, pull, ignored, job_ends, run_ends, blocks
+):
+    bot.configure(
+        f'[tool.torchcase.bot]\nworkflows = ["torchcase.yml", "lint.yml"]\nignore_checks = {ignored}'
+    )
+    bot.tested(pull)
+    for target, error in ((None, "KeyError: 1"), (pull, "ValueError: 2")):
+        run = world.start(target, ["nightly"], "lint.yml")
+        xml = f'<testsuite><testcase name="t"><failure message="{error}"/></testcase></testsuite>'
+        world.upload(run, "torchcase-nightly", zipped({"junit.xml": xml}))
+        bot.on_run(world.end(world.finish(run, None, "nightly", job_ends), run_ends))
+    assert world.check(pull) == ("failure" if blocks else "success")
+    assert bool(world.bot_issues()) == (run_ends == "failure" and blocks)
 
 
 def test_a_failed_check_that_a_green_workflow_made_still_blocks(bot, world, pull):

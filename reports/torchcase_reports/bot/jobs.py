@@ -69,19 +69,26 @@ def head_jobs(repo: Repo, pull: Pull, runs: Sequence[WorkflowRun], settings: Bot
     for run in with_results:
         seen += jobs_with_results(repo, run, reader, owners, run is main)
     statuses = repo.statuses(pull.head.sha)
-    others = _plain_jobs([run for run in runs if run not in with_results], checks)
-    others += [_from_status(status) for status in statuses if status.context != check.NAME]
-    ignored = []
-    for entry in others:
-        if any(entry.goes_by(name) for rule in settings.merge.rules for name in rule.checks):
-            seen.append(entry)
-        elif any(map(entry.goes_by, settings.ignore_checks)):
-            ignored.append(entry)
-        else:
-            seen.append(_with_continue_on_error(entry))
+    seen += _plain_jobs([run for run in runs if run not in with_results], checks)
+    seen += [_from_status(status) for status in statuses if status.context != check.NAME]
+    seen, ignored = counted_and_ignored(seen, settings)
     if main is None or main.conclusion == "skipped":
         seen.append(_not_started(repo, pull, settings.workflows[0]))
     return HeadJobs(tuple(_named_apart(seen)), tuple(ignored), owners, tuple(checks), tuple(statuses))
+
+
+def counted_and_ignored(seen: Iterable[Seen], settings: BotSettings) -> tuple[list[Seen], list[Seen]]:
+    """The cases, and the checks that a merge rule names, count whatever else is said of them."""
+    mandatory = [name for rule in settings.merge.rules for name in rule.checks]
+    counted, ignored = [], []
+    for entry in seen:
+        if (entry.run and entry.run.file == settings.workflows[0]) or any(map(entry.goes_by, mandatory)):
+            counted.append(entry)
+        elif any(map(entry.goes_by, settings.ignore_checks)):
+            ignored.append(entry)
+        else:
+            counted.append(_with_continue_on_error(entry))
+    return counted, ignored
 
 
 def _not_started(repo: Repo, pull: Pull, workflow: str) -> Seen:

@@ -109,7 +109,8 @@ def _verdict(bot: Bot, trunk: TrunkRuns, run: WorkflowRun) -> TrunkVerdict:
     else:
         reader = artifacts.Reader(bot.repo, run.commit)
         seen = jobs.jobs_with_results(bot.repo, run, reader, {}, run.file == bot.settings.workflows[0])
-    ran = Run(tuple(one.job for one in seen if not one.skipped), run.commit)
+    counted, _ = jobs.counted_and_ignored(seen, bot.settings)
+    ran = Run(tuple(one.job for one in counted if not one.skipped), run.commit)
 
     def decide(issues: Sequence[UnstableIssue]) -> Triage:
         return triage(ran, unstable=bot.inspector.unstable, issues=issues)

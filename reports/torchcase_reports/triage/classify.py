@@ -1,6 +1,6 @@
 """The rules that give a failure its class. The first that fits wins."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from torchcase_reports.formats.results import Finding
 from torchcase_reports.settings.report import Unstable
@@ -20,11 +20,13 @@ class Rules:
         flakiness: Flakiness,
         unstable: Unstable,
         issues: Sequence[UnstableIssue],
+        allowed_to_fail: Collection[str],
     ) -> None:
         self._baseline = baseline
         self._flakiness = flakiness
         self._unstable = unstable
         self._issues = issues
+        self._allowed_to_fail = allowed_to_fail
         self._spent: set[int] = set()
 
     def classify(self, outcome: Outcome) -> Failure | None:
@@ -43,12 +45,10 @@ class Rules:
             or self._unexcused(outcome)
         )
 
-    def classify_job(self, outcome: Outcome, allowed_to_fail: bool) -> Failure:
+    def classify_job(self, outcome: Outcome) -> Failure:
         """With no test results there is no symptom, so a failure on trunk excuses nothing."""
         if excused := self.listed_unstable(outcome):
             return excused
-        if allowed_to_fail:
-            return Failure(outcome, "unstable", "allowed_to_fail", outcome.url)
         if self._baseline is None:
             return Failure(outcome, "unclassified", "no_baseline")
         jobs = [job for job in self._baseline.jobs if job_family(job.name) == job_family(outcome.job)]
@@ -69,6 +69,8 @@ class Rules:
             names_test(pattern, outcome) for pattern in self._unstable.tests
         ):
             return Failure(outcome, "unstable", "unstable_setting")
+        if outcome.job in self._allowed_to_fail:
+            return Failure(outcome, "unstable", "allowed_to_fail", outcome.url)
         return Failure(outcome, "unstable", "unstable_job_name", outcome.url) if says_unstable(job) else None
 
     def _lost_graphs(self, outcome: Outcome) -> Failure | None:

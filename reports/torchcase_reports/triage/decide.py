@@ -12,7 +12,7 @@ from torchcase_reports.triage.classify import Rules
 from torchcase_reports.triage.flakiness import Flakiness
 from torchcase_reports.triage.gaps import find_gaps
 from torchcase_reports.triage.inputs import Run, UnstableIssue
-from torchcase_reports.triage.record import Aside, Class, Counts, Failure, Gap, Outcome, Triage
+from torchcase_reports.triage.record import Aside, Class, Counts, Gap, Outcome, Triage
 from torchcase_reports.triage.snapshot import CommitState, failed, key
 
 _NONE_LISTED = Unstable()
@@ -30,10 +30,11 @@ def triage(
     before = Baseline(baseline) if baseline and baseline.jobs else None
     suspects = {key(outcome) for outcome in now.outcomes if outcome.failed_attempts}
     trunk = [baseline, *history] if baseline else history
-    rules = Rules(before, Flakiness(trunk, suspects), unstable, issues)
+    allowed_to_fail = {job.name for job in now.jobs if job.allowed_to_fail}
+    rules = Rules(before, Flakiness(trunk, suspects), unstable, issues, allowed_to_fail)
 
     failures = [failure for outcome in now.outcomes if (failure := rules.classify(outcome))]
-    failures += _failed_jobs(now, rules)
+    failures += map(rules.classify_job, _failed_jobs(now))
     not_awaited = _not_awaited(now, rules)
     found = find_gaps(now, not_awaited)
     gaps = []
@@ -85,14 +86,13 @@ def _not_awaited(now: CommitState, rules: Rules) -> dict[str, Aside]:
     return {} if nothing_ran and len(unstable) == len(pending) else unstable
 
 
-def _failed_jobs(now: CommitState, rules: Rules) -> Iterator[Failure]:
+def _failed_jobs(now: CommitState) -> Iterator[Outcome]:
     """Those that no failing test accounts for: a build, a lint, or a step after the tests."""
     accounted = {outcome.job for outcome in now.outcomes if failed(outcome)}
     for job in now.jobs:
         if job.state == "failed" and not (job.files and job.name in accounted):
             said = "failed, though none of its tests did" if job.files else "failed, and left no test results"
-            outcome = _job_outcome(job.name, job.url, "job", f"{said} ({job.reason})" if job.reason else said)
-            yield rules.classify_job(outcome, job.allowed_to_fail)
+            yield _job_outcome(job.name, job.url, "job", f"{said} ({job.reason})" if job.reason else said)
 
 
 def _all_reported(now: CommitState) -> bool:
