@@ -93,8 +93,7 @@ def test_the_same_goes_for_a_job_with_junit_files_also_on_the_trunk(
         xml = f'<testsuite><testcase name="t"><failure message="{error}"/></testcase></testsuite>'
         world.upload(run, "torchcase-nightly", zipped({"junit.xml": xml}))
         bot.on_run(world.end(world.finish(run, None, "nightly", job_ends), run_ends))
-    assert world.check(pull) == ("failure" if blocks else "success")
-    assert bool(world.bot_issues()) == (run_ends == "failure" and blocks)
+    assert (world.check(pull), bool(world.bot_issues())) == ("failure" if blocks else "success", blocks)
 
 
 def test_a_failed_check_that_a_green_workflow_made_still_blocks(bot, world, pull):

@@ -6,6 +6,7 @@ from bot.bot_driver import CELL, EXCUSED, NEW, results
 from bot.github_server import Fault
 from bot.github_world import BOT, CPU
 from report_builders import Rendered
+from torchcase_reports.bot.trunk_watch import MAX_SEARCHED
 
 DISABLING = "[tool.torchcase.bot]\ndisable_flaky = true\nhistory = 0"
 
@@ -60,6 +61,20 @@ def test_runs_whose_events_were_lost_are_searched_for_the_first_failure(bot, wor
     bot.on_run(run)
     text = Rendered(entry(*world.bot_issues())).text
     assert f"Failing since {commits[1]}" in text and f"Last passed on {commits[0]}" in text
+
+
+def test_a_failure_older_than_the_search_is_not_pinned_on_a_commit(bot, world):
+    bot.tested()
+    for _ in range(MAX_SEARCHED + 1):
+        world.land("Work")
+        bot.tested(None, results("a"))
+    land(bot, results("a"))
+    assert "or earlier. No pass was found" in entry(*world.bot_issues())
+
+
+def test_a_green_run_that_tested_nothing_is_reported(bot, world):
+    bot.on_run(world.finish(world.start()))
+    assert "the job uploaded no results" in world.bot_issues()[0]["body"]
 
 
 def test_a_job_that_breaks_before_its_tests_is_reported(bot, world):

@@ -24,7 +24,7 @@ def red_title(branch: str) -> str:
 
 
 def red_trunk(runs: Sequence[WorkflowRun], listed: Sequence[Breakage], count: int) -> str:
-    entries = [_entry(breakage, runs[0]) for breakage in listed]
+    entries = [f"{_failure(one.outcome)}\n  - {_since(one.onset, runs[0])}" for one in listed]
     if count > len(listed):
         entries.append(f"- and {count - len(listed):,} more")
     return (
@@ -56,16 +56,15 @@ def stable_test(run: WorkflowRun, stable_after: int) -> str:
     return f"✅ The test has not failed in {stable_after} trunk runs, up to {_runs([run])}."
 
 
-def _entry(breakage: Breakage, any_run: WorkflowRun) -> str:
-    bad, good = breakage.onset.first_bad, breakage.onset.last_good
-    when = f"Failing since {_landmark(bad, any_run)}. "
-    when += f"Last passed on {_landmark(good, any_run)}." if good else "No earlier pass was found."
-    if good and good.commit == bad.commit:
-        cause = (
-            "torch has changed" if good.torch != bad.torch else "it is flaky, or its environment has changed"
-        )
-        when += f" The commit is the same, so {cause}."
-    return f"{_failure(breakage.outcome)}\n  - {when}"
+def _since(onset: Onset, any_run: WorkflowRun) -> str:
+    bad, good = onset.first_bad, onset.last_good
+    if good is None:
+        return f"Failing since {_landmark(bad, any_run)} or earlier. No pass was found."
+    when = f"Failing since {_landmark(bad, any_run)}. Last passed on {_landmark(good, any_run)}."
+    if good.commit != bad.commit:
+        return when
+    cause = "torch has changed" if good.torch != bad.torch else "it is flaky, or its environment has changed"
+    return f"{when} The commit is the same, so {cause}."
 
 
 def _failure(outcome: Outcome) -> str:

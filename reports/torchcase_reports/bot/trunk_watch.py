@@ -57,8 +57,7 @@ def _keep_issue(bot: Bot, trunk: TrunkRuns, histories: list[list[WorkflowRun]], 
     latest = [runs[0] for runs in histories]
     attempts = tuple((run.id, run.run_attempt) for run in latest)
     shown = next((marker for marker in issues.markers() if isinstance(marker, RedTrunk)), None)
-    is_up_to_date = shown.runs == attempts if shown else all(_looks_green(bot, run) for run in latest)
-    if is_up_to_date:
+    if shown and shown.runs == attempts:
         return
     listed: dict[str, Breakage] = {}
     count = 0
@@ -75,11 +74,6 @@ def _keep_issue(bot: Bot, trunk: TrunkRuns, histories: list[list[WorkflowRun]], 
     else:
         issues.close(marker, issue_texts.green_trunk(latest))
     print(f"the trunk at {latest[0].commit[:7]}: {wording.counted(count, 'failure')}")
-
-
-def _looks_green(bot: Bot, run: WorkflowRun) -> bool:
-    """Saves reading its results. A job can fail in a run that succeeds."""
-    return all(seen.job.state == "finished" for seen in jobs.jobs_without_results(bot.repo, run))
 
 
 def _onsets(
