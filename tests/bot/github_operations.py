@@ -52,6 +52,9 @@ class Operations:
             raise Error(404, "Not Found")
         return commits
 
+    def repos_list_activities(self):
+        return 200, [push for push in reversed(self.world.pushes) if push["ref"] == self.query["ref"]]
+
     def repos_list_commits(self):
         return 200, [c for c in self._ancestry(self.query["sha"]) if c["_date"] >= self.query["since"]]
 

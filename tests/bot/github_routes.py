@@ -42,6 +42,7 @@ repos_compare_commits_with_basehead GET /compare/*
 repos_create_commit_status POST /statuses/*
 repos_get_collaborator_permission_level GET /collaborators/*/permission
 repos_get_combined_status_for_ref GET /commits/*/status
+repos_list_activities GET /activity
 repos_list_commits GET /commits
 """
 _ROUTES = [

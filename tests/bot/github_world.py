@@ -51,6 +51,7 @@ class World:
         self.inputs = {"torchcase.yml": set((CASES["on"]["workflow_dispatch"] or {}).get("inputs", ()))}
         self.schedules = {CATCH_UP: "active", NIGHTLY: "active"}
         self.trunk, self.commits, self.branches = [], {}, {}
+        self.pushes = []
         self.land("Start")
 
     def use_released_workflows(self):
@@ -88,9 +89,13 @@ class World:
             sha = found[-1]["_parent"]
         return found
 
+    def move(self, branch, sha):
+        self.branches[branch] = sha
+        self.pushes.append({"ref": f"refs/heads/{branch}", "after": sha})
+
     def land(self, message, sha=None, branch="main"):
         commit = self.commit(message, self.branches.get(branch), sha)
-        self.branches[branch] = commit["sha"]
+        self.move(branch, commit["sha"])
         if branch == "main":
             self.trunk.append(commit)
         self.repository["pushed_at"] = self.now()
@@ -123,7 +128,7 @@ class World:
         pull["_commits"].append(self.commit(message, pull["head"].get("sha", pull["base"]["sha"]), sha))
         pull["head"]["sha"] = pull["_commits"][-1]["sha"]
         if pull["head"]["repo"] is self.repository:
-            self.branches[pull["head"]["ref"]] = pull["head"]["sha"]
+            self.move(pull["head"]["ref"], pull["head"]["sha"])
         pull["updated_at"] = pull["head"]["repo"]["pushed_at"] = self.now()
         return pull["head"]["sha"]
 

@@ -85,6 +85,15 @@ def test_a_commit_that_is_not_on_the_base_branch_is_never_run(bot, world):
     assert (world.headline(pull), world.dispatched()) == (UNCLASSIFIED, [])
 
 
+def test_nor_one_that_reached_it_only_inside_a_merged_pull_request(bot, world):
+    merged = world.open_pull("ann", fork=True)
+    unreviewed = merged["head"]["sha"]
+    world.move("main", world.push(merged))
+    pull = world.open_pull("ann", fork=True)
+    fail(bot, pull, base_commit=unreviewed)
+    assert (world.headline(pull), world.dispatched()) == (UNCLASSIFIED, [])
+
+
 def test_a_green_pull_request_neither_starts_nor_awaits_one(bot, world):
     pull = world.open_pull()
     bot.on_run(bot.tested(pull))

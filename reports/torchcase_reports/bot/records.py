@@ -134,6 +134,12 @@ class Divergence(ApiRecord, frozen=True):
         return self.status in ("ahead", "identical")
 
 
+class Activity(ApiRecord, frozen=True):
+    """A push or a merge."""
+
+    after: str
+
+
 class Workflow(ApiRecord, frozen=True):
     state: str
 

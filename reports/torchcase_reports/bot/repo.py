@@ -7,8 +7,9 @@ from datetime import datetime
 from functools import cached_property
 from urllib.parse import quote
 
-from torchcase_reports.bot.api import Api, Refused
+from torchcase_reports.bot.api import PAGE_SIZE, Api, Refused
 from torchcase_reports.bot.records import (
+    Activity,
     Artifact,
     ChangedFile,
     CheckRun,
@@ -127,6 +128,11 @@ class Repo:
             if refusal.status != 404:
                 raise
             return None
+
+    def recent_tips(self, branch: str) -> list[str]:
+        """The commits that the branch has pointed at."""
+        query = {"ref": f"refs/heads/{branch}", "per_page": PAGE_SIZE}
+        return [one.after for one in self.api.get(f"{self._path}/activity", list[Activity], **query)]
 
     # Issues, comments and labels
 

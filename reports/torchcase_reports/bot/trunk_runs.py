@@ -98,6 +98,9 @@ class TrunkRuns:
         try:
             # Any workflow can be started on the tip. An earlier commit needs the input.
             earlier = "" if divergence.status == "identical" else commit
+            # A merge also brings in a fork's unreviewed steps on the way to what was approved.
+            if earlier and earlier not in self._repo.recent_tips(self._branch):
+                return None
             self._repo.dispatch(workflow, self._branch, lambda: bool(address()), earlier)
         except Refused as refusal:
             print(
