@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from bot.bot_driver import MERGING, results
+from bot.bot_driver import AWAITING, MERGING, results
 from bot.github_server import READ_ONLY_TOKEN, TOKEN, Fault
 from bot.github_world import BOT, named
 from torchcase_reports.bot import api
@@ -47,6 +47,38 @@ def watching_the_trunk(bot, world):
 
     def verify():
         assert [issue["state"] for issue in world.bot_issues()] == ["open", "open"]
+
+    return lambda exits: bot.on_run(run, exits=exits), verify
+
+
+def closing_the_trunks_issue(bot, world):
+    bot.on_run(bot.tested(None, results("a")))
+    world.land("Fix a")
+    run = bot.tested()
+
+    def verify():
+        (issue,) = world.bot_issues()
+        assert (issue["state"], issue["body"].count("Nothing fails")) == ("closed", 1)
+
+    return lambda exits: bot.on_run(run, exits=exits), verify
+
+
+def starting_a_baseline(bot, world):
+    pull = world.open_pull()
+    run = bot.tested(pull, results("a"))
+    world.land("Move on")
+
+    def verify():
+        assert (world.headline(pull), len(world.dispatched())) == (AWAITING, 1)
+
+    return lambda exits: bot.on_run(run, exits=exits), verify
+
+
+def queueing(bot, world):
+    run = world.finish(world.start(event="merge_group", branch=world.enqueue(world.open_pull())), results())
+
+    def verify():
+        assert world.required_check(run["head_sha"]) == "success"
 
     return lambda exits: bot.on_run(run, exits=exits), verify
 
@@ -96,6 +128,9 @@ SCENARIOS = (
     refreshing,
     refreshing_with_the_released_workflow,
     watching_the_trunk,
+    closing_the_trunks_issue,
+    starting_a_baseline,
+    queueing,
     labelling,
     rerunning,
     merging,
@@ -110,12 +145,13 @@ def test_every_call_failing_once_changes_nothing(bot, github, world, monkeypatch
     failed = set()
 
     def once_each(call):
-        # A download starts again from its redirect.
-        if call in failed:
-            failed.discard(call if call.operation != "actions_download_artifact" else None)
-            return None
-        failed.add(call)
-        return fault
+        if call not in failed:
+            failed.add(call)
+            return fault
+        # A download starts again from its redirect, which must not then fail anew.
+        if call.operation != "actions_download_artifact":
+            failed.remove(call)
+        return None
 
     github.interfere = once_each
     act(exits=0)
