@@ -91,9 +91,10 @@ def test_the_bot_listens_to_the_other_pull_request_workflows(root):
     (folder / "b.yaml").write_bytes(b"\xef\xbb\xbfname: Lint \r\non:\r\n  pull_request:\r\n")
     (folder / "c.yml").write_text("on: pull_request\n")
     (folder / "d.yml").write_text("name: Release\non: push\n")
+    (folder / "e.yml").write_text("name: Queue\non: merge_group\n")
     main(["init", "--source", SOURCE])
     listened = load(root / ".github" / workflows.BOT_WORKFLOW)["on"]["workflow_run"]["workflows"]
-    assert listened == ["torchcase", r"C\+\+: build", "Lint", ".github/workflows/c.yml"]
+    assert listened == ["torchcase", r"C\+\+: build", "Lint", ".github/workflows/c.yml", "Queue"]
 
 
 @pytest.mark.parametrize(

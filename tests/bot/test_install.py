@@ -27,6 +27,7 @@ INDEXES = {
         "torch-2.6.0": [CUDA],
         "torch-2.9.1": [CUDA],
         "nvidia_cublas_cu12-12.0": [],
+        "nvidia_ml_py-12.0": [],
         "einops-0.7": [],
         "einops-0.8": [],
     },
@@ -183,6 +184,20 @@ def test_a_gpu_job_gets_a_cuda_build_of_the_locked_version(tmp_path):
     checkout.install("cuda")
     assert {"torch-2.6.0", "nvidia_cublas_cu12-12.0"} <= checkout.installed()
     assert not (tmp_path / "env").exists()
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_requirements_that_were_frozen_on_a_gpu_machine_bring_no_cuda(tmp_path, newline):
+    frozen = (
+        "--extra-index-url https://download.pytorch.org/whl/cu126\n-r more/base.txt\n"
+        f"{CUDA}==12.0 \\\n    --hash=sha256:00 \\\n    --hash=sha256:11\n    # via torch\n"
+        "nvidia-ml-py==12.0\ntorch==2.6.0+cu126 \\\n    --hash=sha256:22\n"
+    )
+    files = {"requirements.txt": frozen.replace("\n", newline), "more/base.txt": "einops==0.7"}
+    checkout = Checkout(tmp_path, files)
+    done = checkout.install()
+    assert done.returncode == 0, done.stderr
+    assert checkout.installed() == {"torch-2.6.0+cpu", "einops-0.7", "nvidia_ml_py-12.0", "torchcase-1"}
 
 
 def test_with_no_project_the_newest_torch_is_installed(tmp_path):

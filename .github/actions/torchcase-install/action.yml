@@ -15,7 +15,7 @@ inputs:
     description: 3.11 or later.
     default: "3.12"
   lock:
-    description: With "uv" or "poetry", installs the versions in that tool's lock file.
+    description: With "uv" or "poetry", installs the versions in that tool's lock file. With "pip", requirements.txt.
     default: ""
   project:
     description: Arguments of `uv pip install` that install your project, one a line.
@@ -64,25 +64,30 @@ runs:
             # Poetry mixes its own messages into what it prints.
             python -m uv tool run --quiet --with poetry-plugin-export \
               poetry export --without-hashes --output "$lists/locked.txt" ;;
+          pip) cp requirements.txt "$lists/locked.txt" ;;
           "") touch "$lists/locked.txt" ;;
-          *) echo "The input 'lock' must be uv, poetry or empty." >&2; exit 1 ;;
+          *) echo "The input 'lock' must be uv, poetry, pip or empty." >&2; exit 1 ;;
         esac
-        # The lock file decides torch's version. The device decides its build, and so what the build needs.
-        sed -E -e '/^(nvidia-|cuda-|triton==)|^--.*download[.]pytorch[.]org/d' \
+        # The lock file decides torch's version. The device decides its build, what that needs, and its hash.
+        sed -E -e 's/ *--hash=[^ ]+//g; s/ *[\]\r?$//' \
+          -e '/^(nvidia-(cu|nccl|nv)|cuda-(bindings|pathfinder|toolkit)|triton==)/d' \
+          -e '/^-.*download[.]pytorch[.]org\/whl\/(cpu|cu[0-9]|torch)/d' \
           -e 's/^(torch(vision|audio)?==[^+ ]+)[+][^ ;]+/\1/' "$lists/locked.txt" >"$lists/wanted.txt"
         sed -En '/^torch(vision|audio)?==/p' "$lists/wanted.txt" >"$lists/torch.txt"
 
         arguments=()
         if [[ -n "$LOCK" ]]; then
-          arguments+=(--requirement "$lists/wanted.txt" --overrides "$lists/torch.txt")
+          # From standard input, the paths in the list stay relative to the project.
+          arguments+=(--requirement -)
         fi
+        if [[ -s "$lists/torch.txt" ]]; then arguments+=(--overrides "$lists/torch.txt"); fi
         while IFS= read -r line; do
           if [[ -n "$line" ]]; then arguments+=("$line"); fi
         done <<<"$PROJECT"
         if ! python -m pip show --quiet torch 2>/dev/null; then arguments+=(torch); fi
         if ((${#arguments[@]})); then
           python -m uv pip install --quiet --no-sources-package torch \
-            --no-sources-package torchvision --no-sources-package torchaudio "${arguments[@]}"
+            --no-sources-package torchvision --no-sources-package torchaudio "${arguments[@]}" <"$lists/wanted.txt"
         fi
 
         # Held where it is, a torch that is too old for torchcase fails this step instead of being replaced.

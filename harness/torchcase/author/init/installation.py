@@ -14,6 +14,7 @@ from torchcase_reports.settings.pyproject import Pyproject
 # Those that torchcase runs on, the most widely supported first.
 PYTHONS = ("3.12", "3.13", "3.11", "3.14")
 _LAST_PATCH = 30
+LockFormat = Literal["uv", "poetry", "pip", ""]
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,9 @@ class Installation:
     """The inputs of the install action."""
 
     python: str
-    lock: Literal["uv", "poetry", ""] = ""
-    # Arguments of `uv pip install`.
-    project: tuple[str, ...] = ()
+    lock: LockFormat = ""
+    # An argument of `uv pip install`.
+    project: str = ""
     warning: str = ""
 
 
@@ -37,19 +38,20 @@ def detect(pyproject: Pyproject) -> Installation:
             "runs on, so the workflow does not install the project. Install it in torchcase.yml, into an "
             "environment of its own, and pass `--python` in the run action's `arguments`.",
         )
-    lock: Literal["uv", "poetry", ""] = ""
-    if (root / "uv.lock").is_file():
-        lock = "uv"
-    elif (root / "poetry.lock").is_file() or _table(document, "tool", "poetry"):
-        lock = "poetry"
-    project = []
-    if not lock and (root / "requirements.txt").is_file():
-        project.append("--requirement=requirements.txt")
+    lock = _lock_format(root, document)
     if _is_package(root, document):
-        project.append("--editable=.")
-    elif not lock and _table(document, "project").get("dependencies"):
-        project.append("--requirement=pyproject.toml")
-    return Installation(python, lock, tuple(project))
+        return Installation(python, lock, "--editable=.")
+    if lock in ("pip", "") and _table(document, "project").get("dependencies"):
+        return Installation(python, lock, "--requirement=pyproject.toml")
+    return Installation(python, lock)
+
+
+def _lock_format(root: Path, document: dict[str, Any]) -> LockFormat:
+    if (root / "uv.lock").is_file():
+        return "uv"
+    if (root / "poetry.lock").is_file() or _table(document, "tool", "poetry"):
+        return "poetry"
+    return "pip" if (root / "requirements.txt").is_file() else ""
 
 
 def _is_package(root: Path, document: dict[str, Any]) -> bool:

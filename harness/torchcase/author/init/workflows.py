@@ -31,7 +31,7 @@ def github_files(root: Path, source: str, branch: str, installation: Installatio
         (INSTALL_ACTION, ("source", "default"), source),
         (INSTALL_ACTION, ("python-version", "default"), installation.python),
         (INSTALL_ACTION, ("lock", "default"), installation.lock),
-        (INSTALL_ACTION, ("project", "default"), "\n".join(installation.project)),
+        (INSTALL_ACTION, ("project", "default"), installation.project),
     ):
         texts[name] = _with_value(texts[name], keys, value)
     if read_bot_settings(root).merge.enabled:
@@ -59,7 +59,7 @@ def _with_value(text: str, keys: tuple[str, ...], value: object) -> str:
 
 
 def _other_workflows(root: Path) -> list[str]:
-    """The names of the repository's other workflows that run on pull requests, as `workflow_run` patterns."""
+    """Those that run on pull requests or merge groups, as `workflow_run` patterns of their names."""
     names = []
     for path in sorted((root / ".github" / "workflows").glob("*.y*ml")):
         text = read_text(path) if path.is_file() else ""
@@ -68,6 +68,7 @@ def _other_workflows(root: Path) -> list[str]:
         )
         name = (line[1] or line[2] or line[3]) if line else path.relative_to(root).as_posix()
         is_ours = f"workflows/{path.name}" in _FILES
-        if re.search(r"(?<![.\w])pull_request(_target)?\b", text) and not is_ours and "${{" not in name:
+        tests_changes = re.search(r"(?<![.\w])(pull_request(_target)?|merge_group)\b", text)
+        if tests_changes and not is_ours and "${{" not in name:
             names.append(re.sub(r"[*?+\[\]!]", r"\\\g<0>", name))
     return list(dict.fromkeys(names))
