@@ -1,5 +1,7 @@
 """What the bot costs in requests and in billed minutes, and what it does when requests run out."""
 
+from collections import Counter
+
 import pytest
 
 from bot.bot_driver import EXCUSED, GREEN, MERGING, NEW, results
@@ -66,7 +68,10 @@ def private(bot, world):
     bot.tested()
 
 
-def test_an_idle_private_repository_is_billed_under_300_minutes_a_month(bot, world, private):
+@pytest.mark.parametrize(("sends_events", "month"), [(False, 217), (True, 279)])
+def test_an_idle_private_repository_is_billed_under_300_minutes_a_month(
+    bot, world, private, sends_events, month
+):
     """A day with an open pull request. Each job is billed one minute, but the cases take three."""
     bot.on_run(bot.tested(world.open_pull()))
     world.wait(days=1)
@@ -74,12 +79,16 @@ def test_an_idle_private_repository_is_billed_under_300_minutes_a_month(bot, wor
     # What the nightly workflow does, as test_workflows.py shows. Its run outlasts one scheduled pass.
     nightly = world.start(event="workflow_dispatch")
     world.schedules[CATCH_UP] = "active"
-    minutes = 1 + 1 + 3
+    minutes = Counter(start=1, plan=1, cases=3)
     for quarter in range(24 * 4):
-        minutes += bot.on_schedule() is not None
+        if sends_events and quarter < 2:
+            bot.on_run(nightly)
+            minutes["bot"] += 1
+        if bot.on_schedule() is not None:
+            minutes["catch-up"] += 1
         if quarter == 0:
             world.finish(nightly, results())
-    assert 31 * minutes == 217
+    assert 31 * minutes.total() == month
 
 
 def test_the_schedule_wakes_for_what_sends_no_event_and_then_sleeps(bot, world, private):
