@@ -51,6 +51,14 @@ def test_a_red_one(bot, world):
     assert one_push(bot, world, False, ["a"]) == ("❌ 3 New Failures", 52)
 
 
+def test_a_green_trunk_run_and_the_scheduled_pass_after_it(bot, world):
+    bot.add_schedules()
+    bot.on_run(finish_cases(world, world.start(None, ["plan", *JOBS])))
+    spent = bot.requests()
+    bot.on_schedule()
+    assert (spent, bot.requests()) == (13, 15)
+
+
 def test_a_failure_shows_with_the_next_event_even_if_its_own_was_dropped(bot, world):
     bot.tested()
     pull = world.open_pull()
@@ -66,6 +74,12 @@ def private(bot, world):
     bot.add_schedules()
     world.repository["private"] = True
     bot.tested()
+
+
+@pytest.fixture
+def asleep(bot, private):
+    bot.on_schedule()
+    assert bot.on_schedule() is None
 
 
 @pytest.mark.parametrize(("sends_events", "month"), [(False, 217), (True, 279)])
@@ -91,10 +105,8 @@ def test_an_idle_private_repository_is_billed_under_300_minutes_a_month(
     assert 31 * minutes.total() == month
 
 
-def test_the_schedule_wakes_for_what_sends_no_event_and_then_sleeps(bot, world, private):
+def test_the_schedule_wakes_for_what_sends_no_event_and_then_sleeps(bot, world, asleep):
     bot.configure(MERGING)
-    bot.on_schedule()
-    assert bot.on_schedule() is None
     pull = world.open_pull()
     world.review(pull, "maya")
     docs = world.add_check(pull["head"]["sha"], "docs", None)
@@ -109,9 +121,8 @@ def test_the_schedule_wakes_for_what_sends_no_event_and_then_sleeps(bot, world, 
     assert len(world.bot_issues()) == 1
 
 
-def test_a_merge_wakes_it_for_the_trunks_run(bot, world, private):
+def test_a_merge_wakes_it_for_the_trunks_run(bot, world, asleep):
     bot.configure(MERGING)
-    bot.on_schedule()
     pull = world.open_pull()
     world.review(pull, "maya")
     bot.tested(pull)
@@ -119,8 +130,7 @@ def test_a_merge_wakes_it_for_the_trunks_run(bot, world, private):
     assert world.schedules[CATCH_UP] == "active"
 
 
-def test_a_job_that_fails_wakes_it_to_make_up_for_that(bot, github, world, private):
-    bot.on_schedule()
+def test_a_job_that_fails_wakes_it_to_make_up_for_that(bot, github, world, asleep):
     pull = world.open_pull()
     github.interfere = lambda call: Fault(500) if call.operation == "storage" else None
     bot.on_run(bot.tested(pull), exits=4)

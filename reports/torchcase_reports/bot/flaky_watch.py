@@ -30,7 +30,8 @@ def watch(trunk: Trunk, runs: Sequence[WorkflowRun], issues: OwnIssues) -> None:
         )
         is_new = disabled.pop(marker.test, None) is None
         if not is_new or room > 0:
-            text = issue_texts.flaky_test(outcome, proof, STABLE_AFTER)
+            # Here a job is known only by its artifact's name.
+            text = issue_texts.flaky_test(replace(outcome, job=""), proof, STABLE_AFTER)
             issues.show(marker, issue_texts.flaky_title(outcome.test), text)
         if is_new:
             room -= 1
