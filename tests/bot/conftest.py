@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from bot import github_contract
-from bot.bot_driver import Driver
+from bot.bot_driver import MERGING, Driver
 from bot.bot_tools import IN_CI, require
 from bot.github_server import TOKEN, GitHub
 from bot.github_world import REPO
@@ -55,3 +55,13 @@ def bot(github, tmp_path, monkeypatch, capsys):
             module, "time", SimpleNamespace(sleep=driver.sleeps.append, monotonic=time.monotonic)
         )
     return driver
+
+
+@pytest.fixture
+def pull(bot, world):
+    """Approved, with a baseline, where merging is on."""
+    bot.configure(MERGING)
+    bot.tested()
+    pull = world.open_pull()
+    world.review(pull, "maya")
+    return pull

@@ -10,15 +10,6 @@ IGNORING = f'[tool.torchcase.bot]\nignore_checks = ["codecov/*", "Mergify", "doc
 TRACE = "WRONG BEFORE A RERUN"
 
 
-@pytest.fixture
-def pull(bot, world):
-    bot.configure(MERGING)
-    bot.tested()
-    pull = world.open_pull()
-    world.review(pull, "maya")
-    return pull
-
-
 def lint(world, pull, conclusion="success", **options):
     return world.finish(world.start(pull, ["ruff"], "lint.yml", **options), None, "ruff", conclusion)
 

@@ -21,15 +21,6 @@ checks = ["lint"]
 FORCE = "merge -f 'the runners are down'"
 
 
-@pytest.fixture
-def pull(bot, world):
-    bot.configure(MERGING)
-    bot.tested()
-    pull = world.open_pull()
-    world.review(pull, "maya")
-    return pull
-
-
 def assert_merged(world, pull):
     assert pull.get("merged_at"), world.replies(pull)
     assert world.replies(pull)[-1].startswith("### Merged")

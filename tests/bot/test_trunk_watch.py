@@ -44,6 +44,16 @@ def test_one_issue_opens_updates_is_linked_and_closes(bot, world):
     assert fixed in Rendered(issue["body"]).text
 
 
+def test_a_baseline_that_finds_the_trunk_red_is_linked_in_the_same_pass(bot, world):
+    world.land("Break a [skip ci]")
+    pull = world.open_pull()
+    bot.on_run(bot.tested(pull, results("a")))
+    world.finish(*world.dispatched(), results("a"))
+    bot.on_schedule()
+    (issue,) = world.bot_issues()
+    assert issue["html_url"] in Rendered(world.report(pull)).links
+
+
 def test_a_nightly_that_a_new_torch_broke_names_both_versions(bot, world):
     land(bot)
     world.finish(world.start(event="workflow_dispatch"), results("a", torch="2.7.0"))

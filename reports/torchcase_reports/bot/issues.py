@@ -47,6 +47,11 @@ class Issues:
             (i, marker) for i in self._including(creator=login) if (marker := markers.read_issue(i, login))
         ]
 
+    def reload(self) -> None:
+        """After the bot has opened one."""
+        for name in ("_all", "own"):
+            vars(self).pop(name, None)
+
     def excusing(
         self, decide: Callable[[list[UnstableIssue]], Triage], is_barred: Callable[[Issue], bool]
     ) -> list[UnstableIssue]:

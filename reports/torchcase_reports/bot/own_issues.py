@@ -53,7 +53,7 @@ class OwnIssues:
 
     def _open(self, marker: IssueMarker, title: str, body: str) -> None:
         def is_there() -> bool:
-            self._issues = Issues(self._repo)
+            self._issues.reload()
             return bool(self._copies(marker))
 
         added = self._repo.add_issue(title, body, is_there)
@@ -61,7 +61,7 @@ class OwnIssues:
             self._repo.edit_issue(added, state="closed", state_reason="not_planned")
             raise self._repo.wrong_login(added.user)
         # Another job may have opened one at the same moment.
-        self._issues = Issues(self._repo)
+        self._issues.reload()
 
 
 def _text(issue: Issue) -> str:
