@@ -95,6 +95,26 @@ def test_a_job_that_breaks_before_its_tests_is_reported(bot, world):
     assert "failed at: Install" in text and f"Last passed on {good}" in text
 
 
+@pytest.mark.parametrize(
+    ("minutes", "replaced", "reported"),
+    [(120, False, True), (2, False, False), (120, True, False)],
+    ids=["out of time", "by hand", "by a newer run"],
+)
+def test_a_cancelled_run_is_reported_if_it_may_have_hung(bot, world, minutes, replaced, reported):
+    land(bot)
+    run = world.start()
+    world.wait(minutes=minutes)
+    if replaced:
+        world.start()
+    bot.on_run(world.finish(run, conclusion="cancelled"))
+    world.start()
+    bot.on_schedule()
+    shown = [
+        (issue["state"], "cancelled" in entry(issue, f"torchcase / {CPU}")) for issue in world.bot_issues()
+    ]
+    assert shown == ([("open", True)] if reported else [])
+
+
 @pytest.mark.parametrize("what", ["cancelled", "an older commit", "another branch", "a fork", "no results"])
 def test_only_the_trunks_latest_whole_run_closes_it(bot, world, what):
     older = world.start()

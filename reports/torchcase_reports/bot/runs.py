@@ -1,4 +1,4 @@
-"""Picks the workflow runs that speak for a pull request's head, out of all that GitHub lists for it."""
+"""Picks the workflow runs that speak for a commit, out of all that GitHub lists for it."""
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
@@ -13,6 +13,7 @@ CHANGE_EVENTS = ("pull_request", "merge_group")
 _NOT_ABOUT_THE_COMMIT = ("workflow_run", "issue_comment", "issues", "schedule")
 # GitHub ends a cancelled run by force after this long.
 _TIME_TO_STOP = timedelta(minutes=5)
+_SHORTEST_HANG = timedelta(minutes=10)
 
 
 def head_runs(repo: Repo, pull: Pull, workflows: Sequence[str]) -> list[WorkflowRun]:
@@ -36,6 +37,12 @@ def cases_run(runs: Iterable[WorkflowRun], workflows: Sequence[str]) -> Workflow
     return next((run for run in runs if run.file == workflows[0] and run.event in CHANGE_EVENTS), None)
 
 
+def may_have_hung(run: WorkflowRun, others: Iterable[WorkflowRun]) -> bool:
+    """GitHub calls a job that ran out of time cancelled, like one that a person or a newer run stopped."""
+    is_long = run.conclusion == "cancelled" and run.updated_at - run.started >= _SHORTEST_HANG
+    return is_long and not any(_stopped_for(run, other) for other in others)
+
+
 def _displaced(run: WorkflowRun, other: WorkflowRun) -> bool:
     """Of two runs that start together, a concurrency group can cancel either, and it can be slow to stop."""
     if run.conclusion != "cancelled" or run.path != other.path:
@@ -43,5 +50,8 @@ def _displaced(run: WorkflowRun, other: WorkflowRun) -> bool:
     if not (other.is_under_way or (other.has_verdict and other.updated_at >= run.started)):
         return False
     was_outlived = other.is_under_way or other.updated_at > run.updated_at
-    was_stopped_at_once = other.started <= run.updated_at <= other.started + _TIME_TO_STOP
-    return was_stopped_at_once or (was_outlived and run.event == other.event)
+    return _stopped_for(run, other) or (was_outlived and run.event == other.event)
+
+
+def _stopped_for(run: WorkflowRun, other: WorkflowRun) -> bool:
+    return other.started <= run.updated_at <= other.started + _TIME_TO_STOP

@@ -9,6 +9,7 @@ from torchcase_reports.bot.issue_texts import Breakage
 from torchcase_reports.bot.markers import Landmark, Onset, RedTrunk, digest
 from torchcase_reports.bot.own_issues import OwnIssues
 from torchcase_reports.bot.records import WorkflowRun
+from torchcase_reports.bot.runs import may_have_hung
 from torchcase_reports.bot.trunk_runs import TrunkRuns
 from torchcase_reports.bot.visit import Bot
 from torchcase_reports.formats.results import PASSED, Finding
@@ -38,11 +39,7 @@ def watch_trunk(bot: Bot, since: datetime) -> None:
     if not (settings.watch_trunk or settings.disable_flaky) or not bot.repo.facts.has_issues:
         return
     trunk = bot.inspector.trunk(bot.repo.facts.default_branch)
-    # A baseline for an earlier commit says nothing of the trunk as it is.
-    listed = (
-        [run for run in trunk.runs.recent(workflow) if run.has_verdict and run.commit == run.head_sha]
-        for workflow in settings.workflows
-    )
+    listed = (_telling(trunk.runs.recent(workflow)) for workflow in settings.workflows)
     histories = [runs for runs in listed if runs]
     if not any(runs[0].updated_at >= since for runs in histories):
         return
@@ -51,6 +48,12 @@ def watch_trunk(bot: Bot, since: datetime) -> None:
         _keep_issue(bot, trunk.runs, histories, issues)
     for runs in histories if settings.disable_flaky else ():
         flaky_watch.watch(trunk, runs, issues)
+
+
+def _telling(runs: Sequence[WorkflowRun]) -> list[WorkflowRun]:
+    """A baseline for an earlier commit says nothing of the trunk as it is."""
+    ended = (run for run in runs if run.has_verdict or may_have_hung(run, runs))
+    return [run for run in ended if run.commit == run.head_sha]
 
 
 def _keep_issue(bot: Bot, trunk: TrunkRuns, histories: list[list[WorkflowRun]], issues: OwnIssues) -> None:
