@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from bot.bot_driver import MERGING, results
+from bot.bot_driver import AWAITING, MERGING, results
 from bot.github_server import READ_ONLY_TOKEN, TOKEN, Fault
 from bot.github_world import BOT, named
 from torchcase_reports.bot import api
@@ -26,7 +26,59 @@ def refreshing(bot, world):
 
     def verify():
         assert (world.headline(pull), world.check(pull)) == ("❌ 1 New Failure", "failure")
+
+    return lambda exits: bot.on_run(run, exits=exits), verify
+
+
+def refreshing_with_the_released_workflow(bot, world):
+    world.use_released_workflows()
+    act, verify_comment = refreshing(bot, world)
+
+    def verify():
+        verify_comment()
         assert sum(check["name"] == "torchcase" for check in world.checks) == 1
+
+    return act, verify
+
+
+def watching_the_trunk(bot, world):
+    bot.configure("[tool.torchcase.bot]\ndisable_flaky = true")
+    run = bot.tested(None, results("a", flaky=["b"]))
+
+    def verify():
+        assert [issue["state"] for issue in world.bot_issues()] == ["open", "open"]
+
+    return lambda exits: bot.on_run(run, exits=exits), verify
+
+
+def closing_the_trunks_issue(bot, world):
+    bot.on_run(bot.tested(None, results("a")))
+    world.land("Fix a")
+    run = bot.tested()
+
+    def verify():
+        (issue,) = world.bot_issues()
+        assert (issue["state"], issue["body"].count("Nothing fails")) == ("closed", 1)
+
+    return lambda exits: bot.on_run(run, exits=exits), verify
+
+
+def starting_a_baseline(bot, world):
+    pull = world.open_pull()
+    run = bot.tested(pull, results("a"))
+    world.land("Move on")
+
+    def verify():
+        assert (world.headline(pull), len(world.dispatched())) == (AWAITING, 1)
+
+    return lambda exits: bot.on_run(run, exits=exits), verify
+
+
+def queueing(bot, world):
+    run = world.finish(world.start(event="merge_group", branch=world.enqueue(world.open_pull())), results())
+
+    def verify():
+        assert world.required_check(run["head_sha"]) == "success"
 
     return lambda exits: bot.on_run(run, exits=exits), verify
 
@@ -72,7 +124,17 @@ def merging(bot, world):
     return lambda exits: bot.on_comment(comment, exits=exits), verify
 
 
-SCENARIOS = (refreshing, labelling, rerunning, merging)
+SCENARIOS = (
+    refreshing,
+    refreshing_with_the_released_workflow,
+    watching_the_trunk,
+    closing_the_trunks_issue,
+    starting_a_baseline,
+    queueing,
+    labelling,
+    rerunning,
+    merging,
+)
 
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
@@ -83,12 +145,13 @@ def test_every_call_failing_once_changes_nothing(bot, github, world, monkeypatch
     failed = set()
 
     def once_each(call):
-        # A download starts again from its redirect.
-        if call in failed:
-            failed.discard(call if call.operation != "actions_download_artifact" else None)
-            return None
-        failed.add(call)
-        return fault
+        if call not in failed:
+            failed.add(call)
+            return fault
+        # A download starts again from its redirect, which must not then fail anew.
+        if call.operation != "actions_download_artifact":
+            failed.remove(call)
+        return None
 
     github.interfere = once_each
     act(exits=0)

@@ -1,6 +1,6 @@
 """The rules that give a failure its class. The first that fits wins."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from torchcase_reports.formats.results import Finding
 from torchcase_reports.settings.report import Unstable
@@ -20,11 +20,13 @@ class Rules:
         flakiness: Flakiness,
         unstable: Unstable,
         issues: Sequence[UnstableIssue],
+        allowed_to_fail: Collection[str],
     ) -> None:
         self._baseline = baseline
         self._flakiness = flakiness
         self._unstable = unstable
         self._issues = issues
+        self._allowed_to_fail = allowed_to_fail
         self._spent: set[int] = set()
 
     def classify(self, outcome: Outcome) -> Failure | None:
@@ -67,6 +69,8 @@ class Rules:
             names_test(pattern, outcome) for pattern in self._unstable.tests
         ):
             return Failure(outcome, "unstable", "unstable_setting")
+        if outcome.job in self._allowed_to_fail:
+            return Failure(outcome, "unstable", "allowed_to_fail", outcome.url)
         return Failure(outcome, "unstable", "unstable_job_name", outcome.url) if says_unstable(job) else None
 
     def _lost_graphs(self, outcome: Outcome) -> Failure | None:

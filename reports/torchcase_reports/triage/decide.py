@@ -12,7 +12,7 @@ from torchcase_reports.triage.classify import Rules
 from torchcase_reports.triage.flakiness import Flakiness
 from torchcase_reports.triage.gaps import find_gaps
 from torchcase_reports.triage.inputs import Run, UnstableIssue
-from torchcase_reports.triage.record import Class, Counts, Gap, Outcome, Triage
+from torchcase_reports.triage.record import Aside, Class, Counts, Gap, Outcome, Triage
 from torchcase_reports.triage.snapshot import CommitState, failed, key
 
 _NONE_LISTED = Unstable()
@@ -30,13 +30,15 @@ def triage(
     before = Baseline(baseline) if baseline and baseline.jobs else None
     suspects = {key(outcome) for outcome in now.outcomes if outcome.failed_attempts}
     trunk = [baseline, *history] if baseline else history
-    rules = Rules(before, Flakiness(trunk, suspects), unstable, issues)
+    allowed_to_fail = {job.name for job in now.jobs if job.allowed_to_fail}
+    rules = Rules(before, Flakiness(trunk, suspects), unstable, issues, allowed_to_fail)
 
     failures = [failure for outcome in now.outcomes if (failure := rules.classify(outcome))]
     failures += map(rules.classify_job, _failed_jobs(now))
-    found = find_gaps(now)
+    not_awaited = _not_awaited(now, rules)
+    found = find_gaps(now, not_awaited)
     gaps = []
-    for gap in found:
+    for gap in (gap for gap in found if gap.name not in not_awaited):
         as_job = _job_outcome(gap.name, gap.url, gap.kind.replace("_", " "), gap.reason)
         if gap.blocks and (excused := rules.listed_unstable(as_job)):
             failures.append(excused)
@@ -64,11 +66,24 @@ def triage(
         baseline_commit=before.commit if before else "",
         baseline_url=before.run.url if before else "",
         built_on=next((file.base_commit for _, file in now.results if file.base_commit), ""),
+        asides=tuple(not_awaited.values()),
     )
 
 
 def _job_outcome(name: str, url: str, check: str, reason: str) -> Outcome:
     return Outcome("job", name or "(unnamed job)", "fail", name, url, ((Finding(check, reason),),))
+
+
+def _not_awaited(now: CommitState, rules: Rules) -> dict[str, Aside]:
+    """The unstable jobs that are still running, unless no other job is and no test has run."""
+    pending = [job.name for job in now.jobs if job.state == "pending"]
+    unstable = {
+        name: Aside("not_awaited", name, url=listed.url)
+        for name in pending
+        if (listed := rules.listed_unstable(_job_outcome(name, "", "job", "")))
+    }
+    nothing_ran = all(outcome.verdict in SKIPPED for outcome in now.outcomes)
+    return {} if nothing_ran and len(unstable) == len(pending) else unstable
 
 
 def _failed_jobs(now: CommitState) -> Iterator[Outcome]:
