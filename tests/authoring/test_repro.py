@@ -21,7 +21,10 @@ def from_results(module_project):
     """The arguments that take the cell's finding from a run."""
     case = module_project.add("twice", TWO_CALLS, modes=["compile.eager"])
     assert module_project.run("--device", "cpu").status == 1
-    results = module_project.root / "torchcase-results/results.json"
+    # Out of the way of the project's later commands, which remove it.
+    results = (module_project.root / "torchcase-results/results.json").rename(
+        module_project.root / "run.json"
+    )
     return ["repro", f"{case}::compile.eager-cpu", "--results", str(results)]
 
 

@@ -96,6 +96,7 @@ def test_every_case_in_the_readme_and_the_case_pages_runs(project):
         project.write(f"cases/example{index}.py", code)
     run = project.run("--device", "cpu")
     failing = [cell for cell in run.results.cells if cell.fails_run]
-    # The README shows a bug, with its real output.
+    # The README shows a bug, with its real output. Which numbers go wrong depends on the CPU's vector width.
     assert len(examples) >= 3 and {cell.case for cell in failing} == {"cases/example0.py"}, run.output
-    assert failing[0].findings[0].message in (REPOSITORY / "README.md").read_text()
+    with_any_numbers = re.sub(r"\d+", r"\\d+", re.escape(failing[0].findings[0].message))
+    assert re.search(with_any_numbers, (REPOSITORY / "README.md").read_text())

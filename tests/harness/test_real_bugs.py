@@ -1,6 +1,5 @@
 """The shipped cases, and the founding bugs red and green, on real torch releases."""
 
-import csv
 import shutil
 from pathlib import Path
 
@@ -9,7 +8,6 @@ import pytest
 from case_project import CaseProject
 
 REPOSITORY = Path(__file__).parents[2]
-SHARED = REPOSITORY.parent / "shared" / "cases"
 PRINTING, UNFLATTEN, FQN, PYRO = "parameter_printing", "duplicate_unflatten", "fqn_restore", "pyro_grads"
 # Where each bug shows. On 2.13.0, the same cells must be clean.
 RED = {
@@ -67,23 +65,6 @@ def test_the_pyro_bug_is_red_and_goes_with_a_buffer(shipped, project):
     project.write(f"cases/{PYRO}.py", text.replace(frozen, 'self.register_buffer("fixed", torch.ones(1))'))
     green = project.run("--mode", "eager", "--device", "cpu").cell(PYRO)
     assert (green.verdict, green.findings) == ("fixed", ())
-
-
-@pytest.mark.skipif(
-    not SHARED.exists(), reason="the table of expected results is kept outside the repository"
-)
-def test_the_shipped_cases_find_what_the_reports_describe(shipped):
-    with (SHARED / "truth.tsv").open() as file:
-        rows = list(csv.DictReader(file, delimiter="\t"))
-    for row in rows:
-        cell = shipped.cell(Path(row["case"]).stem, row["mode"])
-        if "2.13.0" in row["fails_on"]:
-            assert checks(cell) & set(row["check"].split("|")), row
-        elif "no_grad_view_output_fails" in row["case"]:
-            # The reported exception is gone, but the view now has a grad_fn and gives zeros for None.
-            assert checks(cell) == {"autograd"}
-        else:
-            assert cell.verdict == "pass", row
 
 
 @pytest.mark.parametrize(

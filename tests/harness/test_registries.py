@@ -1,6 +1,7 @@
 """A new check and a new family of modes each take one file, and then reach every command and report."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -8,46 +9,26 @@ import pytest
 
 import torchcase
 
-CHECK = """
-from torchcase.checks.base.check import Check
-from torchcase.checks.base.difference import Difference, Wording
-from torchcase.checks.base.probe import Probe
-
-
-def find(comparison):
-    for number, call in enumerate(comparison.other.answer.calls, 1):
-        rank = len(call.output["output"].tensor.shape)
-        if rank > 4:
-            yield Difference("rank", "rank", Wording("{actual} dimensions"), "output", number, actual=str(rank))
-
-
-CHECKS = (Check("rank", find, lambda subject: Probe(after=("assert output.dim() <= 4",)), "every mode"),)
-"""
-FAMILY = """
-from torchcase.modes.mode import Family, Mode
-from torchcase.worker.protocol import Recipe, Step
-
-STEP = Step("tracer", "program = torch.jit.trace(module, tuple(args))")
-FAMILY = Family((Mode(Recipe("jit-v1.trace", (STEP,), traces=True), side="traced", stage="tracer"),))
-"""
+INTERNALS = (Path(__file__).parents[2] / "docs/internals.md").read_text()
+CHECK, FAMILY = re.findall(r"```python\n(.*?)```", INTERNALS, re.DOTALL)
 BRANCHING = """
 def model(v):
     return v + 1 if v.sum() > 0 else v - 1
 calls = [(torch.ones(1),), (-torch.ones(1),)]
 """
 FAILURES = {
-    "cases/branching.py::jit-v1.trace-cpu": ("values", "output, call 2: eager -2.0, traced 0.0"),
+    "cases/branching.py::jit.trace-cpu": ("values", "output, call 2: eager -2.0, traced 0.0"),
     "cases/deep.py::eager-cpu": ("rank", "output, call 1: 5 dimensions"),
 }
 
 
 @pytest.fixture
 def extended(project, tmp_path):
-    """Runs a command of a copy of torchcase that has the two files."""
+    """Runs a command of a copy of torchcase that has the two files from the docs."""
     package = shutil.copytree(Path(torchcase.__file__).parent, tmp_path / "extended" / "torchcase")
     (package / "checks/rank.py").write_text(CHECK)
     (package / "modes/families/jit.py").write_text(FAMILY)
-    project.add("branching", BRANCHING, modes=["jit-v1.trace"])
+    project.add("branching", BRANCHING, modes=["jit.trace"])
     project.add("deep", "def model():\n    return torch.ones(1, 1, 1, 1, 1)")
     variables = {**os.environ, "PYTHONPATH": str(package.parent)}
     return lambda *arguments: project.spawn("torchcase", *arguments, env=variables)
@@ -60,7 +41,7 @@ def test_their_failures_are_shown_recorded_reproduced_and_blessed(project, exten
     assert {id: (finding.check, finding.message) for id, finding in failed.items()} == FAILURES
     assert "first appears in: tracer" in run.output
     comment = (project.root / "torchcase-results/comment.md").read_text()
-    assert "❌" in comment and "jit-v1.trace" in comment
+    assert "❌" in comment and "jit.trace" in comment
     for check, message in FAILURES.values():
         assert f"{check}: {message}" in run.output and message in comment
 

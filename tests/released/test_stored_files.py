@@ -32,9 +32,9 @@ def test_its_results_open_whole(stored, tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "status", "headline"), [("cases.json", 0, "✅"), ("planted.json", 1, "70 ")]
 )
-def test_its_results_make_a_comment(stored, tmp_path, name, status, headline):
-    assert main(["report", str(stored.root / name), "--out", str(tmp_path)]) == status
-    assert headline in (tmp_path / "comment.md").read_text()
+def test_its_results_make_a_comment(stored, capsys, name, status, headline):
+    assert main(["report", str(stored.root / name)]) == status
+    assert headline in capsys.readouterr().out
 
 
 def test_its_results_leave_nothing_to_bless(stored, monkeypatch, capsys):

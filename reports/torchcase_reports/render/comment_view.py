@@ -165,7 +165,7 @@ def grid(triage: Triage) -> Grid:
         if cell := failure.outcome.cell:
             rows.setdefault((cell.case, cell.device, cell.label, cell.torch), {})
             failing_modes[cell.mode] = None
-    for outcome in sorted(triage.outcomes, key=lambda one: _weight(classes.get(id(one)))) if rows else ():
+    for outcome in sorted(triage.outcomes, key=lambda one: _severity(classes.get(id(one)))) if rows else ():
         if (cell := outcome.cell) and (
             row := rows.get((cell.case, cell.device, cell.label, cell.torch))
         ) is not None:
@@ -188,9 +188,9 @@ def grid(triage: Triage) -> Grid:
     )
 
 
-def _weight(class_: str | None) -> int:
+def _severity(class_: str | None) -> tuple[bool, bool]:
     """Where two jobs ran one cell, the grid shows the worse."""
-    return (class_ is not None) + (class_ in BLOCKING)
+    return class_ in BLOCKING, class_ is not None
 
 
 def _grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from torchcase_reports.render import wording
 from torchcase_reports.render.headline import headline
-from torchcase_reports.triage.record import Failure, Outcome, Triage
+from torchcase_reports.triage.record import Failure, Gap, Outcome, Triage
 
 
 def render_json(triage: Triage) -> str:
@@ -22,7 +22,7 @@ def render_json(triage: Triage) -> str:
         "counts": structs.asdict(triage.counts),
         "verdicts": Counter(outcome.verdict for outcome in outcomes),
         "failures": [_failure(failure) for failure in triage.failures],
-        "gaps": [structs.asdict(gap) | {"blocks": gap.blocks} for gap in triage.gaps],
+        "gaps": [_gap(gap) for gap in triage.gaps],
         "changes": [{**_test(one.outcome), "kind": one.kind, "detail": one.detail} for one in triage.changes],
         "torch_changes": [structs.asdict(change) for change in triage.torch_changes],
         "warnings": [
@@ -38,6 +38,10 @@ def render_json(triage: Triage) -> str:
 
 def _test(outcome: Outcome) -> dict[str, Any]:
     return {"test": outcome.test, "label": outcome.label, "torch": outcome.torch, "job": outcome.job}
+
+
+def _gap(gap: Gap) -> dict[str, Any]:
+    return {name: getattr(gap, name) for name in ("kind", "name", "reason", "url", "tests", "blocks")}
 
 
 def _failure(failure: Failure) -> dict[str, Any]:

@@ -1,8 +1,5 @@
 """Arranges a triage for the page's script, which only draws and filters it."""
 
-import re
-from collections.abc import Iterator
-
 from msgspec import Struct, field
 
 from torchcase_reports.formats.results import Cell, Environment, Finding, PlannedCell
@@ -13,7 +10,6 @@ from torchcase_reports.triage.record import Class, Failure, Gap, Outcome, Triage
 
 # Stands where a verdict would, for a test that was planned and has none.
 _NEVER_RAN = "never ran"
-_CELL_ID = re.compile(r"(?P<case>.+\.py)::(?P<mode>[\w.-]+)-(?P<device>[\w:]+)")
 # A label, a torch version and a device.
 _SiteKey = tuple[str, str, str]
 
@@ -76,17 +72,21 @@ class PageView(Struct, frozen=True):
 
 def page_view(triage: Triage) -> PageView:
     cells = [outcome.cell for outcome in triage.outcomes if outcome.cell]
-    planned = {name: cell for gap in triage.gaps for name in gap.tests if (cell := _planned_cell(name))}
-    planned_in = _only_environment(triage, cells)
-    keys = {_site_key(cell) for cell in cells} | {(*planned_in, cell.device) for cell in planned.values()}
+    versions = _torch_versions(triage, cells)
+    planned = {
+        cell: (cell.label, versions.get(cell.label, ""), cell.device)
+        for gap in triage.gaps
+        for cell in gap.cells
+    }
+    keys = {_site_key(cell) for cell in cells} | set(planned.values())
     sites = {key: number for number, key in enumerate(sorted(keys, key=_site_order))}
 
     failing = {id(failure.outcome) for failure in triage.failures}
     tests = [_test(failure.outcome, sites, _failure(failure)) for failure in triage.failures]
     for gap in triage.gaps:
-        tests += _never_ran(gap, planned, sites, planned_in)
+        tests += [_never_ran(gap, cell, sites[planned[cell]]) for cell in gap.cells]
     tests += [_test(outcome, sites) for outcome in triage.outcomes if id(outcome) not in failing]
-    modes = {cell.mode for cell in cells} | {cell.mode for cell in planned.values()}
+    modes = {cell.mode for cell in cells} | {cell.mode for cell in planned}
     return PageView(
         tests=tests,
         sites=[_site(*key) for key in sites],
@@ -114,7 +114,7 @@ def _history(triage: Triage, cells: list[Cell]) -> list[HistoryRow]:
 
 
 def _site(label: str, torch: str, device: str) -> PageSite:
-    return PageSite(wording.environment(label, torch) if label else "environment not recorded", device)
+    return PageSite(wording.environment(label, torch), device)
 
 
 def _site_key(cell: Cell) -> _SiteKey:
@@ -153,23 +153,12 @@ def _gap(gap: Gap) -> PageGap:
     return PageGap(title, meaning, gap.name, wording.gap_reason(gap), gap.url, gap.tests, gap.blocks)
 
 
-def _planned_cell(name: str) -> PlannedCell | None:
-    match = _CELL_ID.fullmatch(name)
-    return PlannedCell(match["case"], match["mode"], match["device"]) if match else None
+def _torch_versions(triage: Triage, cells: list[Cell]) -> dict[str, str]:
+    """By label, since a cell that never ran has no version of its own."""
+    seen = {cell.label: cell.torch for cell in cells if cell.torch}
+    return seen | {environment.label: environment.torch for environment in triage.environments}
 
 
-def _only_environment(triage: Triage, cells: list[Cell]) -> tuple[str, str]:
-    """A gap names its cells without their label, so among several environments they are put in none."""
-    found = {(one.label, one.torch) for one in triage.environments}
-    found |= {(cell.label, cell.torch) for cell in cells if cell.torch}
-    return found.pop() if len(found) == 1 else ("", "")
-
-
-def _never_ran(
-    gap: Gap, planned: dict[str, PlannedCell], sites: dict[_SiteKey, int], environment: tuple[str, str]
-) -> Iterator[PageTest]:
+def _never_ran(gap: Gap, cell: PlannedCell, site: int) -> PageTest:
     reason = f"{wording.GAPS[gap.kind]}: {gap.reason or wording.MEANINGS[gap.kind]}"
-    for name in gap.tests:
-        cell = planned.get(name)
-        site = sites[*environment, cell.device] if cell else None
-        yield PageTest(name, _NEVER_RAN, gap.name, gap.url, cell=cell, site=site, reason=reason)
+    return PageTest(cell.id, _NEVER_RAN, gap.name, gap.url, cell=cell, site=site, reason=reason)

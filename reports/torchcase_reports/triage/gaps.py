@@ -27,9 +27,9 @@ def find_gaps(snapshot: CommitState, not_awaited: Collection[str]) -> list[Gap]:
     unfinished = {gap.name for gap in gaps if gap.name and gap.kind != "missing_shard"}
     for source in snapshot.sources:
         planned = source.file.not_run if isinstance(source.file, Results) else ()
-        tests = tuple(cell.id for cell in planned if (cell.id, cell.label) not in snapshot.by_key)
-        if (source.file.stopped or tests) and source.job not in unfinished:
-            gaps.append(Gap("incomplete", source.job, source.file.stopped, source.url, tests))
+        cells = tuple(cell for cell in planned if (cell.id, cell.label) not in snapshot.by_key)
+        if (source.file.stopped or cells) and source.job not in unfinished:
+            gaps.append(Gap("incomplete", source.job, source.file.stopped, source.url, cells))
     return gaps
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from torchcase_reports.formats.results import Cell, Environment, Finding, Verdict
+from torchcase_reports.formats.results import Cell, Environment, Finding, PlannedCell, Verdict
 
 Class = Literal["new", "unclassified", "flaky", "broken_trunk", "unstable"]
 BLOCKING: frozenset[Class] = frozenset({"new", "unclassified"})
@@ -114,8 +114,12 @@ class Gap(Struct, frozen=True):
     name: str = ""
     reason: str = ""
     url: str = ""
-    # The tests that were planned, where they are known.
-    tests: tuple[str, ...] = ()
+    # The cells that were planned, where they are known.
+    cells: tuple[PlannedCell, ...] = ()
+
+    @property
+    def tests(self) -> tuple[str, ...]:
+        return tuple(cell.id for cell in self.cells)
 
     @property
     def blocks(self) -> bool:

@@ -2,14 +2,11 @@
 
 from urllib.parse import quote
 
-from msgspec.structs import replace
-
 from report_builders import cell, failing, job, junit, results, run
 from reports.page.page_driver import cases, go_to, on_both_screens, texts, toggle
 from reports.page.page_runs import FAILS, LAST, LAST_CASE, suite
 from torchcase_reports.formats.results import Finding, KnownEntry, NotCompared, PlannedCell
 from torchcase_reports.triage.decide import triage
-from torchcase_reports.triage.record import Gap
 
 
 def test_messages_keep_their_whitespace(show):
@@ -43,20 +40,14 @@ def test_cells_that_never_ran_are_marked_counted_and_filtered(show):
     assert "INCOMPLETE RUN: interrupted" in page.inner_text("#detail")
 
 
-def test_a_cell_that_never_ran_is_not_put_down_to_a_release_that_ran_it(show):
+def test_a_cell_that_never_ran_stands_under_its_own_release(show):
     late = PlannedCell("cases/a.py", "compile.inductor", "cpu", "new")
-    file = results(cell(torch="2.6.0", label="old"), cell("b", label="new"), not_run=(late,))
+    file = results(cell(torch="2.6.0", label="old"), cell("b", torch="2.13.0", label="new"), not_run=(late,))
     page = show(triage(run(file)))
     assert texts(page, "#grid tbody:first-of-type :is(.site, .badge)") == [
-        *("environment not recorded", "never ran"),
         *("old, torch 2.6.0", "pass"),
+        *("new, torch 2.13.0", "never ran"),
     ]
-
-
-def test_a_gap_may_name_tests_that_are_not_cells(show):
-    gap = Gap("missing", "unit", tests=("tests/test_a.py::test_b[x-y]",))
-    page = show(replace(triage(run(cell())), gaps=(gap,)))
-    assert texts(page, "#others :is(.badge, .name)") == ["never ran", "tests/test_a.py::test_b[x-y]"]
 
 
 def test_a_fixed_cell_says_to_run_bless(show):
