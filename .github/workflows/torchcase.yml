@@ -2,8 +2,11 @@
 # The matrix comes from [tool.torchcase.ciflow] and [tool.torchcase.bot.runners] in pyproject.toml.
 # Actions are named by `./`, since actionlint rejects the `$/` that zizmor prefers.
 name: torchcase
-# The bot finds the baseline of an earlier commit by this name.
-run-name: ${{ inputs.commit && format('{0} at commit {1}', github.workflow, inputs.commit) || '' }}
+# This name tells the bot which pull request a run is for, or which earlier commit.
+run-name: >-
+  ${{ github.event.pull_request.number
+  && format('torchcase on pull request {0}: {1}', github.event.pull_request.number, github.event.pull_request.title)
+  || inputs.commit && format('{0} at commit {1}', github.workflow, inputs.commit) || '' }}
 
 on:
   pull_request:

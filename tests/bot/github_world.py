@@ -9,7 +9,7 @@ from itertools import count
 import msgspec
 
 from bot.bot_tools import REPOSITORY
-from bot.workflow_syntax import load
+from bot.workflow_syntax import expand, load
 
 REPO = "acme/widgets"
 SITE = f"https://github.invalid/{REPO}"
@@ -195,6 +195,9 @@ class World:
             "_base": self.branches[pull["base"]["ref"]] if pull else "",
             "_jobs": {},
         }
+        if pull and file == "torchcase.yml" and self.inputs:
+            title = expand(CASES["run-name"], {"github": {"event": {"pull_request": pull}}})
+            run.update(name=title, display_title=title)
         for name in jobs:
             self.start_job(run, name)
         return run

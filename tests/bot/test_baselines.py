@@ -4,7 +4,7 @@ import pytest
 
 from bot.bot_driver import AWAITING, EXCUSED, GREEN, MERGING, NEW, UNCLASSIFIED, results
 from bot.github_server import Fault
-from bot.github_world import zipped
+from bot.github_world import CPU, zipped
 
 
 def fail(bot, pull, **fields):
@@ -155,3 +155,43 @@ def test_only_the_workflow_that_failed_is_started(bot, world):
     world.upload(run, "torchcase-unit", zipped({"junit.xml": xml}))
     bot.on_run(world.finish(run, job="unit", conclusion="failure"))
     assert (world.headline(pull), [run["name"] for run in world.dispatched()]) == (AWAITING, ["lint"])
+
+
+def test_a_former_base_excuses_nothing(bot, world):
+    bot.tested()
+    world.move("feature", world.branches["main"])
+    world.land("Break a", branch="feature")
+    world.finish(world.start(branch="feature", event="workflow_dispatch"), results("a"))
+    pull = world.open_pull(base="feature")
+    bot.on_run(bot.tested(pull, results("a")))
+    assert world.headline(pull) == EXCUSED
+    pull["base"].update(ref="main", sha=world.branches["main"])
+    bot.tell(pull, "wren", "refresh")
+    assert world.headline(pull) == UNCLASSIFIED
+
+
+def test_a_nightly_that_lost_a_job_does_not_hide_the_baseline(bot, world):
+    old = "cases (torch 2.6.0, cpu)"
+    push, nightly = (world.start(jobs=[CPU, old], event=event) for event in ("push", "workflow_dispatch"))
+    world.finish(push, results("a"))
+    world.finish(nightly, conclusion="failure", failed_steps=["Install"])
+    for run in (push, nightly):
+        world.finish(run, results(label="2.6.0"), old)
+    pull = world.open_pull()
+    bot.on_run(bot.tested(pull, results("a")))
+    assert world.headline(pull) == EXCUSED
+
+
+def test_a_merge_waits_for_the_cases_to_name_the_baseline_of_junit_results(bot, world, pull):
+    bot.configure(f'{MERGING}[tool.torchcase.bot]\nworkflows = ["torchcase.yml", "unit.yml"]')
+    world.workflows.add("unit.yml")
+    xml = '<testsuite><testcase name="test_x"><failure message="ValueError: boom"/></testcase></testsuite>'
+    cases = world.start(pull)
+    bot.tell(pull, "wren", "merge")
+    for target in (None, pull):
+        unit = world.start(target, ["unit"], "unit.yml")
+        world.upload(unit, "torchcase-unit", zipped({"unit.xml": xml}))
+        bot.on_run(world.finish(unit, job="unit", conclusion="failure"))
+    assert world.check(pull) == "in_progress"
+    bot.on_run(world.finish(cases, results()))
+    assert pull["merged_at"]

@@ -217,3 +217,54 @@ def test_a_wrong_result_that_a_rerun_turned_green_leaves_a_trace(bot, world, pul
     world.push(pull)
     bot.on_run(bot.tested(pull))
     assert TRACE not in world.report(pull)
+
+
+def test_a_run_for_another_pull_request_of_the_same_branch_does_not_count(bot, world, pull):
+    bot.on_run(bot.tested(pull, results("a")))
+    world.move("release", world.branches["main"])
+    backport = world.open_pull(base="release")
+    backport["head"] = pull["head"]
+    bot.on_run(bot.tested(backport))
+    bot.tell(pull, "wren", "merge")
+    assert (world.headline(pull), pull["state"], world.headline(backport)) == (NEW, "open", GREEN)
+
+
+def test_a_run_name_that_quotes_the_title_makes_no_job_unstable(bot, world, pull):
+    lint = world.start(pull, ["build"], "lint.yml")
+    lint.update(name="Fix an unstable softmax", display_title="Fix an unstable softmax")
+    world.finish(lint, job="build", conclusion="failure")
+    bot.on_run(bot.tested(pull))
+    assert world.check(pull) == "failure" and "`lint / build`" in world.report(pull)
+
+
+@pytest.mark.parametrize(("again", "check"), [("skipped", "failure"), ("success", "success")])
+def test_a_failed_job_blocks_until_a_later_run_passes_it(bot, world, pull, again, check):
+    for conclusion in ("failure", again):
+        lint = world.start(pull, ["test", "changelog", "docs"], "lint.yml")
+        for job, end in (("test", conclusion), ("changelog", "success"), ("docs", "skipped")):
+            world.finish(lint, job=job, conclusion=end)
+    bot.on_run(bot.tested(pull))
+    assert world.check(pull) == check
+    bot.tell(pull, "wren", "rerun")
+    assert any(run["run_attempt"] == 2 for run in world.runs.values()) == (check == "failure")
+
+
+def test_a_job_does_not_hide_its_failed_namesake(bot, world, pull):
+    bot.configure('[tool.torchcase.bot]\nignore_checks = ["lint / links"]')
+    lint = world.start(pull, ["test", "twin", "links"], "lint.yml")
+    lint["_jobs"]["twin"]["name"] = "test"
+    for job, conclusion in (("test", "failure"), ("twin", "success"), ("links", "failure")):
+        world.finish(lint, job=job, conclusion=conclusion)
+    bot.on_run(bot.tested(pull))
+    assert world.check(pull) == "failure"
+
+
+@pytest.mark.parametrize(
+    ("ran", "headline"), [(("default",), "❌ 1 Missing Job"), (("default", "slow"), GREEN)]
+)
+def test_a_label_that_started_no_run_is_not_green(bot, world, pull, ran, headline):
+    bot.configure('[tool.torchcase.ciflow.slow]\ntags = ["slow"]')
+    run = bot.tested(pull, results(flows=ran))
+    pull["labels"].append({"name": "ciflow/slow"})
+    bot.on_run(run)
+    assert world.headline(pull) == headline

@@ -228,3 +228,17 @@ def test_a_released_workflows_schedule_is_not_doubled(root, capsys):
     main(["init", "--source", SOURCE])
     assert not (root / ".github" / workflows.CATCH_UP_WORKFLOW).exists()
     assert "torchcase-bot.yml has a schedule. Delete it" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("package", ["mylib", "src/mylib"])
+def test_setuptools_still_finds_the_one_package(root, package):
+    (root / "pyproject.toml").write_text('[project]\nname = "mylib"\nversion = "1"')
+    (root / package).mkdir(parents=True)
+    (root / package / "__init__.py").touch()
+    assert main(["init", "--source", SOURCE]) == 0
+    build = "from setuptools import build_meta; build_meta.prepare_metadata_for_build_wheel('.')"
+    subprocess.run([sys.executable, "-c", build], cwd=root, check=True, capture_output=True)
+    assert {file.read_text() for file in root.rglob("top_level.txt")} == {"mylib\n"}
+    (folder,) = load_project(root, check_names()).case_paths
+    assert (folder / "first_case.py").is_file()
+    assert install_inputs(root)["project"] == ("--editable=." if "src" in package else "")

@@ -235,3 +235,40 @@ def test_two_runs_of_one_commit_prove_flakiness_only_on_one_torch(bot, world, to
     land(bot, results("a"))
     bot.on_run(world.finish(world.start(event="workflow_dispatch"), results(torch=torch)))
     assert any(issue["title"].startswith("DISABLED") for issue in world.bot_issues()) == disabled
+
+
+@pytest.mark.parametrize(
+    ("end", "state"), [("failure", "open"), ("cancelled", "open"), ("success", "closed")]
+)
+def test_running_the_red_run_again_closes_it_only_by_passing(bot, world, end, state):
+    land(bot)
+    land(bot, results("a"))
+    red = world.runs[max(world.runs)]
+    world.restart(red)
+    bot.on_schedule()
+    assert [issue["state"] for issue in world.bot_issues()] == ["open"]
+    outcomes = {"failure": results("a"), "cancelled": None, "success": results()}
+    bot.on_run(world.finish(red, outcomes[end], conclusion=end))
+    assert [issue["state"] for issue in world.bot_issues()] == [state]
+
+
+@pytest.mark.parametrize("other_job", ["stuck", "cancelled"])
+def test_a_failed_job_opens_it_though_its_run_does_not_finish(bot, world, other_job):
+    good = land(bot)
+    world.land("Break a")
+    run = world.finish(world.start(jobs=[CPU, "cases (cuda)"]), results("a"))
+    if other_job == "cancelled":
+        world.finish(run, job="cases (cuda)", conclusion="cancelled")
+    bot.on_schedule()
+    (issue,) = world.bot_issues()
+    assert f"Last passed on {good}" in Rendered(entry(issue)).text and "cuda" not in issue["body"]
+    land(bot)
+    assert issue["state"] == "closed"
+
+
+def test_the_first_bad_commit_is_corrected_when_its_run_ends_late(bot, world):
+    land(bot)
+    culprit, slow = world.land("Break a")[:7], world.start()
+    land(bot, results("a"))
+    bot.on_run(world.finish(slow, results("a")))
+    assert f"Failing since {culprit}" in Rendered(entry(*world.bot_issues())).text

@@ -94,6 +94,7 @@ def test_flags_and_labels_select_cells(project):
         "a.py::export.dynamo-lazy",
     ]
     assert collected(project, "--ciflow", "default") == ["a.py::eager-cpu"]
+    assert project.run("--ciflow", "ciflow/default").results.flows == ("default",)
     union = ["a.py::eager-cpu", "b.py::eager-cpu", "b.py::export.strict-cpu"]
     assert collected(project, "--ciflow", "ciflow/export") == union
     assert collected(project, "--ciflow", "export", "--no-default-ciflow") == union[1:]

@@ -170,6 +170,7 @@ class RunLedger:
             base_commit=os.environ.get("TORCHCASE_BASE_COMMIT", ""),
             job=os.environ.get("TORCHCASE_JOB", ""),
             shard=request.shard and Shard(*request.shard, self._roster.shard_plan),
+            flows=request.flow_names,
             cases=tuple(sorted(names)),
             started=started.isoformat(timespec="seconds"),
             duration=round(time.monotonic() - clock, 2),

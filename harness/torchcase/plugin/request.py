@@ -31,6 +31,7 @@ class Request:
     # By `torchcase run`, which runs nothing but cases.
     driven: bool
     selections: dict[Interpreter, Selection]
+    flow_names: tuple[str, ...]
     required: Required
     retries: int
     fresh: bool
@@ -54,6 +55,7 @@ def read_request(config: pytest.Config) -> Request:
         case_paths=(*given, *(project.case_paths if project.settings.paths else ())),
         driven=bool(given),
         selections={each: Selection(modes, devices, _flows_for(each, flows)) for each in interpreters},
+        flow_names=tuple(name.removeprefix(PREFIX) for name in option.torchcase_ciflow or ()),
         required=Required(required),
         retries=option.torchcase_retries,
         fresh=option.torchcase_fresh,

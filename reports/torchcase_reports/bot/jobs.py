@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from torchcase_reports.bot import artifacts, check
 from torchcase_reports.bot.records import LONG_AGO, Artifact, CheckRun, Pull, Status, WorkflowRun
 from torchcase_reports.bot.repo import Repo
-from torchcase_reports.bot.runs import CHANGE_EVENTS, cases_run
+from torchcase_reports.bot.runs import CHANGE_EVENTS, cases_run, runs_for
 from torchcase_reports.settings.bot import BotSettings
 from torchcase_reports.triage.inputs import CiJob, JobState
 from torchcase_reports.triage.names import names_match
@@ -70,6 +70,7 @@ def head_jobs(repo: Repo, pull: Pull, runs: Sequence[WorkflowRun], settings: Bot
         seen += jobs_with_results(repo, run, reader, owners, run is main)
     statuses = repo.statuses(pull.head.sha)
     seen += _plain_jobs([run for run in runs if run not in with_results], checks)
+    seen += _failed_and_not_repeated(repo, pull, seen, checks, settings.workflows)
     seen += [_from_status(status) for status in statuses if status.context != check.NAME]
     seen, ignored = counted_and_ignored(seen, settings)
     if main is None or main.conclusion == "skipped":
@@ -118,18 +119,54 @@ def _jobs_of(repo: Repo, run: WorkflowRun) -> list[CheckRun]:
 
 def _plain_jobs(runs: Iterable[WorkflowRun], checks: Iterable[CheckRun]) -> list[Seen]:
     """The jobs of `runs`, and the checks of apps other than Actions."""
-    latest = {
-        (found.check_suite, found.name): found
-        for found in sorted(checks, key=lambda found: found.id)
-        if not check.is_ours(found)
-    }
-    ordered = sorted(latest.values(), key=lambda found: found.name)
+    foreign = [
+        found for found in sorted(checks, key=lambda one: (one.name, one.id)) if not check.is_ours(found)
+    ]
+    latest = {(found.check_suite, found.name): found for found in foreign}.values()
     seen = []
     for run in runs:
-        own = [found for found in ordered if found.check_suite and found.check_suite.id == run.check_suite_id]
-        seen += _completed(run, [_from_check(found, run) for found in own])
-    others = [found for found in ordered if not (found.app and found.app.slug == "github-actions")]
+        # Two jobs of one attempt can share a name.
+        current = (
+            found for found in _in_suite(run, foreign) if found in latest or _is_job_of_attempt(found, run)
+        )
+        seen += _completed(run, [_from_check(found, run) for found in current])
+    others = [found for found in latest if not (found.app and found.app.slug == "github-actions")]
     return seen + [_from_check(found, None) for found in others]
+
+
+def _in_suite(run: WorkflowRun, checks: Iterable[CheckRun]) -> list[CheckRun]:
+    return [found for found in checks if found.check_suite and found.check_suite.id == run.check_suite_id]
+
+
+def _is_job_of_attempt(found: CheckRun, run: WorkflowRun) -> bool:
+    is_job = (found.html_url or "").startswith(f"{run.html_url}/job/")
+    return is_job and (found.started_at or LONG_AGO) >= run.started
+
+
+def _failed_and_not_repeated(
+    repo: Repo, pull: Pull, seen: Sequence[Seen], checks: Sequence[CheckRun], workflows: Sequence[str]
+) -> list[Seen]:
+    """A label's run can skip just the job that failed in the run before it."""
+    skipping = {entry.run for entry in seen if entry.run and entry.skipped}
+    current = [found for entry in seen if entry.run for found in _in_suite(entry.run, checks)]
+    if not skipping or not any(_state(found) == "failed" and found not in current for found in checks):
+        return []
+    listed = sorted(runs_for(repo, pull, workflows), key=lambda run: (run.started, run.id))
+    failed = []
+    for latest in sorted(skipping, key=lambda run: run.id):
+        runs = [run for run in listed if (run.path, run.event) == (latest.path, latest.event)]
+        last_ran = {
+            found.name: _from_check(found, run)
+            for run in runs
+            for found in sorted(_in_suite(run, checks), key=lambda found: found.id)
+            if found.conclusion != "skipped" and not check.is_ours(found)
+        }
+        failed += [
+            entry
+            for entry in last_ran.values()
+            if entry.job.state == "failed" and entry.run and entry.run.id != latest.id
+        ]
+    return failed
 
 
 def jobs_with_results(

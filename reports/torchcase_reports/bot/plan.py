@@ -11,6 +11,7 @@ from torchcase_reports.bot.artifacts import artifact_name
 from torchcase_reports.bot.jobs import CASES_JOB, Seen
 from torchcase_reports.bot.records import Label
 from torchcase_reports.errors import UserError, nearest
+from torchcase_reports.formats.results import Results
 from torchcase_reports.settings.bot import read_bot_settings, read_flows
 from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, is_ciflow, select_flows
 from torchcase_reports.triage.inputs import CiJob
@@ -111,13 +112,22 @@ def _widened(
 
 
 def unplanned(labels: Iterable[Label], flows: Mapping[str, Flow], cases: Sequence[Seen]) -> Iterator[Seen]:
-    """The devices that a label asks for and a finished run has no job for, as when `plan` had to guess."""
-    names = [seen.short_name for seen in cases if seen.short_name.startswith(CASES_JOB)]
-    for label in labels if names else ():
-        flow = flows.get(label.name.removeprefix(PREFIX)) if is_ciflow(label.name) else None
-        for device in flow.devices if flow else ():
-            if not any(name.endswith((f"({device})", f", {device})")) for name in names):
-                job = CiJob(
-                    label.name, "missing", reason=f"no job ran on {device}, which this label asks for"
-                )
-                yield Seen(job, label.name, run=cases[0].run)
+    """What a label asks for and a finished run lacks: a label that a workflow adds starts no run."""
+    ran = [seen for seen in cases if seen.short_name.startswith(CASES_JOB)]
+    for label in labels if ran else ():
+        name = label.name.removeprefix(PREFIX)
+        if is_ciflow(label.name) and name in flows and (lacking := _lacking(name, flows[name], ran)):
+            job = CiJob(label.name, "missing", reason=f"no job ran {lacking}, which this label asks for")
+            yield Seen(job, label.name, run=ran[0].run)
+
+
+def _lacking(name: str, flow: Flow, ran: Sequence[Seen]) -> str:
+    jobs = [seen.short_name for seen in ran]
+    for device in flow.devices:
+        if not any(job.endswith((f"({device})", f", {device})")) for job in jobs):
+            return f"on {device}"
+    recorded = [
+        {one for file in seen.job.files if isinstance(file, Results) for one in file.flows} for seen in ran
+    ]
+    # A job that left no results may have had any flow.
+    return f"the flow {name}" if all(names and name not in names for names in recorded) else ""

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 LONG_AGO = datetime.fromtimestamp(0, UTC)
 # The cases workflow's `run-name` when it is given a commit. GitHub does not say what a run's inputs were.
 _RUN_AT = re.compile(r"(.*) at commit (\S+)")
+_TITLED_BY_THE_CHANGE = ("push", "pull_request", "pull_request_target", "pull_request_review")
 
 
 class ApiRecord(Struct, frozen=True, kw_only=True):
@@ -180,6 +181,9 @@ class WorkflowRun(ApiRecord, frozen=True):
         """Its workflow's name. A run that has no workflow file, as CodeQL's, is named after its occasion."""
         if self.event == "dynamic":
             return self.file
+        if self.name == self.display_title and self.event in _TITLED_BY_THE_CHANGE:
+            # `run-name` has replaced both (actions/runner#4141), perhaps with words of the change's author.
+            return self.file.rpartition(".")[0]
         return self._run_at[1] if self._run_at else self.name or self.file
 
     @property

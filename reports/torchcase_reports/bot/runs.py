@@ -1,5 +1,6 @@
 """Picks the workflow runs that speak for a commit, out of all that GitHub lists for it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
@@ -11,17 +12,28 @@ from torchcase_reports.settings.ciflow import is_ciflow
 CHANGE_EVENTS = ("pull_request", "merge_group")
 # Runs for these carry the default branch's commit without testing it. The bot's own are among them.
 _NOT_ABOUT_THE_COMMIT = ("workflow_run", "issue_comment", "issues", "schedule")
+# The cases workflow's `run-name`. GitHub lists every pull request of a run's branch, not the one it is for.
+_RUN_ON = re.compile(r"torchcase on pull request (\d{1,10}): ")
 # GitHub ends a cancelled run by force after this long.
 _TIME_TO_STOP = timedelta(minutes=5)
 _SHORTEST_HANG = timedelta(minutes=10)
 
 
+def runs_for(repo: Repo, pull: Pull, workflows: Sequence[str]) -> list[WorkflowRun]:
+    """Another pull request can have the same commit, or even the same branch, merged into something else."""
+
+    def names_another(run: WorkflowRun) -> bool:
+        named = _RUN_ON.match(run.display_title) if run.file == workflows[0] else None
+        return named is not None and int(named[1]) != pull.number
+
+    listed = (run for run in repo.runs(head_sha=pull.head.sha) if run.event not in _NOT_ABOUT_THE_COMMIT)
+    return [run for run in listed if run.is_for(pull) and not names_another(run)]
+
+
 def head_runs(repo: Repo, pull: Pull, workflows: Sequence[str]) -> list[WorkflowRun]:
     """The latest of each workflow and event. One that a label left, and that never ran, hides no other."""
-    # Another pull request can have the same head commit, merged into something else.
-    listed = (run for run in repo.runs(head_sha=pull.head.sha) if run.is_for(pull))
-    runs = [run for run in listed if run.event not in _NOT_ABOUT_THE_COMMIT]
-    runs = [run for run in runs if not any(_displaced(run, other) for other in runs)]
+    listed = runs_for(repo, pull, workflows)
+    runs = [run for run in listed if not any(_displaced(run, other) for other in listed)]
     runs.sort(key=lambda run: (run.conclusion != "skipped", not run.awaits_approval, run.started, run.id))
     latest = {(run.path, run.event): run for run in runs}
     chosen = sorted(latest.values(), key=lambda run: (run.event not in CHANGE_EVENTS, run.path, run.event))

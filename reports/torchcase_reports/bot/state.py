@@ -67,7 +67,10 @@ class Inspector:
             base_commit = trunk.recorded_base(head.jobs, pull)
         run_of = {one.job.name: one.run for one in seen if one.run}
         result = self._triage(pull, head, base_commit, run_of, found.owners)
-        undecided = self._awaiting_baseline(pull, result, base_commit, run_of) if base_commit else []
+        if self._is_foreign(base_commit, pull, result):
+            base_commit = ""
+            result = self._triage(pull, head, base_commit, run_of, found.owners)
+        undecided = self._awaiting_baseline(pull, result, base_commit, run_of, main)
         unpassed = [one for one in found.ignored if one.job.state != "finished"]
         result = replace(
             _with_undecided(result, undecided),
@@ -85,6 +88,13 @@ class Inspector:
             awaited=_awaited(result, run_of, unpassed),
             trunk_issue_url=self._trunk_issue_url(pull, result),
         )
+
+    def _is_foreign(self, base_commit: str, pull: Pull, result: Triage) -> bool:
+        """Changing a pull request's base starts no run, and what fails on the former base is no excuse."""
+        if not (base_commit and result.failures) or base_commit == pull.base.sha:
+            return False
+        divergence = self._repo.compare(base_commit, pull.base.ref)
+        return divergence is None or not divergence.head_holds_base
 
     def _triage(
         self,
@@ -145,10 +155,18 @@ class Inspector:
         return [runs for runs in cited if len({run.commit for run in runs}) == 1]
 
     def _awaiting_baseline(
-        self, pull: Pull, result: Triage, base_commit: str, run_of: Mapping[str, WorkflowRun]
+        self,
+        pull: Pull,
+        result: Triage,
+        base_commit: str,
+        run_of: Mapping[str, WorkflowRun],
+        main: WorkflowRun | None,
     ) -> list[tuple[Failure, str]]:
         """Each with the address of the run that will decide it."""
         lacking = [(f, run_of[f.outcome.job]) for f in result.failures if f.lacks_baseline]
+        if not base_commit:
+            # JUnit files do not say what they were built on. The cases' results will.
+            return [(failure, main.html_url) for failure, _ in lacking] if main and main.is_under_way else []
         base = self.trunk(pull.base.ref).runs
         urls = {run: base.await_baseline(base_commit, run) for run in dict.fromkeys(r for _, r in lacking)}
         return [(failure, url) for failure, run in lacking if (url := urls[run]) is not None]

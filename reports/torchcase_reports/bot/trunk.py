@@ -16,6 +16,8 @@ from torchcase_reports.triage.decide import triage
 from torchcase_reports.triage.inputs import CiJob, ResultFile, Run
 
 MAX_LANDING_SEARCH = 300
+# How many of a commit's runs are searched for the jobs that its latest one lost.
+MAX_BASELINE_RUNS = 3
 
 
 def recorded_base(head: Iterable[CiJob], pull: Pull) -> str:
@@ -44,7 +46,7 @@ class Trunk:
 
     def baseline(self, commit: str, owners: Mapping[str, str]) -> Run | None:
         workflows = self._settings.workflows if commit else ()
-        runs = [run for workflow in workflows if (run := self._baseline_run(commit, workflow))]
+        runs = [run for workflow in workflows for run in self._baseline_runs(commit, workflow)]
         return self.results(runs, owners) if runs else None
 
     def results(self, runs: Sequence[WorkflowRun], owners: Mapping[str, str]) -> Run:
@@ -53,12 +55,25 @@ class Trunk:
         found = [self._job(run, upload, reader, owners) for run in runs for upload in self.runs.uploads(run)]
         return Run(_as_attempts(found), runs[0].commit, runs[0].html_url)
 
-    def _baseline_run(self, commit: str, workflow: str) -> WorkflowRun | None:
+    def _baseline_runs(self, commit: str, workflow: str) -> list[WorkflowRun]:
         runs = self.runs.on(commit, workflow)
-        if run := next(filter(self.runs.has_results, runs), None):
-            return run
+        if covering := self._covering(runs):
+            return covering
         parent = self.runs.of_parent_pull(commit, workflow)
-        return parent if parent and self._tested_head_alone(parent) else next(iter(runs), None)
+        return [parent] if parent and self._tested_head_alone(parent) else runs[:1]
+
+    def _covering(self, runs: Iterable[WorkflowRun]) -> list[WorkflowRun]:
+        """The first with results, and any after it that has those of a job that it lost."""
+        chosen = []
+        covered: set[str] = set()
+        for run in islice(filter(self.runs.has_results, runs), MAX_BASELINE_RUNS):
+            names = {upload.name for upload in self.runs.uploads(run)}
+            if names - covered:
+                chosen.append(run)
+            covered |= names
+            if run.conclusion == "success":
+                break
+        return chosen
 
     def _tested_head_alone(self, run: WorkflowRun) -> bool:
         """A pull request's run tests a merge, which equals its head only if that holds all of its base."""

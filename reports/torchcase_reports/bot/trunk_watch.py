@@ -1,8 +1,10 @@
 """Keeps one issue open while the default branch is red, with what fails and since when."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache, partial
+from itertools import takewhile
 
 from torchcase_reports.bot import artifacts, flaky_watch, issue_texts, jobs
 from torchcase_reports.bot.issue_texts import Breakage
@@ -22,6 +24,8 @@ from torchcase_reports.triage.record import Gap, Outcome, Triage
 MAX_LISTED = 30
 # Earlier runs to read for a failure's first appearance. After that the issue's marker remembers it.
 MAX_SEARCHED = 5
+# Later runs than the last whole one to read for a failure.
+MAX_UNFINISHED = 2
 
 
 @dataclass(frozen=True)
@@ -33,81 +37,120 @@ class TrunkVerdict:
     passing: dict[str, str]
 
 
+Judge = Callable[[WorkflowRun], TrunkVerdict]
+
+
 def watch_trunk(bot: Bot, since: datetime) -> None:
-    """Does nothing unless the trunk's latest run ended after `since`."""
+    """Does nothing unless one of the trunk's runs changed after `since`."""
     settings = bot.settings
     if not (settings.watch_trunk or settings.disable_flaky) or not bot.repo.facts.has_issues:
         return
     trunk = bot.inspector.trunk(bot.repo.facts.default_branch)
-    listed = (_telling(trunk.runs.recent(workflow)) for workflow in settings.workflows)
-    histories = [runs for runs in listed if runs]
-    if not any(runs[0].updated_at >= since for runs in histories):
+    # A baseline for an earlier commit says nothing of the trunk as it is.
+    listed = [
+        [run for run in trunk.runs.recent(name) if run.commit == run.head_sha] for name in settings.workflows
+    ]
+    if not any(run.updated_at >= since for runs in listed for run in runs):
         return
     issues = OwnIssues(bot.repo, bot.inspector.issues)
     if settings.watch_trunk:
-        _keep_issue(bot, trunk.runs, histories, issues)
-    for runs in histories if settings.disable_flaky else ():
-        flaky_watch.watch(trunk, runs, issues)
+        _keep_issue(bot, trunk.runs, listed, issues)
+    for runs in map(_whole, listed) if settings.disable_flaky else ():
+        if runs:
+            flaky_watch.watch(trunk, runs, issues)
 
 
-def _telling(runs: Sequence[WorkflowRun]) -> list[WorkflowRun]:
-    """A baseline for an earlier commit says nothing of the trunk as it is."""
-    ended = (run for run in runs if run.has_verdict or may_have_hung(run, runs))
-    return [run for run in ended if run.commit == run.head_sha]
+def _whole(runs: Sequence[WorkflowRun]) -> list[WorkflowRun]:
+    return [run for run in runs if run.has_verdict or may_have_hung(run, runs)]
 
 
-def _keep_issue(bot: Bot, trunk: TrunkRuns, histories: list[list[WorkflowRun]], issues: OwnIssues) -> None:
-    latest = [runs[0] for runs in histories]
-    attempts = tuple((run.id, run.run_attempt) for run in latest)
+def _keep_issue(bot: Bot, trunk: TrunkRuns, listed: list[list[WorkflowRun]], issues: OwnIssues) -> None:
     shown = next((marker for marker in issues.markers() if isinstance(marker, RedTrunk)), None)
-    if shown and shown.runs == attempts:
+    judge = cache(partial(_verdict, bot, trunk, [run for runs in listed for run in _whole(runs)]))
+    histories = [runs for runs in (_telling(runs, judge) for runs in listed) if runs]
+    latest = [runs[0] for runs in histories]
+    # An attempt that is under way counts as none, so that its end is news.
+    attempts = tuple((run.id, 0 if run.is_under_way else run.run_attempt) for run in latest)
+    if not latest or (shown and not _has_news(shown, attempts, listed, histories)):
         return
-    listed: dict[str, Breakage] = {}
+    breakages: dict[str, Breakage] = {}
     count = 0
     for runs in histories:
-        failing = _verdict(bot, trunk, runs[0]).failing
+        failing = judge(runs[0]).failing
         count += len(failing)
-        wanted = dict(list(failing.items())[: MAX_LISTED - len(listed)])
-        onsets = _onsets(bot, trunk, runs, wanted, shown.onsets if shown else {})
-        listed |= {key: Breakage(outcome, onsets[key]) for key, outcome in wanted.items()}
-    marker = RedTrunk(attempts, {key: breakage.onset for key, breakage in listed.items()})
+        wanted = dict(list(failing.items())[: MAX_LISTED - len(breakages)])
+        onsets = _onsets(judge, runs, wanted, shown.onsets if shown else {})
+        breakages |= {key: Breakage(outcome, onsets[key]) for key, outcome in wanted.items()}
+    marker = RedTrunk(attempts, {key: breakage.onset for key, breakage in breakages.items()})
     if count:
         title = issue_texts.red_title(bot.repo.facts.default_branch)
-        issues.show(marker, title, issue_texts.red_trunk(latest, list(listed.values()), count))
+        issues.show(marker, title, issue_texts.red_trunk(latest, list(breakages.values()), count))
     else:
         issues.close(marker, issue_texts.green_trunk(latest))
     print(f"the trunk at {latest[0].commit[:7]}: {wording.counted(count, 'failure')}")
 
 
+def _telling(runs: Sequence[WorkflowRun], judge: Judge) -> list[WorkflowRun]:
+    """A run that is stuck or was stopped can show that a green trunk has turned red, but not the reverse."""
+    whole = _whole(runs)
+    unfinished = list(takewhile(lambda run: run not in whole, runs))[:MAX_UNFINISHED]
+    if not unfinished or (whole and judge(whole[0]).failing):
+        return whole
+    red = next((run for run in unfinished if judge(run).failing), None)
+    return [red, *whole] if red else whole
+
+
+def _has_news(
+    shown: RedTrunk,
+    attempts: tuple[tuple[int, int], ...],
+    listed: list[list[WorkflowRun]],
+    histories: list[list[WorkflowRun]],
+) -> bool:
+    described = {identifier for identifier, _ in shown.runs}
+    telling = [run for runs in histories for run in runs]
+    for runs in listed:
+        # A run that is being repeated has no verdict, and the green one before it is no news.
+        if any(run.id in described for run in takewhile(lambda run: run not in telling, runs)):
+            return False
+    return shown.runs != attempts or any(
+        _skipped_over(onset, runs) for onset in shown.onsets.values() for runs in histories
+    )
+
+
+def _skipped_over(onset: Onset, runs: Sequence[WorkflowRun]) -> list[WorkflowRun]:
+    """Runs end out of order, so one between the last good and the first bad may have had no verdict yet."""
+    good, bad = onset.last_good, onset.first_bad
+    if good is None or all(run.id != bad.run for run in runs):
+        return []
+    return [run for run in runs if good.run < run.id < bad.run]
+
+
 def _onsets(
-    bot: Bot,
-    trunk: TrunkRuns,
-    runs: Sequence[WorkflowRun],
-    failing: dict[str, Outcome],
-    known: dict[str, Onset],
+    judge: Judge, runs: Sequence[WorkflowRun], failing: dict[str, Outcome], known: dict[str, Onset]
 ) -> dict[str, Onset]:
-    onsets = {key: known.get(key) or Onset(_landmark(runs[0], one.torch)) for key, one in failing.items()}
-    sought = failing.keys() - known.keys()
-    for run in runs[1 : 1 + MAX_SEARCHED]:
-        if not sought:
-            break
-        verdict = _verdict(bot, trunk, run)
-        for key in sought & verdict.failing.keys():
-            onsets[key] = Onset(_landmark(run, verdict.failing[key].torch))
-        for key in sought & verdict.passing.keys():
-            onsets[key] = Onset(onsets[key].first_bad, _landmark(run, verdict.passing[key]))
-        sought -= verdict.passing.keys()
+    onsets = {}
+    for key, outcome in failing.items():
+        onset = known.get(key) or Onset(_landmark(runs[0], outcome.torch))
+        earlier = _skipped_over(onset, runs) if key in known else runs[1:]
+        for run in earlier[:MAX_SEARCHED]:
+            verdict = judge(run)
+            if key in verdict.failing:
+                onset = Onset(_landmark(run, verdict.failing[key].torch), onset.last_good)
+            elif key in verdict.passing:
+                onset = Onset(onset.first_bad, _landmark(run, verdict.passing[key]))
+                break
+        onsets[key] = onset
     return onsets
 
 
-def _verdict(bot: Bot, trunk: TrunkRuns, run: WorkflowRun) -> TrunkVerdict:
+def _verdict(bot: Bot, trunk: TrunkRuns, whole: Sequence[WorkflowRun], run: WorkflowRun) -> TrunkVerdict:
     if any(upload.expired for upload in trunk.uploads(run)):
         seen = jobs.jobs_without_results(bot.repo, run)
     else:
         reader = artifacts.Reader(bot.repo, run.commit)
         seen = jobs.jobs_with_results(bot.repo, run, reader, {}, run.file == bot.settings.workflows[0])
     counted, _ = jobs.counted_and_ignored(seen, bot.settings)
-    ran = Run(tuple(one.job for one in counted if not one.skipped), run.commit)
+    ran = Run(tuple(one.job for one in counted if not (one.skipped or one.may_be_allowed)), run.commit)
 
     def decide(issues: Sequence[UnstableIssue]) -> Triage:
         return triage(ran, unstable=bot.inspector.unstable, issues=issues)
@@ -115,7 +158,7 @@ def _verdict(bot: Bot, trunk: TrunkRuns, run: WorkflowRun) -> TrunkVerdict:
     result = decide(bot.inspector.issues.excusing(decide, is_barred=lambda issue: False))
     failures = [one.outcome for one in result.failures if one.blocks and one.outcome.verdict != "flaky"]
     has_files = any(job.files for job in ran.jobs)
-    gaps = (gap for gap in result.gaps if gap.kind != "nothing_ran" or has_files)
+    gaps = [gap for gap in result.gaps if gap.kind != "nothing_ran" or has_files] if run in whole else []
     failing = {_key(one.job, one.test, one.label): one for one in (*failures, *_as_outcomes(gaps, run))}
     passing = {_key(job.name, job.name): "" for job in ran.jobs if job.state == "finished" or job.files}
     passing |= {

@@ -151,7 +151,8 @@ class Visit:
         state = self._bot.inspector.inspect(self._pull, self.runs)
         started = False
         refusals = []
-        for run in self.runs:
+        earlier = (seen.run for seen in state.seen if seen.run and seen.job.state == "failed")
+        for run in dict.fromkeys((*self.runs, *earlier)):
             whole = reruns.lacks_results(state, run) or run.conclusion == "cancelled"
             if reruns.has_restarted(run, comment.created_at):
                 started = True

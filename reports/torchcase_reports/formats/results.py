@@ -189,6 +189,8 @@ class Results(Record, frozen=True):
     # The CI job's name, from TORCHCASE_JOB.
     job: str = ""
     shard: Shard | None = None
+    # The names given with --ciflow.
+    flows: tuple[str, ...] = ()
     # Every case file under the run's paths, selected or not: tells a removed case from a deselected one.
     cases: tuple[str, ...] = ()
     started: str = ""

@@ -62,12 +62,18 @@ def _is_package(root: Path, document: dict[str, Any]) -> bool:
     if (root / "setup.py").is_file():
         return True
     if "build-system" not in document:
-        return False
-    if not str(_table(document, "build-system").get("build-backend", "setuptools")).startswith("setuptools"):
-        return True
-    # Left to find the packages in the top folder, setuptools takes `cases` for a second one and gives up.
+        # pip falls back on setuptools, and uv takes it for an application.
+        return "project" in document and (root / "src").is_dir() and not (root / "uv.lock").is_file()
+    # Left to find the packages in the top folder, setuptools gives up at a second one.
+    return not searches_top_folder(root, document) or (root / "setup.cfg").is_file()
+
+
+def searches_top_folder(root: Path, document: dict[str, Any]) -> bool:
+    """Whether setuptools may take a new folder there for a package, which breaks the project's build."""
+    is_built = document.keys() & {"project", "build-system"} or any(root.glob("setup.*"))
+    backend = str(_table(document, "build-system").get("build-backend", "setuptools"))
     is_told = _table(document, "tool", "setuptools").keys() & {"packages", "py-modules", "package-dir"}
-    return bool(is_told) or (root / "src").is_dir() or (root / "setup.cfg").is_file()
+    return bool(is_built) and backend.startswith("setuptools") and not (is_told or (root / "src").is_dir())
 
 
 def _python(pyproject: Pyproject, document: dict[str, Any]) -> str | None:

@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from torchcase.author.init.installation import detect
+from torchcase.author.init.installation import detect, searches_top_folder
 from torchcase.author.init.workflows import already_scheduled, github_files
 from torchcase.case.project import case_files, load_project
 from torchcase.checks import check_names
@@ -18,6 +18,7 @@ from torchcase_reports.files import read_bounded, write_atomically
 from torchcase_reports.settings.pyproject import Pyproject, read_pyproject
 
 RESULTS_FOLDER = "torchcase-results/"
+_USUAL_FOLDER = "cases"
 _STARTER = Path(__file__).with_name("starter")
 
 
@@ -36,9 +37,11 @@ def set_up(folder: Path | None, source: str | None, branch: str | None) -> None:
     repeats = already_scheduled(root)
     texts = github_files(root, source, branch, installation)
     files = {root / ".github" / name: text for name, text in texts.items() if name not in repeats}
-    if not any(case_files(path for path in project.case_paths if path.exists())):
-        files[project.case_paths[0] / "first_case.py"] = (_STARTER / "first_case.py.txt").read_text("utf-8")
-    settings = _with_settings(pyproject)
+    folder_name = _folder_for_cases(pyproject)
+    case_paths = project.case_paths if folder_name == _USUAL_FOLDER else (root / folder_name,)
+    if not any(case_files(path for path in case_paths if path.exists())):
+        files[case_paths[0] / "first_case.py"] = (_STARTER / "first_case.py.txt").read_text("utf-8")
+    settings = _with_settings(pyproject, folder_name)
     ignore_rules = _with_results_ignored(root)
 
     for path, text in files.items():
@@ -122,11 +125,19 @@ def _git(folder: Path, *arguments: str) -> str:
     return done.stdout.strip() if done.returncode == 0 else ""
 
 
-def _with_settings(pyproject: Pyproject) -> bytes | None:
+def _folder_for_cases(pyproject: Pyproject) -> str:
+    root, document = pyproject.path.parent, pyproject.document()
+    is_settled = "torchcase" in document.get("tool", {}) or (root / _USUAL_FOLDER).exists()
+    # setuptools never takes `tests` for a package.
+    return "tests/cases" if searches_top_folder(root, document) and not is_settled else _USUAL_FOLDER
+
+
+def _with_settings(pyproject: Pyproject, folder_name: str) -> bytes | None:
     """The file with the tables that it lacks at its end, or None if it lacks none."""
     before = pyproject.data
     existing = pyproject.document().get("tool", {}).get("torchcase")
-    blocks = (_STARTER / "settings.toml").read_text("utf-8").split("\n\n\n")
+    template = (_STARTER / "settings.toml").read_text("utf-8")
+    blocks = template.replace(f'["{_USUAL_FOLDER}"]', f'["{folder_name}"]').split("\n\n\n")
     is_missing = (existing is None, *(key not in (existing or {}) for key in ("ciflow", "bot")))
     added = "\n\n".join(block.strip() for block, missing in zip(blocks, is_missing, strict=True) if missing)
     if not added:
