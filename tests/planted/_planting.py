@@ -64,6 +64,21 @@ def wrong_decomposition(operator, replacement):
         torch.export.ExportedProgram.run_decompositions = lambda self: real(self, {operator: replacement})
 
 
+def wrong_before_caching():
+    """A graph that Inductor has just stored gives results that are too large. The stored one is sound."""
+    from torch._inductor.codecache import FxGraphCache
+
+    real = FxGraphCache._save_graph
+
+    def save(key, graph, *args, **kwargs):
+        real(key, graph, *args, **kwargs)
+        right = graph.current_callable
+        graph.current_callable = lambda inputs: [out + 1 for out in right(inputs)]
+
+    if PLANTED:
+        FxGraphCache._save_graph = staticmethod(save)
+
+
 def wrong_cache():
     """A graph that Inductor loads from its cache gives results that are too large."""
     from torch._inductor.output_code import CompiledFxGraph

@@ -1,11 +1,13 @@
 """The `state` check: what a call leaves in the module, and in the outer values that its code names."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission
 from torchcase.checks.base.places import root_of
+from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import listing
 from torchcase.checks.compare.tree import Walk
 from torchcase.checks.compare.value_probe import value_probe
@@ -54,4 +56,8 @@ def _follows_from(found: Difference, cause: Difference) -> bool:
     return found.aspect == "autograd" and (cause.check, cause.place) == ("frozen", found.place)
 
 
-CHECKS = (Check("state", find, value_probe, position=50, has_subject=_has_state, follows_from=_follows_from),)
+def _probe(subject: Subject) -> Probe:
+    return value_probe(replace(subject, speller=replace(subject.speller, parts_of_call=())))
+
+
+CHECKS = (Check("state", find, _probe, position=50, has_subject=_has_state, follows_from=_follows_from),)

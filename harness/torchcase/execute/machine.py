@@ -163,7 +163,7 @@ def _second_run(
     with tempfile.TemporaryDirectory(prefix="torchcase-", ignore_cleanup_errors=True) as folder:
         job = replace(job, graph_cache=folder)
         filling = first(job)
-        return second(job) if filling.completed else filling
+        return replace(second(job), filling=filling) if filling.completed else filling
 
 
 def _variables(mode: Mode | None, env: Mapping[str, str | int]) -> _Variables:

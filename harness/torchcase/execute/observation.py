@@ -56,6 +56,8 @@ class Observation:
     # stdout and stderr, bounded, for people.
     output: str = ""
     death: Death | None = None
+    # In a mode that tests the graph caches: the process before this one, which filled them.
+    filling: "Observation | None" = None
 
     @property
     def completed(self) -> bool:

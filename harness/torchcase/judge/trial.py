@@ -57,7 +57,13 @@ class Trial:
 
     def examine_rung(self, rung: Mode, of: Mode) -> Examined:
         """An earlier stage of a mode, under that mode's `ignore` entries."""
-        return self._examined(rung, self._run(rung, Variation()), ignores_of=of)
+        observation = self._run(rung, Variation())
+        examined = self._examined(rung, observation, ignores_of=of)
+        if observation.filling and not examined.weighed.differences:
+            differences = self._examined(rung, observation.filling, ignores_of=of).weighed.differences
+            where = "in the first process, which filled the caches"
+            examined.weighed.differences += [found.with_detail(where) for found in differences]
+        return examined
 
     def _examined(self, mode: Mode, observation: Observation, ignores_of: Mode) -> Examined:
         target, header = replace(self._target, mode=ignores_of.name), self._case.header

@@ -10,15 +10,19 @@ class Net(torch.nn.Module):
         super().__init__()
         self.conv, self.norm = torch.nn.Conv2d(2, 3, 3), torch.nn.BatchNorm2d(3)
 
-    def forward(self, image, *, scale, times):
-        features = self.norm(self.conv(image)).relu() * scale * times
+    def forward(self, image, limits, *, scale, times):
+        features = self.norm(self.conv(image)).clamp(limits["low"], limits["high"]) * scale * times
         return {
             "features": features.transpose(1, 3),
             "best": features.flatten(1).argmax(1),
             "mask": None,
+            "bias": self.conv.bias,
         }
 
 
 model = Net().eval()
-calls = [(torch.randn(2, 2, 5, 5),) for _ in range(2)]
+low, high = torch.tensor(0.0), torch.tensor(0.5)
+calls = [
+    (torch.randn(2, 2, 5, 5), limits) for limits in ({"low": low, "high": high}, {"high": high, "low": low})
+]
 kwargs = {"scale": torch.rand(()), "times": 2}

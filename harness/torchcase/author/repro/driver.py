@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from symtable import symtable
 
 from torchcase.author.repro.program import CaseSource
 from torchcase.checks.base.probe import Probe, Subject
@@ -46,6 +47,7 @@ class ScriptDriver:
         self._subject = subject
         self._mode = subject.mode
         self._probe = probe
+        self.evidence = probe.evidence
         self._has_calls = "calls" in program.names
         self._by_keyword = self._has_calls and not program.calls_are_positional
         self._has_args = self._has_calls or "args" in program.names
@@ -64,6 +66,15 @@ class ScriptDriver:
         lines.append(f"def {self._name}({self._mode.side if self._probe.seen else ''}):")
         lines += _indent([*imports, "", *body] if imports else body)
         return "\n".join((*lines, "", "", 'if __name__ == "__main__":', *_indent(self._main())))
+
+    def local_names(self) -> frozenset[str]:
+        """Those of its function, each of which hides a global of the case."""
+        (function,) = (
+            table
+            for table in symtable(self.text(), "script", "exec").get_children()
+            if table.get_name() == self._name
+        )
+        return frozenset(symbol.get_name() for symbol in function.get_symbols() if symbol.is_local())
 
     def _body(self) -> list[str]:
         probe = self._probe
@@ -177,27 +188,31 @@ class ScriptDriver:
 
     def _main(self) -> list[str]:
         probe, name = self._probe, self._name
+        call = f"{name}(True)" if probe.seen else f"{name}()"
         submit = f"other_process.submit({name}, True)" if probe.seen else f"other_process.submit({name})"
-        lines = []
-        if self._mode.is_second_run:
-            lines += [
-                "# A first process fills the graph caches, which start empty.",
-                'os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp()',
-                *(_POOL, f"    {submit}.exception()"),
-            ]
+        eager, other = self._unused("eager"), self._unused(self._mode.side)
+        binding = f"{other} = " if probe.seen else ""
+        # The main process would give the caches another key than a spawned one.
+        is_apart = self._mode.is_second_run or (probe.watched and not probe.seen)
+        lines = [_POOL, f"    {binding}{submit}.result()"] if is_apart else [binding + call]
         if probe.seen:
-            eager, other = self._unused("eager"), self._unused(self._mode.side)
-            lines += [
-                "# Eager runs in a process of its own, so that both sides start from the same state.",
-                *(_POOL, f"    {eager} = other_process.submit({name}, False).result()"),
-                f"{other} = {name}(True)",
+            lines.append(
                 f'assert {other} == {eager}, f"eager {{{eager}!r}}, {self._mode.side} {{{other}!r}}"'
                 if probe.closeness is None
-                else f"torch.testing.assert_close({other}, {eager}{probe.closeness})",
+                else f"torch.testing.assert_close({other}, {eager}{probe.closeness})"
+            )
+        if self._mode.is_second_run:
+            lines = [
+                "# The first process fills the graph caches, and the second finds them full.",
+                'os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp()',
+                *("for _ in range(2):", *_indent(lines)),
             ]
-        else:
-            lines += [_POOL, f"    {submit}.result()"] if probe.watched else [f"{name}()"]
-        return [*_imports_for(lines), *_POOL_IMPORTS, "", *lines] if _POOL in lines else lines
+        if probe.seen:
+            lines = [
+                "# Eager runs in a process of its own, so that both sides start from the same state.",
+                *(_POOL, f"    {eager} = other_process.submit({name}, False).result()", *lines),
+            ]
+        return [*_imports_for(lines), *_POOL_IMPORTS, "", *lines] if is_apart or probe.seen else lines
 
     def _unused(self, name: str) -> str:
         return self._unused(f"{name}_") if name in self._program.names else name

@@ -57,11 +57,16 @@ def read_program(case: Case) -> CaseSource:
             p for n in nodes if isinstance(n, ast.Import | ast.ImportFrom) for p in top_packages(n)
         ),
         parameters=_positional(model) if isinstance(model, ast.FunctionDef) and is_plain else None,
-        has_scalar_loss="loss" in last and bool(_REDUCES.search(ast.unparse(last["loss"]))),
+        has_scalar_loss="loss" in last and _always_reduces(last["loss"]),
         is_module=_makes_a_module(model, last),
         calls_is_function=isinstance(calls, ast.FunctionDef),
         calls_are_positional=calls is not None and _yields_tuples(calls),
     )
+
+
+def _always_reduces(loss: ast.stmt) -> bool:
+    has_branches = any(isinstance(node, ast.If | ast.IfExp | ast.Match | ast.Try) for node in ast.walk(loss))
+    return not has_branches and bool(_REDUCES.search(ast.unparse(loss)))
 
 
 def _makes_a_module(model: ast.stmt | None, last: dict[str, ast.stmt]) -> bool:

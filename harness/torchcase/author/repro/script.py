@@ -32,17 +32,22 @@ def write_script(
     mode = mode_named(cell.mode)
     speller = Speller(program.names, holder="program" if mode.recipe.state == "own" else "model")
     is_plain = cell.device == "cpu" and not re.search(r"numpy|sparse|mkldnn", program.source)
-    subject = Subject(finding, case.header, mode, speller, is_plain)
-    probe = all_checks()[finding.check].probe(subject)
-    if backward and case.header.grad and mode.recipe.differentiable:
-        probe = replace(probe, backward=True)
-    driver = ScriptDriver(program, subject, probe, release(cell.torch).release)
+    has_half = bool(re.search(r"float16|half\b|autocast", program.source))
+
+    def driver_with(speller: Speller) -> ScriptDriver:
+        subject = Subject(finding, case.header, mode, speller, is_plain, has_half)
+        probe = all_checks()[finding.check].probe(subject)
+        if backward and case.header.grad and mode.recipe.differentiable:
+            probe = replace(probe, backward=True)
+        return ScriptDriver(program, subject, probe, release(cell.torch).release)
+
+    driver = driver_with(replace(speller, hidden=driver_with(speller).local_names()))
     parts = (
         _introduction(case, cell, finding),
         _preamble(case, program, cell, mode, finding),
         program.source,
     )
-    return ReproScript("\n\n".join(parts) + "\n\n\n" + driver.text() + "\n", probe.evidence)
+    return ReproScript("\n\n".join(parts) + "\n\n\n" + driver.text() + "\n", driver.evidence)
 
 
 def _introduction(case: Case, cell: Cell, finding: Finding) -> str:

@@ -24,6 +24,10 @@ class Speller:
     top_level: Collection[str]
     # What holds the model's state: an exported module has its own.
     holder: str = "model"
+    # The script's own local names, which hide the case's.
+    hidden: Collection[str] = ()
+    # The roots that stand for a part of the call, even if the case has a global of that name.
+    parts_of_call: Collection[str] = ("output", "args", "kwargs")
 
     def expression(self, place: str, may_be_absent: bool = False) -> str:
         place, _, call = place.partition(OF_CALL)
@@ -35,8 +39,10 @@ class Speller:
             text = "observe()" + lookup.format(steps.pop(0)[1:])
         elif root in ("model", "self"):
             text = self.holder if root == "model" else "model.__self__"
-        elif root in ("output", "args", "kwargs", *self.top_level):
+        elif root in self.parts_of_call:
             text = root
+        elif root in self.top_level:
+            text = f"globals()[{root!r}]" if root in self.hidden else root
         else:
             text = f"inspect.getclosurevars(model).nonlocals[{root!r}]"
         for position, step in enumerate(steps, 1):

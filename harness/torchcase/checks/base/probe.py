@@ -18,6 +18,8 @@ class Subject:
     speller: Speller
     # On the CPU, with no sign of arrays or of tensors that are not dense.
     is_plain: bool = False
+    # Its source names half precision, whose rounding is coarse.
+    has_half: bool = False
 
     @property
     def value(self) -> str:

@@ -5,6 +5,7 @@ import math
 from torchcase.checks.base.probe import Probe, Subject
 
 _LOOSEST = 1e-2
+_LOOSEST_IN_HALF = 1e-1
 _VIEWS = {
     "dtype": "str({0}.dtype)",
     "shape": "tuple({0}.shape)",
@@ -45,12 +46,15 @@ def value_probe(subject: Subject) -> Probe:
 
 def closeness(subject: Subject) -> str:
     """Tight enough to see this difference, and no tighter, so that rounding passes once it is fixed."""
-    declared, margin = subject.header.tolerance, _margin(subject.finding.expected, subject.finding.actual)
+    declared, margin = (
+        subject.header.tolerance,
+        _margin(subject.finding.expected, subject.finding.actual, subject.has_half),
+    )
     rtol, atol = (margin if given is None else given for given in (declared.rtol, declared.atol))
     return f", rtol={rtol:g}, atol={atol:g}, equal_nan=True"
 
 
-def _margin(expected: str, actual: str) -> float:
+def _margin(expected: str, actual: str, has_half: bool) -> float:
     if all(number.lstrip("-").isdigit() for number in (expected, actual)):
         return 0
     try:
@@ -60,4 +64,6 @@ def _margin(expected: str, actual: str) -> float:
     share = abs(first - second) / (1 + max(abs(first), abs(second))) / 4
     if not math.isfinite(share):
         return _LOOSEST
+    if has_half and share > _LOOSEST:
+        return min(_LOOSEST_IN_HALF, round(share, 2))
     return min(_LOOSEST, 10.0 ** math.floor(math.log10(share))) if share else 0

@@ -78,24 +78,28 @@ AOTI = Ending(
 )
 
 _RUN_ONNX = """\
+from torch.fx._pytree import tree_flatten_spec
 from torch.utils import _pytree as pytree
 converted.initialize_inference_session()
-keywords = list(kwargs)
 specs = [spec for spec in exported.graph_signature.input_specs if spec.kind.name == "USER_INPUT"]
 returned = next(node for node in exported.graph.nodes if node.op == "output").args[0]
 returned = returned[len(returned) - exported.call_spec.out_spec.num_leaves :]
 
 # ONNX takes and returns flat lists of real tensors, and leaves constants out.
 def program(*args, **kwargs):
-    leaves = pytree.tree_leaves((args, [kwargs[name] for name in keywords]))
-    results = iter(converted(*(x for x, spec in zip(leaves, specs) if not hasattr(spec.arg, "value"))))
+    given = list(zip(tree_flatten_spec((args, kwargs), exported.call_spec.in_spec), specs))
+    if any(hasattr(spec.arg, "value") and x != spec.arg.value for x, spec in given):
+        exported.module()(*args, **kwargs)  # Refuses a constant other than the one that was traced.
+    results = iter(converted(*(x for x, spec in given if not hasattr(spec.arg, "value"))))
     def restore(node):
         if not isinstance(node, torch.fx.Node):
             return node
         like, result = node.meta["val"], next(results)
         if not isinstance(like, torch.Tensor):
             return result.item()
-        return (torch.view_as_complex(result) if like.is_complex() else result).to(like.device)
+        result = (torch.view_as_complex(result) if like.is_complex() else result).to(like.device)
+        is_weight = node.name in exported.graph_signature.inputs_to_parameters
+        return torch.nn.Parameter(result, requires_grad=False) if is_weight else result
     return pytree.tree_unflatten([restore(node) for node in returned], exported.call_spec.out_spec)"""
 ONNX = Ending(
     ".onnx",
