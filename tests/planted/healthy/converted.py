@@ -9,6 +9,7 @@ class Net(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.conv, self.norm = torch.nn.Conv2d(2, 3, 3), torch.nn.BatchNorm2d(3)
+        self.anchors = torch.nn.Parameter(torch.randn(4))
 
     def forward(self, image, limits, *, scale, times):
         features = self.norm(self.conv(image)).clamp(limits["low"], limits["high"]) * scale * times
@@ -16,7 +17,7 @@ class Net(torch.nn.Module):
             "features": features.transpose(1, 3),
             "best": features.flatten(1).argmax(1),
             "mask": None,
-            "bias": self.conv.bias,
+            "anchors": self.anchors,
         }
 
 

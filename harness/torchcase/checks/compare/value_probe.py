@@ -46,10 +46,8 @@ def value_probe(subject: Subject) -> Probe:
 
 def closeness(subject: Subject) -> str:
     """Tight enough to see this difference, and no tighter, so that rounding passes once it is fixed."""
-    declared, margin = (
-        subject.header.tolerance,
-        _margin(subject.finding.expected, subject.finding.actual, subject.has_half),
-    )
+    declared, finding = subject.header.tolerance, subject.finding
+    margin = _margin(finding.expected, finding.actual, subject.has_half)
     rtol, atol = (margin if given is None else given for given in (declared.rtol, declared.atol))
     return f", rtol={rtol:g}, atol={atol:g}, equal_nan=True"
 
