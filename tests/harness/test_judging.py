@@ -73,6 +73,15 @@ def test_a_partly_written_buffer_is_compared_where_it_is_written():
     assert (found.aspect, found.elements.worst, found.elements.partial) == ("values", (0,), True)
 
 
+@pytest.mark.parametrize("garbage", [0, 1e-40, 5e3, 1e30, float("nan")])
+@pytest.mark.parametrize(("written", "findings"), [(3, 1), (2.0001, 0)])
+def test_garbage_changes_nothing_for_the_written_part(garbage, written, findings):
+    eager, other = observation(tensor([2, *[garbage] * 50])), observation(tensor([written, *[7] * 50]))
+    exact, dirty = tensor([2, *[0.001] * 50], "float64"), tensor([2, *[3.39e38] * 50])
+    result, _ = weighed(eager, other, float64=observation(exact), dirty_memory=observation(dirty))
+    assert [found.elements.worst for found in result.differences] == [(0,)] * findings
+
+
 def drawing(value, generator="eager's"):
     return observation(call(tensor(value), generator=generator))
 

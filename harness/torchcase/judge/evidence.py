@@ -4,7 +4,7 @@ A float64 run shows rounding, a second eager run shows a program that disagrees 
 other seeds show what depends on the mode's own random numbers. A cell with no difference needs none of them.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -48,8 +48,12 @@ def weigh(comparison: Comparison, rerun: Rerun) -> Weighed:
         weighed.differences = [found for found in weighed.differences if found.aspect != "generator"]
         reason = f"{draws.owner} draws its own numbers"
         weighed.omissions.append(Omission("globals", reason, "the random generator"))
-    _allow_for_rounding(weighed, comparison, rerun)
-    _allow_for_instability(weighed, comparison, rerun)
+    if weighed.differences:
+        own = _against_eager(comparison, rerun(eager_mode(), Variation(dirty_memory=True)))
+        # First, since garbage would pass for eager's rounding error, and excuse any other element.
+        _allow_for_uninitialised(weighed, own)
+        _allow_for_rounding(weighed, comparison, rerun)
+        _allow_for_instability(weighed, own)
     if draws and weighed.differences:
         _allow_for_own_draws(weighed, comparison, draws, rerun)
     return weighed
@@ -83,28 +87,34 @@ def _allow_for_rounding(weighed: Weighed, comparison: Comparison, rerun: Rerun) 
         weighed.notes.append(f"{_places(excused)}: differs from eager by rounding only")
 
 
-def _allow_for_instability(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> None:
-    if not weighed.differences:
-        return
-    own = _against_eager(comparison, rerun(eager_mode(), Variation(dirty_memory=True)))
-    unstable = [found for found in weighed.differences if any(_unsettles(other, found) for other in own)]
-    if unstable:
-        _set_aside(weighed, unstable, _UNSTABLE)
-        weighed.differences += _initialised_parts(unstable, own)
-        weighed.warnings.append(f"{_places(unstable)} not compared: {_UNSTABLE}")
-
-
-def _initialised_parts(unstable: list[Difference], own: list[Difference]) -> Iterator[Difference]:
+def _allow_for_uninitialised(weighed: Weighed, own: list[Difference]) -> None:
     """A buffer that is only partly written, such as a cache, is still compared where it is."""
     variations = {(place_of(other), other.call): other.numbers for other in own if other.numbers}
-    for found in unstable:
+    affected, written_parts = [], []
+    for found in weighed.differences:
         if found.numbers and (variation := variations.get((place_of(found), found.call))):
             from torchcase.checks.compare import numbers, numerics
 
             garbage = numerics.is_dirty_memory(variation.other)
-            wrong = found.numbers.wrong & ~garbage
-            if wrong.any() and not (variation.wrong & ~garbage).any():
-                yield numbers.in_part(found, found.numbers, wrong)
+            if not (variation.wrong & ~garbage).any():
+                affected.append(found)
+                if (found.numbers.wrong & ~garbage).any():
+                    written_parts.append(numbers.without(found, found.numbers, garbage))
+    _set_aside_as_unstable(weighed, affected)
+    weighed.differences += written_parts
+
+
+def _allow_for_instability(weighed: Weighed, own: list[Difference]) -> None:
+    whole = (found for found in weighed.differences if not (found.elements and found.elements.partial))
+    _set_aside_as_unstable(
+        weighed, [found for found in whole if any(_unsettles(other, found) for other in own)]
+    )
+
+
+def _set_aside_as_unstable(weighed: Weighed, differences: list[Difference]) -> None:
+    if differences:
+        _set_aside(weighed, differences, _UNSTABLE)
+        weighed.warnings.append(f"{_places(differences)} not compared: {_UNSTABLE}")
 
 
 def _allow_for_own_draws(weighed: Weighed, comparison: Comparison, draws: Draws, rerun: Rerun) -> None:

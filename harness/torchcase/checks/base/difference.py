@@ -33,6 +33,8 @@ class Numbers:
     wrong: Any
     # The same value in another observation.
     locate: Callable[[Observation], Node | None]
+    # A mask of the elements that are uninitialised memory. Both sides hold zero there.
+    garbage: Any = None
 
 
 @dataclass(frozen=True)

@@ -57,20 +57,22 @@ def _aspect(eager: numerics.Array, other: numerics.Array, wrong: numerics.Array)
     return "nonfinite" if (wrong & numerics.not_finite(eager, other)).any() else "values"
 
 
-def in_part(difference: Difference, numbers: Numbers, wrong: numerics.Array) -> Difference:
-    """The difference at these elements alone, where the others cannot be compared."""
-    blank = replace(difference, aspect=_aspect(numbers.eager, numbers.other, wrong), detail="")
-    return with_numbers(blank, replace(numbers, wrong=wrong), partial=True)
+def without(difference: Difference, numbers: Numbers, garbage: numerics.Array) -> Difference:
+    """The difference at the other elements, where these cannot be compared."""
+    eager, other = (numpy.where(garbage, 0, side) for side in (numbers.eager, numbers.other))
+    rest = replace(numbers, eager=eager, other=other, wrong=numbers.wrong & ~garbage, garbage=garbage)
+    aspect = "zero sign" if difference.aspect == "zero sign" else _aspect(eager, other, rest.wrong)
+    return with_numbers(replace(difference, aspect=aspect), rest)
 
 
-def with_numbers(difference: Difference, numbers: Numbers, partial: bool = False) -> Difference:
+def with_numbers(difference: Difference, numbers: Numbers) -> Difference:
     expected, actual, elements = worst_of(numbers.eager, numbers.other, numbers.wrong)
     return replace(
         difference,
         wording=OTHER_NUMBERS,
         expected=expected,
         actual=actual,
-        elements=structs.replace(elements, partial=partial),
+        elements=structs.replace(elements, partial=numbers.garbage is not None),
         numbers=numbers,
     )
 
@@ -95,6 +97,8 @@ def after_float64(difference: Difference, exact: Observation) -> Difference | No
         wrong = numbers.wrong if difference.aspect == "zero sign" else numbers.wrong & plain
         note = "no float64 run was possible, so this may be rounding" if difference.aspect == "values" else ""
     else:
+        if numbers.garbage is not None:
+            truth = numpy.where(numbers.garbage, 0, truth)
         if difference.aspect == "zero sign":
             # A value that only rounded to zero has no sign to keep.
             wrong = numbers.wrong & (truth == 0)
