@@ -34,10 +34,17 @@ def closing_tables(results: Results, verbose: bool) -> Iterator[Text]:
             continue
         version = next((cell.torch for cell in cells if cell.torch), "").partition("+")[0]
         title = f"{cells[0].device}, torch {version}" if version else cells[0].device
-        grid = _every_cell(title, cells)
-        fits = len(grid) <= _MAX_LINES and all(line.cell_len <= WIDTH for line in grid)
         yield Text()
-        yield from grid if verbose or fits else _digest(title, cells)
+        yield from _every_cell(title, cells) if verbose else _what_fits(title, cells)
+
+
+def _what_fits(title: str, cells: list[Cell]) -> Iterable[Text]:
+    # Laying out thousands of rows takes seconds, so they are counted first.
+    if len({cell.case for cell in cells}) <= _MAX_LINES:
+        grid = _every_cell(title, cells)
+        if len(grid) <= _MAX_LINES and all(line.cell_len <= WIDTH for line in grid):
+            return grid
+    return _digest(title, cells)
 
 
 def _every_cell(title: str, cells: list[Cell]) -> list[Text]:

@@ -9,7 +9,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from torchcase_reports.bot import artifacts, check
-from torchcase_reports.bot.records import LONG_AGO, Artifact, CheckRun, Pull, Status, WorkflowRun
+from torchcase_reports.bot.records import LONG_AGO, Artifact, CheckRun, Pull, Status, Suite, WorkflowRun
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.bot.runs import CHANGE_EVENTS, cases_run, runs_for
 from torchcase_reports.settings.bot import BotSettings
@@ -100,7 +100,7 @@ def _not_started(repo: Repo, pull: Pull, workflow: str) -> Seen:
 def _with_continue_on_error(entry: Seen) -> Seen:
     """Such a job fails, and its run succeeds. So does a check that a step made, but that is no job."""
     run = entry.run
-    if not (run and entry.job.state == "failed" and entry.job.url.startswith(f"{run.html_url}/job/")):
+    if not (run and entry.job.state == "failed" and run.has_job_at(entry.job.url)):
         return entry
     if run.is_under_way:
         return dataclasses.replace(entry, may_be_allowed=True)
@@ -119,18 +119,18 @@ def _jobs_of(repo: Repo, run: WorkflowRun) -> list[CheckRun]:
 
 def _plain_jobs(runs: Iterable[WorkflowRun], checks: Iterable[CheckRun]) -> list[Seen]:
     """The jobs of `runs`, and the checks of apps other than Actions."""
-    foreign = [
-        found for found in sorted(checks, key=lambda one: (one.name, one.id)) if not check.is_ours(found)
-    ]
-    latest = {(found.check_suite, found.name): found for found in foreign}.values()
+    listed = sorted((one for one in checks if not check.is_ours(one)), key=lambda one: (one.name, one.id))
+    latest = {(found.check_suite, found.name): found for found in listed}
     seen = []
     for run in runs:
         # Two jobs of one attempt can share a name.
         current = (
-            found for found in _in_suite(run, foreign) if found in latest or _is_job_of_attempt(found, run)
+            found
+            for found in _in_suite(run, listed)
+            if found is latest[found.check_suite, found.name] or _is_job_of_attempt(found, run)
         )
         seen += _completed(run, [_from_check(found, run) for found in current])
-    others = [found for found in latest if not (found.app and found.app.slug == "github-actions")]
+    others = [found for found in latest.values() if not (found.app and found.app.slug == "github-actions")]
     return seen + [_from_check(found, None) for found in others]
 
 
@@ -139,8 +139,7 @@ def _in_suite(run: WorkflowRun, checks: Iterable[CheckRun]) -> list[CheckRun]:
 
 
 def _is_job_of_attempt(found: CheckRun, run: WorkflowRun) -> bool:
-    is_job = (found.html_url or "").startswith(f"{run.html_url}/job/")
-    return is_job and (found.started_at or LONG_AGO) >= run.started
+    return run.has_job_at(found.html_url) and (found.started_at or LONG_AGO) >= run.started
 
 
 def _failed_and_not_repeated(
@@ -148,8 +147,8 @@ def _failed_and_not_repeated(
 ) -> list[Seen]:
     """A label's run can skip just the job that failed in the run before it."""
     skipping = {entry.run for entry in seen if entry.run and entry.skipped}
-    current = [found for entry in seen if entry.run for found in _in_suite(entry.run, checks)]
-    if not skipping or not any(_state(found) == "failed" and found not in current for found in checks):
+    suites = {Suite(id=entry.run.check_suite_id) for entry in seen if entry.run}
+    if not skipping or not any(_state(one) == "failed" and one.check_suite not in suites for one in checks):
         return []
     listed = sorted(runs_for(repo, pull, workflows), key=lambda run: (run.started, run.id))
     failed = []

@@ -218,6 +218,10 @@ class WorkflowRun(ApiRecord, frozen=True):
     def awaits_approval(self) -> bool:
         return "action_required" in (self.status, self.conclusion)
 
+    def has_job_at(self, url: str | None) -> bool:
+        """A check that one of its steps made is in its suite too, but has another address."""
+        return (url or "").startswith(f"{self.html_url}/job/")
+
     def is_from(self, repository: str, branch: str) -> bool:
         origin = self.head_repository
         return (
