@@ -5,8 +5,14 @@ import sys
 
 import pytest
 
+from torchcase.case.declaration import Header
+from torchcase.checks.base.places import Speller
+from torchcase.checks.base.probe import Subject
 from torchcase.checks.base.quoting import quoted_entry
+from torchcase.checks.compare.value_probe import closeness
 from torchcase.cli import main
+from torchcase.modes import eager_mode
+from torchcase_reports.formats.results import Finding
 
 TWO_CALLS = """\
 def model(x):  # Kept.
@@ -78,3 +84,10 @@ def test_a_script_reads_every_switch_as_the_worker_does():
 def test_bad_requests(from_results, capsys, change, complaint):
     assert main(change(from_results)) == 4
     assert complaint in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("has_half", "margin"), [(False, 0.01), (True, 0.06)])
+def test_only_half_precision_gets_a_wider_margin(has_half, margin):
+    finding = Finding("values", "", expected="14.688", actual="19.875")
+    subject = Subject(finding, Header(), eager_mode(), Speller(()), has_half=has_half)
+    assert closeness(subject) == f", rtol={margin}, atol={margin}, equal_nan=True"

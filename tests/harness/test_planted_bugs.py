@@ -154,3 +154,10 @@ def test_the_first_releases_results_give_the_same_script(scripts, module_project
         return script.read_text().partition('\n"""\n')[2]
 
     assert code(script_for(module_project, name, stored)) == code(scripts[name]) != ""
+
+
+def test_onnx_is_not_blamed_for_a_constant_that_export_fixed(project):
+    body = "def model(v, n):\n    return v * n\ncalls = [(torch.ones(2), 2), (torch.ones(2), 3)]"
+    project.add("constant", body, modes=["export.nonstrict.onnx"])
+    (finding,) = project.run("--device", "cpu").cell("constant", "export.nonstrict.onnx").findings
+    assert (finding.check, finding.call, finding.stage) == ("raises", 2, "call")
