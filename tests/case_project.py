@@ -29,7 +29,7 @@ class Run:
 
     def cell(self, name, mode="eager", device="cpu"):
         wanted = f"/{name}.py::{mode}-{device}"
-        (found,) = [cell for cell in self.results.cells if cell.id.endswith(wanted)]
+        (found,) = [cell for cell in self.results.cells if f"/{cell.id}".endswith(wanted)]
         return found
 
     @property

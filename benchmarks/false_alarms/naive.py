@@ -10,7 +10,9 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 # The kernels that torchcase has just built serve here too.
-runpy.run_path(str(Path(__file__).parents[2] / "harness/torchcase/worker/kernel_cache.py"))["configure"]()
+runpy.run_path(str(Path(__file__).parents[2] / "harness/torchcase/worker/process/kernel_cache.py"))[
+    "configure"
+]()
 
 
 def run(case, mode):

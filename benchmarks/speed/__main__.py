@@ -16,7 +16,6 @@ from pathlib import Path
 import psutil
 from programs import PROGRAMS
 
-from torchcase.execute.toolchain import GRAPH_CACHES_OFF
 from torchcase_reports.formats.results_file import read_results
 
 MODES = ["eager", "compile.aot_eager", "compile.inductor", "export.nonstrict"]
@@ -41,7 +40,7 @@ class Suite:
         """Each way has its own kernel cache and its own TMPDIR, which holds the precompiled header."""
         cache = self.caches / ("torchcase" if "torchcase" in command[:3] else "plain")
         cache.mkdir(parents=True, exist_ok=True)
-        return {**os.environ, **GRAPH_CACHES_OFF, "TMPDIR": str(cache), "TORCHCASE_CACHE_DIR": str(cache)}
+        return {**os.environ, "TMPDIR": str(cache), "TORCHCASE_CACHE_DIR": str(cache)}
 
     def seconds(self, command):
         started = time.perf_counter()

@@ -5,6 +5,7 @@ As a script, it runs one cell: `python plain_suite.py CASE MODE`.
 
 import runpy
 import sys
+import tempfile
 from pathlib import Path
 
 import torch
@@ -21,11 +22,22 @@ class Wrapper(torch.nn.Module):
         return self.function(*args)
 
 
+def empty_graph_caches():
+    """As each of torchcase's cells has them. A hit would skip the compiler under test."""
+    from torch._functorch._aot_autograd.autograd_cache import AOTAutogradCache
+    from torch._inductor.codecache import FxGraphCache
+
+    for cache in (AOTAutogradCache, FxGraphCache):
+        cache._get_tmp_dir = staticmethod(lambda folder=tempfile.mkdtemp(): folder)  # noqa: B008
+
+
 def run(case, mode):
     torch.manual_seed(0)
     body = runpy.run_path(case)
     model, args = body["model"], body["args"]
     module = model if isinstance(model, torch.nn.Module) else Wrapper(model)
+    if mode == "compile.inductor":
+        empty_graph_caches()
     if mode.startswith("compile."):
         model = torch.compile(model, backend=mode.removeprefix("compile."))
     elif mode != "eager":

@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#195488"
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
+# devices = ["cpu"]
 # expect = { raises = "IndexError" }
 # known = [
 #   { mode = "compile.eager", torch = ">=2.13", check = "globals", match = "autocast nesting, call 1: eager leaves it 0, compiled leaves it 1" },

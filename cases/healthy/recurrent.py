@@ -5,6 +5,7 @@
 # tags = ["healthy"]
 # modes = ["eager", "compile.inductor", "export.nonstrict"]
 # min_graphs = 0
+# skip = [{ mode = "export.*", device = "cuda", torch = "<2.10", reason = "cuDNN's LSTM does not export" }]
 # known = [
 #   { mode = "export.nonstrict", torch = ">=2.3,<2.6", check = "source", match = "model.rnn._flat_weights[0]: export changed it from torch.nn.parameter.Parameter to torch._subclasses.functional_tensor.FunctionalTensor in the" },
 #   { mode = "export.nonstrict", torch = ">=2.6,<2.13", check = "source", match = "model.rnn._flat_weights[0]: export changed it from torch.nn.parameter.Parameter to torch._subclasses.fake_tensor.FakeTensor in the user's own module" },

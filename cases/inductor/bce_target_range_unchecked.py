@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#193757"
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
+# devices = ["cpu"]
 # expect = { raises = "RuntimeError" }
 # known = [{ mode = "compile.inductor", torch = ">=2.1,<2.16", check = "raises", match = "call 1: eager raised RuntimeError, compiled returned" }]
 # ///

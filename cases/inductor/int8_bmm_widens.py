@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#191308"
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
+# devices = ["cpu"]
 # known = [{ mode = "compile.inductor", torch = ">=2.4,<2.16", check = "dtype", match = "output, call 1: eager int8, compiled int64" }]
 # ///
 import torch

@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#143649"
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
+# devices = ["cpu"]
 # expect = { raises = "RuntimeError" }
 # known = [{ mode = "compile.inductor", torch = ">=2.1,<2.13", check = "crash", match = "call 1: the process died" }]
 # ///

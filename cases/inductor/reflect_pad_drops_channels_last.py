@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#179442"
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
+# devices = ["cpu"]
 # known = [{ mode = "compile.inductor", torch = ">=2.1,<2.13", check = "strides", match = "output, call 1: eager strides (256, 1, 32, 4), compiled strides (256, 64, 8, 1)" }]
 # ///
 import torch

@@ -5,6 +5,7 @@
 # issue = "pytorch/pytorch#183763"
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
+# devices = ["cpu"]
 # known = [{ mode = "compile.inductor", torch = ">=2.13,<2.16", check = "values", match = "output, call 1:" }]
 # ///
 import torch

@@ -14,9 +14,10 @@ from torchcase.case.declaration import Case, Header, Known, Target
 from torchcase.case.header import read_case
 from torchcase.checks import check_names
 from torchcase.cli import main
+from torchcase.judge.blind_spots import BlindSpots
 from torchcase.judge.verdict import judge
 from torchcase.modes import mode_named
-from torchcase_reports.formats.results import Attempt, Cell, Finding, Results
+from torchcase_reports.formats.results import Attempt, Cell, Finding, Magnitude, Results
 from torchcase_reports.formats.results_file import write_results
 
 NAME = "cases/bug.py"
@@ -176,7 +177,10 @@ WRITTEN = st.builds(
 
 def accepts(entries, seen, findings):
     applying = [e for e in entries if e.applies_to(Target(seen.mode, seen.device, seen.torch, {}))]
-    return judge(findings, applying, mode_named(seen.mode).unpromised).verdict in ("pass", "known")
+    return judge(findings, applying, BlindSpots(mode_named(seen.mode).unpromised, (), findings)).verdict in (
+        "pass",
+        "known",
+    )
 
 
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
@@ -309,3 +313,25 @@ def test_list(bless, capsys):
     Path("cases/broken.py").write_text(source("[tool.torchcase]", "mode = 1"))
     assert main(["list"]) == 4
     assert "cases/broken.py:5" in capsys.readouterr().err
+
+
+def numbers(elements, error):
+    return Finding("values", "output: 1 or 2", symptom="output:", magnitude=Magnitude(elements, error))
+
+
+def test_a_new_entry_bounds_the_numbers_with_room_for_every_run():
+    (entry,) = fitted([cell("2.6.0", numbers(1, 0.013)), cell("2.7.0", numbers(3, 0.001))])
+    assert (entry.max_elements, entry.max_error) == (6, 0.03)
+    (wider,) = fitted([cell("2.7.0", numbers(1, None))], entry)
+    assert wider == replace(entry, max_error=None)
+
+
+def test_an_entry_without_bounds_gets_none():
+    entry = Known(mode="compile.inductor", check="values", match="output:")
+    assert fitted([cell("2.6.0", numbers(1, 0.5))], entry) == [entry]
+
+
+def test_a_run_that_raised_before_the_value_does_not_close_its_range():
+    entry = Known(mode="compile.inductor", torch=">=2.6", check="values", match="output, call 1:")
+    assert entry in fitted([cell("2.7.0", replace(RAISED, call=1, during="call"))], entry)
+    assert entry not in fitted([cell("2.7.0", replace(RAISED, call=2, during="call"))], entry)

@@ -1,14 +1,18 @@
 """Weighing, causes and stages, on observations built by hand."""
 
+import numpy
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from observations import call, comparison, observation, raised, sequence, tensor, worded
 from torchcase.case.declaration import Tolerance
 from torchcase.execute.observation import Death
 from torchcase.judge.causes import causes
-from torchcase.judge.evidence import Variation, weigh
+from torchcase.judge.evidence import weigh
 from torchcase.judge.stages import with_stages
 from torchcase.judge.trial import Examined
+from torchcase.judge.variation import Variation
 from torchcase.judge.weighed import apply_checks
 from torchcase.modes import ladder, listed_modes, mode_named
 
@@ -16,13 +20,14 @@ RIGHT, WRONG = tensor(1), tensor(2)
 
 
 def weighed(eager, other, mode="compile.eager", header=None, **further):
-    """`further` holds the runs with `float64`, `dirty_memory`, `reseed` or `config`. Any other repeats itself."""
+    """`further` holds the runs with `float64`, `nudge`, `dirty_memory`, `reseed` or `config`. Any other repeats itself."""
     asked = []
 
     def rerun(in_mode, variation):
         (kind,) = [name for name, value in vars(variation).items() if value != getattr(Variation(), name)]
         asked.append(kind)
-        return further.get(kind, eager if in_mode.is_eager else other)
+        run = further.get(kind, eager if in_mode.is_eager else other)
+        return run() if callable(run) else run
 
     return weigh(comparison(eager, other, mode, **header or {}), rerun), asked
 
@@ -32,12 +37,75 @@ def test_agreement_costs_no_further_run():
     assert (result.differences, asked) == ([], [])
 
 
-@pytest.mark.parametrize(("exact", "is_excused"), [(100.004, True), (100.0, False)])
-def test_a_float64_run_tells_rounding_from_a_fault(exact, is_excused):
-    sides = observation(tensor(100)), observation(tensor(100.02))
-    result, _ = weighed(*sides, float64=observation(tensor(exact, "float64")))
+def nudged(values, dtype="float32"):
+    return observation(tensor(values, dtype), has_rounded=True)
+
+
+def test_a_difference_below_the_floor_costs_no_further_run():
+    result, asked = weighed(observation(tensor(100)), observation(tensor(100.005)))
+    assert (result.differences, asked) == ([], [])
+    assert result.notes == [
+        "output: differs from eager by rounding only: by up to 0.005, whose largest value is 100 (1 of 1 elements)"
+    ]
+
+
+@pytest.mark.parametrize("size", [1e-20, 1, 1e20])
+@pytest.mark.parametrize(("moved", "is_excused"), [(1.006, True), (0.994, True), (1.004, False)])
+def test_an_element_gets_twice_its_own_movement(size, moved, is_excused):
+    sides = observation(tensor([size, size])), observation(tensor([size, 1.01 * size]))
+    result, _ = weighed(*sides, nudge=nudged([1.1 * size, moved * size]))
     assert bool(result.differences) != is_excused
-    assert result.notes == (["output: differs from eager by rounding only"] if is_excused else [])
+
+
+@pytest.mark.parametrize(("exact", "is_excused"), [(2.0, True), (1.5, False), (-50.0, False)])
+def test_the_float64_run_excuses_only_what_agrees_with_it(exact, is_excused):
+    result, _ = weighed(observation(RIGHT), observation(WRONG), float64=observation(tensor(exact, "float64")))
+    assert bool(result.differences) != is_excused
+
+
+def test_a_value_that_is_mostly_noise_is_not_called_compared():
+    result, _ = weighed(observation(RIGHT), observation(WRONG), nudge=nudged(0))
+    assert not result.differences and result.omissions[0].hides == ("output",)
+    assert result.warnings == ["output not compared: rounding alone can change it by much of its own size"]
+
+
+def test_large_integers_are_compared_exactly():
+    sides = (observation(tensor(2**62 + offset, "int64")) for offset in (0, 1))
+    assert weighed(*sides, nudge=nudged(2**62, "int64"))[0].differences
+
+
+@settings(derandomize=True, deadline=None, max_examples=25, database=None)
+@given(st.integers(0, 10**6), st.integers(1, 3000), st.integers(-12, 12))
+def test_noise_is_excused_and_one_percent_in_one_element_is_not(seed, size, exponent):
+    generator = numpy.random.default_rng(seed)
+    exact = generator.uniform(0.1, 10, size) * 10.0**exponent
+
+    def noisy(level):
+        return exact * (1 + generator.normal(0, level, size))
+
+    eager, other = observation(tensor(noisy(1e-4))), noisy(1e-4)
+    assert not weighed(eager, observation(tensor(other)), nudge=lambda: nudged(noisy(5e-4)))[0].differences
+    other[seed % size] *= 1.01
+    (found,) = weighed(eager, observation(tensor(other)), nudge=lambda: nudged(noisy(5e-4)))[0].differences
+    assert found.elements.worst == (seed % size,)
+
+
+def test_a_fault_in_the_last_piece_of_a_large_tensor_is_found():
+    values = numpy.ones((3, 2**18 - 1))
+    eager = observation(tensor(values))
+    values[2, -1] = 2
+    (found,) = weighed(eager, observation(tensor(values)))[0].differences
+    assert (found.elements.differing, found.elements.worst) == (1, (2, 2**18 - 2))
+
+
+def test_an_unseeded_mask_is_set_aside_though_some_elements_never_had_their_turn():
+    generator = numpy.random.default_rng(0)
+
+    def draw():
+        return observation(tensor(generator.random(2000) < 0.1, "bool"))
+
+    result, _ = weighed(draw(), draw(), dirty_memory=draw, afresh=draw)
+    assert not result.differences and "does not agree with itself" in result.warnings[0]
 
 
 def test_a_nan_is_never_rounding():
@@ -45,9 +113,10 @@ def test_a_nan_is_never_rounding():
     assert weighed(*sides, float64=observation(tensor(float("nan"), "float64")))[0].differences
 
 
-def test_a_failed_float64_run_excuses_nothing():
-    result, _ = weighed(observation(RIGHT), observation(WRONG), float64=observation(death=Death("signal")))
-    assert "no float64 run was possible" in result.differences[0].detail
+def test_further_runs_that_fail_excuse_nothing():
+    dead = observation(death=Death("signal"))
+    result, _ = weighed(observation(RIGHT), observation(WRONG), float64=dead, nudge=dead)
+    assert "so this may be rounding" in result.differences[0].detail
 
 
 def test_a_declared_tolerance_is_final():
@@ -117,10 +186,11 @@ def test_a_fault_in_many_calls_and_places_is_counted():
 
 @pytest.mark.parametrize(("wrong_call", "checks"), [(1, ["values"]), (2, ["values", "gradients"])])
 def test_a_wrong_gradient_follows_only_from_an_output_that_was_already_wrong(wrong_call, checks):
-    eager = observation(call(RIGHT, gradients={"w": RIGHT}), RIGHT)
-    first, second = (WRONG, RIGHT) if wrong_call == 1 else (RIGHT, WRONG)
+    right, wrong = (tensor(value, requires_grad=True) for value in (1, 2))
+    eager = observation(call(right, gradients={"w": RIGHT}), right)
+    first, second = (wrong, right) if wrong_call == 1 else (right, wrong)
     other = observation(call(first, gradients={"w": WRONG}), second)
-    assert [found.check for found in causes(differences(eager, other))] == checks
+    assert [found.check for found in causes(weighed(eager, other)[0].differences)] == checks
 
 
 def test_one_tensor_in_two_places_is_one_fault():

@@ -15,6 +15,8 @@ from torchcase.cli import main
 from torchcase_reports.formats.results_file import write_results
 
 RELEASED = {Path(cell.case).stem: cell for cell in released_results("planted").cells if cell.findings}
+# Rounding alone can do what was planted there, so it now gets a warning.
+del RELEASED["ill_conditioned"]
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +73,7 @@ def test_the_cached_mode_runs_what_another_process_compiled(run):
     ("name", "check", "reason", "warns"),
     [
         ("clock", "values", "output[1]: eager does not agree with itself", True),
+        ("ill_conditioned", "values", "output: rounding alone can change it", True),
         ("opaque", "values", "output[1]: a lock shows no contents", True),
         ("dropout", "values", "output[0]: it depends on Inductor's own random numbers", False),
         ("dropout", "globals", "random generator", False),
@@ -98,11 +101,6 @@ def test_a_traceback_holds_only_the_users_code(run):
     (finding,) = bug_cell(run, "raises").findings
     assert all(line.startswith(("bugs/raises.py:", "_planting.py:")) for line in finding.detail.splitlines())
     assert 'raise KeyError("lost")' in finding.detail
-
-
-def test_a_finding_says_when_eager_is_far_from_float64_too(run):
-    hinted = [name for name in BUGS if "may be ill-conditioned" in bug_cell(run, name).findings[0].detail]
-    assert hinted == ["ill_conditioned"]
 
 
 def test_a_hang_shows_where_it_hung(run):

@@ -2,23 +2,22 @@
 
 import os
 
-import numpy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from case_project import case_text
-from torchcase.case.declaration import Known, Selector, Target, Tolerance
+from torchcase.case.declaration import Known, Selector, Target
 from torchcase.case.project import load_project
 from torchcase.checks import check_names
-from torchcase.checks.compare import numerics
 from torchcase.execute.capture import Stdout
 from torchcase.execute.machine import gpu_for_worker
+from torchcase.judge.blind_spots import BlindSpots
 from torchcase.judge.verdict import judge
 from torchcase.plan import shards
 from torchcase.show.cell_text import printable
 from torchcase_reports.errors import UserError
-from torchcase_reports.formats.results import Finding
+from torchcase_reports.formats.results import Finding, Magnitude, NotCompared
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 
@@ -107,46 +106,34 @@ def test_selectors(selector, applies):
 )  # fmt: skip
 def test_verdicts(found, known, verdict):
     entries = [Known(check="values", match=text) for text in known]
-    assert judge([Finding("values", text) for text in found], entries).verdict == verdict
+    assert judge([Finding("values", text) for text in found], entries, BlindSpots()).verdict == verdict
 
 
-def test_a_check_that_did_not_run_proves_no_fix():
-    assert judge([], [Known(check="stdout", match="a")], not_run={"stdout"}).verdict == "pass"
+@pytest.mark.parametrize(
+    ("match", "blind", "verdict"),
+    [
+        ("a", BlindSpots({"values"}), "pass"),
+        ("output[0], call 1:", BlindSpots((), [NotCompared("values", "", ("output",))]), "pass"),
+        ("output[0], call 1:", BlindSpots((), [NotCompared("values", "", ("output[1]",))]), "fixed"),
+        ("compiled inf", BlindSpots((), [NotCompared("values", "", ("output[1]",))]), "pass"),
+        ("compiled inf", BlindSpots((), [NotCompared("state", "", ("model.n",))]), "fixed"),
+        ("output, call 2:", BlindSpots((), [NotCompared("values", "", from_call=2)]), "pass"),
+        ("output, call 1:", BlindSpots((), [NotCompared("values", "", from_call=2)]), "fixed"),
+    ],
+)
+def test_what_was_not_compared_proves_no_fix(match, blind, verdict):
+    assert judge([], [Known(check="values", match=match)], blind).verdict == verdict
 
 
-@seeded
-@given(st.integers(0, 10**6), st.integers(1, 300), st.integers(-12, 12))
-def test_one_percent_in_one_float32_element_is_never_rounding(seed, size, exponent):
-    generator = numpy.random.default_rng(seed)
-    exact = generator.uniform(0.01, 10, size) * 10.0**exponent
-    eager = (exact * (1 + generator.normal(0, 2e-7, size))).astype("float32")
-    other = eager.copy()
-    other[seed % size] *= 1.01
-    wrong = numerics.outside_tolerance(eager, other, "float32", Tolerance())
-    left = wrong & ~numerics.within_rounding(eager, other, exact, "float32", ["float32"])
-    assert left.nonzero()[0].tolist() == [seed % size]
-
-
-@seeded
-@given(st.integers(0, 10**6))
-def test_noise_as_large_as_eagers_own_is_rounding(seed):
-    generator = numpy.random.default_rng(seed)
-    exact = generator.normal(0, 100, 2000)
-    eager, other = (exact + generator.normal(0, 1e-4, 2000) for _ in range(2))
-    assert numerics.within_rounding(eager, other, exact, "float32", ["float32"]).all()
-
-
-def test_amplified_rounding_is_judged_over_the_whole_tensor():
-    generator = numpy.random.default_rng(0)
-    exact = generator.normal(0, 10, 4000)
-    eager, other = (exact + ratio * 3e-5 * generator.standard_t(5, 4000) for ratio in (1, 3))
-    other[numpy.argsort(abs(exact))[2000]] *= 1.01
-    assert (~numerics.within_rounding(eager, other, exact, "float32", ["float32"])).sum() == 1
-
-
-def test_a_float64_run_that_computed_something_else_excuses_nothing():
-    eager, unrelated = numpy.array([1.0, 2.0]), numpy.array([5.0, -3.0])
-    assert not numerics.within_rounding(eager, eager * 1.01, unrelated, "float32", ["float32"]).any()
+@pytest.mark.parametrize(
+    ("elements", "error", "verdict"),
+    [(2, 0.1, "known"), (3, 0.1, "fail"), (1, 0.2, "fail"), (1, None, "fail")],
+)
+def test_a_known_bug_that_gets_worse_fails_and_is_not_called_gone(elements, error, verdict):
+    entry = Known(check="values", match="a", max_elements=2, max_error=0.1)
+    judged = judge([Finding("values", "a", magnitude=Magnitude(elements, error))], [entry], BlindSpots())
+    assert (judged.verdict, judged.unmatched) == (verdict, ())
+    assert ("allows max_elements = 2 and max_error = 0.1" in judged.findings[0].detail) == (verdict == "fail")
 
 
 @seeded

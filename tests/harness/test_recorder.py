@@ -95,14 +95,20 @@ def test_any_python_value_becomes_plain_data(value, step, text):
     assert record(lambda: value)[0].output["output"].children[step].text == text
 
 
-def test_gradients_are_read_without_touching_grad():
+def test_the_default_loss_leaves_grad_alone():
+    leaf = torch.ones(2, requires_grad=True)
+    call, _ = record(lambda v: v * 3, leaf)
+    assert call.gradients["args[0]"].tensor and leaf.grad is None
+
+
+def test_a_declared_loss_adds_to_grad_and_each_call_records_its_own_part():
     leaf = torch.ones(2, requires_grad=True)
     leaf.grad = earlier = torch.full((2,), 9.0)
     call, values = record(
         Callee(lambda v, w: v * 3 + w, loss=torch.sum), leaf, torch.ones(2, requires_grad=True) * 2
     )
     assert [values(node) for node in call.gradients.values()] == [[3, 3], [1, 1]]
-    assert leaf.grad is earlier and earlier.tolist() == [9, 9]
+    assert leaf.grad is earlier and earlier.tolist() == [12, 12]
 
 
 def test_the_default_loss_sees_a_gradient_that_a_sum_would_cancel_and_draws_nothing():
@@ -162,3 +168,35 @@ def test_tied_weights_share_an_identity():
     net[1].weight = net[0].weight
     identities = modules.naming(net).identities
     assert identities["0.weight"] == identities["1.weight"] != identities["1.bias"]
+
+
+def nudged(function, *args):
+    call, values = record(function, *args, nudge=1)
+    return torch.tensor(values(call.output["output"]), dtype=torch.float64)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16, torch.float16])
+def test_a_nudged_run_moves_rounded_results_by_their_last_places(dtype):
+    v = torch.linspace(0.1, 3, 200).to(dtype)
+    moved = (nudged(torch.sin, v) / v.sin().double() - 1) / torch.finfo(dtype).eps
+    assert moved.min() < 0 < moved.max() and moved.abs().max() < (2 if dtype.itemsize == 2 else 10)
+
+
+@pytest.mark.parametrize(
+    "exact",
+    [
+        lambda v: torch.cat([v.relu(), -v]).amax(0),
+        lambda v: (torch.arange(8.0) * 0.5 + 1).cumsum(0),
+        lambda v: (v * 0.3 == v.clone() * 0.3).float(),
+        lambda v: torch.manual_seed(0) and torch.cat([torch.rand_like(v), torch.rand(2)]),
+    ],
+)
+def test_a_nudged_run_leaves_exact_results_ties_and_draws_alone(exact):
+    v = torch.linspace(0.1, 3, 50)
+    assert torch.equal(nudged(exact, v), exact(v).double())
+
+
+def test_a_nudged_run_writes_to_state_once():
+    norm = torch.nn.BatchNorm1d(1)
+    nudged(norm, torch.tensor([[0.9], [1.3], [0.8]]))
+    assert norm.running_mean.item() == pytest.approx(0.1)

@@ -56,14 +56,33 @@ class Skip(Selector, frozen=True, kw_only=True):
 class Ignore(Selector, frozen=True, kw_only=True):
     check: str
     reason: Text
+    place: Text | None = None
 
 
 class Known(Selector, frozen=True, kw_only=True):
     check: str
     match: Text
+    raised_in: Text | None = None
+    max_elements: Count | None = None
+    max_error: Margin | None = None
+
+    @property
+    def bounds(self) -> str:
+        limits = {"max_elements": self.max_elements, "max_error": self.max_error}
+        return " and ".join(f"{name} = {limit}" for name, limit in limits.items() if limit is not None)
+
+    def describes(self, finding: Finding) -> bool:
+        """Whether it is this failure, however bad."""
+        is_there = self.raised_in is None or self.raised_in in finding.origin
+        return self.check == finding.check and self.match in finding.message and is_there
 
     def matches(self, finding: Finding) -> bool:
-        return self.check == finding.check and self.match in finding.message
+        size = finding.magnitude
+        if size is None:
+            return self.describes(finding) and not self.bounds
+        is_few = self.max_elements is None or size.elements <= self.max_elements
+        is_small = self.max_error is None or (size.error is not None and size.error <= self.max_error)
+        return self.describes(finding) and is_few and is_small
 
 
 class Tolerance(Table, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.places import OF_CALL
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.compare.tree import tensors_in
-from torchcase.worker.protocol import ALIASING_LOOK_BACK, Call, Tensor
+from torchcase.worker.protocol import ALIASING_LOOK_BACK, WITHOUT_ADDRESSES, Call, Tensor
 
 LOST = Wording("eager shares memory with {related}, {side} does not")
 GAINED = Wording("{side} shares memory with {related}, eager does not")
@@ -19,8 +19,11 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     for number, eager_call, other_call in comparison.calls():
         eager, other = _tensors(eager_call), _tensors(other_call)
         outputs = [path for path, _ in tensors_in(eager_call.output) if path in other]
-        if any(eager[path].device.startswith(("lazy", "xla")) for path in outputs):
+        if any(eager[path].device.startswith(WITHOUT_ADDRESSES) for path in outputs):
             yield Omission("aliasing", "this device does not expose its memory")
+        if earlier and comparison.asks_for_cuda_graphs:
+            yield Omission("aliasing", "CUDA graphs reuse their outputs' memory", "outputs of earlier calls")
+            earlier.clear()
         for eager_before, other_before in earlier[-ALIASING_LOOK_BACK:]:
             eager, other = eager | eager_before, other | other_before
         shared = [path for path in eager if path in other and eager[path].extent and other[path].extent]

@@ -23,6 +23,10 @@ def find(comparison: Comparison) -> Iterator[Difference]:
             actual=death.actual,
             during=death.stage,
             detail=death.stack,
+            # A hang or a hog is wherever it happens to be when it is stopped.
+            origin=death.stack.rpartition("\n")[2].partition(" in ")[2]
+            if _CHECK_OF[death.kind] == "crash"
+            else "",
         )
 
 

@@ -97,14 +97,14 @@ def _match(comparison: Comparison, value: Any, node: Node, place: str) -> Iterat
     if (node.tensor and node.tensor.elements) or node.kind == "number":
         yield from _match_numbers(comparison, value, node, mismatch)
     elif isinstance(value, list) and (node.kind == "sequence" or node.tensor):
-        if len(value) != len(node.children):
+        if len(value) != len(node.items):
             yield mismatch
             return
-        for item, (step, child) in zip(value, node.children.items(), strict=True):
+        for item, (step, child) in zip(value, node.items.items(), strict=True):
             yield from _match(comparison, item, child, place + step)
     elif isinstance(value, dict) and node.kind in ("mapping", "object", "sequence"):
         steps = {key: _step_to(key, node) for key in value}
-        if not all(steps.values()) or (node.kind == "mapping" and len(value) != len(node.children)):
+        if not all(steps.values()) or (node.kind == "mapping" and len(value) != len(node.items)):
             yield _unmet(place, f"the keys {listing(value, 8)}", listing(node.children, 8) or "none")
             return
         for key, step in steps.items():
@@ -138,26 +138,31 @@ def _match_numbers(
     import numpy
 
     from torchcase.checks.compare import numbers, numerics
+    from torchcase.checks.compare.flat import Flat
 
     actual = numbers.numbers_of(node, comparison.other)
     assert actual is not None
     try:
         wanted = numpy.array(value)
-        wanted = wanted.astype(complex) if wanted.dtype.kind == "U" and actual.dtype.kind == "c" else wanted
+        wanted = (
+            wanted.astype(complex)
+            if wanted.dtype.kind == "U" and actual.elements.dtype.kind == "c"
+            else wanted
+        )
     except ValueError:
         wanted = numpy.array(None)
     if wanted.dtype.kind not in "biufc":
         yield mismatch
     elif wanted.size == 0 and wanted.shape == actual.shape[: wanted.ndim]:
         return
-    elif wanted.shape != actual.shape and not (wanted.ndim == 0 and actual.size == 1):
+    elif wanted.shape != actual.shape and not (wanted.ndim == 0 and actual.elements.size == 1):
         shapes = _unmet(mismatch.place, f"shape {list(wanted.shape)}", f"shape {list(actual.shape)}")
         yield replace(shapes, aspect="shape")
     else:
-        wanted, dtype = wanted.reshape(actual.shape), numbers.dtype_of(node, actual)
-        wrong = numerics.outside_tolerance(wanted, actual, dtype, comparison.header.tolerance)
+        flat, dtype = Flat.of(wanted.reshape(actual.shape)), numbers.dtype_of(node, actual)
+        wrong = numerics.outside_tolerance(flat, actual, dtype, comparison.header.tolerance)
         if wrong.any():
-            yield _unmet(mismatch.place, *numbers.worst_of(wanted, actual, wrong))
+            yield _unmet(mismatch.place, *numbers.worst_of(flat, actual, wrong)[:3])
 
 
 def _show(node: Node) -> str:

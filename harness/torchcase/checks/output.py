@@ -19,7 +19,16 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
         yield Omission("autograd", f"export makes {listing(answer.detached)} a constant: no module holds it")
     if answer.source_changed:
         later_calls = f"calls after call {len(answer.calls)}"
-        yield Omission("values", "the generator changed what export had traced", later_calls)
+        yield Omission(
+            "values",
+            "the generator changed what export had traced",
+            later_calls,
+            from_call=len(answer.calls) + 1,
+        )
+    for number, pair in enumerate(zip(comparison.eager.answer.calls, answer.calls, strict=False), 1):
+        if any(call.device_failed for call in pair):
+            reason = "nothing can be read or run after the device's error"
+            yield Omission("values", reason, f"calls from call {number}", from_call=number)
 
 
 def _values_probe(subject: Subject) -> Probe:

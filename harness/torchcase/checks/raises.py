@@ -10,6 +10,7 @@ from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import steady_quote
 from torchcase.execute.observation import Observation
 from torchcase.worker.protocol import Raised
+from torchcase_reports.formats.volatile import is_bare
 
 UNDECLARED = Wording("eager raised {actual}{account}", quotes=True)
 ONLY_EAGER = Wording("eager raised {expected}, {side} returned", quotes=True)
@@ -24,7 +25,9 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     if other.raised and not other.calls:
         first = eager_calls[0].raised
         if first and first.type == other.raised.type:
-            yield Omission("values", f"{other.raised.stage} raised {first.name}, as eager's first call does")
+            yield Omission(
+                "values", f"{other.raised.stage} raised {first.name}, as eager's first call does", from_call=1
+            )
         else:
             yield _mismatch(0, first, other.raised)
         return
@@ -38,10 +41,16 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
             yield _mismatch(number, eager.raised, call.raised)
     if other.raised:
         yield _mismatch(0, None, other.raised)
-    elif len(other.calls) != len(eager_calls) and not other.source_changed:
+    elif len(other.calls) != len(eager_calls) and not (other.source_changed or _device_failed(comparison)):
         yield Difference(
             "values", "structure", CALL_COUNT, "", 0, str(len(eager_calls)), str(len(other.calls))
         )
+
+
+def _device_failed(comparison: Comparison) -> bool:
+    return any(
+        call.device_failed for side in (comparison.eager, comparison.other) for call in side.answer.calls
+    )
 
 
 def undeclared(eager: Observation, declared: str | None) -> Difference | None:
@@ -51,6 +60,10 @@ def undeclared(eager: Observation, declared: str | None) -> Difference | None:
             hint = f'If that is intended, declare expect.raises = "{call.raised.name}".'
             if call.raised.stage == "backward":
                 hint += " To leave the backward pass out, set grad = false."
+            if "device" in call.raised.summary and "cpu" in call.raised.summary.lower():
+                hint += (
+                    " On another device, `from_numpy` and `Generator()` still make CPU objects: move them."
+                )
             return replace(_mismatch(number, None, call.raised), wording=UNDECLARED).with_detail(hint)
     return None
 
@@ -66,12 +79,21 @@ def _mismatch(number: int, eager: Raised | None, other: Raised | None) -> Differ
         wording=BOTH if eager else ONLY_OTHER,
         actual=other.name,
         during=other.stage,
+        origin=other.origin if is_bare(other.summary) else "",
         particulars={
             "account": f"{when}: {other.summary}" if other.summary else when,
             # Two classes of one name, or one class in two stages, must not read as the same.
             "origin": f" ({eager.type}, in {eager.stage})" if eager and eager.name == other.name else "",
         },
-        detail="\n".join(filter(None, (other.text, other.traceback))),
+        detail="\n".join(filter(None, (other.text, other.traceback, _whence(other)))),
+    )
+
+
+def _whence(raised: Raised) -> str:
+    """Where neither the message nor the user's own frames say it."""
+    statement = raised.origin.partition(": ")[2]
+    return (
+        f"raised in {raised.origin}" if is_bare(raised.summary) and statement not in raised.traceback else ""
     )
 
 

@@ -1,4 +1,4 @@
-"""The `state` check: what a call leaves in the module, and in the outer values that its code names."""
+"""The `state` check: what a call leaves in the module, and in the outer values that its code reaches."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,21 +9,42 @@ from torchcase.checks.base.difference import Difference, Omission
 from torchcase.checks.base.places import root_of
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import listing
-from torchcase.checks.compare.tree import Walk
+from torchcase.checks.compare.tree import Walk, after_backward
 from torchcase.checks.compare.value_probe import value_probe
+from torchcase.checks.gradients import follows_in_backward
 from torchcase.execute.observation import Observation
 from torchcase.worker.protocol import Node
 
 
 def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     for number, _, _ in comparison.calls():
-        yield from Walk.of_call(comparison, number, lambda call: call.state, "state", comparison.mode.traces)
+        walk = Walk.of_call(comparison, number, lambda call: call.state, "state", comparison.mode.traces)
+        yield from (found for found in walk if not _is_untouched(found, comparison))
+    later = after_backward(
+        comparison, "state", lambda call: call.state, lambda call: call.state_after_backward
+    )
+    yield from (found for found in later if not _is_untouched(found, comparison))
+    if unwatched := comparison.eager.answer.unwatched:
+        yield Omission("state", "the calls write to it, but it is an installed package's", listing(unwatched))
     if comparison.mode.traces:
         yield from _lost_in_tracing(comparison)
 
 
+def _is_untouched(found: Difference | Omission, comparison: Comparison) -> bool:
+    """A plain value that neither side's calls changed, such as a start time, is not their doing."""
+    answers = comparison.eager.answer, comparison.other.answer
+    if isinstance(found, Omission) or not any(found.place in answer.initial_state for answer in answers):
+        return False
+    for answer in answers:
+        call = answer.calls[found.call - 1]
+        state = (call.state_after_backward if found.during else None) or call.state
+        if state.get(found.place) != answer.initial_state.get(found.place):
+            return False
+    return True
+
+
 def _lost_in_tracing(comparison: Comparison) -> Iterator[Omission]:
-    state, other = _last_state(comparison.eager), comparison.other.answer
+    state, other = _written_or_held(comparison.eager), comparison.other.answer
     if any(not node.tensor and not path.endswith(".training") for path, node in state.items()):
         yield Omission("state", "export does not replay changes to them", "non-tensor attributes")
     held = other.calls[-1].state if other.calls else state
@@ -46,10 +67,18 @@ def _digest(node: Node | None) -> str:
 
 
 def _has_state(eager: Observation) -> bool:
-    return any(not path.endswith(".training") for path in _last_state(eager))
+    return any(not path.endswith(".training") for path in _written_or_held(eager))
+
+
+def _written_or_held(eager: Observation) -> dict[str, Node]:
+    """Less the outer constants."""
+    initial = eager.answer.initial_state
+    return {path: node for path, node in _last_state(eager).items() if node != initial.get(path)}
 
 
 def _follows_from(found: Difference, cause: Difference) -> bool:
+    if follows_in_backward(found, cause):
+        return True
     if cause.check == "observe":
         # An outer store that observe() reads as well.
         return root_of(found.place) != "model"

@@ -21,6 +21,7 @@ from torchcase.modes import mode_named
 from torchcase.show.tables import print_table
 from torchcase_reports.errors import UserError
 
+_DEVICES = ("cuda", "mps", "xpu")
 _TRIED_MODES = (("compile", "compile.eager"), ("compile", "compile.inductor"), ("export", "export.strict"))
 
 
@@ -65,10 +66,11 @@ def _rows(machine: Machine, interpreter: Interpreter) -> Iterator[Diagnosis]:
         return
     yield Diagnosis("ok", "torch", f"{facts.torch} on {facts.platform}")
     yield from _compiler(machine, interpreter)
-    for device in ("cuda", "mps", "xpu"):
+    for device in _DEVICES:
         answer = machine.facts(interpreter, device)
         if answer.facts.device_count:
             yield Diagnosis("ok", device, f"{answer.facts.device_count} available")
+            yield from _modes(machine, interpreter, device)
         elif device == "cuda":
             advice = "CUDA cells will be `unsupported`. They need a GPU and a CUDA build of torch."
             yield Diagnosis(
@@ -99,11 +101,16 @@ def _compiler(machine: Machine, interpreter: Interpreter) -> Iterator[Diagnosis]
         yield Diagnosis("FAIL", "compiler", "not found", NO_COMPILER)
     else:
         yield Diagnosis("ok", "compiler", f"{compiler}: {toolchain.compiler_version(compiler)}")
-    for subject, name in _TRIED_MODES:
-        mode = mode_named(name)
-        if mode.needs_cpp_compiler and compiler is None:
+    yield from _modes(machine, interpreter, "cpu")
+
+
+def _modes(machine: Machine, interpreter: Interpreter, device: str) -> Iterator[Diagnosis]:
+    for subject, mode_name in _TRIED_MODES:
+        mode = mode_named(mode_name)
+        if mode.needs_cpp_compiler and toolchain.find_compiler(os.environ) is None:
             continue
-        trivial = machine.run_trivial_program(interpreter, mode, "cpu")
+        name = mode_name if device == "cpu" else f"{mode_name} on {device}"
+        trivial = machine.run_trivial_program(interpreter, mode, device)
         graphs = trivial.answer.graphs
         if cause := failure_of(trivial) or trivial.answer.unsupported:
             needs = (
@@ -111,7 +118,11 @@ def _compiler(machine: Machine, interpreter: Interpreter) -> Iterator[Diagnosis]
                 if mode.needs_cpp_compiler
                 else "a sound torch"
             )
-            yield Diagnosis("FAIL", subject, f"{name}: {cause}", f"This mode needs {needs}.")
+            if mode.needs_cpp_compiler and device in ("cuda", "xpu"):
+                needs = f"Triton, a GPU that it supports, and {needs}"
+            # As in a run, where a mode that does not work on a less common device is `unsupported`.
+            state: Literal["note", "FAIL"] = "FAIL" if device in ("cpu", "cuda") else "note"
+            yield Diagnosis(state, subject, f"{name}: {cause}", f"This mode needs {needs}.")
         elif graphs and not graphs.count:
             yield Diagnosis("FAIL", subject, f"{name} captured no graph", NO_GRAPH)
         else:

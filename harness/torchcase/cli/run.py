@@ -8,6 +8,7 @@ import os
 import shlex
 import sys
 import tempfile
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from torchcase.plugin.options import SHARED_OPTIONS
 from torchcase_reports.errors import UserError
 
 DEFAULT_OUT = "torchcase-results"
+_LAST_LINES = 12
 # pytest's own, each with its value's name, if it takes one.
 _PYTEST_OPTIONS = (
     ("-k", "EXPRESSION", "Run the cells whose id matches."),
@@ -108,6 +110,7 @@ def _drive(arguments: list[str], out: Path, verbose: bool) -> int:
     import pytest
 
     from torchcase.plugin.progress import TerminalFeed
+    from torchcase.show.cell_text import printable
     from torchcase.show.terminal import Terminal
 
     terminal = Terminal(sys.stdout, verbose)
@@ -117,8 +120,24 @@ def _drive(arguments: list[str], out: Path, verbose: bool) -> int:
     ledger = feed.ledger
     if status == pytest.ExitCode.INTERNAL_ERROR or (ledger and ledger.pytest_failed):
         print(pytest_output.getvalue())
-    if ledger and ledger.results is not None:
-        terminal.finish(ledger.results, ledger.problems, out)
+    if ledger is None or ledger.results is None:
+        if status == pytest.ExitCode.OK and not {"--co", "--collect-only", "-h", "--help"} & set(arguments):
+            print(
+                "torchcase: no cell ran. Look in pytest's `addopts` for an option that only lists.",
+                file=sys.stderr,
+            )
+            return NOTHING_RAN
+        return status
+    terminal.finish(ledger.results, ledger.problems, out)
+    is_explained = (
+        ledger.problems or ledger.pytest_failed or any(cell.fails_run for cell in ledger.results.cells)
+    )
+    if status == pytest.ExitCode.TESTS_FAILED and not is_explained:
+        print("torchcase: no cell failed, but a pytest plugin failed the run. pytest's last words:")
+        print(
+            printable(textwrap.indent("\n".join(pytest_output.getvalue().splitlines()[-_LAST_LINES:]), "  "))
+        )
+        print("Turn that plugin off for cases, as with `torchcase run -- --no-cov` or `-- -o addopts=`.")
     return status
 
 

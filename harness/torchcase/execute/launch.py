@@ -95,6 +95,12 @@ class Server:
             if self.wait(60) is None:
                 raise ServerLost("the server does not answer")
 
+    def derive(self) -> "Server":
+        derived = Server()
+        with derived.far_end as end:
+            self.send(ServerRequest(derive=True), end.fileno())
+        return derived
+
     def send(self, request: ServerRequest, *fds: int) -> None:
         try:
             socket.send_fds(self._channel, [encode(request)], fds)
@@ -128,6 +134,7 @@ class Launcher:
         self.setback = ""
         self._process: Fresh | None = None
         self._plain: Server | None = None
+        self._imported: Server | None = None
         self._warm: Server | None = None
         self._warmed: set[str] = set()
 
@@ -135,11 +142,10 @@ class Launcher:
         """Returns at once; the servers get ready in the background."""
         with contextlib.suppress(ServerLost):
             if self._forks:
-                self._server({name for mode in modes for name in mode.warm_ups})
+                self._server({name for mode in modes for name in mode.warm_ups} or None)
 
     def start(self, folder: Path, job: Job, warm_ups: Sequence[str], stdout: int, stderr: int) -> Running:
-        # Eager joins a warm server that is there anyway, but never starts one.
-        wanted = set(warm_ups or self._warmed) if job.device == "cpu" and job.warm else set()
+        wanted = set(warm_ups) if job.device == "cpu" and job.warm else None
         losses = 0
         while self._forks:
             try:
@@ -149,7 +155,7 @@ class Launcher:
                 losses += 1
                 self.setback = str(loss) if losses >= 2 else self.setback
                 # One loss may be an accident. After a second, do without the warm-up, then without forking.
-                if losses >= 2 and wanted and self._may_warm:
+                if losses >= 2 and wanted is not None and self._may_warm:
                     self._may_warm = False
                 elif losses >= 2:
                     self._forks = False
@@ -157,27 +163,28 @@ class Launcher:
         return Fresh(command, self._variables, stdout=stdout, stderr=stderr)
 
     def close(self) -> None:
-        for server in (self._warm, self._plain):
+        for server in (self._warm, self._imported, self._plain):
             if server:
                 server.close()
         if self._process:
             self._process.kill()
-        self._process = self._plain = self._warm = None
+        self._process = self._plain = self._imported = self._warm = None
         self._warmed.clear()
 
-    def _server(self, warm_ups: set[str]) -> Server:
+    def _server(self, warm_ups: set[str] | None) -> Server:
+        """None asks for one without the compiler, and an empty set for one that has only imported it."""
         if self._plain is None:
             self._plain = Server()
             with self._plain.far_end as end:
                 command = [self._executable, WORKER, "serve", str(end.fileno())]
                 quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
                 self._process = Fresh(command, self._variables, pass_fds=[end.fileno()], **quiet)
-        if not (warm_ups and self._may_warm):
+        if warm_ups is None or not self._may_warm:
             return self._plain
-        if self._warm is None:
-            self._warm = Server()
-            with self._warm.far_end as end:
-                self._plain.send(ServerRequest(derive=True), end.fileno())
+        self._imported = self._imported or self._plain.derive()
+        if not warm_ups:
+            return self._imported
+        self._warm = self._warm or self._imported.derive()
         if missing := sorted(warm_ups - self._warmed):
             self._warm.send(ServerRequest(warm=tuple(mode_named(name).recipe_with({}) for name in missing)))
             self._warmed |= warm_ups

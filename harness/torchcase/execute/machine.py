@@ -22,7 +22,7 @@ from torchcase_reports.formats.results import Environment
 # Each launcher's servers hold most of a gigabyte.
 _MAX_LAUNCHERS = 3
 _TRIVIAL_PROGRAM = str(Path(WORKER).parent / "process" / "trivial_program.py")
-_Variables = tuple[tuple[str, str | None], ...]
+_Variables = tuple[tuple[str, str], ...]
 
 
 class Machine:
@@ -47,7 +47,7 @@ class Machine:
         self.close()
 
     def prepare(self, interpreter: Interpreter, modes: Iterable[Mode] = ()) -> None:
-        self._launcher(interpreter, ()).prepare(mode for mode in modes if not mode.variables)
+        self._launcher(interpreter, ()).prepare(modes)
 
     def facts(self, interpreter: Interpreter, device: str = "cpu", packages: Iterable[str] = ()) -> Answer:
         job = replace(self._base, device=device, packages=tuple(sorted(packages)), warm=False)
@@ -79,7 +79,7 @@ class Machine:
     def run(
         self, case: Case, interpreter: Interpreter, mode: Mode, job: Job, foreground: Foreground | None = None
     ) -> Observation:
-        header, variables = case.header, _variables(mode, case.header.env)
+        header, variables = case.header, _variables(case.header.env)
         limits = Limits(header.timeout, parse_size(header.memory) if header.memory else None)
 
         def in_background(job: Job) -> Observation:
@@ -112,9 +112,7 @@ class Machine:
             device=device,
             config=dict(config or {}),
         )
-        # A second run's variables are left out: a hit in a graph cache would hide a broken compiler.
-        variables = _variables(None if mode.is_second_run else mode, env or {})
-        return self._ask_once(interpreter, variables, job, mode.warm_ups)
+        return self._ask_once(interpreter, _variables(env or {}), job, mode.warm_ups)
 
     def setback(self, interpreter: Interpreter) -> str:
         return self._launcher(interpreter, ()).setback
@@ -166,6 +164,5 @@ def _second_run(
         return replace(second(job), filling=filling) if filling.completed else filling
 
 
-def _variables(mode: Mode | None, env: Mapping[str, str | int]) -> _Variables:
-    declared = {name: str(value) for name, value in env.items()}
-    return tuple(sorted({**(mode.variables if mode else {}), **declared}.items()))
+def _variables(env: Mapping[str, str | int]) -> _Variables:
+    return tuple(sorted((name, str(value)) for name, value in env.items()))

@@ -1,5 +1,6 @@
 """What the host knows about one process that ran a program: its answer, what it printed, or how it died."""
 
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -49,7 +50,7 @@ class Death:
 @dataclass(frozen=True)
 class Observation:
     answer: Answer
-    tensor_bytes: bytes = b""
+    tensor_bytes: bytes | mmap.mmap = b""
     # None when stdout went to the terminal.
     printed: Sequence[Printed] | None = None
     printed_expected_text: bool = False
@@ -66,6 +67,11 @@ class Observation:
     @property
     def drew_random_numbers(self) -> bool:
         return any(call.generator != call.generator_before for call in self.answer.calls)
+
+    def release(self) -> None:
+        """Pages that were read count towards the host's size until they are given back."""
+        if isinstance(self.tensor_bytes, mmap.mmap):
+            self.tensor_bytes.madvise(mmap.MADV_DONTNEED)
 
     def array(self, tensor: Tensor) -> Any:
         import numpy

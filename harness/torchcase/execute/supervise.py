@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import linecache
+import mmap
 import os
 import re
 import secrets
@@ -17,6 +18,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
+from torchcase.execute import disk
 from torchcase.execute.capture import Stdout, Stream
 from torchcase.execute.launch import BOOT_SECONDS, Launcher, Running, ServerLost
 from torchcase.execute.observation import Death, Observation
@@ -30,9 +32,11 @@ from torchcase.worker.protocol import (
     Flaw,
     Job,
     encode,
+    no_room_in,
 )
 
 _POLL_SECONDS = 0.02
+_SMALL_FILE = 2**20
 _LIBRARY_FRAME = re.compile(r"^<|/torch/|/torchcase/worker/|/lib/python3[.\d]+/(?!site-packages)")
 _PARENT = os.getppid()
 
@@ -53,6 +57,10 @@ def run_job(
             return _attempt(launcher, job, warm_ups, limits, expected_text)
         except ServerLost:
             launcher.close()
+        except OSError as error:
+            if sign := no_room_in(str(error)):
+                raise disk.no_room(sign) from None
+            raise
     return Observation(Answer(), death=Death("server"))
 
 
@@ -60,10 +68,10 @@ def write_job(job: Job, folder: Path) -> None:
     (folder / JOB_FILE).write_bytes(encode(job))
 
 
-def read_answer(folder: Path) -> tuple[Answer, bytes] | None:
+def read_answer(folder: Path) -> tuple[Answer, bytes | mmap.mmap] | None:
     if not (folder / ANSWER_FILE).exists():
         return None
-    return msgspec.convert(json.loads(_read(folder / ANSWER_FILE)), Answer), _read(folder / TENSOR_FILE)
+    return msgspec.convert(json.loads(_read(folder / ANSWER_FILE)), Answer), _mapped(folder / TENSOR_FILE)
 
 
 def death_by(status: int) -> Death:
@@ -98,6 +106,7 @@ def _attempt(
             stderr.finish()
         output = "\n".join(filter(None, (stdout.text().rstrip(), stderr.text().rstrip())))
         answer, tensor_bytes = read_answer(folder) or (None, b"")
+        disk.require_room(answer, ending, output)
         if answer is None and not (folder / PROGRESS_FILE).exists():
             cause = output.strip().rpartition("\n")[2] or ending.cause
             return Observation(Answer(flaw=Flaw(f"the worker could not start: {cause}")), output=output)
@@ -158,6 +167,14 @@ def _with_whereabouts(ending: Death, folder: Path, root: Path) -> Death:
     ]
     stack = "\n".join(dict.fromkeys(reversed(frames[:8])))
     return dataclasses.replace(ending, stage=stage, call=int(call or 0), stack=stack)
+
+
+def _mapped(file: Path) -> bytes | mmap.mmap:
+    """The mapping outlives the file's name, which Windows does not allow."""
+    if os.name != "posix" or file.stat().st_size < _SMALL_FILE:
+        return file.read_bytes()
+    with file.open("rb") as opened:
+        return mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _read(file: Path) -> bytes:

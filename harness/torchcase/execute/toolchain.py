@@ -5,11 +5,13 @@ import functools
 import hashlib
 import os
 import platform
+import re
 import shlex
 import shutil
 import site
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,11 +20,10 @@ from torchcase.worker.process.kernel_cache import PARENT_VARIABLE
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import write_atomically
 
-# A hit in a graph cache would skip the compiler under test.
-GRAPH_CACHES_OFF = {
-    "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
+# These caches are shared with other runs, and a hit would skip the compiler under test. The local graph
+# caches stay as torch has them: each process starts with empty ones of its own.
+_SHARED_CACHES_OFF = {
     "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE": "0",
-    "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
     "TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE": "0",
     "TORCH_DYNAMO_AUTOMATIC_DYNAMIC_LOCAL_PGO": "0",
     "TORCH_DYNAMO_AUTOMATIC_DYNAMIC_REMOTE_PGO": "0",
@@ -37,6 +38,7 @@ _DEFAULTS = {
     # Huge pages make a fork about a tenth cheaper.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
+_NEEDS_QUOTES = re.compile(r"""[\s'"\\]""")
 _WRAPPER = """#!/bin/sh
 # Publishes the compiler's output by rename, so that a kill during a link leaves no broken library.
 target= previous=
@@ -54,20 +56,22 @@ done
 """
 
 
-def worker_environment(executable: Path, declared: Mapping[str, str | None]) -> dict[str, str]:
-    """`declared` are the case's and the mode's variables. None removes one."""
-    variables = {**_DEFAULTS, **os.environ, **GRAPH_CACHES_OFF, "PYTHONIOENCODING": "utf-8"}
+def worker_environment(executable: Path, declared: Mapping[str, str]) -> dict[str, str]:
+    """`declared` are the case's variables."""
+    variables = {**_DEFAULTS, **os.environ, **_SHARED_CACHES_OFF, "PYTHONIOENCODING": "utf-8"}
     if "PYTEST_XDIST_WORKER" in variables:
         # Spinning OpenMP threads would starve the other workers. Fewer threads would change the results.
         variables.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if executable != Path(sys.executable):
         _leave_host(variables, executable)
-    variables = {name: value for name, value in {**variables, **declared}.items() if value is not None}
+    variables |= declared
     compiler = find_compiler(variables)
     identity = f"{compiler} {compiler_version(compiler)} {_cpu()}"
     folder = cache_root() / "kernels" / hashlib.sha256(identity.encode()).hexdigest()[:12]
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        if os.name == "posix":
+            folder = _with_plain_path(folder)
         if compiler and os.name == "posix":
             variables["CXX"] = str(_wrap(compiler, folder))
     except OSError as error:
@@ -107,6 +111,21 @@ def _leave_host(variables: dict[str, str], executable: Path) -> None:
     prefix = executable.resolve().parent.parent
     if (prefix / "conda-meta").is_dir():
         variables["CONDA_PREFIX"] = str(prefix)
+
+
+def _with_plain_path(folder: Path) -> Path:
+    """Inductor splits its commands as a shell would, so a path with a space is reached by a link."""
+    if not _NEEDS_QUOTES.search(str(folder)):
+        return folder
+    temporary = "/tmp" if _NEEDS_QUOTES.search(tempfile.gettempdir()) else tempfile.gettempdir()
+    links = Path(temporary, f"torchcase-links-{os.getuid()}")
+    links.mkdir(mode=0o700, exist_ok=True)
+    if links.lstat().st_uid != os.getuid():
+        raise UserError(f"{links} belongs to another user. Set TORCHCASE_CACHE_DIR to a path with no space.")
+    link = links / hashlib.sha256(os.fsencode(folder.absolute())).hexdigest()[:12]
+    with contextlib.suppress(FileExistsError):
+        link.symlink_to(folder.absolute())
+    return link
 
 
 def _wrap(compiler: str, folder: Path) -> Path:

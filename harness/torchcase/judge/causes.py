@@ -6,6 +6,7 @@ from dataclasses import replace
 from torchcase.checks import all_checks
 from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.words import listing, place_of, plural
+from torchcase_reports.formats.results import Magnitude
 
 MAX_PLACES = 5
 
@@ -31,12 +32,21 @@ def causes(differences: Sequence[Difference]) -> list[Difference]:
 
 
 def _with_later_calls(repeats: list[Difference]) -> Difference:
-    first, *later = repeats
+    # What a backward pass wrote counts only where no call showed it.
+    first, *later = [found for found in repeats if not found.during] or repeats
     calls = list(dict.fromkeys(str(found.call) for found in later if found.call != first.call))
     if not calls:
         return first
     also = f"also in {plural('call', len(calls))} {listing(calls)}"
-    return replace(first, more_calls=len(calls)).with_detail(also)
+    return replace(first, more_calls=len(calls), magnitude=_worst([first, *later])).with_detail(also)
+
+
+def _worst(differences: list[Difference]) -> Magnitude | None:
+    sizes = [found.magnitude for found in differences if found.magnitude]
+    if differences[0].magnitude is None:
+        return None
+    errors = [size.error for size in sizes if size.error is not None]
+    return Magnitude(max(size.elements for size in sizes), max(errors) if len(errors) == len(sizes) else None)
 
 
 def _fold(differences: list[Difference]) -> list[Difference]:
@@ -49,6 +59,8 @@ def _fold(differences: list[Difference]) -> list[Difference]:
         shown, rest = group[:MAX_PLACES], group[MAX_PLACES:]
         if rest:
             likewise = f"likewise {listing(map(place_of, rest))}"
-            shown[-1] = replace(shown[-1], more_places=len(rest)).with_detail(likewise)
+            shown[-1] = replace(
+                shown[-1], more_places=len(rest), magnitude=_worst([shown[-1], *rest])
+            ).with_detail(likewise)
         folded += shown
     return folded

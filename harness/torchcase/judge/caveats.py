@@ -2,7 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec import UNSET
+
+from torchcase.checks.base.comparison import asks_for_cuda_graphs
 from torchcase.checks.base.difference import Omission
+from torchcase.checks.base.words import listing
+from torchcase.checks.compare.tree import tensors_in
 from torchcase.plan.cells import Planned
 from torchcase.worker.protocol import Answer
 from torchcase_reports.formats.results import NotCompared
@@ -12,8 +17,19 @@ _MAX_REASONS = 3
 
 def warnings(planned: Planned, answer: Answer, reference: Answer, has_findings: bool) -> Iterator[str]:
     """The ways in which a cell can pass having tested less than it seems to."""
-    graphs = answer.graphs
-    if graphs and not graphs.count and not has_findings and planned.case.header.min_graphs != 0:
+    graphs, header = answer.graphs, planned.case.header
+    yield from reference.slips
+    expects_values = header.expect.output is not UNSET or header.expect.outputs is not UNSET
+    if (blank := _all_nan(reference)) and not expects_values:
+        yield f"eager gives only NaN for {listing(blank)}, which hides most faults. Check the inputs"
+    if (
+        graphs
+        and planned.device != "cpu"
+        and asks_for_cuda_graphs(header, planned.mode)
+        and not graphs.cuda_replays
+    ):
+        yield "no CUDA graph was replayed: torch skipped them, or the case makes fewer than three calls"
+    if graphs and not graphs.count and not has_findings and header.min_graphs != 0:
         yield "no graph was captured, so the compiler was not tested"
     if graphs and graphs.count and planned.mode.is_second_run and not (graphs.cache_hits or has_findings):
         yield "no graph came from the cache, so the cache was not tested"
@@ -27,10 +43,29 @@ def warnings(planned: Planned, answer: Answer, reference: Answer, has_findings: 
 
 def not_compared(omissions: Iterable[Omission]) -> Iterator[NotCompared]:
     """A few reasons for each check, and a count of the rest."""
-    by_check: dict[str, dict[str, None]] = {}
+    by_check: dict[str, dict[str, list[Omission]]] = {}
     for omission in omissions:
-        by_check.setdefault(omission.check, {})[omission.text] = None
-    for check, reasons in by_check.items():
-        yield from (NotCompared(check, reason) for reason in list(reasons)[:_MAX_REASONS])
-        if len(reasons) > _MAX_REASONS:
-            yield NotCompared(check, f"{len(reasons) - _MAX_REASONS} more places")
+        by_check.setdefault(omission.check, {}).setdefault(omission.text, []).append(omission)
+    for check, by_text in by_check.items():
+        groups = list(by_text.items())
+        yield from (_entry(check, text, group) for text, group in groups[:_MAX_REASONS])
+        if rest := groups[_MAX_REASONS:]:
+            yield _entry(check, f"{len(rest)} more places", [one for _, group in rest for one in group])
+
+
+def _entry(check: str, reason: str, omissions: list[Omission]) -> NotCompared:
+    places = tuple(dict.fromkeys(place for omission in omissions for place in omission.hides))
+    return NotCompared(
+        check, reason, places, min((one.from_call for one in omissions if one.from_call), default=0)
+    )
+
+
+def _all_nan(reference: Answer) -> list[str]:
+    outputs = (path for call in reference.calls for path, one in tensors_in(call.output) if one.is_all_nan)
+    gradients = (
+        f"gradient of {path}"
+        for call in reference.calls
+        for path, one in tensors_in(call.gradients or {})
+        if one.is_all_nan
+    )
+    return list(dict.fromkeys(outputs)) or list(dict.fromkeys(gradients))

@@ -13,11 +13,12 @@ from torchcase.checks.base.words import as_finding
 from torchcase.execute.foreground import Foreground
 from torchcase.execute.machine import Machine
 from torchcase.judge import caveats, obstacles, stages
+from torchcase.judge.blind_spots import BlindSpots
 from torchcase.judge.causes import causes
 from torchcase.judge.installation import broken_installation
 from torchcase.judge.obstacles import CellObstacle
 from torchcase.judge.trial import Examined, Trial
-from torchcase.judge.verdict import Judgement, checks_not_run, judge
+from torchcase.judge.verdict import Judgement, judge
 from torchcase.modes import eager_mode
 from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
@@ -33,17 +34,26 @@ class Engine:
         self._latest: tuple[object, Trial] | None = None
 
     def run(
-        self, planned: Planned, eager_is_selected: bool = False, foreground: Foreground | None = None
+        self,
+        planned: Planned,
+        eager_is_selected: bool = False,
+        foreground: Foreground | None = None,
+        earlier: Cell | None = None,
     ) -> Cell:
-        """If `eager_is_selected`, the eager cell will report a failure of the reference, so this need not."""
-        cells = [self._timed(planned, eager_is_selected, foreground)]
-        while (
-            len(cells) <= self._retries and cells[-1].verdict in FAILED and not cells[-1].broken_environment
-        ):
-            if planned.mode.is_eager or cells[-1].verdict == "error":
+        """If `eager_is_selected`, the eager cell will report a failure of the reference, so this need not.
+
+        `earlier` is the cell's failure, if this is a rerun.
+        """
+        cell = earlier
+        for _ in range(self._retries + 1):
+            if cell and (planned.mode.is_eager or cell.verdict == "error"):
                 self._latest = None
-            cells.append(self._timed(planned, False, foreground))
-        return cells[0] if len(cells) == 1 else _after_retries(cells)
+            latest = self._timed(planned, eager_is_selected and not cell, foreground)
+            cell = _after_retry(cell, latest) if cell else latest
+            if latest.verdict not in FAILED or latest.broken_environment:
+                break
+        assert cell is not None
+        return cell
 
     def lacks_reference(self, planned: Planned) -> bool:
         """Whether the cell could run, but for a failure in eager."""
@@ -56,19 +66,28 @@ class Engine:
         elif planned.mode.is_eager or self._trial(planned).has_reference:
             cell = self._conclude(planned, self._trial(planned).examine(planned.mode, foreground))
         else:
-            cell = self._stopped(planned, self._missing_reference(planned, eager_is_selected))
+            cell = self._without_reference(planned, eager_is_selected)
         return replace(cell, duration=round(time.monotonic() - started, 3))
 
-    def _missing_reference(self, planned: Planned, eager_is_selected: bool) -> CellObstacle:
-        eager = replace_fields(planned, mode=eager_mode())
-        cell = self._conclude(eager, self._trial(planned).examine(eager.mode))
+    def _without_reference(self, planned: Planned, eager_is_selected: bool) -> Cell:
+        eager, trial = replace_fields(planned, mode=eager_mode()), self._trial(planned)
+        cell = self._conclude(eager, trial.examine(eager.mode))
         if cell.verdict in ("error", "unsupported"):
-            return CellObstacle(cell.verdict, cell.reason, cell.broken_environment, output=cell.output)
+            return self._stopped(
+                planned, CellObstacle(cell.verdict, cell.reason, cell.broken_environment, output=cell.output)
+            )
         reason = f"eager gives no reference; see {cell.id}"
+        if trial.reference.completed:
+            own = self._conclude(planned, trial.examine(planned.mode))
+            # Where eager's exception is a known bug, a mode that does not share it is not at fault.
+            if own.verdict in ("error", "unsupported", "known") or (own.findings and cell.verdict == "fail"):
+                return own
+            how = f"differs: {own.findings[0].message}" if own.findings else "raises as eager does"
+            reason = f"{reason}. This mode {how}"
         if cell.verdict != "fail" or (eager_is_selected and self._obstacle(eager) is None):
-            return CellObstacle("skipped", reason, no_reference=True)
+            return self._stopped(planned, CellObstacle("skipped", reason, no_reference=True))
         # No eager cell will carry the failure, so this one must.
-        return CellObstacle("error", f"{reason}: {cell.findings[0].message}")
+        return self._stopped(planned, CellObstacle("error", f"{reason}: {cell.findings[0].message}"))
 
     def _conclude(self, planned: Planned, examined: Examined) -> Cell:
         obstacle = obstacles.in_answer(planned, examined, self._required)
@@ -76,14 +95,20 @@ class Engine:
             return self._stopped(planned, obstacle)
         weighed, answer = examined.weighed, examined.observation.answer
         header, target, graphs = planned.case.header, self._target(planned), answer.graphs
-        ignored = {entry.check: entry.reason for entry in header.ignore if entry.applies_to(target)}
+        ignored = {
+            entry.check: entry.reason
+            for entry in header.ignore
+            if entry.applies_to(target) and not entry.place
+        }
         omissions = [
             *weighed.omissions,
             *(Omission(name, f"ignored: {why}") for name, why in ignored.items()),
         ]
         not_compared = tuple(caveats.not_compared(omissions))
         differences = causes(weighed.differences)
-        judgement = self._judge(planned, differences, checks_not_run(planned.mode, ignored, not_compared))
+        judgement = self._judge(
+            planned, differences, BlindSpots({*planned.mode.unpromised, *ignored}, not_compared)
+        )
         reference = self._trial(planned).reference.answer if not planned.mode.is_eager else answer
         return replace(
             self._blank(planned),
@@ -92,7 +117,11 @@ class Engine:
             unmatched_known=judgement.unmatched,
             not_compared=not_compared,
             ignored=tuple(ignored),
-            warnings=(*weighed.warnings, *caveats.warnings(planned, answer, reference, bool(differences))),
+            warnings=(
+                *weighed.warnings,
+                *judgement.warnings,
+                *caveats.warnings(planned, answer, reference, bool(differences)),
+            ),
             notes=tuple(weighed.notes),
             graphs=graphs.count if graphs else None,
             graph_breaks=len(graphs.breaks) if graphs else None,
@@ -101,12 +130,13 @@ class Engine:
             output=examined.observation.output,
         )
 
-    def _judge(self, planned: Planned, differences: list[Difference], not_run: frozenset[str]) -> Judgement:
+    def _judge(self, planned: Planned, differences: list[Difference], blind: BlindSpots) -> Judgement:
         mode, target = planned.mode, self._target(planned)
         known = [entry for entry in planned.case.header.known if entry.applies_to(target)]
 
         def judged(staged: list[Difference]) -> Judgement:
-            return judge([as_finding(found, mode.side) for found in staged], known, not_run)
+            findings = [as_finding(found, mode.side) for found in staged]
+            return judge(findings, known, replace_fields(blind, findings=findings))
 
         judgement = judged(stages.with_certain_stages(differences, mode))
         # The earlier stages cost a process each, so only a new failure pays for them.
@@ -148,15 +178,18 @@ class Engine:
         )
 
 
-def _after_retries(cells: list[Cell]) -> Cell:
-    first, last = cells[0], cells[-1]
-    shown = last if last.fails_run else first
+def _after_retry(failed: Cell, latest: Cell) -> Cell:
+    shown = latest if latest.fails_run else failed
     return replace(
         shown,
-        verdict="flaky" if last.verdict in PASSED else shown.verdict,
-        attempts=tuple(Attempt(cell.verdict, cell.findings, cell.reason, cell.duration) for cell in cells),
-        duration=sum(cell.duration for cell in cells),
+        verdict="flaky" if latest.verdict in PASSED else shown.verdict,
+        attempts=(*(failed.attempts or [_attempt(failed)]), _attempt(latest)),
+        duration=failed.duration + latest.duration,
     )
+
+
+def _attempt(cell: Cell) -> Attempt:
+    return Attempt(cell.verdict, cell.findings, cell.reason, cell.duration)
 
 
 def _rerun_command(planned: Planned) -> str:

@@ -60,6 +60,12 @@ def in_answer(planned: Planned, examined: Examined, required: Required) -> CellO
     observation, answer = examined.observation, examined.observation.answer
     if answer.flaw:
         return CellObstacle("error", _located(answer.flaw, planned.case), output=observation.output)
+    if answer.lacks_device:
+        return broken(f"{planned.device} was there when the run began, and now {answer.unsupported}")
+    if answer.misfit and planned.case.header.expect.raises not in ("TypeError", "Exception"):
+        return CellObstacle(
+            "error", f"{planned.case.name}: {answer.misfit}. Correct `args`, `kwargs` or `calls`."
+        )
     if answer.unsupported:
         return unsupported(answer.unsupported, required.has_mode(planned.mode.name))
     if not answer.reached_device and not examined.weighed.differences:

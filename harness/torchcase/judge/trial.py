@@ -12,11 +12,14 @@ from torchcase.execute.foreground import Foreground
 from torchcase.execute.machine import Machine
 from torchcase.execute.observation import Observation
 from torchcase.interpreters.choice import Interpreter
-from torchcase.judge.evidence import Variation, weigh
+from torchcase.judge.evidence import weigh
+from torchcase.judge.variation import Variation
 from torchcase.judge.weighed import Weighed, apply_checks, left_out_by_mode
 from torchcase.modes import eager_mode
 from torchcase.modes.mode import Mode
 from torchcase.worker.protocol import Job
+
+_MAX_KEPT_BYTES = 2**23
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Trial:
         target, header = replace(self._target, mode=ignores_of.name), self._case.header
         header = structs.replace(header, ignore=tuple(one for one in header.ignore if one.applies_to(target)))
         reference = observation if mode.is_eager else self.reference
-        comparison = Comparison(header, mode, reference, observation)
+        comparison = Comparison(header, mode, reference, observation, self._target.device)
         if not observation.completed:
             return Examined(observation, apply_checks("death", comparison))
         if mode.is_eager:
@@ -96,7 +99,9 @@ class Trial:
         if mode.is_eager and variation in self._eager_runs:
             return self._eager_runs[variation]
         observation = self._machine.run(self._case, self._interpreter, mode, self._job(mode, variation))
-        if mode.is_eager:
+        # There can be dozens of nudged runs.
+        is_bulky = variation.nudge and len(observation.tensor_bytes) > _MAX_KEPT_BYTES
+        if mode.is_eager and not (variation.afresh or is_bulky):
             self._eager_runs[variation] = observation
         return observation
 
@@ -108,8 +113,11 @@ class Trial:
         return replace(
             job,
             generator_states=tuple(eager.generator_states),
-            warm=job.warm and not eager.sets_variables,
+            warm=(job.warm or eager.imported_compiler) and not eager.sets_variables,
             float64=variation.float64,
+            nudge=variation.nudge,
+            without_tf32=variation.without_tf32,
+            left_out=variation.left_out,
             dirty_memory=variation.dirty_memory,
             reseed=variation.reseed,
             config={**job.config, **variation.config},

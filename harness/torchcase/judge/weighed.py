@@ -7,6 +7,8 @@ from torchcase.checks import all_checks
 from torchcase.checks.base.check import Scope
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission
+from torchcase.checks.base.places import is_ignored
+from torchcase.checks.base.words import listing, place_of
 
 
 @dataclass
@@ -18,6 +20,34 @@ class Weighed:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def drop(self, differences: list[Difference]) -> None:
+        dropped = {id(found) for found in differences}
+        self.differences = [found for found in self.differences if id(found) not in dropped]
+
+    def set_aside(
+        self,
+        differences: list[Difference],
+        reason: str,
+        is_random: bool = False,
+        is_compared_apart: bool = False,
+    ) -> None:
+        """They are then neither findings nor agreement."""
+        self.drop(differences)
+        for check in dict.fromkeys(found.check for found in differences):
+            own = [found for found in differences if found.check == check]
+            hidden = () if is_compared_apart else tuple(dict.fromkeys(found.place for found in own))
+            self.omissions.append(Omission(check, reason, places(own), is_random=is_random, hides=hidden))
+
+    def absorb(self, other: "Weighed") -> None:
+        self.differences += other.differences
+        self.omissions += other.omissions
+        self.warnings += other.warnings
+        self.notes += other.notes
+
+
+def places(differences: list[Difference]) -> str:
+    return listing(dict.fromkeys(place_of(found) or found.check for found in differences))
+
 
 def apply_checks(scope: Scope, comparison: Comparison) -> Weighed:
     unpromised = comparison.mode.unpromised
@@ -25,7 +55,7 @@ def apply_checks(scope: Scope, comparison: Comparison) -> Weighed:
     finders = dict.fromkeys(check.find for check in checks if check.name not in unpromised)
     # A finder may report for several checks, so its outcomes are sifted too.
     outcomes = [
-        outcome
+        _unless_ignored(outcome, comparison)
         for find in finders
         for outcome in find(comparison)
         if outcome.check not in unpromised and not comparison.ignores(outcome.check)
@@ -34,6 +64,17 @@ def apply_checks(scope: Scope, comparison: Comparison) -> Weighed:
         [outcome for outcome in outcomes if isinstance(outcome, Difference)],
         [outcome for outcome in outcomes if isinstance(outcome, Omission)],
     )
+
+
+def _unless_ignored(outcome: Difference | Omission, comparison: Comparison) -> Difference | Omission:
+    for entry in comparison.header.ignore:
+        if isinstance(outcome, Difference) and is_ignored(
+            entry, outcome.check, outcome.place, outcome.related
+        ):
+            return Omission(
+                outcome.check, f"ignored: {entry.reason}", entry.place or "", hides=(outcome.place,)
+            )
+    return outcome
 
 
 def left_out_by_mode(comparison: Comparison) -> Iterator[Omission]:

@@ -43,8 +43,6 @@ class Mode:
     draws: Draws | None = None
     # Keys of the header's `compile` table that are not passed on.
     rejected_keywords: tuple[str, ...] = ()
-    # Environment variables for its processes. None removes one.
-    variables: Mapping[str, str | None] = field(default_factory=dict)
     # The program runs twice, and the second process finds the first one's graph caches.
     is_second_run: bool = False
     needs_cpp_compiler: bool = False

@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import warnings
 from collections.abc import Generator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from torchcase.modes.mode import Mode
 from torchcase.plan import shards
 from torchcase.plan.cells import Planned
 from torchcase.plugin.items import CaseFile, CellItem
+from torchcase.plugin.removals import Removals
 from torchcase.plugin.request import Request
 from torchcase.plugin.roster import Roster
 from torchcase_reports.errors import UserError
@@ -31,7 +33,10 @@ class Collector:
         self.request = request
         self.roster = Roster()
         self._config = config
+        self._removals = Removals(config, request)
         self._tags: set[str] = set()
+        # False after an error or an interrupt in the collection, which the run reports as such.
+        self._is_collected = False
         self._selected: set[PlannedCell] = set()
 
     @cached_property
@@ -58,7 +63,10 @@ class Collector:
             return msgspec.structs.replace(blank, reason=work), None
         eager = msgspec.structs.replace(planned, mode=EAGER)
         try:
-            cell = self._engine.run(work, eager_is_selected=eager in self._selected)
+            # The project's `filterwarnings` is for its own code, and none of that runs in this process.
+            with warnings.catch_warnings(action="ignore"):
+                cell = self._engine.run(work, eager_is_selected=eager in self._selected, earlier=item.failure)
+            item.failure = cell if cell.fails_run else None
             return cell, self._engine.machine.environment(work.interpreter)
         except (UserError, OSError) as error:
             return msgspec.structs.replace(blank, reason=str(error), broken_environment=True), None
@@ -83,14 +91,20 @@ class Collector:
         if not (by_place or (is_case_name(file_path) and has_header(file_path))):
             return [] if self.request.driven else others
         name = case_name(file_path, self.request.project.root)
+        self._removals.files.add(file_path)
         self._start_early()
         return [CaseFile.from_parent(parent, path=file_path, nodeid=name, collector=self)]
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if isinstance(item, CellItem):
+            self._removals.items.append(item)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         # A case that cannot be read has no tags, so -m must not be able to hide it.
         unreadable = [item for item in items if isinstance(item, CellItem) and isinstance(item.work, str)]
         yield
+        self._is_collected = True
         if self._config.option.markexpr:
             items += [item for item in unreadable if item not in items]
         cells = [item for item in items if isinstance(item, CellItem)]
@@ -105,6 +119,8 @@ class Collector:
         cells = [item for item in session.items if isinstance(item, CellItem)]
         self._selected = {item.cell for item in cells}
         self.roster.cells = {item.nodeid: item.cell for item in cells}
+        if not session.testsfailed and self._is_collected:
+            self._removals.enter_in(self.roster)
         if hasattr(self._config, "workerinput"):
             self.roster.send(self._config.workerinput)
         if cells and stops_at_first_failure():
@@ -163,9 +179,9 @@ class Collector:
         own = set(parts[index - 1])
         # Ordinary tests are not split: they run in the first shard.
         mine = [item.cell.case in own if isinstance(item, CellItem) else index == 1 for item in items]
-        self._config.hook.pytest_deselected(
-            items=[item for item, keep in zip(items, mine, strict=True) if not keep]
-        )
+        others = [item for item, keep in zip(items, mine, strict=True) if not keep]
+        self._removals.in_other_shards = {item.cell for item in others if isinstance(item, CellItem)}
+        self._config.hook.pytest_deselected(items=others)
         items[:] = [item for item, keep in zip(items, mine, strict=True) if keep]
 
 

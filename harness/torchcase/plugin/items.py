@@ -70,6 +70,8 @@ class CellItem(pytest.Item):
         self.work = work
         # Handed to the report, so that a long run does not keep every result twice.
         self.outcome: tuple[Cell, Environment | None] | None = None
+        # A plugin such as pytest-rerunfailures may run it again, which must not wipe this out.
+        self.failure: Cell | None = None
 
     def runtest(self) -> None:
         from torchcase.show.cell_text import explanation, printable

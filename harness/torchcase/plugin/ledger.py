@@ -50,7 +50,8 @@ class RunLedger:
         """The result that this report settled, if any."""
         planned = self._roster.cells.get(report.nodeid)
         settles = hasattr(report, "torchcase") or not report.passed
-        return self.cells.get(planned) if planned and settles else None
+        will_run_again = str(report.outcome) == "rerun"
+        return self.cells.get(planned) if planned and settles and not will_run_again else None
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -90,7 +91,7 @@ class RunLedger:
             self.cells[planned] = cell
             if environment and not self._environments.get(environment.label, Environment("", "")).vector_isa:
                 self._environments[environment.label] = environment
-        elif not report.passed:
+        elif report.failed or report.skipped:
             # A dead xdist worker, or a hook in the project's conftest.py.
             text = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
             verdict: Any = "error" if report.failed else "skipped"
@@ -106,11 +107,14 @@ class RunLedger:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        asked = self.planned or self._request.out or self._request.required.names
+        self.planned |= dict.fromkeys(self._roster.removed)
+        asked = self.planned or self._roster.deselected or self._request.out or self._request.required.names
         if not asked or self._config.option.collectonly or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
         self._check_requirements()
         self.results = results = self._results()
+        if self._roster.removed and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
         if session.exitstatus == pytest.ExitCode.OK:
             if any(cell.fails_run for cell in results.cells) or self.problems:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -164,7 +168,11 @@ class RunLedger:
             format=FORMAT,
             cells=tuple(sorted(cells, key=lambda cell: cell.case)),
             not_run=not_run,
-            stopped=self._stopped or next(iter(self.problems), "the run stopped early" if not_run else ""),
+            stopped=self._stopped
+            or self._roster.removed_by
+            or next(iter(self.problems), "the run stopped early" if not_run else ""),
+            deselected=tuple(self._roster.deselected),
+            deselected_by=self._roster.deselected_by,
             environments=tuple(self._environments.values()),
             commit=os.environ.get("TORCHCASE_COMMIT") or self._head(),
             base_commit=os.environ.get("TORCHCASE_BASE_COMMIT", ""),

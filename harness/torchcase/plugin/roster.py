@@ -16,6 +16,12 @@ class Roster(Struct):
     cells: dict[str, PlannedCell] = {}
     # The digest of the split into shards, if there is one.
     shard_plan: str = ""
+    # Taken out by a conftest.py or a plugin, and the explanation.
+    removed: list[PlannedCell] = []
+    removed_by: str = ""
+    # Taken out by the project's standing options, and those options.
+    deselected: list[PlannedCell] = []
+    deselected_by: str = ""
 
     def send(self, workerinput: dict[str, Any]) -> None:
         # A file's name may hold lone surrogates, which execnet cannot carry but an escaped string can.
@@ -30,3 +36,5 @@ class Roster(Struct):
         sent = msgspec.convert(json.loads(text), Roster)
         self.cells = {**self.cells, **sent.cells}
         self.shard_plan = sent.shard_plan
+        self.removed, self.removed_by = sent.removed, sent.removed_by
+        self.deselected, self.deselected_by = sent.deselected, sent.deselected_by

@@ -19,6 +19,13 @@ def caveats(results: Results) -> Iterator[str]:
             warned[warning].append(cell.id)
     for warning, ids in warned.items():
         yield printable(f"warning: {warning}: {listing(dict.fromkeys(ids))}")
+    for cell in results.cells:
+        if cell.verdict == "flaky":
+            checks = listing(dict.fromkeys(found.check for found in cell.findings if not found.known))
+            yield printable(f"flaky: failed on {checks or 'an error'}, then passed: {cell.id}")
+    if results.deselected:
+        cells = _cells(len(results.deselected))
+        yield printable(f"{cells} deselected by the project's pytest options: {results.deselected_by}")
     if results.stopped:
         yield printable(f"{_cells(len(results.not_run))} did not run: {results.stopped}")
     if all(cell.verdict in SKIPPED for cell in results.cells):

@@ -17,3 +17,7 @@ class CaseError(Exception):
 
 class Unsupported(Exception):
     """This torch release or machine lacks the mode or the device."""
+
+
+class NoDevice(Unsupported):
+    pass

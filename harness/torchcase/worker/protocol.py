@@ -5,7 +5,9 @@ The host writes a `Job` into a folder, and one process answers there with an `An
 
 from __future__ import annotations
 
+import errno
 import json
+import os
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -17,6 +19,18 @@ PROGRESS_FILE = "progress"
 STACK_FILE = "stack"
 # How many earlier calls' outputs are kept alive, to see whether a later one reuses their memory.
 ALIASING_LOOK_BACK = 8
+# On these devices, `data_ptr()` does not say where the elements lie.
+WITHOUT_ADDRESSES = ("lazy", "xla", "mps")
+# Starts the path of a tensor that learns, and that only the autograd graph leads to.
+UNNAMED = "<unnamed "
+# The exit status of a worker that cannot write its own files.
+CANNOT_WRITE = 117
+
+
+def no_room_in(text: str) -> str:
+    """The system's words for a full disk, if they stand in an exception or a compiler's message."""
+    signs = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "File size limit exceeded")
+    return next((sign for sign in signs if sign in text), "")
 
 
 def encode(record: object) -> bytes:
@@ -101,15 +115,20 @@ class Job:
     import_paths: tuple[str, ...] = ()
     config: dict[str, Any] = field(default_factory=dict)
     grad: bool = True
-    # A folder for the graph caches, shared with no other cell.
+    # A folder for the graph caches, if another process of the cell shares them. They start empty.
     graph_cache: str = ""
     # Eager's generator states after each call, so that a `calls` generator draws the same inputs here.
     generator_states: tuple[str, ...] = ()
     # The variations below gather evidence on a difference.
     float64: bool = False
+    # The seed of a run whose roundings fall another way.
+    nudge: int = 0
+    without_tf32: bool = False
+    # Outputs that the backward pass leaves out. It then differentiates the rest with the default loss.
+    left_out: tuple[str, ...] = ()
     reseed: int = 0
     dirty_memory: bool = False
-    # Whether it may fork from the warm server, which has imported the compiler and read its variables.
+    # Whether it may fork from a server that has imported the compiler, and so has read its variables.
     warm: bool = True
     # Written to stdout before and after each call.
     marker: str = ""
@@ -123,7 +142,10 @@ class Job:
 
 @dataclass(frozen=True)
 class ServerRequest:
-    """Warm up with these recipes, fork a second server, or else run the job in this folder."""
+    """Warm up with these recipes, fork a second server, or else run the job in this folder.
+
+    A forked server starts by importing the compiler.
+    """
 
     warm: tuple[Recipe, ...] = ()
     derive: bool = False
@@ -173,6 +195,7 @@ class Tensor:
     # None when the values are unreadable, or held by the node's children.
     elements: Stored | None = None
     unreadable: str = ""
+    is_all_nan: bool = False
 
 
 @dataclass(frozen=True)
@@ -186,6 +209,12 @@ class Node:
     tensor: Tensor | None = None
     # Keyed by the step that leads there, such as `[0]` or `.logits`.
     children: dict[str, Node] = field(default_factory=dict)
+    # In a subclass of a container: how many of the children, the last ones, are its attributes.
+    attribute_count: int = 0
+
+    @property
+    def items(self) -> dict[str, Node]:
+        return dict(list(self.children.items())[: len(self.children) - self.attribute_count])
 
 
 @dataclass(frozen=True)
@@ -197,6 +226,9 @@ class Raised:
     text: str
     traceback: str
     stage: str
+    # The function and the statement that raised it, with no line number.
+    origin: str = ""
+    no_room: str = ""
 
     @property
     def name(self) -> str:
@@ -212,6 +244,13 @@ class Call:
     gradients: dict[str, Node] | None = None
     raised: Raised | None = None
     graph_spent: bool = False
+    # Set only if the backward pass changed them.
+    inputs_after_backward: dict[str, Node] | None = None
+    state_after_backward: dict[str, Node] | None = None
+    # The backward pass was of the case's own `loss`, and so added to each `.grad`.
+    accumulated: bool = False
+    # The device reported an error. Nothing on it can be read after that, and no further call is made.
+    device_failed: bool = False
     # Each parameter's requires_grad before the call.
     learnable: dict[str, bool] = field(default_factory=dict)
     switches: dict[str, str] = field(default_factory=dict)
@@ -246,6 +285,7 @@ class Graphs:
     # Why some code ran uncompiled.
     fallbacks: tuple[str, ...] = ()
     cache_hits: int = 0
+    cuda_replays: int = 0
 
 
 @dataclass(frozen=True)
@@ -272,12 +312,21 @@ class Flaw:
 class Answer:
     flaw: Flaw | None = None
     unsupported: str = ""
+    # What is unsupported is the device.
+    lacks_device: bool = False
     facts: Facts = Facts()
 
     calls: list[Call] = field(default_factory=list)
     # An exception outside any call: in a mode's steps, in the `calls` generator or in `observe()`.
     raised: Raised | None = None
     observed: dict[str, Node] | None = None
+    # The outer values that are not tensors, before the first call.
+    initial_state: dict[str, Node] = field(default_factory=dict)
+    # Values of installed packages that the calls wrote to.
+    unwatched: tuple[str, ...] = ()
+    # Likely mistakes in the case, and why a call's arguments do not fit the model.
+    slips: tuple[str, ...] = ()
+    misfit: str = ""
     source_before: dict[str, Node] = field(default_factory=dict)
     source_after: dict[str, Node] = field(default_factory=dict)
     # The generator changed what the mode had traced, so the remaining calls were not made.
@@ -289,12 +338,15 @@ class Answer:
     detached: tuple[str, ...] = ()
     graphs: Graphs | None = None
     generator_states: list[str] = field(default_factory=list)
-    # In a float64 run: the dtypes that it stood in for.
-    narrowed: tuple[str, ...] = ()
+    # In a nudged run: whether any operator rounded at all.
+    has_rounded: bool = False
     # Whether the program changed one of torch's environment variables, or called torch.compile itself.
     sets_variables: bool = False
     compiles_itself: bool = False
+    imported_compiler: bool = False
     reached_device: bool = True
     # None unless Inductor generated a kernel.
     vector_isa: str | None = None
+    # Its kernels are of a release on which loading any of them turns on flush-to-zero.
+    kernels_flush: bool = False
     peak_memory: int = 0

@@ -13,10 +13,12 @@ import re
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
+
+from .import_hook import when_imported
 
 RELEASE = tuple(int(part) for part in re.findall(r"\d+", str(torch.__version__))[:2])
 Frames = list[traceback.FrameSummary]
@@ -38,6 +40,10 @@ def with_subclass_overrides() -> Any:
     return torch._C._EnableTorchFunction()
 
 
+def base_of(tensor: torch.Tensor) -> torch.Tensor | None:
+    return tensor._base
+
+
 def is_fake(tensor: torch.Tensor) -> bool:
     return type(tensor).__name__ in ("FakeTensor", "FunctionalTensor")
 
@@ -50,6 +56,7 @@ def is_wrapper(tensor: torch.Tensor) -> bool:
 # Modules
 
 _BOOKKEEPING = set(vars(torch.nn.Module())) - {"training"}
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _COMPILER_MARKS = re.compile(r"_?_?(torch)?dynamo|__|_is_torch_compile$|_compiled_call_impl$|_export_root$")
 
 
@@ -57,8 +64,25 @@ def own_entries(module: torch.nn.Module) -> dict[str, Any]:
     if isinstance(module, torch.jit.ScriptModule):
         return dict([*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)])
     own = vars(module)
-    attributes = {k: v for k, v in own.items() if k not in _BOOKKEEPING and not _COMPILER_MARKS.match(k)}
+    attributes = {k: v for k, v in without_compiler_marks(own).items() if k not in _BOOKKEEPING}
     return {**own.get("_parameters", {}), **own.get("_buffers", {}), **attributes}
+
+
+def without_compiler_marks(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if not _COMPILER_MARKS.match(name)}
+
+
+def hooks_of(item: Any) -> list[Any]:
+    """All that may run when this module is called, or when this tensor gets its gradient."""
+    if issubclass(type(item), torch.Tensor):
+        with torch._C.DisableTorchFunction():
+            tables = [item._backward_hooks, getattr(item, "_post_accumulate_grad_hooks", None)]
+    elif issubclass(type(item), torch.nn.Module):
+        tables = [vars(item).get(name) for name in _HOOKS]
+        tables += [getattr(torch.nn.modules.module, f"_global{name}") for name in _HOOKS]
+    else:
+        return []
+    return [hook for table in tables for hook in (table or {}).values()]
 
 
 def own_children(module: torch.nn.Module) -> dict[str, torch.nn.Module]:
@@ -90,6 +114,32 @@ def start_lazy_device() -> None:
     importlib.import_module("torch._lazy.ts_backend").init()
 
 
+def synchronize(device: str) -> None:
+    """Waits for the device's work, and raises the errors that it has held back."""
+    kind = device.partition(":")[0]
+    if kind == "lazy":
+        lazy = importlib.import_module("torch._lazy")
+        lazy.mark_step()
+        lazy.wait_device_ops()
+    elif kind != "cpu" and hasattr(getattr(torch, kind, None), "synchronize"):
+        getattr(torch, kind).synchronize(*([device] if ":" in device and kind != "mps" else []))
+
+
+def turn_off_tf32() -> None:
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def watch_cuda_replays(on_replay: Callable[[], object]) -> None:
+    original = torch.cuda.CUDAGraph.replay
+
+    def replay(self: Any) -> Any:
+        on_replay()
+        return original(self)
+
+    torch.cuda.CUDAGraph.replay = replay
+
+
 def allocation_count(device: str) -> int:
     """Shows that a program used the device, even if no tensor of it is returned or kept."""
     kind = device.partition(":")[0]
@@ -101,6 +151,10 @@ def allocation_count(device: str) -> int:
 
 
 # Dynamo and Inductor
+
+
+# Inductor links them with -ffast-math, whose start-up code turns on flush-to-zero for the whole thread.
+KERNELS_MAY_FLUSH = RELEASE < (2, 6)
 
 
 def _dynamo(name: str = "") -> Any:
@@ -143,7 +197,16 @@ def backend_names() -> list[str]:
 
 def traced_frames(error: BaseException) -> Frames:
     """The user's frames that Dynamo was tracing, which are not on Python's own stack."""
-    return list(getattr(error, "real_stack", None) or ())
+    # An internal error is raised anew, and the frames stay with the one that it replaces.
+    holders = (error, error.__context__) if type(error).__module__.startswith("torch._dynamo") else (error,)
+    return next((list(stack) for one in holders if (stack := getattr(one, "real_stack", None))), [])
+
+
+def first_error(error: BaseException) -> BaseException:
+    """The exception that the compiler's own stands for."""
+    while isinstance(inner := getattr(error, "inner_exception", None), BaseException):
+        error = inner
+    return telling_error(error)
 
 
 def start_graph_log(on_abandoned_frame: Callable[[str, Frames], None]) -> None:
@@ -178,13 +241,21 @@ def graph_count() -> int:
 
 
 def keep_graph_caches_in(folder: str) -> None:
-    """Moves the graph caches, which exist from 2.5, and leaves the C++ kernels where all cells share them."""
-    if RELEASE < (2, 5):
-        return
-    inductor = importlib.import_module("torch._inductor.codecache")
-    autograd = importlib.import_module("torch._functorch._aot_autograd.autograd_cache")
-    inductor.FxGraphCache._get_tmp_dir = staticmethod(lambda: f"{folder}/fxgraph")
-    autograd.AOTAutogradCache._get_tmp_dir = staticmethod(lambda: f"{folder}/aotautograd")
+    """Moves the graph caches, and leaves the C++ kernels where all cells share them."""
+
+    def move(module: str, cache: str) -> None:
+        def change(loaded: Any) -> None:
+            if hasattr(loaded, cache):
+                getattr(loaded, cache)._get_tmp_dir = staticmethod(lambda: f"{folder}/{cache}")
+
+        when_imported(module, change)
+
+    move("torch._inductor.codecache", "FxGraphCache")
+    move("torch._functorch._aot_autograd.autograd_cache", "AOTAutogradCache")
+
+
+def import_compiler() -> None:
+    _dynamo()
 
 
 def graph_cache_hits() -> int:

@@ -26,8 +26,16 @@ class Elements(Record, frozen=True):
     total: int
     # The index of the element that differs most.
     worst: tuple[int, ...] = ()
-    # Some elements are uninitialised memory, and were not compared.
+    # Some elements vary from run to run, as uninitialised memory does, and were not compared.
     partial: bool = False
+
+
+class Magnitude(Record, frozen=True):
+    """How wrong the numbers are, at their worst in any of the calls and places that a finding counts."""
+
+    elements: int
+    # The largest difference. None if one side has a NaN or an infinity.
+    error: float | None
 
 
 class Finding(Record, frozen=True):
@@ -67,6 +75,9 @@ class Finding(Record, frozen=True):
     related: tuple[str, ...] = ()
     # Set where numbers were compared. `expected` and `actual` are then the worst element's.
     elements: Elements | None = None
+    magnitude: Magnitude | None = None
+    # For an exception whose message says little, or a crash: the function and statement that raised it.
+    origin: str = ""
     # How many further calls and places show the same.
     more_calls: int = 0
     more_places: int = 0
@@ -79,6 +90,10 @@ class NotCompared(Record, frozen=True):
 
     check: str
     reason: str
+    # The values that were passed over, each as a finding's `place`. Empty for what a mode never compares.
+    places: tuple[str, ...] = ()
+    # If set, no check saw this call or a later one.
+    from_call: int = 0
 
 
 class KnownEntry(Record, frozen=True):
@@ -182,6 +197,9 @@ class Results(Record, frozen=True):
     not_run: tuple[PlannedCell, ...] = ()
     # Why the run is incomplete (Ctrl-C, -x, a collection error), or empty.
     stopped: str = ""
+    # Left out by the project's standing options, such as `-m` in pytest's `addopts`; and those options.
+    deselected: tuple[PlannedCell, ...] = ()
+    deselected_by: str = ""
     environments: tuple[Environment, ...] = ()
     # The commit under test (a pull request's head, not its merge commit), and the trunk commit under it.
     commit: str = ""

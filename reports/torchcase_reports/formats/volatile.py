@@ -22,6 +22,7 @@ _VOLATILE = re.compile("|".join((_FRACTION, _ADDRESS, _PATH, _NUMBERED_NAME, r"\
 IDENTITY = re.compile(rf"(?<=grad_fn=<)[\w:]+|(?<=at ){_ADDRESS}")
 _DECIMAL = re.compile(r"(-?(?<![\w.])\d+\.\d+(?:e[-+]?\d+)?)(?!\.?\w)")
 
+_TELLING_LENGTH = 60
 _SEARCHED_LENGTH = 20_000
 _PART = r"[^\s/\\'\"`:,;()<>\[\]]"
 _TEMPORARY_ROOT = (
@@ -66,6 +67,11 @@ def steady_start(text: str) -> str:
 
 def steady_stretches(text: str) -> list[str]:
     return _VOLATILE.split(text)
+
+
+def is_bare(message: str) -> bool:
+    """Whether unrelated faults could share it, as they share `list index out of range`."""
+    return len(re.sub(r"[\w.]*(?:Error|Exception)\b:?", "", message).strip()) < _TELLING_LENGTH
 
 
 def has_fraction(text: str) -> bool:

@@ -31,6 +31,7 @@ def render_json(triage: Triage) -> str:
             if one.cell
             for warning in one.cell.warnings
         ],
+        "deselected": Counter(aside.detail for aside in triage.asides if aside.kind == "deselected"),
         "unsupported": Counter(one.reason for one in outcomes if one.verdict == "unsupported"),
     }
     return json.dumps(report, indent=2) + "\n"

@@ -30,6 +30,7 @@ ASIDES = {
     "wrong_before_rerun": "WRONG BEFORE A RERUN",
     "not_awaited": "NOT WAITED FOR",
     "ignored_check": "IGNORED CHECKS",
+    "deselected": "DESELECTED",
 }
 
 NOTES = {
@@ -64,6 +65,7 @@ MEANINGS = {
     "wrong_before_rerun": "passing now, but a wrong result or crash that comes and goes may be a race",
     "not_awaited": "still running, and marked unstable by the project",
     "ignored_check": "not passing, and ignored by the settings of this project",
+    "deselected": "not run, because of these standing pytest options of the project",
     "removed": "on the baseline, and absent from this run",
     "dropped": "ran on the baseline, and not selected here",
     "skipped": "ran on the baseline, and skipped or unsupported here",
@@ -160,4 +162,6 @@ def totals(triage: Triage) -> str:
         f"{counts.skipped} skipped"
         + (f" ({verdicts['unsupported']} unsupported)" if verdicts["unsupported"] else ""),
     ]
-    return f"{counted(counts.tests, 'test')}: {', '.join(parts)}."
+    deselected = sum(aside.kind == "deselected" for aside in triage.asides)
+    more = f" {deselected} more deselected by the project's pytest options." if deselected else ""
+    return f"{counted(counts.tests, 'test')}: {', '.join(parts)}.{more}"

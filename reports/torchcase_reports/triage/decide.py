@@ -66,7 +66,7 @@ def triage(
         baseline_commit=before.commit if before else "",
         baseline_url=before.run.url if before else "",
         built_on=next((file.base_commit for _, file in now.results if file.base_commit), ""),
-        asides=tuple(not_awaited.values()),
+        asides=(*not_awaited.values(), *_deselected(now)),
     )
 
 
@@ -84,6 +84,14 @@ def _not_awaited(now: CommitState, rules: Rules) -> dict[str, Aside]:
     }
     nothing_ran = all(outcome.verdict in SKIPPED for outcome in now.outcomes)
     return {} if nothing_ran and len(unstable) == len(pending) else unstable
+
+
+def _deselected(now: CommitState) -> list[Aside]:
+    """Each shard lists them all, and another job may have run them."""
+    cells = {(cell.id, cell.label): file.deselected_by for _, file in now.results for cell in file.deselected}
+    return [
+        Aside("deselected", cell[0], options) for cell, options in cells.items() if cell not in now.by_key
+    ]
 
 
 def _failed_jobs(now: CommitState) -> Iterator[Outcome]:

@@ -5,11 +5,18 @@ from collections import Counter
 
 from torchcase_reports.formats.junit import Problem
 from torchcase_reports.formats.results import FAILED, Attempt, Cell, Finding, Results
+from torchcase_reports.formats.volatile import is_bare
 from torchcase_reports.triage.inputs import ResultFile
 from torchcase_reports.triage.record import Outcome
 from torchcase_reports.triage.symptoms import is_exit_code_only
 
 _STACK_FRAME = re.compile(r"(?:at \S|File \"|\.\.\. \d+ more)")
+# As pytest's long and short tracebacks name a function, and Python's own.
+_PYTHON_FRAME = re.compile(r"(?:(?:async )?def |\S+\.py:\d+: in |File \".*\", line \d+, in )([\w<>]+)")
+# Java's and JavaScript's, past the frames of the test framework's own asserts.
+_FRAME_FROM_INSIDE = re.compile(
+    r"at (?!org\.junit|junit\.|org\.opentest4j|org\.hamcrest|org\.assertj)([^\s(]+) ?\("
+)
 _SAYS_NOTHING = re.compile(r"(?i)\W*(?:(?:test|collection|setup|teardown|failed|failure|error)\W*){0,4}")
 
 
@@ -74,4 +81,19 @@ def _junit_finding(problem: Problem) -> Finding:
         symptom += "".join([f"\n{line[1:].strip()}" for line in lines if line.startswith("> ")][:1])
     if problem.type and problem.type not in message:
         message, symptom = f"{problem.type}: {message}", f"{problem.type}: {symptom}"
-    return Finding(problem.kind, message, problem.text, symptom)
+    return Finding(
+        problem.kind, message, problem.text, symptom, origin=_origin(lines) if is_bare(message) else ""
+    )
+
+
+def _origin(lines: list[str]) -> str:
+    """The last two functions of the traceback, and the statement that raised."""
+    marked = [line[1:].strip() for line in lines if line.startswith("> ")]
+    if innermost_first := [found[1] for line in lines if (found := _FRAME_FROM_INSIDE.match(line))]:
+        return innermost_first[0]
+    frames = [(index, found[1]) for index, line in enumerate(lines) if (found := _PYTHON_FRAME.match(line))]
+    if not frames:
+        return "".join(marked[-1:])
+    below = lines[frames[-1][0] + 1 :][:1]
+    statement = marked[-1:] if lines[frames[-1][0]].startswith(("def ", "async ")) else below
+    return f"{' > '.join(name for _, name in frames[-2:])}: {''.join(statement)}"

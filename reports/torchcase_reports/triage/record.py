@@ -129,7 +129,7 @@ class Gap(Struct, frozen=True):
 class Aside(Struct, frozen=True):
     """A job or a test that has no say in the verdict, and must not go unseen."""
 
-    kind: Literal["wrong_before_rerun", "not_awaited", "ignored_check"]
+    kind: Literal["wrong_before_rerun", "not_awaited", "ignored_check", "deselected"]
     name: str
     detail: str = ""
     # Of the issue that marks a job unstable.

@@ -3,7 +3,7 @@
 import math
 import re
 
-from torchcase_reports.formats.results import Finding
+from torchcase_reports.formats.results import Finding, Magnitude
 from torchcase_reports.formats.volatile import same_but_for_decimals, without_noise
 from torchcase_reports.triage.record import Outcome
 
@@ -54,7 +54,9 @@ def fails_alike(head: Outcome, other: Outcome, *, other_varies: bool = False) ->
 
 def cause(outcome: Outcome) -> tuple[str, ...]:
     """Equal for failures that a reader can take in as one."""
-    key = tuple(f"{f.check} {f.stage} {without_noise(f.message)}" for f in outcome.findings if f.message)
+    key = tuple(
+        f"{f.check} {f.stage} {f.origin} {without_noise(f.message)}" for f in outcome.findings if f.message
+    )
     return key if key and not has_only_exit_code(outcome) else (outcome.test,)
 
 
@@ -75,9 +77,21 @@ def _varies(outcome: Outcome) -> bool:
 def _same(one: Finding, other: Finding, *, junit: bool, loosely: bool) -> bool:
     if one.check != other.check or (one.stage and other.stage and one.stage != other.stage):
         return False
+    if one.origin and other.origin and without_noise(one.origin) != without_noise(other.origin):
+        return False
+    if not loosely and _is_worse(one.magnitude, other.magnitude):
+        return False
     if junit or (one.symptom and other.symptom and (loosely or one.check in _MEASURED_CHECKS)):
         return _same_text(one.symptom, other.symptom)
     return _same_text(one.message, other.message)
+
+
+def _is_worse(one: Magnitude | None, other: Magnitude | None) -> bool:
+    """In a later call or a further place, which the message only counts."""
+    if one is None or other is None:
+        return False
+    is_larger = other.error is not None and (one.error is None or one.error > 2 * other.error)
+    return is_larger or one.elements > 2 * other.elements
 
 
 def _same_text(one: str, other: str) -> bool:

@@ -4,7 +4,7 @@
 #
 # [tool.planted]
 # check = "values"
-# stage = "cache"
+# stage = "inductor"
 # ///
 import torch
 from _planting import wrong_before_caching

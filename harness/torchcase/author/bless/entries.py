@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from torchcase.author.bless import spans
+from torchcase.author.bless.bounds import bounded, widened
 from torchcase.author.bless.cover import Claim, Place, cover, includes, reaches
 from torchcase.author.bless.sightings import Sighting, symptom_of
 from torchcase.case.declaration import Case, Known, device_type
@@ -27,7 +28,7 @@ def fitted_entries(case: Case, sightings: Sequence[Sighting]) -> tuple[Known, ..
     for finding, sighting in findings:
         if not _is_covered(finding, sighting, entries):
             raise UserError(f"{_name(case, sighting)}: no selector tells it from the others. Edit `known`.")
-    return tuple(entries)
+    return tuple(widened(entry, sightings) for entry in entries)
 
 
 def _order(finding: Finding) -> tuple[int, str, str]:
@@ -36,15 +37,17 @@ def _order(finding: Finding) -> tuple[int, str, str]:
 
 def _symptom(entry: Known) -> Known:
     """The entry without its mode, device and releases."""
-    return Known(check=entry.check, match=entry.match, package=entry.package)
+    return replace(entry, mode=None, device=None, torch=None)
 
 
 def _symptom_for(finding: Finding, sighting: Sighting, entries: Sequence[Known]) -> Known:
     """A match that someone chose is extended rather than given a twin."""
     for symptom in map(_symptom, entries):
-        if symptom.matches(finding) and symptom.applies_to(sighting.target):
+        if symptom.describes(finding) and symptom.applies_to(sighting.target):
             return symptom
-    return Known(check=finding.check, match=symptom_of(finding))
+    return bounded(
+        Known(check=finding.check, match=symptom_of(finding), raised_in=finding.origin or None), finding
+    )
 
 
 def _holds(entry: Known, sightings: Sequence[Sighting]) -> bool:
@@ -54,7 +57,7 @@ def _holds(entry: Known, sightings: Sequence[Sighting]) -> bool:
 
 
 def _is_covered(finding: Finding, sighting: Sighting, entries: Sequence[Known]) -> bool:
-    return any(entry.matches(finding) and entry.applies_to(sighting.target) for entry in entries)
+    return any(entry.describes(finding) and entry.applies_to(sighting.target) for entry in entries)
 
 
 def _refit(case: Case, entries: list[Known], symptom: Known, sightings: Sequence[Sighting]) -> list[Known]:

@@ -9,7 +9,8 @@ from packaging.version import InvalidVersion
 from torchcase.author.bless.spans import Release, as_release
 from torchcase.case.declaration import Case, Known, Target, release
 from torchcase.checks import all_checks
-from torchcase.judge.verdict import checks_not_run
+from torchcase.checks.base.places import is_ignored
+from torchcase.judge.blind_spots import BlindSpots
 from torchcase.modes import find_mode, mode_problem
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import SKIPPED, Cell, Finding
@@ -27,14 +28,14 @@ class Sighting:
     # False for a cell that was skipped or unsupported: it is neither good nor bad.
     ran: bool
     findings: tuple[Finding, ...]
-    # Checks that did not run in it, about which it says nothing either.
-    left_out: frozenset[str]
+    # What it says nothing about either.
+    blind: BlindSpots
 
     def judges(self, entry: Known) -> bool:
-        return self.ran and entry.check not in self.left_out
+        return self.ran and not self.blind.hide(entry)
 
     def shows(self, entry: Known) -> bool:
-        return any(map(entry.matches, self.findings))
+        return any(map(entry.describes, self.findings))
 
 
 def sightings_of(case: Case, cells: Iterable[Cell]) -> list[Sighting]:
@@ -50,13 +51,16 @@ def sightings_of(case: Case, cells: Iterable[Cell]) -> list[Sighting]:
         if problem := None if skipped else _problem(cell, number):
             raise UserError(f"{cell.id} on torch {cell.torch or 'unknown'} {problem}")
         if number is not None:
-            ignored = {entry.check for entry in case.header.ignore if entry.applies_to(target)}
-            findings = tuple(finding for finding in _last_findings(cell) if finding.check not in ignored)
+            ignores = [entry for entry in case.header.ignore if entry.applies_to(target)]
+            findings = tuple(
+                found
+                for found in (() if skipped else _last_findings(cell))
+                if not any(is_ignored(entry, found.check, found.place, found.related) for entry in ignores)
+            )
             mode = find_mode(cell.mode)
-            not_run = checks_not_run(mode, ignored, cell.not_compared) if mode else frozenset()
-            left_out = not_run - {finding.check for finding in findings}
-            findings = () if skipped else findings
-            sightings.append(Sighting(target, number, cell.label, not skipped, findings, left_out))
+            not_run = {*(mode.unpromised if mode else ()), *(one.check for one in ignores if not one.place)}
+            blind = BlindSpots(not_run, cell.not_compared, findings)
+            sightings.append(Sighting(target, number, cell.label, not skipped, findings, blind))
     return sightings
 
 

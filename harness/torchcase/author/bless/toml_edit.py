@@ -18,7 +18,17 @@ _TOKEN = re.compile(
 )
 _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
 _KNOWN = ("tool", "torchcase", "known")
-_KEY_ORDER = ("mode", "device", "torch", "package", "check", "match")
+_KEY_ORDER = (
+    "mode",
+    "device",
+    "torch",
+    "package",
+    "check",
+    "match",
+    "raised_in",
+    "max_elements",
+    "max_error",
+)
 
 
 @dataclass(frozen=True)
@@ -79,7 +89,7 @@ def _key_path(key: str) -> tuple[str, ...]:
     return tuple(path)
 
 
-def _fields(entry: Known) -> dict[str, str]:
+def _fields(entry: Known) -> dict[str, object]:
     return {key: getattr(entry, key) for key in _KEY_ORDER if getattr(entry, key) is not None}
 
 

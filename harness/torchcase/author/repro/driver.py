@@ -10,7 +10,18 @@ from torchcase.checks.base.quoting import quoted_function
 
 # The script imports those that it uses.
 _MODULES = (
-    *("contextlib", "ctypes", "faulthandler", "inspect", "os", "re", "resource", "sys", "tempfile"),
+    *(
+        "contextlib",
+        "ctypes",
+        "faulthandler",
+        "inspect",
+        "os",
+        "pkgutil",
+        "re",
+        "resource",
+        "sys",
+        "tempfile",
+    ),
     *("threading", "time", "zlib"),
 )
 _POOL_IMPORTS = (

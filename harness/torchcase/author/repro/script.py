@@ -12,7 +12,7 @@ from torchcase.checks import all_checks
 from torchcase.checks.base.places import Speller
 from torchcase.checks.base.probe import Subject
 from torchcase.modes import mode_named
-from torchcase.modes.mode import Mode, literal
+from torchcase.modes.mode import literal
 from torchcase_reports.formats.results import Cell, Finding
 
 _SEEDS = {"random": "random.seed(0)", "numpy": "numpy.random.seed(0)"}
@@ -44,7 +44,7 @@ def write_script(
     driver = driver_with(replace(speller, hidden=driver_with(speller).local_names()))
     parts = (
         _introduction(case, cell, finding),
-        _preamble(case, program, cell, mode, finding),
+        _preamble(case, program, cell, finding),
         program.source,
     )
     return ReproScript("\n\n".join(parts) + "\n\n\n" + driver.text() + "\n", driver.evidence)
@@ -59,11 +59,9 @@ def _introduction(case: Case, cell: Cell, finding: Finding) -> str:
     return '"""' + text.replace("\\", "\\\\").replace('"""', "'''") + '\n"""'
 
 
-def _preamble(case: Case, program: CaseSource, cell: Cell, mode: Mode, finding: Finding) -> str:
+def _preamble(case: Case, program: CaseSource, cell: Cell, finding: Finding) -> str:
     lines = [*program.future_imports]
-    variables = {
-        name: str(value) for name, value in {**mode.variables, **case.header.env}.items() if value is not None
-    }
+    variables = {name: str(value) for name, value in case.header.env.items()}
     if variables:
         lines += [
             "import os",

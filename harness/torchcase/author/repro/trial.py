@@ -39,7 +39,8 @@ def _why_not_shown(script: ReproScript, planned: Planned, root: Path) -> str | N
             done = subprocess.run(
                 [python, file],
                 cwd=root,
-                env=worker_environment(python, planned.mode.variables),
+                # With empty graph caches, as the cell had.
+                env=worker_environment(python, {"TORCHINDUCTOR_CACHE_DIR": folder}),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

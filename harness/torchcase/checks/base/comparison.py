@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from torchcase.case.declaration import Header
+from torchcase.case.declaration import Header, Tolerance
+from torchcase.case.header_rules import flatten
 from torchcase.execute.observation import Observation
 from torchcase.modes.mode import Mode
 from torchcase.worker.protocol import Call
@@ -16,17 +17,44 @@ class Comparison:
     mode: Mode
     eager: Observation
     other: Observation
+    device: str = "cpu"
+
+    @property
+    def allows_rounding(self) -> bool:
+        """A declared tolerance is final."""
+        return self.header.tolerance == Tolerance()
+
+    @property
+    def asks_for_cuda_graphs(self) -> bool:
+        return asks_for_cuda_graphs(self.header, self.mode)
 
     def calls(self) -> Iterator[tuple[int, Call, Call]]:
         """The pairs of calls up to the first that ends differently: all after it merely follows."""
         pairs = zip(self.eager.answer.calls, self.other.answer.calls, strict=False)
         for number, (eager, other) in enumerate(pairs, 1):
-            if raised_by(eager, "call") != raised_by(other, "call"):
+            if (
+                raised_by(eager, "call") != raised_by(other, "call")
+                or eager.device_failed
+                or other.device_failed
+            ):
                 return
             yield number, eager, other
 
     def ignores(self, check: str) -> bool:
-        return any(entry.check == check for entry in self.header.ignore)
+        return any(entry.check == check and entry.place is None for entry in self.header.ignore)
+
+
+def asks_for_cuda_graphs(header: Header, mode: Mode) -> bool:
+    settings = flatten({"inductor": header.compile.get("options", {})}) | flatten(header.config)
+    by_setting = (
+        header.compile.get("mode") in ("reduce-overhead", "max-autotune")
+        or settings.get("inductor.triton.cudagraphs")
+        or str(header.env.get("TORCHINDUCTOR_CUDAGRAPHS")) == "1"
+    )
+    # The backends that reject Inductor's settings never capture one.
+    return mode.recipe.backend == "cudagraphs" or bool(
+        by_setting and mode.recipe.backend and not mode.rejected_keywords
+    )
 
 
 def raised_by(call: Call, stage: str) -> str | None:

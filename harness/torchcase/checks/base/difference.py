@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from torchcase.execute.observation import Observation
-from torchcase.worker.protocol import Node
-from torchcase_reports.formats.results import Elements
+from torchcase_reports.formats.results import Elements, Magnitude
+
+if TYPE_CHECKING:
+    from torchcase.checks.compare.flat import Flat
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,15 @@ class Wording:
 
 @dataclass(frozen=True)
 class Numbers:
-    """The arrays behind a numerical difference, so that a float64 run can be asked about it."""
+    """The arrays behind a numerical difference, so that further runs can be asked about it."""
 
-    eager: Any
-    other: Any
+    eager: "Flat"
+    other: "Flat"
     dtype: str
+    # A mask of the elements that differ.
     wrong: Any
     # The same value in another observation.
-    locate: Callable[[Observation], Node | None]
-    # A mask of the elements that are uninitialised memory. Both sides hold zero there.
-    garbage: Any = None
+    read: Callable[[Observation], "Flat | None"]
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Difference:
     actual: str = ""
     related: tuple[str, ...] = ()
     elements: Elements | None = None
+    magnitude: Magnitude | None = None
+    origin: str = ""
     of_gradient: bool = False
     during: str = ""
     # Further words for the wording.
@@ -87,6 +90,9 @@ class Omission:
     is_output: bool = False
     # It depends on random numbers that the mode draws for itself.
     is_random: bool = False
+    # As in `NotCompared`.
+    hides: tuple[str, ...] = ()
+    from_call: int = 0
 
     @property
     def text(self) -> str:

@@ -1,8 +1,12 @@
 """A finding's place, such as `model.parts.0.weight`, as a Python expression."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+
+from torchcase.case.declaration import Ignore
+from torchcase.worker.protocol import UNNAMED
+from torchcase_reports.errors import UserError
 
 STEP = r"""(?:\.[^\s.\[,:]+|\[(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\]])*\])"""
 # Joins an output's path and the number of the earlier call that returned it.
@@ -15,7 +19,22 @@ def steps_of(place: str) -> list[str]:
 
 
 def root_of(place: str) -> str:
-    return re.split(r"[.\[]", place)[0]
+    """`output` for `output.a[0]`, and `package.module:net` for a global of another module."""
+    found = re.match(r"[\w.]+:\w+|[^.\[]*", place)
+    return found[0] if found else ""
+
+
+def lies_under(place: str, pattern: str) -> bool:
+    """Whether it is that place or a part of it. Only `*` is special, since places are full of brackets."""
+    return re.match(re.escape(pattern).replace(r"\*", ".*") + r"($|[.\[{#])", place) is not None
+
+
+def is_ignored(entry: Ignore, check: str, place: str, related: Sequence[str]) -> bool:
+    if entry.check != check or entry.place is None:
+        return entry.check == check
+    pattern = entry.place.removeprefix("gradient of ")
+    # A finding with no place is about its related names, if it has any.
+    return all(lies_under(name, pattern) for name in ([place] if place else related or [""]))
 
 
 @dataclass(frozen=True)
@@ -31,7 +50,12 @@ class Speller:
 
     def expression(self, place: str, may_be_absent: bool = False) -> str:
         place, _, call = place.partition(OF_CALL)
-        root, steps = root_of(place), steps_of(place)
+        root = root_of(place)
+        steps = steps_of(place.removeprefix(root))
+        if root.startswith(UNNAMED) or "#" in root:
+            raise UserError(
+                f"a script cannot reach {root}. Give it a name at the case's top level, and run again."
+            )
         if call:
             text = f"outputs[{int(call) - 1}]"
         elif root == "observe" and steps:
@@ -41,6 +65,8 @@ class Speller:
             text = self.holder if root == "model" else "model.__self__"
         elif root in self.parts_of_call:
             text = root
+        elif ":" in root:
+            text = f"pkgutil.resolve_name({root!r})"
         elif root in self.top_level:
             text = f"globals()[{root!r}]" if root in self.hidden else root
         else:

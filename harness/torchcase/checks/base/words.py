@@ -37,6 +37,8 @@ def as_finding(found: Difference, side: str) -> Finding:
         actual=found.actual,
         related=found.related,
         elements=found.elements,
+        magnitude=found.magnitude,
+        origin=found.origin,
         more_calls=found.more_calls,
         more_places=found.more_places,
         config=found.config,

@@ -1,7 +1,8 @@
 """Walks two values together: `type`, `dtype`, `shape`, `strides`, `device`, `autograd` and `values`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from torchcase.checks.base.comparison import Comparison
@@ -9,7 +10,7 @@ from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.words import listing, shorten
 from torchcase.checks.compare.text import text_diff
 from torchcase.execute.observation import Observation
-from torchcase.worker.protocol import Call, Node, Tensor
+from torchcase.worker.protocol import UNNAMED, Call, Node, Tensor
 
 Roots = Mapping[str, Node]
 Steps = tuple[str, ...]
@@ -81,17 +82,22 @@ class Walk:
         difference = self._differ(
             steps, "values", shorten(show(eager.text), 60), shorten(show(other.text), 60)
         )
+        difference = self._counting(difference, (eager, other), _integer, steps)
         if "\n" in eager.text or max(len(eager.text), len(other.text)) > 55:
             difference = difference.with_detail(text_diff(eager.text, other.text, self.comparison.mode.side))
         yield difference
 
     def _children(self, eager: Node, other: Node, steps: Steps) -> Iterator[Difference | Omission]:
         first, second = list(eager.children), list(other.children)
+        lengths = len(eager.items), len(other.items)
         if eager.tensor and (".grad" in first) != (".grad" in second):
             ours, theirs = (describe(node.children.get(".grad"), "None") for node in (eager, other))
             yield self._differ((*steps, ".grad"), "structure", ours, theirs)
-        elif set(first) != set(second) and eager.kind == "sequence" and len(first) != len(second):
-            yield self._differ(steps, "structure", f"has length {len(first)}", f"has length {len(second)}")
+        elif set(first) != set(second) and eager.kind == "sequence" and lengths[0] != lengths[1]:
+            difference = self._differ(
+                steps, "structure", f"has length {lengths[0]}", f"has length {lengths[1]}"
+            )
+            yield self._counting(difference, (eager, other), lambda node: [len(node.items)], steps)
             return
         elif set(first) != set(second):
             only = ([step for step in a if step not in b] for a, b in ((first, second), (second, first)))
@@ -113,7 +119,9 @@ class Walk:
         assert eager is not None and other is not None
         for aspect, show in _ASPECTS.items():
             if self._applies(aspect, eager, other) and show(eager) != show(other):
-                yield self._differ(steps, aspect, show(eager), show(other), other_node)
+                difference = self._differ(steps, aspect, show(eager), show(other), other_node)
+                nodes = eager_node, other_node
+                yield self._counting(difference, nodes, _shape, steps) if aspect == "shape" else difference
         if eager.shape != other.shape and not self._reports("shape"):
             yield self._omit(steps, "its shape differs")
         # Other numbers merely follow from another dtype, unless that goes unreported.
@@ -152,21 +160,33 @@ class Walk:
         """Whether all of eager's gradients go to tensors that export turns into constants."""
         detached = self.comparison.other.answer.detached
         gradients = self.comparison.eager.answer.calls[self.call - 1].gradients or {}
-        return bool(detached) and all(path in detached for path, node in gradients.items() if node.tensor)
+        learning = [path for path, node in gradients.items() if node.tensor]
+        constants = [path for path in learning if path in detached or path.startswith(UNNAMED)]
+        return self.comparison.mode.traces and bool(detached or constants) and constants == learning
 
     def _numbers(self, eager: Node, other: Node, steps: Steps) -> Iterator[Difference]:
         # NumPy is slow to import, and seldom needed.
         from torchcase.checks.compare.numbers import compare_numbers
 
-        def locate(observation: Observation) -> Node | None:
-            node = (self.section(observation) or {}).get(steps[0])
-            for step in steps[1:]:
-                node = node.children.get(step) if node else None
-            return node
+        blank = self._differ(steps, "values", "", "", other)
+        yield from compare_numbers(self.comparison, (eager, other), blank, partial(self._locate, steps))
 
-        yield from compare_numbers(
-            self.comparison, (eager, other), self._differ(steps, "values", "", "", other), locate
-        )
+    def _counting(
+        self,
+        difference: Difference,
+        nodes: tuple[Node, Node],
+        count: Callable[[Node], Sequence[int]],
+        steps: Steps,
+    ) -> Difference:
+        from torchcase.checks.compare.numbers import counts
+
+        return replace(difference, numbers=counts(nodes, count, partial(self._locate, steps)))
+
+    def _locate(self, steps: Steps, observation: Observation) -> Node | None:
+        node = (self.section(observation) or {}).get(steps[0])
+        for step in steps[1:]:
+            node = node.children.get(step) if node else None
+        return node
 
     def _differ(
         self, steps: Steps, aspect: str, eager: str, other: str, node: Node | None = None
@@ -185,7 +205,23 @@ class Walk:
         )
 
     def _omit(self, steps: Steps, reason: str) -> Omission:
-        return Omission(self.check or "values", reason, "".join(steps), is_output=not self.check)
+        place = "".join(steps)
+        return Omission(self.check or "values", reason, place, is_output=not self.check, hides=(place,))
+
+
+def after_backward(
+    comparison: Comparison,
+    check: str,
+    before: Callable[[Call], Roots],
+    after: Callable[[Call], Roots | None],
+) -> Iterator[Difference]:
+    """For the calls whose backward pass wrote to this part, on either side."""
+    for number, eager, other in comparison.calls():
+        if None not in (eager.gradients, other.gradients) and (after(eager) or after(other)):
+            walk = Walk.of_call(
+                comparison, number, lambda call: after(call) or before(call), check, comparison.mode.traces
+            )
+            yield from (replace(found, during="backward") for found in walk if isinstance(found, Difference))
 
 
 def describe(node: Node | None, absent: str = "has none") -> str:
@@ -199,6 +235,18 @@ def tensors_in(roots: Roots) -> Iterator[tuple[str, Tensor]]:
         if node.tensor:
             yield path, node.tensor
         yield from tensors_in({path + step: child for step, child in node.children.items()})
+
+
+def _shape(node: Node) -> Sequence[int]:
+    return node.tensor.shape if node.tensor else ()
+
+
+def _integer(node: Node) -> Sequence[int]:
+    if node.type == "bool":
+        return [node.text == "True"]
+    return (
+        [int(node.text)] if node.type == "int" and len(node.text) < 20 and abs(int(node.text)) < 2**63 else []
+    )
 
 
 def _layout(tensor: Tensor) -> str:

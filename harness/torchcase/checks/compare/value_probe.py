@@ -29,8 +29,9 @@ _OUTLINE = (
 
 
 def value_probe(subject: Subject) -> Probe:
-    finding, backward = subject.finding, subject.finding.of_gradient
-    value = f"{subject.value}.grad" if backward else subject.value
+    finding = subject.finding
+    value = f"{subject.value}.grad" if finding.of_gradient else subject.value
+    backward = finding.of_gradient or finding.during == "backward"
     if finding.elements is None:
         seen = _VIEWS.get(finding.aspect, "repr({0})").format(value)
         return Probe(setup=_OUTLINE if finding.aspect == "structure" else (), seen=seen, backward=backward)
@@ -47,9 +48,22 @@ def value_probe(subject: Subject) -> Probe:
 def closeness(subject: Subject) -> str:
     """Tight enough to see this difference, and no tighter, so that rounding passes once it is fixed."""
     declared, finding = subject.header.tolerance, subject.finding
-    margin = _margin(finding.expected, finding.actual, subject.has_half)
-    rtol, atol = (margin if given is None else given for given in (declared.rtol, declared.atol))
+    margin, size = (
+        _margin(finding.expected, finding.actual, subject.has_half),
+        _size(finding.expected, finding.actual),
+    )
+    rtol = margin if declared.rtol is None else declared.rtol
+    atol = margin * size if declared.atol is None else declared.atol
     return f", rtol={rtol:g}, atol={atol:g}, equal_nan=True"
+
+
+def _size(expected: str, actual: str) -> float:
+    """The power of ten, up to 1, against which an absolute margin is taken."""
+    try:
+        size = max(abs(complex(expected)), abs(complex(actual)))
+    except ValueError:
+        return 1
+    return min(1.0, 10.0 ** math.ceil(math.log10(size))) if 0 < size < math.inf else 1
 
 
 def _margin(expected: str, actual: str, has_half: bool) -> float:
@@ -59,7 +73,7 @@ def _margin(expected: str, actual: str, has_half: bool) -> float:
         first, second = complex(expected), complex(actual)
     except ValueError:  # Booleans, or two shapes.
         return _LOOSEST
-    share = abs(first - second) / (1 + max(abs(first), abs(second))) / 4
+    share = abs(first - second) / (_size(expected, actual) + max(abs(first), abs(second))) / 4
     if not math.isfinite(share):
         return _LOOSEST
     if has_half and share > _LOOSEST:

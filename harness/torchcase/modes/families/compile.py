@@ -44,8 +44,6 @@ CACHED = replace(
     ),
     stage="cache",
     builds_on=INDUCTOR.name,
-    # Back to torch's own defaults.
-    variables={"TORCHINDUCTOR_FX_GRAPH_CACHE": None, "TORCHINDUCTOR_AUTOGRAD_CACHE": None},
     is_second_run=True,
     seconds=2,
 )

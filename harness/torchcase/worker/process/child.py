@@ -11,9 +11,10 @@ import signal
 import sys
 import traceback
 from pathlib import Path
-from typing import NoReturn
+from typing import IO, NoReturn
 
-from ..errors import CaseError, Unsupported
+from .. import torch_compat
+from ..errors import CaseError, NoDevice, Unsupported
 from ..protocol import (
     ANSWER_FILE,
     JOB_FILE,
@@ -25,7 +26,7 @@ from ..protocol import (
     Job,
     encode,
 )
-from ..record.progress import Progress, flush_output
+from ..record.progress import Progress, flush_output, give_up_writing
 from ..run.declared import observe
 from . import facts
 
@@ -52,13 +53,16 @@ def run_job(folder: Path) -> NoReturn:
         job = Job.decode((folder / JOB_FILE).read_bytes())
         progress = Progress(folder / PROGRESS_FILE, job.marker)
         _set_up(job, folder)
-        answer = _answer(job, folder, progress)
+        with (folder / TENSOR_FILE).open("wb") as tensor_file:
+            answer = _answer(job, tensor_file, progress)
         flush_output()
         # A copy of this process that the program forked must not answer for it.
         if os.getpid() == pid:
             draft = folder / f"{ANSWER_FILE}.part"
             draft.write_bytes(encode(answer))
             draft.replace(folder / ANSWER_FILE)
+    except OSError as error:
+        give_up_writing(error)
     except BaseException:  # noqa: BLE001 - nothing may unwind into the server's loop
         traceback.print_exc()
         flush_output()
@@ -75,6 +79,7 @@ def hide_gpus(job: Job) -> None:
 def _set_up(job: Job, folder: Path) -> None:
     hide_gpus(job)
     os.chdir(job.root)
+    torch_compat.keep_graph_caches_in(job.graph_cache or str(folder))
     sys.path[:0] = job.import_paths
     if job.case:
         # Last, so that a case named like a library does not shadow it.
@@ -96,16 +101,15 @@ def _set_up(job: Job, folder: Path) -> None:
             ctypes.CDLL(None).mallopt(_M_PERTURB, 0x80)
 
 
-def _answer(job: Job, folder: Path, progress: Progress) -> Answer:
+def _answer(job: Job, tensor_file: IO[bytes], progress: Progress) -> Answer:
     try:
         if not job.case:
             return Answer(facts=facts.gather(job))
-        with (folder / TENSOR_FILE).open("wb") as tensor_file:
-            return observe(job, tensor_file, progress)
+        return observe(job, tensor_file, progress)
     except CaseError as error:
         return Answer(flaw=error.flaw)
     except Unsupported as reason:
-        return Answer(unsupported=str(reason))
+        return Answer(unsupported=str(reason), lacks_device=isinstance(reason, NoDevice))
     except Exception:  # noqa: BLE001 - a check that cannot run says so
         return Answer(
             flaw=Flaw(f"torchcase could not observe this program:\n{traceback.format_exc(limit=-6)}")

@@ -1,11 +1,14 @@
 """The fork server: imports torch once, then forks one fresh child for each job.
 
 The first server only imports torch. Eager cells and GPU cells fork from it, because a compile patches
-`nn.Module`, and initialises CUDA on a GPU host. It forks a second server that warms the compiler up.
+`nn.Module`, and initialises CUDA on a GPU host. It forks a second server that imports the compiler, for
+eager cells that would import it anyway. That forks a third, which warms the compiler up. No reference comes
+from the third: on some releases, merely loading a kernel changes how the process computes.
 """
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import os
 import socket
@@ -13,6 +16,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from .. import torch_compat
 from ..protocol import Job, ServerReply, ServerRequest, encode
 from . import child, keeper, warmup
 
@@ -40,6 +44,9 @@ def serve(fd: int) -> NoReturn:
             pid = _fork(channel)
             if not pid:
                 child.hide_gpus(Job())
+                # A cell meets the same problem again, and reports it.
+                with contextlib.suppress(Exception):
+                    torch_compat.import_compiler()
                 serve(fds[0])
             servers.add(pid)
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import sys
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -32,11 +33,14 @@ def warm(recipes: Iterable[Recipe]) -> str:
     torch.ones(1, requires_grad=True).sum().backward()
     gc.disable()
     before = _visible_state()
-    with torch_compat.traceless_compile():
+    with tempfile.TemporaryDirectory(prefix="torchcase-") as caches, torch_compat.traceless_compile():
+        torch_compat.keep_graph_caches_in(caches)
         for recipe in recipes:
             # A cell meets the same problem again, and reports it.
             with contextlib.suppress(Exception):
                 _exercise(Job(case=_PROGRAM, recipe=recipe))
+    # On old releases, loading a kernel turns this on. A cell's own kernels will again.
+    torch.set_flush_denormal(False)
     gc.enable()
     gc.collect()
     changed = [name for name, value in _visible_state().items() if before[name] != value]

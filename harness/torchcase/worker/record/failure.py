@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from .. import torch_compat
-from ..protocol import Raised
+from ..protocol import Raised, no_room_in
 
 CASE_MODULE_PREFIX = "torchcase_case_"
 _WORKER = str(Path(__file__).parents[1]) + os.sep
@@ -20,6 +20,7 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _MAX_FRAMES = 8
 _MAX_LINES = 10
 _MAX_TEXT = 2000
+_MAX_ORIGIN = 100
 # From here on, torch's messages give general advice and stacks of its own.
 _ADVICE = re.compile(
     r"\n\s*(from user code:|Set TORCH(DYNAMO)?_(LOGS|VERBOSE)|You can suppress this"
@@ -31,7 +32,26 @@ _ADVICE = re.compile(
 def describe(error: BaseException, stage: str) -> Raised:
     bases = tuple(name for base in type(error).__mro__ for name in (base.__name__, class_name(base)))
     gist, further_lines = _split(error)
-    return Raised(class_name(type(error)), bases, gist, further_lines, user_traceback(error), stage)
+    return Raised(
+        class_name(type(error)),
+        bases,
+        gist,
+        further_lines,
+        user_traceback(error),
+        stage,
+        _origin(error),
+        no_room_in(_text(error)),
+    )
+
+
+def _origin(error: BaseException) -> str:
+    """With its caller, since many places may raise through one helper."""
+    frames = traceback.extract_tb(torch_compat.first_error(error).__traceback__)
+    written = [
+        frame for frame in frames if not (_is_generated(frame.filename) or frame.filename.startswith(_WORKER))
+    ]
+    names = [re.sub(r"^torch_dynamo_resume_in_|_at_\d+$", "", frame.name) for frame in written[-2:]]
+    return f"{' > '.join(names)}: {written[-1].line or ''}"[:_MAX_ORIGIN].rstrip(": ") if written else ""
 
 
 def summary(error: BaseException) -> str:
@@ -77,8 +97,11 @@ def format_frames(frames: list[traceback.FrameSummary], limit: int = _MAX_FRAMES
 
 
 def is_users(file: str) -> bool:
-    generated = file.startswith(("<", os.environ.get("TORCHINDUCTOR_CACHE_DIR", "<")))
-    return not (generated or file.startswith((_WORKER, _TORCH)) or is_standard_library(file))
+    return not (_is_generated(file) or file.startswith((_WORKER, _TORCH)) or is_standard_library(file))
+
+
+def _is_generated(file: str) -> bool:
+    return file.startswith(("<", os.environ.get("TORCHINDUCTOR_CACHE_DIR", "<")))
 
 
 def is_standard_library(file: str) -> bool:

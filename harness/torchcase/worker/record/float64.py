@@ -1,4 +1,4 @@
-"""Runs an eager program in float64, on the same inputs, to learn how much of a difference is rounding."""
+"""Runs an eager program in float64, on the same inputs, to learn which side has the better value."""
 
 from __future__ import annotations
 
@@ -6,9 +6,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-
-from .switches import autocast_dtypes
-from .tensors import dtype_name
 
 _WIDER = {
     torch.float16: torch.float64,
@@ -25,7 +22,7 @@ _DRAWS_IN_PLACE = ("normal_", "uniform_", "exponential_")
 class Float64(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        self.narrowed: set[str] = set()
+        self._has_widened = False
         self._storages: dict[tuple[int, torch.dtype], tuple[Any, torch.Tensor]] = {}
 
     def widen_in_place(self, tensors: Iterable[torch.Tensor]) -> None:
@@ -50,15 +47,14 @@ class Float64(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
-        self.narrowed.update(map(dtype_name, autocast_dtypes().values()))
         if name.startswith(("__get", "__set")) and name not in ("__getitem__", "__setitem__"):
             return func(*args, **kwargs)
         if name in _CASTS:
-            self.narrowed.add({"float": "float32", "half": "float16"}.get(name, name))
+            self._has_widened = True
             return args[0].double()
-        if name in _DRAWS_IN_PLACE and args and args[0].dtype == torch.float64 and self.narrowed:
+        if name in _DRAWS_IN_PLACE and args and args[0].dtype == torch.float64 and self._has_widened:
             return args[0].copy_(func(args[0].float(), *args[1:], **kwargs))
-        if name in _DRAWS_LIKE and args and args[0].dtype == torch.float64 and self.narrowed:
+        if name in _DRAWS_LIKE and args and args[0].dtype == torch.float64 and self._has_widened:
             return self._widened(func(args[0].float(), *args[1:], **kwargs))
         if args and isinstance(args[0], torch.Tensor) and name != "view":
             args = [self._wider(item) for item in args]
@@ -68,7 +64,7 @@ class Float64(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def _wider(self, item: Any) -> Any:
         if not (isinstance(item, torch.dtype) and item in _WIDER):
             return item
-        self.narrowed.add(dtype_name(item))
+        self._has_widened = True
         return _WIDER[item]
 
     def _widened(self, result: Any) -> Any:

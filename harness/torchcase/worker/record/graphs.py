@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import traceback
 
 from .. import torch_compat
@@ -15,6 +16,8 @@ class GraphLog:
     def __init__(self) -> None:
         self._abandoned: list[tuple[str, list[traceback.FrameSummary]]] = []
         self._fallbacks: set[str] = set()
+        self._replays = itertools.count()
+        torch_compat.watch_cuda_replays(self._replays.__next__)
         torch_compat.watch_fallbacks(self._fallbacks.add)
         torch_compat.start_graph_log(lambda reason, frames: self._abandoned.append((reason, frames)))
 
@@ -32,6 +35,7 @@ class GraphLog:
             recompiles=tuple(f"{name}: {_gist(guard)}" for name, guard in torch_compat.failed_guards()),
             fallbacks=tuple(sorted(self._fallbacks)),
             cache_hits=torch_compat.graph_cache_hits(),
+            cuda_replays=next(self._replays),
         )
 
 

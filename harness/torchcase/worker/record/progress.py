@@ -7,6 +7,9 @@ import ctypes
 import os
 import sys
 from pathlib import Path
+from typing import NoReturn
+
+from ..protocol import CANNOT_WRITE
 
 
 class Progress:
@@ -30,7 +33,17 @@ class Progress:
 
     def _write(self, line: str) -> None:
         if self._log:
-            self._log.write(f"{line}\n")
+            try:
+                self._log.write(f"{line}\n")
+            except OSError as error:
+                give_up_writing(error)
+
+
+def give_up_writing(error: OSError) -> NoReturn:
+    """Ends the process at once: on its way up, the error would be taken for one of the program's."""
+    with contextlib.suppress(OSError):
+        os.write(2, f"\n{error.strerror or error}\n".encode())
+    os._exit(CANNOT_WRITE)
 
 
 def flush_output() -> None:

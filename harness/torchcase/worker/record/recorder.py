@@ -9,9 +9,11 @@ from typing import Any
 
 import torch
 
+from .. import torch_compat
 from ..protocol import Call, Job, Node, Raised
 from . import backward, failure, generators, switches
 from .float64 import Float64
+from .nudging import Nudging
 from .progress import Progress
 from .snapshot import Snapshot, find_tensors
 from .tensors import TensorStore
@@ -56,10 +58,13 @@ class Recorder:
         self._progress = progress
         self._on_error = on_error
         self._float64 = Float64() if job.float64 else None
+        self._nudging = Nudging(job.nudge, job.device) if job.nudge else None
+        self._backward = backward.Backward(job.left_out)
+        self._device_failed = False
 
     @property
-    def narrowed(self) -> tuple[str, ...]:
-        return tuple(sorted(self._float64.narrowed)) if self._float64 else ()
+    def has_rounded(self) -> bool:
+        return self._nudging is not None and self._nudging.has_rounded
 
     def record(self, callee: Callee, arguments: Arguments) -> Call:
         inputs, state = arguments.by_path(), callee.read_state()
@@ -72,6 +77,7 @@ class Recorder:
             for path, value in state.items()
             if isinstance(value, torch.nn.Parameter)
         }
+        past = backward.history_of(sources)
         generator_before = generators.digest(self._job.device)
         self._store.start_call()
 
@@ -82,13 +88,17 @@ class Recorder:
                 output = callee.run(*arguments.args, **arguments.kwargs)
         except BaseException as error:  # noqa: BLE001 - whatever the program raises is an observation
             raised = self.describe(error)
-        self._progress.enter("inspect", self._number)
-        after = Snapshot(self._store)
-        call = Call(after.of_all(inputs), after.of_all(callee.read_state()), raised=raised)
+        call = Call({}, {}, raised=raised)
+        if not self._device_failed:
+            self._progress.enter("inspect", self._number)
+            after = Snapshot(self._store)
+            call = Call(after.of_all(inputs), after.of_all(callee.read_state()), raised=raised)
         if raised is None:
             call = replace(call, output=self.snapshot({"output": output}))
             if self._job.grad and callee.differentiates(output):
-                call = self._with_gradients(call, output, callee.loss, {**after.tensors, **sources})
+                call = self._with_gradients(call, output, callee.loss, {**after.tensors, **sources}, past)
+            if call.gradients is not None:
+                call = self._with_later_writes(call, inputs, callee.read_state())
         self._progress.mark_stdout()
 
         call = replace(
@@ -96,7 +106,8 @@ class Recorder:
             learnable=learnable,
             switches=switches.read(),
             generator_before=generator_before,
-            generator=generators.digest(self._job.device),
+            generator="" if self._device_failed else generators.digest(self._job.device),
+            device_failed=self._device_failed,
         )
         self.calls.append(call)
         return call
@@ -115,20 +126,50 @@ class Recorder:
         return len(self.calls) + 1
 
     def _with_gradients(
-        self, call: Call, output: Any, loss: Callable[[Any], Any] | None, sources: dict[str, torch.Tensor]
+        self,
+        call: Call,
+        output: Any,
+        loss: Callable[[Any], Any] | None,
+        sources: dict[str, torch.Tensor],
+        past: set[Any],
     ) -> Call:
         try:
             with self._user_code("backward"):
-                found = backward.gradients(output, loss, sources)
+                found = self._backward.gradients(output, loss, sources, past)
         except BaseException as error:  # noqa: BLE001 - the user's loss, hooks and backward functions
             if backward.graph_was_spent(error):
                 return replace(call, graph_spent=True)
             return replace(call, raised=self.describe(error))
-        return call if found is None else replace(call, gradients=self.snapshot(found))
+        return (
+            call if found is None else replace(call, gradients=self.snapshot(found), accumulated=bool(loss))
+        )
+
+    def _with_later_writes(self, call: Call, inputs: dict[str, Any], state: dict[str, Any]) -> Call:
+        later_inputs, later_state = self.snapshot(inputs), self.snapshot(state)
+        return replace(
+            call,
+            inputs_after_backward=None if later_inputs == call.inputs else later_inputs,
+            state_after_backward=None if later_state == call.state else later_state,
+        )
 
     @contextlib.contextmanager
     def _user_code(self, stage: str) -> Iterator[None]:
         self._progress.enter(stage, self._number)
         reseed = self._job.reseed
-        with generators.reseeded(reseed, self._number) if reseed else contextlib.nullcontext():
-            yield
+        if self._job.without_tf32:
+            torch_compat.turn_off_tf32()
+        seeding = generators.reseeded(reseed, self._number) if reseed else contextlib.nullcontext()
+        try:
+            with seeding, self._nudging or contextlib.nullcontext():
+                yield
+        except BaseException:
+            # The program's own exception comes first.
+            with contextlib.suppress(Exception):
+                self._wait_for_device()
+            raise
+        self._wait_for_device()
+
+    def _wait_for_device(self) -> None:
+        self._device_failed = True
+        torch_compat.synchronize(self._job.device)
+        self._device_failed = False

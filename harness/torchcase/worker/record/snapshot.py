@@ -9,6 +9,7 @@ import inspect
 import sys
 import types
 from collections.abc import Iterable, Mapping, Set, ValuesView
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
@@ -29,11 +30,23 @@ _VALUE_MODULES = ("decimal", "fractions", "datetime", "pathlib", "uuid", "re")
 _OPEN_STANDARD_CLASSES = ("SimpleNamespace", "Namespace")
 
 
+@dataclass(frozen=True)
+class Unread:
+    """Stands for a value that is left out, and says why."""
+
+    reason: str
+
+
 class Snapshot:
-    """One look at some values. Afterwards `tensors` holds every tensor that was met, by path."""
+    """One look at some values. Afterwards `tensors` holds every tensor that was met, by path.
+
+    `plain` holds the other values that have no parts, except inside torch's own objects, which the compiler
+    marks as it likes.
+    """
 
     def __init__(self, store: tensors.TensorStore | None) -> None:
         self.tensors: dict[str, torch.Tensor] = {}
+        self.plain: dict[str, Any] = {}
         self._store = store
         self._ancestors: list[int] = []
         self._nodes = 0
@@ -49,10 +62,18 @@ class Snapshot:
             steps = len(self._ancestors) - self._ancestors.index(id(value))
             return Node(name, "scalar", f"a cycle, {steps} up")
         if len(self._ancestors) > MAX_DEPTH or self._nodes > MAX_NODES:
-            return Node(name, "opaque", "it is too large or too deeply nested")
+            self.plain[path] = unread = Unread("it is too large or too deeply nested")
+            return Node(name, "opaque", unread.reason)
         self._ancestors.append(id(value))
+        earlier = len(self.plain)
         try:
-            return self._describe(value, name, path)
+            node = self._describe(value, name, path)
+            if node.kind not in ("sequence", "mapping", "object") and not isinstance(value, torch.Tensor):
+                self.plain[path] = value
+            elif name.startswith("torch."):
+                while len(self.plain) > earlier:
+                    self.plain.popitem()
+            return node
         except Exception as error:  # noqa: BLE001 - a user's container may raise anything
             return Node(name, "opaque", f"reading it raised {type(error).__name__}")
         finally:
@@ -61,6 +82,8 @@ class Snapshot:
     def _describe(self, value: Any, name: str, path: str) -> Node:
         if isinstance(value, torch.Tensor):
             return self._tensor(value, name, path)
+        if isinstance(value, Unread):
+            return Node("unread", "opaque", value.reason)
         if _is_array(value):
             return Node(name, "tensor", tensor=self._store.record_array(value) if self._store else None)
         scalar = _scalar(value)
@@ -69,13 +92,15 @@ class Snapshot:
         kind, members = _members(value)
         if kind == "opaque":
             return Node(name, kind, f"a {type(value).__name__} shows no contents")
-        return Node(name, kind, children=self._children(members, path))
+        attributes = [] if kind == "object" else _beside_items(value)
+        children = self._children([*members, *attributes], path)
+        return Node(name, kind, children=children, attribute_count=len(attributes))
 
     def _tensor(self, tensor: torch.Tensor, name: str, path: str) -> Node:
         self.tensors[path] = tensor
         parts = tensors.parts(tensor)
         attributes = {f".{key}": item for key, item in vars(tensor).items() if not key.startswith("_")}
-        if tensor.is_leaf and tensor.grad is not None:
+        if (tensor.is_leaf or tensor.retains_grad) and tensor.grad is not None:
             attributes[".grad"] = tensor.grad
         children = self._children({**attributes, **parts}.items(), path)
         return Node(
@@ -139,6 +164,31 @@ def _members(value: Any) -> tuple[Literal["object", "mapping", "sequence", "opaq
     return "object", [(f".{name}", item) for name, item in attributes.items()]
 
 
+def _beside_items(container: Any) -> list[tuple[str, Any]]:
+    """The attributes of a subclass of a container, less those that hold its items."""
+    # The standard library's own containers, and torch's named results, keep nothing else of the program's.
+    if type(container).__module__.partition(".")[0] in ("builtins", "collections", "torch"):
+        return []
+    attributes = torch_compat.without_compiler_marks(_own_attributes(container))
+    if not isinstance(container, (dict, list, tuple, set, frozenset, collections.deque)):
+        attributes = {name: item for name, item in attributes.items() if name != "data" and name[0] != "_"}
+    items = container if isinstance(container, dict) else {}
+    return [
+        (f".{name}", item)
+        for name, item in sorted(attributes.items())
+        if not (dict.__contains__(items, name) and dict.__getitem__(items, name) is item)
+    ]
+
+
+def _own_attributes(value: Any) -> dict[str, Any]:
+    found = dict(getattr(value, "__dict__", {}))
+    for base in type(value).__mro__:
+        for name, slot in vars(base).items():
+            if isinstance(slot, types.MemberDescriptorType) and hasattr(value, name):
+                found[name] = getattr(value, name)
+    return found
+
+
 def _attributes(value: Any) -> dict[str, Any] | None:
     if isinstance(value, slice):
         return {"start": value.start, "stop": value.stop, "step": value.step}
@@ -153,11 +203,7 @@ def _attributes(value: Any) -> dict[str, Any] | None:
         _OPEN_STANDARD_CLASSES
     ):
         return None
-    found = dict(getattr(value, "__dict__", {}))
-    for base in kind.__mro__:
-        for name, slot in vars(base).items():
-            if isinstance(slot, types.MemberDescriptorType) and hasattr(value, name):
-                found[name] = getattr(value, name)
+    found = _own_attributes(value)
     written_in_python = file.endswith(".py") and kind.__new__ is object.__new__
     return found if found or written_in_python else None
 

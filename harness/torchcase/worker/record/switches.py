@@ -32,6 +32,7 @@ SWITCHES: dict[str, Callable[[], object]] = {
     "included dispatch keys": lambda: torch._C._dispatch_tls_local_include_set(),
     "excluded dispatch keys": lambda: excluded_dispatch_keys(),
     "functorch transform": lambda: torch._C._functorch.peek_interpreter_stack() is not None,
+    "flush to zero": lambda: float("2.3e-308") / 4 == 0,
     "float32 matmul precision": lambda: matmul_precision(),
 }
 

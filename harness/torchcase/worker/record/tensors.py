@@ -10,7 +10,8 @@ from typing import IO, Any
 import torch
 
 from .. import torch_compat
-from ..protocol import ALIASING_LOOK_BACK, Stored, Tensor
+from ..protocol import ALIASING_LOOK_BACK, WITHOUT_ADDRESSES, Stored, Tensor
+from .progress import give_up_writing
 
 MAX_ELEMENTS = 2**29
 MAX_DENSE_ELEMENTS = 2**24
@@ -37,13 +38,14 @@ class TensorStore:
     def record(self, tensor: torch.Tensor) -> Tensor:
         self.devices.add(tensor.device.type)
         strided = tensor.layout == torch.strided and not tensor.is_nested
-        extent, elements, unreadable = None, None, ""
+        extent, elements, unreadable, is_all_nan = None, None, "", False
         if torch_compat.is_fake(tensor) or tensor.device.type == "meta":
             unreadable = "it holds no data"
         elif not parts(tensor):
             try:
                 extent = self._extent(tensor) if strided else None
-                elements = self._write(_portable(tensor))
+                portable = _portable(tensor)
+                elements, is_all_nan = self._write(portable), _is_all_nan(portable)
             except (RuntimeError, TypeError, ValueError) as error:
                 unreadable = str(error).partition("\n")[0][:200]
         return Tensor(
@@ -58,6 +60,7 @@ class TensorStore:
             extent=extent,
             elements=elements,
             unreadable=unreadable,
+            is_all_nan=is_all_nan,
         )
 
     def record_array(self, array: Any) -> Tensor:
@@ -66,7 +69,7 @@ class TensorStore:
 
     def _extent(self, tensor: torch.Tensor) -> tuple[int, int] | None:
         """The addresses that the tensor spans."""
-        if tensor.numel() == 0 or tensor.device.type in ("lazy", "xla") or torch_compat.is_wrapper(tensor):
+        if tensor.numel() == 0 or tensor.device.type in WITHOUT_ADDRESSES or torch_compat.is_wrapper(tensor):
             return None
         storage, start = tensor.untyped_storage(), tensor.data_ptr()
         if not start and storage.nbytes():
@@ -83,9 +86,12 @@ class TensorStore:
     def _store(self, content: bytes | memoryview, dtype: str) -> Stored:
         digest = hashlib.sha256(content).hexdigest()[:32]
         if digest not in self._offsets:
-            self._offsets[digest] = self._file.tell()
-            self._file.write(content)
-            self._file.write(bytes(-len(content) % 16))
+            try:
+                self._offsets[digest] = self._file.tell()
+                self._file.write(content)
+                self._file.write(bytes(-len(content) % 16))
+            except OSError as error:
+                give_up_writing(error)
         return Stored(dtype, self._offsets[digest], digest)
 
 
@@ -114,6 +120,14 @@ def memory_of(tensor: torch.Tensor) -> memoryview:
     return memoryview(array).cast("B") if size else memoryview(b"")
 
 
+def contents(tensor: torch.Tensor) -> bytes | memoryview:
+    """Its elements as bytes, or none if they cannot be read."""
+    try:
+        return b"" if parts(tensor) else memory_of(_portable(tensor))
+    except (RuntimeError, TypeError, ValueError):
+        return b""
+
+
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
@@ -131,6 +145,11 @@ def _portable(tensor: torch.Tensor) -> torch.Tensor:
         plain = plain.to(torch.complex64 if plain.is_complex() else torch.float32)
     # Autograd's zero tensors have no memory until they are cloned.
     return plain.contiguous() if plain.data_ptr() else plain.clone(memory_format=torch.contiguous_format)
+
+
+def _is_all_nan(portable: torch.Tensor) -> bool:
+    flat = portable.reshape(-1)
+    return bool(flat.numel() and flat[0].isnan() and flat.isnan().all())
 
 
 def _integers(sizes: Any) -> tuple[int, ...]:

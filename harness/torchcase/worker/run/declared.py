@@ -21,7 +21,7 @@ from ..record.progress import Progress
 from ..record.recorder import Arguments, Callee, Recorder
 from ..record.snapshot import find_tensors
 from ..record.tensors import TensorStore
-from . import devices, modes, state
+from . import devices, modes, slips, state
 from .program import Program, load_program
 
 MAX_CALLS = 10_000
@@ -45,18 +45,21 @@ def observe(job: Job, tensor_file: IO[bytes], progress: Progress) -> Answer:
     answer.reached_device = job.device == "cpu" or allocated or torch.device(job.device).type in store.devices
     answer.graphs = graphs.summary() if graphs else None
     answer.vector_isa = None if job.recipe.is_eager else torch_compat.inductor_isa()
+    answer.kernels_flush = bool(answer.vector_isa) and torch_compat.KERNELS_MAY_FLUSH
     answer.sets_variables = _torch_variables() != variables
     # torch.cond and the like compile too, and are still eager's own behaviour.
     answer.compiles_itself = (
         torch_compat.graph_count() > 0 and b"torch.compile" in Path(job.case).read_bytes()
     )
+    answer.imported_compiler = "torch._dynamo" in sys.modules
     answer.peak_memory = _peak_memory()
     return answer
 
 
 class _Driver:
     def __init__(self, job: Job, program: Program, recorder: Recorder, progress: Progress) -> None:
-        self._answer = Answer(calls=recorder.calls)
+        self._answer = Answer(calls=recorder.calls, slips=tuple(slips.misspelt_names(program)))
+        self._arguments = Arguments()
         self._job = job
         self._recipe = job.recipe
         self._program = program
@@ -71,14 +74,24 @@ class _Driver:
         prepared = self._prepare(arguments)
         if prepared is None:
             return self._answer
-        callee = self._callee(prepared)
+        callee, self._arguments = self._callee(prepared), arguments
+        self._answer.initial_state = self._recorder.snapshot(state.contents(self._outer_values())[1])
+        marks = state.installed_marks(self._program) if self._recipe.is_eager else {}
         while arguments is not None:
-            self._recorder.record(callee, arguments)
-            arguments = self._between_calls(calls)
+            self._arguments = arguments
+            call = self._recorder.record(callee, arguments)
+            if call.device_failed:
+                return self._answer
+            if self._recipe.is_eager and call.raised and call.raised.type == "TypeError":
+                self._note_misfit(arguments)
+            arguments = self._between_calls(calls, callee)
+        if marks:
+            later = state.installed_marks(self._program)
+            self._answer.unwatched = tuple(name for name, mark in marks.items() if later.get(name) != mark)
         if self._recipe.keeps_modules:
             is_module = isinstance(prepared.run, torch.nn.Module)
             self._answer.final_naming = naming(prepared.run if is_module else state.holder(self._program))
-        self._answer.narrowed = self._recorder.narrowed
+        self._answer.has_rounded = self._recorder.has_rounded
         if not self._recipe.traces:
             self._observe_further()
         return self._answer
@@ -87,7 +100,7 @@ class _Driver:
         """None if the mode's steps raised."""
         answer, traces = self._answer, self._recipe.traces
         answer.source_naming = naming(state.holder(self._program))
-        before = self._recorder.snapshot(state.program_state(self._program)) if traces else {}
+        before = self._recorder.snapshot(self._modules_and_tensors()) if traces else {}
         draws = generators.save(self._job.device) if traces else ""
         try:
             prepared = modes.prepare(self._program, example, self._recipe, self._progress)
@@ -99,7 +112,7 @@ class _Driver:
         if traces:
             generators.restore(draws, self._job.device)
             answer.source_before = before
-            answer.source_after = self._recorder.snapshot(state.program_state(self._program))
+            answer.source_after = self._recorder.snapshot(self._modules_and_tensors())
         answer.constants, answer.detached = prepared.constants, prepared.detached
         return prepared
 
@@ -108,17 +121,23 @@ class _Driver:
             if not self._recipe.differentiable:
                 return False
             # Where export made constants of all that learns, a `loss` would have nothing to differentiate.
-            return not prepared.detached or any(t.requires_grad for t in find_tensors({"": output}).values())
+            return not self._recipe.traces or any(
+                t.requires_grad for t in find_tensors({"": output}).values()
+            )
 
         return Callee(
             prepared.run,
             read_state=prepared.read_state or self._source_state,
-            read_surroundings=lambda: state.outer_values(self._program),
+            read_surroundings=self._outer_values,
             differentiates=differentiates,
             loss=self._program.namespace.get("loss"),
         )
 
-    def _between_calls(self, calls: Iterator[Arguments]) -> Arguments | None:
+    def _note_misfit(self, arguments: Arguments) -> None:
+        if not self._answer.misfit and (problem := slips.misfit(self._program, arguments)):
+            self._answer.misfit = f"the arguments of call {len(self._recorder.calls)} do not fit {problem}"
+
+    def _between_calls(self, calls: Iterator[Arguments], callee: Callee) -> Arguments | None:
         if not self._program.runs_between_calls:
             return self._next(calls)
         done = len(self._recorder.calls)
@@ -130,9 +149,9 @@ class _Driver:
             self._answer.generator_states.append(generators.save(self._job.device))
         if not self._recipe.traces:
             return self._next(calls)
-        before = self._everything_traced()
+        before = self._everything_traced(callee)
         arguments = self._next(calls)
-        if arguments is not None and self._everything_traced() != before:
+        if arguments is not None and self._everything_traced(callee) != before:
             self._answer.source_changed = True
             return None
         return arguments
@@ -164,20 +183,27 @@ class _Driver:
             raise CaseError(f"observe() returned a {type(values).__name__}. Return a dict.")
         self._answer.observed = self._recorder.snapshot({f"observe.{k}": v for k, v in values.items()})
 
-    def _source_state(self) -> dict[str, Any]:
-        outer = state.outer_values(self._program)
-        containers = {
-            name: item
-            for name, item in outer.items()
-            if not isinstance(item, (torch.nn.Module, torch.Tensor))
-        }
-        return {**state.program_state(self._program), **find_tensors(containers)}
+    def _outer_values(self) -> dict[str, Any]:
+        given = (self._program.namespace.get("loss"), *self._arguments.by_path().values())
+        return state.outer_values(self._program, given)
 
-    def _everything_traced(self) -> object:
-        """What an exported program has baked in, and so cannot follow."""
-        model = self._program.model
+    def _modules_and_tensors(self) -> dict[str, Any]:
+        return state.program_state(self._program, state.outer_values(self._program))
+
+    def _source_state(self) -> dict[str, Any]:
+        outer = self._outer_values()
+        tensors, plain = state.contents(outer)
+        return {**state.program_state(self._program, outer), **tensors, **plain}
+
+    def _everything_traced(self, callee: Callee) -> object:
+        """What an exported program has baked in, and so cannot follow. It follows a weight that it shares."""
+        model, outer = self._program.model, state.outer_values(self._program)
         classes = [type(module) for module in model.modules()] if isinstance(model, torch.nn.Module) else []
-        values = {**state.outer_values(self._program), **state.program_state(self._program)}
+        held = callee.read_state() if self._recipe.state == "own" else {}
+        values = {name: value for name, value in outer.items() if not isinstance(value, torch.nn.Module)}
+        for path, value in state.program_state(self._program, outer).items():
+            is_shared = isinstance(value, torch.nn.Parameter) and held.get(path) is value
+            values[path] = (id(value), value.requires_grad) if is_shared else value
         return classes, self._recorder.snapshot(values)
 
 

@@ -7,7 +7,7 @@ import difflib
 import torch
 
 from .. import torch_compat
-from ..errors import CaseError, Unsupported
+from ..errors import CaseError, NoDevice, Unsupported
 from ..record.failure import first_line
 
 _COMMON = ("cpu", "cuda", "mps", "xpu", "lazy", "meta")
@@ -27,11 +27,11 @@ def activate(name: str) -> int:
         raise Unsupported("meta tensors hold no values to compare")
     backend = getattr(torch, device.type, None)
     if hasattr(backend, "is_available") and not backend.is_available():  # type: ignore[union-attr]
-        raise Unsupported(f"no {device.type} device is available")
+        raise NoDevice(f"no {device.type} device is available")
     try:
         if device.type == "lazy":
             torch_compat.start_lazy_device()
         torch.ones(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise Unsupported(f"no {name} device is available: {first_line(error)}") from None
+        raise NoDevice(f"no {name} device is available: {first_line(error)}") from None
     return int(getattr(backend, "device_count", lambda: 1)())

@@ -35,8 +35,6 @@ class Prepared:
 
 def configure(job: Job) -> None:
     """Applies the header's `config`, before the case is executed."""
-    if job.graph_cache:
-        torch_compat.keep_graph_caches_in(job.graph_cache)
     for name, value in job.config.items():
         section, *path, setting = name.split(".")
         owner = torch_compat.config_module(section)
@@ -108,9 +106,14 @@ def _trace(
         _execute(step, names, progress)
     result = names["program"]
 
+    # A function's wrapper holds the outer modules.
+    outer = {state.attribute_for(name): name for name in state.outer_values(program)}
+
     def own_state() -> dict[str, Any]:
-        # A function's wrapper holds the outer modules under their own names.
-        return state.prefixed(state.MODEL, module_tensors(result)) if is_module else module_tensors(result)
+        if is_module:
+            return state.prefixed(state.MODEL, module_tensors(result))
+        held = ((path.partition("."), tensor) for path, tensor in module_tensors(result).items())
+        return {outer.get(owner, owner) + dot + rest: tensor for (owner, dot, rest), tensor in held}
 
     readers: dict[str, Callable[[], dict[str, Any]]] = {"own": own_state, "hidden": dict}
     return Prepared(result, readers.get(recipe.state), constants, detached)

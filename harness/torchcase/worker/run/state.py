@@ -1,28 +1,34 @@
-"""Finds what a program keeps between calls: its module's contents, and the outer names that it uses."""
+"""What a program keeps between calls: its module's contents, and the outer values that its code reaches."""
 
 from __future__ import annotations
 
-import contextlib
-import dis
-import functools
 import inspect
-import types
-from collections.abc import Iterator
+import logging
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 
-from .. import torch_compat
 from ..record.modules import module_entries
+from ..record.snapshot import Snapshot, Unread
 from .program import Program
+from .reach import reach
 
 MODEL = "model"
+# Of one outer container. They are recorded after every call.
+MAX_PLAIN_VALUES = 1000
 
 
-def program_state(program: Program) -> dict[str, Any]:
-    """The model's entries, and those of the modules and tensors that its code names, by path."""
+def outer_values(program: Program, others: Iterable[Any] = ()) -> dict[str, Any]:
+    """What the model's code reaches, and that of the `others`, such as the loss."""
+    return reach(program.model, others, program.namespace).values
+
+
+def program_state(program: Program, outer: dict[str, Any]) -> dict[str, Any]:
+    """The model's entries, and those of the outer modules and tensors, by path."""
     state = {}
-    for name, value in {MODEL: program.model, **outer_values(program)}.items():
+    for name, value in {MODEL: program.model, **outer}.items():
         if isinstance(value, torch.nn.Module):
             state.update(prefixed(name, module_entries(value)))
         elif isinstance(value, torch.Tensor) or (name == MODEL and not inspect.isroutine(value)):
@@ -30,78 +36,51 @@ def program_state(program: Program) -> dict[str, Any]:
     return state
 
 
+def contents(outer: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The tensors, and the plain values, in those outer values that are neither modules nor tensors."""
+    tensors: dict[str, Any] = {}
+    plain: dict[str, Any] = {}
+    for name, value in outer.items():
+        if not isinstance(value, (torch.nn.Module, torch.Tensor, logging.Logger)):
+            look = Snapshot(None)
+            look.of_all({name: value})
+            tensors.update(look.tensors)
+            too_many = Unread(f"it holds more than {MAX_PLAIN_VALUES:,} values that are not tensors")
+            plain.update(look.plain if len(look.plain) <= MAX_PLAIN_VALUES else {name: too_many})
+    return tensors, plain
+
+
+def installed_marks(program: Program) -> dict[str, object]:
+    """Enough of each installed package's values to tell later that the program wrote to it."""
+
+    def mark(value: Any, depth: int) -> object:
+        if type(value) in (str, int, float, bool):
+            return value
+        held = value if isinstance(value, (dict, list, set)) else getattr(value, "__dict__", None)
+        if not depth or held is None or isinstance(value, logging.Logger):
+            return id(value)
+        return [mark(item, depth - 1) for item in (dict.values(held) if isinstance(held, dict) else held)]
+
+    return {
+        name: mark(value, 2) for name, value in reach(program.model, (), program.namespace).installed.items()
+    }
+
+
 def holder(program: Program, empty: torch.nn.Module | None = None) -> torch.nn.Module:
-    """The model if it is a module. For a function, `empty` with the modules that the function names."""
+    """The model if it is a module. For a function, `empty` with the modules that the function reaches."""
     if isinstance(program.model, torch.nn.Module):
         return program.model
     module = torch.nn.Module() if empty is None else empty
     for name, value in outer_values(program).items():
-        if isinstance(value, torch.nn.Module) and not hasattr(module, name):
-            module.add_module(name, value)
+        if isinstance(value, torch.nn.Module) and not hasattr(module, attribute_for(name)):
+            module.add_module(attribute_for(name), value)
     return module
+
+
+def attribute_for(name: str) -> str:
+    """What a function's holder calls an outer module."""
+    return re.sub(r"\W", "_", name)
 
 
 def prefixed(owner: str, entries: dict[str, Any]) -> dict[str, Any]:
     return {f"{owner}.{name}": value for name, value in entries.items()}
-
-
-def outer_values(program: Program) -> dict[str, Any]:
-    """The globals, closure variables and defaults that the model's code can reach within the case file."""
-    found: dict[str, Any] = {}
-    pending, seen = [program.model], set()
-    while pending:
-        item = pending.pop()
-        if id(item) in seen:
-            continue
-        seen.add(id(item))
-        names = _named_by(item, program.namespace)
-        pending += [*names.values(), *_code_of(item, program.namespace)]
-        for name, value in names.items():
-            is_code = inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value)
-            if not is_code and value is not program.model and name != MODEL:
-                found.setdefault(name, value)
-    return dict(sorted(found.items()))
-
-
-def _named_by(item: Any, namespace: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(item, types.MethodType):
-        return {"self": item.__self__}
-    if isinstance(item, functools.partial):
-        return {**{f"bound{index}": value for index, value in enumerate(item.args)}, **item.keywords}
-    if not isinstance(item, types.FunctionType) or item.__globals__ is not namespace:
-        return {}
-    code = item.__code__
-    names = {name: namespace[name] for name in _global_names(code) if name in namespace}
-    for name, cell in zip(code.co_freevars, item.__closure__ or ()):
-        with contextlib.suppress(ValueError):  # An empty cell.
-            names[name] = cell.cell_contents
-    defaults = zip(reversed(code.co_varnames[: code.co_argcount]), reversed(item.__defaults__ or ()))
-    return {**dict(defaults), **names}
-
-
-def _global_names(code: types.CodeType) -> Iterator[str]:
-    yield from _loaded_globals(code)
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _global_names(constant)
-
-
-@functools.cache
-def _loaded_globals(code: types.CodeType) -> list[str]:
-    return [step.argval for step in dis.get_instructions(code) if step.opname.endswith("_GLOBAL")]
-
-
-def _code_of(item: Any, namespace: dict[str, Any]) -> list[Any]:
-    """Further things that may run when `item` is used."""
-    if isinstance(item, (types.MethodType, staticmethod, classmethod)):
-        return [item.__func__]
-    if isinstance(item, functools.partial):
-        return [item.func]
-    if isinstance(item, types.FunctionType):
-        return [item.__wrapped__] if hasattr(item, "__wrapped__") else []
-    if isinstance(item, type):
-        own = [base for base in item.__mro__ if base.__module__ == namespace["__name__"]]
-        return [member for base in own for name, member in vars(base).items() if name != "__init__"]
-    if isinstance(item, torch.nn.Module):
-        return [type(item), *torch_compat.own_children(item).values()]
-    return [type(item)]

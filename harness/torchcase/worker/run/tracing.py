@@ -24,8 +24,12 @@ def exported_constants(
     module: torch.nn.Module, attributes: dict[str, torch.Tensor], exported: Any
 ) -> tuple[Constant, ...]:
     """`attributes` are the module's tensors as they were before it was traced."""
-    registered = {name for name, _ in torch_compat.registered_tensors(module)}
-    plain = {name: tensor for name, tensor in attributes.items() if name not in registered}
+    registered = dict(torch_compat.registered_tensors(module))
+    # An attribute that is only another view of a parameter, as spectral_norm keeps one, is no constant.
+    taken = {_place(tensor) for tensor in registered.values()}
+    plain = {
+        name: one for name, one in attributes.items() if name not in registered and _place(one) not in taken
+    }
     return _paired(plain, torch_compat.constants_of(exported))
 
 

@@ -1,11 +1,6 @@
 # /// script
 # [tool.torchcase]
 # modes = ["compile.wrong"]
-#
-# [tool.planted]
-# check = "values"
-# stage = "wrong"
-# says = "eager 30.0, compiled 31.0"
 # ///
 import torch
 import torch._dynamo

@@ -1,0 +1,70 @@
+"""What a cell says nothing about, so that a `known` entry for it is neither `fixed` nor closed by `bless`."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from torchcase.case.declaration import Known
+from torchcase.checks import all_checks
+from torchcase.checks.base.places import lies_under
+from torchcase_reports.formats.results import Finding, NotCompared
+
+# An entry is only words. Where they name no place or call, it may be about any.
+_PLACE = re.compile(r"(?:gradient of )?(?!call )([^\s,]+?)(?: and \d+ more)?(?:, call \d|: |:$)")
+_CALL = re.compile(r"\bcall (\d+)(?: and \d+ more)?:")
+
+
+@dataclass(frozen=True)
+class BlindSpots:
+    # Those that the mode leaves out, or the case ignores.
+    checks: Collection[str] = ()
+    not_compared: Sequence[NotCompared] = ()
+    findings: Sequence[Finding] = ()
+
+    def hide(self, entry: Known) -> bool:
+        if any(map(entry.describes, self.findings)):
+            return False
+        unchecked = entry.check == "expect" and any(one.check == "expect" for one in self.not_compared)
+        is_cut_off = any(_cuts_off(finding, entry) for finding in self.findings)
+        return entry.check in self.checks or unchecked or is_cut_off or self.hide_value(entry)
+
+    def hide_value(self, entry: Known) -> bool:
+        """Whether its check ran, but passed over the value or the call that it is about."""
+        named = _PLACE.match(entry.match)
+        for omitted in self.not_compared if entry.check not in self.checks else ():
+            if (
+                omitted.from_call
+                and _is_compared_by_call(entry)
+                and _call_of(entry, omitted.from_call) >= omitted.from_call
+            ):
+                return True
+            for place in omitted.places if omitted.check == entry.check else ():
+                if not (named and place) or lies_under(named[1], place) or lies_under(place, named[1]):
+                    return True
+        return False
+
+
+def _cuts_off(finding: Finding, entry: Known) -> bool:
+    """Nothing is compared after a process has died, or after a call that raised on one side."""
+    checks = all_checks()
+    is_fatal = {name: check.scope == "death" for name, check in checks.items()}
+    if is_fatal.get(finding.check):
+        return not is_fatal[entry.check] and entry.check != "raises"
+    if finding.check != "raises" or finding.during in ("", "calls", "observe"):
+        return False
+    if finding.during == "backward":
+        return entry.check == "gradients" and _call_of(entry, finding.call) == finding.call
+    return (
+        entry.check != "raises"
+        and _is_compared_by_call(entry)
+        and _call_of(entry, finding.call) >= finding.call
+    )
+
+
+def _is_compared_by_call(entry: Known) -> bool:
+    return all_checks()[entry.check].scope == "against eager"
+
+
+def _call_of(entry: Known, default: int) -> int:
+    found = _CALL.search(entry.match)
+    return int(found[1]) if found else default

@@ -1,0 +1,167 @@
+"""Runs an eager program with its roundings falling another way, to learn how far rounding moves each value.
+
+Only a result that was rounded is moved. Copies, maxima and exact arithmetic stay as they are, and equal
+numbers move alike, so a tie or a value right on a threshold is never put down to rounding.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten, tree_map
+
+from .. import torch_compat
+from . import generators
+
+# In units of the last place. An operator in half precision works in float32 and rounds once. In the wider
+# types it rounds at each of its own steps.
+_STEPS = {torch.float16: 1, torch.bfloat16: 1, torch.float32: 8, torch.float64: 8}
+_COMPLEX = (torch.complex64, torch.complex128)
+# They work element by element, but torch does not tag them so.
+_ELEMENTWISE = ("_foreach_", "_to_copy", "copy_")
+
+
+class Nudging(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
+    def __init__(self, seed: int, device: str) -> None:
+        super().__init__()
+        self.has_rounded = False
+        self._multiplier = random.Random(seed).getrandbits(63) | 1
+        self._device = device
+
+    def _dispatch(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        given = args, kwargs or {}
+        with torch_compat.without_overrides():
+            if getattr(func, "namespace", "") == "higher_order":
+                return func(*map(self._inside, args), **given[1])
+            if not _may_round(func, tree_flatten(given)[0]):
+                return func(*args, **given[1])
+            before = _on_tensors(torch.clone, given)
+            is_seeded = torch.Tag.nondeterministic_seeded in func.tags
+            state = generators.digest(self._device) if is_seeded else ""
+            returned = func(*args, **given[1])
+            # Running it again would use up the program's random numbers.
+            if not is_seeded or generators.digest(self._device) == state:
+                self._move(func, before, _results(func, given, returned))
+            return returned
+
+    def _inside(self, branch: Any) -> Any:
+        """The mode is off while an operator runs, and so it would be in the branches of a `cond`."""
+
+        def run(*args: Any) -> Any:
+            with self:
+                return branch(*args)
+
+        return run if isinstance(branch, torch.fx.GraphModule) else branch
+
+    def _move(self, func: Any, before: Any, results: list[torch.Tensor]) -> None:
+        precise = _rerun(func, _in_other_precision(before), results)
+        if precise is None:
+            # With no kernel in another precision it is a large fused operator, and those all round.
+            precise, rounded = results, [result != 0 for result in results]
+        else:
+            rounded = [ours.to(theirs.dtype) != theirs for ours, theirs in zip(results, precise)]
+        rounded = [mask & result.isfinite() for mask, result in zip(rounded, results)]
+        if not any(mask.any() for mask in rounded):
+            return
+        self.has_rounded = True
+        is_elementwise = torch.Tag.pointwise in func.tags or func.__name__.startswith(_ELEMENTWISE)
+        # A sum rounds at the size of its terms, however small it comes out. Moving the terms shows that.
+        shifted = None if is_elementwise else _rerun(func, _on_tensors(self._nudged, before), results)
+        for index, result in enumerate(results):
+            if rounded[index].any():
+                shift = _bounded(shifted[index] - result, result, precise[index]) if shifted else 0
+                moved = result + shift + self._step(result, precise[index]) * rounded[index]
+                result.copy_(torch.where(moved.isfinite() & result.isfinite(), moved, result))
+
+    def _nudged(self, tensor: torch.Tensor) -> torch.Tensor:
+        for part in _real_parts([tensor]):
+            moved = part + self._step(part, part) * (part != 0)
+            part.copy_(torch.where(moved.isfinite(), moved, part))
+        return tensor
+
+    def _step(self, tensor: torch.Tensor, unrounded: torch.Tensor) -> torch.Tensor:
+        """Up or down by a hash of the number itself, since true rounding depends on nothing else."""
+        limits = torch.finfo(tensor.dtype)
+        size = tensor.abs().clamp(min=limits.tiny) * (limits.eps * _STEPS[tensor.dtype])
+        is_wide = unrounded.dtype == torch.float64
+        bits = (unrounded.view(torch.int64) if is_wide else unrounded.float().view(torch.int32)).long()
+        mixed = bits * self._multiplier
+        return torch.where((mixed ^ (mixed >> 32)) * self._multiplier < 0, -size, size)
+
+
+# Set here, since torch would wrap a method of that name in one that imports the whole compiler.
+Nudging.__torch_dispatch__ = Nudging._dispatch
+
+
+def _may_round(func: Any, given: list[Any]) -> bool:
+    """Only torch's own operators are safe to run again."""
+    if func.namespace != "aten" or func.is_view or torch.Tag.inplace_view in func.tags:
+        return False
+    tensors = [item for item in given if isinstance(item, torch.Tensor)]
+    if any(isinstance(item, torch.Generator) for item in given) or not all(map(_is_plain, tensors)):
+        return False
+    return any(isinstance(item, torch.dtype) and item in _STEPS for item in given) or bool(
+        _real_parts(tensors)
+    )
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    is_dense = tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_meta)
+    return is_dense and not torch_compat.is_wrapper(tensor)
+
+
+def _real_parts(items: list[Any]) -> list[torch.Tensor]:
+    """The floating tensors among them, a complex one as a view of its real numbers."""
+    tensors = (item for item in items if isinstance(item, torch.Tensor) and _is_plain(item))
+    return [
+        torch.view_as_real(tensor) if tensor.is_complex() else tensor
+        for tensor in tensors
+        if tensor.dtype in _STEPS or (tensor.dtype in _COMPLEX and not tensor.is_conj())
+    ]
+
+
+def _results(func: Any, given: Any, returned: Any) -> list[torch.Tensor]:
+    if returned is None:
+        # An operator on lists of tensors writes to them and returns nothing.
+        parameters = zip(func._schema.arguments, given[0])
+        returned = [value for spec, value in parameters if spec.alias_info and spec.alias_info.is_write]
+    return _real_parts(tree_flatten(returned)[0])
+
+
+def _rerun(func: Any, given: Any, like: list[torch.Tensor]) -> list[torch.Tensor] | None:
+    try:
+        results = _results(func, given, func(*given[0], **given[1]))
+    except (RuntimeError, TypeError, ValueError):
+        return None
+    return results if [each.shape for each in results] == [each.shape for each in like] else None
+
+
+def _in_other_precision(given: Any) -> Any:
+    """An operator that does not round gives the same numbers in any precision."""
+    parts = _real_parts(tree_flatten(given)[0])
+    no_wider = any(part.dtype == torch.float64 or part.device.type == "mps" for part in parts)
+    real, complex_ = (torch.float32, torch.complex64) if no_wider else (torch.float64, torch.complex128)
+    other = {**dict.fromkeys(_STEPS, real), **dict.fromkeys(_COMPLEX, complex_)}
+    given = tree_map(lambda item: other.get(item, item) if isinstance(item, torch.dtype) else item, given)
+    return _on_tensors(lambda tensor: tensor.to(other.get(tensor.dtype, tensor.dtype), copy=True), given)
+
+
+def _bounded(shift: torch.Tensor, result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
+    """The terms are not really off, so no more is granted than the operator's largest rounding or error."""
+
+    def largest(tensor: torch.Tensor) -> float:
+        return float(tensor.abs().nan_to_num(0.0, 0.0).max())
+
+    limits = torch.finfo(result.dtype)
+    bound = _STEPS[result.dtype] * max(limits.eps * largest(result), largest(precise - result))
+    return shift.nan_to_num(0.0, 0.0, 0.0).clamp(-min(bound, limits.max), min(bound, limits.max))
+
+
+def _on_tensors(change: Callable[[torch.Tensor], torch.Tensor], given: Any) -> Any:
+    return tree_map(lambda item: change(item) if isinstance(item, torch.Tensor) else item, given)

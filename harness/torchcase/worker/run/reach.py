@@ -1,0 +1,241 @@
+"""Finds the values that a program's code can reach by name, in the case file and in what it imports.
+
+It follows functions, methods, hooks and the classes of objects, but never into torch or the standard library.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import functools
+import inspect
+import itertools
+import sys
+import types
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import torch_compat
+from ..record.failure import is_users
+
+# Of one container, in the search for code. What it holds is recorded whatever its size.
+_MAX_ITEMS = 1000
+_PLAIN = (str, bytes, int, float, complex, type(None))
+# torch and Python call these, so no code need name them.
+_CALLED_FROM_OUTSIDE = ("forward", "backward", "setup_context", "__call__")
+
+
+@dataclass
+class Reached:
+    # By name: `total` for the case's own, and `package.module:total` for another module's.
+    values: dict[str, Any] = field(default_factory=dict)
+    # Those of installed packages that are neither modules nor tensors: mostly caches and registries.
+    installed: dict[str, Any] = field(default_factory=dict)
+
+
+def reach(model: Any, others: Iterable[Any], namespace: dict[str, Any]) -> Reached:
+    """What the model reaches, and then the `others`. It leaves out what the model itself holds."""
+    walk = _Walk(model, namespace)
+    for root in (model, *others):
+        walk.follow(root)
+    return Reached(dict(sorted(walk.found.values.items())), walk.found.installed)
+
+
+class _Walk:
+    def __init__(self, model: Any, namespace: dict[str, Any]) -> None:
+        self.found = Reached()
+        self._namespace = namespace
+        self._pending: deque[Any] = deque()
+        self._seen: dict[int, Any] = {}
+        self._slots: set[object] = set()
+        self._own = {id(model), *map(id, model.modules() if isinstance(model, torch.nn.Module) else ())}
+        self._kept: set[int] = set()
+        # An installed class has hundreds of methods, so each waits until some code names it.
+        self._named = set(_CALLED_FROM_OUTSIDE)
+        self._waiting: dict[str, list[Any]] = defaultdict(list)
+
+    def follow(self, root: Any) -> None:
+        self._pending.append(root)
+        while self._pending:
+            item = self._pending.popleft()
+            if id(item) not in self._seen and not isinstance(item, _PLAIN):
+                self._seen[id(item)] = item
+                self._visit(item)
+
+    def _visit(self, item: Any) -> None:
+        # By its class, since a proxy or a lazy module would run code of its own to answer `isinstance`.
+        kind = type(item)
+        if kind is types.FunctionType:
+            self._function(item)
+        elif issubclass(kind, (types.MethodType, types.BuiltinMethodType)):
+            if item.__self__ is not None:
+                self._keep("self", item.__self__, id(item.__self__))
+            self._pending.append(getattr(item, "__func__", None))
+        elif issubclass(kind, functools.partial):
+            bound = {**{f"bound{index}": value for index, value in enumerate(item.args)}, **item.keywords}
+            for name, value in bound.items():
+                self._keep(name, value, (id(item), name))
+            self._pending.append(item.func)
+        elif issubclass(kind, (staticmethod, classmethod, property)):
+            self._pending.append(item.fget if isinstance(item, property) else item.__func__)
+        elif issubclass(kind, type):
+            self._class(item)
+        elif not issubclass(kind, types.ModuleType):
+            self._object(item)
+
+    def _function(self, function: types.FunctionType) -> None:
+        self._pending.append(vars(function).get("__wrapped__"))
+        scope, code = function.__globals__, function.__code__
+        if not self._is_followed(scope):
+            return
+        is_installed, mentioned = _is_installed(scope), _mentioned(code)
+        for name in mentioned:
+            self._named.add(name)
+            self._pending += self._waiting.pop(name, ())
+        # Disassembling tells globals from attributes, but is too slow for a whole library.
+        self._globals(scope, mentioned if is_installed else _loaded_globals(code), mentioned)
+        for name in () if is_installed else _imported(code):
+            for module in map(sys.modules.get, (name, f"{scope.get('__package__')}.{name}".rstrip("."))):
+                self._attributes(module, mentioned)
+        for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+            with contextlib.suppress(ValueError):  # An empty cell.
+                self._keep(name, cell.cell_contents, id(cell), is_installed)
+                self._attributes(cell.cell_contents, mentioned)
+        defaults = zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()))
+        for name, value in (*defaults, *(function.__kwdefaults__ or {}).items()):
+            self._keep(name, value, (id(function), name), is_installed)
+        for name, value in torch_compat.without_compiler_marks(vars(function)).items():
+            self._keep_member(scope, f"{function.__name__}.{name}", value)
+
+    def _globals(self, scope: dict[str, Any], names: Iterable[str], mentioned: tuple[str, ...]) -> None:
+        for name in names:
+            if name in scope and not name.startswith("__"):
+                self._keep_member(scope, name, scope[name])
+                self._attributes(scope[name], mentioned)
+
+    def _attributes(self, module: Any, mentioned: tuple[str, ...]) -> None:
+        """For `library.net`: those of the module's globals that the code mentions."""
+        visit = id(module), mentioned
+        if issubclass(type(module), types.ModuleType) and visit not in self._slots:
+            self._slots.add(visit)
+            if self._is_followed(vars(module)):
+                self._globals(vars(module), mentioned, mentioned)
+
+    def _class(self, kind: type) -> None:
+        for base in kind.__mro__:
+            scope = _scope_of(base)
+            if not self._is_followed(scope):
+                continue
+            for name, member in vars(base).items():
+                if name == "__init__" and issubclass(base, torch.nn.Module):
+                    continue
+                if _is_installed(scope) and name not in self._named:
+                    self._waiting[name].append(member)
+                else:
+                    self._pending.append(member)
+            for name, member in torch_compat.without_compiler_marks(vars(base)).items():
+                if not hasattr(type(member), "__get__") and name != "_abc_impl":
+                    self._keep_member(scope, f"{base.__name__}.{name}", member)
+
+    def _object(self, item: Any) -> None:
+        kind = type(item)
+        self._pending.append(kind)
+        for hook in torch_compat.hooks_of(item):
+            if self._is_followed(_scope_of(type(hook))):
+                self._keep(type(hook).__name__, hook, id(hook))
+            self._pending.append(hook)
+        if issubclass(kind, torch.nn.Module):
+            self._pending += [
+                *torch_compat.own_children(item).values(),
+                *torch_compat.own_entries(item).values(),
+            ]
+        elif self._is_followed(_scope_of(kind)) or kind.__module__ in ("functools", "types"):
+            self._pending += getattr(item, "__dict__", {}).values()
+        for container in (dict, list, tuple, deque):
+            if issubclass(kind, container) and container.__len__(item) <= _MAX_ITEMS:
+                self._pending += dict.values(item) if container is dict else container.__iter__(item)
+
+    def _keep_member(self, scope: dict[str, Any], name: str, value: Any) -> None:
+        if scope is self._namespace:
+            self._keep(name, value, name, is_alias_kept=True)
+        else:
+            path = f"{scope.get('__name__')}:{name}"
+            self._keep(path, value, path, _is_installed(scope))
+
+    def _keep(
+        self, name: str, value: Any, slot: object, is_installed: bool = False, is_alias_kept: bool = False
+    ) -> None:
+        """`slot` is where the value lies, which tells two variables of one name apart."""
+        if slot in self._slots:
+            return
+        self._slots.add(slot)
+        kind = type(value)
+        is_torchs = issubclass(kind, (torch.nn.Module, torch.Tensor))
+        if is_torchs or not is_installed or issubclass(kind, (type, types.FunctionType)):
+            self._pending.append(value)
+        if _is_code(value) or id(value) in self._own:
+            return
+        if is_installed and not is_torchs:
+            self.found.installed.setdefault(name, value)
+        elif is_alias_kept or issubclass(kind, _PLAIN) or id(value) not in self._kept:
+            self._kept.add(id(value))
+            # The model's own entries stand under `model`.
+            names = (f"{name}#{number}" if number > 1 else name for number in itertools.count(1))
+            self.found.values[next(one for one in names if one not in (*self.found.values, "model"))] = value
+
+    def _is_followed(self, scope: dict[str, Any]) -> bool:
+        file = scope.get("__file__")
+        return scope is self._namespace or (isinstance(file, str) and is_users(file))
+
+
+def _is_code(value: Any) -> bool:
+    kind = type(value)
+    if issubclass(kind, (type, types.ModuleType)) or kind.__module__ in ("typing", "torch._ops"):
+        return True
+    return kind.__module__ in ("builtins", "functools") and (callable(value) or inspect.isroutine(value))
+
+
+def _scope_of(kind: type) -> dict[str, Any]:
+    return getattr(sys.modules.get(str(kind.__module__)), "__dict__", {})
+
+
+def _is_installed(scope: dict[str, Any]) -> bool:
+    return _is_installed_file(str(scope.get("__file__")), str(scope.get("__name__")).partition(".")[0])
+
+
+@functools.cache
+def _is_installed_file(file: str, package: str) -> bool:
+    """A project's own package is its own even where CI has installed a copy."""
+    is_projects = any(Path(folder, package).is_dir() for folder in (".", "src"))
+    return any(part in ("site-packages", "dist-packages") for part in Path(file).parts) and not is_projects
+
+
+def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _with_inner(constant)
+
+
+@functools.cache
+def _mentioned(code: types.CodeType) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for inner in _with_inner(code) for name in inner.co_names))
+
+
+@functools.cache
+def _steps(code: types.CodeType) -> list[dis.Instruction]:
+    steps = (step for inner in _with_inner(code) for step in dis.get_instructions(inner))
+    return [step for step in steps if step.opname.endswith(("_GLOBAL", "IMPORT_NAME"))]
+
+
+def _loaded_globals(code: types.CodeType) -> list[str]:
+    return [step.argval for step in _steps(code) if step.opname != "IMPORT_NAME"]
+
+
+def _imported(code: types.CodeType) -> list[str]:
+    return [step.argval for step in _steps(code) if step.opname == "IMPORT_NAME"]

@@ -1,0 +1,50 @@
+"""Mistakes in a case's body with which it would run, and test less than its author meant."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from ..record.recorder import Arguments
+from .program import Program
+
+_BODY_NAMES = ("args", "kwargs", "calls", "loss", "observe", "dynamic_shapes")
+# What other tools call them.
+_SYNONYMS = {"inputs": "args", "example_inputs": "args", "loss_fn": "loss", "criterion": "loss"}
+
+
+def misspelt_names(program: Program) -> Iterator[str]:
+    """Names that the case binds and never uses, which look like a body name that it lacks."""
+    meant = {name: _meant_by(name) for name in program.namespace if name not in _BODY_NAMES}
+    suspects = {name: right for name, right in meant.items() if right and right not in program.namespace}
+    if not suspects:
+        return
+    nodes = list(ast.walk(ast.parse(Path(program.namespace["__file__"]).read_bytes())))
+    used = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    for name, right in suspects.items():
+        if name not in used and not inspect.ismodule(program.namespace[name]):
+            yield f"nothing uses `{name}`, which may be meant as `{right}`"
+
+
+def misfit(program: Program, arguments: Arguments) -> str:
+    """Why the arguments do not fit the model's signature, or empty."""
+    model = program.model
+    try:
+        signature = inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
+    except (TypeError, ValueError):  # Built into torch.
+        return ""
+    try:
+        signature.bind(*arguments.args, **arguments.kwargs)
+    except TypeError as error:
+        return f"model({', '.join(signature.parameters)}): {error}"
+    return ""
+
+
+def _meant_by(name: str) -> str:
+    close = difflib.get_close_matches(name.lower(), _BODY_NAMES, n=1, cutoff=0.75)
+    return _SYNONYMS.get(name, next(iter(close), ""))
