@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from torchcase.cli import main
+
 REPOSITORY = Path(__file__).parents[2]
 
 
@@ -100,3 +102,11 @@ def test_every_case_in_the_readme_and_the_case_pages_runs(project):
     assert len(examples) >= 3 and {cell.case for cell in failing} == {"cases/example0.py"}, run.output
     with_any_numbers = re.sub(r"\d+", r"\\d+", re.escape(failing[0].findings[0].message))
     assert re.search(with_any_numbers, (REPOSITORY / "README.md").read_text())
+
+
+def test_doctor_compiles_on_each_device_that_it_finds(project, monkeypatch, capsys):
+    """torch cannot compile for `lazy`, which is no fault of the machine."""
+    monkeypatch.setattr("torchcase.cli.doctor._DEVICES", ("lazy",))
+    monkeypatch.setattr("torchcase.cli.doctor._TRIED_MODES", (("compile", "compile.eager"),))
+    assert main(["doctor"]) == 0
+    assert re.search(r"ok +lazy +1 available\nnote +compile +compile.eager on lazy", capsys.readouterr().out)

@@ -89,6 +89,7 @@ HEALTHY = {
     "timed": (TIMED, """ignore = [{ check = "values", place = "output['seconds']", reason = "a clock" }]""", ["compile.eager"]),
     "selection": ("def model(x):\n    keep = torch.sigmoid(x * 1.7) > 0.7\n    return keep.sum().item(), keep.int()\nargs = (torch.randn(8192).half(),)", "", ["compile.inductor"]),
     "branches": ("def model(x):\n    return torch.cond(x.sum() > 0, lambda v: v * 1.7 - v.sin() * 3.1, lambda v: v * 1.3 - v.sin() * 2.9, (x,))\nargs = (torch.randn(512).bfloat16(),)", "", ["compile.inductor"]),
+    "inner_rounding": ("def model(a, b, x, t):\n    return torch.lerp(a, b, 0.3), torch.nn.functional.cross_entropy(x * 1.1, t)\nt = torch.arange(4)\nargs = (*torch.randn(2, 200_000) * 1e3, (torch.eye(4, 10) * 11 + torch.randn(4, 10)).requires_grad_(), t)", "", ["compile.inductor"]),
     "declared_misfit": ("model = lambda x: x", "expect.raises = 'TypeError'", ["eager"]),
 }  # fmt: skip
 TF32 = """

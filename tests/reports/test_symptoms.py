@@ -1,7 +1,8 @@
 import pytest
 
-from report_builders import decision, failing, junit, run
-from torchcase_reports.formats.results import Finding
+from report_builders import cell, decision, failing, junit, run
+from torchcase_reports.formats.results import Finding, Magnitude, NotCompared
+from torchcase_reports.triage.decide import triage
 
 SAME = [
     ("<Net object at 0x7f3a2c001e50>", "<Net object at 0x7fb1d4a0>"),
@@ -90,3 +91,33 @@ def test_a_measurement_is_not():
 )
 def test_a_junit_message_that_says_little_is_read_with_its_traceback(one, other, expected):
     assert decision(run(junit(t=one)), run(junit(t=other)))[0] == expected
+
+
+def sized(elements, error, **fields):
+    return Finding(
+        "values", "output, call 1 and 1 more: 1 or 2", magnitude=Magnitude(elements, error), **fields
+    )
+
+
+@pytest.mark.parametrize(
+    ("elements", "error", "class_"),
+    [(2, 1.5, "broken_trunk"), (9, 1, "new"), (1, 9, "new"), (1, None, "new")],
+)
+def test_a_later_call_that_gets_much_worse_is_new(elements, error, class_):
+    head, baseline = (run(failing("a", finding)) for finding in (sized(elements, error), sized(1, 1)))
+    assert decision(head, baseline)[0] == class_
+
+
+def changes(head, baseline):
+    return [change.kind for change in triage(run(head), run(baseline)).changes]
+
+
+def test_a_known_entry_that_was_widened_is_listed():
+    small, large = (cell("a", "known", sized(1, error, known=True)) for error in (1, 9))
+    assert (changes(large, small), changes(small, large)) == (["marked_known"], [])
+
+
+@pytest.mark.parametrize(("place", "kinds"), [("output", []), ("output[1]", ["fixed"])])
+def test_a_value_that_was_not_compared_is_not_called_fixed(place, kinds):
+    head = cell("a", not_compared=(NotCompared("values", "it varies", (place,)),))
+    assert changes(head, failing("a", sized(1, 1, place="output"))) == kinds

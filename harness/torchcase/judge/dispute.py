@@ -56,6 +56,8 @@ class Dispute:
         self._left = numbers.wrong.copy()
         self._exact: Flat | None = None
         self._movement = Sizes()
+        # The sum of the differences, each from the nearer of eager and the float64 run.
+        self._found_beside_exact = 0.0
         self._heard = self._fruitless = 0
         # Of the repeats: the elements that any has moved, and how many of them the first did not.
         self._has_moved: Array = None

@@ -95,11 +95,8 @@ class Engine:
             return self._stopped(planned, obstacle)
         weighed, answer = examined.weighed, examined.observation.answer
         header, target, graphs = planned.case.header, self._target(planned), answer.graphs
-        ignored = {
-            entry.check: entry.reason
-            for entry in header.ignore
-            if entry.applies_to(target) and not entry.place
-        }
+        applying = [entry for entry in header.ignore if entry.applies_to(target)]
+        ignored = {entry.check: entry.reason for entry in applying if not entry.place}
         omissions = [
             *weighed.omissions,
             *(Omission(name, f"ignored: {why}") for name, why in ignored.items()),
@@ -116,7 +113,7 @@ class Engine:
             findings=judgement.findings,
             unmatched_known=judgement.unmatched,
             not_compared=not_compared,
-            ignored=tuple(ignored),
+            ignored=(*ignored, *(f"{one.check} at {one.place}" for one in applying if one.place)),
             warnings=(
                 *weighed.warnings,
                 *judgement.warnings,

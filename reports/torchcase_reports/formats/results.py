@@ -132,7 +132,7 @@ class Cell(Record, frozen=True):
     # `known` entries that apply here and matched nothing.
     unmatched_known: tuple[KnownEntry, ...] = ()
     not_compared: tuple[NotCompared, ...] = ()
-    # Checks that the case's `ignore` entries switch off here.
+    # Checks that the case's `ignore` entries switch off here; `CHECK at PLACE` if only in one place.
     ignored: tuple[str, ...] = ()
     # Every report shows these: no graph was captured, or the program disagrees with itself.
     warnings: tuple[str, ...] = ()

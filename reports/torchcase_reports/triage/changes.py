@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from torchcase_reports.formats.results import SKIPPED, Finding
+from torchcase_reports.formats.results import SKIPPED, Cell, Finding
 from torchcase_reports.triage.baseline import Baseline
 from torchcase_reports.triage.names import job_family
 from torchcase_reports.triage.record import Change, Outcome, TorchChange
 from torchcase_reports.triage.snapshot import CommitState, failed, key
+from torchcase_reports.triage.symptoms import has_moved_or_grown
 
 
 def find_changes(head: CommitState, baseline: Baseline, *, head_is_whole: bool) -> list[Change]:
@@ -32,17 +33,37 @@ def _changed(outcome: Outcome, before: list[Outcome]) -> Iterator[Change]:
     verdicts = {other.verdict for other in before}
     if cell and earlier and (ignored := set(cell.ignored) - set(earlier.ignored)):
         yield Change("ignored", outcome, ", ".join(sorted(ignored)))
-    elif outcome.verdict in ("pass", "fixed") and verdicts <= {"fail", "error", "known"}:
+    elif (
+        outcome.verdict in ("pass", "fixed")
+        and verdicts <= {"fail", "error", "known"}
+        and _has_looked(cell, earlier)
+    ):
         yield Change("fixed", outcome)
     if cell and outcome.verdict == "known":
-        known = {(one.check, one.symptom) for other in before for one in _known_findings(other)}
-        added = [one for one in cell.findings if (one.check, one.symptom) not in known]
+        known = [one for other in before for one in _known_findings(other)]
+        added = [one for one in cell.findings if not any(_was_known(one, other) for other in known)]
         if added or "known" not in verdicts:
             yield Change("marked_known", outcome, "; ".join(f"{one.check}: {one.message}" for one in added))
     # A cell that lacks its reference or a working machine already shows as a failure.
     on_show = failed(outcome) or (cell and cell.no_reference)
     if outcome.verdict in SKIPPED and "skipped" not in verdicts and not on_show:
         yield Change("skipped", outcome, outcome.reason)
+
+
+def _has_looked(cell: Cell | None, earlier: Cell | None) -> bool:
+    """Whether it compared the values that were wrong."""
+    if not (cell and earlier):
+        return True
+    return not any(
+        (one.check == found.check and found.place in one.places) or 0 < one.from_call <= found.call
+        for one in cell.not_compared
+        for found in earlier.findings
+    )
+
+
+def _was_known(finding: Finding, known: Finding) -> bool:
+    is_same = (finding.check, finding.symptom) == (known.check, known.symptom)
+    return is_same and not has_moved_or_grown(finding, known)
 
 
 def _known_findings(outcome: Outcome) -> list[Finding]:

@@ -77,17 +77,23 @@ def _varies(outcome: Outcome) -> bool:
 def _same(one: Finding, other: Finding, *, junit: bool, loosely: bool) -> bool:
     if one.check != other.check or (one.stage and other.stage and one.stage != other.stage):
         return False
-    if one.origin and other.origin and without_noise(one.origin) != without_noise(other.origin):
-        return False
-    if not loosely and _is_worse(one.magnitude, other.magnitude):
+    if _has_moved(one, other) or (not loosely and _has_grown(one.magnitude, other.magnitude)):
         return False
     if junit or (one.symptom and other.symptom and (loosely or one.check in _MEASURED_CHECKS)):
         return _same_text(one.symptom, other.symptom)
     return _same_text(one.message, other.message)
 
 
-def _is_worse(one: Magnitude | None, other: Magnitude | None) -> bool:
-    """In a later call or a further place, which the message only counts."""
+def has_moved_or_grown(finding: Finding, earlier: Finding) -> bool:
+    return _has_moved(finding, earlier) or _has_grown(finding.magnitude, earlier.magnitude)
+
+
+def _has_moved(one: Finding, other: Finding) -> bool:
+    return bool(one.origin and other.origin) and without_noise(one.origin) != without_noise(other.origin)
+
+
+def _has_grown(one: Magnitude | None, other: Magnitude | None) -> bool:
+    """Also in a later call or a further place, which the message only counts."""
     if one is None or other is None:
         return False
     is_larger = other.error is not None and (one.error is None or one.error > 2 * other.error)

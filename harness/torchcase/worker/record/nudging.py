@@ -71,24 +71,30 @@ class Nudging(TorchDispatchMode):  # type: ignore[misc]
             return
         self.has_rounded = True
         is_elementwise = torch.Tag.pointwise in func.tags or func.__name__.startswith(_ELEMENTWISE)
-        # A sum rounds at the size of its terms, however small it comes out. Moving the terms shows that.
-        shifted = None if is_elementwise else _rerun(func, _on_tensors(self._nudged, before), results)
-        for index, result in enumerate(results):
-            if rounded[index].any():
-                shift = _bounded(shifted[index] - result, result, precise[index]) if shifted else 0
-                moved = result + shift + self._step(result, precise[index]) * rounded[index]
+        has_terms = len(_real_parts(tree_flatten(before)[0])) > 1 and _STEPS[results[0].dtype] > 1
+        # A sum or a lerp rounds at the size of its terms, however small it comes out. Moving them shows that.
+        shifted = (
+            _rerun(func, _on_tensors(self._nudged, before), results)
+            if has_terms or not is_elementwise
+            else None
+        )
+        for index, (result, exact, mask) in enumerate(zip(results, precise, rounded)):
+            if mask.any():
+                shift = (
+                    _bounded(shifted[index] - result, result, exact) if shifted else torch.zeros_like(result)
+                )
+                step = self._signed(torch.maximum(_last_places(result), _inner_error(result, exact)), exact)
+                moved = result + (shift * mask if is_elementwise else shift) + step * mask
                 result.copy_(torch.where(moved.isfinite() & result.isfinite(), moved, result))
 
     def _nudged(self, tensor: torch.Tensor) -> torch.Tensor:
         for part in _real_parts([tensor]):
-            moved = part + self._step(part, part) * (part != 0)
+            moved = part + self._signed(_last_places(part), part) * (part != 0)
             part.copy_(torch.where(moved.isfinite(), moved, part))
         return tensor
 
-    def _step(self, tensor: torch.Tensor, unrounded: torch.Tensor) -> torch.Tensor:
+    def _signed(self, size: torch.Tensor, unrounded: torch.Tensor) -> torch.Tensor:
         """Up or down by a hash of the number itself, since true rounding depends on nothing else."""
-        limits = torch.finfo(tensor.dtype)
-        size = tensor.abs().clamp(min=limits.tiny) * (limits.eps * _STEPS[tensor.dtype])
         is_wide = unrounded.dtype == torch.float64
         bits = (unrounded.view(torch.int64) if is_wide else unrounded.float().view(torch.int32)).long()
         mixed = bits * self._multiplier
@@ -150,6 +156,19 @@ def _in_other_precision(given: Any) -> Any:
     other = {**dict.fromkeys(_STEPS, real), **dict.fromkeys(_COMPLEX, complex_)}
     given = tree_map(lambda item: other.get(item, item) if isinstance(item, torch.dtype) else item, given)
     return _on_tensors(lambda tensor: tensor.to(other.get(tensor.dtype, tensor.dtype), copy=True), given)
+
+
+def _last_places(tensor: torch.Tensor) -> torch.Tensor:
+    limits = torch.finfo(tensor.dtype)
+    return tensor.abs().clamp(min=limits.tiny) * (limits.eps * _STEPS[tensor.dtype])
+
+
+def _inner_error(result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
+    """An operator such as log_softmax adds a small value to 1, and is then off by 1's last place."""
+    if precise.element_size() <= result.element_size():
+        return torch.zeros_like(result)
+    error = (precise - result).abs().nan_to_num(0.0).clamp(max=torch.finfo(result.dtype).eps)
+    return (error * _STEPS[result.dtype]).to(result.dtype)
 
 
 def _bounded(shift: torch.Tensor, result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
