@@ -17,7 +17,7 @@ from torchcase.cli import main
 from torchcase.judge.blind_spots import BlindSpots
 from torchcase.judge.verdict import judge
 from torchcase.modes import mode_named
-from torchcase_reports.formats.results import Attempt, Cell, Finding, Magnitude, Results
+from torchcase_reports.formats.results import Attempt, Cell, Elements, Finding, Magnitude, Results
 from torchcase_reports.formats.results_file import write_results
 
 NAME = "cases/bug.py"
@@ -316,7 +316,13 @@ def test_list(bless, capsys):
 
 
 def numbers(elements, error):
-    return Finding("values", "output: 1 or 2", symptom="output:", magnitude=Magnitude(elements, error))
+    return Finding(
+        "values",
+        "output: 1 or 2",
+        symptom="output:",
+        elements=Elements(1, 9),
+        magnitude=Magnitude(elements, error),
+    )
 
 
 def test_a_new_entry_bounds_the_numbers_with_room_for_every_run():

@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from observations import call, comparison, observation, raised, sequence, tensor, worded
-from torchcase.case.declaration import Tolerance
+from torchcase.author.bless.bounds import bounded
+from torchcase.case.declaration import Known, Tolerance
+from torchcase.checks.base.words import as_finding
 from torchcase.execute.observation import Death
 from torchcase.judge.causes import causes
 from torchcase.judge.evidence import weigh
@@ -15,6 +17,7 @@ from torchcase.judge.trial import Examined
 from torchcase.judge.variation import Variation
 from torchcase.judge.weighed import apply_checks
 from torchcase.modes import ladder, listed_modes, mode_named
+from torchcase_reports.triage.symptoms import has_moved_or_grown
 
 RIGHT, WRONG = tensor(1), tensor(2)
 
@@ -67,6 +70,15 @@ def test_a_value_that_is_mostly_noise_is_not_called_compared():
     result, _ = weighed(observation(RIGHT), observation(WRONG), nudge=nudged(0))
     assert not result.differences and result.omissions[0].hides == ("output",)
     assert result.warnings == ["output not compared: rounding alone can change it by much of its own size"]
+
+
+def test_a_mode_that_is_right_where_eager_overflows_gets_a_warning():
+    result, _ = weighed(
+        observation(tensor(0, "float16")),
+        observation(tensor(3.506, "float16")),
+        float64=observation(tensor(3.5066, "float64")),
+    )
+    assert not result.differences and result.warnings
 
 
 def test_large_integers_are_compared_exactly():
@@ -197,6 +209,27 @@ def test_one_tensor_in_two_places_is_one_fault():
     both = tensor(2, identity=7)
     eager, other = observation(call(RIGHT, {"args[0]": RIGHT})), observation(call(both, {"args[0]": both}))
     assert [found.place for found in causes(differences(eager, other))] == ["output"]
+
+
+ONES, FIVES = [1, 1], [5, 5]
+BENEATH = {
+    "dtype": [observation(tensor(*side)) for side in ([ONES], [ONES, "float64"], [FIVES, "float64"])],
+    "shape": [observation(tensor(values)) for values in (ONES, [ONES], [FIVES])],
+    "length": [observation(sequence(*items)) for items in ([RIGHT], [RIGHT, RIGHT], [WRONG, RIGHT])],
+    "text": [observation(RIGHT, printed=[text]) for text in ("a\nb", "extra\na\nb", "extra\na\nc")],
+    "call": [observation(*calls) for calls in ([RIGHT] * 3, [WRONG, WRONG, RIGHT], [WRONG, RIGHT, WRONG])],
+    "place": [observation(sequence(*items)) for items in ([RIGHT] * 7, [*[WRONG] * 6, RIGHT], [*[WRONG] * 5, RIGHT, WRONG])],
+    "scale": [observation(*map(tensor, values)) for values in ([2e4, 2], [2.02e4, 2.02], [2.02e4, -100])],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", BENEATH)
+def test_a_new_fault_beneath_an_unchanged_message_is_neither_known_nor_the_same(name):
+    eager, *others = BENEATH[name]
+    old, new = (as_finding(causes(differences(eager, other))[-1], "compiled") for other in others)
+    entry = bounded(Known(check=old.check, match=old.symptom), old)
+    assert old.message == new.message and entry.matches(old) and not entry.matches(new)
+    assert has_moved_or_grown(new, old) and not has_moved_or_grown(old, old)
 
 
 def staged(mode, runs):

@@ -29,6 +29,7 @@ def comment(project):
         (DROPPING, [], [COMPILED]),
         (DROPPING, ["-n", "2"], [COMPILED]),
         (DROPPING, ["-k", "compile"], [COMPILED]),
+        (DROPPING, ["--lf"], [COMPILED]),
         ("collect_ignore = ['cases/a.py']", [], ["cases/a.py::eager-cpu", COMPILED]),
     ],
 )

@@ -61,6 +61,11 @@ FAULTY = {
     "two_faults": (f"swap('clone', lambda v: -v if v.dim() == 1 else steeper(v))\nmodel = lambda x: (x.sum(0).clone(), x.clone())\n{LEARNING}", {"values output[0]", "gradients args[0]"}),
     "wrong_in_a_loop": (f"{STEEPER}\nmodel = lambda x: x.clone()\nloss = torch.sum\nx = torch.ones(2, requires_grad=True)\ncalls = [(x,), (x,)]", {"gradients args[0]"}),
     "unseeded_beside_wrong": (f"import os\n{NEGATED}\nnoise = torch.tensor([int.from_bytes(os.urandom(2)), 0.0])\nmodel = lambda x: x.clone() + noise\nargs = (torch.tensor([0.0, 1.0]),)", {"values output"}),
+    "huge_mask": ("swap('clone', lambda v: v * (v > -1e30))\nmodel = lambda x: (x * 1.1).log_softmax(0).clone()\nargs = (torch.tensor([0.3, 0.7, -3e38]),)", {"values output"}),
+    "slots_sets_and_setters": (f"import dataclasses, functools\n{NEGATED}\nlog = []\nclass Box:\n    value = property(None, lambda self, x: log.append(x.clone()))\n@functools.singledispatch\ndef note(x): pass\n@note.register(torch.Tensor)\ndef _(x):\n    Box().value = x\n@dataclasses.dataclass(slots=True)\nclass Config:\n    hooks: set\nconfig = Config({{note}})\nmodel = lambda x: [hook(x) for hook in config.hooks]\n{X}", {"state log[0]"}),
+    "key_order": (f"swap(None, None)\ncache = {{'a': 1, 'b': 2}}\ndef model(x):\n    if torch.compiler.is_compiling():\n        cache['a'] = cache.pop('a')\n    return x + 1\n{X}", {"state cache"}),
+    "rebound_function": (f"swap(None, None)\nact = torch.relu\ndef model(x):\n    global act\n    act = torch.tanh if torch.compiler.is_compiling() else act\n    return x + 1\n{X}", {"state act"}),
+    "own_generator": (f"own = torch.Generator()\nswap('clone', lambda v: own.manual_seed(5) and v.clone())\nmodel = lambda x: x.clone() + (own is None)\n{X}", {"state own"}),
     "right_on_a_threshold": ("swap('ge', torch.gt)\nmodel = lambda x: (x * 0.5).ge(1)\nargs = (torch.arange(4.0).half(),)", {"values output"}),
     "tie": ("swap('argmax', lambda v: 2 - v.flip(0).argmax())\nmodel = lambda x: (x * 0.3).argmax()\nargs = (torch.tensor([1.1, 0, 1.1]),)", {"values output"}),
 }  # fmt: skip
@@ -90,6 +95,8 @@ HEALTHY = {
     "selection": ("def model(x):\n    keep = torch.sigmoid(x * 1.7) > 0.7\n    return keep.sum().item(), keep.int()\nargs = (torch.randn(8192).half(),)", "", ["compile.inductor"]),
     "branches": ("def model(x):\n    return torch.cond(x.sum() > 0, lambda v: v * 1.7 - v.sin() * 3.1, lambda v: v * 1.3 - v.sin() * 2.9, (x,))\nargs = (torch.randn(512).bfloat16(),)", "", ["compile.inductor"]),
     "inner_rounding": ("def model(a, b, x, t):\n    return torch.lerp(a, b, 0.3), torch.nn.functional.cross_entropy(x * 1.1, t)\nt = torch.arange(4)\nargs = (*torch.randn(2, 200_000) * 1e3, (torch.eye(4, 10) * 11 + torch.randn(4, 10)).requires_grad_(), t)", "", ["compile.inductor"]),
+    "addresses": (f"model, seen = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(5))), {{}}\nmodel.name, model.biases = f'm{{id(model)}}', {{one.bias for one in model}}\nmodel[0].register_forward_hook(lambda module, given, out: seen.update({{id(module): out.detach()}}))\n{X}", "", ["compile.aot_eager"]),
+    "far_from_zero": ("model = lambda x: x.var(-1)\nargs = (torch.randn(8, 1000) + 1e4,)", "", ["compile.inductor"]),
     "declared_misfit": ("model = lambda x: x", "expect.raises = 'TypeError'", ["eager"]),
 }  # fmt: skip
 TF32 = """
@@ -114,6 +121,15 @@ def run(module_project):
     project.add("other_place", TIMED, HEALTHY["timed"][1].replace("seconds", "second"), ["compile.eager"])
     project.add(
         "kwarg", f"def model(x, k=1):\n    return x * k\n{X}\nkwarg = dict(k=2)\nfor call in ():\n    call()"
+    )
+    project.add("no_return", f"model = torch.neg\n{LEARNING}\ndef loss(output):\n    output.sum()")
+    constant = TRAINING.replace(
+        "model = torch.nn.Linear(2, 1, bias=False)", "net = torch.nn.Linear(2, 1, bias=False)"
+    ).replace("model.", "net.")
+    project.add(
+        "trains_a_constant",
+        f"{constant}    weights = [net.weight]\n    model = lambda x: x @ weights[0].T",
+        modes=["export.nonstrict"],
     )
     raising = "def model(x):\n    assert torch.compiler.is_compiling()\n    return x + 1\n" + X
     project.add("only_eager_raises", raising, modes=["compile.eager"])
@@ -148,6 +164,7 @@ def test_the_healthy_program_passes_without_a_warning(run, name):
     ("name", "mode", "reason"),
     [
         ("installed", "compile.eager", "installed:cache: the calls write to it"),
+        ("trains_a_constant", "export.nonstrict", "calls after call 1"),
         ("timed", "compile.eager", "output['seconds']: ignored: a clock"),
         (
             "beside_a_wrong_output",
@@ -166,6 +183,10 @@ def test_an_ignored_place_covers_no_other(run):
 
 def test_only_an_unused_near_miss_gets_a_warning(run):
     assert run.cell("kwarg").warnings == ("nothing uses `kwarg`, which may be meant as `kwargs`",)
+
+
+def test_a_loss_with_no_return_gets_a_warning(run):
+    assert run.cell("no_return").warnings == ("`loss` has no `return`, so no gradient was compared",)
 
 
 def test_the_other_modes_still_run_when_eager_raises(run):

@@ -1,7 +1,7 @@
 import pytest
 
 from report_builders import cell, decision, failing, junit, run
-from torchcase_reports.formats.results import Finding, Magnitude, NotCompared
+from torchcase_reports.formats.results import Elements, Finding, Magnitude, NotCompared
 from torchcase_reports.triage.decide import triage
 
 SAME = [
@@ -95,7 +95,11 @@ def test_a_junit_message_that_says_little_is_read_with_its_traceback(one, other,
 
 def sized(elements, error, **fields):
     return Finding(
-        "values", "output, call 1 and 1 more: 1 or 2", magnitude=Magnitude(elements, error), **fields
+        "values",
+        "output, call 1 and 1 more: 1 or 2",
+        elements=Elements(1, 9),
+        magnitude=Magnitude(elements, error),
+        **fields,
     )
 
 

@@ -63,12 +63,14 @@ class Known(Selector, frozen=True, kw_only=True):
     check: str
     match: Text
     raised_in: Text | None = None
+    also_in: tuple[str, ...] | None = None
     max_elements: Count | None = None
     max_error: Margin | None = None
 
     @property
     def bounds(self) -> str:
-        limits = {"max_elements": self.max_elements, "max_error": self.max_error}
+        places = None if self.also_in is None else list(self.also_in)
+        limits = {"also_in": places, "max_elements": self.max_elements, "max_error": self.max_error}
         return " and ".join(f"{name} = {limit}" for name, limit in limits.items() if limit is not None)
 
     def describes(self, finding: Finding) -> bool:
@@ -78,11 +80,11 @@ class Known(Selector, frozen=True, kw_only=True):
 
     def matches(self, finding: Finding) -> bool:
         size = finding.magnitude
-        if size is None:
-            return self.describes(finding) and not self.bounds
-        is_few = self.max_elements is None or size.elements <= self.max_elements
-        is_small = self.max_error is None or (size.error is not None and size.error <= self.max_error)
-        return self.describes(finding) and is_few and is_small
+        is_few = self.max_elements is None or (size is not None and size.elements <= self.max_elements)
+        error = size.error if size else None
+        is_small = self.max_error is None or (error is not None and error <= self.max_error)
+        is_confined = self.also_in is None or set(finding.also_in) <= set(self.also_in)
+        return self.describes(finding) and is_few and is_small and is_confined
 
 
 class Tolerance(Table, frozen=True, kw_only=True):

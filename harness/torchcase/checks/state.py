@@ -6,10 +6,10 @@ from dataclasses import replace
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission
-from torchcase.checks.base.places import root_of
+from torchcase.checks.base.places import lies_under, root_of
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import listing
-from torchcase.checks.compare.tree import Walk, after_backward
+from torchcase.checks.compare.tree import ABSENT, Walk, after_backward
 from torchcase.checks.compare.value_probe import value_probe
 from torchcase.checks.gradients import follows_in_backward
 from torchcase.execute.observation import Observation
@@ -19,28 +19,40 @@ from torchcase.worker.protocol import Node
 def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     for number, _, _ in comparison.calls():
         walk = Walk.of_call(comparison, number, lambda call: call.state, "state", comparison.mode.traces)
-        yield from (found for found in walk if not _is_untouched(found, comparison))
+        yield from (found for found in walk if _counts(found, comparison))
     later = after_backward(
         comparison, "state", lambda call: call.state, lambda call: call.state_after_backward
     )
-    yield from (found for found in later if not _is_untouched(found, comparison))
+    yield from (found for found in later if _counts(found, comparison))
     if unwatched := comparison.eager.answer.unwatched:
         yield Omission("state", "the calls write to it, but it is an installed package's", listing(unwatched))
     if comparison.mode.traces:
         yield from _lost_in_tracing(comparison)
 
 
-def _is_untouched(found: Difference | Omission, comparison: Comparison) -> bool:
-    """A plain value that neither side's calls changed, such as a start time, is not their doing."""
-    answers = comparison.eager.answer, comparison.other.answer
-    if isinstance(found, Omission) or not any(found.place in answer.initial_state for answer in answers):
-        return False
-    for answer in answers:
+def _counts(found: Difference | Omission, comparison: Comparison) -> bool:
+    if isinstance(found, Omission):
+        return True
+    now, before = [], []
+    for answer in (comparison.eager.answer, comparison.other.answer):
         call = answer.calls[found.call - 1]
-        state = (call.state_after_backward if found.during else None) or call.state
-        if state.get(found.place) != answer.initial_state.get(found.place):
-            return False
-    return True
+        now.append(_at(found.place, (call.state_after_backward if found.during else None) or call.state))
+        before.append(_at(found.place, answer.initial_state))
+    # A plain value that neither side changed, such as a start time, is not the mode's doing.
+    if now == before and not any(node and node.tensor for node in now):
+        return False
+    # Keys that come or go are found with their values. That leaves their order.
+    keys = [sorted(node.text.split(", ")) for node in now if node and node.kind == "form"]
+    return len(keys) < 2 or found.aspect == "type" or keys[0] == keys[1]
+
+
+def _at(place: str, nodes: dict[str, Node]) -> Node | None:
+    if place in nodes:
+        return nodes[place]
+    inside = (
+        _at(place.removeprefix(step), node.children) for step, node in nodes.items() if place.startswith(step)
+    )
+    return next(filter(None, inside), None)
 
 
 def _lost_in_tracing(comparison: Comparison) -> Iterator[Omission]:
@@ -71,7 +83,7 @@ def _has_state(eager: Observation) -> bool:
 
 
 def _written_or_held(eager: Observation) -> dict[str, Node]:
-    """Less the outer constants."""
+    """Less the plain values that never change."""
     initial = eager.answer.initial_state
     return {path: node for path, node in _last_state(eager).items() if node != initial.get(path)}
 
@@ -79,6 +91,11 @@ def _written_or_held(eager: Observation) -> dict[str, Node]:
 def _follows_from(found: Difference, cause: Difference) -> bool:
     if follows_in_backward(found, cause):
         return True
+    if found.aspect == cause.aspect == "structure" and ABSENT in (found.expected, found.actual):
+        # A container that only one side has, and whose contents are findings already.
+        is_part = cause.place != found.place and lies_under(cause.place, found.place)
+        if is_part and not cause.place.endswith(".grad"):
+            return True
     if cause.check == "observe":
         # An outer store that observe() reads as well.
         return root_of(found.place) != "model"

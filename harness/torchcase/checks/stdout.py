@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from torchcase.checks.base.check import Check
@@ -11,9 +12,11 @@ from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import shorten
 from torchcase.checks.compare.text import shared_start, text_diff
 from torchcase.execute.observation import Observation, Printed
+from torchcase_reports.formats.results import Magnitude
 from torchcase_reports.formats.volatile import (
     IDENTITY,
     same_but_for_decimals,
+    without_decimals,
     without_identities,
 )
 
@@ -39,11 +42,26 @@ def _compare(number: int, eager: Printed, other: Printed, side: str) -> Iterator
         if line is None or counterpart is None or not _same_line(line, counterpart):
             sides = _quote(line, counterpart), _quote(counterpart, line)
             yield Difference(
-                "stdout", "values", LINE, "", number, *sides, detail=text_diff(first, second, side)
+                "stdout",
+                "values",
+                LINE,
+                "",
+                number,
+                *sides,
+                detail=text_diff(first, second, side),
+                magnitude=_unshared(first, second),
             )
             return
     if not (eager.is_whole and other.is_whole):
         yield Difference("stdout", "values", BEYOND, "", number, f"{eager.size:,}", f"{other.size:,}")
+
+
+def _unshared(eager: str, other: str) -> Magnitude:
+    """How many lines only one side printed, since the message quotes only the first."""
+    ours, theirs = (
+        Counter(without_decimals(without_identities(text)).split("\n")) for text in (eager, other)
+    )
+    return Magnitude((ours - theirs).total() + (theirs - ours).total(), None)
 
 
 def _quote(line: str | None, counterpart: str | None) -> str:

@@ -9,6 +9,7 @@ from torchcase.checks.base.words import listing, place_of, plural
 from torchcase_reports.formats.results import Magnitude
 
 MAX_PLACES = 5
+_MAX_NAMED = 50
 
 
 def causes(differences: Sequence[Difference]) -> list[Difference]:
@@ -38,7 +39,12 @@ def _with_later_calls(repeats: list[Difference]) -> Difference:
     if not calls:
         return first
     also = f"also in {plural('call', len(calls))} {listing(calls)}"
-    return replace(first, more_calls=len(calls), magnitude=_worst([first, *later])).with_detail(also)
+    return replace(
+        first,
+        more_calls=len(calls),
+        also_in=tuple(f"call {call}" for call in calls[:_MAX_NAMED]),
+        magnitude=_worst([first, *later]),
+    ).with_detail(also)
 
 
 def _worst(differences: list[Difference]) -> Magnitude | None:
@@ -59,8 +65,10 @@ def _fold(differences: list[Difference]) -> list[Difference]:
         shown, rest = group[:MAX_PLACES], group[MAX_PLACES:]
         if rest:
             likewise = f"likewise {listing(map(place_of, rest))}"
-            shown[-1] = replace(
-                shown[-1], more_places=len(rest), magnitude=_worst([shown[-1], *rest])
-            ).with_detail(likewise)
+            last, others = shown[-1], tuple(found.place for found in rest[:_MAX_NAMED])
+            last = replace(
+                last, more_places=len(rest), also_in=last.also_in + others, magnitude=_worst([last, *rest])
+            )
+            shown[-1] = last.with_detail(likewise)
         folded += shown
     return folded

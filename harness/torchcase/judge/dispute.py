@@ -177,7 +177,10 @@ class Dispute:
                 # A value that only rounded to zero has no sign to keep.
                 passes = (shift > 0) | (exact != 0) | (numpy.signbit(moved) != numpy.signbit(eager))
             else:
-                passes = (nearest <= FACTOR * shift + self._floor * size_of(eager)) | (shift >= _GARBAGE)
+                is_near_eager = apart <= FACTOR * shift + self._floor * size_of(eager)
+                is_near_exact = gap(exact, other) <= FACTOR * shift + self._floor * size_of(exact)
+                passes = is_near_eager | (is_near_exact & numpy.isfinite(apart))
+                passes |= is_repeat & (shift >= _GARBAGE)
             self._left[span] &= ~passes
             movement = movement.including(shift)
             found = found.including(finite(nearest) * numbers.wrong[span])

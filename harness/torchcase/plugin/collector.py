@@ -108,6 +108,7 @@ class Collector:
         if self._config.option.markexpr:
             items += [item for item in unreadable if item not in items]
         cells = [item for item in items if isinstance(item, CellItem)]
+        self._removals.past_the_hooks = {item.cell for item in cells}
         weights = shards.weigh_cases((item.cell for item in cells), self.request.durations)
         if self.request.shard:
             self._keep_own_shard(items, weights)

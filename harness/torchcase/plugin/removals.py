@@ -32,7 +32,7 @@ _FLAGS = {
     "torchcase_mode": "--torchcase-mode",
     "torchcase_device": "--torchcase-device",
 }
-# These choose by what happened last time, and so explain whatever is missing.
+# These choose by what happened last time, and cannot be asked again.
 _BY_HISTORY = {"lf": ("--lf", "--last-failed"), "stepwise": ("--sw", "--stepwise")}
 
 Options = dict[str, list[str]]
@@ -43,6 +43,8 @@ class Removals:
         self.items: list[CellItem] = []
         self.files: set[Path] = set()
         self.in_other_shards: set[PlannedCell] = set()
+        # What the hooks of conftest.py files have left. --lf chooses after them.
+        self.past_the_hooks: set[PlannedCell] = set()
         self._config = config
         self._request = request
         self._arguments = list(map(str, config.invocation_params.args))
@@ -51,16 +53,22 @@ class Removals:
 
     def enter_in(self, roster: Roster) -> None:
         """The roster already holds the cells that will run."""
-        by_history = [
-            flags for name, flags in _BY_HISTORY.items() if getattr(self._config.option, name, False)
+        by_history = {
+            name: flags for name, flags in _BY_HISTORY.items() if getattr(self._config.option, name, False)
+        }
+        typed = [
+            name
+            for name, flags in by_history.items()
+            if any(one.startswith(flags) for one in self._arguments)
         ]
-        if any(argument.startswith(flags) for flags in by_history for argument in self._arguments):
+        if "stepwise" in typed:
             return
-        staying = {*roster.cells.values(), *self.in_other_shards}
+        staying = {*roster.cells.values(), *self.in_other_shards, *(self.past_the_hooks if typed else ())}
         items = self._kept([item for item in self.items if item.cell not in staying], self._own)
         files = [file for file in self._uncollected() if not self._ignores(file, self._own)]
-        removed = [] if by_history else [item.cell for item in self._kept(items, self._all)]
-        ignored = [] if by_history else [file for file in files if not self._ignores(file, self._all)]
+        removed = [] if "stepwise" in by_history else [item.cell for item in self._kept(items, self._all)]
+        removed = [cell for cell in removed if not (by_history and cell in self.past_the_hooks)]
+        ignored = [file for file in files if not self._ignores(file, self._all)]
         roster.removed = [*removed, *self._cells_of(ignored)]
         missing = (*(item.cell for item in items), *self._cells_of(files), *self._narrowed_away())
         explained = {*roster.removed, *staying}
@@ -72,7 +80,9 @@ class Removals:
             if value not in self._own[name]
         ]
         roster.deselected_by = (
-            " ".join([*standing, *(flags[0] for flags in by_history)]) if roster.deselected else ""
+            " ".join([*standing, *(flags[0] for name, flags in by_history.items() if name not in typed)])
+            if roster.deselected
+            else ""
         )
         roster.removed_by = self._explanation() if roster.removed else ""
 

@@ -203,8 +203,9 @@ class Node:
     """Any Python value, as plain data."""
 
     type: str
-    kind: Literal["tensor", "number", "string", "scalar", "sequence", "mapping", "object", "opaque"]
-    # A scalar's value, or why an opaque one cannot be read.
+    kind: Literal["tensor", "number", "string", "scalar", "sequence", "mapping", "object", "opaque", "form"]
+    # A scalar's value, or why an opaque one cannot be read. A `form` is a container whose parts are recorded
+    # apart, and has its keys here.
     text: str = ""
     tensor: Tensor | None = None
     # Keyed by the step that leads there, such as `[0]` or `.logits`.
@@ -320,7 +321,7 @@ class Answer:
     # An exception outside any call: in a mode's steps, in the `calls` generator or in `observe()`.
     raised: Raised | None = None
     observed: dict[str, Node] | None = None
-    # The outer values that are not tensors, before the first call.
+    # The state that is not tensors, before the mode was applied.
     initial_state: dict[str, Node] = field(default_factory=dict)
     # Values of installed packages that the calls wrote to.
     unwatched: tuple[str, ...] = ()

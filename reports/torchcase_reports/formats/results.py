@@ -31,10 +31,11 @@ class Elements(Record, frozen=True):
 
 
 class Magnitude(Record, frozen=True):
-    """How wrong the numbers are, at their worst in any of the calls and places that a finding counts."""
+    """How bad a finding is, at its worst in any of the calls and places that it counts."""
 
+    # Wrong numbers. Beneath another dtype, shape or length, those that are far off; in printed text, lines.
     elements: int
-    # The largest difference. None if one side has a NaN or an infinity.
+    # The largest difference as a part of eager's largest value. None for a NaN, an infinity, or no numbers.
     error: float | None
 
 
@@ -81,8 +82,15 @@ class Finding(Record, frozen=True):
     # How many further calls and places show the same.
     more_calls: int = 0
     more_places: int = 0
+    # The first 50 of each, as `call 2` or as a place.
+    also_in: tuple[str, ...] = ()
     # It was found in a further run with these of torch's settings, named as in a header's `config`.
     config: tuple[tuple[str, bool], ...] = ()
+
+    @property
+    def headroom(self) -> int:
+        """By what factor its magnitude may differ on another machine: only wrong numbers vary."""
+        return 2 if self.elements else 1
 
 
 class NotCompared(Record, frozen=True):

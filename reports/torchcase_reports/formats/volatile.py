@@ -82,6 +82,10 @@ def without_identities(text: str) -> str:
     return IDENTITY.sub("", text)
 
 
+def without_decimals(text: str) -> str:
+    return _DECIMAL.sub("", text)
+
+
 def without_noise(text: str) -> str:
     text, rest = text[:_SEARCHED_LENGTH], text[_SEARCHED_LENGTH:]
     for pattern, replacement in _NOISE:

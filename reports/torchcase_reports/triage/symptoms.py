@@ -3,7 +3,7 @@
 import math
 import re
 
-from torchcase_reports.formats.results import Finding, Magnitude
+from torchcase_reports.formats.results import Finding
 from torchcase_reports.formats.volatile import same_but_for_decimals, without_noise
 from torchcase_reports.triage.record import Outcome
 
@@ -77,7 +77,7 @@ def _varies(outcome: Outcome) -> bool:
 def _same(one: Finding, other: Finding, *, junit: bool, loosely: bool) -> bool:
     if one.check != other.check or (one.stage and other.stage and one.stage != other.stage):
         return False
-    if _has_moved(one, other) or (not loosely and _has_grown(one.magnitude, other.magnitude)):
+    if _has_moved(one, other) or (not loosely and _has_grown(one, other)):
         return False
     if junit or (one.symptom and other.symptom and (loosely or one.check in _MEASURED_CHECKS)):
         return _same_text(one.symptom, other.symptom)
@@ -85,19 +85,22 @@ def _same(one: Finding, other: Finding, *, junit: bool, loosely: bool) -> bool:
 
 
 def has_moved_or_grown(finding: Finding, earlier: Finding) -> bool:
-    return _has_moved(finding, earlier) or _has_grown(finding.magnitude, earlier.magnitude)
+    return _has_moved(finding, earlier) or _has_grown(finding, earlier)
 
 
 def _has_moved(one: Finding, other: Finding) -> bool:
     return bool(one.origin and other.origin) and without_noise(one.origin) != without_noise(other.origin)
 
 
-def _has_grown(one: Magnitude | None, other: Magnitude | None) -> bool:
-    """Also in a later call or a further place, which the message only counts."""
-    if one is None or other is None:
+def _has_grown(finding: Finding, earlier: Finding) -> bool:
+    """In what the message only counts, or does not show."""
+    if earlier.also_in and not set(finding.also_in) <= set(earlier.also_in):
+        return True
+    now, before, factor = finding.magnitude, earlier.magnitude, finding.headroom
+    if now is None or before is None:
         return False
-    is_larger = other.error is not None and (one.error is None or one.error > 2 * other.error)
-    return is_larger or one.elements > 2 * other.elements
+    is_larger = before.error is not None and (now.error is None or now.error > factor * before.error)
+    return is_larger or now.elements > factor * before.elements
 
 
 def _same_text(one: str, other: str) -> bool:

@@ -1,7 +1,8 @@
-"""How wrong a `known` entry lets the numbers be, so that it stops matching when they get much worse."""
+"""How bad a `known` entry lets its failure be, so that it stops matching when that grows or spreads."""
 
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -9,31 +10,40 @@ from torchcase.author.bless.sightings import Sighting
 from torchcase.case.declaration import Known
 from torchcase_reports.formats.results import Finding
 
-# Wrong numbers vary between CPUs.
-_HEADROOM = 2
+# More further calls and places would make the header hard to read.
+_MAX_NAMED = 8
+Bound = TypeVar("Bound", int, float)
 
 
 def bounded(entry: Known, finding: Finding) -> Known:
     size = finding.magnitude
-    if size is None:
-        return entry
-    error = None if size.error is None else _rounded_up(_HEADROOM * size.error)
-    return replace(entry, max_elements=_HEADROOM * size.elements, max_error=error)
+    return replace(
+        entry,
+        also_in=finding.also_in if 0 < len(finding.also_in) <= _MAX_NAMED else None,
+        max_elements=finding.headroom * size.elements if size else None,
+        max_error=_rounded_up(finding.headroom * size.error) if size and size.error is not None else None,
+    )
 
 
 def widened(entry: Known, sightings: Sequence[Sighting]) -> Known:
     """With room for every finding that it describes. A bound that someone removed stays away."""
-    findings = (found for seen in sightings if entry.applies_to(seen.target) for found in seen.findings)
+    findings = [found for seen in sightings if entry.applies_to(seen.target) for found in seen.findings]
     for finding in findings:
         if entry.describes(finding) and not entry.matches(finding):
-            needed = bounded(replace(entry, max_elements=None, max_error=None), finding)
-            elements, errors = (entry.max_elements, needed.max_elements), (entry.max_error, needed.max_error)
+            needed = bounded(entry, finding)
             entry = replace(
                 entry,
-                max_elements=None if None in elements else max(filter(None, elements), default=0),
-                max_error=None if None in errors else max(filter(None, errors), default=0.0),
+                also_in=None
+                if entry.also_in is None
+                else tuple(dict.fromkeys(entry.also_in + finding.also_in)),
+                max_elements=_larger(entry.max_elements, needed.max_elements),
+                max_error=_larger(entry.max_error, needed.max_error),
             )
     return entry
+
+
+def _larger(one: Bound | None, other: Bound | None) -> Bound | None:
+    return None if one is None or other is None else max(one, other)
 
 
 def _rounded_up(error: float) -> float | None:

@@ -26,6 +26,7 @@ _KEY_ORDER = (
     "check",
     "match",
     "raised_in",
+    "also_in",
     "max_elements",
     "max_error",
 )

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from torchcase.checks.compare.flat import Flat
 
 
+# A part of a tensor's largest value that is seldom rounding in any dtype, where there is no run to ask.
+GROSS = 0.05
+
+
 @dataclass(frozen=True)
 class Wording:
     """A sentence to fill in with `expected`, `actual`, `side`, `related`, `extent` and the `particulars`.
@@ -65,6 +69,7 @@ class Difference:
     # Set by the judge.
     more_calls: int = 0
     more_places: int = 0
+    also_in: tuple[str, ...] = ()
     config: tuple[tuple[str, bool], ...] = ()
     stage: str = ""
     ruled_out: tuple[str, ...] = ()

@@ -41,6 +41,7 @@ def as_finding(found: Difference, side: str) -> Finding:
         origin=found.origin,
         more_calls=found.more_calls,
         more_places=found.more_places,
+        also_in=found.also_in,
         config=found.config,
     )
 

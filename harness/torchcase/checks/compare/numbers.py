@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy
 
 from torchcase.checks.base.comparison import Comparison
-from torchcase.checks.base.difference import Difference, Numbers, Wording
+from torchcase.checks.base.difference import GROSS, Difference, Numbers, Wording
 from torchcase.checks.compare import numerics
 from torchcase.checks.compare.flat import Array, Flat, mask_of, pieces
 from torchcase.execute.observation import Observation
@@ -53,6 +53,15 @@ def compare_numbers(
         )
 
 
+def grossly_wrong(comparison: Comparison, nodes: tuple[Node, Node]) -> Magnitude | None:
+    """How many elements are far off, in their logical order, if both have as many."""
+    eager, other = numbers_of(nodes[0], comparison.eager), numbers_of(nodes[1], comparison.other)
+    if not (eager and other and eager.elements.size == other.elements.size):
+        return None
+    limit = GROSS * numerics.scale_of(eager)
+    return Magnitude(sum(int((numerics.gap(*pair) > limit).sum()) for _, *pair in pieces(eager, other)), None)
+
+
 def counts(
     nodes: tuple[Node, Node], count: Callable[[Node], Sequence[int]], locate: Locate
 ) -> Numbers | None:
@@ -69,6 +78,7 @@ def counts(
 
 def with_numbers(difference: Difference, numbers: Numbers) -> Difference:
     expected, actual, elements, error = worst_of(numbers.eager, numbers.other, numbers.wrong)
+    relative = error / numerics.scale_of(numbers.eager)
     aspect = "values" if math.isfinite(error) else "nonfinite"
     return replace(
         difference,
@@ -77,7 +87,7 @@ def with_numbers(difference: Difference, numbers: Numbers) -> Difference:
         expected=expected,
         actual=actual,
         elements=elements,
-        magnitude=Magnitude(elements.differing, error if math.isfinite(error) else None),
+        magnitude=Magnitude(elements.differing, relative if math.isfinite(relative) else None),
         numbers=numbers,
     )
 

@@ -23,11 +23,16 @@ def outside_tolerance(eager: Flat, other: Flat, dtype: str, declared: Tolerance)
     """A mask of the elements that differ. NaN equals NaN; the sign of a zero is `zero_sign_differs`."""
     rtol, atol = TOLERANCES.get(dtype, (0.0, 0.0))
     # A fixed atol would accept anything at all for a tensor whose values are all tiny.
-    atol *= min(1.0, max((largest(size_of(part)) for _, part in pieces(eager)), default=0) or 1.0)
+    atol *= min(1.0, scale_of(eager))
     is_exact = _is_integral(eager.elements) and _is_integral(other.elements)
     rtol = rtol if declared.rtol is None or is_exact else declared.rtol
     atol = atol if declared.atol is None or is_exact else declared.atol
     return mask_of(lambda ours, theirs: gap(ours, theirs) > atol + rtol * size_of(ours), eager, other)
+
+
+def scale_of(values: Flat) -> float:
+    """The largest finite magnitude, or 1 if that is zero."""
+    return max((largest(size_of(part)) for _, part in pieces(values)), default=0) or 1.0
 
 
 def zero_sign_differs(eager: Array, other: Array) -> Array:

@@ -6,16 +6,18 @@ from functools import partial
 from typing import Self
 
 from torchcase.checks.base.comparison import Comparison
-from torchcase.checks.base.difference import Difference, Omission, Wording
+from torchcase.checks.base.difference import GROSS, Difference, Omission, Wording
 from torchcase.checks.base.words import listing, shorten
 from torchcase.checks.compare.text import text_diff
 from torchcase.execute.observation import Observation
 from torchcase.worker.protocol import UNNAMED, Call, Node, Tensor
+from torchcase_reports.formats.results import Magnitude
 
 Roots = Mapping[str, Node]
 Steps = tuple[str, ...]
 OTHER_FORM = Wording("eager {expected}, {side} {actual}")
 OTHER_CONTENT = replace(OTHER_FORM, quotes=True)
+ABSENT = "has none"
 # In the output, these belong to `values`. Any other aspect has a check of its own name.
 _CONTENT_ASPECTS = ("values", "structure")
 
@@ -97,6 +99,8 @@ class Walk:
             difference = self._differ(
                 steps, "structure", f"has length {lengths[0]}", f"has length {lengths[1]}"
             )
+            beneath = sum(map(_is_gross, self._shared_children(eager, other, steps)))
+            difference = replace(difference, magnitude=Magnitude(beneath, None))
             yield self._counting(difference, (eager, other), lambda node: [len(node.items)], steps)
             return
         elif set(first) != set(second):
@@ -121,6 +125,8 @@ class Walk:
             if self._applies(aspect, eager, other) and show(eager) != show(other):
                 difference = self._differ(steps, aspect, show(eager), show(other), other_node)
                 nodes = eager_node, other_node
+                if aspect in ("dtype", "shape"):
+                    difference = replace(difference, magnitude=self._wrong_beneath(nodes))
                 yield self._counting(difference, nodes, _shape, steps) if aspect == "shape" else difference
         if eager.shape != other.shape and not self._reports("shape"):
             yield self._omit(steps, "its shape differs")
@@ -170,6 +176,12 @@ class Walk:
 
         blank = self._differ(steps, "values", "", "", other)
         yield from compare_numbers(self.comparison, (eager, other), blank, partial(self._locate, steps))
+
+    def _wrong_beneath(self, nodes: tuple[Node, Node]) -> Magnitude | None:
+        """Values are no finding beside another dtype or shape, but must not go wrong unseen beneath it."""
+        from torchcase.checks.compare.numbers import grossly_wrong
+
+        return grossly_wrong(self.comparison, nodes)
 
     def _counting(
         self,
@@ -224,7 +236,7 @@ def after_backward(
             yield from (replace(found, during="backward") for found in walk if isinstance(found, Difference))
 
 
-def describe(node: Node | None, absent: str = "has none") -> str:
+def describe(node: Node | None, absent: str = ABSENT) -> str:
     if node is None:
         return absent
     return "None" if node.type == "NoneType" else node.type
@@ -235,6 +247,13 @@ def tensors_in(roots: Roots) -> Iterator[tuple[str, Tensor]]:
         if node.tensor:
             yield path, node.tensor
         yield from tensors_in({path + step: child for step, child in node.children.items()})
+
+
+def _is_gross(found: Difference | Omission) -> bool:
+    if isinstance(found, Omission):
+        return False
+    size = found.magnitude
+    return size is None or size.error is None or size.error > GROSS
 
 
 def _shape(node: Node) -> Sequence[int]:

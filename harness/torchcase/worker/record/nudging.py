@@ -20,6 +20,7 @@ from . import generators
 # In units of the last place. An operator in half precision works in float32 and rounds once. In the wider
 # types it rounds at each of its own steps.
 _STEPS = {torch.float16: 1, torch.bfloat16: 1, torch.float32: 8, torch.float64: 8}
+_HALF = (torch.float16, torch.bfloat16)
 _COMPLEX = (torch.complex64, torch.complex128)
 # They work element by element, but torch does not tag them so.
 _ELEMENTWISE = ("_foreach_", "_to_copy", "copy_")
@@ -71,7 +72,7 @@ class Nudging(TorchDispatchMode):  # type: ignore[misc]
             return
         self.has_rounded = True
         is_elementwise = torch.Tag.pointwise in func.tags or func.__name__.startswith(_ELEMENTWISE)
-        has_terms = len(_real_parts(tree_flatten(before)[0])) > 1 and _STEPS[results[0].dtype] > 1
+        has_terms = len(_real_parts(tree_flatten(before)[0])) > 1 and results[0].dtype not in _HALF
         # A sum or a lerp rounds at the size of its terms, however small it comes out. Moving them shows that.
         shifted = (
             _rerun(func, _on_tensors(self._nudged, before), results)
@@ -172,14 +173,16 @@ def _inner_error(result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
 
 
 def _bounded(shift: torch.Tensor, result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
-    """The terms are not really off, so no more is granted than the operator's largest rounding or error."""
+    """In half precision the terms do not really round, so they get only what the whole operator is off by."""
 
     def largest(tensor: torch.Tensor) -> float:
         return float(tensor.abs().nan_to_num(0.0, 0.0).max())
 
     limits = torch.finfo(result.dtype)
-    bound = _STEPS[result.dtype] * max(limits.eps * largest(result), largest(precise - result))
-    return shift.nan_to_num(0.0, 0.0, 0.0).clamp(-min(bound, limits.max), min(bound, limits.max))
+    bound = limits.max
+    if result.dtype in _HALF:
+        bound = min(bound, max(limits.eps * largest(result), largest(precise - result)))
+    return shift.nan_to_num(0.0, 0.0, 0.0).clamp(-bound, bound)
 
 
 def _on_tensors(change: Callable[[torch.Tensor], torch.Tensor], given: Any) -> Any:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import hashlib
 import inspect
 import sys
 import types
 from collections.abc import Iterable, Mapping, Set, ValuesView
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
@@ -22,6 +22,8 @@ from .modules import module_entries
 
 MAX_DEPTH = 60
 MAX_NODES = 300_000
+# Where `id()` lies on 64-bit systems. Such a key differs between any two processes.
+_ADDRESSES = range(2**44, 2**47, 8)
 _BY_REPR = (
     *(type(None), bool, int, bytes, bytearray, range, type(Ellipsis), type(NotImplemented)),
     *(torch.dtype, torch.device, torch.layout, torch.memory_format, torch.qscheme, torch.finfo, torch.iinfo),
@@ -30,18 +32,11 @@ _VALUE_MODULES = ("decimal", "fractions", "datetime", "pathlib", "uuid", "re")
 _OPEN_STANDARD_CLASSES = ("SimpleNamespace", "Namespace")
 
 
-@dataclass(frozen=True)
-class Unread:
-    """Stands for a value that is left out, and says why."""
-
-    reason: str
-
-
 class Snapshot:
     """One look at some values. Afterwards `tensors` holds every tensor that was met, by path.
 
-    `plain` holds the other values that have no parts, except inside torch's own objects, which the compiler
-    marks as it likes.
+    `plain` holds the other values that have no parts, and the form of each that has. It leaves out the inside
+    of torch's own objects, which the compiler marks as it likes.
     """
 
     def __init__(self, store: tensors.TensorStore | None) -> None:
@@ -62,8 +57,8 @@ class Snapshot:
             steps = len(self._ancestors) - self._ancestors.index(id(value))
             return Node(name, "scalar", f"a cycle, {steps} up")
         if len(self._ancestors) > MAX_DEPTH or self._nodes > MAX_NODES:
-            self.plain[path] = unread = Unread("it is too large or too deeply nested")
-            return Node(name, "opaque", unread.reason)
+            self.plain[path] = unread = Node(name, "opaque", "it is too large or too deeply nested")
+            return unread
         self._ancestors.append(id(value))
         earlier = len(self.plain)
         try:
@@ -73,6 +68,8 @@ class Snapshot:
             elif name.startswith("torch."):
                 while len(self.plain) > earlier:
                     self.plain.popitem()
+            elif node.kind != "tensor":
+                self.plain[path] = Node(name, "form", ", ".join(node.items) if node.kind == "mapping" else "")
             return node
         except Exception as error:  # noqa: BLE001 - a user's container may raise anything
             return Node(name, "opaque", f"reading it raised {type(error).__name__}")
@@ -82,8 +79,16 @@ class Snapshot:
     def _describe(self, value: Any, name: str, path: str) -> Node:
         if isinstance(value, torch.Tensor):
             return self._tensor(value, name, path)
-        if isinstance(value, Unread):
-            return Node("unread", "opaque", value.reason)
+        if isinstance(value, Node):
+            return value
+        if isinstance(value, torch.Generator):
+            return Node(
+                name,
+                "scalar",
+                f"in state {hashlib.sha256(tensors.contents(value.get_state())).hexdigest()[:8]}",
+            )
+        if isinstance(value, (set, frozenset)) and len(set(map(_key, value))) < len(value):
+            return Node(name, "opaque", "its members have no order in which to pair them")
         if _is_array(value):
             return Node(name, "tensor", tensor=self._store.record_array(value) if self._store else None)
         scalar = _scalar(value)
@@ -213,6 +218,8 @@ def _key(key: Any) -> str:
         return f"({', '.join(map(_key, key))})"
     if isinstance(key, str):
         return repr(str.__str__(key))
+    if type(key) is int and key in _ADDRESSES:
+        return "<id>"
     scalar = _scalar(key)
     return scalar[1] if scalar else f"<{type(key).__name__}>"
 

@@ -58,7 +58,9 @@ def observe(job: Job, tensor_file: IO[bytes], progress: Progress) -> Answer:
 
 class _Driver:
     def __init__(self, job: Job, program: Program, recorder: Recorder, progress: Progress) -> None:
-        self._answer = Answer(calls=recorder.calls, slips=tuple(slips.misspelt_names(program)))
+        self._answer = Answer(
+            calls=recorder.calls, slips=(*slips.misspelt_names(program), *slips.forgotten_return(program))
+        )
         self._arguments = Arguments()
         self._job = job
         self._recipe = job.recipe
@@ -71,11 +73,13 @@ class _Driver:
         arguments = self._next(calls)
         if arguments is None:
             raise CaseError("`calls` is empty, so nothing would run. Give it at least one item.")
+        self._arguments = arguments
+        plain = {path: one for path, one in self._source_state().items() if not isinstance(one, torch.Tensor)}
+        self._answer.initial_state = self._recorder.snapshot(plain)
         prepared = self._prepare(arguments)
         if prepared is None:
             return self._answer
-        callee, self._arguments = self._callee(prepared), arguments
-        self._answer.initial_state = self._recorder.snapshot(state.contents(self._outer_values())[1])
+        callee = self._callee(prepared)
         marks = state.installed_marks(self._program) if self._recipe.is_eager else {}
         while arguments is not None:
             self._arguments = arguments
@@ -151,7 +155,9 @@ class _Driver:
             return self._next(calls)
         before = self._everything_traced(callee)
         arguments = self._next(calls)
-        if arguments is not None and self._everything_traced(callee) != before:
+        # Eager may train what export has made a constant.
+        may_diverge = bool(self._answer.detached) and callee.loss is not None
+        if arguments is not None and (may_diverge or self._everything_traced(callee) != before):
             self._answer.source_changed = True
             return None
         return arguments

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
+import gc
 import inspect
 import itertools
 import sys
@@ -23,8 +24,11 @@ import torch
 from .. import torch_compat
 from ..record.failure import is_users
 
-# Of one container, in the search for code. What it holds is recorded whatever its size.
+# Of one container, in the search for code.
 _MAX_ITEMS = 1000
+# What these hold may be code. So may what the user's own objects and those of these modules hold.
+_HOLDERS = (dict, list, tuple, set, frozenset, types.MappingProxyType, property, staticmethod, classmethod)
+_HOLDING_MODULES = ("collections", "functools", "types")
 _PLAIN = (str, bytes, int, float, complex, type(None))
 # torch and Python call these, so no code need name them.
 _CALLED_FROM_OUTSIDE = ("forward", "backward", "setup_context", "__call__")
@@ -81,25 +85,30 @@ class _Walk:
             for name, value in bound.items():
                 self._keep(name, value, (id(item), name))
             self._pending.append(item.func)
-        elif issubclass(kind, (staticmethod, classmethod, property)):
-            self._pending.append(item.fget if isinstance(item, property) else item.__func__)
         elif issubclass(kind, type):
             self._class(item)
         elif not issubclass(kind, types.ModuleType):
             self._object(item)
 
     def _function(self, function: types.FunctionType) -> None:
-        self._pending.append(vars(function).get("__wrapped__"))
+        self._pending += (vars(function).get(name) for name in ("__wrapped__", "registry"))
         scope, code = function.__globals__, function.__code__
         if not self._is_followed(scope):
+            # A decorator of torch's or Python's keeps the user's function here.
+            held = gc.get_referents(*function.__closure__ or ())
+            self._pending += (item for item in held if type(item) is types.FunctionType)
             return
         is_installed, mentioned = _is_installed(scope), _mentioned(code)
         for name in mentioned:
             self._named.add(name)
             self._pending += self._waiting.pop(name, ())
         # Disassembling tells globals from attributes, but is too slow for a whole library.
-        self._globals(scope, mentioned if is_installed else _loaded_globals(code), mentioned)
-        for name in () if is_installed else _imported(code):
+        self._globals(scope, mentioned if is_installed else _names_in(code, "_GLOBAL"), mentioned)
+        for name in () if is_installed else _names_in(code, "STORE_GLOBAL"):
+            # A function is state too, once the program can bind its name to another.
+            if _is_code(scope.get(name)):
+                self.found.values[self._path(scope, name)] = scope[name]
+        for name in () if is_installed else _names_in(code, "IMPORT_NAME"):
             for module in map(sys.modules.get, (name, f"{scope.get('__package__')}.{name}".rstrip("."))):
                 self._attributes(module, mentioned)
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
@@ -154,18 +163,21 @@ class _Walk:
                 *torch_compat.own_children(item).values(),
                 *torch_compat.own_entries(item).values(),
             ]
-        elif self._is_followed(_scope_of(kind)) or kind.__module__ in ("functools", "types"):
-            self._pending += getattr(item, "__dict__", {}).values()
-        for container in (dict, list, tuple, deque):
-            if issubclass(kind, container) and container.__len__(item) <= _MAX_ITEMS:
-                self._pending += dict.values(item) if container is dict else container.__iter__(item)
+        elif (
+            issubclass(kind, _HOLDERS)
+            or kind.__module__ in _HOLDING_MODULES
+            or self._is_followed(_scope_of(kind))
+        ):
+            # The collector knows every kind of slot, and runs none of the object's own code.
+            held = gc.get_referents(item)
+            self._pending += held if len(held) <= _MAX_ITEMS else ()
 
     def _keep_member(self, scope: dict[str, Any], name: str, value: Any) -> None:
-        if scope is self._namespace:
-            self._keep(name, value, name, is_alias_kept=True)
-        else:
-            path = f"{scope.get('__name__')}:{name}"
-            self._keep(path, value, path, _is_installed(scope))
+        path, is_own = self._path(scope, name), scope is self._namespace
+        self._keep(path, value, path, not is_own and _is_installed(scope), is_alias_kept=is_own)
+
+    def _path(self, scope: dict[str, Any], name: str) -> str:
+        return name if scope is self._namespace else f"{scope.get('__name__')}:{name}"
 
     def _keep(
         self, name: str, value: Any, slot: object, is_installed: bool = False, is_alias_kept: bool = False
@@ -228,14 +240,6 @@ def _mentioned(code: types.CodeType) -> tuple[str, ...]:
 
 
 @functools.cache
-def _steps(code: types.CodeType) -> list[dis.Instruction]:
+def _names_in(code: types.CodeType, operation: str) -> list[str]:
     steps = (step for inner in _with_inner(code) for step in dis.get_instructions(inner))
-    return [step for step in steps if step.opname.endswith(("_GLOBAL", "IMPORT_NAME"))]
-
-
-def _loaded_globals(code: types.CodeType) -> list[str]:
-    return [step.argval for step in _steps(code) if step.opname != "IMPORT_NAME"]
-
-
-def _imported(code: types.CodeType) -> list[str]:
-    return [step.argval for step in _steps(code) if step.opname == "IMPORT_NAME"]
+    return [step.argval for step in steps if step.opname.endswith(operation)]

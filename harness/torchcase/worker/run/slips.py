@@ -24,11 +24,22 @@ def misspelt_names(program: Program) -> Iterator[str]:
     suspects = {name: right for name, right in meant.items() if right and right not in program.namespace}
     if not suspects:
         return
-    nodes = list(ast.walk(ast.parse(Path(program.namespace["__file__"]).read_bytes())))
-    used = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    used = {
+        node.id for node in _nodes(program) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+    }
     for name, right in suspects.items():
         if name not in used and not inspect.ismodule(program.namespace[name]):
             yield f"nothing uses `{name}`, which may be meant as `{right}`"
+
+
+def forgotten_return(program: Program) -> Iterator[str]:
+    """`return None` is a way to leave the backward pass out, but no `return` at all is a slip."""
+    loss = program.namespace.get("loss")
+    if inspect.isfunction(loss) and loss.__globals__ is program.namespace:
+        for node in _nodes(program):
+            is_it = isinstance(node, ast.FunctionDef) and node.name == loss.__name__
+            if is_it and not any(isinstance(inner, (ast.Return, ast.Raise)) for inner in ast.walk(node)):
+                yield "`loss` has no `return`, so no gradient was compared"
 
 
 def misfit(program: Program, arguments: Arguments) -> str:
@@ -43,6 +54,10 @@ def misfit(program: Program, arguments: Arguments) -> str:
     except TypeError as error:
         return f"model({', '.join(signature.parameters)}): {error}"
     return ""
+
+
+def _nodes(program: Program) -> Iterator[ast.AST]:
+    return ast.walk(ast.parse(Path(program.namespace["__file__"]).read_bytes()))
 
 
 def _meant_by(name: str) -> str:

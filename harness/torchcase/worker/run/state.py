@@ -10,8 +10,9 @@ from typing import Any
 
 import torch
 
+from ..protocol import Node
 from ..record.modules import module_entries
-from ..record.snapshot import Snapshot, Unread
+from ..record.snapshot import Snapshot
 from .program import Program
 from .reach import reach
 
@@ -45,7 +46,9 @@ def contents(outer: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
             look = Snapshot(None)
             look.of_all({name: value})
             tensors.update(look.tensors)
-            too_many = Unread(f"it holds more than {MAX_PLAIN_VALUES:,} values that are not tensors")
+            too_many = Node(
+                "", "opaque", f"it holds more than {MAX_PLAIN_VALUES:,} values that are not tensors"
+            )
             plain.update(look.plain if len(look.plain) <= MAX_PLAIN_VALUES else {name: too_many})
     return tensors, plain
 
