@@ -1,9 +1,11 @@
+import contextlib
 import os
 from pathlib import Path
 
 import pytest
 
 from case_project import CaseProject
+from shared_servers import SharedServers
 
 IN_CI = ("2.1.2", "2.3.0", "2.6.0")
 
@@ -20,6 +22,20 @@ def release_python():
         return python.absolute()
 
     return find
+
+
+@pytest.fixture(scope="session")
+def shared_servers():
+    with contextlib.closing(SharedServers()) as servers:
+        yield servers
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _borrow_servers(request, shared_servers):
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("own_servers"):
+            patch.setattr("torchcase.execute.machine.Launcher", shared_servers.lend)
+        yield
 
 
 @pytest.fixture

@@ -21,3 +21,16 @@ def unpack_into(folder):
 def released_results(name):
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(ARCHIVE) as archive:
         return read_results(Path(archive.extract(f"{name}.json", folder)))
+
+
+def released_verdicts(*, edited):
+    """On the CPU, for the cases that `cases/` has since edited, or for the others."""
+
+    def is_edited(case):
+        shipped = Path(__file__).parents[1] / case
+        return not shipped.exists() or shipped.read_bytes() != zipfile.Path(ARCHIVE, case).read_bytes()
+
+    cells = released_results("cases").cells
+    return {
+        cell.id: cell.verdict for cell in cells if cell.device == "cpu" and is_edited(cell.case) == edited
+    }

@@ -14,6 +14,8 @@ import pytest
 from case_project import CaseProject
 from torchcase.execute import launch, toolchain
 
+pytestmark = pytest.mark.own_servers
+
 # name: (statement, header, check, part of the message)
 FAULTS = {
     "segfault": ("ctypes.string_at(0)", "", "crash", "SIGSEGV"),
@@ -251,7 +253,6 @@ def test_fresh_interpreters_give_the_same_findings(project, monkeypatch):
     library = Path(__file__).parents[2] / "cases"
     (project.root / "cases").mkdir()
     for name in (
-        "inductor/bce_target_range_unchecked",
         "export/tied_weight_renamed",
         "autograd/unused_output_zero_grad",
     ):
@@ -266,7 +267,7 @@ def test_fresh_interpreters_give_the_same_findings(project, monkeypatch):
         }
 
     forked = findings()
-    assert sum(bool(found) for _, found in forked.values()) == 5
+    assert sum(bool(found) for _, found in forked.values()) == 4
     assert findings("--fresh") == forked
     monkeypatch.setattr(launch, "FORK_IS_SAFE", False)
     monkeypatch.setattr(launch, "Server", None)

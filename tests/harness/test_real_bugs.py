@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from case_project import CaseProject
+from first_release import released_verdicts
 
 REPOSITORY = Path(__file__).parents[2]
 PRINTING, UNFLATTEN, FQN, PYRO = "parameter_printing", "duplicate_unflatten", "fqn_restore", "pyro_grads"
@@ -38,6 +39,11 @@ def shipped(tmp_path_factory):
 def test_the_shipped_cases_pass_or_fail_as_they_say(shipped):
     assert shipped.status == 0, shipped.output
     assert {"pass", "known"} <= set(shipped.verdicts.values()) <= {"pass", "known", "skipped"}
+
+
+def test_the_first_releases_cases_get_the_verdicts_that_it_gave(shipped):
+    verdicts = released_verdicts(edited=False)
+    assert verdicts and {cell: shipped.verdicts[cell] for cell in verdicts} == verdicts
 
 
 @pytest.mark.releases

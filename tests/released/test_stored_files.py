@@ -6,7 +6,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from first_release import released_results, unpack_into
+from first_release import released_verdicts, unpack_into
 from torchcase.cli import main
 from torchcase_reports.formats.results_file import read_results, write_results
 
@@ -44,6 +44,8 @@ def test_its_results_leave_nothing_to_bless(stored, monkeypatch, capsys):
 
 
 def test_its_cases_get_the_verdicts_that_it_gave(stored):
-    run = stored.run("--device", "cpu", "--require", "dependencies")
-    verdicts = {cell.id: cell.verdict for cell in released_results("cases").cells if cell.device == "cpu"}
+    """The unedited ones are checked in the run of the shipped cases."""
+    verdicts = released_verdicts(edited=True)
+    cases = sorted({cell.partition("::")[0] for cell in verdicts})
+    run = stored.run(*cases, "--device", "cpu", "--require", "dependencies")
     assert run.verdicts == verdicts, run.output

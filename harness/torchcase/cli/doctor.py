@@ -105,6 +105,9 @@ def _compiler(machine: Machine, interpreter: Interpreter) -> Iterator[Diagnosis]
 
 
 def _modes(machine: Machine, interpreter: Interpreter, device: str) -> Iterator[Diagnosis]:
+    # As in a run, where a mode that does not work on a less common device is `unsupported`.
+    is_common = device in ("cpu", "cuda")
+    state: Literal["note", "FAIL"] = "FAIL" if is_common else "note"
     for subject, mode_name in _TRIED_MODES:
         mode = mode_named(mode_name)
         if mode.needs_cpp_compiler and toolchain.find_compiler(os.environ) is None:
@@ -120,11 +123,9 @@ def _modes(machine: Machine, interpreter: Interpreter, device: str) -> Iterator[
             )
             if mode.needs_cpp_compiler and device in ("cuda", "xpu"):
                 needs = f"Triton, a GPU that it supports, and {needs}"
-            # As in a run, where a mode that does not work on a less common device is `unsupported`.
-            state: Literal["note", "FAIL"] = "FAIL" if device in ("cpu", "cuda") else "note"
             yield Diagnosis(state, subject, f"{name}: {cause}", f"This mode needs {needs}.")
         elif graphs and not graphs.count:
-            yield Diagnosis("FAIL", subject, f"{name} captured no graph", NO_GRAPH)
+            yield Diagnosis(state, subject, f"{name} captured no graph", NO_GRAPH if is_common else "")
         else:
             yield Diagnosis("ok", subject, f"{name} runs a trivial program")
         if trivial.answer.vector_isa == "scalar":
