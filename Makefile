@@ -6,8 +6,9 @@ BIN := .venv/bin
 run: .venv/installed
 	$(BIN)/torchcase run $(ARGS)
 
+# xdist's own order would start the slowest files last, since they have the fewest tests.
 test: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadfile --cov $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check

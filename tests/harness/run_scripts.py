@@ -1,6 +1,6 @@
 """Runs scripts with and without their planted bug, and prints how each ended.
 
-Each is forked from one process that has imported torch, since fresh interpreters would take minutes.
+Each is forked from one process that has warmed torch up, since fresh interpreters would take minutes.
 """
 
 import json
@@ -17,8 +17,11 @@ import torch._functorch.config
 import torch._inductor.config
 
 sys.modules["torchcase"] = sys.modules["torchcase_reports"] = None
+# No pool of threads survives a fork.
 torch.set_num_threads(1)
-torch.compile(lambda x: x + 1, backend="eager")(torch.ones(1))
+torch._inductor.config.compile_threads = 1
+torch.compile(lambda x: x + 1)(torch.ones(1, requires_grad=True)).backward()
+torch.export.export(torch.nn.ReLU(), (torch.ones(1),))
 torch._dynamo.reset()
 torch._dynamo.utils.counters.clear()
 forking = multiprocessing.get_context("fork")
