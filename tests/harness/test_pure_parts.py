@@ -45,6 +45,8 @@ def read(project, text):
         ('config.inductr.x = 1', "Write dynamo.NAME"),
         ('issue = "127697"', "neither owner/repo#N nor a URL"),
         ("grad = False", "a.py:5: the header is not valid TOML"),
+        ("grad =\u00a0true", "a.py:5: the header is not valid TOML: Invalid value at U+00A0 NO-BREAK SPACE."),
+        ("tags = [\u201cslow\u201d]", "at U+201C LEFT DOUBLE QUOTATION MARK."),
         ('dependencies = ["x"]', "belongs above [tool.torchcase]"),
     ],
 )  # fmt: skip

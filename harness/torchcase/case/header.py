@@ -6,6 +6,7 @@ import os
 import re
 import tokenize
 import tomllib
+import unicodedata
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -115,8 +116,12 @@ def _parse_toml(lines: Mapping[int, str], name: str) -> dict[str, Any]:
         raise UserError(f"{name}:{first}: the header is nested too deeply. Flatten it.") from None
     except tomllib.TOMLDecodeError as error:
         cause, _, place = str(error).partition(" (at ")
-        offset = re.search(r"line (\d+)", place)
+        offset = re.search(r"line (\d+), column (\d+)", place)
         line = first + int(offset[1]) - 1 if offset else max(lines)
+        character = lines.get(line, "")[int(offset[2]) - 1 :][:1] if offset else ""
+        # A pasted no-break space or curly quote looks like the right character.
+        if not character.isascii():
+            cause += f" at U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()
         raise UserError(f"{name}:{line}: the header is not valid TOML: {cause}. Correct this line.") from None
 
 
