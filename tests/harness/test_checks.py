@@ -3,7 +3,8 @@
 import pytest
 
 from observations import call, comparison, observation, raised, sequence, tensor, worded
-from torchcase.case.declaration import Expect, Ignore, Tolerance
+from torchcase.author.bless.bounds import bounded
+from torchcase.case.declaration import Expect, Ignore, Known, Tolerance
 from torchcase.checks.base.words import as_finding
 from torchcase.execute.observation import Death
 from torchcase.judge.weighed import apply_checks, left_out_by_mode
@@ -147,3 +148,30 @@ def test_what_must_hold_in_every_mode(other, header, finding):
 )
 def test_a_process_that_gave_no_answer(death, finding):
     assert found(observation(ONE), observation(death=death), "death") == [finding]
+
+
+def integer(value):
+    return observation(Node("int", "scalar", str(value)))
+
+
+@pytest.mark.parametrize(
+    ("scope", "header", "eager", "bad", "worse"),
+    [
+        ("against eager", {}, integer(10), integer(11), integer(11000)),
+        ("against eager", {}, integer(10**8), integer(110_000_001), integer(1_100_000_010)),
+        (
+            "every mode",
+            {"max_graphs": 1},
+            observation(ONE),
+            observation(ONE, graphs=Graphs(2)),
+            observation(ONE, graphs=Graphs(3)),
+        ),
+    ],
+)
+def test_a_blessed_count_does_not_cover_a_worse_one(scope, header, eager, bad, worse):
+    first, later = (
+        as_finding(apply_checks(scope, comparison(eager, other, **header)).differences[0], "compiled")
+        for other in (bad, worse)
+    )
+    entry = bounded(Known(check=first.check, match=first.symptom), first)
+    assert entry.matches(first) and entry.describes(later) and not entry.matches(later)

@@ -97,6 +97,7 @@ HEALTHY = {
     "inner_rounding": ("def model(a, b, x, t):\n    return torch.lerp(a, b, 0.3), torch.nn.functional.cross_entropy(x * 1.1, t)\nt = torch.arange(4)\nargs = (*torch.randn(2, 200_000) * 1e3, (torch.eye(4, 10) * 11 + torch.randn(4, 10)).requires_grad_(), t)", "", ["compile.inductor"]),
     "addresses": (f"model, seen = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(5))), {{}}\nmodel.name, model.biases = f'm{{id(model)}}', {{one.bias for one in model}}\nmodel[0].register_forward_hook(lambda module, given, out: seen.update({{id(module): out.detach()}}))\n{X}", "", ["compile.aot_eager"]),
     "far_from_zero": ("model = lambda x: x.var(-1)\nargs = (torch.randn(8, 1000) + 1e4,)", "", ["compile.inductor"]),
+    "cached": (f"import functools\ntable = functools.cache(lambda n: torch.arange(n))\nmodel = lambda x: x + table(1)\n{X}", "", ["compile.eager"]),
     "declared_misfit": ("model = lambda x: x", "expect.raises = 'TypeError'", ["eager"]),
 }  # fmt: skip
 TF32 = """
@@ -164,6 +165,7 @@ def test_the_healthy_program_passes_without_a_warning(run, name):
     ("name", "mode", "reason"),
     [
         ("installed", "compile.eager", "installed:cache: the calls write to it"),
+        ("cached", "compile.eager", "table: a cached function shows no contents"),
         ("trains_a_constant", "export.nonstrict", "calls after call 1"),
         ("timed", "compile.eager", "output['seconds']: ignored: a clock"),
         (

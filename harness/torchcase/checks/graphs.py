@@ -7,6 +7,7 @@ from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Wording
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import first_lines, plural
+from torchcase_reports.formats.results import Magnitude
 
 OVER_BUDGET = Wording("{budget} is {expected}, but", " the calls made {actual} {noun}{cause}")
 _MAX_REASONS = 12
@@ -36,6 +37,7 @@ def find(comparison: Comparison) -> Iterator[Difference]:
             str(count),
             particulars=particulars,
             detail=detail,
+            magnitude=Magnitude(abs(count - budget), None),
         )
 
     if header.min_graphs is not None and graphs.count < header.min_graphs:

@@ -34,6 +34,7 @@ class Magnitude(Record, frozen=True):
     """How bad a finding is, at its worst in any of the calls and places that it counts."""
 
     # Wrong numbers. Beneath another dtype, shape or length, those that are far off; in printed text, lines.
+    # For a budget of graphs or breaks, by how many it was missed.
     elements: int
     # The largest difference as a part of eager's largest value. None for a NaN, an infinity, or no numbers.
     error: float | None

@@ -50,5 +50,5 @@ def _rounded_up(error: float) -> float | None:
     """To one digit."""
     if not 0 < error < 1e300:
         return None if error else 0.0
-    mantissa, _, exponent = f"{error:e}".partition("e")
+    mantissa, _, exponent = f"{error:.15e}".partition("e")
     return float(f"{math.ceil(float(mantissa))}e{exponent}")

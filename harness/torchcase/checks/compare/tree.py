@@ -85,6 +85,10 @@ class Walk:
             steps, "values", shorten(show(eager.text), 60), shorten(show(other.text), 60)
         )
         difference = self._counting(difference, (eager, other), _integer, steps)
+        if (ours := _integer(eager)) and (theirs := _integer(other)):
+            # A `match` that ends in "compiled 11" is also found in "compiled 11000".
+            error = abs(theirs[0] - ours[0]) / (abs(ours[0]) or 1)
+            difference = replace(difference, magnitude=Magnitude(1, error))
         if "\n" in eager.text or max(len(eager.text), len(other.text)) > 55:
             difference = difference.with_detail(text_diff(eager.text, other.text, self.comparison.mode.side))
         yield difference

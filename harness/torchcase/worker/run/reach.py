@@ -22,6 +22,7 @@ from typing import Any
 import torch
 
 from .. import torch_compat
+from ..protocol import Node
 from ..record.failure import is_users
 
 # Of one container, in the search for code.
@@ -29,6 +30,7 @@ _MAX_ITEMS = 1000
 # What these hold may be code. So may what the user's own objects and those of these modules hold.
 _HOLDERS = (dict, list, tuple, set, frozenset, types.MappingProxyType, property, staticmethod, classmethod)
 _HOLDING_MODULES = ("collections", "functools", "types")
+_CACHED_FUNCTION: type = type(functools.lru_cache(int))
 _PLAIN = (str, bytes, int, float, complex, type(None))
 # torch and Python call these, so no code need name them.
 _CALLED_FROM_OUTSIDE = ("forward", "backward", "setup_context", "__call__")
@@ -190,6 +192,9 @@ class _Walk:
         is_torchs = issubclass(kind, (torch.nn.Module, torch.Tensor))
         if is_torchs or not is_installed or issubclass(kind, (type, types.FunctionType)):
             self._pending.append(value)
+        if kind is _CACHED_FUNCTION and not is_installed and self._is_followed(_scope_of(value)):
+            # Dynamo traces through the cache, so what it holds differs even in a healthy program.
+            self.found.values[name] = Node("", "opaque", "a cached function shows no contents")
         if _is_code(value) or id(value) in self._own:
             return
         if is_installed and not is_torchs:
@@ -212,8 +217,8 @@ def _is_code(value: Any) -> bool:
     return kind.__module__ in ("builtins", "functools") and (callable(value) or inspect.isroutine(value))
 
 
-def _scope_of(kind: type) -> dict[str, Any]:
-    return getattr(sys.modules.get(str(kind.__module__)), "__dict__", {})
+def _scope_of(code: Any) -> dict[str, Any]:
+    return getattr(sys.modules.get(str(code.__module__)), "__dict__", {})
 
 
 def _is_installed(scope: dict[str, Any]) -> bool:
