@@ -194,7 +194,7 @@ class _Walk:
             self._pending.append(value)
         if kind is _CACHED_FUNCTION and not is_installed and self._is_followed(_scope_of(value)):
             # Dynamo traces through the cache, so what it holds differs even in a healthy program.
-            self.found.values[name] = Node("", "opaque", "a cached function shows no contents")
+            value = Node("", "opaque", "a cached function shows no contents")
         if _is_code(value) or id(value) in self._own:
             return
         if is_installed and not is_torchs:
