@@ -12,6 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from torchcase.worker.protocol import Suite
 from torchcase_reports.formats.results import Finding
 from torchcase_reports.settings.tables import Table, Text
 
@@ -19,6 +20,7 @@ Count = Annotated[int, Meta(ge=0)]
 Margin = Annotated[float, Meta(ge=0)]
 
 DEFAULT_MODES = ("eager", "compile.inductor", "export.nonstrict")
+SCRIPT_MODES = ("eager", "as_written")
 DEFAULT_DEVICES = ("cpu", "cuda")
 DEFAULT_TIMEOUT = 300.0
 
@@ -104,6 +106,7 @@ class Header(Table, frozen=True, kw_only=True):
     """`[tool.torchcase]` in a case, over the project's defaults."""
 
     issue: str | tuple[str, ...] = ()
+    script: bool = False
     tags: tuple[str, ...] = ()
     modes: tuple[str, ...] = DEFAULT_MODES
     devices: Annotated[tuple[str, ...], Meta(min_length=1)] = DEFAULT_DEVICES
@@ -114,6 +117,7 @@ class Header(Table, frozen=True, kw_only=True):
     min_graphs: Count | None = None
     max_graphs: Count | None = None
     max_graph_breaks: Count | None = None
+    max_recompiles: Count | None = None
     tolerance: Tolerance = Tolerance()
     timeout: Annotated[float, Meta(gt=0)] = DEFAULT_TIMEOUT
     memory: str | None = None
@@ -137,6 +141,8 @@ class Case:
     header_lines: Mapping[int, str]
     # Whether even its eager run imports the compiler, which takes a second or two.
     imports_compiler: bool = False
+    # Set for one of the project's own tests, whose `name` is its node id.
+    suite: Suite | None = None
 
     @property
     def issues(self) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from torchcase.case import header_rules
-from torchcase.case.declaration import Case, Header
+from torchcase.case.declaration import SCRIPT_MODES, Case, Header
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.settings.tables import Mistake, convert
 
@@ -31,12 +31,14 @@ def read_case(path: Path, root: Path, defaults: Mapping[str, Any], checks: heade
     lines = header_lines(source, name)
     try:
         dependencies, table = _split_script(_parse_toml(lines, name))
-        header = convert(_merge(defaults, table), Header)
+        # The project's modes are for programs that do not say how they are compiled.
+        for_scripts = {"modes": SCRIPT_MODES} if table.get("script") is True else {}
+        header = convert(merged_settings({**defaults, **for_scripts}, table), Header)
         header_rules.validate(header, checks)
     except Mistake as mistake:
         raise mistake.located(name, lines) from None
     # A variable that the case sets must come before the compiler's import.
-    imports_compiler = bool(_COMPILER.search(source)) and "environ" not in source
+    imports_compiler = (header.script or bool(_COMPILER.search(source))) and "environ" not in source
     return Case(path, name, _title(source), header, dependencies, "devices" in table, lines, imports_compiler)
 
 
@@ -145,12 +147,12 @@ def _split_script(script: dict[str, Any]) -> tuple[tuple[str, ...], dict[str, An
     return dependencies, table
 
 
-def _merge(defaults: Mapping[str, Any], table: Mapping[str, Any]) -> dict[str, Any]:
+def merged_settings(defaults: Mapping[str, Any], table: Mapping[str, Any]) -> dict[str, Any]:
     """The case wins key by key, within tables too; the project's `skip` and `ignore` entries stay."""
     merged = {**defaults, **table}
     for key in defaults.keys() & table.keys():
         if isinstance(defaults[key], dict) and isinstance(table[key], dict):
-            merged[key] = _merge(defaults[key], table[key])
+            merged[key] = merged_settings(defaults[key], table[key])
         elif key in ("skip", "ignore") and isinstance(table[key], list):
             merged[key] = [*table[key], *defaults[key]]
     return merged

@@ -51,7 +51,7 @@ def validate(header: Header, checks: CheckNames) -> None:
         if not re.fullmatch(r"[\w.-]+/[\w.-]+#\d+|https?://\S+", issue):
             raise Mistake(f"issue {issue!r} is neither owner/repo#N nor a URL.", "issue")
     for tag in header.tags:
-        if tag in RESERVED_TAGS or not re.fullmatch(r"[^\W_][\w.-]*", tag):
+        if not is_tag(tag):
             raise Mistake(
                 f"{tag!r} cannot be a tag. Use letters, digits, '_', '.' and '-', "
                 "and no name that pytest gives a meaning.",
@@ -61,6 +61,10 @@ def validate(header: Header, checks: CheckNames) -> None:
         for entry in getattr(header, key):
             _validate_entry(entry, key, header.modes, checks)
     _validate_settings(header)
+
+
+def is_tag(name: str) -> bool:
+    return name not in RESERVED_TAGS and re.fullmatch(r"[^\W_][\w.-]*", name) is not None
 
 
 def validate_requirement(text: str, key: str) -> None:
@@ -105,6 +109,8 @@ def _validate_settings(header: Header) -> None:
         parse_size(header.memory)
     if header.expect.output is not UNSET and header.expect.outputs is not UNSET:
         raise Mistake("expect has both output and outputs. Keep one.", "expect", "outputs")
+    if header.script and header.expect.observe:
+        raise Mistake("a script has no observe(). Assert the value in the script.", "expect", "observe")
     if header.max_graphs is not None and (header.min_graphs or 0) > header.max_graphs:
         raise Mistake("min_graphs is above max_graphs. Lower it.", "min_graphs")
 

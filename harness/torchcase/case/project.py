@@ -17,12 +17,15 @@ from torchcase_reports.settings.tables import Mistake, Table, convert
 DEFAULT_PATH = "cases"
 # torchcase_reports reads these.
 _REPORT_KEYS = ("unstable", "report", "bot")
-_CASE_ONLY_KEYS = ("issue", "expect", "known")
+_CASE_ONLY_KEYS = ("issue", "script", "expect", "known")
 _ROOT_MARKERS = ("pyproject.toml", "pytest.ini", "pytest.toml", "tox.ini", "setup.cfg", "setup.py", ".git")
 
 
 class ProjectSettings(Table, frozen=True, kw_only=True):
     paths: tuple[str, ...] = ()
+    # The project's own pytest tests, and the globs that make sites in them.
+    tests: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
     ciflow: dict[str, Flow] = {}
     # How `--torch` builds environments.
     provider: Literal["uv", "conda"] = "uv"

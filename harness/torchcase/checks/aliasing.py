@@ -24,6 +24,9 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
         if earlier and comparison.asks_for_cuda_graphs:
             yield Omission("aliasing", "CUDA graphs reuse their outputs' memory", "outputs of earlier calls")
             earlier.clear()
+        # In an export mode, a script goes on with eager's outputs and not with those on record.
+        if comparison.header.script and comparison.mode.traces:
+            earlier.clear()
         for eager_before, other_before in earlier[-ALIASING_LOOK_BACK:]:
             eager, other = eager | eager_before, other | other_before
         shared = [path for path in eager if path in other and eager[path].extent and other[path].extent]

@@ -23,6 +23,7 @@ def find(comparison: Comparison) -> Iterator[Difference]:
             actual=death.actual,
             during=death.stage,
             detail=death.stack,
+            site=death.site,
             # A hang or a hog is wherever it happens to be when it is stopped.
             origin=death.stack.rpartition("\n")[2].partition(" in ")[2]
             if _CHECK_OF[death.kind] == "crash"

@@ -9,6 +9,7 @@ from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.places import root_of
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import listing
+from torchcase.checks.compare.held import compare_held
 from torchcase.checks.compare.tree import Walk
 from torchcase.checks.compare.value_probe import value_probe
 from torchcase.worker.protocol import UNNAMED, Call, Node
@@ -19,6 +20,7 @@ _WRONG_OUTPUT = ("values", "shape", "dtype", "autograd")
 
 
 def find(comparison: Comparison) -> Iterator[Difference | Omission]:
+    yield from compare_held(comparison, "gradients", at_the_end=False)
     for number, eager, other in comparison.calls():
         if eager.graph_spent:
             yield Omission("gradients", "an earlier backward pass had freed its graph", f"call {number}")
@@ -27,7 +29,7 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
         elif eager.gradients is not None and other.gradients is not None:
             for found in _compare(comparison, number, eager.gradients, other):
                 yield replace(found, of_gradient=True) if isinstance(found, Difference) else found
-        elif eager.gradients and not other.raised and comparison.mode.traces:
+        elif eager.gradients and not other.raised and comparison.mode_of(number).traces:
             reason = "no output of the exported program requires grad"
             yield Omission("gradients", reason, listing(eager.gradients), hides=tuple(eager.gradients))
 
@@ -41,7 +43,7 @@ def _compare(
     has_renamed = any(path.startswith(UNNAMED) and path not in eager for path in other)
     for path, node in eager.items():
         is_in_graph = root_of(path) == "output" or (path.startswith(UNNAMED) and not has_renamed)
-        if path in other or (is_in_graph and not comparison.mode.traces):
+        if path in other or (is_in_graph and not comparison.mode_of(number).traces):
             yield from walk.nodes(node, other.get(path, _NONE), (path,))
         elif path not in call.state and path not in call.inputs and node.tensor:
             yield Omission("gradients", "the mode does not hold it under this name", path, hides=(path,))

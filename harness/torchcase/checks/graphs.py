@@ -1,4 +1,4 @@
-"""The `graphs` check: the header's budgets for graphs and graph breaks."""
+"""The `graphs` check: the header's budgets for graphs, graph breaks and recompiles."""
 
 from collections.abc import Iterator
 
@@ -38,6 +38,7 @@ def find(comparison: Comparison) -> Iterator[Difference]:
             particulars=particulars,
             detail=detail,
             magnitude=Magnitude(abs(count - budget), None),
+            site=next((site for site in comparison.other.answer.sites if not site.step), None),
         )
 
     if header.min_graphs is not None and graphs.count < header.min_graphs:
@@ -45,6 +46,10 @@ def find(comparison: Comparison) -> Iterator[Difference]:
     if header.max_graphs is not None and graphs.count > header.max_graphs:
         yield missed(
             "max_graphs", header.max_graphs, graphs.count, "graph", graphs.recompiles + graphs.breaks
+        )
+    if header.max_recompiles is not None and graphs.recompile_count > header.max_recompiles:
+        yield missed(
+            "max_recompiles", header.max_recompiles, graphs.recompile_count, "recompile", graphs.recompiles
         )
     if header.max_graph_breaks is not None and len(graphs.breaks) > header.max_graph_breaks:
         yield missed(
@@ -63,6 +68,12 @@ def _probe(subject: Subject) -> Probe:
                 'count = len(places) or len(counters["graph_break"]) or len(counters["unimplemented"])',
                 f'assert count <= {budget}, f"{{count}} graph breaks"',
             )
+        )
+    if name == "max_recompiles":
+        count = "count = sum(map(len, torch._dynamo.utils.guard_failures.values()))"
+        return Probe(
+            setup=("torch._dynamo.config.report_guard_failures = True",),
+            after=(count, f'assert count <= {budget}, f"{{count}} recompiles"'),
         )
     bound = ">=" if name == "min_graphs" else "<="
     count = 'count = torch._dynamo.utils.counters["stats"]["unique_graphs"]'

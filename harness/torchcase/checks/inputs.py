@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission
-from torchcase.checks.compare.tree import Walk, after_backward
+from torchcase.checks.compare.tree import Walk, after_backward, is_the_calls_doing
 from torchcase.checks.compare.value_probe import value_probe
 from torchcase.checks.gradients import follows_in_backward
 from torchcase.execute.observation import Observation
@@ -13,8 +13,10 @@ from torchcase.execute.observation import Observation
 
 def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     for number, _, _ in comparison.calls():
-        yield from Walk.of_call(
-            comparison, number, lambda call: call.inputs, "inputs", comparison.mode.traces
+        traces = comparison.mode_of(number).traces
+        walk = Walk.of_call(comparison, number, lambda call: call.inputs, "inputs", traces)
+        yield from (
+            found for found in walk if is_the_calls_doing(found, comparison, lambda call: call.inputs)
         )
     yield from after_backward(
         comparison, "inputs", lambda call: call.inputs, lambda call: call.inputs_after_backward

@@ -8,6 +8,7 @@ from torchcase.checks.base.comparison import Comparison, raised_by
 from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import steady_quote
+from torchcase.checks.compare.held import paired_checkpoints
 from torchcase.execute.observation import Observation
 from torchcase.worker.protocol import Raised
 from torchcase_reports.formats.volatile import is_bare
@@ -17,10 +18,13 @@ ONLY_EAGER = Wording("eager raised {expected}, {side} returned", quotes=True)
 ONLY_OTHER = Wording("eager returned, {side} raised {actual}{account}", quotes=True)
 BOTH = Wording("eager raised {expected}{origin}, {side} raised {actual}{account}", quotes=True)
 CALL_COUNT = Wording("`calls` gave {expected} calls in eager and {actual} when {side}")
-_DURING = {"call": "", "calls": " in `calls`", "observe": " in observe()"}
+_DURING = {"call": "", "script": "", "calls": " in `calls`", "observe": " in observe()"}
 
 
 def find(comparison: Comparison) -> Iterator[Difference | Omission]:
+    if comparison.header.script:
+        yield from _in_script(comparison)
+        return
     eager_calls, other = comparison.eager.answer.calls, comparison.other.answer
     if other.raised and not other.calls:
         first = eager_calls[0].raised
@@ -29,22 +33,43 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
                 "values", f"{other.raised.stage} raised {first.name}, as eager's first call does", from_call=1
             )
         else:
-            yield _mismatch(0, first, other.raised)
+            yield mismatch(0, first, other.raised)
         return
     for number, (eager, call) in enumerate(zip(eager_calls, other.calls, strict=False), 1):
         if raised_by(eager, "call") != raised_by(call, "call"):
-            yield _mismatch(number, eager.raised, call.raised)
+            yield mismatch(number, eager.raised, call.raised)
             return
         if comparison.mode.recipe.differentiable and raised_by(eager, "backward") != raised_by(
             call, "backward"
         ):
-            yield _mismatch(number, eager.raised, call.raised)
+            yield mismatch(number, eager.raised, call.raised)
     if other.raised:
-        yield _mismatch(0, None, other.raised)
+        yield mismatch(0, None, other.raised)
     elif len(other.calls) != len(eager_calls) and not (other.source_changed or _device_failed(comparison)):
         yield Difference(
             "values", "structure", CALL_COUNT, "", 0, str(len(eager_calls)), str(len(other.calls))
         )
+
+
+def _in_script(comparison: Comparison) -> Iterator[Difference | Omission]:
+    """In its calls and its backward passes. The judge looks at the rest."""
+    eager, other = comparison.eager.answer, comparison.other.answer
+    for number, (ours, theirs) in enumerate(zip(eager.calls, other.calls, strict=False), 1):
+        if any(raised_by(ours, stage) != raised_by(theirs, stage) for stage in ("call", "backward")):
+            yield unless_expected(mismatch(number, ours.raised, theirs.raised), theirs.raised, other.raised)
+    for number, in_eager, point in paired_checkpoints(comparison):
+        if (in_eager.raised and in_eager.raised.type) != (point.raised and point.raised.type):
+            found = replace(mismatch(number, in_eager.raised, point.raised), line=point.line, is_held=True)
+            yield unless_expected(found, point.raised, other.raised)
+
+
+def unless_expected(found: Difference, raised: Raised | None, ending: Raised | None) -> Difference | Omission:
+    # If it went on to end the script, it was not the one that was asked for.
+    got_out = bool(raised and ending and ending.number == raised.number and not ending.is_expected)
+    if raised is None or not raised.is_expected or got_out:
+        return found
+    reason = f"the site raised {raised.name} where the code expects an exception"
+    return Omission("raises", reason, raised.line, is_warning=True)
 
 
 def _device_failed(comparison: Comparison) -> bool:
@@ -64,11 +89,11 @@ def undeclared(eager: Observation, declared: str | None) -> Difference | None:
                 hint += (
                     " On another device, `from_numpy` and `Generator()` still make CPU objects: move them."
                 )
-            return replace(_mismatch(number, None, call.raised), wording=UNDECLARED).with_detail(hint)
+            return replace(mismatch(number, None, call.raised), wording=UNDECLARED).with_detail(hint)
     return None
 
 
-def _mismatch(number: int, eager: Raised | None, other: Raised | None) -> Difference:
+def mismatch(number: int, eager: Raised | None, other: Raised | None) -> Difference:
     blank = Difference("raises", "raises", ONLY_EAGER, call=number, expected=eager.name if eager else "")
     if other is None:
         assert eager is not None
@@ -78,6 +103,7 @@ def _mismatch(number: int, eager: Raised | None, other: Raised | None) -> Differ
         blank,
         wording=BOTH if eager else ONLY_OTHER,
         actual=other.name,
+        exception=other.number,
         during=other.stage,
         origin=other.origin if is_bare(other.summary) else "",
         particulars={

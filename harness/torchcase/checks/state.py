@@ -9,7 +9,8 @@ from torchcase.checks.base.difference import Difference, Omission
 from torchcase.checks.base.places import lies_under, root_of
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import listing
-from torchcase.checks.compare.tree import ABSENT, Walk, after_backward
+from torchcase.checks.compare.held import compare_held
+from torchcase.checks.compare.tree import ABSENT, Walk, after_backward, is_the_calls_doing, node_at
 from torchcase.checks.compare.value_probe import value_probe
 from torchcase.checks.gradients import follows_in_backward
 from torchcase.execute.observation import Observation
@@ -18,12 +19,15 @@ from torchcase.worker.protocol import Node
 
 def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     for number, _, _ in comparison.calls():
-        walk = Walk.of_call(comparison, number, lambda call: call.state, "state", comparison.mode.traces)
+        walk = Walk.of_call(
+            comparison, number, lambda call: call.state, "state", comparison.mode_of(number).traces
+        )
         yield from (found for found in walk if _counts(found, comparison))
     later = after_backward(
         comparison, "state", lambda call: call.state, lambda call: call.state_after_backward
     )
     yield from (found for found in later if _counts(found, comparison))
+    yield from compare_held(comparison, "state", at_the_end=True)
     if unwatched := comparison.eager.answer.unwatched:
         yield Omission("state", "the calls write to it, but it is an installed package's", listing(unwatched))
     if comparison.mode.traces:
@@ -33,11 +37,13 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
 def _counts(found: Difference | Omission, comparison: Comparison) -> bool:
     if isinstance(found, Omission):
         return True
+    if not is_the_calls_doing(found, comparison, lambda call: call.state):
+        return False
     now, before = [], []
     for answer in (comparison.eager.answer, comparison.other.answer):
         call = answer.calls[found.call - 1]
-        now.append(_at(found.place, (call.state_after_backward if found.during else None) or call.state))
-        before.append(_at(found.place, answer.initial_state))
+        now.append(node_at(found.place, (call.state_after_backward if found.during else None) or call.state))
+        before.append(node_at(found.place, answer.initial_state))
     # A plain value that neither side changed, such as a start time, is not the mode's doing.
     if now == before and not any(node and node.tensor for node in now):
         return False
@@ -46,24 +52,15 @@ def _counts(found: Difference | Omission, comparison: Comparison) -> bool:
     return len(keys) < 2 or found.aspect == "type" or keys[0] == keys[1]
 
 
-def _at(place: str, nodes: dict[str, Node]) -> Node | None:
-    if place in nodes:
-        return nodes[place]
-    inside = (
-        _at(place.removeprefix(step), node.children) for step, node in nodes.items() if place.startswith(step)
-    )
-    return next(filter(None, inside), None)
-
-
 def _lost_in_tracing(comparison: Comparison) -> Iterator[Omission]:
     state, other = _written_or_held(comparison.eager), comparison.other.answer
     if any(not node.tensor and not path.endswith(".training") for path, node in state.items()):
         yield Omission("state", "export does not replay changes to them", "non-tensor attributes")
-    held = other.calls[-1].state if other.calls else state
+    kept = other.calls[-1].state if other.calls else state
     unseen = [
         path
         for path, node in state.items()
-        if path not in held and _digest(node) not in ("", _digest(other.source_before.get(path)))
+        if path not in kept and _digest(node) not in ("", _digest(other.source_before.get(path)))
     ]
     if unseen:
         yield Omission("state", "the exported program does not hold it under this name", listing(unseen))

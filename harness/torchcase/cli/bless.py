@@ -9,8 +9,10 @@ from pathlib import Path
 import click
 
 from torchcase.author.bless.entries import fitted_entries
+from torchcase.author.bless.known_file import rewritten_tables
 from torchcase.author.bless.rewrite import rewritten
 from torchcase.author.bless.sightings import sightings_of
+from torchcase.case.own_tests import KNOWN_FILE, OwnTests, is_test_id
 from torchcase.case.project import Project, find_root, is_case_name, load_project
 from torchcase.checks import check_names
 from torchcase.cli.parameters import PATH
@@ -39,12 +41,22 @@ def command(results: Sequence[Path], diff: bool) -> int:
     if not by_case:
         raise UserError("the results hold no cell, so there is nothing to bless. Run some cases first.")
     changed = refused = 0
+    tests, for_tests = OwnTests(project), {}
     for name, cells in sorted(by_case.items()):
         try:
-            changed += _bless(project, name, cells, diff)
+            if not is_test_id(name):
+                changed += _bless(project, name, cells, diff)
+                continue
+            case = tests.case(name)
+            if (entries := fitted_entries(case, sightings_of(case, cells))) != case.header.known:
+                for_tests[name] = entries
         except UserError as error:
             print(f"torchcase: not blessed: {error}", file=sys.stderr)
             refused += 1
+    if for_tests:
+        before = tests.file.read_bytes() if tests.file.exists() else b""
+        _save(tests.file, KNOWN_FILE, before, rewritten_tables(tests, for_tests).encode(), diff)
+        changed += len(for_tests)
     counts = {"to change" if diff else "changed": changed, "refused": refused}
     counts["unchanged"] = len(by_case) - changed - refused
     summary = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
@@ -80,7 +92,11 @@ def _bless(project: Project, name: str, cells: Sequence[Cell], only_show: bool) 
     if entries == case.header.known:
         return False
     before = path.read_bytes()
-    after = rewritten(case, before, entries)
+    _save(path, name, before, rewritten(case, before, entries), only_show)
+    return True
+
+
+def _save(path: Path, name: str, before: bytes, after: bytes, only_show: bool) -> None:
     old, new = (data.decode(errors="replace").splitlines(keepends=True) for data in (before, after))
     if only_show:
         for line in difflib.unified_diff(old, new, f"a/{name}", f"b/{name}"):
@@ -91,4 +107,3 @@ def _bless(project: Project, name: str, cells: Sequence[Cell], only_show: bool) 
         for line in list(difflib.unified_diff(old, new, n=0))[2:]:
             if not line.startswith("@@"):
                 print(f"  {line[0]} {line[1:].removeprefix('# ').rstrip()}")
-    return True

@@ -17,13 +17,21 @@ from torchcase.show.cell_text import explanation, heading
 @click.argument("cell", type=PATH_TEXT)
 @interpreter_options()
 @click.option("--logs", metavar="NAMES", help=f"The value of TORCH_LOGS. Default: {DEFAULT_LOGS}.")
-def command(cell: str, python: str | None, torch: str | None, provider: str | None, logs: str | None) -> int:
+@click.option("--target", "targets", multiple=True, metavar="GLOB", help="For a test's cell: as in `run`.")
+def command(
+    cell: str,
+    python: str | None,
+    torch: str | None,
+    provider: str | None,
+    logs: str | None,
+    targets: tuple[str, ...],
+) -> int:
     """Run one cell in the foreground, with torch's logs. `breakpoint()` works, and an exception opens pdb.
 
     CELL is PATH::MODE-DEVICE, as in cases/a.py::compile.inductor-cpu.
     """
     at_most_one(python=python, torch=torch)
-    named = named_cell(cell)
+    named = named_cell(cell, targets)
     planned = named.planned(python, torch, provider)
     with named.machine() as machine:
         engine = Engine(machine)

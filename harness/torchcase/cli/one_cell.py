@@ -1,10 +1,13 @@
 """Reads the arguments of a command that works on a single cell."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from torchcase.case.declaration import Case
+from torchcase.case.header import case_name
+from torchcase.case.own_tests import OwnTests
 from torchcase.case.project import Project, load_project, root_for
 from torchcase.checks import check_names
 from torchcase.execute.machine import Machine
@@ -13,6 +16,7 @@ from torchcase.modes import mode_named
 from torchcase.modes.mode import Mode
 from torchcase.plan.cells import Planned
 from torchcase.plan.typed_cell import parse_cell
+from torchcase.worker.protocol import Suite
 from torchcase_reports.errors import UserError
 
 
@@ -30,6 +34,8 @@ class NamedCell:
     def machine(self) -> Machine:
         from torchcase.plugin.ini import load_surroundings
 
+        if self.case.suite:
+            return Machine(self.project.root)
         return Machine(self.project.root, load_surroundings(self.case.path, self.project.root))
 
     def _interpreter(self, python: str | None, torch: str | None, provider: str | None) -> Interpreter:
@@ -44,13 +50,19 @@ class NamedCell:
         return Interpreter(version, executable, ("--torch", version))
 
 
-def named_cell(text: str) -> NamedCell:
+def named_cell(text: str, targets: Sequence[str] = ()) -> NamedCell:
     cell = parse_cell(text)
     if cell is None:
         raise UserError(
             f"{text} is not a cell. Write PATH::MODE-DEVICE, as in cases/a.py::compile.inductor-cpu."
         )
     mode = mode_named(cell.mode)
-    path = Path(os.path.abspath(cell.case))  # noqa: PTH100 - a link keeps its own name, as in a run
+    file, separator, test = cell.case.partition("::")
+    path = Path(os.path.abspath(file))  # noqa: PTH100 - a link keeps its own name, as in a run
     project = load_project(root_for([path]), check_names())
-    return NamedCell(project, project.read_case(path), mode, cell.device, cell.label)
+    if test:
+        name = case_name(path, project.root) + separator + test
+        case = OwnTests(project, Suite((name,), tuple(targets or project.settings.targets))).case(name)
+    else:
+        case = project.read_case(path)
+    return NamedCell(project, case, mode, cell.device, cell.label)

@@ -15,10 +15,12 @@ from typing import Any
 
 import click
 
+from torchcase.case.own_tests import is_test_id
 from torchcase.case.project import Project, case_files, is_case_name, load_project, root_for
 from torchcase.checks import check_names
 from torchcase.cli import NOTHING_RAN
 from torchcase.cli.parameters import PATH_TEXT, complete_mode, interpreter_options
+from torchcase.plan.typed_cell import parse_cell
 from torchcase.plugin.options import SHARED_OPTIONS
 from torchcase_reports.errors import UserError
 
@@ -79,31 +81,61 @@ def _forwarded_options() -> Iterator[click.Option]:
 def command(named: Sequence[str], verbose: bool, passthrough: Sequence[str], **given: Any) -> int:
     """Run cases in each of their modes and compare them with eager.
 
-    PATHS are folders, case files or cell ids. The default is the project's `paths`, or else cases/.
+    PATHS are folders, case files or cell ids. The default is the project's `paths`, or else cases/, and
+    its `tests`.
     """
     import pytest
 
-    project = load_project(root_for([Path(path.partition("::")[0]) for path in named]), check_names())
-    targets = list(named) or [os.path.relpath(path) for path in project.case_paths]
+    named = _without_cells_of_tests(named, given)
+    files = [Path(path.partition("::")[0]) for path in (*named, *given["tests"])]
+    project = load_project(root_for(files), check_names())
+    if not files:
+        given["tests"] = tuple(os.path.relpath(project.root / path) for path in project.settings.tests)
+    has_cases = project.settings.paths or project.case_paths[0].exists()
+    by_default = [] if files or (given["tests"] and not has_cases) else project.case_paths
+    targets = list(named) or [os.path.relpath(path) for path in by_default]
     paths = [Path(target.partition("::")[0]) for target in targets]
-    if not named and not project.settings.paths and not paths[0].exists():
-        advice = "Write a first case with `torchcase new`."
+    if by_default and not has_cases and not given["target"]:
+        advice = "Write a first case with `torchcase new`, or name your pytest tests with --tests."
         print(f"torchcase: there is no folder {paths[0]}. {advice}", file=sys.stderr)
         return NOTHING_RAN
+    if given["target"] and not given["tests"]:
+        raise UserError("--target makes sites in a project's own tests. Name those with --tests PATH.")
     _check_paths(paths)
     given["out"] = given["out"] or DEFAULT_OUT
     arguments = [
         *_targets(targets, project, remote=bool(given["tx"])),
-        *("-p", "torchcase", "--capture=no", f"--rootdir={os.path.relpath(project.root)}"),
+        *(
+            "-p",
+            "torchcase",
+            "--torchcase-driven",
+            "--capture=no",
+            f"--rootdir={os.path.relpath(project.root)}",
+        ),
         *(f"--torchcase-path={path}" for path in paths),
         *_forwarded(given),
         *(f"--torchcase-release={json.dumps(built)}" for built in _build_releases(given, project, paths)),
-        *passthrough,
+        *(f"--torchcase-argument={argument}" for argument in passthrough),
+        # With no cases, this pytest only schedules. The project's settings are for the worker's.
+        *(passthrough if paths else ("--noconftest", f"--config-file={os.devnull}")),
     ]
     if given["collect_only"]:
         return pytest.main([*arguments, "-q"])
     _check_writable(Path(given["out"]))
     return _drive(arguments, Path(given["out"]), verbose)
+
+
+def _without_cells_of_tests(named: Sequence[str], given: dict[str, Any]) -> list[str]:
+    """A test's cell may be named as a case's is. It goes to the options in `given`."""
+    rest = []
+    for text in named:
+        cell = parse_cell(text)
+        if cell and is_test_id(cell.case):
+            for name, value in {"tests": cell.case, "mode": cell.mode, "device": cell.device}.items():
+                given[name] = tuple(dict.fromkeys((*given[name], value)))
+        else:
+            rest.append(text)
+    return rest
 
 
 def _drive(arguments: list[str], out: Path, verbose: bool) -> int:
@@ -176,7 +208,7 @@ def _build_releases(
         return []
     from torchcase.interpreters import releases
 
-    dependencies: set[str] = set()
+    dependencies = {"pytest"} if given["tests"] else set()
     for file in case_files(Path(os.path.abspath(path)) for path in paths):  # noqa: PTH100
         # An unreadable case is reported as a cell.
         with contextlib.suppress(UserError):

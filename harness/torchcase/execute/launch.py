@@ -17,7 +17,7 @@ import psutil
 from torchcase import worker
 from torchcase.modes import mode_named
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Job, ServerReply, ServerRequest, encode
+from torchcase.worker.protocol import Job, ServerReply, ServerRequest, Suite, encode
 
 WORKER = str(Path(worker.__file__).with_name("__main__.py"))
 # macOS frameworks are not safe after a fork, and Windows has none.
@@ -95,10 +95,10 @@ class Server:
             if self.wait(60) is None:
                 raise ServerLost("the server does not answer")
 
-    def derive(self) -> "Server":
+    def derive(self, collect: str = "") -> "Server":
         derived = Server()
         with derived.far_end as end:
-            self.send(ServerRequest(derive=True), end.fileno())
+            self.send(ServerRequest(derive=True, collect=collect), end.fileno())
         return derived
 
     def send(self, request: ServerRequest, *fds: int) -> None:
@@ -122,6 +122,28 @@ class Server:
         raise ServerLost("the server died")
 
 
+class _Branch:
+    """A server that has imported the compiler, and the one forked from it that has warmed up."""
+
+    def __init__(self, imported: Server) -> None:
+        self._imported = imported
+        self._warm: Server | None = None
+        self._warmed: set[str] = set()
+
+    def server(self, warm_ups: set[str]) -> Server:
+        if not warm_ups:
+            return self._imported
+        self._warm = self._warm or self._imported.derive()
+        if missing := sorted(warm_ups - self._warmed):
+            self._warm.send(ServerRequest(warm=tuple(mode_named(name).recipe_with({}) for name in missing)))
+            self._warmed |= warm_ups
+        return self._warm
+
+    def close(self) -> None:
+        for server in filter(None, (self._warm, self._imported)):
+            server.close()
+
+
 class Launcher:
     """Starts jobs for one interpreter under one set of environment variables."""
 
@@ -134,9 +156,10 @@ class Launcher:
         self.setback = ""
         self._process: Fresh | None = None
         self._plain: Server | None = None
-        self._imported: Server | None = None
-        self._warm: Server | None = None
-        self._warmed: set[str] = set()
+        # Under None for cases.
+        self._branches: dict[Suite | None, _Branch] = {}
+        # The suites that no server can collect and then fork, and why.
+        self.unforkable: dict[Suite, str] = {}
 
     def prepare(self, modes: Iterable[Mode] = ()) -> None:
         """Returns at once; the servers get ready in the background."""
@@ -146,6 +169,14 @@ class Launcher:
 
     def start(self, folder: Path, job: Job, warm_ups: Sequence[str], stdout: int, stderr: int) -> Running:
         wanted = set(warm_ups) if job.device == "cpu" and job.warm else None
+        if job.suite and wanted is not None and self._forks and job.suite not in self.unforkable:
+            try:
+                return self._collected(job).server(wanted).start(folder, stdout, stderr)
+            except ServerLost as loss:
+                self.close()
+                self.unforkable[job.suite] = str(loss)
+        # It then collects for itself, and a conftest.py must come before the compiler.
+        wanted = None if job.suite else wanted
         losses = 0
         while self._forks:
             try:
@@ -163,13 +194,13 @@ class Launcher:
         return Fresh(command, self._variables, stdout=stdout, stderr=stderr)
 
     def close(self) -> None:
-        for server in (self._warm, self._imported, self._plain):
-            if server:
-                server.close()
+        while self._branches:
+            self._branches.popitem()[1].close()
+        if self._plain:
+            self._plain.close()
         if self._process:
             self._process.kill()
-        self._process = self._plain = self._imported = self._warm = None
-        self._warmed.clear()
+        self._process = self._plain = None
 
     def _server(self, warm_ups: set[str] | None) -> Server:
         """None asks for one without the compiler, and an empty set for one that has only imported it."""
@@ -181,11 +212,14 @@ class Launcher:
                 self._process = Fresh(command, self._variables, pass_fds=[end.fileno()], **quiet)
         if warm_ups is None or not self._may_warm:
             return self._plain
-        self._imported = self._imported or self._plain.derive()
-        if not warm_ups:
-            return self._imported
-        self._warm = self._warm or self._imported.derive()
-        if missing := sorted(warm_ups - self._warmed):
-            self._warm.send(ServerRequest(warm=tuple(mode_named(name).recipe_with({}) for name in missing)))
-            self._warmed |= warm_ups
-        return self._warm
+        if None not in self._branches:
+            self._branches[None] = _Branch(self._plain.derive())
+        return self._branches[None].server(warm_ups)
+
+    def _collected(self, job: Job) -> _Branch:
+        if job.suite not in self._branches:
+            for earlier in [suite for suite in self._branches if suite]:
+                self._branches.pop(earlier).close()
+            whole = Job(suite=job.suite, root=job.root, import_paths=job.import_paths)
+            self._branches[job.suite] = _Branch(self._server(None).derive(encode(whole).decode()))
+        return self._branches[job.suite]

@@ -16,8 +16,9 @@ from torchcase.execute.observation import Observation
 from torchcase.execute.supervise import Limits, run_job
 from torchcase.interpreters.choice import Interpreter
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Answer, Flaw, Job
-from torchcase_reports.formats.results import Environment
+from torchcase.worker.protocol import Answer, Flaw, Job, Listing, Suite
+from torchcase_reports.errors import UserError
+from torchcase_reports.formats.results import EAGER, Environment
 
 # Each launcher's servers hold most of a gigabyte.
 _MAX_LAUNCHERS = 3
@@ -56,6 +57,18 @@ class Machine:
             return Answer(flaw=Flaw(f"while looking for {device}, {observation.death.cause}"))
         return observation.answer
 
+    def listing(self, interpreter: Interpreter, suite: Suite, env: Mapping[str, str | int]) -> Listing:
+        """Raises UserError."""
+        observation = self._ask_once(interpreter, _variables(env), replace(self._base, suite=suite))
+        if observation.death:
+            raise UserError(
+                f"while pytest collected the tests, {observation.death.cause}.\n{observation.output}".strip()
+            )
+        if observation.answer.flaw:
+            raise UserError(observation.answer.flaw.message)
+        assert observation.answer.listing is not None
+        return observation.answer.listing
+
     def environment(self, interpreter: Interpreter) -> Environment:
         facts = self.facts(interpreter).facts
         compiler = toolchain.compiler_version(toolchain.find_compiler(os.environ))
@@ -66,7 +79,10 @@ class Machine:
         header = case.header
         return replace(
             self._base,
-            case=str(case.path),
+            case=case.name if case.suite else str(case.path),
+            is_script=header.script,
+            suite=case.suite,
+            keeps_sites=not header.script and set(header.modes) <= {EAGER},
             recipe=mode.recipe_with(header.compile),
             device=device,
             gpu=self._gpu(interpreter) if device == "cuda" else "",

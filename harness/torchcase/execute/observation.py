@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from torchcase.worker.protocol import Answer, Tensor
+from torchcase.worker.protocol import Answer, Site, Tensor
 
 DeathKind = Literal["signal", "exit", "server", "timeout", "memory"]
 # Each in two parts: the words that are the same on every machine, and the rest. One fault gives SIGFPE or
@@ -41,6 +41,7 @@ class Death:
     stage: str = ""
     call: int = 0
     stack: str = ""
+    site: Site | None = None
 
     @property
     def cause(self) -> str:

@@ -31,13 +31,16 @@ from torchcase.worker.protocol import (
     Answer,
     Flaw,
     Job,
+    Site,
     encode,
     no_room_in,
 )
 
 _POLL_SECONDS = 0.02
 _SMALL_FILE = 2**20
-_LIBRARY_FRAME = re.compile(r"^<|/torch/|/torchcase/worker/|/lib/python3[.\d]+/(?!site-packages)")
+_LIBRARY_FRAME = re.compile(
+    r"^<|/(torch|_pytest|pluggy)/|/torchcase/worker/|/lib/python3[.\d]+/(?!site-packages)"
+)
 _PARENT = os.getppid()
 
 
@@ -155,8 +158,8 @@ def _ask_for_stack(process: psutil.Process | None, running: Running, folder: Pat
 
 
 def _with_whereabouts(ending: Death, folder: Path, root: Path) -> Death:
-    last = _read(folder / PROGRESS_FILE).decode().splitlines()[1:] or ["import 0"]
-    stage, _, call = last[-1].partition(" ")
+    last = _read(folder / PROGRESS_FILE).decode().splitlines()[1:] or ["import 0 null"]
+    stage, call, site = last[-1].split(" ", 2)
     dump = _read(folder / STACK_FILE).decode(errors="replace")
     linecache.clearcache()
     frames = [
@@ -166,7 +169,9 @@ def _with_whereabouts(ending: Death, folder: Path, root: Path) -> Death:
         if not _LIBRARY_FRAME.search(file) and "/kernels/" not in file
     ]
     stack = "\n".join(dict.fromkeys(reversed(frames[:8])))
-    return dataclasses.replace(ending, stage=stage, call=int(call or 0), stack=stack)
+    return dataclasses.replace(
+        ending, stage=stage, call=int(call), stack=stack, site=msgspec.convert(json.loads(site), Site | None)
+    )
 
 
 def _mapped(file: Path) -> bytes | mmap.mmap:

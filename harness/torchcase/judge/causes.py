@@ -13,7 +13,7 @@ _MAX_NAMED = 50
 
 
 def causes(differences: Sequence[Difference]) -> list[Difference]:
-    by_place: dict[tuple[str, str, str], list[Difference]] = {}
+    by_place: dict[tuple[str, ...], list[Difference]] = {}
     for found in differences:
         by_place.setdefault(found.key, []).append(found)
     firsts = [_with_later_calls(repeats) for repeats in by_place.values()]

@@ -37,7 +37,11 @@ def warnings(planned: Planned, answer: Answer, reference: Answer, has_findings: 
         yield f"{cause}, so some code ran uncompiled"
     if not planned.mode.is_eager and reference.compiles_itself:
         yield "the case calls torch.compile itself, so the reference is not purely eager"
-    if not answer.calls and not has_findings and len(reference.calls) > 1:
+    if answer.script and not (
+        answer.calls or has_findings or answer.script.unrecorded or planned.mode.is_eager
+    ):
+        yield "no call went through a site, so no value was compared"
+    elif not (answer.script or answer.calls or has_findings) and len(reference.calls) > 1:
         yield "export raised as the first call does, so the later calls were not made"
 
 

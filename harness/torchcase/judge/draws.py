@@ -10,6 +10,7 @@ from torchcase.judge.noise import allow_for_noise
 from torchcase.judge.variation import Rerun, Variation, against_eager, covered
 from torchcase.judge.weighed import Weighed, apply_checks, places
 from torchcase.modes import eager_mode
+from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import INDUCTOR_DRAWS, Draws
 
 # A value with few outcomes, such as one coin flip, often repeats under another seed.
@@ -19,7 +20,10 @@ _SEEDS = 8
 def own_draws(comparison: Comparison) -> Draws | None:
     # A backend of the user's may call Inductor.
     ran_inductor = comparison.other.answer.vector_isa is not None
-    draws = comparison.mode.draws or (INDUCTOR_DRAWS if ran_inductor else None)
+    modes = (comparison.mode, *(mode_at(comparison.mode, site) for site in comparison.other.answer.sites))
+    draws = next((mode.draws for mode in modes if mode.draws), None) or (
+        INDUCTOR_DRAWS if ran_inductor else None
+    )
     header = comparison.header
     settings = flatten({"inductor": header.compile.get("options", {})}) | flatten(header.config)
     return None if draws is None or settings.get(draws.switch) else draws

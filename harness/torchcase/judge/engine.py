@@ -20,6 +20,7 @@ from torchcase.judge.obstacles import CellObstacle
 from torchcase.judge.trial import Examined, Trial
 from torchcase.judge.verdict import Judgement, judge
 from torchcase.modes import eager_mode
+from torchcase.modes.at_site import mode_at
 from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
 from torchcase_reports.formats.results import FAILED, PASSED, Attempt, Cell
@@ -72,12 +73,12 @@ class Engine:
     def _without_reference(self, planned: Planned, eager_is_selected: bool) -> Cell:
         eager, trial = replace_fields(planned, mode=eager_mode()), self._trial(planned)
         cell = self._conclude(eager, trial.examine(eager.mode))
-        if cell.verdict in ("error", "unsupported"):
+        if cell.verdict in ("error", "unsupported", "skipped"):
             return self._stopped(
                 planned, CellObstacle(cell.verdict, cell.reason, cell.broken_environment, output=cell.output)
             )
         reason = f"eager gives no reference; see {cell.id}"
-        if trial.reference.completed:
+        if trial.reference.completed and not planned.case.header.script:
             own = self._conclude(planned, trial.examine(planned.mode))
             # Where eager's exception is a known bug, a mode that does not share it is not at fault.
             if own.verdict in ("error", "unsupported", "known") or (own.findings and cell.verdict == "fail"):
@@ -132,7 +133,7 @@ class Engine:
         known = [entry for entry in planned.case.header.known if entry.applies_to(target)]
 
         def judged(staged: list[Difference]) -> Judgement:
-            findings = [as_finding(found, mode.side) for found in staged]
+            findings = [as_finding(found, mode_at(mode, found.site).side) for found in staged]
             return judge(findings, known, replace_fields(blind, findings=findings))
 
         judgement = judged(stages.with_certain_stages(differences, mode))
@@ -146,7 +147,7 @@ class Engine:
         return obstacles.before_running(self.machine, planned, self._target(planned), self._required)
 
     def _trial(self, planned: Planned) -> Trial:
-        key = (planned.case.path, planned.device, planned.interpreter)
+        key = (planned.case.path, planned.case.name, planned.device, planned.interpreter)
         if self._latest is None or self._latest[0] != key:
             self._latest = key, Trial(self.machine, planned.case, planned.interpreter, self._target(planned))
         return self._latest[1]
@@ -193,6 +194,9 @@ def _rerun_command(planned: Planned) -> str:
     name = planned.case.name
     path = f"./{name}" if name.startswith("-") else name
     device = () if planned.device == "cpu" else ("--device", planned.device)
-    return shlex.join(
-        ["torchcase", "run", path, "--mode", planned.mode.name, *device, *planned.interpreter.flags]
-    )
+    options = ("--mode", planned.mode.name, *device, *planned.interpreter.flags)
+    if (suite := planned.case.suite) is None:
+        return shlex.join(["torchcase", "run", path, *options])
+    targets = (word for glob in suite.targets for word in ("--target", glob))
+    passed_on = ("--", *suite.arguments) if suite.arguments else ()
+    return shlex.join(["torchcase", "run", "--tests", path, *targets, *options, *passed_on])

@@ -10,6 +10,7 @@ from torchcase.execute.toolchain import find_compiler
 from torchcase.judge.obstacles import CellObstacle, broken, unsupported
 from torchcase.judge.trial import Examined
 from torchcase.modes import ladder
+from torchcase.modes.at_site import mode_at
 from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
 
@@ -31,7 +32,13 @@ def broken_installation(
     # Settings that break every program may be the very bug; settings that switch Dynamo off never are.
     config = {} if stopped else flatten(header.config)
     # The trivial program cannot register the case's own backend, so the stage before stands in for that.
-    for mode in reversed(ladder(planned.mode)):
+    sites = [found.site for found in examined.weighed.differences] + [
+        site for site in answer.sites if not site.step
+    ]
+    suspect = mode_at(planned.mode, next(filter(None, sites), None))
+    if suspect.recipe.as_written and not suspect.recipe.backend:
+        return None
+    for mode in reversed(ladder(suspect)):
         trivial = machine.run_trivial_program(planned.interpreter, mode, planned.device, header.env, config)
         if not (trivial.answer.flaw and trivial.answer.flaw.is_unknown_backend):
             break

@@ -6,11 +6,12 @@ from packaging.requirements import Requirement
 
 from torchcase.case.declaration import Case, Target, is_satisfied
 from torchcase.execute.machine import Machine
+from torchcase.judge.endings import before_any_site
 from torchcase.judge.trial import Examined
 from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
 from torchcase.worker.protocol import Flaw
-from torchcase_reports.formats.results import Verdict
+from torchcase_reports.formats.results import NO_SITE, Verdict
 from torchcase_reports.settings.tables import find_line
 
 
@@ -68,9 +69,44 @@ def in_answer(planned: Planned, examined: Examined, required: Required) -> CellO
         )
     if answer.unsupported:
         return unsupported(answer.unsupported, required.has_mode(planned.mode.name))
+    if obstacle := _without_site(planned, examined):
+        return obstacle
     if not answer.reached_device and not examined.weighed.differences:
+        if planned.case.suite:
+            return CellObstacle("skipped", f"the test puts no tensor on {planned.device}")
         advice = 'If the case is for the CPU only, set devices = ["cpu"].'
         return CellObstacle("error", f"{planned.case.name}: no tensor reached {planned.device}. {advice}")
+    return None
+
+
+def _without_site(planned: Planned, examined: Examined) -> CellObstacle | None:
+    case, answer, differences = planned.case, examined.observation.answer, examined.weighed.differences
+    record, ending = answer.script, answer.raised
+    if not examined.observation.completed:
+        return None
+    if record is None:
+        if planned.mode.recipe.as_written and not answer.sites:
+            return CellObstacle(
+                "error", f"{case.name}: it compiles nothing itself. Choose a mode such as compile.inductor."
+            )
+        return None
+    if record.skipped and not differences:
+        return CellObstacle("skipped", record.skipped)
+    if case.suite:
+        return None if record.met_site or differences else CellObstacle("skipped", NO_SITE)
+    if ending and planned.mode.is_eager and before_any_site(examined.observation):
+        reason = f"the script fails before any site, with {ending.name}: {ending.summary}".rstrip(": ")
+        return CellObstacle(
+            "error",
+            f"{ending.line or case.name}: {reason}\n{ending.traceback}".strip(),
+            output=examined.observation.output,
+        )
+    # One that only wraps its program may still fail there when it is compiled.
+    if not (record.used_site or differences or (record.met_site and planned.mode.is_eager)):
+        reason = (
+            "the script reaches no site: it neither calls a compiled program nor exports one. Add the call."
+        )
+        return CellObstacle("error", f"{case.name}: {reason}", output=examined.observation.output)
     return None
 
 

@@ -2,46 +2,60 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from torchcase.checks import all_checks
 from torchcase.checks.base.difference import Difference
+from torchcase.judge.endings import SHARED_ENDING
 from torchcase.judge.trial import Examined
-from torchcase.modes import eager_mode, ladder
+from torchcase.modes import eager_mode, ladder, mode_named
+from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
 
 
 def with_certain_stages(differences: Sequence[Difference], mode: Mode) -> list[Difference]:
     """Runs nothing: an exception or a crash in one of the steps that trace is that step's."""
-    steps = {step.stage for step in mode.recipe.steps} if mode.traces else set()
-    return [replace(found, stage=found.during) if found.during in steps else found for found in differences]
+
+    def is_certain(found: Difference) -> bool:
+        own = mode_at(mode, found.site)
+        return own.traces and any(step.stage == found.during for step in own.recipe.steps)
+
+    return [replace(found, stage=found.during) if is_certain(found) else found for found in differences]
 
 
 def with_stages(
     differences: Sequence[Difference], mode: Mode, examine: Callable[[Mode], Examined]
 ) -> list[Difference]:
     """`examine` runs another mode. It is called only while some stage is still open."""
-    staged = with_certain_stages(differences, mode)
-    for rung in (eager_mode(), *ladder(mode)[:-1]):
-        if all(found.stage for found in staged):
-            break
-        examined = examine(rung)
-        shown = {_signature(found) for found in examined.weighed.differences}
-        for index, found in enumerate(staged):
-            if found.stage:
-                continue
-            if _signature(found) in shown:
-                staged[index] = _blamed_on(rung, found)
-            elif examined.stopped_early:
-                doubt = f"not ruled out: {rung.stage}, where the program fails in another way"
-                staged[index] = found.with_detail(doubt)
+
+    @cache
+    def shown_in(name: str) -> tuple[set[Hashable], bool]:
+        examined = examine(mode_named(name))
+        return {_signature(found) for found in examined.weighed.differences}, examined.stopped_early
+
+    def staged(found: Difference) -> Difference:
+        # Whether it is the script's own fault or an assert about the compiler, no run can tell.
+        if found.stage or found.aspect == SHARED_ENDING:
+            return found
+        own = mode_at(mode, found.site)
+        for rung in (eager_mode(), *ladder(own)[:-1]):
+            signatures, stopped_early = shown_in(rung.name)
+            if _signature(found) in signatures:
+                return _blamed_on(rung, found)
+            if stopped_early:
+                found = found.with_detail(
+                    f"not ruled out: {rung.stage}, where the program fails in another way"
+                )
             elif not rung.is_eager:
-                staged[index] = replace(found, ruled_out=(*found.ruled_out, rung.stage))
-    return [found if found.stage else _blamed_on(mode, found) for found in staged]
+                found = replace(found, ruled_out=(*found.ruled_out, rung.stage))
+        return _blamed_on(own, found)
+
+    return list(map(staged, with_certain_stages(differences, mode)))
 
 
 def _blamed_on(mode: Mode, found: Difference) -> Difference:
     # Where a program that was only traced stops in `call` or `backward`, that says more than "export".
-    is_bare_trace = mode.traces and not mode.builds_on
+    is_bare_trace = mode.traces and not mode.builds_on and found.during != "script"
     return replace(found, stage=found.during if is_bare_trace and found.during else mode.stage)
 
 

@@ -12,10 +12,13 @@ from torchcase.execute.foreground import Foreground
 from torchcase.execute.machine import Machine
 from torchcase.execute.observation import Observation
 from torchcase.interpreters.choice import Interpreter
+from torchcase.judge.endings import before_any_site
 from torchcase.judge.evidence import weigh
+from torchcase.judge.script import weigh_script
 from torchcase.judge.variation import Variation
 from torchcase.judge.weighed import Weighed, apply_checks, left_out_by_mode
 from torchcase.modes import eager_mode
+from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
 from torchcase.worker.protocol import Job
 
@@ -42,6 +45,7 @@ class Trial:
         self._target = target
         # Every mode of the case shares eager's runs.
         self._eager_runs: dict[Variation, Observation] = {}
+        self._nudges_all = False
 
     @property
     def reference(self) -> Observation:
@@ -49,6 +53,9 @@ class Trial:
 
     @property
     def has_reference(self) -> bool:
+        record = self.reference.answer.script
+        if record and (record.skipped or not record.met_site):
+            return False
         return self.reference.completed and self._undeclared(self.reference) is None
 
     def examine(self, mode: Mode, foreground: Foreground | None = None) -> Examined:
@@ -60,6 +67,9 @@ class Trial:
 
     def examine_rung(self, rung: Mode, of: Mode) -> Examined:
         """An earlier stage of a mode, under that mode's `ignore` entries."""
+        if of.recipe.as_written and rung.recipe.backend:
+            # Still only the program's own sites, with their own options.
+            rung = replace(rung, recipe=replace(rung.recipe, steps=of.recipe.steps, as_written=True))
         observation = self._run(rung, Variation())
         examined = self._examined(rung, observation, ignores_of=of)
         if observation.filling and not examined.weighed.differences:
@@ -81,7 +91,10 @@ class Trial:
             return Examined(
                 observation, Weighed([raised]) if raised else apply_checks("every mode", comparison)
             )
-        weighed, own = weigh(comparison, self._run), apply_checks("every mode", comparison)
+        weighed, own = (
+            (weigh_script if header.script else weigh)(comparison, self._run),
+            apply_checks("every mode", comparison),
+        )
         eager = apply_checks("every mode", replace(comparison, mode=eager_mode(), other=reference))
         unmet_in_eager = {found.key for found in eager.differences}
         weighed.differences += [
@@ -89,21 +102,44 @@ class Trial:
             for found in own.differences
             if found.key in unmet_in_eager or not _already_judged(found, weighed, comparison)
         ]
+        if mode.recipe.as_written and not header.script:
+            # A declared case's calls are its model's, so only a lone site is certain to be the one.
+            sites = observation.answer.sites
+            lone = sites[0] if len({(site.where, site.backend) for site in sites}) == 1 else None
+            weighed.differences = [replace(found, site=lone) for found in weighed.differences]
         weighed.omissions += [*own.omissions, *left_out_by_mode(comparison)]
         return Examined(observation, weighed)
 
     def _undeclared(self, eager: Observation) -> Difference | None:
-        return undeclared(eager, self._case.header.expect.raises)
+        header = self._case.header
+        return before_any_site(eager) if header.script else undeclared(eager, header.expect.raises)
 
     def _run(self, mode: Mode, variation: Variation) -> Observation:
         if mode.is_eager and variation in self._eager_runs:
             return self._eager_runs[variation]
-        observation = self._machine.run(self._case, self._interpreter, mode, self._job(mode, variation))
+        job = self._job(mode, variation)
+        observation = self._machine.run(self._case, self._interpreter, self._warmed(mode), job)
+        if job.is_script and job.nudge and not job.nudges_all and self._ended_sooner(observation):
+            self._nudges_all = True
+            return self._run(mode, variation)
         # There can be dozens of nudged runs.
         is_bulky = variation.nudge and len(observation.tensor_bytes) > _MAX_KEPT_BYTES
         if mode.is_eager and not (variation.afresh or is_bulky):
             self._eager_runs[variation] = observation
         return observation
+
+    def _ended_sooner(self, run: Observation) -> bool:
+        reference = self.reference.answer
+        return len(run.answer.calls) < len(reference.calls) or bool(
+            run.answer.raised and not reference.raised
+        )
+
+    def _warmed(self, mode: Mode) -> Mode:
+        """Eager's run tells what the sites will need."""
+        if not mode.recipe.as_written:
+            return mode
+        needed = (name for site in self.reference.answer.sites for name in mode_at(mode, site).warm_ups)
+        return replace(mode, warm_ups=tuple(dict.fromkeys((*mode.warm_ups, *needed))))
 
     def _job(self, mode: Mode, variation: Variation) -> Job:
         job = self._machine.job(self._case, self._interpreter, mode, self._target.device)
@@ -116,6 +152,8 @@ class Trial:
             warm=(job.warm or eager.imported_compiler) and not eager.sets_variables,
             float64=variation.float64,
             nudge=variation.nudge,
+            nudges_all=self._nudges_all,
+            differentiates=variation.differentiates,
             without_tf32=variation.without_tf32,
             left_out=variation.left_out,
             dirty_memory=variation.dirty_memory,

@@ -23,6 +23,7 @@ class Variation:
     afresh: bool = False
     reseed: int = 0
     without_tf32: bool = False
+    differentiates: bool = False
     left_out: tuple[str, ...] = ()
     config: Mapping[str, Any] = field(default_factory=dict, hash=False)
 

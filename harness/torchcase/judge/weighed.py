@@ -1,7 +1,7 @@
 """Applies the registered checks to one comparison."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 from torchcase.checks import all_checks
 from torchcase.checks.base.check import Scope
@@ -53,17 +53,33 @@ def apply_checks(scope: Scope, comparison: Comparison) -> Weighed:
     unpromised = comparison.mode.unpromised
     checks = [check for check in all_checks().values() if check.scope == scope]
     finders = dict.fromkeys(check.find for check in checks if check.name not in unpromised)
-    # A finder may report for several checks, so its outcomes are sifted too.
+    return sifted((outcome for find in finders for outcome in find(comparison)), comparison)
+
+
+def sifted(found: Iterable[Difference | Omission], comparison: Comparison) -> Weighed:
+    """Less what is ignored or not promised. A finder may report for several checks."""
     outcomes = [
-        _unless_ignored(outcome, comparison)
-        for find in finders
-        for outcome in find(comparison)
-        if outcome.check not in unpromised and not comparison.ignores(outcome.check)
+        _unless_ignored(_with_site(outcome, comparison), comparison)
+        for outcome in found
+        if not (
+            outcome.check in comparison.mode_of(outcome.call).unpromised or comparison.ignores(outcome.check)
+        )
     ]
     return Weighed(
         [outcome for outcome in outcomes if isinstance(outcome, Difference)],
         [outcome for outcome in outcomes if isinstance(outcome, Omission)],
     )
+
+
+def _with_site(outcome: Difference | Omission, comparison: Comparison) -> Difference | Omission:
+    calls = comparison.other.answer.calls
+    if isinstance(outcome, Omission) or outcome.site or not 0 < outcome.call <= len(calls):
+        return outcome
+    call = calls[outcome.call - 1]
+    if call.site is None:
+        return outcome
+    called = f", called at {call.caller}" if call.caller not in ("", call.site.where) else ""
+    return replace(outcome, site=call.site).with_detail(f"in {call.site.name}{called}")
 
 
 def _unless_ignored(outcome: Difference | Omission, comparison: Comparison) -> Difference | Omission:
@@ -79,6 +95,7 @@ def _unless_ignored(outcome: Difference | Omission, comparison: Comparison) -> D
 
 def left_out_by_mode(comparison: Comparison) -> Iterator[Omission]:
     """Names only what this program has, so that the list stays worth reading."""
-    for name, reason in comparison.mode.unpromised.items():
+    modes = (comparison.mode_of(number) for number in range(len(comparison.other.answer.calls) + 1))
+    for name, reason in {name: why for mode in modes for name, why in mode.unpromised.items()}.items():
         if all_checks()[name].has_subject(comparison.eager) and not comparison.ignores(name):
             yield Omission(name, reason)

@@ -41,8 +41,6 @@ class Mode:
     # The checks that do not run here, each with the reason that reports give.
     unpromised: Mapping[str, str] = field(default_factory=dict)
     draws: Draws | None = None
-    # Keys of the header's `compile` table that are not passed on.
-    rejected_keywords: tuple[str, ...] = ()
     # The program runs twice, and the second process finds the first one's graph caches.
     is_second_run: bool = False
     needs_cpp_compiler: bool = False
@@ -66,10 +64,10 @@ class Mode:
     def recipe_with(self, keywords: Mapping[str, Any]) -> Recipe:
         if not any(KEYWORDS in step.source for step in self.recipe.steps):
             return self.recipe
-        passed = {key: value for key, value in keywords.items() if key not in self.rejected_keywords}
+        passed = {key: value for key, value in keywords.items() if key not in self.recipe.rejected_keywords}
         text = "".join(f", {_keyword(key, value)}" for key, value in passed.items())
         steps = tuple(replace(step, source=step.source.replace(KEYWORDS, text)) for step in self.recipe.steps)
-        return replace(self.recipe, steps=steps, keywords=tuple(passed))
+        return replace(self.recipe, steps=steps, keywords=passed)
 
 
 @dataclass(frozen=True)

@@ -22,12 +22,19 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
     for option in SHARED_OPTIONS:
         metavar = {"metavar": option.metavar} if option.metavar else {}
         group.addoption(option.pytest_flag, help=option.help, **metavar, **_SETTINGS[option.kind])
-    # Private: how `torchcase run` passes on its paths, and the interpreters that it built for --torch.
+    # Private: how `torchcase run` passes on its paths, its arguments for the tests' own pytest, and the
+    # interpreters that it built for --torch.
+    group.addoption("--torchcase-driven", action="store_true", help=argparse.SUPPRESS)
+    group.addoption("--torchcase-argument", action="append", help=argparse.SUPPRESS)
     group.addoption("--torchcase-path", action="append", help=argparse.SUPPRESS)
     group.addoption("--torchcase-release", action="append", help=argparse.SUPPRESS)
 
 
 def pytest_configure(config: "pytest.Config") -> None:
+    from torchcase.worker.protocol import SUITE_PLUGIN
+
+    if config.pluginmanager.has_plugin(SUITE_PLUGIN):
+        return
     import pytest
 
     from torchcase.plugin.collector import Collector

@@ -17,7 +17,7 @@ from torchcase.interpreters.choice import Interpreter
 from torchcase.modes.mode import Mode
 from torchcase.plan import shards
 from torchcase.plan.cells import Planned
-from torchcase.plugin.items import CaseFile, CellItem
+from torchcase.plugin.items import CaseFile, CellItem, Unrunnable
 from torchcase.plugin.removals import Removals
 from torchcase.plugin.request import Request
 from torchcase.plugin.roster import Roster
@@ -59,8 +59,8 @@ class Collector:
     def run(self, item: CellItem) -> tuple[Cell, Environment | None]:
         planned, work = item.cell, item.work
         blank = Cell(planned.case, planned.mode, planned.device, "", "error", label=planned.label)
-        if isinstance(work, str):
-            return msgspec.structs.replace(blank, reason=work), None
+        if isinstance(work, Unrunnable):
+            return msgspec.structs.replace(blank, verdict=work.verdict, reason=work.reason), None
         eager = msgspec.structs.replace(planned, mode=EAGER)
         try:
             # The project's `filterwarnings` is for its own code, and none of that runs in this process.
@@ -95,18 +95,30 @@ class Collector:
         self._start_early()
         return [CaseFile.from_parent(parent, path=file_path, nodeid=name, collector=self)]
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> None:
+        if self.request.driven and not self._config.option.torchcase_path:
+            # There are only tests, which the worker's pytest collects.
+            self._config.args[:] = []
+
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if isinstance(item, CellItem):
             self._removals.items.append(item)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None]:
         # A case that cannot be read has no tags, so -m must not be able to hide it.
-        unreadable = [item for item in items if isinstance(item, CellItem) and isinstance(item.work, str)]
+        unreadable = [
+            item for item in items if isinstance(item, CellItem) and isinstance(item.work, Unrunnable)
+        ]
         yield
         self._is_collected = True
         if self._config.option.markexpr:
             items += [item for item in unreadable if item not in items]
+        # Only now: the project's conftest.py has had its say on the tests themselves.
+        items += self._suite_items(session)
         cells = [item for item in items if isinstance(item, CellItem)]
         self._removals.past_the_hooks = {item.cell for item in cells}
         weights = shards.weigh_cases((item.cell for item in cells), self.request.durations)
@@ -127,7 +139,9 @@ class Collector:
         if cells and stops_at_first_failure():
             self._config.option.maxfail = self._config.option.maxfail or 1
         work = [
-            item.work for item in cells if isinstance(item.work, Planned) and not item.work.case.header.env
+            item.work
+            for item in cells
+            if isinstance(item.work, Planned) and not (item.work.case.header.env or item.work.case.suite)
         ]
         if work and not self._config.option.collectonly:
             first = work[0].interpreter
@@ -146,6 +160,28 @@ class Collector:
             if report.skipped and isinstance(report.longrepr, tuple):
                 report.longrepr = (str(item.path), 1, report.longrepr[2])
         return report
+
+    def _suite_items(self, session: pytest.Session) -> list[CellItem]:
+        tests = self.request.tests
+        if tests is None or tests.suite is None:
+            return []
+        from torchcase.plugin.suite_items import SuiteItems
+
+        maker, items = SuiteItems(session, self, tests), []
+        try:
+            for interpreter in self.request.selections:
+                listing = self._engine.machine.listing(interpreter, tests.suite, tests.headers[""].env)
+                items += [item for listed in listing.tests for item in maker.of(listed, interpreter)]
+                self.roster.tests += [listed.node_id for listed in listing.tests]
+                self.roster.tests_left_out = listing.left_out
+        except (UserError, OSError) as error:
+            self.roster.problem = str(error)
+            return []
+        # A file that cannot be collected may hold the very tests that were asked for.
+        broken = [
+            item for item in items if isinstance(item.work, Unrunnable) and item.work.verdict == "error"
+        ]
+        return list(dict.fromkeys((*broken, *self._removals.asked_for(items))))
 
     def _start_early(self) -> None:
         """torch is imported while pytest goes on collecting."""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from torchcase.case.header import case_name
 from torchcase.plan.cells import Planned, plan_cells
 from torchcase.plan.typed_cell import parse_cell
 from torchcase_reports.errors import UserError
-from torchcase_reports.formats.results import EAGER, Cell, Environment, PlannedCell
+from torchcase_reports.formats.results import EAGER, Cell, Environment, PlannedCell, Verdict
 
 if TYPE_CHECKING:
     from torchcase.plugin.collector import Collector
@@ -19,6 +20,19 @@ if TYPE_CHECKING:
 
 class CellFailed(Exception):
     pass
+
+
+@dataclass(frozen=True)
+class Unrunnable:
+    """Why a file has no cells to run."""
+
+    reason: str
+    verdict: Verdict = "error"
+
+
+def item_name(cell: PlannedCell, collector: "Collector") -> str:
+    suffix = f"[{cell.label}]" if len(collector.request.selections) > 1 else ""
+    return f"{cell.mode}-{cell.device}{suffix}"
 
 
 class CaseFile(pytest.File):
@@ -51,22 +65,20 @@ class CaseFile(pytest.File):
             if asked and Path(asked.case).name == self.path.name:
                 cells.append(PlannedCell(name, asked.mode, asked.device, label))
         for cell in dict.fromkeys(cells):
-            yield self._item(cell, problem)
+            yield self._item(cell, Unrunnable(problem))
 
-    def _item(self, cell: PlannedCell, work: Planned | str) -> "CellItem":
-        suffix = f"[{cell.label}]" if len(self._collector.request.selections) > 1 else ""
-        name = f"{cell.mode}-{cell.device}{suffix}"
+    def _item(self, cell: PlannedCell, work: Planned | Unrunnable) -> "CellItem":
+        name = item_name(cell, self._collector)
         return CellItem.from_parent(self, name=name, collector=self._collector, cell=cell, work=work)
 
 
 class CellItem(pytest.Item):
     def __init__(
-        self, *, collector: "Collector", cell: PlannedCell, work: Planned | str, **arguments: Any
+        self, *, collector: "Collector", cell: PlannedCell, work: Planned | Unrunnable, **arguments: Any
     ) -> None:
         super().__init__(**arguments)
         self._collector = collector
         self.cell = cell
-        # What to run, or why the case cannot be read.
         self.work = work
         # Handed to the report, so that a long run does not keep every result twice.
         self.outcome: tuple[Cell, Environment | None] | None = None

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from datetime import UTC, datetime
@@ -20,6 +21,7 @@ from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import (
     EAGER,
     FORMAT,
+    NO_SITE,
     SKIPPED,
     Cell,
     Environment,
@@ -108,6 +110,9 @@ class RunLedger:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self.planned |= dict.fromkeys(self._roster.removed)
+        if self._roster.problem:
+            print(f"torchcase: {self._roster.problem}", file=sys.stderr)
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
         asked = self.planned or self._roster.deselected or self._request.out or self._request.required.names
         if not asked or self._config.option.collectonly or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
@@ -120,7 +125,7 @@ class RunLedger:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
             elif results.not_run:
                 session.exitstatus = pytest.ExitCode.INTERRUPTED
-            elif not self._other_tests_ran and all(cell.verdict in SKIPPED for cell in results.cells):
+            elif self._looked_at_nothing(results):
                 session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
         if self._request.out:
             from torchcase_reports.render.outputs import write_outputs
@@ -137,6 +142,14 @@ class RunLedger:
 
             for line in (*caveats(self.results), *self.problems):
                 terminalreporter.write_line(f"torchcase: {line}", yellow=True)
+
+    def _looked_at_nothing(self, results: Results) -> bool:
+        if results.tests_without_site and self._request.shard:
+            # Which tests reach a site is not known when they are split. The report sees all shards.
+            return False
+        return results.no_test_reached_a_site or (
+            not self._other_tests_ran and all(cell.verdict in SKIPPED for cell in results.cells)
+        )
 
     def _plan(self) -> None:
         self.planned |= dict.fromkeys(self._roster.cells.values())
@@ -159,6 +172,9 @@ class RunLedger:
         cells = [
             self._accounted_for(self.cells[planned]) for planned in self.planned if planned in self.cells
         ]
+        without_site = {cell.case for cell in cells if cell.reason == NO_SITE}
+        cells = [cell for cell in cells if cell.reason != NO_SITE]
+        without_site -= {cell.case for cell in cells}
         not_run = tuple(planned for planned in self.planned if planned not in self.cells)
         files = case_files([*request.case_paths, *request.project.case_paths])
         names = {case_name(file, request.project.root) for file in files} | {
@@ -179,7 +195,9 @@ class RunLedger:
             job=os.environ.get("TORCHCASE_JOB", ""),
             shard=request.shard and Shard(*request.shard, self._roster.shard_plan),
             flows=request.flow_names,
-            cases=tuple(sorted(names)),
+            cases=tuple(sorted({*names, *self._roster.tests} - without_site)),
+            tests_without_site=len(without_site),
+            tests_left_out=self._roster.tests_left_out,
             started=started.isoformat(timespec="seconds"),
             duration=round(time.monotonic() - clock, 2),
             torchcase=_version(),

@@ -18,6 +18,8 @@ class SharedOption:
 
 
 SHARED_OPTIONS = (
+    SharedOption("tests", "Run these pytest tests of the project's as cells.", "PATH", "repeated"),
+    SharedOption("target", "In those tests, also compile what has this dotted name.", "GLOB", "repeated"),
     SharedOption("mode", "Run only these modes.", "GLOB", "repeated"),
     SharedOption("device", "Run only on these devices.", "NAME", "repeated"),
     SharedOption("python", "Run under this interpreter.", "EXE", "repeated"),

@@ -86,6 +86,10 @@ class Removals:
         )
         roster.removed_by = self._explanation() if roster.removed else ""
 
+    def asked_for(self, items: list[CellItem]) -> list[CellItem]:
+        """By this command's own -k, -m and --deselect."""
+        return self._kept(items, self._own)
+
     def _is_typed(self, name: str, value: str) -> bool:
         """Whether it is on this command's own line, and not in `addopts` or set by a conftest.py."""
         flag = _FLAGS[name]

@@ -5,12 +5,15 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from torchcase.case.declaration import release
+from torchcase.case.header import case_name
 from torchcase.case.header_rules import DEVICE_TYPES
+from torchcase.case.own_tests import OwnTests
 from torchcase.case.project import Project, load_project
 from torchcase.checks import check_names
 from torchcase.interpreters.choice import Interpreter, choose_interpreters, torch_version
@@ -19,6 +22,7 @@ from torchcase.modes.patterns import glob_problem, option_problem
 from torchcase.plan import shards
 from torchcase.plan.cells import Selection
 from torchcase.plan.requirements import DEPENDENCIES, Required
+from torchcase.worker.protocol import Suite
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, select_flows
 
@@ -28,8 +32,9 @@ class Request:
     project: Project
     # Under these, every Python file is a case, with or without a header.
     case_paths: tuple[Path, ...]
-    # By `torchcase run`, which runs nothing but cases.
+    # By `torchcase run`, which runs nothing but cells.
     driven: bool
+    tests: OwnTests | None
     selections: dict[Interpreter, Selection]
     flow_names: tuple[str, ...]
     required: Required
@@ -53,7 +58,8 @@ def read_request(config: pytest.Config) -> Request:
     return Request(
         project=project,
         case_paths=(*given, *(project.case_paths if project.settings.paths else ())),
-        driven=bool(given),
+        driven=option.torchcase_driven,
+        tests=_own_tests(config, project),
         selections={each: Selection(modes, devices, _flows_for(each, flows)) for each in interpreters},
         flow_names=tuple(name.removeprefix(PREFIX) for name in option.torchcase_ciflow or ()),
         required=Required(required),
@@ -77,6 +83,24 @@ def chosen_flows(project: Project, names: list[str], no_default: bool) -> tuple[
         except UserError as error:
             raise UserError(f"pyproject.toml, [tool.torchcase.ciflow.{name}]: {error}") from None
     return tuple(flows.values())
+
+
+def _own_tests(config: pytest.Config, project: Project) -> OwnTests | None:
+    option, paths = config.option, []
+    if option.torchcase_target and not option.torchcase_tests:
+        raise UserError("--torchcase-target needs --torchcase-tests. Name the tests to make sites in.")
+    for text in option.torchcase_tests or ():
+        path, separator, test = text.partition("::")
+        file = Path(os.path.normpath(config.invocation_params.dir / path))
+        if not file.exists():
+            raise UserError(f"{path}: no such file or folder. Check --tests, or `tests` in pyproject.toml.")
+        paths.append(case_name(file, project.root) + separator + test)
+    if not paths:
+        return None
+    targets = tuple(option.torchcase_target or project.settings.targets)
+    return OwnTests(
+        project, Suite(tuple(paths), targets, tuple(option.torchcase_argument or ()), uuid4().hex)
+    )
 
 
 def _built(version: str, executable: str, for_flows: bool) -> Interpreter:

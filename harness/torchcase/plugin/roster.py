@@ -22,6 +22,10 @@ class Roster(Struct):
     # Taken out by the project's standing options, and those options.
     deselected: list[PlannedCell] = []
     deselected_by: str = ""
+    # The project's own tests, selected or not; how many its pytest took out; or why it could not collect.
+    tests: list[str] = []
+    tests_left_out: int = 0
+    problem: str = ""
 
     def send(self, workerinput: dict[str, Any]) -> None:
         # A file's name may hold lone surrogates, which execnet cannot carry but an escaped string can.
@@ -38,3 +42,5 @@ class Roster(Struct):
         self.shard_plan = sent.shard_plan
         self.removed, self.removed_by = sent.removed, sent.removed_by
         self.deselected, self.deselected_by = sent.deselected, sent.deselected_by
+        self.tests, self.tests_left_out = sent.tests, sent.tests_left_out
+        self.problem = self.problem or sent.problem

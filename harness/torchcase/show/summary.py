@@ -26,6 +26,12 @@ def caveats(results: Results) -> Iterator[str]:
     if results.deselected:
         cells = _cells(len(results.deselected))
         yield printable(f"{cells} deselected by the project's pytest options: {results.deselected_by}")
+    if count := results.tests_without_site:
+        yield f"{count} {plural('test', count)} reached no site"
+    if count := results.tests_left_out:
+        yield f"{count} {plural('test', count)} left out by the project's conftest.py or pytest options"
+    if results.no_test_reached_a_site:
+        yield "no test compiles or exports anything. To have it done for them, add --target 'PACKAGE.*'"
     if results.stopped:
         yield printable(f"{_cells(len(results.not_run))} did not run: {results.stopped}")
     if all(cell.verdict in SKIPPED for cell in results.cells):

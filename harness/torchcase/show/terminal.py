@@ -12,7 +12,7 @@ from torchcase.show import summary
 from torchcase.show.cell_text import STYLES, explanation, heading, printable
 from torchcase.show.grid import closing_tables
 from torchcase.show.tables import console_on
-from torchcase_reports.formats.results import Cell, Results
+from torchcase_reports.formats.results import NO_SITE, Cell, Results
 
 # In a log, where no bar can be drawn.
 _PROGRESS_LINES = 10
@@ -47,7 +47,8 @@ class Terminal:
 
     def settled(self, cell: Cell, done: int, total: int) -> None:
         self._progress.update(self._task, completed=done)
-        if cell.fails_run or cell.verdict == "flaky" or (self._verbose and cell.verdict != "unsupported"):
+        has_news = cell.verdict != "unsupported" and cell.reason != NO_SITE
+        if cell.fails_run or cell.verdict == "flaky" or (self._verbose and has_news):
             self._show(cell)
         step = max(20, total // _PROGRESS_LINES)
         if not self._console.is_terminal and done % step == 0 and done < total:

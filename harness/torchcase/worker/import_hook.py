@@ -7,27 +7,40 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+Change = Callable[[Any], object]
 
-def when_imported(name: str, change: Callable[[Any], None]) -> None:
+
+def when_imported(name: str, change: Change) -> None:
     if name in sys.modules:
         change(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _Finder(name, change))
+        on_later_imports(name.__eq__, change)
+
+
+def on_later_imports(is_wanted: Callable[[str], bool], change: Change) -> None:
+    _FINDER.changes.append((is_wanted, change))
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
 
 
 class _Finder:
-    def __init__(self, name: str, change: Callable[[Any], None]) -> None:
-        self._name = name
-        self._change = change
+    def __init__(self) -> None:
+        self.changes: list[tuple[Callable[[str], bool], Change]] = []
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name == self._name else None
-        if spec is not None:
-            execute = spec.loader.exec_module
+        changes = [change for is_wanted, change in self.changes if is_wanted(name)]
+        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if changes else None
+        if spec is None or spec.loader is None:
+            return None
+        execute = spec.loader.exec_module
 
-            def execute_and_change(module: Any) -> None:
-                execute(module)
-                self._change(module)
+        def execute_and_change(module: Any) -> None:
+            execute(module)
+            for change in changes:
+                change(module)
 
-            spec.loader.exec_module = execute_and_change
+        spec.loader.exec_module = execute_and_change
         return spec
+
+
+_FINDER = _Finder()

@@ -23,6 +23,8 @@ ALIASING_LOOK_BACK = 8
 WITHOUT_ADDRESSES = ("lazy", "xla", "mps")
 # Starts the path of a tensor that learns, and that only the autograd graph leads to.
 UNNAMED = "<unnamed "
+# Our plugin's name in the pytest that runs a project's own tests.
+SUITE_PLUGIN = "torchcase-suite"
 # The exit status of a worker that cannot write its own files.
 CANNOT_WRITE = 117
 
@@ -84,7 +86,11 @@ class Recipe:
     traces: bool = False
     # The backend that the steps give to torch.compile, and the header's keywords that they pass along.
     backend: str = ""
-    keywords: tuple[str, ...] = ()
+    keywords: dict[str, Any] = field(default_factory=dict)
+    # Keywords of torch.compile that the backend does not take.
+    rejected_keywords: tuple[str, ...] = ()
+    # Only the program's own sites compile. Each keeps its backend, unless `backend` names another.
+    as_written: bool = False
     # Whose weights and buffers `program` uses.
     state: Literal["source", "own", "hidden"] = "source"
     # Whether `program` keeps the source's modules under their names.
@@ -95,6 +101,10 @@ class Recipe:
     def is_eager(self) -> bool:
         return not self.steps
 
+    @property
+    def compiles(self) -> bool:
+        return bool(self.backend) or self.as_written
+
     @classmethod
     def decode(cls, fields: dict[str, Any]) -> Recipe:
         steps = tuple(Step(**step) for step in fields.pop("steps"))
@@ -103,9 +113,28 @@ class Recipe:
 
 
 @dataclass(frozen=True)
+class Suite:
+    """A project's own pytest tests."""
+
+    # Folders, files or node ids, from the project's root.
+    paths: tuple[str, ...]
+    # Globs of dotted names.
+    targets: tuple[str, ...] = ()
+    # For the project's pytest.
+    arguments: tuple[str, ...] = ()
+    # Tells two runs apart, so that neither gets a server that the other's files were imported into.
+    run: str = ""
+
+
+@dataclass(frozen=True)
 class Job:
-    # Empty when the host only asks for the `Facts`.
+    # Empty when the host only asks for the `Facts`, or for a suite's `Listing`.
     case: str = ""
+    is_script: bool = False
+    # With a suite, `case` is a test's node id.
+    suite: Suite | None = None
+    # A declared case's sites compile even in eager.
+    keeps_sites: bool = False
     recipe: Recipe = Recipe()
     device: str = "cpu"
     packages: tuple[str, ...] = ()
@@ -123,6 +152,10 @@ class Job:
     float64: bool = False
     # The seed of a run whose roundings fall another way.
     nudge: int = 0
+    # The nudges also reach a script's own code, whose asserts would otherwise end it.
+    nudges_all: bool = False
+    # A script's calls are each differentiated, which its first run leaves to the script.
+    differentiates: bool = False
     without_tf32: bool = False
     # Outputs that the backward pass leaves out. It then differentiates the rest with the default loss.
     left_out: tuple[str, ...] = ()
@@ -137,18 +170,21 @@ class Job:
     @classmethod
     def decode(cls, data: bytes) -> Job:
         fields = json.loads(data)
-        return cls(recipe=Recipe.decode(fields.pop("recipe")), **fields)
+        suite = fields.pop("suite")
+        return cls(recipe=Recipe.decode(fields.pop("recipe")), suite=suite and Suite(**suite), **fields)
 
 
 @dataclass(frozen=True)
 class ServerRequest:
     """Warm up with these recipes, fork a second server, or else run the job in this folder.
 
-    A forked server starts by importing the compiler.
+    A forked server starts by importing the compiler. Before that, it collects the suite of the job in
+    `collect`, if there is one.
     """
 
     warm: tuple[Recipe, ...] = ()
     derive: bool = False
+    collect: str = ""
     folder: str = ""
 
     @classmethod
@@ -219,6 +255,21 @@ class Node:
 
 
 @dataclass(frozen=True)
+class Site:
+    """A place where the user's code hands a program to the compiler."""
+
+    # As in `cases/a.py:12`.
+    where: str
+    # What the program is called.
+    name: str = ""
+    # For torch.compile: the backend that the code names.
+    backend: str = ""
+    asks_for_cuda_graphs: bool = False
+    # For export: the last thing that was done, such as `export` or `load`.
+    step: str = ""
+
+
+@dataclass(frozen=True)
 class Raised:
     type: str
     bases: tuple[str, ...]
@@ -230,6 +281,13 @@ class Raised:
     # The function and the statement that raised it, with no line number.
     origin: str = ""
     no_room: str = ""
+    # In a script: the site that it came from, and the script's own line that it passed last.
+    site: Site | None = None
+    line: str = ""
+    # The script asked for it, as with `pytest.raises`.
+    is_expected: bool = False
+    # Tells one exception of a run from another, since a site's may also be the one that ends the script.
+    number: int = 0
 
     @property
     def name(self) -> str:
@@ -258,6 +316,69 @@ class Call:
     # Digests of the random generator's state.
     generator_before: str = ""
     generator: str = ""
+    # In a script: the site, what pairs this call with another run's, and the line that made it.
+    site: Site | None = None
+    key: str = ""
+    caller: str = ""
+    # In a script: the inputs and the state before the call.
+    before: dict[str, Node] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What a script holds after one of its own backward passes, or at its end."""
+
+    # Pairs it with another run's.
+    key: str
+    # The key of the last call before it.
+    after: str
+    values: dict[str, Node]
+    # The line of the backward pass. Empty for the end.
+    line: str = ""
+    raised: Raised | None = None
+
+
+@dataclass(frozen=True)
+class Traced:
+    """One export in a script. The answer holds only what tracing did to the module and its names."""
+
+    site: Site
+    answer: Answer
+
+
+@dataclass
+class ScriptRecord:
+    """What a script or a test did beside its calls. The exception that ended it is the answer's `raised`."""
+
+    # Whether it met any site, and whether it then called or exported a program.
+    met_site: bool = False
+    used_site: bool = False
+    # Exceptions from a site outside a recorded call, such as export's refusal.
+    refusals: list[Raised] = field(default_factory=list)
+    checkpoints: list[Checkpoint] = field(default_factory=list)
+    exports: list[Traced] = field(default_factory=list)
+    # Each kind of call that was made but not recorded.
+    unrecorded: list[str] = field(default_factory=list)
+    # The number of calls after which we ended it.
+    cut_off_after: int = 0
+    # Why a test skipped itself.
+    skipped: str = ""
+
+
+@dataclass(frozen=True)
+class ListedTest:
+    node_id: str
+    markers: tuple[str, ...] = ()
+    # For a file that could not be collected, or that skipped itself.
+    error: str = ""
+    skipped: str = ""
+
+
+@dataclass(frozen=True)
+class Listing:
+    tests: tuple[ListedTest, ...] = ()
+    # How many the project's conftest.py or options took out.
+    left_out: int = 0
 
 
 @dataclass(frozen=True)
@@ -282,7 +403,9 @@ class Constant:
 class Graphs:
     count: int
     breaks: tuple[str, ...] = ()
+    # The distinct reasons, and how often a guard failed.
     recompiles: tuple[str, ...] = ()
+    recompile_count: int = 0
     # Why some code ran uncompiled.
     fallbacks: tuple[str, ...] = ()
     cache_hits: int = 0
@@ -317,8 +440,12 @@ class Answer:
     lacks_device: bool = False
     facts: Facts = Facts()
 
+    listing: Listing | None = None
     calls: list[Call] = field(default_factory=list)
-    # An exception outside any call: in a mode's steps, in the `calls` generator or in `observe()`.
+    script: ScriptRecord | None = None
+    # The distinct sites that were used.
+    sites: list[Site] = field(default_factory=list)
+    # An exception outside any call: in a mode's steps, `calls` or `observe()`, or ending a script.
     raised: Raised | None = None
     observed: dict[str, Node] | None = None
     # The state that is not tensors, before the mode was applied.
@@ -341,7 +468,7 @@ class Answer:
     generator_states: list[str] = field(default_factory=list)
     # In a nudged run: whether any operator rounded at all.
     has_rounded: bool = False
-    # Whether the program changed one of torch's environment variables, or called torch.compile itself.
+    # Whether the program changed one of torch's variables, or compiled although it is the reference.
     sets_variables: bool = False
     compiles_itself: bool = False
     imported_compiler: bool = False

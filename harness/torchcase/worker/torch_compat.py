@@ -6,6 +6,7 @@ The exceptions are what `repro` prints: the readers of switches, and the steps o
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import inspect
 import logging
@@ -85,8 +86,23 @@ def hooks_of(item: Any) -> list[Any]:
     return [hook for table in tables for hook in (table or {}).values()]
 
 
+class ModuleWrapper(torch.nn.Module):  # type: ignore[misc]
+    """Like the result of torch.compile, it stands for its `_orig_mod`."""
+
+
+def unwrapped(value: Any) -> Any:
+    while issubclass(type(value), ModuleWrapper) or type(value).__name__ == "OptimizedModule":
+        value = value._orig_mod
+    return value
+
+
 def own_children(module: torch.nn.Module) -> dict[str, torch.nn.Module]:
-    return {name: child for name, child in module._modules.items() if child is not None}
+    return {name: unwrapped(child) for name, child in module._modules.items() if child is not None}
+
+
+def unwrap_children(root: torch.nn.Module) -> None:
+    for module in list(root.modules()):
+        module._modules.update(own_children(module))
 
 
 def registered_tensors(module: torch.nn.Module) -> list[tuple[str, torch.Tensor]]:
@@ -236,8 +252,34 @@ def _clear_graph_records() -> None:
 
 
 def graph_count() -> int:
-    records = sys.modules.get("torch._dynamo.utils")
-    return int(records.counters["stats"]["unique_graphs"]) if records else 0
+    return int(graph_counter()["unique_graphs"]) if "torch._dynamo.utils" in sys.modules else 0
+
+
+def graph_counter() -> Any:
+    return _dynamo("utils").counters["stats"]
+
+
+def before_reset(action: Callable[[], None]) -> None:
+    """`torch._dynamo.reset()` empties the lists of breaks and failed guards."""
+    original = _dynamo().reset
+
+    @functools.wraps(original)
+    def reset() -> None:
+        action()
+        original()
+
+    _dynamo().reset = reset
+
+
+def around_backends(context: Callable[[], Any]) -> None:
+    graph = _dynamo("output_graph").OutputGraph
+    original = graph.call_user_compiler
+
+    def call_user_compiler(*args: Any, **kwargs: Any) -> Any:
+        with context():
+            return original(*args, **kwargs)
+
+    graph.call_user_compiler = call_user_compiler
 
 
 def keep_graph_caches_in(folder: str) -> None:
@@ -276,14 +318,14 @@ def watch_fallbacks(on_fallback: Callable[[str], None]) -> None:
     logging.getLogger("torch._dynamo.convert_frame").addFilter(watch)
 
 
-def graph_breaks() -> list[tuple[str, Frames]]:
-    return [(entry.reason, list(entry.user_stack)) for entry in _dynamo("utils").graph_break_reasons]
+def graph_breaks() -> list[Any]:
+    """Each has a `reason` and a `user_stack`."""
+    return list(_dynamo("utils").graph_break_reasons)
 
 
-def failed_guards() -> list[tuple[str, str]]:
-    failures = _dynamo("utils").guard_failures
-    found = [(code.co_name, str(reason)) for code, reasons in failures.items() for reason in reasons]
-    return list(dict.fromkeys(found))
+def failed_guards() -> list[tuple[str, list[Any]]]:
+    """For each function, Dynamo's own list, which goes on growing."""
+    return [(code.co_name, reasons) for code, reasons in _dynamo("utils").guard_failures.items()]
 
 
 def inductor_isa() -> str | None:
@@ -335,7 +377,105 @@ def traceless_compile() -> Iterator[None]:
             torch._subclasses.FakeTensorMode.cache_clear()
 
 
+# Sites
+
+_TRACING_MODES = ("FakeTensorMode", "ProxyTorchDispatchMode", "FunctionalTensorMode")
+# What every backward pass goes through, in `torch.autograd`. In 2.1, `grad` does not.
+BACKWARD_ENTRY = "_engine_run_backward" if hasattr(torch.autograd, "_engine_run_backward") else "backward"
+_set_frame_callback = torch._C._dynamo.eval_frame.set_eval_frame
+
+
+def is_under_dynamo() -> bool:
+    """Whether Dynamo would compile the next frame."""
+    callback = _set_frame_callback(None)
+    _set_frame_callback(callback)
+    return callback is not None
+
+
+def is_transformed() -> bool:
+    """Whether a tracer, or a transform such as vmap, is running: its tensors hold no plain values."""
+    modes = torch.utils._python_dispatch._get_current_dispatch_mode_stack()
+    return bool(
+        torch.jit.is_tracing()
+        or torch._C._functorch.peek_interpreter_stack() is not None
+        or any(type(mode).__name__ in _TRACING_MODES for mode in modes)
+        or torch.nn.Module.__call__.__name__ != "_wrapped_call_impl"
+    )
+
+
+def never_compile(*codes: Any) -> None:
+    """Dynamo passes over these frames, and still sees those that they call."""
+    when_imported("torch._dynamo.eval_frame", lambda frames: list(map(frames.skip_code, codes)))
+
+
+def look_through(wrapper: Any, original: Any) -> None:
+    """Dynamo then traces what it would have traced without the wrapper."""
+    marks = vars(wrapper)
+    marks.setdefault("_torchdynamo_inline", original)
+    if "_torchdynamo_wrapper_id" in marks:
+        marks["_torchdynamo_wrapper_id"] = id(wrapper)
+
+
+def is_traced_as_another(function: Any) -> bool:
+    return "_torchdynamo_inline" in vars(function) or "_torchdynamo_orig_callable" in vars(function)
+
+
+def route_calls(module: torch.nn.Module, wrap: Callable[[Any], Any]) -> None:
+    """Hooks included. Unlike a new `__call__`, this leaves the class alone and is not copied or saved."""
+    vars(module)["_compiled_call_impl"] = wrap(module._compiled_call_impl or module._call_impl)
+
+
+def owner_of_call(function: Any) -> Any:
+    """`Module.compile` hands torch.compile a method, and means the module."""
+    return function.__self__ if getattr(function, "__name__", "") == "_call_impl" else function
+
+
+def leaves_of(value: Any) -> list[Any]:
+    return list(torch.utils._pytree.tree_flatten(value)[0])
+
+
+def keep_buffers_for_backward() -> None:
+    """From 2.5, a compiled backward pass may overwrite what it saved, and can then run only once."""
+
+    def change(config: Any) -> None:
+        if hasattr(config, "donated_buffer"):
+            config.donated_buffer = False
+
+    when_imported("torch._functorch.config", change)
+
+
 # Export
+
+# Where a user's code may enter export, by what happens there. No release has them all.
+EXPORT_ENTRIES = {
+    "export": (
+        *(f"torch.export:{name}" for name in ("export", "export_for_training", "draft_export")),
+        "torch.export._trace:_export",
+        "torch._export:export",
+    ),
+    "export to a graph": ("torch._dynamo:export",),
+    "export to a file": ("torch._export:aot_compile",),
+    "module": ("torch.export:ExportedProgram.module",),
+    "call": ("torch.export:ExportedProgram.__call__",) if RELEASE < (2, 3) else (),
+    "decompositions": ("torch.export:ExportedProgram.run_decompositions",),
+    "unflatten": (
+        "torch.export:unflatten",
+        "torch.export.unflatten:unflatten",
+        "torch._export.unflatten:unflatten",
+    ),
+    "save": ("torch.export:save", "torch._export:save"),
+    "aoti": ("torch._inductor:aoti_compile_and_package",),
+    "load": (
+        *("torch.export:load", "torch._export:load", "torch._export:aot_load"),
+        *("torch._inductor:aoti_load_package", "torch._inductor.package:load_package"),
+    ),
+    "opaque": ("torch.onnx:export", "torch._dynamo:explain"),
+}
+
+
+def export_result(graph: Any, guards: Any) -> Any:
+    """What `torch._dynamo.export` returns."""
+    return _dynamo("eval_frame").ExportResult(graph, guards)
 
 
 def constants_of(exported: Any) -> dict[str, torch.Tensor]:

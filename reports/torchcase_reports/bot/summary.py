@@ -38,7 +38,11 @@ def _annotations(root: Path, cells: Iterable[Cell]) -> Iterator[str]:
     for case, failed in by_case.items():
         message = "\n".join(line for cell in failed for line in _lines(cell))[:MAX_ANNOTATION]
         title = f"{case}: {', '.join(dict.fromkeys(cell.mode for cell in failed))}"
-        yield annotation("error", message, file=case, line=_model_line(root / case), title=title[:250])
+        file = case.partition("::")[0]
+        sites = (finding.site.rpartition(":") for cell in failed for finding in cell.findings)
+        own = (int(line) for path, _, line in sites if path == file and line.isdecimal())
+        line = next(own, 0) or _model_line(root / file)
+        yield annotation("error", message, file=file, line=line, title=title[:250])
 
 
 def _lines(cell: Cell) -> Iterator[str]:

@@ -8,6 +8,8 @@ FORMAT = 1
 DEFAULT_LABEL = "default"
 # The mode that every other is compared with.
 EAGER = "eager"
+# The reason of a cell that is then left out of the results: its test is only counted.
+NO_SITE = "the test reaches no site"
 
 Verdict = Literal["pass", "known", "fail", "fixed", "flaky", "skipped", "unsupported", "error"]
 PASSED: frozenset[Verdict] = frozenset({"pass", "known", "flaky"})
@@ -57,6 +59,9 @@ class Finding(Record, frozen=True):
     known: bool = False
     # Earlier stages that were run on their own and do not show it.
     ruled_out: tuple[str, ...] = ()
+
+    # In a script or a test: where the program was handed to the compiler, as in `cases/a.py:12`.
+    site: str = ""
 
     # The facts that `message` puts into words. The first release wrote none of them: its `aspect` is empty.
 
@@ -120,7 +125,7 @@ class Attempt(Record, frozen=True):
 class Cell(Record, frozen=True):
     """One case in one mode, on one device, in one environment."""
 
-    # POSIX path, relative to the project's root.
+    # POSIX path, relative to the project's root. For one of the project's own tests, its node id.
     case: str
     mode: str
     device: str
@@ -220,9 +225,17 @@ class Results(Record, frozen=True):
     flows: tuple[str, ...] = ()
     # Every case file under the run's paths, selected or not: tells a removed case from a deselected one.
     cases: tuple[str, ...] = ()
+    # Of the project's own tests: those that ran and reached no site, and those that its own pytest took out.
+    tests_without_site: int = 0
+    tests_left_out: int = 0
     started: str = ""
     duration: float = 0.0
     torchcase: str = ""
+
+    @property
+    def no_test_reached_a_site(self) -> bool:
+        ran = (cell for cell in self.cells if cell.verdict not in SKIPPED)
+        return self.tests_without_site > 0 and not any("::" in cell.case for cell in ran)
 
 
 def cell_id(case: str, mode: str, device: str) -> str:

@@ -164,4 +164,6 @@ def totals(triage: Triage) -> str:
     ]
     deselected = sum(aside.kind == "deselected" for aside in triage.asides)
     more = f" {deselected} more deselected by the project's pytest options." if deselected else ""
+    if triage.tests_without_site:
+        more += f" {counted(triage.tests_without_site, 'more test')} reached no site."
     return f"{counted(counts.tests, 'test')}: {', '.join(parts)}.{more}"

@@ -67,6 +67,7 @@ def triage(
         baseline_url=before.run.url if before else "",
         built_on=next((file.base_commit for _, file in now.results if file.base_commit), ""),
         asides=(*not_awaited.values(), *_deselected(now)),
+        tests_without_site=_without_site(now),
     )
 
 
@@ -84,6 +85,15 @@ def _not_awaited(now: CommitState, rules: Rules) -> dict[str, Aside]:
     }
     nothing_ran = all(outcome.verdict in SKIPPED for outcome in now.outcomes)
     return {} if nothing_ran and len(unstable) == len(pending) else unstable
+
+
+def _without_site(now: CommitState) -> int:
+    """Shards add up. Other jobs ran the same tests."""
+    by_shard: dict[int, int] = {}
+    for _, file in now.results:
+        index = file.shard.index if file.shard else 1
+        by_shard[index] = max(by_shard.get(index, 0), file.tests_without_site)
+    return sum(by_shard.values())
 
 
 def _deselected(now: CommitState) -> list[Aside]:

@@ -182,6 +182,8 @@ class Triage(Struct, frozen=True):
     # The trunk commit that the head's results say they were built on.
     built_on: str = ""
     asides: tuple[Aside, ...] = ()
+    # Of the project's own tests.
+    tests_without_site: int = 0
 
     @property
     def status(self) -> Literal["blocked", "waiting", "clear"]:

@@ -17,7 +17,7 @@ _TOKEN = re.compile(
     r'"""(?:\\.|[^\\])*?"{3,5}' r"|'''.*?'{3,5}" r'|"(?:\\.|[^"\\])*"' r"|'[^']*'|#[^\n]*|.", re.DOTALL
 )
 _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
-_KNOWN = ("tool", "torchcase", "known")
+_HEADER = ("tool", "torchcase")
 _KEY_ORDER = (
     "mode",
     "device",
@@ -42,15 +42,29 @@ class _Statement:
     is_heading: bool
 
 
-def with_known(text: str, old: Sequence[Known], new: Sequence[Known]) -> str:
+def with_known(
+    text: str, old: Sequence[Known], new: Sequence[Known], owner: tuple[str, ...] = _HEADER
+) -> str:
+    """`owner` is the table that holds it."""
     statements = list(_statements(text))
-    own = [statement for statement in statements if statement.path[:3] == _KNOWN]
+    own = [statement for statement in statements if statement.path[: len(owner) + 1] == (*owner, "known")]
     if not own:
-        return _add_key(text, statements, new)
+        return _add_key(text, statements, new, owner)
     successors, extra = _successors(old, new)
     if own[0].is_heading:
         return _edit_tables(text, own, old, successors, extra)
     return _edit_array(text, own[0], old, successors, extra)
+
+
+def by_table(text: str) -> list[tuple[str, str]]:
+    """In pieces, each with the name of its outermost table. A piece starts at the blank line above it."""
+    starts = [("", 0)]
+    for statement in _statements(text):
+        if statement.is_heading and statement.path[0] != starts[-1][0]:
+            above = text.rfind("\n", 0, statement.start) + 1
+            starts.append((statement.path[0], above - (text[above - 2 : above] == "\n\n")))
+    ends = [*(start for _, start in starts[1:]), len(text)]
+    return [(name, text[start:end]) for (name, start), end in zip(starts, ends, strict=True)]
 
 
 def _successors(old: Sequence[Known], new: Sequence[Known]) -> tuple[list[list[Known]], list[Known]]:
@@ -100,14 +114,16 @@ def _array(rows: Sequence[str]) -> str:
     return "[\n" + "".join(f"  {row}\n" for row in rows) + "]"
 
 
-def _add_key(text: str, statements: Sequence[_Statement], entries: Sequence[Known]) -> str:
+def _add_key(
+    text: str, statements: Sequence[_Statement], entries: Sequence[Known], owner: tuple[str, ...]
+) -> str:
     value = _array([f"{toml_value(_fields(entry))}," for entry in entries])
     anchor, key = None, ""
     table: tuple[str, ...] = ()
     for statement in statements:
         table = statement.path if statement.is_heading else table
-        if statement.path[:2] == _KNOWN[:2] and len(table) <= 2:
-            anchor, key = statement, ".".join(_KNOWN[len(table) :])
+        if statement.path[: len(owner)] == owner and len(table) <= len(owner):
+            anchor, key = statement, ".".join((*owner, "known")[len(table) :])
     if anchor is None:
         return f"{text}\n[tool.torchcase]\nknown = {value}".removeprefix("" if text else "\n")
     line_end = (text + "\n").index("\n", anchor.end)
@@ -147,18 +163,18 @@ def _edit_tables(
     extra: list[Known],
 ) -> str:
     """For entries written as `[[tool.torchcase.known]]`."""
-    index = len(old) - 1
+    index, heading = len(old) - 1, text[own[0].start : own[0].end]
     for statement in reversed(own):
         if successors[index] != [old[index]]:
-            tables = map(_table, successors[index] if statement.is_heading else ())
+            tables = (_table(heading, entry) for entry in (successors[index] if statement.is_heading else ()))
             text = _splice(text, statement, "\n".join(tables))
         index -= statement.is_heading
-    return "\n".join((text, *map(_table, extra)))
+    return "\n".join((text, *(_table(heading, entry) for entry in extra)))
 
 
-def _table(entry: Known) -> str:
+def _table(heading: str, entry: Known) -> str:
     lines = (f"{key} = {toml_value(value)}" for key, value in _fields(entry).items())
-    return "\n".join(("[[tool.torchcase.known]]", *lines))
+    return "\n".join((heading, *lines))
 
 
 def _splice(text: str, statement: _Statement, replacement: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from torchcase.case.declaration import Header, Tolerance
 from torchcase.case.header_rules import flatten
 from torchcase.execute.observation import Observation
+from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
 from torchcase.worker.protocol import Call
 
@@ -26,7 +27,13 @@ class Comparison:
 
     @property
     def asks_for_cuda_graphs(self) -> bool:
-        return asks_for_cuda_graphs(self.header, self.mode)
+        at_a_site = any(site.asks_for_cuda_graphs for site in self.other.answer.sites)
+        return at_a_site or asks_for_cuda_graphs(self.header, self.mode)
+
+    def mode_of(self, number: int) -> Mode:
+        """In a script, each call is in the mode of its site."""
+        calls = self.other.answer.calls
+        return mode_at(self.mode, calls[number - 1].site) if 0 < number <= len(calls) else self.mode
 
     def calls(self) -> Iterator[tuple[int, Call, Call]]:
         """The pairs of calls up to the first that ends differently: all after it merely follows."""
@@ -37,6 +44,9 @@ class Comparison:
                 or eager.device_failed
                 or other.device_failed
             ):
+                # The judge decides which of a script's later calls follow.
+                if self.header.script:
+                    continue
                 return
             yield number, eager, other
 
@@ -53,9 +63,11 @@ def asks_for_cuda_graphs(header: Header, mode: Mode) -> bool:
     )
     # The backends that reject Inductor's settings never capture one.
     return mode.recipe.backend == "cudagraphs" or bool(
-        by_setting and mode.recipe.backend and not mode.rejected_keywords
+        by_setting and mode.recipe.backend and not mode.recipe.rejected_keywords
     )
 
 
 def raised_by(call: Call, stage: str) -> str | None:
-    return call.raised.type if call.raised and call.raised.stage == stage else None
+    """`stage` is `backward`, or `call` for anything before that."""
+    is_then = call.raised and (call.raised.stage == "backward") == (stage == "backward")
+    return call.raised.type if call.raised and is_then else None

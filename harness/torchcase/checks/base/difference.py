@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from torchcase.execute.observation import Observation
+from torchcase.worker.protocol import Site
 from torchcase_reports.formats.results import Elements, Magnitude
 
 if TYPE_CHECKING:
@@ -66,6 +67,13 @@ class Difference:
     identity: int = 0
     numbers: Numbers | None = field(default=None, compare=False)
 
+    # In a script: the site, and the script's own line if the difference is not in a call.
+    site: Site | None = None
+    line: str = ""
+    # It is in what the script holds after `call`, or at its end if that is 0.
+    is_held: bool = False
+    # The `number` of the exception that it is about.
+    exception: int = 0
     # Set by the judge.
     more_calls: int = 0
     more_places: int = 0
@@ -75,10 +83,11 @@ class Difference:
     ruled_out: tuple[str, ...] = ()
 
     @property
-    def key(self) -> tuple[str, str, str]:
+    def key(self) -> tuple[str, ...]:
         """Says that a difference in another call or another run is the same one."""
         # A difference with no place is about its related names, if it has any.
-        return self.check, self.place or next(iter(self.related), ""), self.aspect
+        where = self.line or (self.site.where if self.site and not self.is_held else "")
+        return self.check, self.place or next(iter(self.related), ""), self.aspect, where
 
     def with_detail(self, line: str) -> Self:
         return replace(self, detail=f"{self.detail}\n{line}".strip())
@@ -93,11 +102,15 @@ class Omission:
     place: str = ""
     # It is part of the output, so the cell gets a warning.
     is_output: bool = False
+    # The cell gets a warning in these very words.
+    is_warning: bool = False
     # It depends on random numbers that the mode draws for itself.
     is_random: bool = False
     # As in `NotCompared`.
     hides: tuple[str, ...] = ()
     from_call: int = 0
+    # The call that it is about, if it is about one.
+    call: int = 0
 
     @property
     def text(self) -> str:

@@ -21,9 +21,13 @@ def as_finding(found: Difference, side: str) -> Finding:
     }
     heading, wording = _heading(found), found.wording
     steady, varying = wording.steady.format_map(blanks), wording.varying.format_map(blanks)
+    site = found.site.where if found.site else ""
+    # Last, and no part of the symptom: any edit further up the file moves a line.
+    where = f", at {found.line or site}" if found.line or site else ""
     return Finding(
         check=found.check,
-        message=heading + steady + varying,
+        message=heading + steady + varying + where,
+        site=site,
         detail=found.detail,
         symptom=(heading + (steady_quote(steady) if wording.quotes else steady)).rstrip(),
         stage=found.stage,

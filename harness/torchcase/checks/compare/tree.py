@@ -7,9 +7,11 @@ from typing import Self
 
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import GROSS, Difference, Omission, Wording
+from torchcase.checks.base.places import root_of
 from torchcase.checks.base.words import listing, shorten
 from torchcase.checks.compare.text import text_diff
 from torchcase.execute.observation import Observation
+from torchcase.modes.mode import Mode
 from torchcase.worker.protocol import UNNAMED, Call, Node, Tensor
 from torchcase_reports.formats.results import Magnitude
 
@@ -152,8 +154,12 @@ class Walk:
         else:
             yield from self._children(eager_node, other_node, steps)
 
+    @property
+    def _mode(self) -> Mode:
+        return self.comparison.mode_of(self.call)
+
     def _applies(self, aspect: str, eager: Tensor, other: Tensor) -> bool:
-        if aspect in self.comparison.mode.unpromised:
+        if aspect in self._mode.unpromised:
             return False
         if aspect == "autograd":
             by_design = not other.requires_grad and not self.check and self._only_constants_learn()
@@ -164,11 +170,13 @@ class Walk:
         return True
 
     def _reports(self, check: str) -> bool:
-        return not (self.comparison.ignores(check) or check in self.comparison.mode.unpromised)
+        return not (self.comparison.ignores(check) or check in self._mode.unpromised)
 
     def _only_constants_learn(self) -> bool:
         """Whether all of eager's gradients go to tensors that export turns into constants."""
         detached = self.comparison.other.answer.detached
+        if self.comparison.header.script:
+            return self._mode.traces and bool(detached)
         gradients = self.comparison.eager.answer.calls[self.call - 1].gradients or {}
         learning = [path for path, node in gradients.items() if node.tensor]
         constants = [path for path in learning if path in detached or path.startswith(UNNAMED)]
@@ -222,7 +230,9 @@ class Walk:
 
     def _omit(self, steps: Steps, reason: str) -> Omission:
         place = "".join(steps)
-        return Omission(self.check or "values", reason, place, is_output=not self.check, hides=(place,))
+        return Omission(
+            self.check or "values", reason, place, is_output=not self.check, hides=(place,), call=self.call
+        )
 
 
 def after_backward(
@@ -235,9 +245,39 @@ def after_backward(
     for number, eager, other in comparison.calls():
         if None not in (eager.gradients, other.gradients) and (after(eager) or after(other)):
             walk = Walk.of_call(
-                comparison, number, lambda call: after(call) or before(call), check, comparison.mode.traces
+                comparison,
+                number,
+                lambda call: after(call) or before(call),
+                check,
+                comparison.mode_of(number).traces,
             )
             yield from (replace(found, during="backward") for found in walk if isinstance(found, Difference))
+
+
+def node_at(place: str, nodes: Roots) -> Node | None:
+    if place in nodes:
+        return nodes[place]
+    inside = (
+        node_at(place.removeprefix(step), node.children)
+        for step, node in nodes.items()
+        if place.startswith(step)
+    )
+    return next(filter(None, inside), None)
+
+
+def is_the_calls_doing(
+    found: Difference | Omission, comparison: Comparison, part: Callable[[Call], Roots]
+) -> bool:
+    """For a script's arguments and state. Its own code may have left them unlike, as a spy backend does."""
+    if isinstance(found, Omission) or not comparison.header.script:
+        return True
+    calls = [run.answer.calls[found.call - 1] for run in (comparison.eager, comparison.other)]
+    if not all(any(root_of(path) == root_of(found.place) for path in part(call)) for call in calls):
+        return False
+    now, before = (
+        [node_at(found.place, read(call)) for call in calls] for read in (part, lambda call: call.before)
+    )
+    return now != before or all(node and node.tensor for node in now)
 
 
 def describe(node: Node | None, absent: str = ABSENT) -> str:

@@ -13,11 +13,10 @@ _INDUCTOR_KEYWORDS = ("mode", "options")
 def _with_backend(backend: str, stage: str, builds_on: str = "", rejects: tuple[str, ...] = ()) -> Mode:
     step = Step("compile", f'program = torch.compile(model, backend="{backend}"{KEYWORDS})')
     return Mode(
-        Recipe(f"compile.{backend}", (step,), backend=backend),
+        Recipe(f"compile.{backend}", (step,), backend=backend, rejected_keywords=rejects),
         side="compiled",
         stage=stage,
         builds_on=builds_on,
-        rejected_keywords=rejects,
         warm_ups=("compile.aot_eager",),
     )
 

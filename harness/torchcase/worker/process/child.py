@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NoReturn
 
@@ -26,8 +27,10 @@ from ..protocol import (
     Job,
     encode,
 )
+from ..record import failure
 from ..record.progress import Progress, flush_output, give_up_writing
-from ..run.declared import observe
+from ..run import declared, script, suite
+from ..run.setting import observe
 from . import facts
 
 _M_PERTURB = -6
@@ -48,26 +51,60 @@ class _NoStdin(io.TextIOBase):
 
 
 def run_job(folder: Path) -> NoReturn:
-    pid = os.getpid()
-    try:
-        job = Job.decode((folder / JOB_FILE).read_bytes())
+    with _ending_the_process():
+        job = read_job(folder)
         progress = Progress(folder / PROGRESS_FILE, job.marker)
         _set_up(job, folder)
-        with (folder / TENSOR_FILE).open("wb") as tensor_file:
-            answer = _answer(job, tensor_file, progress)
-        flush_output()
-        # A copy of this process that the program forked must not answer for it.
-        if os.getpid() == pid:
-            draft = folder / f"{ANSWER_FILE}.part"
-            draft.write_bytes(encode(answer))
-            draft.replace(folder / ANSWER_FILE)
+        if job.suite and suite.session is None:
+            try:
+                suite.collect(job, lambda: _finish(job, folder, progress))
+            except CaseError as error:
+                _write(Answer(flaw=error.flaw), folder)
+        else:
+            _finish(job, folder, progress)
+    os._exit(0)
+
+
+def read_job(folder: Path) -> Job:
+    return Job.decode((folder / JOB_FILE).read_bytes())
+
+
+def enter_project(job: Job) -> None:
+    os.chdir(job.root)
+    failure.show_paths_from(str(Path.cwd()))
+    sys.path[:0] = job.import_paths
+
+
+@contextlib.contextmanager
+def _ending_the_process() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         give_up_writing(error)
     except BaseException:  # noqa: BLE001 - nothing may unwind into the server's loop
         traceback.print_exc()
         flush_output()
         os._exit(1)
+
+
+def _finish(job: Job, folder: Path, progress: Progress) -> NoReturn:
+    pid = os.getpid()
+    with _ending_the_process():
+        _report_faults(job, folder)
+        with (folder / TENSOR_FILE).open("wb") as tensor_file:
+            answer = _answer(job, tensor_file, progress)
+        flush_output()
+        # A copy of this process that the program forked must not answer for it.
+        if os.getpid() == pid:
+            _write(answer, folder)
     os._exit(0)
+
+
+def _write(answer: Answer, folder: Path) -> None:
+    (folder / TENSOR_FILE).touch()
+    draft = folder / f"{ANSWER_FILE}.part"
+    draft.write_bytes(encode(answer))
+    draft.replace(folder / ANSWER_FILE)
 
 
 def hide_gpus(job: Job) -> None:
@@ -78,12 +115,17 @@ def hide_gpus(job: Job) -> None:
 
 def _set_up(job: Job, folder: Path) -> None:
     hide_gpus(job)
-    os.chdir(job.root)
+    # A server that has collected is there already.
+    if suite.session is None:
+        enter_project(job)
     torch_compat.keep_graph_caches_in(job.graph_cache or str(folder))
-    sys.path[:0] = job.import_paths
-    if job.case:
+    if job.case and not job.suite:
         # Last, so that a case named like a library does not shadow it.
         sys.path.append(str(Path(job.case).parent))
+
+
+def _report_faults(job: Job, folder: Path) -> None:
+    """After pytest, which has a fault handler of its own."""
     if job.foreground:
         faulthandler.enable()
         from ..run import debugger
@@ -103,9 +145,12 @@ def _set_up(job: Job, folder: Path) -> None:
 
 def _answer(job: Job, tensor_file: IO[bytes], progress: Progress) -> Answer:
     try:
-        if not job.case:
-            return Answer(facts=facts.gather(job))
-        return observe(job, tensor_file, progress)
+        if suite.session is None:
+            drive = script.drive if job.is_script else declared.drive
+            return observe(job, tensor_file, progress, drive) if job.case else Answer(facts=facts.gather(job))
+        if job.case:
+            return observe(job, tensor_file, progress, suite.session.drive)
+        return Answer(listing=suite.session.listing())
     except CaseError as error:
         return Answer(flaw=error.flaw)
     except Unsupported as reason:

@@ -4,6 +4,8 @@ The first server only imports torch. Eager cells and GPU cells fork from it, bec
 `nn.Module`, and initialises CUDA on a GPU host. It forks a second server that imports the compiler, for
 eager cells that would import it anyway. That forks a third, which warms the compiler up. No reference comes
 from the third: on some releases, merely loading a kernel changes how the process computes.
+
+A project's own tests get a second and a third server of their own, which have collected them.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ from typing import NoReturn
 
 from .. import torch_compat
 from ..protocol import Job, ServerReply, ServerRequest, encode
+from ..run import suite
 from . import child, keeper, warmup
 
 MAX_MESSAGE = 2**16
@@ -44,10 +47,9 @@ def serve(fd: int) -> NoReturn:
             pid = _fork(channel)
             if not pid:
                 child.hide_gpus(Job())
-                # A cell meets the same problem again, and reports it.
-                with contextlib.suppress(Exception):
-                    torch_compat.import_compiler()
-                serve(fds[0])
+                if request.collect:
+                    _serve_tests(Job.decode(request.collect.encode()), fds[0])
+                _serve_with_compiler(fds[0])
             servers.add(pid)
         else:
             pid = _fork(channel)
@@ -63,6 +65,24 @@ def serve(fd: int) -> NoReturn:
             keeper.end_children(spare=servers)
             _send(channel, ServerReply(status=os.waitstatus_to_exitcode(status)))
         _close(fds)
+
+
+def _serve_with_compiler(fd: int) -> NoReturn:
+    # A cell meets the same problem again, and reports it.
+    with contextlib.suppress(Exception):
+        torch_compat.import_compiler()
+    serve(fd)
+
+
+def _serve_tests(job: Job, fd: int) -> NoReturn:
+    """The tests are imported before the compiler, since a conftest.py may set its variables."""
+    try:
+        child.enter_project(job)
+        warmup.use_one_thread()
+        suite.collect(job, lambda: _serve_with_compiler(fd))
+    finally:
+        # Each cell then collects for itself, and reports the problem.
+        os._exit(1)
 
 
 def _fork(channel: socket.socket) -> int:

@@ -24,10 +24,7 @@ _threads = 0
 
 def warm(recipes: Iterable[Recipe]) -> str:
     """Returns why children can no longer be forked from this process, if so."""
-    global _threads
-    # An OpenMP region here would hang the child's first parallel operator.
-    _threads = _threads or torch.get_num_threads()
-    torch.set_num_threads(1)
+    use_one_thread()
     # Autograd starts a thread for each device at its first use. That must come before any tracing, which
     # in a CUDA build with no GPU pretends to have eight.
     torch.ones(1, requires_grad=True).sum().backward()
@@ -45,6 +42,13 @@ def warm(recipes: Iterable[Recipe]) -> str:
     gc.collect()
     changed = [name for name, value in _visible_state().items() if before[name] != value]
     return f"the warm-up changed {', '.join(changed)}" if changed else ""
+
+
+def use_one_thread() -> None:
+    """An OpenMP region in a server would hang its child's first parallel operator."""
+    global _threads
+    _threads = _threads or torch.get_num_threads()
+    torch.set_num_threads(1)
 
 
 def restore_threads() -> None:

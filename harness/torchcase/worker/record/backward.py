@@ -23,7 +23,8 @@ Found = dict[str, "torch.Tensor | None"]
 
 
 class Backward:
-    def __init__(self, left_out: Sequence[str] = ()) -> None:
+    def __init__(self, left_out: Sequence[str] = (), keeps_graph: bool = False) -> None:
+        self._keeps_graph = keeps_graph
         self._left_out = left_out
         # A name is given once, since training then changes the numbers that it is made from.
         self._unnamed: dict[int, tuple[str, torch.Tensor]] = {}
@@ -43,7 +44,8 @@ class Backward:
             return None
         wanted = {id(tensor): tensor for tensor in sources.values() if tensor.requires_grad}
         unnamed = [(self._name(leaf), leaf) for leaf in _leaves(total, past) if id(leaf) not in wanted]
-        arrived = _differentiate(total, {**wanted, **{id(leaf): leaf for _, leaf in unnamed}}, bool(loss))
+        every = {**wanted, **{id(leaf): leaf for _, leaf in unnamed}}
+        arrived = _ask(total, every) if self._keeps_graph else _differentiate(total, every, bool(loss))
         found = {path: arrived.get(id(tensor)) for path, tensor in sources.items() if id(tensor) in wanted}
         # Two that look alike cannot be told apart in another process, but their sum can be compared.
         for name, leaf in sorted(unnamed, key=lambda pair: pair[0]):
@@ -70,6 +72,15 @@ def history_of(sources: dict[str, torch.Tensor]) -> set[Any]:
 def graph_was_spent(error: BaseException) -> bool:
     """The program, or our backward pass of an earlier call, has already freed this graph."""
     return isinstance(error, RuntimeError) and "backward through the graph a second time" in str(error)
+
+
+def _ask(total: torch.Tensor, wanted: dict[int, torch.Tensor]) -> dict[int, torch.Tensor | None]:
+    """For a script, which may go on to differentiate the same graph."""
+    if not wanted:
+        return {}
+    return dict(
+        zip(wanted, torch.autograd.grad(total, [*wanted.values()], retain_graph=True, allow_unused=True))
+    )
 
 
 def _differentiate(

@@ -17,6 +17,7 @@ CASE_MODULE_PREFIX = "torchcase_case_"
 _WORKER = str(Path(__file__).parents[1]) + os.sep
 _TORCH = str(Path(torch.__file__).parent) + os.sep
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+_root = str(Path.cwd())
 _MAX_FRAMES = 8
 _MAX_LINES = 10
 _MAX_TEXT = 2000
@@ -48,7 +49,10 @@ def _origin(error: BaseException) -> str:
     """With its caller, since many places may raise through one helper."""
     frames = traceback.extract_tb(torch_compat.first_error(error).__traceback__)
     written = [
-        frame for frame in frames if not (_is_generated(frame.filename) or frame.filename.startswith(_WORKER))
+        frame
+        for frame in frames
+        if not (_is_generated(frame.filename) or frame.filename.startswith(_WORKER))
+        and not is_test_runner(frame.filename)
     ]
     names = [re.sub(r"^torch_dynamo_resume_in_|_at_\d+$", "", frame.name) for frame in written[-2:]]
     return f"{' > '.join(names)}: {written[-1].line or ''}"[:_MAX_ORIGIN].rstrip(": ") if written else ""
@@ -60,7 +64,7 @@ def summary(error: BaseException) -> str:
 
 def class_name(kind: type) -> str:
     module = str(kind.__module__)
-    own = module == "builtins" or module.startswith(CASE_MODULE_PREFIX)
+    own = module in ("builtins", "__main__") or module.startswith(CASE_MODULE_PREFIX)
     return kind.__qualname__ if own else f"{module}.{kind.__qualname__}"
 
 
@@ -89,7 +93,7 @@ def user_traceback(error: BaseException) -> str:
 
 def format_frames(frames: list[traceback.FrameSummary], limit: int = _MAX_FRAMES) -> str:
     lines = [
-        f"{_short(frame.filename)}:{frame.lineno} in {frame.name}: {frame.line or ''}".rstrip(": ")
+        f"{location(frame.filename, frame.lineno)} in {frame.name}: {frame.line or ''}".rstrip(": ")
         for frame in frames
         if is_users(frame.filename)
     ]
@@ -97,7 +101,16 @@ def format_frames(frames: list[traceback.FrameSummary], limit: int = _MAX_FRAMES
 
 
 def is_users(file: str) -> bool:
-    return not (_is_generated(file) or file.startswith((_WORKER, _TORCH)) or is_standard_library(file))
+    is_ours = _is_generated(file) or file.startswith((_WORKER, _TORCH))
+    return not (is_ours or is_standard_library(file) or is_test_runner(file))
+
+
+def is_test_runner(file: str) -> bool:
+    return any(f"{os.sep}{package}{os.sep}" in file for package in ("_pytest", "pluggy"))
+
+
+def location(file: str, line: int | None) -> str:
+    return f"{_short(file)}:{line}"
 
 
 def _is_generated(file: str) -> bool:
@@ -110,7 +123,13 @@ def is_standard_library(file: str) -> bool:
 
 def _short(file: str) -> str:
     inside = file.rpartition(f"site-packages{os.sep}")[2]
-    return inside.removeprefix(str(Path.cwd()) + os.sep)
+    # Not the working folder, which a test may have changed.
+    return inside.removeprefix(_root + os.sep)
+
+
+def show_paths_from(root: str) -> None:
+    global _root
+    _root = root
 
 
 def _text(error: BaseException) -> str:

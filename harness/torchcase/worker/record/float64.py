@@ -23,10 +23,13 @@ class Float64(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self._has_widened = False
+        # What a script makes before its first call stays as it is: those are the inputs.
+        self._has_begun = False
         self._storages: dict[tuple[int, torch.dtype], tuple[Any, torch.Tensor]] = {}
 
     def widen_in_place(self, tensors: Iterable[torch.Tensor]) -> None:
         """Tensors that overlap still do afterwards."""
+        self._has_begun = True
         for tensor in tensors:
             if tensor.dtype not in _WIDER or tensor.layout != torch.strided or tensor.is_nested:
                 continue
@@ -47,7 +50,8 @@ class Float64(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
-        if name.startswith(("__get", "__set")) and name not in ("__getitem__", "__setitem__"):
+        is_accessor = name.startswith(("__get", "__set")) and name not in ("__getitem__", "__setitem__")
+        if is_accessor or not self._has_begun:
             return func(*args, **kwargs)
         if name in _CASTS:
             self._has_widened = True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import traceback
+from typing import Any
 
 from .. import torch_compat
 from ..protocol import Graphs
@@ -17,22 +18,37 @@ class GraphLog:
         self._abandoned: list[tuple[str, list[traceback.FrameSummary]]] = []
         self._fallbacks: set[str] = set()
         self._replays = itertools.count()
+        # Dynamo's records by their ids, since a script may clear them away.
+        self._counters: dict[int, Any] = {}
+        self._breaks: dict[int, Any] = {}
+        self._guards: dict[int, tuple[str, list[Any]]] = {}
+        torch_compat.before_reset(self.gather)
         torch_compat.watch_cuda_replays(self._replays.__next__)
         torch_compat.watch_fallbacks(self._fallbacks.add)
         torch_compat.start_graph_log(lambda reason, frames: self._abandoned.append((reason, frames)))
 
+    def gather(self) -> None:
+        counter = torch_compat.graph_counter()
+        self._counters[id(counter)] = counter
+        self._breaks.update((id(entry), entry) for entry in torch_compat.graph_breaks())
+        self._guards.update((id(entry[1]), entry) for entry in torch_compat.failed_guards())
+
     def summary(self) -> Graphs:
+        self.gather()
+        resumed = ((entry.reason, list(entry.user_stack)) for entry in self._breaks.values())
+        guards = [(name, str(guard)) for name, failed in self._guards.values() for guard in failed]
         # Dynamo meets a break inside a callee again in each frame on the way down, and on each restart.
         breaks = {
             format_frames(frames, limit=1) or _gist(reason): _gist(reason)
-            for reason, frames in (*self._abandoned, *torch_compat.graph_breaks())
+            for reason, frames in (*self._abandoned, *resumed)
         }
         return Graphs(
-            count=torch_compat.graph_count(),
+            count=sum(counter["unique_graphs"] for counter in self._counters.values()),
             breaks=tuple(
                 reason if place == reason else f"{reason} at {place}" for place, reason in breaks.items()
             ),
-            recompiles=tuple(f"{name}: {_gist(guard)}" for name, guard in torch_compat.failed_guards()),
+            recompiles=tuple(f"{name}: {_gist(guard)}" for name, guard in dict.fromkeys(guards)),
+            recompile_count=len(guards),
             fallbacks=tuple(sorted(self._fallbacks)),
             cache_hits=torch_compat.graph_cache_hits(),
             cuda_replays=next(self._replays),

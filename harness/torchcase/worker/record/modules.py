@@ -14,7 +14,7 @@ from ..protocol import Naming
 def module_entries(root: torch.nn.Module) -> dict[str, Any]:
     """Every parameter, buffer and attribute. A shared one stands under each of its names."""
     entries = {}
-    for prefix, module in _submodules(root, "", ()):
+    for prefix, module in _submodules(torch_compat.unwrapped(root), "", ()):
         for name, value in torch_compat.own_entries(module).items():
             entries[prefix + name] = value
     return entries

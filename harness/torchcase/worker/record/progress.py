@@ -6,15 +6,20 @@ import contextlib
 import ctypes
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from ..protocol import CANNOT_WRITE
+from ..protocol import CANNOT_WRITE, Site, encode
 
 
 class Progress:
     def __init__(self, file: Path | None, marker: str = "") -> None:
         self.stage = "import"
+        # The site that is at work, in a script.
+        self.site: Site | None = None
+        # The job's own, which the host removes.
+        self.folder = file.parent if file else None
         self._log = file.open("a", buffering=1) if file else None
         self._marker = marker.encode()
         # The program may close or redirect its own stdout.
@@ -24,7 +29,7 @@ class Progress:
 
     def enter(self, stage: str, call: int = 0) -> None:
         self.stage = stage
-        self._write(f"{stage} {call}")
+        self._write(f"{stage} {call} {encode(self.site).decode()}")
 
     def mark_stdout(self) -> None:
         flush_output()
@@ -44,6 +49,20 @@ def give_up_writing(error: OSError) -> NoReturn:
     with contextlib.suppress(OSError):
         os.write(2, f"\n{error.strerror or error}\n".encode())
     os._exit(CANNOT_WRITE)
+
+
+@contextlib.contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """What is printed meanwhile is shown, but not compared."""
+    flush_output()
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        flush_output()
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def flush_output() -> None:

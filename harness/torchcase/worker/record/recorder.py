@@ -59,19 +59,31 @@ class Recorder:
         self._on_error = on_error
         self._float64 = Float64() if job.float64 else None
         self._nudging = Nudging(job.nudge, job.device) if job.nudge else None
-        self._backward = backward.Backward(job.left_out)
+        self._backward = backward.Backward(job.left_out, keeps_graph=job.differentiates)
+        # Those of the two that are on for a whole script, and so not entered again for each call.
+        self._lasting: list[object] = []
         self._device_failed = False
 
     @property
     def has_rounded(self) -> bool:
         return self._nudging is not None and self._nudging.has_rounded
 
+    @contextlib.contextmanager
+    def whole_script(self) -> Iterator[None]:
+        """A float64 output must not meet float32 tensors in the script's own code."""
+        mode = self._float64 or (self._nudging if self._job.nudges_all else None)
+        self._lasting = [mode]
+        with mode or contextlib.nullcontext():
+            yield
+
     def record(self, callee: Callee, arguments: Arguments) -> Call:
         inputs, state = arguments.by_path(), callee.read_state()
         sources = find_tensors({**inputs, **state})
         if self._float64:
             surroundings = find_tensors(callee.read_surroundings())
-            self._float64.widen_in_place([*sources.values(), *surroundings.values()])
+            with torch_compat.without_overrides():
+                self._float64.widen_in_place([*sources.values(), *surroundings.values()])
+        before = self.snapshot({**inputs, **state}) if self._job.is_script else {}
         learnable = {
             path: value.requires_grad
             for path, value in state.items()
@@ -84,7 +96,7 @@ class Recorder:
         self._progress.mark_stdout()
         output, raised = None, None
         try:
-            with self._user_code("call"), self._float64 or contextlib.nullcontext():
+            with self.user_code("call"), self._for_one_call(self._float64):
                 output = callee.run(*arguments.args, **arguments.kwargs)
         except BaseException as error:  # noqa: BLE001 - whatever the program raises is an observation
             raised = self.describe(error)
@@ -103,6 +115,7 @@ class Recorder:
 
         call = replace(
             call,
+            before=before,
             learnable=learnable,
             switches=switches.read(),
             generator_before=generator_before,
@@ -134,7 +147,7 @@ class Recorder:
         past: set[Any],
     ) -> Call:
         try:
-            with self._user_code("backward"):
+            with self.user_code("backward"):
                 found = self._backward.gradients(output, loss, sources, past)
         except BaseException as error:  # noqa: BLE001 - the user's loss, hooks and backward functions
             if backward.graph_was_spent(error):
@@ -153,14 +166,14 @@ class Recorder:
         )
 
     @contextlib.contextmanager
-    def _user_code(self, stage: str) -> Iterator[None]:
+    def user_code(self, stage: str) -> Iterator[None]:
         self._progress.enter(stage, self._number)
         reseed = self._job.reseed
         if self._job.without_tf32:
             torch_compat.turn_off_tf32()
         seeding = generators.reseeded(reseed, self._number) if reseed else contextlib.nullcontext()
         try:
-            with seeding, self._nudging or contextlib.nullcontext():
+            with seeding, self._for_one_call(self._nudging):
                 yield
         except BaseException:
             # The program's own exception comes first.
@@ -168,6 +181,9 @@ class Recorder:
                 self._wait_for_device()
             raise
         self._wait_for_device()
+
+    def _for_one_call(self, mode: Any) -> Any:
+        return contextlib.nullcontext() if mode is None or mode in self._lasting else mode
 
     def _wait_for_device(self) -> None:
         self._device_failed = True

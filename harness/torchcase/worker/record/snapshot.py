@@ -17,7 +17,7 @@ import torch
 from .. import torch_compat
 from ..protocol import Node
 from . import tensors
-from .failure import class_name, is_standard_library
+from .failure import class_name, is_standard_library, is_test_runner
 from .modules import module_entries
 
 MAX_DEPTH = 60
@@ -52,6 +52,7 @@ class Snapshot:
 
     def _visit(self, value: Any, path: str) -> Node:
         self._nodes += 1
+        value = torch_compat.unwrapped(value)
         name = class_name(type(value))
         if id(value) in self._ancestors:
             steps = len(self._ancestors) - self._ancestors.index(id(value))
@@ -204,9 +205,8 @@ def _attributes(value: Any) -> dict[str, Any] | None:
     kind: Any = type(value)
     # Loggers, files and the like lead into the whole interpreter, which a compile does change.
     file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-    if (is_standard_library(file) or kind.__module__ == "builtins") and kind.__name__ not in (
-        _OPEN_STANDARD_CLASSES
-    ):
+    is_closed = is_standard_library(file) or is_test_runner(file) or kind.__module__ == "builtins"
+    if is_closed and kind.__name__ not in _OPEN_STANDARD_CLASSES:
         return None
     found = _own_attributes(value)
     written_in_python = file.endswith(".py") and kind.__new__ is object.__new__

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import torch
 
@@ -17,42 +15,44 @@ from ..protocol import Answer, Job
 from ..record import failure, generators
 from ..record.graphs import GraphLog
 from ..record.modules import naming
-from ..record.progress import Progress
+from ..record.progress import Progress, stdout_to_stderr
 from ..record.recorder import Arguments, Callee, Recorder
 from ..record.snapshot import find_tensors
-from ..record.tensors import TensorStore
-from . import devices, modes, slips, state
+from . import modes, slips, state
 from .program import Program, load_program
+from .setting import Setting
+from .sites import compiling
+from .sites.hub import Hub
 
 MAX_CALLS = 10_000
 
 
-def observe(job: Job, tensor_file: IO[bytes], progress: Progress) -> Answer:
-    devices.activate(job.device)
-    allocations = torch_compat.allocation_count(job.device)
-    modes.configure(job)
-    if job.device != "cpu":
-        # Unlike `.to(device)`, this reaches plain tensor attributes and tensors made during a call.
-        torch.set_default_device(job.device)
-    on_error = _debugger() if job.foreground else None
-    store, variables = TensorStore(tensor_file), _torch_variables()
-    driver = _Driver(job, load_program(job, on_error), Recorder(job, store, progress, on_error), progress)
-    graphs = GraphLog() if job.recipe.backend else None
-    with contextlib.nullcontext() if job.grad else torch.no_grad():
-        answer = driver.drive()
-
-    allocated = torch_compat.allocation_count(job.device) > allocations
-    answer.reached_device = job.device == "cpu" or allocated or torch.device(job.device).type in store.devices
+def drive(setting: Setting) -> Answer:
+    job = setting.job
+    # Export takes the whole model, with whatever that compiles.
+    keeps_sites = job.keeps_sites or job.recipe.traces
+    hub = Hub(job.recipe)
+    if not keeps_sites:
+        compiling.install(hub)
+    program = load_program(job, setting.on_error)
+    if keeps_sites and not job.recipe.is_eager and torch_compat.is_compiled(program.model):
+        raise CaseError(
+            "`model` is already compiled. Remove its torch.compile, "
+            'or set modes = ["eager", "as_written"] to run it as it is.'
+        )
+    graphs = GraphLog() if job.recipe.compiles else None
+    if job.recipe.as_written:
+        torch_compat.around_backends(stdout_to_stderr)
+    # Dynamo must find torch's own functions.
+    hidden = hub.lifted() if job.recipe.backend and not job.recipe.as_written else contextlib.nullcontext()
+    with hidden, contextlib.nullcontext() if job.grad else torch.no_grad():
+        answer = _Driver(job, program, setting.recorder, setting.progress).drive()
     answer.graphs = graphs.summary() if graphs else None
-    answer.vector_isa = None if job.recipe.is_eager else torch_compat.inductor_isa()
-    answer.kernels_flush = bool(answer.vector_isa) and torch_compat.KERNELS_MAY_FLUSH
-    answer.sets_variables = _torch_variables() != variables
+    answer.sites = list(hub.used)
     # torch.cond and the like compile too, and are still eager's own behaviour.
     answer.compiles_itself = (
-        torch_compat.graph_count() > 0 and b"torch.compile" in Path(job.case).read_bytes()
+        keeps_sites and torch_compat.graph_count() > 0 and b"torch.compile" in Path(job.case).read_bytes()
     )
-    answer.imported_compiler = "torch._dynamo" in sys.modules
-    answer.peak_memory = _peak_memory()
     return answer
 
 
@@ -190,16 +190,16 @@ class _Driver:
         self._answer.observed = self._recorder.snapshot({f"observe.{k}": v for k, v in values.items()})
 
     def _outer_values(self) -> dict[str, Any]:
-        given = (self._program.namespace.get("loss"), *self._arguments.by_path().values())
-        return state.outer_values(self._program, given)
+        return state.outer_values(self._program, self._given())
+
+    def _given(self) -> tuple[Any, ...]:
+        return self._program.namespace.get("loss"), *self._arguments.by_path().values()
 
     def _modules_and_tensors(self) -> dict[str, Any]:
         return state.program_state(self._program, state.outer_values(self._program))
 
     def _source_state(self) -> dict[str, Any]:
-        outer = self._outer_values()
-        tensors, plain = state.contents(outer)
-        return {**state.program_state(self._program, outer), **tensors, **plain}
+        return state.whole_state(self._program, self._given())
 
     def _everything_traced(self, callee: Callee) -> object:
         """What an exported program has baked in, and so cannot follow. It follows a weight that it shares."""
@@ -211,22 +211,3 @@ class _Driver:
             is_shared = isinstance(value, torch.nn.Parameter) and held.get(path) is value
             values[path] = (id(value), value.requires_grad) if is_shared else value
         return classes, self._recorder.snapshot(values)
-
-
-def _debugger() -> Callable[[BaseException], None]:
-    # Imported on demand, since pdb costs every cell time.
-    from .debugger import post_mortem
-
-    return post_mortem
-
-
-def _torch_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.startswith(("TORCH", "PYTORCH", "AOT"))}
-
-
-def _peak_memory() -> int:
-    if sys.platform != "linux":
-        return 0
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,15 +52,11 @@ def configure(job: Job) -> None:
 def prepare(program: Program, example: Arguments, recipe: Recipe, progress: Progress) -> Prepared:
     if recipe.is_eager:
         return Prepared(program.model)
-    if torch_compat.is_compiled(program.model):
-        raise CaseError("`model` is already compiled, so eager is no reference. Remove its torch.compile.")
-    for need in recipe.needs:
-        if not _is_met(need, program):
-            raise Unsupported(need.reason)
+    require_needs(recipe, program.body)
     steps = [step for step in recipe.steps if step.applies_to(torch_compat.RELEASE)]
     progress.enter(steps[0].stage)
     if recipe.backend:
-        _require_backend(recipe)
+        require_backend(recipe)
     if recipe.traces:
         return _trace(program, example, recipe, steps, progress)
     names = {"torch": torch, "model": program.model}
@@ -90,7 +86,7 @@ def _trace(
         "module": module,
         "args": copy.args,
         "kwargs": copy.kwargs,
-        "dynamic_shapes": program.namespace.get("dynamic_shapes"),
+        "dynamic_shapes": program.body.get("dynamic_shapes"),
     }
     first, *later = steps
     _execute(first, names, progress)
@@ -124,8 +120,14 @@ def _execute(step: Step, names: dict[str, Any], progress: Progress) -> None:
     exec(compile(step.source, "<mode>", "exec", dont_inherit=True), names)
 
 
-def _is_met(need: Need, program: Program) -> bool:
-    if need.body_name and program.namespace.get(need.body_name) is None:
+def require_needs(recipe: Recipe, body: Mapping[str, Any]) -> None:
+    for need in recipe.needs:
+        if not _is_met(need, body):
+            raise Unsupported(need.reason)
+
+
+def _is_met(need: Need, body: Mapping[str, Any]) -> bool:
+    if need.body_name and body.get(need.body_name) is None:
         return True
     if tuple(need.since) > torch_compat.RELEASE:
         return False
@@ -135,7 +137,7 @@ def _is_met(need: Need, program: Program) -> bool:
         return False
 
 
-def _require_backend(recipe: Recipe) -> None:
+def require_backend(recipe: Recipe) -> None:
     if not torch_compat.dynamo_is_supported():
         raise Unsupported(f"torch {torch.__version__} has no torch.compile for this Python")
     if not torch_compat.knows_backend(recipe.backend):

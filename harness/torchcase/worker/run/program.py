@@ -21,6 +21,12 @@ from ..record.recorder import Arguments
 class Program:
     namespace: dict[str, Any]
     model: Any
+    # In a script, names such as `loss` mean nothing to us.
+    is_declared: bool = True
+
+    @property
+    def body(self) -> Mapping[str, Any]:
+        return self.namespace if self.is_declared else {}
 
     @property
     def runs_between_calls(self) -> bool:
@@ -47,11 +53,7 @@ def load_program(job: Job, on_error: Callable[[BaseException], None] | None = No
     module.__file__ = job.case
     # Dynamo, pickle and dataclasses all look the module up by name.
     sys.modules[module.__name__] = module
-    try:
-        code = compile(path.read_bytes(), job.case, "exec", dont_inherit=True)
-    except (SyntaxError, ValueError) as error:
-        line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
-        raise CaseError(f"{type(error).__name__}: {cause}. Correct this line.", line=line) from None
+    code = compiled_file(job.case)
     generators.seed_all()
     try:
         exec(code, vars(module))
@@ -63,9 +65,20 @@ def load_program(job: Job, on_error: Callable[[BaseException], None] | None = No
     return Program(vars(module), module.model)
 
 
+def compiled_file(file: str) -> types.CodeType:
+    try:
+        return compile(Path(file).read_bytes(), file, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
+        raise CaseError(f"{type(error).__name__}: {cause}. Correct this line.", line=line) from None
+
+
 def _validate(body: dict[str, Any]) -> None:
     if "model" not in body:
-        raise CaseError("the case has no `model`. Define a function or an nn.Module with that name.")
+        raise CaseError(
+            "the case has no `model`. Define a function or an nn.Module with that name, "
+            "or set `script = true` to run the file as it is."
+        )
     if inspect.isclass(body["model"]):
         raise CaseError("`model` is a class. Make it an instance, as in `model = Net()`.")
     for name in ("model", "loss", "observe"):

@@ -46,7 +46,7 @@ class Reached:
 
 def reach(model: Any, others: Iterable[Any], namespace: dict[str, Any]) -> Reached:
     """What the model reaches, and then the `others`. It leaves out what the model itself holds."""
-    walk = _Walk(model, namespace)
+    walk = _Walk(torch_compat.unwrapped(model), namespace)
     for root in (model, *others):
         walk.follow(root)
     return Reached(dict(sorted(walk.found.values.items())), walk.found.installed)
@@ -68,7 +68,7 @@ class _Walk:
     def follow(self, root: Any) -> None:
         self._pending.append(root)
         while self._pending:
-            item = self._pending.popleft()
+            item = torch_compat.unwrapped(self._pending.popleft())
             if id(item) not in self._seen and not isinstance(item, _PLAIN):
                 self._seen[id(item)] = item
                 self._visit(item)
@@ -96,6 +96,9 @@ class _Walk:
         self._pending += (vars(function).get(name) for name in ("__wrapped__", "registry"))
         scope, code = function.__globals__, function.__code__
         if not self._is_followed(scope):
+            # A compiled function's closure leads to its backend, which is no part of the program.
+            if torch_compat.is_traced_as_another(function) and "__wrapped__" in vars(function):
+                return
             # A decorator of torch's or Python's keeps the user's function here.
             held = gc.get_referents(*function.__closure__ or ())
             self._pending += (item for item in held if type(item) is types.FunctionType)
@@ -188,6 +191,7 @@ class _Walk:
         if slot in self._slots:
             return
         self._slots.add(slot)
+        value = torch_compat.unwrapped(value)
         kind = type(value)
         is_torchs = issubclass(kind, (torch.nn.Module, torch.Tensor))
         if is_torchs or not is_installed or issubclass(kind, (type, types.FunctionType)):

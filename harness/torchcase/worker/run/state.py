@@ -37,6 +37,12 @@ def program_state(program: Program, outer: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
+def whole_state(program: Program, others: Iterable[Any] = ()) -> dict[str, Any]:
+    outer = outer_values(program, others)
+    tensors, plain = contents(outer)
+    return {**program_state(program, outer), **tensors, **plain}
+
+
 def contents(outer: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The tensors, and the plain values, in those outer values that are neither modules nor tensors."""
     tensors: dict[str, Any] = {}

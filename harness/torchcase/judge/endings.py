@@ -1,0 +1,80 @@
+"""A script's exceptions that have no call to pair with: a site's refusal, and the one that ends it."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference, Omission, Wording
+from torchcase.checks.raises import mismatch, unless_expected
+from torchcase.execute.observation import Observation
+from torchcase.worker.protocol import Answer, Raised
+
+AT_SITE = Wording("the site raised {actual}{account}", quotes=True)
+ENDED = Wording("ended by {actual}{account}", quotes=True)
+BOTH_ENDED = Wording(ENDED.steady, "; it fails without the compiler too", quotes=True)
+OWN_FAILURE = Wording("the test fails by itself, before any site, with {actual}{account}", quotes=True)
+# The aspect of an exception that ends the script at the same line in eager.
+SHARED_ENDING = "shared ending"
+
+
+def outside_calls(comparison: Comparison, reported: Collection[int]) -> Iterator[Difference | Omission]:
+    """`reported` are the numbers of the exceptions that are findings already."""
+    eager, other = comparison.eager.answer, comparison.other.answer
+    numbers, ending = set(reported), other.raised
+    in_eager = {(one.site.where, one.type) for one in _of_the_program(eager) if one.site}
+    for refusal in _unpaired(eager, other):
+        if not (refusal.site and (refusal.site.where, refusal.type) in in_eager):
+            found = replace(mismatch(0, None, refusal), wording=AT_SITE, site=refusal.site, line=refusal.line)
+            yield unless_expected(found, refusal, ending)
+            numbers.add(refusal.number)
+    if ending and not (ending.number and ending.number in numbers):
+        yield from _ending(comparison, ending)
+
+
+def before_any_site(eager: Observation) -> Difference | None:
+    """A failure that cannot be about the compiler, nor about what we hand back in its place."""
+    record, ending = eager.answer.script, eager.answer.raised
+    if record is None or ending is None or record.used_site:
+        return None
+    if record.met_site and ending.name in ("AssertionError", "AttributeError"):
+        return None
+    return replace(mismatch(0, None, ending), wording=OWN_FAILURE, line=ending.line, stage="eager")
+
+
+def _of_the_program(eager: Answer) -> Iterator[Raised]:
+    assert eager.script is not None
+    yield from (call.raised for call in eager.calls if call.raised)
+    yield from (one for one in eager.script.refusals if one.stage == "call")
+
+
+def _unpaired(eager: Answer, other: Answer) -> Iterator[Raised]:
+    assert eager.script is not None and other.script is not None
+    yield from other.script.refusals
+    paired = {point.key for point in eager.script.checkpoints}
+    yield from (
+        point.raised for point in other.script.checkpoints if point.raised and point.key not in paired
+    )
+
+
+def _ending(comparison: Comparison, ending: Raised) -> Iterator[Difference | Omission]:
+    if comparison.header.expect.raises in ending.bases:
+        return
+    if ending.is_expected:
+        yield Omission("raises", "the test is expected to fail, and ends there", ending.line, is_warning=True)
+        return
+    eager, other = comparison.eager.answer, comparison.other.answer
+    site = ending.site or (other.calls[-1].site if other.calls else next(reversed(other.sites), None))
+    found = replace(mismatch(0, None, ending), wording=ENDED, site=site, line=ending.line)
+    at_one_line = eager.raised and (eager.raised.line, eager.raised.type) == (ending.line, ending.type)
+    # Export raises where the program itself does.
+    at_one_site = ending.site and any(one.site == ending.site for one in _of_the_program(eager))
+    if not (at_one_line or at_one_site):
+        yield found
+    elif ending.name == "AssertionError" and not ending.site:
+        yield _shared(found).with_detail("An assert about the compiler does that too.")
+    else:
+        yield _shared(found).with_detail(f'If that is intended, declare expect.raises = "{ending.name}".')
+
+
+def _shared(found: Difference) -> Difference:
+    return replace(found, wording=BOTH_ENDED, aspect=SHARED_ENDING)

@@ -1,0 +1,28 @@
+"""Pairs a script's calls with eager's by site and number, so that the checks can take them in order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torchcase.execute.observation import Observation
+
+
+def shared_keys(eager: Observation, other: Observation) -> list[str]:
+    """In the order in which they were made."""
+    in_eager = {call.key for call in eager.answer.calls}
+    return [call.key for call in other.answer.calls if call.key in in_eager]
+
+
+def with_only(run: Observation, keys: Sequence[str]) -> Observation:
+    """These calls, up to the first that the run did not make. The exception of any other is kept apart."""
+    record, calls = run.answer.script, run.answer.calls
+    if record is None:
+        return run
+    positions = {call.key: position for position, call in enumerate(calls)}
+    count = next((count for count, key in enumerate(keys) if key not in positions), len(keys))
+    kept = [positions[key] for key in keys[:count]]
+    others = [calls[position].raised for position in sorted(set(positions.values()) - set(kept))]
+    record = replace(record, refusals=[*record.refusals, *filter(None, others)])
+    printed = None if run.printed is None else [run.printed[n] for n in kept if n < len(run.printed)]
+    return replace(
+        run, answer=replace(run.answer, calls=[calls[n] for n in kept], script=record), printed=printed
+    )

@@ -1,0 +1,143 @@
+"""Weighs a script against its eager run. Unlike a declared case's calls, a script's feed each other."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from torchcase.case.declaration import Header
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.difference import Difference, Omission
+from torchcase.checks.compare.tree import tensors_in
+from torchcase.execute.observation import Observation
+from torchcase.judge.endings import outside_calls
+from torchcase.judge.evidence import weigh
+from torchcase.judge.pairing import shared_keys, with_only
+from torchcase.judge.variation import Rerun, Variation
+from torchcase.judge.weighed import Weighed, apply_checks, sifted
+from torchcase.modes import eager_mode
+from torchcase.modes.at_site import mode_at
+from torchcase.modes.mode import Mode
+from torchcase.worker.protocol import Answer, Call
+
+
+def weigh_script(whole: Comparison, rerun: Rerun) -> Weighed:
+    keys = shared_keys(whole.eager, whole.other)
+
+    def paired(mode: Mode, variation: Variation) -> Observation:
+        return with_only(rerun(mode, variation), keys)
+
+    comparison = replace(whole, eager=with_only(whole.eager, keys), other=with_only(whole.other, keys))
+    weighed = weigh(comparison, paired)
+    weighed.absorb(_gradients(comparison, paired))
+    _stop_at_first(weighed, comparison)
+    weighed.differences += _of_exports(whole)
+    reported = {found.exception for found in weighed.differences}
+    weighed.absorb(sifted(outside_calls(comparison, reported), comparison))
+    weighed.omissions += _unpaired(whole, len(keys))
+    weighed.warnings += dict.fromkeys(one.text for one in weighed.omissions if one.is_warning)
+    return weighed
+
+
+def _gradients(comparison: Comparison, rerun: Rerun) -> Weighed:
+    """In further runs, since a backward pass of ours fires hooks and changes what is compiled."""
+    learning = {
+        number
+        for number, eager, _ in comparison.calls()
+        if comparison.mode_of(number).recipe.differentiable
+        and any(tensor.requires_grad for _, tensor in tensors_in(eager.output))
+    }
+    if not (learning and comparison.header.grad) or comparison.ignores("gradients"):
+        return Weighed()
+
+    def differentiating(mode: Mode, variation: Variation) -> Observation:
+        return rerun(mode, replace(variation, differentiates=True))
+
+    eager, other = (differentiating(mode, Variation()) for mode in (eager_mode(), comparison.mode))
+    both = replace(comparison, eager=eager, other=other)
+    if not eager.completed:
+        return Weighed(
+            omissions=[Omission("gradients", "eager cannot run with a backward pass after each call")]
+        )
+    if not other.completed:
+        return apply_checks("death", both)
+    weighed = weigh(both, differentiating)
+    refused = {number for number, call in enumerate(eager.answer.calls, 1) if call.raised}
+    kept = [
+        found
+        for found in weighed.differences
+        if found.call in learning - refused
+        and (
+            found.of_gradient
+            or found.aspect == "freed"
+            or (found.check, found.during) == ("raises", "backward")
+        )
+    ]
+    omissions = [one for one in weighed.omissions if one.check == "gradients"]
+    omissions += [
+        Omission("gradients", "eager cannot differentiate it", f"call {n}")
+        for n in sorted(learning & refused)
+    ]
+    return Weighed(kept, omissions, notes=[note for note in weighed.notes if note.startswith("gradient")])
+
+
+def _stop_at_first(weighed: Weighed, comparison: Comparison) -> None:
+    """After the first difference, a call is compared only if it is at another site and starts as in eager."""
+    eager, other = comparison.eager.answer.calls, comparison.other.answer.calls
+    timed = [found for found in weighed.differences if found.call or found.is_held]
+    first = min(map(_moment, timed), default=math.inf)
+    spoilt: set[str] = set()
+    passed_over = []
+    for number, (ours, theirs) in enumerate(zip(eager, other, strict=False), 1):
+        where = theirs.site.where if theirs.site else ""
+        if number > first and (where in spoilt or not (comparison.mode.traces or _start_alike(ours, theirs))):
+            passed_over.append(number)
+        elif any(_moment(found) == number and _reaches_the_script(found) for found in timed):
+            spoilt.add(where)
+    weighed.drop([one for one in timed if _moment(one) > first and (one.is_held or one.call in passed_over)])
+    if passed_over:
+        place = f"{len(passed_over)} of the calls from call {passed_over[0]}"
+        weighed.omissions.append(
+            Omission("values", "they follow a difference", place, from_call=passed_over[0])
+        )
+
+
+def _moment(found: Difference) -> float:
+    return found.call + 0.5 * found.is_held if found.call else math.inf
+
+
+def _reaches_the_script(found: Difference) -> bool:
+    return not (found.of_gradient or found.during == "backward")
+
+
+def _start_alike(eager: Call, other: Call) -> bool:
+    tensors = [
+        {path: one.elements and one.elements.digest for path, one in tensors_in(call.before)}
+        for call in (eager, other)
+    ]
+    return all(tensors[1].get(path, digest) == digest for path, digest in tensors[0].items())
+
+
+def _of_exports(comparison: Comparison) -> Iterator[Difference]:
+    """What tracing did to each module and its names. The reference for those is the module itself."""
+    record = comparison.other.answer.script
+    header = Header(ignore=comparison.header.ignore)
+    for traced in record.exports if record else ():
+        source = Observation(Answer(final_naming=traced.answer.source_naming))
+        one = Comparison(header, mode_at(comparison.mode, traced.site), source, Observation(traced.answer))
+        yield from (replace(found, site=traced.site) for found in apply_checks("every mode", one).differences)
+
+
+def _unpaired(comparison: Comparison, count: int) -> Iterator[Omission]:
+    eager, other = comparison.eager.answer, comparison.other.answer
+    assert other.script is not None
+    reasons = [f"{calls} were not compared" for calls in other.script.unrecorded]
+    if other.script.cut_off_after:
+        reasons.append(f"the script was cut off after {other.script.cut_off_after:,} calls")
+    if len(other.calls) > count:
+        why = "eager does not make them"
+        if eager.raised:
+            why = f"eager ends at {eager.raised.line} with {eager.raised.name}"
+        reasons.append(f"{len(other.calls) - count} of {len(other.calls)} calls were not compared: {why}")
+    if len(eager.calls) > count and not (other.raised or other.script.refusals):
+        reasons.append(f"{len(eager.calls) - count} of eager's {len(eager.calls)} calls were not made")
+    return (Omission("values", reason, is_warning=True, from_call=count + 1) for reason in reasons)

@@ -1,0 +1,14 @@
+"""`as_written`: each site does what the code says there."""
+
+from torchcase.modes.mode import Family, Mode
+from torchcase.worker.protocol import Recipe, Step
+
+AS_WRITTEN = Mode(
+    Recipe("as_written", (Step("compile", "program = model"),), as_written=True),
+    side="compiled",
+    stage="",
+    warm_ups=("compile.aot_eager",),
+    seconds=1,
+)
+
+FAMILY = Family((AS_WRITTEN,))

@@ -1,0 +1,44 @@
+"""The driver of a script: runs the file as `__main__`, and watches its sites."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import types
+
+import torch
+
+from ..protocol import Answer
+from ..record import generators
+from .program import compiled_file
+from .setting import Setting
+from .sites import compiling
+from .sites.expecting import Expecting
+from .sites.exporting import Exports
+from .sites.hub import Hub
+from .sites.watch import ScriptStopped, Watch
+
+
+def drive(setting: Setting) -> Answer:
+    job = setting.job
+    code = compiled_file(job.case)
+    module = types.ModuleType("__main__")
+    module.__file__ = job.case
+    # The worker's own main module must outlive its name.
+    sys.modules["__worker_main__"], sys.modules["__main__"] = sys.modules["__main__"], module
+    sys.argv[:] = [job.case]
+    hub = Hub(job.recipe)
+    compiling.install(hub)
+    exports = Exports(hub)
+    watch = Watch(setting, hub, Expecting(hub.patches), vars(module))
+    generators.seed_all()
+    with contextlib.nullcontext() if job.grad else torch.no_grad(), setting.recorder.whole_script():
+        try:
+            exec(code, vars(module))
+        except BaseException as error:  # noqa: BLE001 - the user's code
+            watch.end(None if isinstance(error, SystemExit) and not error.code else error)
+        else:
+            watch.end(None)
+        with contextlib.suppress(ScriptStopped):
+            exports.call_unused()
+    return watch.answer()

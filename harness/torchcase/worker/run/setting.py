@@ -1,0 +1,69 @@
+"""What every driver needs around its program: the device, the settings, a recorder, and the closing facts."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import IO
+
+import torch
+
+from .. import torch_compat
+from ..protocol import Answer, Job
+from ..record.progress import Progress
+from ..record.recorder import Recorder
+from ..record.tensors import TensorStore
+from . import devices, modes
+
+
+@dataclass(frozen=True)
+class Setting:
+    job: Job
+    recorder: Recorder
+    progress: Progress
+    # Opens the debugger.
+    on_error: Callable[[BaseException], None] | None
+
+
+def observe(
+    job: Job, tensor_file: IO[bytes], progress: Progress, drive: Callable[[Setting], Answer]
+) -> Answer:
+    devices.activate(job.device)
+    allocations = torch_compat.allocation_count(job.device)
+    modes.configure(job)
+    # Unlike `.to(device)`, this reaches plain tensor attributes and tensors made during a call. A project's
+    # tests place their tensors themselves.
+    if job.device != "cpu" and not job.suite:
+        torch.set_default_device(job.device)
+    on_error = _debugger() if job.foreground else None
+    store, variables = TensorStore(tensor_file), _torch_variables()
+    answer = drive(Setting(job, Recorder(job, store, progress, on_error), progress, on_error))
+    allocated = torch_compat.allocation_count(job.device) > allocations
+    answer.reached_device = job.device == "cpu" or allocated or torch.device(job.device).type in store.devices
+    answer.vector_isa = None if job.recipe.is_eager else torch_compat.inductor_isa()
+    answer.kernels_flush = bool(answer.vector_isa) and torch_compat.KERNELS_MAY_FLUSH
+    answer.sets_variables = not job.suite and _torch_variables() != variables
+    answer.imported_compiler = "torch._dynamo" in sys.modules
+    answer.peak_memory = _peak_memory()
+    return answer
+
+
+def _debugger() -> Callable[[BaseException], None]:
+    # Imported on demand, since pdb costs every cell time.
+    from .debugger import post_mortem
+
+    return post_mortem
+
+
+def _torch_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith(("TORCH", "PYTORCH", "AOT"))}
+
+
+def _peak_memory() -> int:
+    if sys.platform != "linux":
+        return 0
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

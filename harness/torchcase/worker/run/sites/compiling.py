@@ -1,0 +1,103 @@
+"""The sites that compile: `torch.compile`, which `Module.compile` goes through, and Dynamo's `optimize`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ... import torch_compat
+from ...protocol import Recipe, Site
+from .. import modes
+from . import stand_ins
+from .hub import Function, Hub, name_of, users_line
+
+_DEFAULT_BACKEND = "inductor"
+
+
+def install(hub: Hub) -> None:
+    hub.compile_patches.hook("torch:compile", functools.partial(_compile, hub))
+    for name in ("optimize", "optimize_assert"):
+        hub.compile_patches.hook(f"torch._dynamo:{name}", functools.partial(_optimize, hub))
+
+
+def keywords_for(recipe: Recipe, written: dict[str, Any]) -> dict[str, Any]:
+    if not recipe.backend:
+        return written
+    modes.require_backend(recipe)
+    kept = {name: value for name, value in written.items() if name not in recipe.rejected_keywords}
+    return {**kept, **recipe.keywords, "backend": recipe.backend}
+
+
+def _compile(hub: Hub, original: Function, model: Any = None, *more: Any, **keywords: Any) -> Any:
+    where = users_line()
+    if where is None or more:
+        return original(model, *more, **keywords)
+
+    def decorate(program: Any) -> Any:
+        return _hand_over(
+            hub, where, keywords, program, lambda recipe: original(program, **keywords_for(recipe, keywords))
+        )
+
+    return decorate if model is None else decorate(model)
+
+
+def _optimize(
+    hub: Hub, original: Function, backend: Any = _DEFAULT_BACKEND, *more: Any, **keywords: Any
+) -> Any:
+    where = users_line()
+    if where is None:
+        return original(backend, *more, **keywords)
+
+    def decorate(program: Any) -> Any:
+        def build(recipe: Recipe) -> Any:
+            return original(keywords_for(recipe, {"backend": backend})["backend"], *more, **keywords)(program)
+
+        return _hand_over(hub, where, {"backend": backend}, program, build)
+
+    return decorate
+
+
+def _hand_over(
+    hub: Hub, where: str, written: dict[str, Any], program: Any, build: Callable[[Recipe], Any]
+) -> Any:
+    source = torch_compat.owner_of_call(program)
+    site = _site(where, source, written)
+
+    def compiled() -> Any:
+        assert hub.recipe is not None
+        hub.used[site] = None
+        with hub.at_work(site, "compile"):
+            return build(hub.recipe)
+
+    if hub.recipe is None:
+        door = hub.door(site, source, compile_late=functools.cache(compiled))
+        return stand_ins.uncompiled(hub, door, program)
+    if hub.is_inside:
+        # No backend of the mode's here: this may be a backend of the user's at work.
+        return build(Recipe()) if hub.compiles else program
+    if hub.compiles:
+        result = compiled()
+        if hub.observer is None:
+            return result
+        # With `disable`, it is the program itself, which must stay as it is.
+        if result is not program or isinstance(program, type):
+            return stand_ins.observed(hub, hub.door(site, source), result)
+    else:
+        hub.used[site] = None
+        with hub.at_work(site, "compile"):
+            pass
+    return stand_ins.uncompiled(hub, hub.door(site, source), program) if hub.observer else program
+
+
+def _site(where: str, source: Any, written: dict[str, Any]) -> Site:
+    backend = written.get("backend") or _DEFAULT_BACKEND
+    options = written.get("options")
+    return Site(
+        where,
+        name_of(source),
+        backend=backend if isinstance(backend, str) else name_of(backend),
+        asks_for_cuda_graphs=backend == "cudagraphs"
+        or written.get("mode") in ("reduce-overhead", "max-autotune")
+        or bool(isinstance(options, dict) and options.get("triton.cudagraphs")),
+    )

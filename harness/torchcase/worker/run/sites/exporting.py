@@ -1,0 +1,361 @@
+"""The sites that export, and all that a script then does with the result.
+
+As written, each step is torch's own, and we only note what its result came from. In eager, an `Unexported`
+takes the result's place.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ... import torch_compat
+from ...protocol import Answer, Site, Traced
+from ...record import generators, switches
+from ...record.modules import module_tensors, naming
+from ...record.recorder import Arguments
+from ...record.snapshot import find_tensors
+from .. import state, tracing
+from ..program import Program
+from . import stand_ins
+from .hub import Door, Function, Hub, name_of, users_line
+from .watch import Watch
+
+
+@dataclass(eq=False)
+class _Origin:
+    """One call of export."""
+
+    example: Arguments | None
+    switches: dict[str, str]
+    doors: list[Door] = field(default_factory=list)
+    latest: Any = None
+
+
+@dataclass(frozen=True)
+class _Lineage:
+    origin: _Origin
+    site: Site
+    # As written, the user's own program. In eager, a copy that later changes to it do not reach.
+    source: Any
+    traced: Answer
+
+
+class Unexported:
+    """Stands for an exported program. What only the real one has, such as its graph, is made on demand."""
+
+    def __init__(self, make: Callable[[], Any], members: dict[str, Any]) -> None:
+        self.real = functools.cache(make)
+        vars(self).update(members)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.real(), name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.module()(*args, **kwargs)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return copy.deepcopy(self.real(), memo)
+
+    def __str__(self) -> str:
+        return "an exported program"
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return torch.export.ExportedProgram
+
+
+class Exports:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._origins: list[_Origin] = []
+        # Exported programs by their ids, and files by their contents.
+        self._lineages: dict[object, tuple[_Lineage, Any]] = {}
+        hooks: dict[str, Function] = {
+            "export": self._export,
+            "export to a graph": self._export_graph,
+            "export to a file": self._export_file,
+            "module": self._module,
+            "call": self._call,
+            "decompositions": self._decompose,
+            "unflatten": self._unflatten,
+            "save": functools.partial(self._save, "save"),
+            "aoti": functools.partial(self._save, "aoti"),
+            "load": self._load,
+            "opaque": self._opaque,
+        }
+        for kind, paths in torch_compat.EXPORT_ENTRIES.items():
+            for path in paths:
+                hub.patches.hook(path, functools.partial(self._if_a_site, hooks[kind]))
+
+    def call_unused(self) -> None:
+        """A program that was exported and never called is tried on its own example."""
+        for origin in self._origins:
+            if origin.example and origin.latest and not any(door.calls for door in origin.doors):
+                with torch.set_grad_enabled(origin.switches["grad mode"] == "True"):
+                    if switches.read() == origin.switches:
+                        with contextlib.suppress(Exception):  # It is on record.
+                            origin.latest()(*origin.example.args, **origin.example.kwargs)
+
+    @property
+    def _watch(self) -> Watch:
+        assert isinstance(self._hub.observer, Watch)
+        return self._hub.observer
+
+    def _if_a_site(self, hook: Function, original: Function, *args: Any, **kwargs: Any) -> Any:
+        where = None if self._hub.passes_by() else users_line()
+        if where is None:
+            return original(*map(_real, args), **kwargs)
+        return hook(where, original, *args, **kwargs)
+
+    def _export(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
+        given = {**dict(zip(("mod", "args", "kwargs"), args)), **kwargs}
+        example = given.get("args", ())
+        arguments = Arguments(example, given.get("kwargs") or {}) if isinstance(example, tuple) else None
+
+        def export(program: Any) -> Any:
+            if args:
+                return original(program, *args[1:], **kwargs)
+            return original(**{**kwargs, "mod" if "mod" in kwargs else "f": program})
+
+        lineage, make = self._begin(where, given.get("mod", given.get("f")), arguments, export)
+        return self._program(lineage, make)
+
+    def _export_graph(self, where: str, original: Function, program: Any, *more: Any, **options: Any) -> Any:
+        """Dynamo's own export. It takes the example in a second call, or in its older form at once."""
+
+        def inner(*args: Any, **kwargs: Any) -> Any:
+            export = lambda source: original(source, **options)(*args, **kwargs)  # noqa: E731
+            lineage, make = self._begin(where, program, Arguments(args, kwargs), export)
+            result = functools.cache(make)
+            graph = self._callable(replace(lineage, traced=Answer()), lambda: result()[0])
+            lineage.origin.latest = lambda: graph
+            return torch_compat.export_result(graph, result()[1] if self._hub.compiles else None)
+
+        return inner(*more) if more else inner
+
+    def _export_file(self, where: str, original: Function, program: Any, *more: Any, **options: Any) -> Any:
+        """The first form of AOTInductor, which exports and compiles at once."""
+        lineage, make = self._begin(where, program, None, lambda source: original(source, *more, **options))
+        return self._filed(lineage, "aoti", None, make)
+
+    def _begin(
+        self, where: str, program: Any, example: Arguments | None, export: Callable[[Any], Any]
+    ) -> tuple[_Lineage, Callable[[], Any]]:
+        site, watch = Site(where, name_of(program), step="export"), self._watch
+        self._hub.used[site] = None
+        with self._hub.at_work(site, "export"):
+            origin = _Origin(_spare(example), switches.read())
+            self._origins.append(origin)
+            if not self._hub.compiles:
+                source, to_trace = _frozen(program, shares=True), _frozen(program, shares=True)
+                return _Lineage(origin, site, source, Answer()), lambda: self._unseen(
+                    lambda: export(to_trace)
+                )
+            recorder, device = watch.setting.recorder, watch.setting.job.device
+            traced = Program(watch.namespace, torch_compat.unwrapped(program), is_declared=False)
+            before, draws = recorder.snapshot(_tensors_of(traced)), generators.save(device)
+            is_module = isinstance(program, torch.nn.Module)
+            names, attributes = (naming(program), module_tensors(program)) if is_module else (None, {})
+            result = export(program)
+            # Eager has not run the program here.
+            generators.restore(draws, device)
+            is_named = is_module and isinstance(result, torch.export.ExportedProgram)
+            found = Answer(
+                source_before=before,
+                source_after=recorder.snapshot(_tensors_of(traced)),
+                constants=tracing.exported_constants(traced.model, attributes, result) if is_named else (),
+            )
+            watch.record.exports.append(Traced(site, found))
+        return _Lineage(origin, site, program, Answer(source_naming=names)), lambda: result
+
+    def _program(self, lineage: _Lineage, make: Callable[[], Any]) -> Any:
+        if self._hub.compiles:
+            program = make()
+        else:
+            members = {
+                "module": lambda *args, **kwargs: self._module(
+                    "", _method("module"), program, *args, **kwargs
+                ),
+                "run_decompositions": lambda *args, **kwargs: self._decompose(
+                    "", _method("run_decompositions"), program, *args, **kwargs
+                ),
+            }
+            program = Unexported(make, members)
+        self._lineages[id(program)] = lineage, program
+        lineage.origin.latest = lambda: self._module("", _method("module"), program)
+        return program
+
+    def _step(
+        self, stage: str, original: Function, program: Any, args: Any, kwargs: Any
+    ) -> tuple[_Lineage, Callable[[], Any]]:
+        """As written it runs now, and in eager only if its result is asked for."""
+        lineage = self._lineages[id(program)][0]
+        lineage = replace(lineage, site=replace(lineage.site, step=stage or lineage.site.step))
+        if not self._hub.compiles:
+            return lineage, lambda: self._unseen(lambda: original(_real(program), *args, **kwargs))
+        with self._hub.at_work(lineage.site, lineage.site.step):
+            result = original(program, *args, **kwargs)
+        return lineage, lambda: result
+
+    def _module(self, where: str, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
+        if id(program) not in self._lineages:
+            return original(program, *args, **kwargs)
+        return self._callable(*self._step("", original, program, args, kwargs))
+
+    def _call(self, where: str, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
+        """Up to torch 2.2, the exported program itself can be called."""
+        if id(program) not in self._lineages:
+            return original(program, *args, **kwargs)
+        lineage = replace(self._lineages[id(program)][0], traced=Answer())
+        return self._callable(lineage, lambda: lambda *a, **k: original(program, *a, **k))(*args, **kwargs)
+
+    def _decompose(self, where: str, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
+        if id(program) not in self._lineages:
+            return original(program, *args, **kwargs)
+        return self._program(*self._step("decompositions", original, program, args, kwargs))
+
+    def _unflatten(self, where: str, original: Function, module: Any, *args: Any, **kwargs: Any) -> Any:
+        if id(module) not in self._lineages:
+            return original(module, *args, **kwargs)
+        lineage, make = self._step("unflatten", original, module, args, kwargs)
+        result = self._callable(lineage, make)
+        lineage.origin.latest = lambda: result
+        return result
+
+    def _callable(self, lineage: _Lineage, make: Callable[[], Any]) -> Any:
+        door = self._hub.door(lineage.site, lineage.source)
+        lineage.origin.doors.append(door)
+        if not self._hub.compiles:
+            real = functools.cache(make)
+            return stand_ins.uncompiled(self._hub, door, lineage.source, lambda name: getattr(real(), name))
+        result = make()
+        is_module = isinstance(result, torch.nn.Module)
+        door.read_state = (lambda: state.prefixed(state.MODEL, module_tensors(result))) if is_module else dict
+        if is_module and lineage.traced.source_naming:
+            self._watch.record.exports.append(
+                Traced(door.site, replace(lineage.traced, final_naming=naming(result)))
+            )
+        return stand_ins.observed(self._hub, door, result)
+
+    def _save(
+        self, stage: str, where: str, original: Function, program: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        if id(program) not in self._lineages:
+            return original(program, *args, **kwargs)
+        lineage, make = self._step(stage, original, program, args, kwargs)
+        file = kwargs.get("package_path") if stage == "aoti" else next(iter(args), kwargs.get("f"))
+        path = self._filed(lineage, stage, file, make)
+        return path if stage == "aoti" else None
+
+    def _filed(self, lineage: _Lineage, stage: str, file: Any, make: Callable[[], Any]) -> Any:
+        lineage = replace(lineage, site=replace(lineage.site, step=stage))
+        if self._hub.compiles:
+            file = make() or file
+        else:
+            lineage = replace(lineage, source=_frozen(lineage.source, shares=False))
+            file = (
+                file or Path(tempfile.mkdtemp(dir=self._watch.setting.progress.folder), "program").as_posix()
+            )
+            _write(file, f"program {len(self._lineages)}".encode())
+        self._lineages[_digest(file)] = lineage, None
+        return file
+
+    def _load(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
+        digest = _digest(next(iter((*args, *kwargs.values())), None))
+        if digest is None or digest not in self._lineages:
+            return original(*args, **kwargs)
+        saved = self._lineages[digest][0]
+        is_package = saved.site.step == "aoti"
+        lineage = replace(saved, site=replace(saved.site, step="aoti" if is_package else "load"))
+        if self._hub.compiles:
+            with self._hub.at_work(lineage.site, "load"):
+                result = original(*args, **kwargs)
+            make = lambda: result  # noqa: E731
+        else:
+            lineage = replace(lineage, source=_frozen(lineage.source, shares=False))
+            make = functools.partial(original, *args, **kwargs)
+        return self._callable(lineage, make) if is_package else self._program(lineage, make)
+
+    def _opaque(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
+        """Its result has no counterpart in eager, so it runs in every mode, and counts only if it raises."""
+        is_onnx = original.__name__ == "export"
+        site = Site(
+            where, name_of(args[0]) if args else "", *(("", False, "onnx") if is_onnx else ("eager",))
+        )
+        self._hub.used[site] = None
+        with self._hub.at_work(site, site.step or "call"):
+            result = original(*map(_real, args), **kwargs)
+        return functools.partial(self._opaque, where, result) if hasattr(result, "__code__") else result
+
+    def _unseen(self, make: Callable[[], Any]) -> Any:
+        """Really exports, in eager. If that raises, it is still a site's doing."""
+        with self._hub.at_work(Site("", step="export"), "export"):
+            device = self._watch.setting.job.device
+            draws = generators.save(device)
+            result = make()
+            generators.restore(draws, device)
+            return result
+
+
+def _real(value: Any) -> Any:
+    if type(value) is Unexported:
+        return value.real()
+    return value._orig_mod if issubclass(type(value), torch_compat.ModuleWrapper) else value
+
+
+def _method(name: str) -> Function:
+    return lambda program, *args, **kwargs: getattr(program, name)(*args, **kwargs)
+
+
+def _tensors_of(program: Program) -> dict[str, Any]:
+    return state.program_state(program, state.outer_values(program))
+
+
+def _spare(example: Arguments | None) -> Arguments | None:
+    tensors = find_tensors(example.by_path()).values() if example else ()
+    has_values = not any(torch_compat.is_fake(one) or one.is_meta for one in tensors)
+    return tracing.copy_of(example) if example and has_values else None
+
+
+def _frozen(program: Any, shares: bool) -> Any:
+    """An exported program keeps the Python state that it was traced with, and shares tensors until saved."""
+    program = torch_compat.unwrapped(program)
+    if not isinstance(program, torch.nn.Module):
+        return program
+    tensors = find_tensors({"": program}).values()
+    try:
+        return copy.deepcopy(program, {id(one): one for one in tensors if shares or not one.is_leaf})
+    except Exception:  # noqa: BLE001 - the user's own attributes, such as a lock
+        return program
+
+
+def _write(file: Any, content: bytes) -> None:
+    if isinstance(file, (str, os.PathLike)):
+        Path(file).write_bytes(content)
+    else:
+        file.write(content)
+
+
+def _digest(file: Any) -> bytes | None:
+    try:
+        if hasattr(file, "getvalue"):
+            return hashlib.sha256(file.getvalue()).digest()
+        if hasattr(file, "flush"):
+            file.flush()
+            file = file.name
+        return hashlib.sha256(Path(file).read_bytes()).digest()
+    except (OSError, TypeError, ValueError, AttributeError):
+        return None

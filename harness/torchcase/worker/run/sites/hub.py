@@ -1,0 +1,151 @@
+"""What all sites of a process share, and the way that a call takes through one."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any, Protocol
+
+from ... import torch_compat
+from ...protocol import Recipe, Site
+from ...record import failure
+from ...record.recorder import Arguments
+from .patches import Patches
+
+Function = Callable[..., Any]
+
+
+@dataclass(eq=False)
+class Door:
+    """One program at one site."""
+
+    site: Site
+    # The same in every run of the script.
+    key: str
+    # The user's own module or function.
+    source: Any
+    # Compiles it at its first call, where the mode was not yet known when it was handed over.
+    compile_late: Callable[[], Function] | None = None
+    # For an exported program, which holds its weights itself.
+    read_state: Callable[[], dict[str, Any]] | None = None
+    is_target: bool = False
+    calls: int = 0
+
+
+class Observer(Protocol):
+    def call(self, door: Door, run: Function, arguments: Arguments) -> Any: ...
+
+    def at_work(self, site: Site, stage: str) -> contextlib.AbstractContextManager[None]: ...
+
+
+class Hub:
+    def __init__(self, recipe: Recipe | None) -> None:
+        # None while a suite is collected: each cell then brings its own.
+        self.recipe = recipe
+        # None in a declared case, whose calls are those of its `model`.
+        self.observer: Observer | None = None
+        self.patches = Patches()
+        # Eager needs these inside a call too, where a program may compile a part of itself.
+        self.compile_patches = Patches()
+        self.used: dict[Site, None] = {}
+        self.pid = os.getpid()
+        self._thread = threading.local()
+        self._doors: Counter[tuple[str, str]] = Counter()
+
+    @property
+    def compiles(self) -> bool:
+        return self.recipe is not None and self.recipe.compiles
+
+    @property
+    def is_inside(self) -> bool:
+        return bool(getattr(self._thread, "is_inside", False))
+
+    def door(self, site: Site, source: Any, **more: Any) -> Door:
+        self._doors[site.where, site.name] += 1
+        key = f"{site.where} {site.name} {self._doors[site.where, site.name]}"
+        return Door(site, key, torch_compat.unwrapped(source), **more)
+
+    @contextlib.contextmanager
+    def lifted(self, for_compiler: bool = True) -> Iterator[None]:
+        with (
+            self.patches.lifted(),
+            self.compile_patches.lifted() if for_compiler else contextlib.nullcontext(),
+        ):
+            yield
+
+    @contextlib.contextmanager
+    def inside(self, for_compiler: bool = True) -> Iterator[None]:
+        """No site that is met meanwhile is an outermost one."""
+        was_inside, self._thread.is_inside = self.is_inside, True
+        is_main = threading.current_thread() is threading.main_thread()
+        try:
+            with self.lifted(for_compiler) if is_main else contextlib.nullcontext():
+                yield
+        finally:
+            self._thread.is_inside = was_inside
+
+    @contextlib.contextmanager
+    def at_work(self, site: Site, stage: str) -> Iterator[None]:
+        """Around something that a site does for the user's code, other than a call."""
+        observer = None if self.is_inside else self.observer
+        with observer.at_work(site, stage) if observer else contextlib.nullcontext(), self.inside():
+            yield
+
+    def through(self, door: Door, run: Function) -> Function:
+        """A function that calls `run`. To Python and to Dynamo, it looks as `run` does."""
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if self.passes_by():
+                return run(*args, **kwargs)
+            return self.enter(door, run, Arguments(args, kwargs))
+
+        functools.update_wrapper(call, run)
+        if (
+            hasattr(run, "__wrapped__")
+            and hasattr(run, "__code__")
+            and torch_compat.is_traced_as_another(run)
+        ):
+            call.__wrapped__ = run.__wrapped__  # type: ignore[attr-defined]
+        torch_compat.look_through(call, run)
+        return call
+
+    def passes_by(self) -> bool:
+        """It may run under Dynamo, and so calls no Python function that Dynamo would compile."""
+        is_inside = getattr(self._thread, "is_inside", False)
+        return is_inside or self.observer is None or torch_compat.is_under_dynamo()
+
+    def enter(self, door: Door, run: Function, arguments: Arguments) -> Any:
+        assert self.observer is not None
+        return self.observer.call(door, run, arguments)
+
+
+def users_line() -> str | None:
+    """Where the user's code has called a hook. None if the caller is torch itself, as in `cond`."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    # These only pass their arguments on: `Module.compile`, `torch.compiler.compile`.
+    while frame and frame.f_code.co_name == "compile" and not failure.is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    if frame is None or not failure.is_users(frame.f_code.co_filename):
+        return None
+    return failure.location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def name_of(program: Any) -> str:
+    program = torch_compat.unwrapped(program)
+    return str(getattr(program, "__name__", None) or type(program).__name__)
+
+
+torch_compat.never_compile(
+    *(code for code in Hub.through.__code__.co_consts if getattr(code, "co_name", "") == "call"),
+    Hub.passes_by.__code__,
+    torch_compat.is_under_dynamo.__code__,
+)

@@ -1,0 +1,77 @@
+"""Attributes that we have replaced, and can put back for a while."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ... import torch_compat
+from ...import_hook import when_imported
+
+_ABSENT = object()
+
+
+class Patches:
+    def __init__(self) -> None:
+        self._entries: list[tuple[Any, str, Any, Any]] = []
+        self._lifts = 0
+
+    def set(self, owner: Any, name: str, value: Any) -> None:
+        original = _own(owner, name)
+        self._entries.append((owner, name, original, value))
+        if not self._lifts:
+            _swap(owner, name, original, value)
+
+    def hook(self, path: str, hook: Callable[..., Any]) -> None:
+        """Calls of `module:name`, if there is one, go to `hook`, with the original as the first argument."""
+        module, _, dotted = path.partition(":")
+        *parents, name = dotted.split(".")
+
+        def change(owner: Any) -> None:
+            for parent in parents:
+                owner = getattr(owner, parent, None)
+            original = getattr(owner, name, None)
+            if callable(original):
+
+                @functools.wraps(original)
+                def hooked(*args: Any, **kwargs: Any) -> Any:
+                    return hook(original, *args, **kwargs)
+
+                torch_compat.look_through(hooked, original)
+                self.set(owner, name, hooked)
+
+        when_imported(module, change)
+
+    @contextlib.contextmanager
+    def lifted(self) -> Iterator[None]:
+        self.lift()
+        try:
+            yield
+        finally:
+            self.apply()
+
+    def lift(self) -> None:
+        self._lifts += 1
+        for owner, name, original, ours in reversed(self._entries) if self._lifts == 1 else ():
+            _swap(owner, name, ours, original)
+
+    def apply(self) -> None:
+        self._lifts -= 1
+        for owner, name, original, ours in () if self._lifts else self._entries:
+            _swap(owner, name, original, ours)
+
+
+def _own(owner: Any, name: str) -> Any:
+    return owner.__code__ if name == "__code__" else vars(owner).get(name, _ABSENT)
+
+
+def _swap(owner: Any, name: str, old: Any, new: Any) -> None:
+    """What the program has replaced in its turn, as with a mock, stays."""
+    if _own(owner, name) is not old:
+        return
+    if new is _ABSENT:
+        delattr(owner, name)
+    else:
+        setattr(owner, name, new)

@@ -1,0 +1,81 @@
+"""What a site hands back: the compiler's own result with its calls observed, or the program uncompiled."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ... import torch_compat
+from .hub import Door, Function, Hub
+
+_RETURN_SELF = (
+    *("to", "cuda", "xpu", "cpu", "type", "to_empty", "float", "half", "double", "bfloat16"),
+    *("train", "eval", "requires_grad_", "apply", "share_memory"),
+)
+# Python looks these up on the class.
+_OF_THE_CLASS = (
+    *("__len__", "__iter__", "__getitem__", "__setitem__", "__delitem__", "__contains__", "__bool__"),
+    *("__repr__", "__dir__", "__enter__", "__exit__"),
+)
+
+
+def observed(hub: Hub, door: Door, result: Any) -> Any:
+    """The compiler's result itself, unless that is a function."""
+    wrap = functools.partial(hub.through, door)
+    if isinstance(result, torch.nn.Module):
+        torch_compat.route_calls(result, wrap)
+        if not door.site.step:
+            vars(result)["forward"] = wrap(result.forward)
+    elif inspect.isclass(result):
+        result.__call__ = wrap(result.__call__)  # type: ignore[method-assign]
+    elif inspect.isroutine(result) or not door.site.step:
+        return wrap(result)
+    else:
+        kind = type(result)
+        result.__class__ = type(kind.__name__, (kind,), {"__call__": wrap(kind.__call__)})
+    return result
+
+
+def uncompiled(hub: Hub, door: Door, program: Any, lacking: Callable[[str], Any] | None = None) -> Any:
+    """It is the program in all but identity: without that, a call through the site would look like any other.
+
+    `lacking` gives the attributes that only the compiler's result has.
+    """
+    if not isinstance(program, torch.nn.Module):
+        return observed(hub, door, program) if inspect.isclass(program) else hub.through(door, program)
+    module = torch_compat.unwrapped(program)
+    call = hub.through(door, lambda *args, **kwargs: module(*args, **kwargs))
+    own: dict[str, Any] = {"__call__": call, "_orig_mod": module}
+    if not door.site.step:
+        own["forward"] = call
+
+    def get(self: Any, name: str) -> Any:
+        if name in own:
+            return own[name]
+        if lacking and not name.startswith("__") and not hasattr(module, name):
+            return lacking(name)
+        value = getattr(module, name)
+        return _returning(self, module, value) if name in _RETURN_SELF and callable(value) else value
+
+    members = {
+        "__getattribute__": get,
+        "__setattr__": lambda self, name, value: setattr(module, name, value),
+        "__delattr__": lambda self, name: delattr(module, name),
+        "__call__": staticmethod(call),
+        **{
+            name: staticmethod(getattr(module, name)) for name in _OF_THE_CLASS if hasattr(type(module), name)
+        },
+    }
+    return object.__new__(type(type(module).__name__, (torch_compat.ModuleWrapper,), members))
+
+
+def _returning(stand_in: Any, module: torch.nn.Module, method: Function) -> Function:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = method(*args, **kwargs)
+        return stand_in if result is module else result
+
+    return call

@@ -1,0 +1,185 @@
+"""`--target`: makes a site of each function and module class whose dotted name matches a glob."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import functools
+import importlib
+import inspect
+import re
+import sys
+import types
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import torch
+
+from ... import torch_compat
+from ...errors import CaseError
+from ...import_hook import on_later_imports
+from ...protocol import Site
+from ...record import failure
+from ...record.recorder import Arguments
+from .compiling import keywords_for
+from .hub import Door, Function, Hub
+
+_NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+class Targets:
+    def __init__(self, hub: Hub, globs: Sequence[str]) -> None:
+        self._hub = hub
+        self._globs = globs
+        self._taken: set[int] = set()
+        # By the id of a function, or of one instance of a class.
+        self._doors: dict[int, Door] = {}
+
+    def install(self) -> None:
+        """Raises CaseError for a glob that matches nothing."""
+        packages = {_fixed_start(glob).partition(".")[0] for glob in self._globs}
+        for glob in self._globs:
+            _import_start_of(glob)
+        found = {name: one for module in _loaded(packages) for name, one in _members(module)}
+        for glob in self._globs:
+            if not any(fnmatchcase(name, glob) for name in found):
+                raise CaseError(
+                    f"--target {glob}: no function or module class has such a name. {_hint(glob, found)}"
+                )
+        self._take(found)
+        # A test may import more of the package.
+        on_later_imports(
+            lambda name: (
+                "." in name and name.partition(".")[0] in packages and "test" not in name.rpartition(".")[2]
+            ),
+            lambda module: self._take(dict(_members(module))),
+        )
+
+    def _take(self, found: dict[str, Any]) -> None:
+        for name, target in found.items():
+            if id(target) not in self._taken and any(fnmatchcase(name, glob) for glob in self._globs):
+                self._taken.add(id(target))
+                (self._take_class if isinstance(target, type) else self._take_function)(target)
+
+    def _take_function(self, function: types.FunctionType) -> None:
+        """Its code is replaced, since the tests already hold the function under names that we cannot know."""
+        twin = types.FunctionType(
+            function.__code__,
+            function.__globals__,
+            function.__name__,
+            function.__defaults__,
+            function.__closure__,
+        )
+        twin.__kwdefaults__, twin.__annotations__ = function.__kwdefaults__, function.__annotations__
+        is_private = function.__name__.startswith("_")
+
+        def dispatch(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            # A private helper that gets no tensor only checks or parses options.
+            if self._hub.passes_by() or (is_private and not _has_tensor((args, kwargs))):
+                return twin(*args, **kwargs)
+            return self._hub.enter(self._door(function, twin), twin, Arguments(args, kwargs))
+
+        self._hub.patches.set(function, "__code__", _jump(dispatch, function.__code__))
+        # For `inspect` and TorchScript, which read its source.
+        if "__wrapped__" not in vars(function):
+            self._hub.patches.set(function, "__wrapped__", twin)
+
+    def _take_class(self, kind: Any) -> None:
+        own = vars(kind).get("__call__")
+
+        def call(module: Any, *args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            run = types.MethodType(own, module) if own else super(kind, module).__call__  # type: ignore[misc]
+            if type(module) is not kind or self._hub.passes_by():
+                return run(*args, **kwargs)
+            return self._hub.enter(self._door(module, kind.forward), module, Arguments(args, kwargs))
+
+        self._hub.patches.set(kind, "__call__", call)
+
+    def _door(self, program: Any, definition: Any) -> Door:
+        if id(program) not in self._doors:
+            is_module = isinstance(program, torch.nn.Module)
+            named = type(program) if is_module else program
+            code = getattr(inspect.unwrap(definition if is_module else program), "__code__", None)
+            where = failure.location(code.co_filename, code.co_firstlineno) if code else named.__module__
+            site = Site(where, named.__name__)
+
+            @functools.cache
+            def compiled() -> Function:
+                recipe = self._hub.recipe
+                assert recipe is not None
+                with self._hub.at_work(site, "compile"):
+                    return torch.compile(program, **keywords_for(recipe, {})) if recipe.backend else program  # type: ignore[no-any-return]
+
+            self._doors[id(program)] = self._hub.door(site, program, compile_late=compiled, is_target=True)
+        return self._doors[id(program)]
+
+
+def _jump(dispatch: Function, original: types.CodeType) -> types.CodeType:
+    """Code that only calls `dispatch`. It must have as many free variables as the code that it replaces."""
+    names = [f"free{index}" for index in range(len(original.co_freevars))]
+    source = (
+        f"def outer({', '.join(names)}):\n"
+        f" def jump(*args, **kwargs):\n  {'nonlocal ' + ', '.join(names) if names else 'pass'}\n"
+        "  return 'dispatch'.__call__(*args, **kwargs)"
+    )
+    code = compile(source, "<target>", "exec")
+    for _ in range(2):
+        code = next(constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+    constants = tuple(dispatch if constant == "dispatch" else constant for constant in code.co_consts)
+    return code.replace(co_consts=constants, co_name=original.co_name, co_freevars=original.co_freevars)
+
+
+def _has_tensor(value: Any) -> bool:
+    return any(isinstance(leaf, torch.Tensor) for leaf in torch_compat.leaves_of(value))
+
+
+def _fixed_start(glob: str) -> str:
+    return glob if not re.search(r"[*?\[]", glob) else re.split(r"[*?\[]", glob)[0].rpartition(".")[0]
+
+
+def _import_start_of(glob: str) -> None:
+    parts = _fixed_start(glob).split(".")
+    with contextlib.suppress(
+        Exception
+    ):  # The rest is no module, or the glob is reported as matching nothing.
+        for count in range(1, len(parts) + 1):
+            importlib.import_module(".".join(parts[:count]))
+
+
+def _loaded(packages: set[str]) -> Iterator[types.ModuleType]:
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        is_named = name.partition(".")[0] in packages
+        if is_named or ("" in packages and isinstance(file, str) and failure.is_users(file)):
+            yield module
+
+
+def _members(module: types.ModuleType) -> Iterator[tuple[str, Any]]:
+    """What it defines, and what it offers as a package. Not what it merely imports, and no test."""
+    scope = vars(module)
+    package = str(scope.get("__name__"))
+    for name, value in list(scope.items()):
+        kind = type(value)
+        is_function = kind is types.FunctionType and not value.__code__.co_flags & _NOT_PLAIN
+        if is_function and (
+            torch_compat.is_traced_as_another(value) or name.startswith(("test_", "pytest_", "__"))
+        ):
+            continue
+        if is_function or (issubclass(kind, type) and issubclass(value, torch.nn.Module)):
+            home = str(value.__module__)
+            is_offered = "__path__" in scope and home.partition(".")[0] == package.partition(".")[0]
+            if home == package or is_offered:
+                yield f"{package}.{name}", value
+
+
+def _hint(glob: str, found: dict[str, Any]) -> str:
+    packages = {name.partition(".")[0] for name in sys.modules}
+    names = {*found, *(f"{name.rpartition('.')[0]}.*" for name in found)}
+    if not names:
+        top, dot, rest = glob.partition(".")
+        names = {f"{package}{dot}{rest}" for package in difflib.get_close_matches(top, packages)} - {glob}
+    close = difflib.get_close_matches(glob, names, n=3, cutoff=0)
+    return f"The nearest: {', '.join(close)}." if close else "Start with a package that the tests import."

@@ -1,0 +1,169 @@
+"""A plugin for the project's own pytest, from release 7. Its hooks are the project's but for the loop."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import sys
+from collections.abc import Callable, Generator
+from typing import Any, NoReturn
+
+import pytest
+import torch
+from _pytest.runner import runtestprotocol
+from _pytest.skipping import evaluate_xfail_marks
+
+from ..errors import CaseError
+from ..protocol import SUITE_PLUGIN, Answer, Job, ListedTest, Listing
+from ..record import generators
+from .setting import Setting
+from .sites import compiling
+from .sites.expecting import Expecting
+from .sites.exporting import Exports
+from .sites.hub import Hub
+from .sites.targets import Targets
+from .sites.watch import ScriptStopped, Watch
+
+_MAX_ERROR_LINES = 12
+Wrapper = Generator[None, Any, None]
+
+
+class SuiteSession:
+    __name__ = SUITE_PLUGIN
+
+    def __init__(self, job: Job, then: Callable[[SuiteSession], NoReturn]) -> None:
+        assert job.suite is not None
+        self._job, self._suite, self._then = job, job.suite, then
+        self._hub = hub = Hub(None)
+        compiling.install(hub)
+        self._exports, self._expecting = Exports(hub), Expecting(hub.patches)
+        self._items: dict[str, Any] = {}
+        self._found = 0
+        self._uncollected: list[ListedTest] = []
+        self._problem: CaseError | None = None
+        self._watch: Watch
+
+    def start(self) -> NoReturn:
+        # A cell that has to collect for itself needs only its own file.
+        paths = [self._job.case.partition("::")[0]] if self._job.case else self._suite.paths
+        arguments = [*self._suite.arguments, *(f"./{one}" if one[:1] in "-@" else one for one in paths)]
+        # Capturing would hide what a call prints, and pytest-randomly would give each process other inputs.
+        arguments += [f"--rootdir={self._job.root}", "--capture=no", "--color=no", "-qq", "-pno:randomly"]
+        generators.seed_all()
+        errors = _Copying(sys.stderr)
+        with (
+            contextlib.redirect_stderr(errors),
+            contextlib.redirect_stdout(_Copying(sys.stdout, errors.text)),
+        ):
+            pytest.main(arguments, plugins=[self])
+        lines = errors.text.getvalue().strip().splitlines()[-_MAX_ERROR_LINES:]
+        raise self._problem or CaseError("\n".join(("pytest cannot collect the tests:", *lines)))
+
+    def listing(self) -> Listing:
+        tests = (
+            ListedTest(name, tuple(dict.fromkeys(marker.name for marker in item.iter_markers())))
+            for name, item in self._items.items()
+        )
+        return Listing((*self._uncollected, *tests), max(0, self._found - len(self._items)))
+
+    def drive(self, setting: Setting) -> Answer:
+        item = self._items.get(setting.job.case)
+        if item is None:
+            raise CaseError(
+                "pytest does not find this test now. Give it an id that is the same in every run."
+            )
+        os.environ["PYTEST_DEBUG_TEMPROOT"] = str(setting.progress.folder)
+        module = getattr(item, "module", None)
+        self._watch = Watch(setting, self._hub, self._expecting, vars(module) if module else {})
+        self._hub.patches.apply()
+        self._hub.compile_patches.apply()
+        generators.seed_all()
+        with (
+            contextlib.nullcontext() if setting.job.grad else torch.no_grad(),
+            setting.recorder.whole_script(),
+        ):
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        return self._watch.answer()
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_load_initial_conftests(self, early_config: Any) -> Wrapper:
+        # Coverage would trace Dynamo, and write a file for each cell.
+        early_config.known_args_namespace.cov_source = []
+        yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_cmdline_main(self, config: Any) -> Wrapper:
+        # The host has workers of its own.
+        vars(config.option).update(numprocesses=0, dist="no", tx=[], lf=False, stepwise=False, usepdb=False)
+        yield
+
+    def pytest_itemcollected(self) -> None:
+        self._found += 1
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed and report.nodeid:
+            lines = report.longreprtext.strip().splitlines()[-_MAX_ERROR_LINES:]
+            self._uncollected.append(ListedTest(report.nodeid, error="\n".join(lines)))
+        elif report.skipped:
+            self._uncollected.append(ListedTest(report.nodeid, skipped=_skip_reason(report)))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: Any) -> bool:
+        self._items = {item.nodeid: item for item in session.items}
+        # The server warms up with torch as it is.
+        self._hub.patches.lift()
+        self._hub.compile_patches.lift()
+        try:
+            Targets(self._hub, self._suite.targets).install()
+        except CaseError as error:
+            self._problem = error
+            return True
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+        return self._then(self)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> bool:
+        """Here and once, whatever a plugin that reruns or forks tests would do."""
+        runtestprotocol(item, log=False)
+        return True
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: Any) -> Wrapper:
+        self._expecting.always = evaluate_xfail_marks(item) is not None
+        outcome = yield
+        if outcome.excinfo is None:
+            self._watch.end(None)
+        with contextlib.suppress(ScriptStopped):
+            self._exports.call_unused()
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: Any) -> Wrapper:
+        report = (yield).get_result()
+        if report.skipped and not (hasattr(report, "wasxfail") and self._watch.record.used_site):
+            self._watch.record.skipped = _skip_reason(report)
+        elif call.excinfo and not report.passed:
+            self._expecting.always = report.skipped
+            self._watch.end(call.excinfo.value)
+
+
+class _Copying:
+    """A stream that also keeps what is written, until the tests are collected."""
+
+    def __init__(self, stream: Any, text: io.StringIO | None = None) -> None:
+        self.text = text or io.StringIO()
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self.text.write(text)
+        return int(self._stream.write(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _skip_reason(report: Any) -> str:
+    if hasattr(report, "wasxfail"):
+        return f"the test is expected to fail: {report.wasxfail}".rstrip(": ")
+    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+    return f"the test skips: {reason.removeprefix('Skipped').lstrip(': ')}".rstrip(": ")
