@@ -69,6 +69,9 @@ class Machine:
         assert observation.answer.listing is not None
         return observation.answer.listing
 
+    def why_unforkable(self, interpreter: Interpreter, suite: Suite, env: Mapping[str, str | int]) -> str:
+        return self._launcher(interpreter, _variables(env)).unforkable.get(suite, "")
+
     def environment(self, interpreter: Interpreter) -> Environment:
         facts = self.facts(interpreter).facts
         compiler = toolchain.compiler_version(toolchain.find_compiler(os.environ))

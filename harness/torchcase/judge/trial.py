@@ -46,6 +46,7 @@ class Trial:
         # Every mode of the case shares eager's runs.
         self._eager_runs: dict[Variation, Observation] = {}
         self._nudges_all = False
+        self._may_fork = True
 
     @property
     def reference(self) -> Observation:
@@ -119,6 +120,10 @@ class Trial:
             return self._eager_runs[variation]
         job = self._job(mode, variation)
         observation = self._machine.run(self._case, self._interpreter, self._warmed(mode), job)
+        if job.suite and job.warm and observation.death and not self._eager_runs:
+            # A fork lacks any thread that the tests' imports started.
+            self._may_fork = False
+            return self._run(mode, variation)
         if job.is_script and job.nudge and not job.nudges_all and self._ended_sooner(observation):
             self._nudges_all = True
             return self._run(mode, variation)
@@ -143,13 +148,14 @@ class Trial:
 
     def _job(self, mode: Mode, variation: Variation) -> Job:
         job = self._machine.job(self._case, self._interpreter, mode, self._target.device)
+        job = replace(job, warm=job.warm and self._may_fork)
         if mode.is_eager and variation == Variation():
             return job
         eager = self.reference.answer
         return replace(
             job,
             generator_states=tuple(eager.generator_states),
-            warm=(job.warm or eager.imported_compiler) and not eager.sets_variables,
+            warm=(job.warm or eager.imported_compiler) and self._may_fork and not eager.sets_variables,
             float64=variation.float64,
             nudge=variation.nudge,
             nudges_all=self._nudges_all,

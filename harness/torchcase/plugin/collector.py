@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import sys
 import warnings
 from collections.abc import Generator, Sequence
 from functools import cached_property
@@ -170,7 +171,12 @@ class Collector:
         maker, items = SuiteItems(session, self, tests), []
         try:
             for interpreter in self.request.selections:
-                listing = self._engine.machine.listing(interpreter, tests.suite, tests.headers[""].env)
+                machine, env = self._engine.machine, tests.headers[""].env
+                listing = machine.listing(interpreter, tests.suite, env)
+                if why := machine.why_unforkable(interpreter, tests.suite, env):
+                    slow = "each cell will import the tests again, which is slow"
+                    advice = "Start threads in a fixture, not on import."
+                    print(f"torchcase: {slow}: after that, {why}. {advice}", file=sys.stderr)
                 items += [item for listed in listing.tests for item in maker.of(listed, interpreter)]
                 self.roster.tests += [listed.node_id for listed in listing.tests]
                 self.roster.tests_left_out = listing.left_out

@@ -15,8 +15,11 @@ import gc
 import os
 import socket
 import sys
+import traceback
 from pathlib import Path
 from typing import NoReturn
+
+import torch
 
 from .. import torch_compat
 from ..protocol import Job, ServerReply, ServerRequest, encode
@@ -24,6 +27,8 @@ from ..run import suite
 from . import child, keeper, warmup
 
 MAX_MESSAGE = 2**16
+# No test needs the threads that pytest's plugins and progress bars start.
+_NEEDLESS_THREADS = ("pytest_", "tqdm")
 
 
 def serve(fd: int) -> NoReturn:
@@ -79,7 +84,13 @@ def _serve_tests(job: Job, fd: int) -> NoReturn:
     try:
         child.enter_project(job)
         warmup.use_one_thread()
-        suite.collect(job, lambda: _serve_with_compiler(fd))
+        set_threads, torch.set_num_threads = torch.set_num_threads, warmup.set_threads_later
+
+        def go_on() -> NoReturn:
+            torch.set_num_threads = set_threads
+            _serve_with_compiler(fd)
+
+        suite.collect(job, go_on)
     finally:
         # Each cell then collects for itself, and reports the problem.
         os._exit(1)
@@ -110,6 +121,15 @@ def _settle() -> str:
 
 
 def _thread_count() -> int:
+    if suite.session:
+        # Many libraries start an idle thread of C code when imported, as onnxruntime does. A test that misses
+        # it hangs in eager, and is then run without the server.
+        stacks = [list(traceback.walk_stack(frame)) for frame in sys._current_frames().values()]
+        modules = ([str(frame.f_globals.get("__name__")) for frame, _ in stack] for stack in stacks)
+        return 1 + sum(
+            __name__ not in names and not any(name.startswith(_NEEDLESS_THREADS) for name in names)
+            for names in modules
+        )
     return len(list(Path("/proc/self/task").iterdir()))
 
 

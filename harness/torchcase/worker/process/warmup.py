@@ -19,7 +19,10 @@ from ..run import modes
 from ..run.program import load_program
 
 _PROGRAM = str(Path(__file__).with_name("warmup_program.py"))
+_SET_THREADS = torch.set_num_threads
+# How many threads a cell is to have, and whether this process is one.
 _threads = 0
+_is_restored = False
 
 
 def warm(recipes: Iterable[Recipe]) -> str:
@@ -51,7 +54,17 @@ def use_one_thread() -> None:
     torch.set_num_threads(1)
 
 
+def set_threads_later(count: int) -> None:
+    """Takes the place of `torch.set_num_threads` while a server imports a project's tests."""
+    global _threads
+    if _is_restored:
+        _SET_THREADS(count)
+    _threads = count
+
+
 def restore_threads() -> None:
+    global _is_restored
+    _is_restored = True
     if _threads:
         torch.set_num_threads(_threads)
 
