@@ -152,11 +152,14 @@ class Trial:
         if mode.is_eager and variation == Variation():
             return job
         eager = self.reference.answer
+        is_evidence = job.is_script and variation != Variation()
+        holds_more = eager.script and eager.script.checkpoints and not variation.differentiates
         return replace(
             job,
             generator_states=tuple(eager.generator_states),
             warm=(job.warm or eager.imported_compiler) and self._may_fork and not eager.sets_variables,
             float64=variation.float64,
+            last_call=len(eager.calls) if is_evidence and not holds_more else 0,
             nudge=variation.nudge,
             nudges_all=self._nudges_all,
             differentiates=variation.differentiates,

@@ -156,6 +156,8 @@ class Job:
     nudges_all: bool = False
     # A script's calls are each differentiated, which its first run leaves to the script.
     differentiates: bool = False
+    # A script is ended after so many recorded calls, where nothing later is asked about.
+    last_call: int = 0
     without_tf32: bool = False
     # Outputs that the backward pass leaves out. It then differentiates the rest with the default loss.
     left_out: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sysconfig
@@ -100,6 +101,7 @@ def format_frames(frames: list[traceback.FrameSummary], limit: int = _MAX_FRAMES
     return "\n".join(list(dict.fromkeys(lines))[-limit:])
 
 
+@functools.cache
 def is_users(file: str) -> bool:
     is_ours = _is_generated(file) or file.startswith((_WORKER, _TORCH))
     return not (is_ours or is_standard_library(file) or is_test_runner(file))

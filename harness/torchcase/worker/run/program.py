@@ -23,6 +23,8 @@ class Program:
     model: Any
     # In a script, names such as `loss` mean nothing to us.
     is_declared: bool = True
+    # What its code reaches, where that has just been found: in a library, the search is slow.
+    outer: dict[str, Any] | None = None
 
     @property
     def body(self) -> Mapping[str, Any]:

@@ -44,16 +44,20 @@ class Reached:
     installed: dict[str, Any] = field(default_factory=dict)
 
 
-def reach(model: Any, others: Iterable[Any], namespace: dict[str, Any]) -> Reached:
-    """What the model reaches, and then the `others`. It leaves out what the model itself holds."""
-    walk = _Walk(torch_compat.unwrapped(model), namespace)
+def reach(model: Any, others: Iterable[Any], namespace: dict[str, Any], every_method: bool = True) -> Reached:
+    """What the model reaches, and then the `others`. It leaves out what the model itself holds.
+
+    Without `every_method`, the classes of the project's other files are followed as installed ones are.
+    """
+    walk = _Walk(torch_compat.unwrapped(model), namespace, every_method)
     for root in (model, *others):
         walk.follow(root)
     return Reached(dict(sorted(walk.found.values.items())), walk.found.installed)
 
 
 class _Walk:
-    def __init__(self, model: Any, namespace: dict[str, Any]) -> None:
+    def __init__(self, model: Any, namespace: dict[str, Any], every_method: bool) -> None:
+        self._every_method = every_method
         self.found = Reached()
         self._namespace = namespace
         self._pending: deque[Any] = deque()
@@ -145,10 +149,11 @@ class _Walk:
             scope = _scope_of(base)
             if not self._is_followed(scope):
                 continue
+            is_large = _is_installed(scope) or not (self._every_method or scope is self._namespace)
             for name, member in vars(base).items():
                 if name == "__init__" and issubclass(base, torch.nn.Module):
                     continue
-                if _is_installed(scope) and name not in self._named:
+                if is_large and name not in self._named:
                     self._waiting[name].append(member)
                 else:
                     self._pending.append(member)
@@ -250,5 +255,7 @@ def _mentioned(code: types.CodeType) -> tuple[str, ...]:
 
 @functools.cache
 def _names_in(code: types.CodeType, operation: str) -> list[str]:
-    steps = (step for inner in _with_inner(code) for step in dis.get_instructions(inner))
-    return [step.argval for step in steps if step.opname.endswith(operation)]
+    wanted = {number for name, number in dis.opmap.items() if name.endswith(operation)}
+    # Disassembling is slow, and most functions import nothing and rebind no global.
+    codes = (inner for inner in _with_inner(code) if wanted.intersection(inner.co_code[::2]))
+    return [step.argval for inner in codes for step in dis.get_instructions(inner) if step.opcode in wanted]

@@ -23,7 +23,9 @@ MAX_PLAIN_VALUES = 1000
 
 def outer_values(program: Program, others: Iterable[Any] = ()) -> dict[str, Any]:
     """What the model's code reaches, and that of the `others`, such as the loss."""
-    return reach(program.model, others, program.namespace).values
+    if program.outer is not None:
+        return program.outer
+    return reach(program.model, others, program.namespace, every_method=program.is_declared).values
 
 
 def program_state(program: Program, outer: dict[str, Any]) -> dict[str, Any]:

@@ -45,6 +45,7 @@ class Replicas:
     def trial(self, door: Door, program: Program, arguments: Arguments) -> Iterator[Callee]:
         given, device = arguments.by_path(), self._setting.job.device
         outer = state.outer_values(program, given.values())
+        program = replace(program, outer=outer)
         touched = (program.model, *given.values(), *outer.values())
         draws, signature = generators.save(device), self._signature(program, arguments)
         made = self._made.setdefault(door, [])
@@ -95,9 +96,10 @@ class Replicas:
             prepared = modes.prepare(bound.program, bound.passed(arguments), recipe, progress)
         except Exception as error:  # noqa: BLE001 - the user's code runs while it is traced
             return Callee(_Refusal(error, progress.stage, self._setting))
+        outer_now = state.outer_values(replace(program, outer=None), arguments.by_path().values())
         traced = Answer(
             source_before=before,
-            source_after=recorder.snapshot(state.program_state(program, state.outer_values(program))),
+            source_after=recorder.snapshot(state.program_state(program, outer_now)),
             source_naming=source_naming,
             final_naming=naming(prepared.run) if recipe.keeps_modules else None,
             constants=prepared.constants,

@@ -79,7 +79,7 @@ class Targets:
             # A private helper that gets no tensor only checks or parses options.
             if self._hub.passes_by() or (is_private and not _has_tensor((args, kwargs))):
                 return twin(*args, **kwargs)
-            return self._hub.enter(self._door(function, twin), twin, Arguments(args, kwargs))
+            return self._hub.enter(self._door(function), twin, Arguments(args, kwargs))
 
         self._hub.patches.set(function, "__code__", _jump(dispatch, function.__code__))
         # For `inspect` and TorchScript, which read its source.
@@ -94,17 +94,14 @@ class Targets:
             run = types.MethodType(own, module) if own else super(kind, module).__call__  # type: ignore[misc]
             if type(module) is not kind or self._hub.passes_by():
                 return run(*args, **kwargs)
-            return self._hub.enter(self._door(module, kind.forward), module, Arguments(args, kwargs))
+            return self._hub.enter(self._door(module), module, Arguments(args, kwargs))
 
         self._hub.patches.set(kind, "__call__", call)
 
-    def _door(self, program: Any, definition: Any) -> Door:
+    def _door(self, program: Any) -> Door:
         if id(program) not in self._doors:
-            is_module = isinstance(program, torch.nn.Module)
-            named = type(program) if is_module else program
-            code = getattr(inspect.unwrap(definition if is_module else program), "__code__", None)
-            where = failure.location(code.co_filename, code.co_firstlineno) if code else named.__module__
-            site = Site(where, named.__name__)
+            named = type(program) if isinstance(program, torch.nn.Module) else program
+            site = Site(_definition_of(named), named.__name__)
 
             @functools.cache
             def compiled() -> Function:
@@ -130,6 +127,15 @@ def _jump(dispatch: Function, original: types.CodeType) -> types.CodeType:
         code = next(constant for constant in code.co_consts if isinstance(constant, types.CodeType))
     constants = tuple(dispatch if constant == "dispatch" else constant for constant in code.co_consts)
     return code.replace(co_consts=constants, co_name=original.co_name, co_freevars=original.co_freevars)
+
+
+def _definition_of(target: Any) -> str:
+    """For a class: its `forward`, or else the first method of its own."""
+    parts = [vars(target).get("forward"), *vars(target).values()] if isinstance(target, type) else [target]
+    functions = (inspect.unwrap(part) for part in parts if inspect.isfunction(part))
+    codes = (getattr(function, "__code__", None) for function in functions)
+    code = next((code for code in codes if code and failure.is_users(code.co_filename)), None)
+    return failure.location(code.co_filename, code.co_firstlineno) if code else str(target.__module__)
 
 
 def _has_tensor(value: Any) -> bool:

@@ -89,7 +89,10 @@ class Watch:
                 return run(*arguments.args, **arguments.kwargs)
         self._held.keep_callers()
         with self._at(door.site), self._hub.inside(not self._job.recipe.is_eager):
-            return self._recorded_call(door, run, arguments)
+            output = self._recorded_call(door, run, arguments)
+        if self._is_cut_off:
+            raise ScriptStopped
+        return output
 
     @contextlib.contextmanager
     def at_work(self, site: Site, stage: str) -> Iterator[None]:
@@ -201,7 +204,7 @@ class Watch:
             call, site=door.site, key=f"{door.key} {door.calls}", caller=self._own_line(), raised=raised
         )
         self._has_output_that_learns |= torch.is_grad_enabled()
-        self._is_cut_off |= call.device_failed
+        self._is_cut_off |= call.device_failed or len(self._recorder.calls) == self._job.last_call
         return output, error
 
     def _backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:
