@@ -70,10 +70,14 @@ def _probe(subject: Subject) -> Probe:
             )
         )
     if name == "max_recompiles":
-        count = "count = sum(map(len, torch._dynamo.utils.guard_failures.values()))"
         return Probe(
-            setup=("torch._dynamo.config.report_guard_failures = True",),
-            after=(count, f'assert count <= {budget}, f"{{count}} recompiles"'),
+            setup=(
+                "recompiles = []",
+                "torch._logging.set_logs(recompiles=True)",
+                'for name in ("guards", "convert_frame"):',
+                '    logging.getLogger(f"torch._dynamo.{name}.__recompiles").addFilter(recompiles.append)',
+            ),
+            after=(f'assert len(recompiles) <= {budget}, f"{{len(recompiles)}} recompiles"',),
         )
     bound = ">=" if name == "min_graphs" else "<="
     count = 'count = torch._dynamo.utils.counters["stats"]["unique_graphs"]'

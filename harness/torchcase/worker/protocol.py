@@ -405,7 +405,7 @@ class Constant:
 class Graphs:
     count: int
     breaks: tuple[str, ...] = ()
-    # The distinct reasons, and how often a guard failed.
+    # The distinct reasons, and how often no variant's guards held.
     recompiles: tuple[str, ...] = ()
     recompile_count: int = 0
     # Why some code ran uncompiled.

@@ -323,6 +323,24 @@ def graph_breaks() -> list[Any]:
     return list(_dynamo("utils").graph_break_reasons)
 
 
+def watch_recompiles(on_recompile: Callable[[], object]) -> bool:
+    """Dynamo lists a failed guard for each variant that it has. 2.1 lists one, and this returns False."""
+    frames = _dynamo("convert_frame")
+    name = next(
+        (name for name in vars(frames) if name.startswith("get_and_maybe_log_recompilation_reason")), ""
+    )
+    original = getattr(frames, name, None)
+
+    def explain(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs.get("skip_logging"):
+            on_recompile()
+        return original(*args, **kwargs)  # type: ignore[misc]
+
+    if name:
+        setattr(frames, name, explain)
+    return bool(name)
+
+
 def failed_guards() -> list[tuple[str, list[Any]]]:
     """For each function, Dynamo's own list, which goes on growing."""
     return [(code.co_name, reasons) for code, reasons in _dynamo("utils").guard_failures.items()]

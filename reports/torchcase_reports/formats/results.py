@@ -62,6 +62,8 @@ class Finding(Record, frozen=True):
 
     # In a script or a test: where the program was handed to the compiler, as in `cases/a.py:12`.
     site: str = ""
+    # If it is in no call: the script's own line, such as that of a failed assert or a backward pass.
+    line: str = ""
 
     # The facts that `message` puts into words. The first release wrote none of them: its `aspect` is empty.
 

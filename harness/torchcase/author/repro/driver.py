@@ -22,7 +22,7 @@ _MODULES = (
         "sys",
         "tempfile",
     ),
-    *("threading", "time", "zlib"),
+    *("functools", "itertools", "logging", "pickle", "subprocess", "threading", "time", "traceback", "zlib"),
 )
 _POOL_IMPORTS = (
     "from concurrent.futures import ProcessPoolExecutor",
@@ -31,7 +31,7 @@ _POOL_IMPORTS = (
 _POOL = 'with ProcessPoolExecutor(1, get_context("spawn")) as other_process:'
 # What a mode's steps expect, where the case does not define it.
 _ABSENT = {"args": "()", "kwargs": "{}", "dynamic_shapes": "None"}
-_FIND_TENSORS = (
+FIND_TENSORS = (
     'def tensors_in(value, path="output", depth=8):',
     "    if isinstance(value, torch.Tensor):",
     "        return {path: value}",
@@ -59,6 +59,7 @@ class ScriptDriver:
         self._mode = subject.mode
         self._probe = probe
         self.evidence = probe.evidence
+        self.switches_sites_off = bool(probe.seen and re.search(r"\.compile\b", program.source))
         self._has_calls = "calls" in program.names
         self._by_keyword = self._has_calls and not program.calls_are_positional
         self._has_args = self._has_calls or "args" in program.names
@@ -72,7 +73,7 @@ class ScriptDriver:
 
     def text(self) -> str:
         body = self._body()
-        imports = [*_imports_for(body), *self._step_imports]
+        imports = [*imports_for(body), *self._step_imports]
         lines = [] if self._subject.header.grad else ["@torch.no_grad()"]
         lines.append(f"def {self._name}({self._mode.side if self._probe.seen else ''}):")
         lines += _indent([*imports, "", *body] if imports else body)
@@ -138,7 +139,7 @@ class ScriptDriver:
     def _loss_definitions(self) -> list[str]:
         if self._program.has_scalar_loss:
             return []
-        return [*_FIND_TENSORS, *quoted_function("default_loss.py", "weighted_sum")]
+        return [*FIND_TENSORS, *quoted_function("default_loss.py", "weighted_sum")]
 
     def _backward(self) -> list[str]:
         lines = []
@@ -221,15 +222,18 @@ class ScriptDriver:
         if probe.seen:
             lines = [
                 "# Eager runs in a process of its own, so that both sides start from the same state.",
-                *(_POOL, f"    {eager} = other_process.submit({name}, False).result()", *lines),
+                *(['os.environ["REPRO_SIDE"] = "eager"'] if self.switches_sites_off else []),
+                *(_POOL, f"    {eager} = other_process.submit({name}, False).result()"),
+                *(['del os.environ["REPRO_SIDE"]'] if self.switches_sites_off else []),
+                *lines,
             ]
-        return [*_imports_for(lines), *_POOL_IMPORTS, "", *lines] if is_apart or probe.seen else lines
+        return [*imports_for(lines), *_POOL_IMPORTS, "", *lines] if is_apart or probe.seen else lines
 
     def _unused(self, name: str) -> str:
         return self._unused(f"{name}_") if name in self._program.names else name
 
 
-def _imports_for(lines: list[str]) -> list[str]:
+def imports_for(lines: list[str]) -> list[str]:
     return [f"import {name}" for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", "\n".join(lines))]
 
 

@@ -32,14 +32,20 @@ class CaseSource:
 
 
 def read_program(case: Case) -> CaseSource:
+    if case.suite:
+        raise UserError(
+            f"{case.name}: a test needs its fixtures, so it has no script of its own. "
+            "Copy its body into a case with `script = true`, and name that."
+        )
     text = read_source(case.path, case.name)
     try:
         module = parse(text)
     except SyntaxError as error:
         raise UserError(f"{case.name}:{error.lineno}: this Python cannot parse it: {error.msg}.") from None
     futures = [line for line in module.body if getattr(line, "module", "") == "__future__"]
-    # A cell imports the case, so its own main block never runs.
+    # A cell imports a declared case, so its main block never runs.
     mains = [line for line in module.body if isinstance(line, ast.If) and ast.unparse(line.test) == _IS_MAIN]
+    mains = [] if case.header.script else mains
     title = module.body[:1] if ast.get_docstring(module) is not None else []
     gone = {n for node in (*title, *futures, *mains) for n in range(node.lineno, (node.end_lineno or 0) + 1)}
     if header := case.header_lines:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from torchcase.author.repro.driver import ScriptDriver
 from torchcase.author.repro.program import CaseSource
+from torchcase.author.repro.watcher import Watcher
 from torchcase.case.declaration import Case, release
 from torchcase.case.header_rules import flatten
 from torchcase.checks import all_checks
@@ -15,6 +16,9 @@ from torchcase.modes import mode_named
 from torchcase.modes.mode import literal
 from torchcase_reports.formats.results import Cell, Finding
 
+_WITHOUT_SITES = """\
+if __import__("os").environ.get("REPRO_SIDE") == "eager":
+    torch.compile = lambda model=None, **options: torch.compile if model is None else model"""
 _SEEDS = {"random": "random.seed(0)", "numpy": "numpy.random.seed(0)"}
 
 
@@ -26,28 +30,50 @@ class ReproScript:
 
 
 def write_script(
-    case: Case, program: CaseSource, cell: Cell, finding: Finding, backward: bool = False
+    case: Case, program: CaseSource, cell: Cell, finding: Finding, fallback: bool = False
 ) -> ReproScript:
-    """`backward` adds the backward pass to a finding that does not name it."""
+    """The `fallback` is for a finding that the first script does not show.
+
+    For a declared case it adds the backward pass. For a script it relies on the script's own verdict.
+    """
     mode = mode_named(cell.mode)
     speller = Speller(program.names, holder="program" if mode.recipe.state == "own" else "model")
     is_plain = cell.device == "cpu" and not re.search(r"numpy|sparse|mkldnn", program.source)
     has_half = bool(re.search(r"float16|half\b|autocast", program.source))
 
+    start = _introduction(case, cell, finding), _preamble(case, program, cell, finding)
+    if case.header.script:
+        hidden = replace(speller, hidden=program.names)
+        # What the script holds may have any name.
+        is_held = finding.line or not finding.call
+        hidden = (
+            replace(hidden, parts_of_call=(), holder='globals()["model"]')
+            if is_held and finding.check in ("state", "gradients")
+            else hidden
+        )
+        subject = Subject(finding, case.header, mode, hidden, is_plain, has_half)
+        probe = all_checks()[finding.check].probe(subject)
+        before, after = Watcher(subject, probe, program.source, release(cell.torch).release).around(fallback)
+        own_verdicts = (one.actual for one in cell.findings if one.during == "script")
+        evidence = next(own_verdicts, probe.evidence) if fallback else probe.evidence
+        text = "\n\n".join(filter(None, (*start, before, program.source, after))) + "\n"
+        return ReproScript(text, "" if evidence == "SystemExit" else evidence)
+
     def driver_with(speller: Speller) -> ScriptDriver:
         subject = Subject(finding, case.header, mode, speller, is_plain, has_half)
         probe = all_checks()[finding.check].probe(subject)
-        if backward and case.header.grad and mode.recipe.differentiable:
+        if fallback and case.header.grad and mode.recipe.differentiable:
             probe = replace(probe, backward=True)
         return ScriptDriver(program, subject, probe, release(cell.torch).release)
 
     driver = driver_with(replace(speller, hidden=driver_with(speller).local_names()))
-    parts = (
-        _introduction(case, cell, finding),
-        _preamble(case, program, cell, finding),
-        program.source,
-    )
+    parts = (*start, *_uncompiled_reference(program, driver), program.source)
     return ReproScript("\n\n".join(parts) + "\n\n\n" + driver.text() + "\n", driver.evidence)
+
+
+def _uncompiled_reference(program: CaseSource, driver: ScriptDriver) -> tuple[str, ...]:
+    """For a declared case that compiles a part of itself."""
+    return (_WITHOUT_SITES,) if driver.switches_sites_off else ()
 
 
 def _introduction(case: Case, cell: Cell, finding: Finding) -> str:
@@ -80,5 +106,7 @@ def _preamble(case: Case, program: CaseSource, cell: Cell, finding: Finding) -> 
         lines += ["import torch._lazy.ts_backend", "torch._lazy.ts_backend.init()"]
     if cell.device != "cpu":
         lines.append(f"torch.set_default_device({cell.device!r})")
+    if case.header.script and not case.header.grad:
+        lines.append("torch.set_grad_enabled(False)")
     lines += [_SEEDS[name] for name in draws]
     return "\n".join((*lines, "torch.manual_seed(0)"))

@@ -22,8 +22,7 @@ def tried_script(
     script = write_script(planned.case, program, cell, finding)
     if (doubt := _why_not_shown(script, planned, root)) is None:
         return script, None
-    # Some differences need the backward pass that every cell makes.
-    fuller = write_script(planned.case, program, cell, finding, backward=True)
+    fuller = write_script(planned.case, program, cell, finding, fallback=True)
     if fuller != script and _why_not_shown(fuller, planned, root) is None:
         return fuller, None
     return script, doubt

@@ -28,6 +28,7 @@ def as_finding(found: Difference, side: str) -> Finding:
         check=found.check,
         message=heading + steady + varying + where,
         site=site,
+        line=found.line,
         detail=found.detail,
         symptom=(heading + (steady_quote(steady) if wording.quotes else steady)).rstrip(),
         stage=found.stage,

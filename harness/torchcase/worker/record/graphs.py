@@ -22,6 +22,8 @@ class GraphLog:
         self._counters: dict[int, Any] = {}
         self._breaks: dict[int, Any] = {}
         self._guards: dict[int, tuple[str, list[Any]]] = {}
+        self._recompiles = itertools.count()
+        self._counts_recompiles = torch_compat.watch_recompiles(self._recompiles.__next__)
         torch_compat.before_reset(self.gather)
         torch_compat.watch_cuda_replays(self._replays.__next__)
         torch_compat.watch_fallbacks(self._fallbacks.add)
@@ -48,7 +50,7 @@ class GraphLog:
                 reason if place == reason else f"{reason} at {place}" for place, reason in breaks.items()
             ),
             recompiles=tuple(f"{name}: {_gist(guard)}" for name, guard in dict.fromkeys(guards)),
-            recompile_count=len(guards),
+            recompile_count=next(self._recompiles) if self._counts_recompiles else len(guards),
             fallbacks=tuple(sorted(self._fallbacks)),
             cache_hits=torch_compat.graph_cache_hits(),
             cuda_replays=next(self._replays),

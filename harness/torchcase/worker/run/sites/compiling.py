@@ -63,6 +63,8 @@ def _hand_over(
 ) -> Any:
     source = torch_compat.owner_of_call(program)
     site = _site(where, source, written)
+    if callable(backend := written.get("backend")):
+        hub.backends[id(backend)] = backend
 
     def compiled() -> Any:
         assert hub.recipe is not None

@@ -49,6 +49,8 @@ class _Lineage:
     # As written, the user's own program. In eager, a copy that later changes to it do not reach.
     source: Any
     traced: Answer
+    # Whether eager's copy shares the program's tensors.
+    shares: bool = True
 
 
 class Unexported:
@@ -231,9 +233,15 @@ class Exports:
         if id(module) not in self._lineages:
             return original(module, *args, **kwargs)
         lineage, make = self._step("unflatten", original, module, args, kwargs)
+        lineage = self._apart(lineage)
         result = self._callable(lineage, make)
         lineage.origin.latest = lambda: result
         return result
+
+    def _apart(self, lineage: _Lineage) -> _Lineage:
+        """After a step whose result has weights of its own."""
+        source = lineage.source if self._hub.compiles else _frozen(lineage.source, shares=False)
+        return replace(lineage, source=source, shares=False)
 
     def _callable(self, lineage: _Lineage, make: Callable[[], Any]) -> Any:
         door = self._hub.door(lineage.site, lineage.source)
@@ -244,6 +252,13 @@ class Exports:
         result = make()
         is_module = isinstance(result, torch.nn.Module)
         door.read_state = (lambda: state.prefixed(state.MODEL, module_tensors(result))) if is_module else dict
+        if is_module and isinstance(lineage.source, torch.nn.Module):
+            own, theirs = (
+                {id(one) for _, one in torch_compat.registered_tensors(each)}
+                for each in (lineage.source, result)
+            )
+            # Releases differ in this, and nothing promises either.
+            self._watch.compares_held &= not theirs or bool(own & theirs) == lineage.shares
         if is_module and lineage.traced.source_naming:
             self._watch.record.exports.append(
                 Traced(door.site, replace(lineage.traced, final_naming=naming(result)))
@@ -262,10 +277,10 @@ class Exports:
 
     def _filed(self, lineage: _Lineage, stage: str, file: Any, make: Callable[[], Any]) -> Any:
         lineage = replace(lineage, site=replace(lineage.site, step=stage))
+        lineage = self._apart(lineage)
         if self._hub.compiles:
             file = make() or file
         else:
-            lineage = replace(lineage, source=_frozen(lineage.source, shares=False))
             file = (
                 file or Path(tempfile.mkdtemp(dir=self._watch.setting.progress.folder), "program").as_posix()
             )
@@ -279,13 +294,12 @@ class Exports:
             return original(*args, **kwargs)
         saved = self._lineages[digest][0]
         is_package = saved.site.step == "aoti"
-        lineage = replace(saved, site=replace(saved.site, step="aoti" if is_package else "load"))
+        lineage = self._apart(replace(saved, site=replace(saved.site, step="aoti" if is_package else "load")))
         if self._hub.compiles:
             with self._hub.at_work(lineage.site, "load"):
                 result = original(*args, **kwargs)
             make = lambda: result  # noqa: E731
         else:
-            lineage = replace(lineage, source=_frozen(lineage.source, shares=False))
             make = functools.partial(original, *args, **kwargs)
         return self._callable(lineage, make) if is_package else self._program(lineage, make)
 

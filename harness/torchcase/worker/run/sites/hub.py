@@ -55,6 +55,8 @@ class Hub:
         # Eager needs these inside a call too, where a program may compile a part of itself.
         self.compile_patches = Patches()
         self.used: dict[Site, None] = {}
+        # The callables that sites were given as backends, by their ids.
+        self.backends: dict[int, Any] = {}
         self.pid = os.getpid()
         self._thread = threading.local()
         self._doors: Counter[tuple[str, str]] = Counter()

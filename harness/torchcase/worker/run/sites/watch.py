@@ -47,6 +47,8 @@ class Watch:
         self.record = ScriptRecord()
         self.setting = setting
         self.namespace = namespace
+        # Whether what the script holds can be compared with eager's.
+        self.compares_held = not (setting.job.recipe.traces or setting.job.differentiates)
         self._hub = hub
         self._expecting = expecting
         self._job = job = setting.job
@@ -112,10 +114,11 @@ class Watch:
     def end(self, error: BaseException | None) -> None:
         """The script's last line has run, or `error` has ended it."""
         if error is None:
-            is_whole = not (
-                self._is_cut_off or self.record.unrecorded or self._replicas or self._job.differentiates
-            )
-            if is_whole and self._recorder.calls:
+            if (
+                self.compares_held
+                and self._recorder.calls
+                and not (self._is_cut_off or self.record.unrecorded)
+            ):
                 self._checkpoint("the end", self._held.tensors())
         elif not (self._ending or self._is_cut_off or self._obstacle):
             self._ending = self._describe_ending(error)
@@ -175,7 +178,7 @@ class Watch:
             return run(*arguments.args, **arguments.kwargs)
         callee = Callee(
             run,
-            read_state=door.read_state or (lambda: state.whole_state(program, arguments.by_path().values())),
+            read_state=door.read_state or (lambda: self._state_of(program, arguments)),
             read_surroundings=lambda: {**state.outer_values(program), **self._held.tensors()},
             differentiates=lambda output: self._job.differentiates,
         )
@@ -183,6 +186,18 @@ class Watch:
         if error is not None:
             raise error
         return output
+
+    def _state_of(self, program: Program, arguments: Arguments) -> dict[str, Any]:
+        outer = state.outer_values(program, arguments.by_path().values())
+        # A program may name a backend of the user's, whose own lists and counters only a compile fills.
+        of_backends = {
+            id(value)
+            for backend in self._hub.backends.values()
+            for value in (backend, *state.outer_values(replace(program, model=backend)).values())
+            if not isinstance(value, (torch.Tensor, torch.nn.Module))
+        }
+        outer = {name: value for name, value in outer.items() if id(value) not in of_backends}
+        return state.whole_state(replace(program, outer=outer))
 
     def _record(self, door: Door, callee: Callee, arguments: Arguments) -> tuple[Any, BaseException | None]:
         outcome: list[Any] = [None, None]
@@ -212,7 +227,7 @@ class Watch:
         __tracebackhide__ = True
         if self._hub.passes_by() or threading.current_thread() is not threading.main_thread():
             return original(*args, **kwargs)
-        is_wanted = self._has_output_that_learns and not (self._replicas or self._job.differentiates)
+        is_wanted = self._has_output_that_learns and self.compares_held
         is_wanted &= not self.record.unrecorded and sum(self._passes.values()) < MAX_BACKWARD_PASSES
         with self._hub.inside(self._hub.compiles):
             if not is_wanted or torch_compat.is_transformed():
