@@ -25,7 +25,7 @@ ERRORS = {
     "bad_backend": (DOUBLING, "", ["compile.inductr"], "compile.inductr", "bad_backend.py:4: torch does not know the backend 'inductr'. Did you mean 'compile.inductor'?"),
     "bad_config": (DOUBLING, 'config."dynamo.verbos" = true', BOTH, "compile.eager", "bad_config.py:5: torch 2"),
     "bad_option": (DOUBLING, "compile.fulgraph = true", BOTH, "compile.eager", "Did you mean 'fullgraph'?"),
-    "decorated": (DOUBLING + "model = torch.compile(model, backend='eager')", "", BOTH, "compile.eager", "already compiled"),
+    "decorated": (DOUBLING + "model = torch.compile(model, backend='eager')", "", ("export.nonstrict",), "export.nonstrict", "already compiled"),
     "disabled": (DOUBLING, 'env.TORCHDYNAMO_DISABLE = "1"', BOTH, "compile.eager", "no graph even for a trivial"),
     "no_compiler": (DOUBLING, 'env.CXX = "/no/g++"', ["compile.inductor"], "compile.inductor", "needs a C++ compiler"),
 }  # fmt: skip

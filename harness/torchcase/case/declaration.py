@@ -12,7 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from torchcase.worker.protocol import Suite
+from torchcase.worker.protocol import TestSuite
 from torchcase_reports.formats.results import Finding
 from torchcase_reports.settings.tables import Table, Text
 
@@ -142,7 +142,7 @@ class Case:
     # Whether even its eager run imports the compiler, which takes a second or two.
     imports_compiler: bool = False
     # Set for one of the project's own tests, whose `name` is its node id.
-    suite: Suite | None = None
+    suite: TestSuite | None = None
 
     @property
     def issues(self) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from torchcase.case import header_rules
 from torchcase.case.declaration import SCRIPT_MODES, Case, Header
 from torchcase.case.header import merged_settings
 from torchcase.case.project import Project
-from torchcase.worker.protocol import Suite
+from torchcase.worker.protocol import TestSuite
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import read_text
 from torchcase_reports.settings.tables import Mistake, convert
@@ -27,7 +27,7 @@ def is_test_id(name: str) -> bool:
 
 
 class OwnTests:
-    def __init__(self, project: Project, suite: Suite | None = None) -> None:
+    def __init__(self, project: Project, suite: TestSuite | None = None) -> None:
         """Without a suite, its cases can be blessed but not run."""
         self.file = project.root / KNOWN_FILE
         self.suite = suite

@@ -16,7 +16,7 @@ from torchcase.modes import mode_named
 from torchcase.modes.mode import Mode
 from torchcase.plan.cells import Planned
 from torchcase.plan.typed_cell import parse_cell
-from torchcase.worker.protocol import Suite
+from torchcase.worker.protocol import TestSuite
 from torchcase_reports.errors import UserError
 
 
@@ -62,7 +62,7 @@ def named_cell(text: str, targets: Sequence[str] = ()) -> NamedCell:
     project = load_project(root_for([path]), check_names())
     if test:
         name = case_name(path, project.root) + separator + test
-        case = OwnTests(project, Suite((name,), tuple(targets or project.settings.targets))).case(name)
+        case = OwnTests(project, TestSuite((name,), tuple(targets or project.settings.targets))).case(name)
     else:
         case = project.read_case(path)
     return NamedCell(project, case, mode, cell.device, cell.label)

@@ -17,7 +17,7 @@ import psutil
 from torchcase import worker
 from torchcase.modes import mode_named
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Job, ServerReply, ServerRequest, Suite, encode
+from torchcase.worker.protocol import Job, ServerReply, ServerRequest, TestSuite, encode
 
 WORKER = str(Path(worker.__file__).with_name("__main__.py"))
 # macOS frameworks are not safe after a fork, and Windows has none.
@@ -157,9 +157,9 @@ class Launcher:
         self._process: Fresh | None = None
         self._plain: Server | None = None
         # Under None for cases.
-        self._branches: dict[Suite | None, _Branch] = {}
+        self._branches: dict[TestSuite | None, _Branch] = {}
         # The suites that no server can collect and then fork, and why.
-        self.unforkable: dict[Suite, str] = {}
+        self.unforkable: dict[TestSuite, str] = {}
 
     def prepare(self, modes: Iterable[Mode] = ()) -> None:
         """Returns at once; the servers get ready in the background."""

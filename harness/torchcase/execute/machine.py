@@ -16,7 +16,7 @@ from torchcase.execute.observation import Observation
 from torchcase.execute.supervise import Limits, run_job
 from torchcase.interpreters.choice import Interpreter
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Answer, Flaw, Job, Listing, Suite
+from torchcase.worker.protocol import Answer, Flaw, Job, Listing, TestSuite
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import EAGER, Environment
 
@@ -57,7 +57,7 @@ class Machine:
             return Answer(flaw=Flaw(f"while looking for {device}, {observation.death.cause}"))
         return observation.answer
 
-    def listing(self, interpreter: Interpreter, suite: Suite, env: Mapping[str, str | int]) -> Listing:
+    def listing(self, interpreter: Interpreter, suite: TestSuite, env: Mapping[str, str | int]) -> Listing:
         """Raises UserError."""
         observation = self._ask_once(interpreter, _variables(env), replace(self._base, suite=suite))
         if observation.death:
@@ -69,7 +69,7 @@ class Machine:
         assert observation.answer.listing is not None
         return observation.answer.listing
 
-    def why_unforkable(self, interpreter: Interpreter, suite: Suite, env: Mapping[str, str | int]) -> str:
+    def why_unforkable(self, interpreter: Interpreter, suite: TestSuite, env: Mapping[str, str | int]) -> str:
         return self._launcher(interpreter, _variables(env)).unforkable.get(suite, "")
 
     def environment(self, interpreter: Interpreter) -> Environment:

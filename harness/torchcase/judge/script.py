@@ -7,6 +7,7 @@ from dataclasses import replace
 from torchcase.case.declaration import Header
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission
+from torchcase.checks.base.words import plural
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.execute.observation import Observation
 from torchcase.judge.endings import outside_calls
@@ -35,6 +36,10 @@ def weigh_script(whole: Comparison, rerun: Rerun) -> Weighed:
     weighed.absorb(sifted(outside_calls(comparison, reported), comparison))
     weighed.omissions += _unpaired(whole, len(keys))
     weighed.warnings += dict.fromkeys(one.text for one in weighed.omissions if one.is_warning)
+    programs = len({key.rpartition(" ")[0] for key in keys})
+    weighed.notes.append(
+        f"{len(keys)} {plural('call', len(keys))} of {programs} {plural('program', programs)} paired with eager's"
+    )
     return weighed
 
 

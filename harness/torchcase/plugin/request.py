@@ -22,7 +22,7 @@ from torchcase.modes.patterns import glob_problem, option_problem
 from torchcase.plan import shards
 from torchcase.plan.cells import Selection
 from torchcase.plan.requirements import DEPENDENCIES, Required
-from torchcase.worker.protocol import Suite
+from torchcase.worker.protocol import TestSuite
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, select_flows
 
@@ -99,7 +99,7 @@ def _own_tests(config: pytest.Config, project: Project) -> OwnTests | None:
         return None
     targets = tuple(option.torchcase_target or project.settings.targets)
     return OwnTests(
-        project, Suite(tuple(paths), targets, tuple(option.torchcase_argument or ()), uuid4().hex)
+        project, TestSuite(tuple(paths), targets, tuple(option.torchcase_argument or ()), uuid4().hex)
     )
 
 

@@ -113,7 +113,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Suite:
+class TestSuite:
     """A project's own pytest tests."""
 
     # Folders, files or node ids, from the project's root.
@@ -132,7 +132,7 @@ class Job:
     case: str = ""
     is_script: bool = False
     # With a suite, `case` is a test's node id.
-    suite: Suite | None = None
+    suite: TestSuite | None = None
     # A declared case's sites compile even in eager.
     keeps_sites: bool = False
     recipe: Recipe = Recipe()
@@ -173,7 +173,7 @@ class Job:
     def decode(cls, data: bytes) -> Job:
         fields = json.loads(data)
         suite = fields.pop("suite")
-        return cls(recipe=Recipe.decode(fields.pop("recipe")), suite=suite and Suite(**suite), **fields)
+        return cls(recipe=Recipe.decode(fields.pop("recipe")), suite=suite and TestSuite(**suite), **fields)
 
 
 @dataclass(frozen=True)

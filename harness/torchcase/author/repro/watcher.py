@@ -140,7 +140,7 @@ class Watcher:
             return self._wrapped([self._backend_only(), _FATAL, f"{step} = fatal({step})"], [])
         if not probe.makes_calls and not self._mode.traces:
             return self._wrapped([_FATAL, *self._at_export()], [])
-        if self._is_held and re.search(r"[:(]", finding.place):
+        if self._is_held and re.search(r"\(" if finding.line else "[:(]", finding.place):
             raise UserError(f"a script cannot reach {finding.place}. Bind it to a global, and run again.")
         parts = [self._two_sides(), _FATAL, *self._definitions(), *self._sites()]
         if finding.line:
@@ -256,11 +256,15 @@ class Watcher:
         return ['if side != "eager":', *(f"    {line}" for line in lines)]
 
     def _after_backward(self) -> list[str]:
+        # A place such as `main:x` is a variable of a function that is still running.
+        frames = "traceback.walk_stack(sys._getframe())"
+        variable = rf"next(f.f_locals for f, _ in {frames} if f.f_code.co_name == '\1')['\2']"
+        seen = re.sub(r"pkgutil\.resolve_name\('(\w+):(\w+)'\)", variable, self._probe.seen)
         return [
             "def backward(*args, real=torch.autograd.backward, **kwargs):",
             "    real(*args, **kwargs)",
             f"    if len(outputs) >= {self._finding.call}:",
-            f"        finish({self._probe.seen})",
+            f"        finish({seen})",
             " ",
             "torch.autograd.backward = backward",
         ]
