@@ -5,7 +5,7 @@ import sys
 import warnings
 
 # Methods of a module that return it.
-RETURNS_SELF = (
+_RETURNS_SELF = (
     *("to", "cuda", "cpu", "eval", "train", "half", "float", "double", "bfloat16", "requires_grad_"),
 )
 _COME_WITH_TORCH = ("torch", "functorch", "sympy", "typing_extensions", "networkx")
@@ -29,7 +29,7 @@ def top_packages(statement: ast.Import | ast.ImportFrom) -> set[str]:
 def bare_module(node: ast.expr) -> ast.expr:
     """`Net()`, for `Net().cuda().eval()`."""
     while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        if node.func.attr not in RETURNS_SELF:
+        if node.func.attr not in _RETURNS_SELF:
             break
         node = node.func.value
     return node

@@ -1,5 +1,5 @@
-"""Turns a bug report into a case by reading its syntax tree. The report's code is never run.
+"""Turns a bug report into a script case by editing its code in place. The report's code is never run.
 
-report -> blocks (its Python) -> tracer (straight-line steps) -> experiments (one for each program)
-       -> slicing (the steps that a program and its calls need) -> layout -> draft (the case's text)
+report -> blocks (its Python) -> programs (the blocks that belong together) -> listing (one program's text)
+       -> fragments, callers, devices, imports (each edits the listing) -> heading (title and header)
 """

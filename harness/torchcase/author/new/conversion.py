@@ -1,23 +1,27 @@
-"""From a report to a case, or to the lines that stand in the way."""
+"""From a report to a script case, or to what stands in the way."""
 
 import ast
-import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from torchcase.author.new import torch_api
-from torchcase.author.new.blocks import Script, find_code
+from torchcase.author.new.blocks import ReportParts, split_report
+from torchcase.author.new.budgets import choose_budgets
+from torchcase.author.new.callers import call_tests
 from torchcase.author.new.claims import read_claims
-from torchcase.author.new.draft import write_draft
-from torchcase.author.new.experiments import Experiment, find_experiments
-from torchcase.author.new.flow import DataFlow
-from torchcase.author.new.notes import Remark, Unconvertible
+from torchcase.author.new.devices import place
+from torchcase.author.new.expected_errors import survive_expected_errors
+from torchcase.author.new.fragments import give_methods_a_class
+from torchcase.author.new.heading import case_text, early_variables
+from torchcase.author.new.imports import add_missing_names
+from torchcase.author.new.listing import Listing, Located, lines_of
+from torchcase.author.new.programs import ReportedProgram, find_programs, join
+from torchcase.author.new.remark import Remark
 from torchcase.author.new.report import BugReport
-from torchcase.author.new.tracer import trace
+from torchcase.author.new.stand_ins import add_stand_ins
 from torchcase_reports.errors import UserError
 
-_MAX_LISTED = 8
+_MAX_REMARKS = 40
 
 
 @dataclass(frozen=True)
@@ -29,54 +33,87 @@ class Conversion:
 
 def convert(report: BugReport, pick: int = 1) -> Conversion:
     """`pick` counts the report's programs from the likeliest. Raises UserError."""
-    script = find_code(report.text)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _convert(report, script, pick)
+            return _convert(report, pick)
     except RecursionError:
         raise UserError(f"{report.name}: its code is nested too deeply to convert. Shorten it.") from None
+    except SyntaxError as error:
+        cause = f"its code does not fit together as one script ({error.msg})"
+        raise UserError(f"{report.name}: {cause}. Save the reproducer alone, and convert that.") from None
 
 
-def _convert(report: BugReport, script: Script, pick: int) -> Conversion:
-    others: list[Remark] = []
-    try:
-        flow = DataFlow(trace(script))
-        claims = read_claims(script, report.title)
-        experiments = find_experiments(script, claims, flow)
-        if not experiments:
-            raise _nothing_found(report, script, flow)
-        if not 1 <= pick <= len(experiments):
-            raise UserError(
-                f"--pick {pick}: the programs in {report.name} count from 1 to {len(experiments)}."
+def _convert(report: BugReport, pick: int) -> Conversion:
+    parts = split_report(report.text)
+    programs, remarks = find_programs(parts)
+    if not programs:
+        raise _refusal(report, parts, remarks)
+    chosen = programs[pick - 1] if 1 <= pick <= len(programs) else programs[0]
+    listing = join(chosen, parts.blocks)
+    if not listing.names.sites and (parts.problems or not listing.names.may_compile):
+        raise _refusal(report, parts, remarks)
+    remarks += _choices(report, programs, pick, listing)
+    claims = read_claims(parts, report.title)
+    variables = early_variables(listing)
+    device_name = listing.names.unused("DEVICE")
+
+    listing, survived = survive_expected_errors(listing, parts)
+    listing, called = call_tests(give_methods_a_class(listing), device_name)
+    budgets, budgeted = choose_budgets(claims, listing)
+    placement = place(listing, device_name)
+    listing, undefined = add_missing_names(placement.listing, device_name)
+
+    keys = {"issue": report.issue, "script": True, "devices": placement.devices, "env": variables}
+    text, imported = case_text(
+        add_stand_ins(listing), claims.title, {k: v for k, v in keys.items() if v} | budgets
+    )
+    # Only compiling finds a stray `await` or `nonlocal`. Nothing is run.
+    compile(text, "case", "exec", dont_inherit=True)
+    remarks += (*parts.problems, *parts.remarks, *survived, *called, *budgeted, *placement.remarks)
+    return Conversion(text, _located(report, (*undefined, *imported, *remarks)))
+
+
+def _choices(
+    report: BugReport, programs: Sequence[ReportedProgram], pick: int, listing: Listing
+) -> list[Remark]:
+    if pick < 1 or (pick > len(programs) and not _compiles_several_things(listing)):
+        raise UserError(f"--pick {pick}: the programs in {report.name} count from 1 to {len(programs)}.")
+    if pick > len(programs):
+        return [
+            Remark(
+                programs[0].line, f"the case keeps all that this compiles, so --pick {pick} changes nothing"
             )
-        others = [_offer(number, found) for number, found in enumerate(experiments, 1) if number != pick]
-        draft = write_draft(experiments[pick - 1], script, claims, flow, report.issue)
-    except Unconvertible as problem:
-        lines = _located(report, (problem.note, *script.notes, *others[:_MAX_LISTED]))
-        raise UserError("\n".join(("cannot convert the report, so no case was written.", *lines))) from None
-    notes = sorted({*script.notes, *flow.trace.notes, *draft.notes})
-    return Conversion(draft.text, _located(report, (*notes, *others[:_MAX_LISTED])))
+        ]
+    return [
+        Remark(program.line, f"the report has another program here: --pick {number} converts that")
+        for number, program in enumerate(programs, 1)
+        if number != pick
+    ]
 
 
-def _offer(number: int, experiment: Experiment) -> Remark:
-    details = [*experiment.modes, *(f"{key}={value}" for key, value in experiment.first.options.items())]
-    text = f"the report also runs `{experiment.label}` ({', '.join(details)}): --pick {number} converts that"
-    return Remark(experiment.line, text)
-
-
-def _nothing_found(report: BugReport, script: Script, flow: DataFlow) -> Exception:
-    nodes = (node for block in script.blocks for statement in block for node in ast.walk(statement))
-    for node in nodes:
-        if isinstance(node, ast.expr) and flow.path(node) in torch_api.CAPTURING:
-            text = "cannot tell what this compiles or exports, or with which inputs. Do that at the top level"
-            return Unconvertible(node.lineno, text)
-    if script.notes:
-        return UserError("\n".join(_located(report, script.notes)))
-    missing = "call of torch.compile or torch.export" if script.blocks else "Python code"
-    return UserError(
-        f"{report.name}: found no {missing} in it. Add the reproducer, or start from `torchcase new PATH`."
+def _compiles_several_things(listing: Listing) -> bool:
+    names = listing.names
+    repeaters: list[Located] = [
+        *names.every(ast.For),
+        *names.every(ast.FunctionDef),
+        *names.every(ast.ListComp),
+    ]
+    return len(names.sites) > 1 or any(
+        site.lineno in lines_of(node) for node in repeaters for site in names.sites
     )
 
 
-def _located(report: BugReport, notes: Iterable[Remark]) -> tuple[str, ...]:
-    return tuple(re.sub(r"\u00b7\d+", "", f"{report.name}:{note.line}: {note.text}.") for note in notes)
+def _refusal(report: BugReport, parts: ReportParts, left_out: Sequence[Remark]) -> UserError:
+    if parts.problems:
+        return UserError("\n".join(_located(report, parts.problems)))
+    missing = "call of torch.compile or torch.export" if parts.blocks else "Python code"
+    advice = "Add the reproducer, or start from `torchcase new PATH`."
+    return UserError(
+        "\n".join((f"{report.name}: found no {missing} in it. {advice}", *_located(report, left_out)))
+    )
+
+
+def _located(report: BugReport, remarks: Iterable[Remark]) -> tuple[str, ...]:
+    """`remarks` has the weightiest first."""
+    shown = sorted([*dict.fromkeys(remarks)][:_MAX_REMARKS])
+    return tuple(f"{report.name}:{remark.line}: {remark.text}." for remark in shown)

@@ -1,88 +1,188 @@
 """Lifts a hard-coded GPU to whichever device the cell runs on."""
 
 import ast
-import copy
 import re
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from torchcase.author.new.notes import Remark
-from torchcase.author.new.steps import MARK, TracedStep, name_of
-from torchcase.author.scopes import N
+from torchcase.author.new.gates import GPU, Gates
+from torchcase.author.new.listing import Listing, Located, TextEdit, end_of, inserting, replacing, start_of
+from torchcase.author.new.remark import Remark
 
-DEVICE = f"DEVICE{MARK}0"
-_GPU = re.compile(r"cuda(:0)?")
-_LIFTED_API = re.compile(r"torch\.cuda(\.amp(\.autocast)?|\.is_available|\.manual_seed\w*|\.empty_cache)?")
-_ASKS_FIRST = re.compile(r"is_available\(|\.is_cuda\b|== 'cuda'")
-_Path = Callable[[ast.AST], str]
+_WORKS_ANYWHERE = re.compile(
+    r"torch\.cuda\.(amp(\.\w+)?|is_available|device_count|manual_seed\w*|empty_cache|is_initialized|OutOfMemoryError)"
+)
+# A statement that calls nothing else only waits, measures or chooses among GPUs.
+_HOUSEKEEPING = re.compile(
+    r"print|torch\.cuda\.(synchronize|set_device|init|reset_\w+|get_device_\w+|current_device|\w*memory_\w+"
+    r"|nvtx\.\w+|is_bf16_supported)"
+)
+_REGISTERS = ("impl", "register_kernel", "custom_op", "Library")
+_OTHER_DEVICES = ("mps", "xpu", "cpu")
 
 
 @dataclass(frozen=True)
 class Placement:
+    listing: Listing
     # Empty for the default.
     devices: tuple[str, ...] = ()
-    lifts: bool = False
-    notes: tuple[Remark, ...] = ()
+    remarks: tuple[Remark, ...] = ()
 
 
-def choose_placement(steps: Iterable[TracedStep], path: _Path) -> Placement:
-    lines: dict[str, int] = {}
-    for step in steps:
-        for node in _placing_nodes(step.node):
-            kind = _kind(node, path)
-            is_guarded = path(node) == "torch.cuda.synchronize" and _ASKS_FIRST.search(ast.unparse(step.node))
-            if kind and not is_guarded:
-                lines.setdefault(kind, getattr(node, "lineno", 0) or step.line)
-    if "needs gpu" in lines:
-        note = Remark(lines["needs gpu"], "this works only on CUDA, so the case lists no other device")
-        return Placement(("cuda",), notes=(note,))
-    if "gpu" in lines:
-        note = Remark(lines["gpu"], "the GPU became DEVICE, the cell's device. The bug may still need a GPU")
-        return Placement(lifts=True, notes=(note,))
-    other = next((kind for kind in ("mps", "xpu", "cpu") if kind in lines), None)
-    return Placement((other,) if other else ())
+def place(listing: Listing, device_name: str) -> Placement:
+    lifter = _Lifter(listing, device_name)
+    lifter.visit(listing.tree)
+    if len(lifter.gpus) > 1:
+        lifter.needs_cuda.append(max(lifter.gpus.items())[1])
+    if lifter.needs_cuda:
+        text = "this works only on CUDA, so the case lists no other device"
+        return Placement(listing, ("cuda",), (Remark(min(map(listing.origin, lifter.needs_cuda)), text),))
+    if lifter.edits:
+        text = f"the GPU became {device_name}, the cell's device. The bug may still need a GPU"
+        line = listing.origins[min(edit.start[0] for edit in lifter.edits) - 1]
+        return Placement(listing.edited(lifter.edits), remarks=(Remark(line, text),))
+    return Placement(listing, tuple(kind for kind in _OTHER_DEVICES if kind in lifter.named)[:1])
 
 
-def lifted(node: N, path: _Path) -> N:
-    node = copy.deepcopy(node)
-    placing = {id(inner) for inner in _placing_nodes(node) if _kind(inner, path) == "gpu"}
+class _Lifter(ast.NodeVisitor):
+    def __init__(self, listing: Listing, device_name: str) -> None:
+        self.edits: list[TextEdit] = []
+        self.needs_cuda: list[Located] = []
+        # By index.
+        self.gpus: dict[str, Located] = {}
+        self.named: set[str] = set()
+        self._listing = listing
+        self._path = listing.names.path
+        self._device = device_name
+        self._gates = Gates(listing)
+        self._opened = dict(self._gates.to_open())
+        self._is_guarded = False
+        self._has_cpu_kernel = any(
+            isinstance(node, ast.Constant) and node.value in ("cpu", "CPU")
+            for call in filter(self._registers_a_kernel, listing.names.every(ast.Call))
+            for node in ast.walk(call)
+        )
 
-    class Lifter(ast.NodeTransformer):
-        def visit(self, inner: ast.AST) -> ast.AST:
-            is_placing = id(inner) in placing
-            self.generic_visit(inner)
-            return ast.copy_location(_on_device(inner), inner) if is_placing else inner
+    def visit(self, node: ast.AST) -> None:
+        if isinstance(node, ast.expr) and node in self._opened:
+            self._replace(node, str(self._opened[node]))
+        else:
+            super().visit(node)
 
-    Lifter().generic_visit(node)
-    return node
+    def visit_If(self, node: ast.If | ast.IfExp) -> None:
+        was_guarded = self._is_guarded
+        self._is_guarded |= node.test not in self._opened and self._gates.asks_first(node.test)
+        self.generic_visit(node)
+        self._is_guarded = was_guarded
 
+    def visit_IfExp(self, node: ast.IfExp) -> None:
+        self.visit_If(node)
 
-def _on_device(node: ast.AST) -> ast.expr:
-    if not isinstance(node, ast.Call):
-        return name_of(DEVICE)
-    if isinstance(node.func, ast.Attribute) and node.func.attr == "cuda":
-        return ast.Call(ast.Attribute(node.func.value, "to", ast.Load()), [name_of(DEVICE)], node.keywords)
-    keywords = [*(ast.keyword("enabled", value) for value in node.args[:1]), *node.keywords]
-    return ast.Call(ast.Attribute(name_of("torch"), "autocast", ast.Load()), [name_of(DEVICE)], keywords)
+    def visit_Compare(self, node: ast.Compare) -> None:
+        """`x.device.type == "cuda"` asks where a tensor is, and must keep asking that."""
+        for side in (node.left, *node.comparators):
+            if not isinstance(side, ast.Constant | ast.Tuple | ast.List | ast.Set):
+                self.visit(side)
 
+    def visit_MatchValue(self, node: ast.MatchValue) -> None:
+        """So does `case "cuda":`."""
 
-def _placing_nodes(node: ast.AST) -> list[ast.AST]:
-    """`x.device.type == "cuda"` asks where a tensor is, and must keep asking that."""
-    asking = [inner for inner in ast.walk(node) if isinstance(inner, ast.Compare | ast.JoinedStr)]
-    skipped = {id(part) for inner in asking for part in ast.walk(inner) if isinstance(part, ast.Constant)}
-    return [inner for inner in ast.walk(node) if id(inner) not in skipped]
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> None:
+        match node.values:
+            case [ast.Constant("cuda:"), ast.FormattedValue()]:
+                self._replace(node, self._device)
+            case parts:
+                for part in parts:
+                    if isinstance(part, ast.FormattedValue) and self._is_placed_right(part.value):
+                        self.visit(part.value)
 
+    def visit_Expr(self, node: ast.Expr) -> None:
+        paths = [self._path(call.func) for call in ast.walk(node) if isinstance(call, ast.Call)]
+        is_housekeeping = {*paths} - {"print"} and all(map(_HOUSEKEEPING.fullmatch, paths))
+        if not is_housekeeping:
+            self.generic_visit(node)
+        elif self._is_guarded:
+            return
+        elif self._listing.stands_alone(node):
+            self.edits.append(inserting(start_of(node), f'if {self._device} == "cuda": '))
+        else:
+            self.edits.append(inserting(start_of(node), f'{self._device} == "cuda" and '))
 
-def _kind(node: ast.AST, path: _Path) -> str | None:
-    if isinstance(node, ast.Constant) and isinstance(node.value, str):
-        if _GPU.fullmatch(node.value):
-            return "gpu"
-        if re.fullmatch(r"cuda:\d+|CUDA", node.value):
-            return "needs gpu"
-        return node.value if node.value in ("cpu", "mps", "xpu") else None
-    if isinstance(node, ast.Call):
-        moves = isinstance(node.func, ast.Attribute) and node.func.attr == "cuda"
-        return "gpu" if moves or path(node.func) == "torch.cuda.amp.autocast" else None
-    name = path(node) if isinstance(node, ast.Attribute | ast.Name) else ""
-    is_special = name.startswith(("torch.cuda.", "triton.")) and not _LIFTED_API.fullmatch(name)
-    return "needs gpu" if is_special else None
+    def visit_Constant(self, node: ast.Constant) -> None:
+        if not isinstance(node.value, str):
+            return
+        if GPU.fullmatch(node.value):
+            self._replace(node, self._device)
+            if not self._is_guarded:
+                self.gpus[node.value.partition(":")[2] or "0"] = node
+        elif node.value == "nccl":
+            self._replace(node, f'("nccl" if {self._device} == "cuda" else "gloo")')
+        elif node.value in _OTHER_DEVICES and not self._is_guarded:
+            self.named.add(node.value)
+
+    def visit_keyword(self, node: ast.keyword) -> None:
+        match node:
+            case ast.keyword("device", ast.Constant(0)):
+                self._replace(node.value, self._device)
+            case ast.keyword("pin_memory", ast.Constant(True)):
+                self._replace(node.value, f'{self._device} == "cuda"')
+        self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> None:
+        path = self._path(node.func)
+        if self._registers_a_kernel(node):
+            if self._has_cpu_kernel:
+                return
+            for argument in ast.walk(node):
+                if isinstance(argument, ast.Constant) and argument.value == "CUDA":
+                    self._replace(argument, f"{self._device}.upper()")
+        if path == "torch.cuda.current_device":
+            self._replace(node, self._device)
+        elif path == "torch.cuda.amp.autocast":
+            first = (
+                f"{self._device}, enabled="
+                if node.args
+                else f"{self._device}, "
+                if node.keywords
+                else self._device
+            )
+            rest = self._listing.between(end_of(node.func), end_of(node)).partition("(")[2]
+            for argument, keyword in zip(node.args[1:], ("dtype", "cache_enabled"), strict=False):
+                rest = rest.replace(
+                    self._listing.source(argument), f"{keyword}={self._listing.source(argument)}", 1
+                )
+            self._replace(node, f"torch.autocast({first}{rest}")
+        elif isinstance(node.func, ast.Attribute) and self._moves_to_gpu(node, node.func.attr):
+            kept = (f", {ast.unparse(k)}" for k in node.keywords if k.arg != "device")
+            line, column = end_of(node.func)
+            start = (line, column - len(node.func.attr))
+            self.edits.append(TextEdit(start, end_of(node), f"to({self._device}{''.join(kept)})"))
+            self.visit(node.func.value)
+        else:
+            self.generic_visit(node)
+
+    def visit_Attribute(self, node: ast.Attribute | ast.Name) -> None:
+        path = self._path(node)
+        is_special = path.startswith(("torch.cuda.", "triton.")) and not _WORKS_ANYWHERE.fullmatch(path)
+        if is_special or getattr(node, "attr", "") == "pin_memory":
+            self.needs_cuda += [] if self._is_guarded else [node]
+        elif isinstance(node, ast.Attribute) and not path:
+            self.visit(node.value)
+
+    def visit_Name(self, node: ast.Name) -> None:
+        self.visit_Attribute(node)
+
+    def _replace(self, node: ast.expr, text: str) -> None:
+        self.edits.append(replacing(node, text))
+
+    def _moves_to_gpu(self, call: ast.Call, method: str) -> bool:
+        is_first_gpu = [getattr(argument, "value", None) for argument in call.args] == [0]
+        return method == "cuda" or (method == "to" and is_first_gpu)
+
+    def _registers_a_kernel(self, call: ast.Call) -> bool:
+        return self._path(call.func).rpartition(".")[2] in _REGISTERS
+
+    def _is_placed_right(self, node: ast.expr) -> bool:
+        """Before Python 3.12, the positions inside an f-string can be wrong."""
+        return "".join(self._listing.source(node).replace('"', "'").split()) == "".join(
+            ast.unparse(node).split()
+        )

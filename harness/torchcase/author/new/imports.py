@@ -1,87 +1,153 @@
-"""What imported names stand for, and the imports that reporters leave out."""
+"""Adds the imports that reporters leave out, and the few names that torch's test suite takes for granted."""
 
 import ast
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from torchcase.author.scopes import bound_names
+from torchcase.author.new import torch_source
+from torchcase.author.new.listing import Listing, inserting, lines_of
+from torchcase.author.new.names import Names
+from torchcase.author.new.remark import Remark
 
+CELL_DEVICE = "torch.empty(0).device.type"
 _CUSTOMARY = {
-    "torch": "import torch",
     "F": "import torch.nn.functional as F",
     "np": "import numpy as np",
-    "numpy": "import numpy",
+    "tl": "import triton.language as tl",
+    "dist": "import torch.distributed as dist",
+    "mp": "import torch.multiprocessing as mp",
     "dynamo": "import torch._dynamo as dynamo",
     "torchdynamo": "import torch._dynamo as torchdynamo",
     "pytree": "import torch.utils._pytree as pytree",
-    "torchvision": "import torchvision",
-    "pytest": "import pytest",
+    "fwAD": "import torch.autograd.forward_ad as fwAD",
+    **{f"{part}_config": f"import torch._{part}.config as {part}_config" for part in ("dynamo", "inductor")},
+    **{name: f"import {name}" for name in ("torch", "functorch", "numpy", "sympy", "pytest", "triton")},
+    **{name: f"import {name}" for name in ("torchvision", "einops", "timm", "transformers")},
     **{
         name: f"from {module} import {name}"
         for module, names in {
-            "torch": "nn optim Tensor",
-            "torch.nn": "Module Parameter",
-            "torch.export": "export unflatten Dim",
-            "torch.func": "vmap grad jacrev jacfwd functional_call",
-            "torch.utils.checkpoint": "checkpoint",
-            "torch._dynamo.testing": "CompileCounter CompileCounterWithBackend",
-            "typing": "Any Callable Dict List NamedTuple Optional Sequence Tuple Union",
-            "dataclasses": "dataclass",
+            "torch": "nn optim fx autograd Tensor",
+            "torch.testing": "FileCheck",
+            "typing": "Any Callable Dict Iterable List NamedTuple Optional Sequence Set Tuple Type Union",
+            "dataclasses": "dataclass field",
             "collections": "OrderedDict defaultdict deque namedtuple",
             "contextlib": "contextmanager nullcontext",
             "copy": "deepcopy",
             "enum": "Enum",
-            "functools": "partial wraps",
-            "io": "BytesIO",
+            "functools": "lru_cache partial reduce wraps",
+            "io": "BytesIO StringIO",
+            "math": "inf nan",
+            "pathlib": "Path",
+            "unittest": "mock",
+            "unittest.mock": "patch",
         }.items()
         for name in names.split()
     },
+    "aten": "aten = torch.ops.aten",
+    "prims": "prims = torch.ops.prims",
+    **{name: f"{name} = {CELL_DEVICE}" for name in ("device", "DEVICE", "device_type", "GPU_TYPE")},
 }
-# Only these become `dependencies`: `--torch` installs them, and another name may be the reporter's own file.
-_DISTRIBUTIONS = {
-    "pyro": "pyro-ppl",
-    "PIL": "pillow",
-    "sklearn": "scikit-learn",
-    "torch_geometric": "torch-geometric",
-    **{name: name for name in ("numpy", "scipy", "einops", "timm", "transformers", "diffusers", "triton")},
-    **{name: name for name in ("torchvision", "torchaudio", "torchao", "tensordict", "pandas", "pytest")},
-}
+_CONFIGS = ("torch._inductor.config", "torch._dynamo.config", "torch._functorch.config")
+# What reporters call their own code, and torch happens to define too.
+_PLACEHOLDER = re.compile(
+    r"..?|(?i:my_?\w*|\w*model\w?|mod|net|foo|bar|func|main|args|kwargs|inputs?|example_\w+|\w*_?(size|shape|dim)"
+    r"|dtype|test\w*(?<!case)|\w+_fn|self)"
+)
 
 
-class Imports:
-    def __init__(self, statements: Iterable[ast.stmt]) -> None:
-        nodes = [node for statement in statements for node in ast.walk(statement)]
-        self._own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
-        self._paths: dict[str, str] = {}
-        for node in (*(ast.parse(line).body[0] for line in _CUSTOMARY.values()), *nodes):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                self.learn(node)
-        imported = bound_names(*(node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)))
-        stored = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-        for name in (self._own | stored) - imported:
-            self._paths.pop(name, None)
+@dataclass(frozen=True)
+class Addition:
+    # The first line that needs it.
+    line: int
+    text: str
 
-    def learn(self, statement: ast.Import | ast.ImportFrom) -> None:
+
+def can_supply(name: str) -> bool:
+    return name == "config" or name in sys.stdlib_module_names or _statement_for(name) is not None
+
+
+def add_missing_names(listing: Listing, device_name: str) -> tuple[Listing, list[Remark]]:
+    names = listing.names
+    additions, remarks = [], []
+    takes_everything = any(alias.name == "*" for node in names.imports for alias in node.names)
+    for name, mention in names.missing.items():
+        statement = f"{name} = {CELL_DEVICE}" if name == device_name else _supplier(name, names)
+        if statement and (name in _CUSTOMARY or name == device_name or not takes_everything):
+            additions.append(Addition(mention.lineno, statement))
+        elif not takes_everything:
+            remarks.append(
+                Remark(listing.origin(mention), f"`{name}` is never defined. Define it in the case")
+            )
+    additions += _submodule_imports(names)
+    return _with_additions(listing, additions) if additions else listing, remarks
+
+
+def _supplier(name: str, names: Names) -> str | None:
+    if name == "device" and any(names.path(call.func) == name for call in names.every(ast.Call)):
+        return "from torch import device"
+    if name == "config":
+        used = {node.attr for node in names.every(ast.Attribute) if names.path(node.value) == name}
+        used = used - {"patch"} or _patched_settings(names)
+        owners = (m for m in _CONFIGS if used and all(torch_source.has_setting(m, key) for key in used))
+        return next((f"from {module.rpartition('.')[0]} import config" for module in owners), None)
+    if name in sys.stdlib_module_names and any(
+        names.path(n.value) == name for n in names.every(ast.Attribute)
+    ):
+        return f"import {name}"
+    return _statement_for(name)
+
+
+def _patched_settings(names: Names) -> set[str]:
+    calls = [call for call in names.every(ast.Call) if names.path(call.func) == "config.patch"]
+    keys = [key for call in calls for first in call.args[:1] for key in getattr(first, "keys", [first])]
+    named = {str(key.value).partition(".")[0] for key in keys if isinstance(key, ast.Constant)}
+    return named | {keyword.arg for call in calls for keyword in call.keywords if keyword.arg}
+
+
+def _statement_for(name: str) -> str | None:
+    if name in _CUSTOMARY or _PLACEHOLDER.fullmatch(name):
+        return _CUSTOMARY.get(name)
+    module = torch_source.module_defining(name)
+    return module and f"from {module} import {name}"
+
+
+def _submodule_imports(names: Names) -> Iterator[Addition]:
+    """`import torch` does not load `torch._dynamo.testing` and its like."""
+    imported = set()
+    for statement in names.imports:
+        prefix = f"{statement.module}." if isinstance(statement, ast.ImportFrom) else ""
         for alias in statement.names:
-            if isinstance(statement, ast.ImportFrom):
-                self._paths[alias.asname or alias.name] = f"{statement.module}.{alias.name}"
-            elif alias.asname:
-                self._paths[alias.asname] = alias.name
-
-    def path(self, node: ast.AST) -> str:
-        """The full dotted name, such as `torch.export.export` for `export`; empty for other expressions."""
-        if isinstance(node, ast.Name):
-            return self._paths.get(node.id, node.id)
-        if isinstance(node, ast.Attribute) and (owner := self.path(node.value)):
-            return f"{owner}.{node.attr}"
-        return ""
-
-
-def missing_import(name: str, used_as_module: bool) -> str | None:
-    return _CUSTOMARY.get(name) or (
-        f"import {name}" if used_as_module and name in sys.stdlib_module_names else None
-    )
+            parts = f"{prefix}{alias.name}".split(".")
+            imported |= {".".join(parts[:end]) for end in range(1, len(parts) + 1)}
+    owners: dict[str, int] = {}
+    for node in names.every(ast.Attribute):
+        if (path := names.path(node.value)).startswith("torch.") and path not in imported:
+            owners[path] = min(node.lineno, owners.get(path, node.lineno))
+    modules = {path: line for path, line in owners.items() if torch_source.is_module(path)}
+    unloaded = {path for path in modules if "._" in path or not torch_source.is_loaded_by_its_package(path)}
+    for path in unloaded:
+        # torch loads its own children, the private ones on first use.
+        if path.count(".") > 1 and not any(other.startswith(f"{path}.") for other in unloaded):
+            yield Addition(modules[path], f"import {path}")
 
 
-def distribution_of(package: str) -> str | None:
-    return _DISTRIBUTIONS.get(package)
+def _with_additions(listing: Listing, additions: list[Addition]) -> Listing:
+    """After the report's first imports if they can: a variable may have to be set before those."""
+    first_use = min(addition.line for addition in additions)
+    after, has_torch = 0, False
+    for statement in listing.tree.body:
+        is_import = isinstance(statement, ast.Import | ast.ImportFrom)
+        if lines_of(statement)[-1] >= first_use or (has_torch and not is_import):
+            break
+        if is_import and listing.stands_alone(statement):
+            after = lines_of(statement)[-1]
+            has_torch |= (
+                re.match(r"import (\w+, *)*torch\b(?!\S* as )", listing.source(statement)) is not None
+            )
+    texts = {addition.text for addition in additions}
+    if not has_torch and any(" = torch." in text for text in texts):
+        texts.add("import torch")
+    ordered = sorted(texts, key=lambda text: (" = " in text, "torch" in text, text.startswith("from"), text))
+    return listing.edited([inserting((after + 1, 0), "\n".join(ordered) + ("\n" if after else "\n\n"))])

@@ -1,0 +1,109 @@
+"""Limits for the complaints that no comparison shows. Each is a guess, so each comes with a remark."""
+
+import ast
+import re
+
+from torchcase.author.new.claims import Claims
+from torchcase.author.new.listing import Listing
+from torchcase.author.new.remark import Remark
+
+_HANG_TIMEOUT = 60
+# One to make a size dynamic, and one for a size that torch always treats apart, such as 1.
+_HEALTHY_RECOMPILES = 2
+_LONG_LOOP = 8
+
+_HANG = re.compile(
+    r"(?<!not )(?<!n't )\b(?:hang(?:s|ing)?\b|never (?:finish|return|terminat|end|complet)|infinite loop"
+    r"|forever|deadlock|(?:gets?|is) stuck|freezes\b|takes (?:\w+ ){0,3}(?:minutes|hours))",
+    re.I,
+)
+_BREAK = r"graph.?break(?:s|ing)?\b"
+_BREAK_IN_A_TITLE = re.compile(rf"{_BREAK}|breaks? (?:the )?graph", re.I)
+_BREAK_IN_PROSE = re.compile(
+    r"\b(?:caus|produc|creat|trigger|introduc|induc|incur|get|got|see|hit|result\w* in|lead\w* to"
+    rf"|there (?:is|are)|unexpected|unnecessar|spurious)\w* (?:[\w`]+ ){{0,3}}{_BREAK}"
+    rf"|breaks (?:the )?graph|\bgraph.breaks\b|{_BREAK} (?:on|at|due to|for|because|when|occurs|happens)\b"
+    rf"|(?:should not|shouldn't|no need to) {_BREAK}",
+    re.I,
+)
+_BREAK_IS_THE_SETTING = re.compile(
+    r"\b(?:after|across|before|around|between|following|despite|under|with|without|no|missing|instead of"
+    r"|should|must|fails to|(?:does|did)(?: not|n't)|(?:if|when) there(?: is|'s))"
+    rf" (?:(?:an?|the|any|cause|trigger) )*{_BREAK}",
+    re.I,
+)
+_RECOMPILE = re.compile(
+    r"re-?compil|re-?trac(?:e|ing)|(?:compile|trace)[sd] (?:\S+ )?(?:again|anew|twice|a second time)"
+    r"|cache.size.limit|guard fail",
+    re.I,
+)
+_RECOMPILE_IS_WANTED = re.compile(
+    r"\b(?:(?:does|did|do|is|was)(?: not|n't)|fails? to|never|no|without|should|must|missing|after|during)"
+    r" (?:(?:be|a|an|any|the|trigger|cause|get) )*re-?compil",
+    re.I,
+)
+_KEEPS_RECOMPILING = re.compile(
+    r"\b(?:each|every|limit|keeps?|constantly|repeated\w*|excessive\w*)\b|_limit", re.I
+)
+_WRONG = r"(?:wrong|incorrect|different|inconsistent|mismatch\w*|stale|nan)"
+_VALUES = r"(?:results?|values?|outputs?|answers?|numbers|grad(?:ient)?s?)"
+_WRONG_VALUES = re.compile(
+    rf"(?<!no )(?<!not )\b(?:wrong|incorrect|inconsistent|mismatch\w*|stale) (?:\w+ )?{_VALUES}\b"
+    rf"|\b{_VALUES} (?:(?:is|are|becomes?|comes? out|silently) )+{_WRONG}\b|\b{_VALUES} (?:differs?|mismatch)"
+    r"|\bdifferent (?:results?|outputs?|answers?)\b|silent\w* (?:incorrect|wrong)|miscompil",
+    re.I,
+)
+
+
+def choose_budgets(claims: Claims, listing: Listing) -> tuple[dict[str, int], list[Remark]]:
+    sites = listing.names.sites
+    line = listing.origin(sites[0]) if sites else listing.origins[0]
+    budgets, remarks = {}, []
+    if any(map(_HANG.search, claims.sentences)):
+        budgets["timeout"] = _HANG_TIMEOUT
+        remarks.append(Remark(line, "the report is about a hang, so the case has a short timeout"))
+    only_exports = sites and all("export" in listing.names.path(site) for site in sites)
+    complaint = None if only_exports else _complaint(claims, listing)
+    if complaint == "max_graph_breaks":
+        budgets[complaint] = 0
+        remarks.append(Remark(line, "the report is about a graph break, so the case allows none"))
+    elif complaint:
+        is_endless = any(map(_KEEPS_RECOMPILING.search, filter(_RECOMPILE.search, claims.sentences)))
+        budgets[complaint] = _HEALTHY_RECOMPILES if is_endless and _loops_long(listing) else 0
+        remarks.append(Remark(line, "the report is about recompiles: check that max_recompiles is right"))
+    return budgets, remarks
+
+
+def _complaint(claims: Claims, listing: Listing) -> str | None:
+    """The first sentence that complains decides: later ones tend to guess at causes."""
+    breaks_on_purpose = any(
+        listing.names.path(call.func).endswith("graph_break") for call in listing.names.every(ast.Call)
+    )
+    for index, sentence in enumerate(claims.sentences):
+        if _WRONG_VALUES.search(sentence):
+            return None
+        if _RECOMPILE_IS_WANTED.search(sentence) and not index:
+            return None
+        if _RECOMPILE.search(_RECOMPILE_IS_WANTED.sub("", sentence)):
+            return "max_recompiles"
+        about_breaks = _BREAK_IN_PROSE if index else _BREAK_IN_A_TITLE
+        if about_breaks.search(_BREAK_IS_THE_SETTING.sub("", sentence)) and not breaks_on_purpose:
+            return "max_graph_breaks"
+    return None
+
+
+def _loops_long(listing: Listing) -> bool:
+    """Whether the script surely calls often enough to use up an allowance."""
+    numbers = {
+        listing.source(statement.targets[0]): statement.value
+        for statement in listing.tree.body
+        if isinstance(statement, ast.Assign)
+    }
+    for loop in listing.names.every(ast.For):
+        match loop.iter:
+            case ast.Call(ast.Name("range"), [_, *_] as given) if listing.names.reaches_site(loop):
+                bounds = [getattr(numbers.get(listing.source(b), b), "value", None) for b in given[:3]]
+                whole = [bound for bound in bounds if isinstance(bound, int)]
+                if whole == bounds and whole[2:] != [0] and range(*whole)[_LONG_LOOP - 1 :]:
+                    return True
+    return False

@@ -1,0 +1,112 @@
+"""Calls the tests that nothing calls, directly, so that a failure ends the script with its line."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+
+from torchcase.author.new.invocations import UnknownFixture, calls_of, required_parameters
+from torchcase.author.new.listing import Listing, TextEdit, commenting_out, inserting, lines_of, replacing
+from torchcase.author.new.remark import Remark
+from torchcase.author.scopes import Definition
+
+_RUNNERS = re.compile(r"unittest\.main|(.*\.)?run_tests")
+_EXITS = ("exit", "quit", "sys.exit", "os._exit", "SystemExit")
+# With one of these, a failing test would count as a success, or not run at all.
+_EXCUSES = re.compile(
+    r"(.*\.)?(skip|expectedFailure\w*|xfail\w*|requires_?(cuda|gpu|triton)\w*|only(CUDA|On)\w*)", re.I
+)
+_ENTRY_POINT = re.compile(r"main|repro\w*|run\w*|demo|bug\w*")
+
+
+def call_tests(listing: Listing, device_name: str) -> tuple[Listing, list[Remark]]:
+    names = listing.names
+    edits, remarks = [], []
+    for decorator in _excuses(listing):
+        edits += commenting_out(listing, decorator)
+        remarks.append(
+            Remark(listing.origin(decorator), "this mark could hide the failure, so it is a comment now")
+        )
+    runners = []
+    for call in names.every(ast.Call):
+        if _hides_the_result(call, listing):
+            edits.append(replacing(call, "None"))
+            remarks.append(Remark(listing.origin(call), "direct calls of the tests replace this runner"))
+        elif _RUNNERS.fullmatch(names.path(call.func)) and names.path(call.func) not in names.defined:
+            runners.append(call)
+    calls: list[str] = []
+    for definition in _uncalled(listing, has_runner=bool(runners)):
+        try:
+            calls += calls_of(definition, listing, device_name)
+            remarks.append(
+                Remark(listing.origin(definition), f"nothing ran `{definition.name}`, so the case does")
+            )
+        except UnknownFixture as fixture:
+            text = (
+                f"cannot tell what to pass for `{fixture}`. Call `{definition.name}` at the end of the case"
+            )
+            remarks.append(Remark(listing.origin(definition), text))
+    if not runners and any(names.path(call.func).endswith("_type_tests") for call in names.every(ast.Call)):
+        # The classes that this makes have other names.
+        calls.append("unittest.main()")
+    if calls:
+        edits.append(_before_the_end(listing, calls))
+    return listing.edited(edits), remarks
+
+
+def _excuses(listing: Listing) -> Iterator[ast.expr]:
+    definitions: list[Definition] = [
+        *listing.names.every(ast.FunctionDef),
+        *listing.names.every(ast.ClassDef),
+    ]
+    for definition in definitions:
+        for decorator in definition.decorator_list:
+            path = listing.names.path(decorator.func if isinstance(decorator, ast.Call) else decorator)
+            is_unknown_skip = path in listing.names.missing and path.startswith("skip")
+            is_on_its_line = listing.lines[decorator.lineno - 1].lstrip().startswith("@")
+            if (
+                (_EXCUSES.fullmatch(path) or is_unknown_skip)
+                and is_on_its_line
+                and "._dynamo.skip" not in path
+            ):
+                yield decorator
+
+
+def _hides_the_result(call: ast.Call, listing: Listing) -> bool:
+    path = listing.names.path(call.func)
+    return path == "pytest.main" or (path == "unittest.main" and any(k.arg == "exit" for k in call.keywords))
+
+
+def _uncalled(listing: Listing, has_runner: bool) -> Iterator[ast.FunctionDef | ast.ClassDef]:
+    names = listing.names
+    definitions = {s.name: s for s in listing.tree.body if isinstance(s, ast.FunctionDef | ast.ClassDef)}
+    instantiated = {
+        names.path(call.args[0])
+        for call in names.every(ast.Call)
+        if call.args and names.path(call.func).endswith("instantiate_parametrized_tests")
+    }
+    for name, definition in definitions.items():
+        if name in names.reads and name not in instantiated:
+            continue
+        if isinstance(definition, ast.ClassDef):
+            has_tests = any(getattr(member, "name", "").startswith("test") for member in definition.body)
+            is_suite = "test" in " ".join((name, *map(names.path, definition.bases))).lower()
+            if has_tests and is_suite and not (has_runner and definition.bases):
+                yield definition
+        elif name.startswith("test") or _is_entry_point(definition, listing):
+            yield definition
+
+
+def _is_entry_point(function: ast.FunctionDef, listing: Listing) -> bool:
+    is_fixture = any("fixture" in listing.source(decorator) for decorator in function.decorator_list)
+    is_named_so = _ENTRY_POINT.fullmatch(function.name) and not function.decorator_list
+    matters = function.name in listing.names.compiling or is_named_so
+    return bool(matters) and not is_fixture and set(required_parameters(function)) <= {"device"}
+
+
+def _before_the_end(listing: Listing, calls: Sequence[str]) -> TextEdit:
+    last, text = listing.tree.body[-1], "\n".join(calls)
+    paths = (listing.names.path(node.func) for node in ast.walk(last) if isinstance(node, ast.Call))
+    exits = any(path in _EXITS or _RUNNERS.fullmatch(path) for path in paths)
+    if exits and not isinstance(last, ast.FunctionDef | ast.ClassDef) and listing.stands_alone(last):
+        return inserting((lines_of(last)[0], 0), f"{text}\n\n")
+    return inserting(listing.end, f"\n\n\n{text}")

@@ -1,0 +1,116 @@
+"""Puts the title and the header above a script."""
+
+import ast
+import io
+import re
+import tokenize
+from collections.abc import Iterator, Mapping
+
+from torchcase.author.new.listing import Listing, TextEdit, inserting, replacing, start_of
+from torchcase.author.new.remark import Remark
+from torchcase.author.new.stand_ins import needs_expecttest
+from torchcase.case.toml_text import toml_value
+
+_TITLE_LENGTH = 200
+_UNTITLED = "Say here, in one sentence, what goes wrong."
+# Only these become `dependencies`: `--torch` installs them, and another name may be the reporter's own file.
+_DISTRIBUTIONS = {
+    "pyro": "pyro-ppl",
+    "PIL": "pillow",
+    "sklearn": "scikit-learn",
+    "torch_geometric": "torch-geometric",
+    **{name: name for name in ("numpy", "scipy", "einops", "timm", "transformers", "diffusers", "triton")},
+    **{name: name for name in ("torchvision", "torchaudio", "torchao", "tensordict", "pandas", "pytest")},
+    **{name: name for name in ("onnx", "onnxruntime", "onnxscript", "expecttest")},
+}
+# These ask for logs or choose the reporter's hardware and folders.
+_LOCAL_VARIABLE = re.compile(
+    r"TORCH_LOGS.*|TORCH_TRACE|.*_(VERBOSE|DEBUG|DIR|HOME|PATH|VISIBLE_DEVICES|LOG_LEVEL|STACKTRACES)|.*_REPRO_.*"
+    r"|PATH|HOME|TMPDIR|PYTHONPATH|LD_.*"
+)
+_LIKE_A_HEADER = re.compile(r"#\s*(?://|\[+\s*tool\s*\.)")
+
+
+def case_text(listing: Listing, title: str, keys: Mapping[str, object]) -> tuple[str, list[Remark]]:
+    packages = listing.names.packages
+    wanted = {*packages, *(["expecttest"] if needs_expecttest(listing.names) else [])}
+    dependencies = sorted(_DISTRIBUTIONS[package] for package in wanted & _DISTRIBUTIONS.keys())
+    advice = "add its distribution to `dependencies`, or its code to the case"
+    remarks = [
+        Remark(listing.origin(statement), f"the case imports `{package}`: {advice}")
+        for package, statement in packages.items()
+        if package not in _DISTRIBUTIONS
+    ]
+    lines = [f"dependencies = {toml_value(dependencies)}"] if dependencies else []
+    lines += ["[tool.torchcase]", *(f"{key} = {toml_value(value)}" for key, value in keys.items())]
+    header = "\n".join(f"# {line}" for line in ("/// script", *lines, "///"))
+    body = listing.edited(
+        (*_disarmed_comments(listing), *_futures_first(listing), *_without_title(listing, title))
+    )
+    return f"{_docstring(title)}\n\n{header}\n{body.text.strip()}\n", remarks
+
+
+def early_variables(listing: Listing) -> dict[str, str]:
+    """Those set before the script imports torch, which a cell has done before the script starts."""
+    variables = {}
+    for statement in listing.tree.body:
+        if any(re.match(r"torch\b", _subject(node)) for node in ast.walk(statement)):
+            break
+        for name, value in _variables_set(statement, listing):
+            if re.fullmatch(r"\w+", name) and "\0" not in value and not _LOCAL_VARIABLE.fullmatch(name):
+                variables[name] = value
+    return variables
+
+
+def _subject(node: ast.AST) -> str:
+    match node:
+        case ast.Name(name) | ast.alias(name) | ast.ImportFrom(str(name)):
+            return name
+    return ""
+
+
+def _variables_set(statement: ast.stmt, listing: Listing) -> Iterator[tuple[str, str]]:
+    pairs: list[tuple[ast.expr | None, ast.expr]]
+    match statement:
+        case ast.Assign([ast.Subscript(owner, key)], value) | ast.Expr(
+            ast.Call(ast.Attribute(owner, "setdefault"), [key, value])
+        ):
+            pairs = [(key, value)]
+        case ast.Expr(ast.Call(ast.Attribute(owner, "update"), [ast.Dict(keys, values)])):
+            pairs = list(zip(keys, values, strict=True))
+        case _:
+            return
+    for pair in pairs if listing.names.path(owner) == "os.environ" else ():
+        match pair:
+            case ast.Constant(str(name)), ast.Constant(str(text)):
+                yield name, text
+
+
+def _disarmed_comments(listing: Listing) -> Iterator[TextEdit]:
+    """A comment of the reporter's must not pass for the header."""
+    if not _LIKE_A_HEADER.search(listing.text):
+        return
+    for token in tokenize.generate_tokens(io.StringIO(listing.text).readline):
+        if token.type == tokenize.COMMENT and _LIKE_A_HEADER.match(token.line.lstrip()):
+            yield inserting(token.start, "# In the report: ")
+
+
+def _futures_first(listing: Listing) -> Iterator[TextEdit]:
+    for statement in listing.tree.body:
+        is_future = isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
+        if is_future and start_of(statement) != (1, 0):
+            yield inserting((1, 0), f"{listing.source(statement)}\n")
+            yield replacing(statement, "" if listing.stands_alone(statement) else "pass")
+
+
+def _without_title(listing: Listing, title: str) -> Iterator[TextEdit]:
+    """The script's own docstring goes if the title repeats all of it."""
+    first = listing.tree.body[0]
+    if (ast.get_docstring(listing.tree) or "").split() == title.split() != [] and listing.stands_alone(first):
+        yield replacing(first, "")
+
+
+def _docstring(title: str) -> str:
+    words = "".join(character if character.isprintable() else " " for character in title).split()
+    text = " ".join(words)[:_TITLE_LENGTH].replace("\\", "\\\\").replace('"', "'")
+    return f'"""{text or _UNTITLED}"""'

@@ -1,0 +1,160 @@
+"""What the names in a piece of code stand for, and where it hands a program to the compiler."""
+
+import ast
+import builtins
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TypeVar
+
+from torchcase.author.scopes import Definition, bound_names, free_names
+from torchcase.author.syntax import top_packages
+
+N = TypeVar("N", bound=ast.AST)
+_PROVIDED = {*dir(builtins), "__file__", "__builtins__", "__class__", "__annotations__"} - {"_"}
+# What reporters mean by these, where they leave the import out.
+_ASSUMED = {
+    "export": "torch.export.export",
+    "export_for_training": "torch.export.export_for_training",
+    "dynamo": "torch._dynamo",
+    "torchdynamo": "torch._dynamo",
+}
+_SITE = re.compile(
+    r"torch\.(compiler\.)?compile|torch\._dynamo(\.eval_frame)?\.(optimize(_assert)?|explain|export)"
+    r"|torch\._?export(\.\w+)?\.(_?export(_for_\w+)?|draft_export|capture_pre_autograd_graph|aot_compile)"
+    r"|torch\.onnx\.(dynamo_)?export"
+)
+_COMPILES_SOMETHING_ELSE = ("re", "regex", "builtins", "py_compile", "triton", "torch")
+_NEVER_COMPILE = {
+    *("numpy", "scipy", "pandas", "matplotlib", "PIL", "sklearn", "tqdm", "psutil", "packaging", "yaml"),
+    *("pytest", "expecttest", "hypothesis", "parameterized", "triton"),
+}
+
+
+class Names:
+    def __init__(self, tree: ast.Module) -> None:
+        self._tree = tree
+        self._by_kind: dict[type, list[ast.AST]] = defaultdict(list)
+        for node in ast.walk(tree):
+            self._by_kind[type(node)].append(node)
+        self._paths = {name: path for name, path in _ASSUMED.items() if name not in self.bound}
+        for statement in self.imports:
+            for alias in statement.names:
+                if isinstance(statement, ast.ImportFrom):
+                    self._paths[alias.asname or alias.name] = f"{statement.module}.{alias.name}"
+                elif alias.asname:
+                    self._paths[alias.asname] = alias.name
+
+    def every(self, kind: type[N]) -> list[N]:
+        return self._by_kind[kind]  # type: ignore[return-value]
+
+    def path(self, node: ast.AST) -> str:
+        """The full dotted name, such as `torch.export.export` for `export`; empty for other expressions."""
+        if isinstance(node, ast.Name):
+            return self._paths.get(node.id, node.id)
+        if isinstance(node, ast.Attribute) and (owner := self.path(node.value)):
+            return f"{owner}.{node.attr}"
+        return ""
+
+    def unused(self, base: str) -> str:
+        while base in self.bound or any(name.id == base for name in self.every(ast.Name)):
+            base += "_"
+        return base
+
+    @cached_property
+    def imports(self) -> list[ast.Import | ast.ImportFrom]:
+        return [*self.every(ast.Import), *self.every(ast.ImportFrom)]
+
+    @cached_property
+    def bound(self) -> set[str]:
+        """At the top level."""
+        return bound_names(self._tree) | {name for node in self.every(ast.Global) for name in node.names}
+
+    @cached_property
+    def defined(self) -> set[str]:
+        """Bound at the top level by something else than an import."""
+        return self.bound - bound_names(*self.imports)
+
+    @cached_property
+    def reads(self) -> dict[str, ast.Name]:
+        """The first mention of each global name that the code reads."""
+        found: dict[str, ast.Name] = {}
+        for name in free_names(self._tree):
+            if isinstance(name.ctx, ast.Load):
+                found.setdefault(name.id, name)
+        return found
+
+    @cached_property
+    def missing(self) -> dict[str, ast.Name]:
+        known = self.bound | _PROVIDED
+        return {name: node for name, node in self.reads.items() if name not in known}
+
+    @cached_property
+    def sites(self) -> list[ast.expr]:
+        mentions = (*self.every(ast.Attribute), *self.every(ast.Name))
+        found: list[ast.expr] = [node for node in mentions if _SITE.fullmatch(self.path(node))]
+        found += (call for call in self.every(ast.Call) if self._compiles_in_place(call))
+        return sorted(found, key=lambda node: node.lineno)
+
+    @cached_property
+    def packages(self) -> dict[str, ast.stmt]:
+        """The imports of what neither Python nor torch brings."""
+        return {package: node for node in reversed(self.imports) for package in top_packages(node)}
+
+    @property
+    def may_compile(self) -> bool:
+        return bool(self.sites or self.packages.keys() - _NEVER_COMPILE)
+
+    @cached_property
+    def compiling(self) -> set[str]:
+        """The top-level names through which a site can be reached."""
+        lines = {site.lineno for site in self.sites}
+        users: dict[str, set[str]] = defaultdict(set)
+        pending: list[str] = []
+        for statement in self._tree.body:
+            if isinstance(statement, ast.Import | ast.ImportFrom):
+                pending += bound_names(statement) if top_packages(statement) - _NEVER_COMPILE else ()
+                continue
+            changed = {*_changed_names(statement)}
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Name):
+                    users[node.id] |= changed
+                    pending += changed if node.lineno in lines else ()
+        found: set[str] = set()
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += users[name]
+        return found
+
+    def reaches_site(self, node: ast.AST) -> bool:
+        return any(
+            inner in self._site_set or (isinstance(inner, ast.Name) and inner.id in self.compiling)
+            for inner in ast.walk(node)
+        )
+
+    @cached_property
+    def _site_set(self) -> set[ast.AST]:
+        return set(self.sites)
+
+    def _compiles_in_place(self, call: ast.Call) -> bool:
+        if not isinstance(call.func, ast.Attribute) or call.func.attr not in ("compile", "common"):
+            return False
+        owner = self.path(call.func.value)
+        if call.func.attr == "common":
+            # The check of Inductor's test suite.
+            return owner == "self"
+        return not call.args and owner.partition(".")[0] not in _COMPILES_SOMETHING_ELSE
+
+
+def _changed_names(statement: ast.stmt) -> Iterator[str]:
+    yield from bound_names(statement)
+    if isinstance(statement, Definition):
+        return
+    # `net.compile()` and `net.forward = ...`
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "compile"))):
+            yield name
+        case ast.Assign([ast.Attribute(ast.Name(name))]) if name != "torch":
+            yield name

@@ -1,0 +1,214 @@
+"""Decides which blocks of a report run together. A report may hold several programs."""
+
+import ast
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from torchcase.author.new.blocks import CodeBlock, ReportParts
+from torchcase.author.new.claims import is_remedy, suspicion
+from torchcase.author.new.imports import can_supply
+from torchcase.author.new.listing import Listing, commenting_out
+from torchcase.author.new.remark import Remark
+from torchcase.author.scopes import Definition, bound_names, own_nodes
+from torchcase.author.syntax import top_packages
+
+_GENERATED = re.compile(
+    r"async_compile|^# AOT ID|triton_heuristics|^def call\(args\)|^class GraphModule\(|^def forward\(self\b"
+    r"|^ *# File: .*, code: |; {1,2}\w+ = (?:\w+ = )*None$|^ *\w+: \"?[a-z]+\d+\[",
+    re.MULTILINE,
+)
+# No report has that many that matter, and each is compared with those before it.
+_MAX_BLOCKS = 200
+
+
+@dataclass
+class ReportedProgram:
+    blocks: list[CodeBlock] = field(default_factory=list)
+    # The block that first compiles or exports.
+    core: CodeBlock | None = None
+    bound: set[str] = field(default_factory=set)
+    defined: set[str] = field(default_factory=set)
+    # Read, and bound by none of its blocks.
+    wanted: set[str] = field(default_factory=set)
+    lines: set[str] = field(default_factory=set)
+
+    @property
+    def line(self) -> int:
+        return (self.core or self.blocks[0]).line
+
+    def add(self, block: CodeBlock) -> None:
+        names = block.listing.names
+        self.blocks.append(block)
+        self.core = self.core or (block if names.sites else None)
+        self.bound |= names.bound
+        self.defined |= names.defined
+        self.wanted = (self.wanted | names.missing.keys()) - self.bound
+        self.lines |= _code_lines(block)
+
+
+def find_programs(parts: ReportParts) -> tuple[list[ReportedProgram], list[Remark]]:
+    """The likeliest to be the bug comes first."""
+    blocks = parts.blocks[:_MAX_BLOCKS]
+    remarks = [
+        Remark(block.line, "left out: all code from here on") for block in parts.blocks[_MAX_BLOCKS:][:1]
+    ]
+    needs = [_needs(block) for block in blocks]
+    programs = [ReportedProgram()]
+    for index, block in enumerate(blocks):
+        lacks = {name for name in block.listing.names.missing if not can_supply(name)}
+        owner = max(reversed(programs), key=lambda program: len(program.defined & needs[index]))
+        later = set[str]().union(*needs[index + 1 :])
+        if reason := _reason_to_leave_out(parts, block, owner, lacks, later):
+            remarks.append(Remark(block.line, f"left out: {reason}"))
+        elif owner.core and _starts_anew(block, owner, later):
+            programs.append(ReportedProgram())
+            programs[-1].add(block)
+        else:
+            owner.add(block)
+    programs = [program for program in programs if program.blocks]
+    compiling = [program for program in programs if program.core] or programs
+    remarks += [
+        Remark(p.line, "left out: code that compiles nothing") for p in programs if p not in compiling
+    ]
+    return sorted(compiling, key=lambda program: _rank(parts, program)), remarks
+
+
+def join(program: ReportedProgram, every: Iterable[CodeBlock]) -> Listing:
+    """`every` holds the report's blocks, whose imports a reporter does not repeat."""
+    listings = [_without_own_imports(block.listing, program) for block in _in_running_order(program.blocks)]
+    borrowed = _borrowed_imports(program, every)
+    if borrowed:
+        listings.insert(0, Listing(tuple(borrowed), (program.line,) * len(borrowed)))
+    if len(listings) == 1:
+        return listings[0]
+    lines = [line for listing in listings for line in ("", *listing.lines)]
+    origins = [number for listing in listings for number in (listing.origins[0], *listing.origins)]
+    return Listing(tuple(lines[1:]), tuple(origins[1:]))
+
+
+def _reason_to_leave_out(
+    parts: ReportParts, block: CodeBlock, program: ReportedProgram, lacks: set[str], later: set[str]
+) -> str | None:
+    """`lacks` holds the names that no import gives the block, and `later` those that later blocks need."""
+    listing, names = block.listing, block.listing.names
+    is_needed = bool(names.defined & (program.wanted | later - program.bound))
+    is_test = any(_is_test(statement) for statement in listing.tree.body)
+    if _code_lines(block) <= program.lines and not (names.sites and _runs(block) and _varied(program)):
+        return "an excerpt of earlier code"
+    if any(isinstance(node, ast.Return | ast.Yield) for node in own_nodes(listing.tree)):
+        return "a part of a function"
+    if is_needed or (names.sites and not program.core):
+        return None
+    if not names.sites and _GENERATED.search(listing.text) and not is_test:
+        return "generated code"
+    if not names.sites and (is_remedy(parts, block) or (block.is_diff and program.core)):
+        return "a fix or a workaround"
+    unbound = sorted(lacks - program.bound - ({"self"} if names.sites else set()))
+    is_essential = (names.sites and _stands_alone(block, program)) or names.defined & later
+    if unbound and not is_essential and (program.core or not names.may_compile):
+        return f"code that uses `{unbound[0]}`, which the report does not define"
+    continues = (
+        names.sites or is_test or names.defined & later or program.defined & {*names.missing, *names.defined}
+    )
+    if program.core and not continues and not (later and not names.defined):
+        return "code that the program does not use"
+    return None
+
+
+def _starts_anew(block: CodeBlock, program: ReportedProgram, later: set[str]) -> bool:
+    if block.listing.names.sites:
+        return _stands_alone(block, program) and not block.listing.names.defined & program.wanted
+    # A second version of a whole script, whose compile call follows in a block of its own.
+    names = block.listing.names
+    return "torch" in names.bound and bool(names.defined & later) and _stands_alone(block, program)
+
+
+def _stands_alone(block: CodeBlock, program: ReportedProgram) -> bool:
+    names = block.listing.names
+    is_whole = _runs(block) or any(map(_is_test, block.listing.tree.body)) or "torch" in names.bound
+    return is_whole and not _needs(block) & program.defined
+
+
+def _needs(block: CodeBlock) -> set[str]:
+    """The names that it leaves to others, as `net` in `net = torch.compile(net)`."""
+    names = block.listing.names
+    needed = set(names.missing)
+    bound: set[str] = set()
+    for statement in block.listing.tree.body:
+        if isinstance(statement, ast.Assign):
+            needed |= {
+                n.id for n in own_nodes(statement.value) if isinstance(n, ast.Name)
+            } - bound & names.bound
+        elif isinstance(statement, ast.ImportFrom) and top_packages(statement):
+            needed |= bound_names(statement)
+        bound |= bound_names(statement)
+    return needed
+
+
+def _rank(parts: ReportParts, program: ReportedProgram) -> tuple[int, ...]:
+    core = program.core or program.blocks[0]
+    is_broken = any(not can_supply(name) and name != "self" for name in program.wanted)
+    only_defines = not any(_runs(b) or any(map(_is_test, b.listing.tree.body)) for b in program.blocks)
+    # Authors lead with their best example, so blame counts for no more than silence does.
+    return is_broken, only_defines, max(-suspicion(parts, core), 0), core.line
+
+
+def _in_running_order(blocks: Sequence[CodeBlock]) -> list[CodeBlock]:
+    """As written, but for definitions that the report gives after the code that uses them."""
+    ordered: list[CodeBlock] = []
+    for block in blocks:
+        names = block.listing.names
+        new = names.defined.difference(*(other.listing.names.bound for other in ordered))
+        users = (
+            at
+            for at, other in enumerate(ordered)
+            if new & other.listing.names.missing.keys() and _runs(other)
+        )
+        first = next(users, len(ordered))
+        is_held_back = any(other.listing.names.defined & names.missing.keys() for other in ordered[first:])
+        ordered.insert(len(ordered) if is_held_back else first, block)
+    return ordered
+
+
+def _borrowed_imports(program: ReportedProgram, every: Iterable[CodeBlock]) -> list[str]:
+    found: dict[str, str] = {}
+    for block in every:
+        for statement in block.listing.tree.body:
+            if isinstance(statement, ast.Import | ast.ImportFrom) and not getattr(statement, "level", 0):
+                for name in bound_names(statement) & program.wanted - {"torch"}:
+                    found.setdefault(name, ast.unparse(statement))
+    return list(dict.fromkeys(found[name] for name in sorted(found)))
+
+
+def _without_own_imports(listing: Listing, program: ReportedProgram) -> Listing:
+    """In a report of several files, one imports from another, which now stands above it."""
+    others = {n for b in program.blocks if b.listing is not listing for n in b.listing.names.defined}
+    own = (s for s in listing.tree.body if isinstance(s, ast.ImportFrom) and top_packages(s))
+    gone = (s for s in own if bound_names(s) <= others and listing.stands_alone(s))
+    return listing.edited(edit for statement in gone for edit in commenting_out(listing, statement))
+
+
+def _runs(block: CodeBlock) -> bool:
+    return any(
+        isinstance(node, ast.Call)
+        for statement in block.listing.tree.body
+        if not isinstance(statement, Definition)
+        for node in own_nodes(statement)
+    )
+
+
+def _varied(program: ReportedProgram) -> bool:
+    """Whether something has changed since it compiled, so that the same call is a new experiment."""
+    return program.blocks[-1] is not program.core
+
+
+def _is_test(statement: ast.stmt) -> bool:
+    return isinstance(statement, Definition) and bool(re.match(r"test|Test|main$|repro", statement.name))
+
+
+def _code_lines(block: CodeBlock) -> set[str]:
+    return {line.partition(" #")[0].strip() for line in block.listing.lines if line.strip()[:1] != "#"} - {
+        "",
+        "...",
+    }
