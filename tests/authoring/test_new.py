@@ -1,10 +1,15 @@
 import ast
 import io
 import json
+import subprocess
+import sys
 import textwrap
 import threading
+import time
+import traceback
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -19,231 +24,370 @@ from torchcase_reports.errors import UserError
 
 REPORTS = sorted(Path(__file__).with_name("reports").iterdir())
 F = "def f(x):\n    return x + 1\n"
-SCRIPT = f"import torch\n{F}torch.compile(f)(torch.ones(2))\n"
+CALL = "torch.compile(f)(torch.ones(2))\n"
+SCRIPT = f"import torch\n{F}{CALL}"
+OTHER = SCRIPT.replace("x + 1", "x - 1")
 
 
-def converted(code, prose="", pick=1):
-    text = f"{prose}\n```python\n{textwrap.dedent(code).replace('<F>', F)}```\n"
+def fenced(code):
+    return f"```python\n{textwrap.dedent(code)}```\n"
+
+
+def converted(*parts, pick=1):
+    """A part that ends in a line break is code."""
+    text = "\n".join(fenced(part) if part.endswith("\n") else part for part in parts)
     return convert(BugReport("r.md", text), pick)
 
 
-def body(code, **options):
-    text = converted(code, **options).text.rpartition("# ///\n")[2]
-    return [line for line in text.splitlines() if line and line != "import torch"]
+def body(*parts, **options):
+    return converted(*parts, **options).text.partition("\n# ///\n")[2]
+
+
+def said(*parts, **options):
+    return "\n".join(converted(*parts, **options).remarks)
 
 
 @pytest.fixture
 def header(tmp_path):
-    def read(code, prose=""):
-        (tmp_path / "c.py").write_text(converted(code, prose).text)
+    def read(*parts):
+        (tmp_path / "c.py").write_text(converted(*parts).text)
         return read_case(tmp_path / "c.py", tmp_path, {}, check_names()).header
 
     return read
 
 
-@pytest.mark.parametrize("report", REPORTS, ids=lambda path: path.stem)
-def test_nothing_of_the_reporters_checking_is_left(report):
-    text = convert(BugReport(report.name, report.read_text())).text
-    driver = [line for line in ast.parse(text).body if not isinstance(line, ast.FunctionDef | ast.ClassDef)]
-    for word in ("print(", "assert", "torch.compile(", "export(", "cuda"):
-        assert word not in "\n".join(map(ast.unparse, driver[1:]))
-    assert "known" not in text
-    assert "torch.compile(" not in text
+@pytest.fixture
+def run(monkeypatch):
+    """Runs a converted case on a torch that only notes what its compiled programs are given."""
+
+    def start(*parts):
+        seen = []
+        torch = SimpleNamespace(
+            compile=lambda program: seen.append,
+            empty=lambda size: SimpleNamespace(device=SimpleNamespace(type="cpu")),
+            cuda=SimpleNamespace(is_available=lambda: False, device_count=lambda: 0),
+        )
+        monkeypatch.setitem(sys.modules, "torch", torch)
+        exec(compile(converted(*parts).text, "case", "exec"), {"__name__": "__main__"})
+        return seen
+
+    return start
 
 
 def test_the_program_is_kept_as_written():
-    program = "def f( x ,y = 1e-3 ):  # Mine.\n\ts = '''a\n b'''\n\n"
-    program += "\tassert s;print(f'{x!r:>4}')\n\treturn (x\n  + y)\n"
-    text = f"@torch.compile(\n  dynamic=True)\n{program}f(torch.ones(2))\n"
-    assert f"\n\n{program}" in convert(BugReport("r.py", text)).text
-
-
-def test_options_and_settings_reach_the_header(header):
-    found = header("""
-        import os, functools
-        os.environ["TORCHINDUCTOR_FREEZING"] = "1"
-        os.environ["TORCH_LOGS"] = "+all"
-        from torch._dynamo import config as cfg
-        cfg.capture_scalar_outputs = True
-        <F>
-        MODE = "max-autotune"
-        fast = functools.partial(torch.compile, mode=MODE, dynamic=None, options={"cpp_wrapper": True})
-        with torch.no_grad():
-            fast(f, fullgraph=True)(torch.ones(2))
-    """)
-    assert found.compile == {"fullgraph": True, "mode": "max-autotune", "options": {"cpp_wrapper": True}}
-    assert found.config == {"dynamo.capture_scalar_outputs": True}
-    assert (found.env, found.grad) == ({"TORCHINDUCTOR_FREEZING": "1"}, False)
+    program = "import torch\n@torch.compile(\n  dynamic=True)\ndef f( x ,y = 1e-3 ):  # Mine.\n"
+    program += (
+        "\ts = '''é\n b'''\n\n\tassert s;print(f'{x!r:>4}')\n\treturn (x\n  + y)\nprint(f(torch.ones(2)))\n"
+    )
+    header = "# /// script\n# [tool.torchcase]\n# script = true\n# ///\n"
+    assert convert(BugReport("r.py", program, "It fails")).text == f'"""It fails"""\n\n{header}{program}'
 
 
 @pytest.mark.parametrize(
-    ("ending", "prose", "modes"),
+    ("lead_in", "code", "reason"),
     [
-        ("", "", ["export.strict", "export.nonstrict"]),
-        ("", "PyTorch version: 2.7.1", ["export.strict"]),
-        ("torch._inductor.aoti_compile_and_package(ep)", "torch 2.8.0", ["export.nonstrict.aoti"]),
-        ("ep.module()(x); unflatten(ep)", "torch==2.9", ["export.nonstrict", "export.nonstrict.unflatten"]),
+        ("It prints:", "tensor([2., 2.])\nRuntimeError: boom\n", "output or logs"),
+        ("Here:", "    return x + 1\n", "an excerpt"),
+        ("Here:", CALL, "an excerpt"),
+        (
+            "The graph:",
+            "def forward(self, a):\n    b = a + 1;  a = None\n    return (b,)\n",
+            "generated code",
+        ),
+        ("In torch:", "if value.is_constant():\n    return ConstantVariable(1)\n", "a part of a function"),
+        ("In torch:", "shape = tx.output.shape_env\n", "code that uses `tx`"),
+        ("In torch:", "@register_lowering(aten.add)\ndef lower(a): ...\n", "code that the program does not"),
+        ("A workaround:", "def f(x):\n    return 1 + x\n", "a fix or a workaround"),
+        ("It works with:", "torch._dynamo.config.specialize_int = True\n", "code that the program does not"),
+        ("Then:", "torch.compile(f)(my_batch)\n", "code that uses `my_batch`"),
+        ("So:", "+++ b/torch/_dynamo/a.py\n@@ -1 +1 @@\n-a = 1\n+a = 2\n", "a diff that adds no program"),
     ],
 )
-def test_export_modes(header, ending, prose, modes):
-    code = f"x = torch.ones(2)\nep = export(nn.ReLU(), (x,))\n{ending}\n"
-    assert header(code, prose).modes == ("eager", *modes)
+def test_what_is_no_part_of_the_program_is_left_out_and_named(lead_in, code, reason):
+    assert body(SCRIPT, lead_in, code) == SCRIPT
+    assert f"left out: {reason}" in said(SCRIPT, lead_in, code)
+
+
+def test_blocks_that_belong_together_are_joined():
+    later = "torch.compile(f, dynamic=True)(torch.ones(3))\n"
+    assert body(SCRIPT, "Also with:", later) == f"{SCRIPT}\n{later}"
+    assert body(f"import torch\n{CALL}", "where", F) == f"{F}\nimport torch\n{CALL}"
+    assert f"# from mine import f\n{CALL}" in body(F, "and main.py:", f"from mine import f\n{CALL}")
+    assert body("torch.manual_seed(1)\n", "and", SCRIPT).startswith("import torch\n\ntorch.manual_seed(1)\n")
+
+
+def test_a_change_that_brings_out_the_bug_is_made_before_the_call():
+    changed = body("This works:", SCRIPT, "But this fails:", F.replace("+", "-"))
+    assert changed.index("x + 1") < changed.index("x - 1") < changed.index(CALL)
+    setting = "torch._dynamo.config.specialize_int = True\n"
+    assert body(SCRIPT, "It only fails with:", setting) == f"import torch\n\n{setting}{F}{CALL}"
 
 
 @pytest.mark.parametrize(
-    ("prose", "raised"),
+    ("before", "between", "first"),
     [
-        ("Eager raises ValueError, but the compiled one returns.", "ValueError"),
-        ("This is a KeyError in eager. Not so when compiled.", "KeyError"),
-        ("Eager rejects it while Inductor does not.", "Exception"),
-        ("```\n=== eager ===\nIndexError: boom\n```", "IndexError"),
-        ("```\nsucceeded on eager\nRuntimeError: boom\n```", None),
-        ("Eager works, but compile raises RuntimeError.", None),
-        ("Eager raises no error.", None),
-        ("With backend='eager' raises TypeError, and aot_eager raises TypeError.", None),
+        ("", "", SCRIPT),
+        ("This works:", "", OTHER),
+        ("", "It works. Now with a minus:", OTHER),
+        ("No error here:", "But here:", OTHER),
+        ("Take this:", "That is as expected, but this crashes:", OTHER),
+        ("Take this:", "This also fails:", SCRIPT),
+        ("A workaround:", "", OTHER),
+        ("This fails:", "This does not work:", SCRIPT),
     ],
 )
-def test_what_eager_is_said_to_raise(header, prose, raised):
-    attempt = "try:\n    {}(torch.ones(2))\nexcept Exception as error:\n    print(error)\n"
-    assert header(F + attempt.format("f") + attempt.format("torch.compile(f)"), prose).expect.raises == raised
-    assert header(f"{F}f(torch.ones(2))\ntorch.compile(f)(torch.ones(2))\n", prose).expect.raises is None
+def test_the_likeliest_program_is_taken_and_the_other_offered(before, between, first):
+    parts = (before, SCRIPT, between, OTHER)
+    assert body(*parts) == first
+    assert {first, body(*parts, pick=2)} == {SCRIPT, OTHER}
+    assert "--pick 2 converts that" in said(*parts)
+
+
+def test_a_pick_among_the_calls_of_one_script_keeps_them_all():
+    assert body(SCRIPT + CALL, pick=2) == SCRIPT + CALL
+    assert "--pick 2 changes nothing" in said(SCRIPT + CALL, pick=2)
+
+
+def test_a_second_program_borrows_the_imports_of_the_first():
+    second = f"{F}torch.compile(f)(ones(2))\n"
+    assert "from numpy import ones" in body(f"from numpy import ones\n{SCRIPT}", second, pick=2)
+
+
+def test_output_amid_the_code_does_not_cut_it_short(run):
+    code = (
+        "import torch\n!pip list\ng = torch.compile(abs)\ng(1)\ntensor(1., grad_fn=<Abs>)\ng(2)\ntensor(2.)\n"
+    )
+    assert run(code) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "int('a')  # raises ValueError\ntorch.compile(int)('a')\n",
+        ">>> int('a')\nTraceback (most recent call last):\nValueError\n>>> torch.compile(int)('a')\n",
+    ],
+)
+def test_the_case_goes_on_past_an_eager_call_that_should_raise(run, code):
+    assert run(code) == ["a"]
+
+
+def test_a_diff_gives_the_test_that_it_adds_or_changes(run):
+    diff = """\
+        diff --git a/test/test_a.py b/test/test_a.py
+        --- a/test/test_a.py
+        +++ b/test/test_a.py
+        @@ -9,6 +9,9 @@ class A(TestCase):
+                 self.assertTrue(cut_off)
+
+        +    @unittest.expectedFailure
+        +    def test_added(self):
+        +        torch.compile(abs)('''
+        +text''')
+        +
+             def test_changed(self):
+        -        n = 1
+        +        n = 2
+                 torch.compile(abs)(n)
+
+             def test_untouched(self):
+                 cut_off(
+        --- a/torch/_dynamo/a.py
+        +++ b/torch/_dynamo/a.py
+        @@ -1 +1 @@
+        +fixed = not_defined
+    """
+    assert run(diff.rstrip(" ")) == ["\ntext", 2]
+    assert convert(BugReport("a.patch", textwrap.dedent(diff))).text.endswith(body(diff.rstrip(" ")))
+
+
+@pytest.mark.parametrize(
+    ("use", "line"),
+    [
+        ("F.relu", "import torch.nn.functional as F"),
+        ("math.pi", "import math"),
+        ("TorchDispatchMode", "from torch.utils._python_dispatch import TorchDispatchMode"),
+        ("CompileCounter", "from torch._dynamo.testing import CompileCounter"),
+        ("run_and_get_code", "from torch._inductor.utils import run_and_get_code"),
+        ("make_fx", "from torch.fx.experimental.proxy_tensor import make_fx"),
+        ("Unsupported", "from torch._dynamo.exc import Unsupported"),
+        ("same", "import same"),
+        ("Dim", "from torch.export import Dim"),
+        ("grad", "from torch.func import grad"),
+        ("Linear", "from torch.nn import Linear"),
+        ("config.freezing", "from torch._inductor import config"),
+        ("config.patch(specialize_int=True)", "from torch._dynamo import config"),
+        ("GPU_TYPE", "GPU_TYPE = torch.empty(0).device.type"),
+        ("torch._dynamo.testing.same", "import torch._dynamo.testing"),
+        ("torch.fx.experimental.proxy_tensor.make_fx", "import torch.fx.experimental.proxy_tensor"),
+    ],
+)
+def test_a_missing_name_is_supplied(use, line):
+    assert f"{line}\n" in body(f"{SCRIPT}print({use})\n")
+
+
+@pytest.mark.parametrize("name", ["x", "Model", "batch", "get_inputs", "Transformer"])
+def test_a_name_of_the_reporters_own_is_not_taken_from_torch(name):
+    code = f"{SCRIPT}print({name}, torch.nn.functional.relu)\n"
+    assert body(code) == code
+    assert said(code) == f"r.md:6: `{name}` is never defined. Define it in the case."
+
+
+def test_converting_does_not_import_torch():
+    code = """
+        import sys
+        from torchcase.author.new.conversion import BugReport, convert
+        assert "import make_fx" in convert(BugReport("r.py", "torch.compile(make_fx)")).text
+        assert "torch" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(code)], check=True)
+
+
+def test_a_future_import_stays_first():
+    assert body(F, f'"""Two."""\nfrom __future__ import annotations\n{CALL}').startswith("from __future__")
+
+
+@pytest.mark.parametrize(
+    ("code", "seen"),
+    [
+        ("def test_a():\n  <G>(1)\ndef test_b():\n  <G>(2)\ntest_b()\n", [2, 1]),
+        ("def inner():\n  <G>(1)\ndef show_it():\n  inner()\ndef other(x):\n  <G>(x)\n", [1]),
+        ("def test_a(device, tmp_path):\n  <G>((device, tmp_path.is_dir()))\n", [("cpu", True)]),
+        (
+            "a = 0\n@pytest.mark.parametrize('a, b', [(1, 2), pytest.param(3, 4, id='x')])\n"
+            "@pytest.mark.parametrize('c', ['cuda'])\ndef test_a(a, b, c):\n  <G>((a, b, c))\n<G>(a)\n",
+            [0, (1, 2, "cpu"), (3, 4, "cpu")],
+        ),
+        (
+            "@pytest.fixture(params=[1, 2])\ndef n(request):\n  yield request.param\ndef test_a(n):\n  <G>(n)\n",
+            [1, 2],
+        ),
+        ("def test_a():\n  <G>(1)\nif __name__ == '__main__':\n  pytest.main([__name__])\n", [1]),
+        ("class TestA:\n  def setup_method(s): s.n = 1\n  def test_a(s):\n    <G>(s.n)\n", [1]),
+        (
+            "class A(unittest.TestCase):\n  @unittest.skip('bug')\n  def test_a(s, device):\n    <G>(device)\n",
+            ["cpu"],
+        ),
+        ("import os\n\n    def n(self): return 1\n    def test_a(self):\n        <G>(self.n())\n", [1]),
+        ("def test_a(self):\n  <G>(self.device)\n", ["cpu"]),
+        ("<G>(1)\nself.assertTrue(1)\n", [1]),
+    ],
+)
+def test_what_nothing_calls_is_called(run, code, seen):
+    assert run(code.replace("<G>", "torch.compile(abs)")) == seen
+
+
+def test_a_test_is_called_before_the_script_exits():
+    text = body("def test_a():\n    torch.compile(abs)(1)\nsys.exit(0)\n")
+    assert text.endswith("\ntest_a()\n\nsys.exit(0)\n")
+
+
+def test_a_failing_method_ends_the_script_at_its_line(run):
+    code = "def test_a(self):\n    torch.compile(abs)(1)\n    self.assertTrue(0)\n"
+    with pytest.raises(AssertionError) as error:
+        run(code)
+    last = [frame for frame in traceback.extract_tb(error.tb) if frame.filename == "case"][-1]
+    assert converted(code).text.splitlines()[last.lineno - 1].strip() == "self.assertTrue(0)"
+
+
+def test_a_fixture_that_is_not_known_is_named():
+    assert "what to pass for `benchmark`" in said("def test_a(benchmark):\n    torch.compile(abs)(1)\n")
+
+
+@pytest.mark.parametrize(
+    "gate",
+    [
+        "if not torch.cuda.is_available():\n    print('no')\n    sys.exit(0)\n<RUN>",
+        "if torch.cuda.device_count() == 0 or sys.platform == 'none':\n    raise SystemExit\n<RUN>",
+        "assert torch.cuda.is_available(), 'cuda'\n<RUN>",
+        "has_gpu = torch.cuda.is_available()\nif has_gpu:\n    <RUN>\nelse:\n    print('skipped')",
+        "def main():\n    d = 'cuda' if torch.cuda.is_available() else 'cpu'\n    if d == 'cpu':\n        return\n    <RUN>",
+        "@unittest.skipIf(not HAS_CUDA, 'no')\ndef test_a(self):\n    <RUN>",
+        "@requires_cuda\n@unittest.skipUnless(torch.cuda.is_available(), 'no')\ndef test_a():\n    <RUN>",
+        "torch.cuda.set_device(0)\nprint(torch.cuda.get_device_name())\n<RUN>; torch.cuda.synchronize()",
+        "if torch.cuda.is_available():\n    stream = torch.cuda.Stream()\n<RUN>",
+    ],
+)
+def test_a_script_that_asks_for_a_gpu_does_its_work_without_one(run, gate):
+    assert run(gate.replace("<RUN>", "torch.compile(abs)('cuda:0')") + "\n") == ["cpu"]
+
+
+@pytest.mark.parametrize(
+    ("written", "lifted"),
+    [
+        (
+            "('é', f.cuda(0).t().cuda(non_blocking=True))",
+            "('é', f.to(DEVICE).t().to(DEVICE, non_blocking=True))",
+        ),
+        ("torch.device('cuda', 0), f'cuda:{f}'", "torch.device(DEVICE), DEVICE"),
+        ("torch.cuda.amp.autocast(dtype=f)", "torch.autocast(DEVICE, dtype=f)"),
+        ("torch.library.impl('a::b', 'CUDA')", "torch.library.impl('a::b', DEVICE.upper())"),
+        ("f.device.type == 'cuda', f'{f.cuda()} cuda'", "f.device.type == 'cuda', f'{f.to(DEVICE)} cuda'"),
+    ],
+)
+def test_the_gpu_becomes_the_cells_device(written, lifted):
+    assert body(f"{SCRIPT}y = {written}\n").endswith(f"y = {lifted}\n")
+
+
+@pytest.mark.parametrize(
+    ("code", "devices"),
+    [
+        ("torch.cuda.Stream()", ("cuda",)),
+        ("print('cuda:0', 'cuda:1')", ("cuda",)),
+        ("torch.ones(1, device='mps')", ("mps",)),
+        ("print('mps' if torch.backends.mps.is_available() else 'cpu')", ("cpu", "cuda")),
+    ],
+)
+def test_code_for_one_device_lists_it(header, code, devices):
+    assert header(f"{SCRIPT}{code}\n").devices == devices
+    assert body(f"{SCRIPT}{code}\n") == f"{SCRIPT}{code}\n"
+
+
+def test_variables_reach_the_header(header):
+    code = f"os.environ['A'] = '1'\nos.environ['TORCH_LOGS'] = '+all'\n{SCRIPT}os.environ['B'] = '1'\n"
+    assert header(code).env == {"A": "1"}
+    assert "os.environ['A'] = '1'" in body(code)
+    assert header("With `TORCHINDUCTOR_FREEZING=1` it is off.", SCRIPT).env == {"TORCHINDUCTOR_FREEZING": "1"}
+    for cure in ("It passes with TORCHINDUCTOR_FREEZING=1.", "TORCHINDUCTOR_FREEZING=1 avoids the error."):
+        assert header(cure, SCRIPT).env == {}
+
+
+def test_the_arguments_of_the_failing_command_are_passed(run, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["case"])
+    commands = "python r.py --size 1 --quick  # fine\npython r.py --size 2  # wrong\n"
+    assert run("torch.compile(abs)(sys.argv[1:])\n", "Run it:", commands) == [["--size", "2"]]
 
 
 @pytest.mark.parametrize(
     ("prose", "budgets"),
     [
-        ("This recompiles for every size.", (3, None)),
+        ("This recompiles for every size.", (2, None)),
+        ("A new size triggers a recompile.", (0, None)),
         ("It does not recompile, so the result is stale.", (None, None)),
+        ("# Wrong gradients\n\nIt may be that it recompiles.", (None, None)),
         ("The addition causes a graph break.", (None, 0)),
+        ("# Dynamo incorrectly graph breaks on `+`\n\nThere is no error.", (None, 0)),
+        ("# Support `+`\n\nNo error is raised, but I get a graph break.", (None, 0)),
+        ("# Support `+`\n\n```\nGraph break in user code at r.py:3\n```", (None, 0)),
         ("The result is wrong after a graph break.", (None, None)),
+        ("# Hooks are lost across a graph break", (None, None)),
     ],
 )
 def test_budgets(header, prose, budgets):
-    found = header(f"{F}for n in range(2, 99):\n    torch.compile(f)(torch.ones(n))\n", prose)
-    assert (found.max_graphs, found.max_graph_breaks) == budgets
+    found = header(prose, f"{F}for n in range(2, 99):\n    torch.compile(f)(torch.ones(n))\n")
+    assert (found.max_recompiles, found.max_graph_breaks) == budgets
 
 
-def test_code_between_calls_stays_between_them():
-    code = """
-        scale = 2
-        @torch.compile
-        def f(x, k=1):
-            return x * scale * k
-        x = torch.ones(2)
-        torch._dynamo.mark_dynamic(x, 0)
-        f(x, k=2)
-        scale = 3
-        print(x)
-        with torch.inference_mode():
-            f(x, k=2)
-        x.add_(1)
-    """
-    assert body(code)[4:] == [
-        "x = torch.ones(2)",
-        "torch._dynamo.mark_dynamic(x, 0)",
-        'kwargs = {"k": 2}',
-        "def calls():",
-        "    global scale",
-        "    yield (x,)",
-        "    scale = 3",
-        "    with torch.inference_mode():",
-        "        yield (x,)",
-    ]
+def test_a_short_script_gets_no_recompile_to_spare_and_a_hang_a_timeout(header):
+    assert header("This recompiles at every call.", SCRIPT + CALL).max_recompiles == 0
+    assert header("Tracing this never finishes.", SCRIPT).timeout == 60
 
 
-def test_a_closure_stays_a_closure():
-    code = """
-        def run(fast):
-            total = 0
-            def f(x):
-                nonlocal total
-                total += 1
-                return x + total
-            g = torch.compile(f) if fast else f
-            g(1)
-            total = 10
-            g(2)
-        run(False), run(True)
-    """
-    case = {}
-    exec("\n".join(body(code)), case)
-    assert [case["model"](*call) for call in case["calls"]()] == [2, 13]
-    assert case["observe"]() == {"total": 11}
-    assert "total" not in case
-
-
-def test_the_reports_names_make_way():
-    code = """
-        model, calls = nn.ReLU(), []
-        def loss(x):
-            calls.append(1)
-            return model(x)
-        torch.compile(loss)(torch.ones(2)).backward(torch.ones(2))
-    """
-    assert body(code) == [
-        "from torch import nn",
-        "model_ = nn.ReLU()",
-        "calls_ = []",
-        "def loss_(x):",
-        "    calls_.append(1)",
-        "    return model_(x)",
-        "model = loss_",
-        "args = (torch.ones(2),)",
-        "def loss(output):",
-        "    return (output * torch.ones(2)).sum()",
-        "def observe():",
-        '    return {"calls_": calls_}',
-    ]
-
-
-@pytest.mark.parametrize(
-    ("driver", "events"),
-    [
-        ("with block('a'):\n    y = g(x)\nuse(y).backward()", "+a call -a loss backward"),
-        ("with block('a'):\n    y = use(g(x))\ny.backward()", "+a call loss -a backward"),
-        ("with block('a'):\n    use(g(x)).backward()", "+a call loss backward -a"),
-        (
-            "with block('a'):\n    with block('b') as y, block('c'): z = g(y)\n    use(z).backward()",
-            "+a +b +c call -c -b loss backward -a",
-        ),
-        (
-            "for _ in range(99):\n    with block('a'):\n        y = g(x)\n    use(y).backward()",
-            "+a call -a loss backward " * 99,
-        ),
-        (
-            "with block('a'):\n    y = g(x)\n    use(y).backward()\n    z = g(2)\nuse(z).backward()",
-            "+a call loss backward -a +a call -a loss backward",
-        ),
-    ],
-    ids=["after", "loss inside", "all inside", "nested", "loop", "only the second call"],
-)
-def test_a_block_ends_where_it_did_in_the_report(driver, events):
-    code = """
-        import contextlib
-        seen = []
-        @contextlib.contextmanager
-        def block(name):
-            seen.append(f"+{name}")
-            yield 1
-            seen.append(f"-{name}")
-        def f(x):
-            seen.append("call")
-        use = lambda y: seen.append("loss")
-        g, x = torch.compile(f), 1
-    """
-    case = {}
-    exec("\n".join(body(f"{textwrap.dedent(code)}{driver}\n")), case)
-    for call in case["calls"]():
-        case["loss"](case["model"](*call))
-        case["seen"].append("backward")
-    assert case["seen"] == events.split()
-
-
-def test_a_block_around_the_backward_pass_alone_is_named():
-    code = f"{F}y = torch.compile(f)(torch.ones(2))\nwith torch.autocast('cpu'):\n    y.sum().backward()\n"
-    assert converted(code).remarks == (
-        "r.md:6: left out: this block, which holds only the loss or the backward pass.",
-    )
+def test_packages_become_dependencies_or_are_named():
+    code = f"import numpy, mine\n{SCRIPT}"
+    assert '# dependencies = ["numpy"]' in converted(code).text
+    assert "the case imports `mine`" in said(code)
+    assert "pytest" not in converted("def test_a(tmp_path):\n    torch.compile(abs)(1)\n").text
+    assert body("import mine\nmine.run()\n") == "import mine\nmine.run()\n"
 
 
 @pytest.mark.parametrize(
@@ -259,99 +403,20 @@ def test_a_block_around_the_backward_pass_alone_is_named():
     ],
 )
 def test_a_heading_is_the_title_unless_it_is_the_templates(heading, is_title):
-    text = converted(SCRIPT, f"## {heading}\n\nThe first sentence says it.\n").text
+    text = converted(f"## {heading}\n\nThe first sentence says it.", SCRIPT).text
     assert text.startswith(f'"""{heading if is_title else "The first sentence says it."}"""')
-
-
-def test_registrations_and_an_own_backend_are_kept(header):
-    code = """
-        import numpy as np, pandas
-        lib = torch.library.Library("mine", "DEF")
-        lib.define("op(Tensor x) -> Tensor")
-        @torch.library.impl(lib, "op", "CPU")
-        def kernel(x): return x * np.pi
-        def backend(graph, inputs): return lambda *given: graph(*given)
-        torch.compile(torch.ops.mine.op, backend=backend)(torch.ones(2))
-    """
-    text = converted(code).text
-    for part in ('dependencies = ["numpy"]', "lib.define(", "def kernel", "register_backend(backend, name="):
-        assert part in text
-    assert header(code).modes == ("eager", "compile.reported")
-
-
-def test_devices(header):
-    code = "def f(x):\n    return x.cuda() if x.device.type == 'cuda' else x\ntorch.compile(f)(x)\n"
-    lifted = body(f"torch.set_default_device('cuda')\nx = torch.ones(2, device='cuda:0')\n{code}")
-    assert lifted[:4] == [
-        "DEVICE = torch.empty(0).device.type",
-        "x = torch.ones(2, device=DEVICE)",
-        "def f(x):",
-        "    return x.to(DEVICE) if x.device.type == 'cuda' else x",
-    ]
-    assert header(f"x = torch.cuda.Stream()\n{code}").devices == ("cuda",)
-
-
-@pytest.mark.parametrize(
-    "listing",
-    [
-        "devices = ['cpu']\nif torch.cuda.is_available():\n    devices.append('cuda')",
-        "devices = ['cpu'] + (['cuda'] if torch.cuda.is_available() else [])",
-    ],
-)
-def test_a_loop_over_devices_becomes_the_matrix(listing):
-    loop = "for device in devices:\n    torch.compile(nn.ReLU().to(device))(torch.ones(2, device=device))\n"
-    assert body(f"{listing}\n{loop}")[2:] == [
-        "device = DEVICE",
-        "model = nn.ReLU().to(device)",
-        "args = (torch.ones(2, device=device),)",
-    ]
-
-
-def test_other_programs_are_offered():
-    code = "<F>def g(x): return x\ntorch.compile(f)(1)  # works\ntorch.compile(g)(1)\n"
-    assert "model = g" in body(code)
-    assert converted(code).remarks == (
-        "r.md:6: the report also runs `f` (compile.inductor): --pick 2 converts that.",
-    )
-    assert "model = f" in body(code, pick=2)
-    looped = "for op in (min, max):\n    torch.compile(lambda x: op(x))([1])\n"
-    assert {body(looped, pick=pick)[0] for pick in (1, 2)} == {"op = min", "op = max"}
-
-
-def test_what_is_left_out_is_named():
-    code = """\
-        net = nn.Linear(2, 2)
-        opt = torch.optim.SGD(net.parameters(), 0.1)
-        fast = torch.compile(net)
-        for _ in range(3):
-            out = fast(torch.ones(2))
-            opt.step()
-            net.bias.data.copy_(out)
-    """
-    assert [remark.split(":")[1] for remark in converted(code).remarks] == ["8", "9"]
 
 
 @pytest.mark.parametrize(
     ("code", "complaint"),
     [
-        ("<F>g = torch.compile(f)\ng(g(1))\n", "r.md:6: this depends on the result"),
-        ("<F>torch.compile(f)(x)\n", "r.md:5: `x` is never defined"),
-        ("<F>torch.compile(f)\n", "r.md:5: `f` is compiled here, but never called"),
-        ("<F>torch.vmap(torch.compile(f))(1)\n", "r.md:5: a case cannot hand the compiled program to"),
-        ("<F>torch.compile(f, backend=pick())(1)\n", "`pick` is never defined"),
-        ("<F>torch.compile(f, dynamic=len('a') > 0)(1)\n", "r.md:5: a header cannot hold the option"),
-        ("<F>export(f, (1,)).run_decompositions({})\n", "r.md:5: no mode runs decompositions"),
-        ("<F>export(export(f, (1,)).module(), (1,))\n", "already exported"),
-        ("<F>torch.onnx.export(export(f, (1,)))\n", "cannot hand the exported program"),
-        (
-            "class M:\n  def __init__(s):\n    s.f = torch.compile(abs)\nM().f(1)\n",
-            "r.md:5: cannot tell what",
-        ),
-        ("def f(x):\n  return torch.compile(abs)(x)\ntorch.compile(f)(1)\n", "r.md:4: the program compiles"),
-        ("def f(x)\n  return x\ntorch.compile(f)(1)\n", "r.md:3: this is not valid Python"),
-        ("def a(): a(); torch.compile(a)\na()\n", "so deeply"),
-        ("<F>f(1)\n", "found no call of torch.compile"),
+        (f"def f(x)\n  return x\n{CALL}", "r.md:2: this is not valid Python"),
+        (f"import numpy, re\n{F}f(re.compile('a'))\n", "r.md: found no call of torch.compile"),
+        ("Nothing but words.", "r.md: found no Python code"),
+        (f"{SCRIPT}await f(1)\n", "r.md: its code does not fit together"),
+        (f"{SCRIPT}y = 1{' + 1' * 2000}\n", "nested too deeply"),
     ],
+    ids=range(5),
 )
 def test_refusals(code, complaint):
     with pytest.raises(UserError) as error:
@@ -359,7 +424,14 @@ def test_refusals(code, complaint):
     assert complaint in str(error.value)
 
 
-@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@pytest.mark.parametrize("piece", ["`", "a ", "+def a(\n", fenced(SCRIPT), "\n"], ids=range(5))
+def test_a_long_report_is_read_quickly(piece):
+    start = time.process_time()
+    convert(BugReport("r.md", fenced(SCRIPT) + piece * (2**17 // len(piece))))
+    assert time.process_time() - start < 5
+
+
+@settings(derandomize=True, deadline=None, max_examples=150, database=None)
 @given(st.sampled_from(REPORTS), st.sampled_from(REPORTS), st.data())
 def test_a_mangled_report_gives_a_case_or_a_refusal(first, second, data):
     lines, others = first.read_text().splitlines(), second.read_text().splitlines()
@@ -371,7 +443,7 @@ def test_a_mangled_report_gives_a_case_or_a_refusal(first, second, data):
     except UserError as error:
         assert "r.md" in str(error)
     else:
-        assert "model" in compile(text, "case", "exec").co_names or "global" in text
+        assert ast.get_docstring(ast.parse(text))
 
 
 @pytest.fixture

@@ -97,7 +97,7 @@ def _fenced(lines: Sequence[str], skipped_languages: Sequence[str]) -> Iterator[
         depth = re.match(r"[ >]*", lines[start])[0].count(">")  # type: ignore[index]
         rest = opener["rest"].strip()
         block = [re.sub(r"^python3? ", "", rest) if STARTS_CODE.match(rest.removeprefix("python ")) else ""]
-        closer = re.compile(rf"(.*?)(?<![`~]){opener['fence']}+\s*(?:</\w+>\s*)*")
+        closer = re.compile(rf"(.*?)(?<![`~]){opener['fence']}+(?:\s*(?:</\w+>\s*)*| [A-Z][\w,-]* .*)")
         while index < len(lines):
             line, index = re.sub(rf"^(?: *> ?){{0,{depth}}}", "", lines[index]), index + 1
             closed = _may_hold_fence(line) and closer.fullmatch(line)

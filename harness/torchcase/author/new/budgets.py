@@ -3,6 +3,7 @@
 import ast
 import re
 
+from torchcase.author.new.blocks import ReportParts
 from torchcase.author.new.claims import Claims
 from torchcase.author.new.listing import Listing
 from torchcase.author.new.remark import Remark
@@ -17,7 +18,7 @@ _HANG = re.compile(
     r"|forever|deadlock|(?:gets?|is) stuck|freezes\b|takes (?:\w+ ){0,3}(?:minutes|hours))",
     re.I,
 )
-_BREAK = r"graph.?break(?:s|ing)?\b"
+_BREAK = r"\bgraph.?break(?:s|ing)?\b"
 _BREAK_IN_A_TITLE = re.compile(rf"{_BREAK}|breaks? (?:the )?graph", re.I)
 _BREAK_IN_PROSE = re.compile(
     r"\b(?:caus|produc|creat|trigger|introduc|induc|incur|get|got|see|hit|result\w* in|lead\w* to"
@@ -33,7 +34,7 @@ _BREAK_IS_THE_SETTING = re.compile(
     re.I,
 )
 _RECOMPILE = re.compile(
-    r"re-?compil|re-?trac(?:e|ing)|(?:compile|trace)[sd] (?:\S+ )?(?:again|anew|twice|a second time)"
+    r"\bre-?compil|\bre-?trac(?:e|ing)|(?:compile|trace)[sd] (?:\S+ )?(?:again|anew|twice|a second time)"
     r"|cache.size.limit|guard fail",
     re.I,
 )
@@ -45,6 +46,13 @@ _RECOMPILE_IS_WANTED = re.compile(
 _KEEPS_RECOMPILING = re.compile(
     r"\b(?:each|every|limit|keeps?|constantly|repeated\w*|excessive\w*)\b|_limit", re.I
 )
+_BREAKS_ON_PURPOSE = re.compile(r"\bgraph_break\(\)")
+_HANDLES_RECOMPILES = re.compile(r"_on_recompile\b")
+_LOGS_BREAKS = re.compile(
+    r"graph_breaks\b|graph_break_count|Graph break(?::| in user| from)|# [Gg]raph.break"
+)
+_LOGS_RECOMPILES = re.compile(r"\brecompiles(?:=True|[\"'])|TORCH_LOGS=\+?recompiles|Recompiling function")
+_NAMES_A_FAILURE = re.compile(r"wrong|incorrect|mismatch|differ|crash|segfault|error|stale|silent", re.I)
 _WRONG = r"(?:wrong|incorrect|different|inconsistent|mismatch\w*|stale|nan)"
 _VALUES = r"(?:results?|values?|outputs?|answers?|numbers|grad(?:ient)?s?)"
 _WRONG_VALUES = re.compile(
@@ -55,7 +63,9 @@ _WRONG_VALUES = re.compile(
 )
 
 
-def choose_budgets(claims: Claims, listing: Listing) -> tuple[dict[str, int], list[Remark]]:
+def choose_budgets(
+    claims: Claims, listing: Listing, parts: ReportParts
+) -> tuple[dict[str, int], list[Remark]]:
     sites = listing.names.sites
     line = listing.origin(sites[0]) if sites else listing.origins[0]
     budgets, remarks = {}, []
@@ -63,7 +73,7 @@ def choose_budgets(claims: Claims, listing: Listing) -> tuple[dict[str, int], li
         budgets["timeout"] = _HANG_TIMEOUT
         remarks.append(Remark(line, "the report is about a hang, so the case has a short timeout"))
     only_exports = sites and all("export" in listing.names.path(site) for site in sites)
-    complaint = None if only_exports else _complaint(claims, listing)
+    complaint = None if only_exports else _complaint(claims, listing, parts)
     if complaint == "max_graph_breaks":
         budgets[complaint] = 0
         remarks.append(Remark(line, "the report is about a graph break, so the case allows none"))
@@ -74,22 +84,25 @@ def choose_budgets(claims: Claims, listing: Listing) -> tuple[dict[str, int], li
     return budgets, remarks
 
 
-def _complaint(claims: Claims, listing: Listing) -> str | None:
+def _complaint(claims: Claims, listing: Listing, parts: ReportParts) -> str | None:
     """The first sentence that complains decides: later ones tend to guess at causes."""
-    breaks_on_purpose = any(
-        listing.names.path(call.func).endswith("graph_break") for call in listing.names.every(ast.Call)
-    )
+    may_be_breaks = not _BREAKS_ON_PURPOSE.search(listing.text)
+    may_be_recompiles = not _HANDLES_RECOMPILES.search(listing.text)
     for index, sentence in enumerate(claims.sentences):
-        if _WRONG_VALUES.search(sentence):
+        if _WRONG_VALUES.search(sentence) or (not index and _RECOMPILE_IS_WANTED.search(sentence)):
             return None
-        if _RECOMPILE_IS_WANTED.search(sentence) and not index:
-            return None
-        if _RECOMPILE.search(_RECOMPILE_IS_WANTED.sub("", sentence)):
+        if may_be_recompiles and _RECOMPILE.search(_RECOMPILE_IS_WANTED.sub("", sentence)):
             return "max_recompiles"
         about_breaks = _BREAK_IN_PROSE if index else _BREAK_IN_A_TITLE
-        if about_breaks.search(_BREAK_IS_THE_SETTING.sub("", sentence)) and not breaks_on_purpose:
+        if may_be_breaks and about_breaks.search(_BREAK_IS_THE_SETTING.sub("", sentence)):
             return "max_graph_breaks"
-    return None
+    # Where the words name no symptom, what the reporter logs shows it.
+    shown = "\n".join((listing.text, *parts.other))
+    if "Traceback (most" in shown or _NAMES_A_FAILURE.search(claims.title):
+        return None
+    if may_be_recompiles and _LOGS_RECOMPILES.search(shown):
+        return "max_recompiles"
+    return "max_graph_breaks" if may_be_breaks and _LOGS_BREAKS.search(shown) else None
 
 
 def _loops_long(listing: Listing) -> bool:

@@ -65,6 +65,8 @@ _REMEDY = re.compile(
     r"|\bfix(?:es|ed) (?:it|this|the|by|with)\b|\bto (?:fix|avoid)\b|^\W*(?:fix|solution)\b",
     re.I,
 )
+_CONTRAST = re.compile(r"\b(?:but|while|whereas|however)\b", re.I)
+_ONE_MORE = re.compile(r"\b(?:also|another|similar\w*|same|too|related|original|larger|as well)\b", re.I)
 _LONGEST_PASSAGE = 2000
 _LINES_AROUND = 8
 
@@ -102,13 +104,23 @@ def suspicion(parts: ReportParts, block: CodeBlock) -> int:
         return -2
     lead_in = _lead_in(parts, block)
     # In "that fails, but this works:" the last clause is about what follows.
-    last_clause = re.split(r"(?i)\b(?:but|while|whereas|however)\b", lead_in)[-1]
+    last_clause = re.split(_CONTRAST, lead_in)[-1]
     said = judgement(last_clause) or judgement(lead_in) or judgement(_opening_comment(block))
+    if said > 0 and _ONE_MORE.search(lead_in):
+        return 0
     last = block.listing.origins[-1]
-    after = [line[:200] for line in parts.other[last : last + _LINES_AROUND] if line.strip(" `~")][:3]
-    if after and re.match(r"(?i)(?:works|(?:this|that|it|the above)\b.*[^:]$)", after[0].rstrip()):
-        said = said or judgement(after[0])
-    return said or int(any(re.match(r"\s*(?:Traceback \(most|[\w.]+Error\b)", line) for line in after))
+    after = [
+        line[:_LONGEST_PASSAGE] for line in parts.other[last : last + _LINES_AROUND] if line.strip(" `~")
+    ][:3]
+    verdict = _sentences(after[0])[0] if after else ""
+    if re.match(r"(?i)works|fails|(?:this|that|it|the above)\b(?!.*:$)", verdict):
+        said = said or judgement(re.split(_CONTRAST, verdict)[0])
+    if any(re.match(r"\s*(?:Traceback \(most|[\w.]+Error\b)", line) for line in after):
+        return said or 1
+    comments = (
+        line.partition("  # ")[2][:_LONGEST_PASSAGE] for line in block.listing.lines if "  # " in line
+    )
+    return said or max(filter(None, map(judgement, comments)), default=0)
 
 
 def judgement(words: str) -> int:

@@ -10,12 +10,14 @@ from torchcase.author.new.budgets import choose_budgets
 from torchcase.author.new.callers import call_tests
 from torchcase.author.new.claims import read_claims
 from torchcase.author.new.devices import place
+from torchcase.author.new.environment import pass_arguments, variables_of
 from torchcase.author.new.expected_errors import survive_expected_errors
 from torchcase.author.new.fragments import give_methods_a_class
-from torchcase.author.new.heading import case_text, early_variables
+from torchcase.author.new.heading import case_text
 from torchcase.author.new.imports import add_missing_names
+from torchcase.author.new.joining import join
 from torchcase.author.new.listing import Listing, Located, lines_of
-from torchcase.author.new.programs import ReportedProgram, find_programs, join
+from torchcase.author.new.programs import ReportedProgram, find_programs
 from torchcase.author.new.remark import Remark
 from torchcase.author.new.report import BugReport
 from torchcase.author.new.stand_ins import add_stand_ins
@@ -54,14 +56,15 @@ def _convert(report: BugReport, pick: int) -> Conversion:
         raise _refusal(report, parts, remarks)
     remarks += _choices(report, programs, pick, listing)
     claims = read_claims(parts, report.title)
-    variables = early_variables(listing)
+    variables, copied = variables_of(listing, parts)
     device_name = listing.names.unused("DEVICE")
 
     listing, survived = survive_expected_errors(listing, parts)
     listing, called = call_tests(give_methods_a_class(listing), device_name)
-    budgets, budgeted = choose_budgets(claims, listing)
+    budgets, budgeted = choose_budgets(claims, listing, parts)
     placement = place(listing, device_name)
     listing, undefined = add_missing_names(placement.listing, device_name)
+    listing, passed = pass_arguments(listing, parts)
 
     keys = {"issue": report.issue, "script": True, "devices": placement.devices, "env": variables}
     text, imported = case_text(
@@ -69,7 +72,16 @@ def _convert(report: BugReport, pick: int) -> Conversion:
     )
     # Only compiling finds a stray `await` or `nonlocal`. Nothing is run.
     compile(text, "case", "exec", dont_inherit=True)
-    remarks += (*parts.problems, *parts.remarks, *survived, *called, *budgeted, *placement.remarks)
+    remarks += (
+        *parts.problems,
+        *copied,
+        *passed,
+        *budgeted,
+        *placement.remarks,
+        *survived,
+        *called,
+        *parts.remarks,
+    )
     return Conversion(text, _located(report, (*undefined, *imported, *remarks)))
 
 

@@ -53,7 +53,7 @@ class _Lifter(ast.NodeVisitor):
         self._listing = listing
         self._path = listing.names.path
         self._device = device_name
-        self._gates = Gates(listing)
+        self._gates = Gates(listing.names)
         self._opened = dict(self._gates.to_open())
         self._is_guarded = False
         self._has_cpu_kernel = any(
@@ -135,7 +135,10 @@ class _Lifter(ast.NodeVisitor):
             for argument in ast.walk(node):
                 if isinstance(argument, ast.Constant) and argument.value == "CUDA":
                     self._replace(argument, f"{self._device}.upper()")
-        if path == "torch.cuda.current_device":
+        if path == "torch.device" and len(node.args) == 2 and getattr(node.args[0], "value", None) == "cuda":
+            # Tensors made on `cpu:0` are on `cpu`, which compares unequal.
+            self._replace(node, f"{self._listing.source(node.func)}({self._device})")
+        elif path == "torch.cuda.current_device":
             self._replace(node, self._device)
         elif path == "torch.cuda.amp.autocast":
             first = (

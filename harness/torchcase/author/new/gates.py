@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from torchcase.author.new.listing import Listing
 from torchcase.author.new.names import Names
 
 GPU = re.compile(r"cuda(:\d+)?")
@@ -17,8 +16,8 @@ _SKIPS = {"skipIf": False, "skipif": False, "skipUnless": True}
 
 
 class Gates:
-    def __init__(self, listing: Listing) -> None:
-        self._names: Names = listing.names
+    def __init__(self, names: Names) -> None:
+        self._names = names
         # As in `use_cuda = torch.cuda.is_available()`.
         self._flags: set[str] = set()
         for node in self._names.every(ast.Assign):
@@ -38,6 +37,8 @@ class Gates:
                 text
             ):
                 return isinstance(kind, ast.Eq)
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as kind], [ast.Constant("cpu")]):
+                return None if _asks_a_tensor(left) else isinstance(kind, ast.NotEq)
             case ast.Compare(left, [kind], [right]) if self.answer_with_gpu(left):
                 asks_for_none = isinstance(right, ast.Constant) and not right.value
                 if isinstance(kind, ast.Eq | ast.Is | ast.NotEq | ast.IsNot):
@@ -58,11 +59,13 @@ class Gates:
             if passes is not None and call.args and any(self._asks(call.args[0])):
                 yield call.args[0], passes
         for branch in self._names.every(ast.If):
-            if (answer := self.answer_with_gpu(branch.test)) is None:
-                continue
-            with_gpu, without = (branch.body, branch.orelse) if answer else (branch.orelse, branch.body)
-            if self._leaves(without) or (self._works(with_gpu) and not self._works(without)):
-                yield branch.test, answer
+            is_mixed = isinstance(branch.test, ast.BoolOp) and self.answer_with_gpu(branch.test) is None
+            for test in getattr(branch.test, "values", ()) if is_mixed else [branch.test]:
+                if (answer := self.answer_with_gpu(test)) is None:
+                    continue
+                with_gpu, without = (branch.body, branch.orelse) if answer else (branch.orelse, branch.body)
+                if self._leaves(without, test) or (self._works(with_gpu) and not self._works(without)):
+                    yield test, answer
 
     def asks_first(self, test: ast.expr) -> bool:
         """Whether what it guards can count on some device, and is left out on others."""
@@ -72,10 +75,13 @@ class Gates:
     def _asks(self, test: ast.expr) -> Iterator[bool]:
         return (self.answer_with_gpu(n) is not None for n in ast.walk(test) if isinstance(n, ast.expr))
 
-    def _leaves(self, branch: Sequence[ast.stmt]) -> bool:
+    def _leaves(self, branch: Sequence[ast.stmt], test: ast.expr) -> bool:
         match branch[-1:]:
-            case [ast.Raise() | ast.Continue() | ast.Return(None | ast.Constant(None | int()))]:
+            case [ast.Raise()]:
                 return not self._works(branch)
+            case [ast.Continue() | ast.Return(None | ast.Constant(None | int()))]:
+                # A hook that passes over the tensors of other devices is part of the program.
+                return not self._works(branch) and not _asks_a_tensor(test)
             case [ast.Expr(ast.Call(function))]:
                 return bool(_LEAVES.fullmatch(self._names.path(function))) and not self._works(branch)
         return False
@@ -88,3 +94,9 @@ class Gates:
             or (getattr(call.func, "attr", "") not in ("cuda", "to") and self._names.reaches_site(call))
             for call in calls
         )
+
+
+def _asks_a_tensor(test: ast.expr) -> bool:
+    return any(
+        isinstance(node, ast.Attribute) and node.attr in ("device", "is_cuda") for node in ast.walk(test)
+    )

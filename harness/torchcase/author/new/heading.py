@@ -23,11 +23,6 @@ _DISTRIBUTIONS = {
     **{name: name for name in ("torchvision", "torchaudio", "torchao", "tensordict", "pandas", "pytest")},
     **{name: name for name in ("onnx", "onnxruntime", "onnxscript", "expecttest")},
 }
-# These ask for logs or choose the reporter's hardware and folders.
-_LOCAL_VARIABLE = re.compile(
-    r"TORCH_LOGS.*|TORCH_TRACE|.*_(VERBOSE|DEBUG|DIR|HOME|PATH|VISIBLE_DEVICES|LOG_LEVEL|STACKTRACES)|.*_REPRO_.*"
-    r"|PATH|HOME|TMPDIR|PYTHONPATH|LD_.*"
-)
 _LIKE_A_HEADER = re.compile(r"#\s*(?://|\[+\s*tool\s*\.)")
 
 
@@ -48,42 +43,6 @@ def case_text(listing: Listing, title: str, keys: Mapping[str, object]) -> tuple
         (*_disarmed_comments(listing), *_futures_first(listing), *_without_title(listing, title))
     )
     return f"{_docstring(title)}\n\n{header}\n{body.text.strip()}\n", remarks
-
-
-def early_variables(listing: Listing) -> dict[str, str]:
-    """Those set before the script imports torch, which a cell has done before the script starts."""
-    variables = {}
-    for statement in listing.tree.body:
-        if any(re.match(r"torch\b", _subject(node)) for node in ast.walk(statement)):
-            break
-        for name, value in _variables_set(statement, listing):
-            if re.fullmatch(r"\w+", name) and "\0" not in value and not _LOCAL_VARIABLE.fullmatch(name):
-                variables[name] = value
-    return variables
-
-
-def _subject(node: ast.AST) -> str:
-    match node:
-        case ast.Name(name) | ast.alias(name) | ast.ImportFrom(str(name)):
-            return name
-    return ""
-
-
-def _variables_set(statement: ast.stmt, listing: Listing) -> Iterator[tuple[str, str]]:
-    pairs: list[tuple[ast.expr | None, ast.expr]]
-    match statement:
-        case ast.Assign([ast.Subscript(owner, key)], value) | ast.Expr(
-            ast.Call(ast.Attribute(owner, "setdefault"), [key, value])
-        ):
-            pairs = [(key, value)]
-        case ast.Expr(ast.Call(ast.Attribute(owner, "update"), [ast.Dict(keys, values)])):
-            pairs = list(zip(keys, values, strict=True))
-        case _:
-            return
-    for pair in pairs if listing.names.path(owner) == "os.environ" else ():
-        match pair:
-            case ast.Constant(str(name)), ast.Constant(str(text)):
-                yield name, text
 
 
 def _disarmed_comments(listing: Listing) -> Iterator[TextEdit]:

@@ -10,6 +10,8 @@ from torchcase.author.new import torch_source
 from torchcase.author.new.listing import Listing, inserting, lines_of
 from torchcase.author.new.names import Names
 from torchcase.author.new.remark import Remark
+from torchcase.author.scopes import bound_names
+from torchcase.author.syntax import top_packages
 
 CELL_DEVICE = "torch.empty(0).device.type"
 _CUSTOMARY = {
@@ -52,8 +54,8 @@ _CUSTOMARY = {
 _CONFIGS = ("torch._inductor.config", "torch._dynamo.config", "torch._functorch.config")
 # What reporters call their own code, and torch happens to define too.
 _PLACEHOLDER = re.compile(
-    r"..?|(?i:my_?\w*|\w*model\w?|mod|net|foo|bar|func|main|args|kwargs|inputs?|example_\w+|\w*_?(size|shape|dim)"
-    r"|dtype|test\w*(?<!case)|\w+_fn|self)"
+    r"..?|(?i:my_?\w*|\w*model\w?|mod|net|foo|bar|func|main|run|inner|args|kwargs|\w*inputs?|example_\w+|ops"
+    r"|dtype|test\w*(?<!case)|\w+_fn|self|log|transformer)|\w*(size|shape|dim)"
 )
 
 
@@ -80,7 +82,7 @@ def add_missing_names(listing: Listing, device_name: str) -> tuple[Listing, list
             remarks.append(
                 Remark(listing.origin(mention), f"`{name}` is never defined. Define it in the case")
             )
-    additions += _submodule_imports(names)
+    additions += (*_imported_too_late(listing), *_submodule_imports(names))
     return _with_additions(listing, additions) if additions else listing, remarks
 
 
@@ -113,6 +115,18 @@ def _statement_for(name: str) -> str | None:
     return module and f"from {module} import {name}"
 
 
+def _imported_too_late(listing: Listing) -> Iterator[Addition]:
+    """A block of settings may stand above the block that has the imports."""
+    names, seen = listing.names, set[str]()
+    for statement in listing.tree.body:
+        bound = bound_names(statement)
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            for name in bound & names.reads.keys() - seen:
+                if names.reads[name].lineno < statement.lineno and not top_packages(statement):
+                    yield Addition(names.reads[name].lineno, listing.source(statement))
+        seen |= bound
+
+
 def _submodule_imports(names: Names) -> Iterator[Addition]:
     """`import torch` does not load `torch._dynamo.testing` and its like."""
     imported = set()
@@ -128,8 +142,12 @@ def _submodule_imports(names: Names) -> Iterator[Addition]:
     modules = {path: line for path, line in owners.items() if torch_source.is_module(path)}
     unloaded = {path for path in modules if "._" in path or not torch_source.is_loaded_by_its_package(path)}
     for path in unloaded:
-        # torch loads its own children, the private ones on first use.
-        if path.count(".") > 1 and not any(other.startswith(f"{path}.") for other in unloaded):
+        # torch loads its own children, the private ones on first use, and Dynamo its settings.
+        if (
+            path.count(".") > 1
+            and path != "torch._dynamo.config"
+            and not any(other.startswith(f"{path}.") for other in unloaded)
+        ):
             yield Addition(modules[path], f"import {path}")
 
 

@@ -2,13 +2,11 @@
 
 import ast
 import re
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from torchcase.author.new.blocks import CodeBlock, ReportParts
 from torchcase.author.new.claims import is_remedy, suspicion
 from torchcase.author.new.imports import can_supply
-from torchcase.author.new.listing import Listing, commenting_out
 from torchcase.author.new.remark import Remark
 from torchcase.author.scopes import Definition, bound_names, own_nodes
 from torchcase.author.syntax import top_packages
@@ -27,6 +25,8 @@ class ReportedProgram:
     blocks: list[CodeBlock] = field(default_factory=list)
     # The block that first compiles or exports.
     core: CodeBlock | None = None
+    # Later blocks that change a definition or a setting, and leave it to the reader to run the rest again.
+    amendments: list[CodeBlock] = field(default_factory=list)
     bound: set[str] = field(default_factory=set)
     defined: set[str] = field(default_factory=set)
     # Read, and bound by none of its blocks.
@@ -59,9 +59,14 @@ def find_programs(parts: ReportParts) -> tuple[list[ReportedProgram], list[Remar
         lacks = {name for name in block.listing.names.missing if not can_supply(name)}
         owner = max(reversed(programs), key=lambda program: len(program.defined & needs[index]))
         later = set[str]().union(*needs[index + 1 :])
-        if reason := _reason_to_leave_out(parts, block, owner, lacks, later):
+        if _amends(parts, block, owner, lacks) and not block.listing.names.defined & later:
+            owner.amendments.append(block)
+            remarks.append(
+                Remark(block.line, "this change is said to bring out the bug, so the case makes it")
+            )
+        elif reason := _reason_to_leave_out(parts, block, owner, lacks, later):
             remarks.append(Remark(block.line, f"left out: {reason}"))
-        elif owner.core and _starts_anew(block, owner, later):
+        elif _starts_anew(block, owner, later):
             programs.append(ReportedProgram())
             programs[-1].add(block)
         else:
@@ -74,19 +79,6 @@ def find_programs(parts: ReportParts) -> tuple[list[ReportedProgram], list[Remar
     return sorted(compiling, key=lambda program: _rank(parts, program)), remarks
 
 
-def join(program: ReportedProgram, every: Iterable[CodeBlock]) -> Listing:
-    """`every` holds the report's blocks, whose imports a reporter does not repeat."""
-    listings = [_without_own_imports(block.listing, program) for block in _in_running_order(program.blocks)]
-    borrowed = _borrowed_imports(program, every)
-    if borrowed:
-        listings.insert(0, Listing(tuple(borrowed), (program.line,) * len(borrowed)))
-    if len(listings) == 1:
-        return listings[0]
-    lines = [line for listing in listings for line in ("", *listing.lines)]
-    origins = [number for listing in listings for number in (listing.origins[0], *listing.origins)]
-    return Listing(tuple(lines[1:]), tuple(origins[1:]))
-
-
 def _reason_to_leave_out(
     parts: ReportParts, block: CodeBlock, program: ReportedProgram, lacks: set[str], later: set[str]
 ) -> str | None:
@@ -94,7 +86,9 @@ def _reason_to_leave_out(
     listing, names = block.listing, block.listing.names
     is_needed = bool(names.defined & (program.wanted | later - program.bound))
     is_test = any(_is_test(statement) for statement in listing.tree.body)
-    if _code_lines(block) <= program.lines and not (names.sites and _runs(block) and _varied(program)):
+    if _code_lines(block) <= program.lines and not (
+        names.sites and runs_something(block) and _varied(program)
+    ):
         return "an excerpt of earlier code"
     if any(isinstance(node, ast.Return | ast.Yield) for node in own_nodes(listing.tree)):
         return "a part of a function"
@@ -117,16 +111,31 @@ def _reason_to_leave_out(
 
 
 def _starts_anew(block: CodeBlock, program: ReportedProgram, later: set[str]) -> bool:
-    if block.listing.names.sites:
-        return _stands_alone(block, program) and not block.listing.names.defined & program.wanted
-    # A second version of a whole script, whose compile call follows in a block of its own.
     names = block.listing.names
-    return "torch" in names.bound and bool(names.defined & later) and _stands_alone(block, program)
+    if not _stands_alone(block, program) or names.defined & program.wanted:
+        return False
+    if not program.core:
+        # The same script before it, without the compiler.
+        return bool(names.sites) and "torch" in names.bound and bool(names.defined & program.defined)
+    # Without a site, it is a second version of the script, whose compile call has a block of its own.
+    return bool(names.sites or ("torch" in names.bound and names.defined & later))
+
+
+def _amends(parts: ReportParts, block: CodeBlock, program: ReportedProgram, lacks: set[str]) -> bool:
+    """As in "That works. With this `f` instead, it fails"."""
+    names, statements = block.listing.names, block.listing.tree.body
+    if not program.core or block.is_diff or lacks - program.bound or _code_lines(block) <= program.lines:
+        return False
+    is_setting = all(isinstance(s, ast.Assign) and ".config." in names.path(s.targets[0]) for s in statements)
+    only_defines = all(isinstance(s, Definition) or not names.reaches_site(s) for s in statements)
+    redefines = names.defined & program.defined and not any(isinstance(s, ast.Expr) for s in statements)
+    is_change = is_setting or (only_defines and bool(redefines))
+    return is_change and suspicion(parts, block) > 0 and (is_setting or suspicion(parts, program.core) <= 0)
 
 
 def _stands_alone(block: CodeBlock, program: ReportedProgram) -> bool:
     names = block.listing.names
-    is_whole = _runs(block) or any(map(_is_test, block.listing.tree.body)) or "torch" in names.bound
+    is_whole = runs_something(block) or any(map(_is_test, block.listing.tree.body)) or "torch" in names.bound
     return is_whole and not _needs(block) & program.defined
 
 
@@ -149,47 +158,13 @@ def _needs(block: CodeBlock) -> set[str]:
 def _rank(parts: ReportParts, program: ReportedProgram) -> tuple[int, ...]:
     core = program.core or program.blocks[0]
     is_broken = any(not can_supply(name) and name != "self" for name in program.wanted)
-    only_defines = not any(_runs(b) or any(map(_is_test, b.listing.tree.body)) for b in program.blocks)
-    # Authors lead with their best example, so blame counts for no more than silence does.
-    return is_broken, only_defines, max(-suspicion(parts, core), 0), core.line
+    only_defines = not any(
+        runs_something(b) or any(map(_is_test, b.listing.tree.body)) for b in program.blocks
+    )
+    return is_broken, only_defines, -suspicion(parts, core), core.line
 
 
-def _in_running_order(blocks: Sequence[CodeBlock]) -> list[CodeBlock]:
-    """As written, but for definitions that the report gives after the code that uses them."""
-    ordered: list[CodeBlock] = []
-    for block in blocks:
-        names = block.listing.names
-        new = names.defined.difference(*(other.listing.names.bound for other in ordered))
-        users = (
-            at
-            for at, other in enumerate(ordered)
-            if new & other.listing.names.missing.keys() and _runs(other)
-        )
-        first = next(users, len(ordered))
-        is_held_back = any(other.listing.names.defined & names.missing.keys() for other in ordered[first:])
-        ordered.insert(len(ordered) if is_held_back else first, block)
-    return ordered
-
-
-def _borrowed_imports(program: ReportedProgram, every: Iterable[CodeBlock]) -> list[str]:
-    found: dict[str, str] = {}
-    for block in every:
-        for statement in block.listing.tree.body:
-            if isinstance(statement, ast.Import | ast.ImportFrom) and not getattr(statement, "level", 0):
-                for name in bound_names(statement) & program.wanted - {"torch"}:
-                    found.setdefault(name, ast.unparse(statement))
-    return list(dict.fromkeys(found[name] for name in sorted(found)))
-
-
-def _without_own_imports(listing: Listing, program: ReportedProgram) -> Listing:
-    """In a report of several files, one imports from another, which now stands above it."""
-    others = {n for b in program.blocks if b.listing is not listing for n in b.listing.names.defined}
-    own = (s for s in listing.tree.body if isinstance(s, ast.ImportFrom) and top_packages(s))
-    gone = (s for s in own if bound_names(s) <= others and listing.stands_alone(s))
-    return listing.edited(edit for statement in gone for edit in commenting_out(listing, statement))
-
-
-def _runs(block: CodeBlock) -> bool:
+def runs_something(block: CodeBlock) -> bool:
     return any(
         isinstance(node, ast.Call)
         for statement in block.listing.tree.body

@@ -17,8 +17,12 @@ _FAVOURED = (
     *("torch.export", "torch.func", "torch", "torch.nn", "torch.testing", "torch._dynamo.testing"),
     *("torch._dynamo.utils", "torch._inductor.utils", "torch.utils._pytree", "torch.utils.checkpoint"),
     *("torch.autograd", "torch.fx", "torch.library", "torch.optim", "torch.nn.functional", "torch._dynamo"),
+    *("torch._dynamo.exc", "torch.distributed.tensor", "torch.distributions", "torch.utils.data"),
+    *("torch.nn.attention", "torch.nn.attention.flex_attention", "torch._higher_order_ops", "torch.profiler"),
     *("torch.testing._internal.common_utils", "torch.testing._internal.common_device_type"),
 )
+# These offer what is defined in another branch of the tree.
+_FRONTS = ("torch.func", "torch.library", "torch.nn.attention", "functorch.compile")
 # These hold examples and test models, whose names are also those of a reporter's own code.
 _UNFIT = re.compile(
     r"torch/(?:include|lib|bin|share|_vendor|_numpy|_refs|_export/db|utils/benchmark|fx/passes/tests"
@@ -33,6 +37,7 @@ def module_defining(name: str) -> str | None:
     """Prefers a public and shallow module."""
     is_plain_word = "_" not in name and name[1:].islower()
     ways = {way for module in _definitions().get(name, ()) for way in _ways_to_import(name, module)}
+    ways |= {module for module in _FRONTS if name in _top_level_names(module)}
     if favoured := [module for module in _FAVOURED if module in ways]:
         return favoured[0]
     if is_plain_word:
