@@ -1,6 +1,7 @@
 """From a report to a script case, or to what stands in the way."""
 
 import ast
+import gc
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -35,6 +36,9 @@ class Conversion:
 
 def convert(report: BugReport, pick: int = 1) -> Conversion:
     """`pick` counts the report's programs from the likeliest. Raises UserError."""
+    # The collector would walk the syntax trees again and again as they grow, and they hold no cycles.
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
         with warnings.catch_warnings(action="ignore"):
             return _convert(report, pick)
@@ -43,6 +47,9 @@ def convert(report: BugReport, pick: int = 1) -> Conversion:
     except SyntaxError as error:
         cause = f"its code does not fit together as one script ({error.msg})"
         raise UserError(f"{report.name}: {cause}. Save the reproducer alone, and convert that.") from None
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _convert(report: BugReport, pick: int) -> Conversion:

@@ -58,15 +58,15 @@ def _wanted_statements(texts: Sequence[str], added: Sequence[bool]) -> list[rang
         if not texts[start].strip() or (is_old_class and "Test" in texts[start]):
             start += 1
             continue
-        end = _end_of_statement(texts, start)
-        span = range(start, end or start + 1)
+        end, is_whole = _end_of_statement(texts, start)
+        span = range(start, end)
         is_new = any(added[index] and texts[index].strip() for index in span)
-        if end is not None and not indent_of(texts[start]):
+        if is_whole and not indent_of(texts[start]):
             is_of_the_suite = texts[start].startswith(("def test", "if __name__", "instantiate_"))
             wanted += [span] if is_new or not is_of_the_suite else []
-        elif end is not None and is_new and _DEFINITION.match(texts[start]):
-            wanted.append(span)
-        elif end is not None:
+        elif is_whole and _DEFINITION.match(texts[start]):
+            wanted += [span] if is_new else []
+        elif is_whole:
             loose.append(span)
         start = span.stop
     # Lines from the middle of a function stand for themselves only where the hunk has nothing better.
@@ -75,7 +75,8 @@ def _wanted_statements(texts: Sequence[str], added: Sequence[bool]) -> list[rang
     return wanted if defines or not is_changed else wanted + loose
 
 
-def _end_of_statement(texts: Sequence[str], start: int) -> int | None:
+def _end_of_statement(texts: Sequence[str], start: int) -> tuple[int, bool]:
+    """And whether it is valid Python up to there."""
     end = start + 1
     for _ in range(_MAX_EXTENSIONS):
         while end < len(texts) and (
@@ -83,10 +84,10 @@ def _end_of_statement(texts: Sequence[str], start: int) -> int | None:
         ):
             end += 1
         if not syntax_error(dedented(texts[start:end])):
-            return end
+            return end, True
         # A decorator, or a string that reaches the margin.
         text = "\n".join(texts[start:end])
         if end == len(texts) or not (text.lstrip().startswith("@") or '"""' in text or "'''" in text):
             break
         end += 1
-    return None
+    return end, False

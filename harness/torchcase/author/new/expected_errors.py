@@ -14,14 +14,15 @@ _RAISES = re.compile(r"#.*(?:\b(?:raises?|throws?|errors?|fails)\b|\wError\b)", 
 def survive_expected_errors(listing: Listing, parts: ReportParts) -> tuple[Listing, list[Remark]]:
     """Otherwise the case would stop there on every release, fixed or not."""
     names = listing.names
-    last = next((s.lineno for s in reversed(listing.tree.body) if names.reaches_site(s)), 0)
+    calls = (
+        s for s in listing.tree.body if isinstance(s, ast.Expr | ast.Assign) and isinstance(s.value, ast.Call)
+    )
+    raising = [statement for statement in calls if _is_said_to_raise(statement, listing, parts)]
+    last = next((s.lineno for s in reversed(listing.tree.body) if raising and names.reaches_site(s)), 0)
     edits: list[TextEdit] = []
     remarks = []
-    for statement in listing.tree.body:
-        is_call = isinstance(statement, ast.Expr | ast.Assign) and isinstance(statement.value, ast.Call)
-        if not is_call or statement.lineno >= last or not _is_said_to_raise(statement, listing, parts):
-            continue
-        if listing.stands_alone(statement) and not names.reaches_site(statement):
+    for statement in raising:
+        if statement.lineno < last and listing.stands_alone(statement) and not names.reaches_site(statement):
             edits += (
                 inserting((statement.lineno, 0), "with contextlib.suppress(Exception):\n"),
                 *indenting(statement),
@@ -35,6 +36,6 @@ def survive_expected_errors(listing: Listing, parts: ReportParts) -> tuple[Listi
 def _is_said_to_raise(statement: ast.stmt, listing: Listing, parts: ReportParts) -> bool:
     last = lines_of(statement)[-1]
     comment = listing.lines[last - 1].encode()[end_of(statement)[1] :][:500].decode(errors="ignore")
-    following = parts.other[listing.origins[last - 1] :][:1]
+    following = parts.other[listing.origins[last - 1] : listing.origins[last - 1] + 1]
     in_a_session = any(line.startswith("Traceback (most") for line in following)
     return in_a_session or (bool(_RAISES.search(comment)) and (judgement(comment) > 0 or "raise" in comment))

@@ -91,7 +91,7 @@ class Gates:
         calls = (node for statement in branch for node in ast.walk(statement) if isinstance(node, ast.Call))
         return any(
             self._names.path(call.func).endswith(("run_tests", "unittest.main"))
-            or (getattr(call.func, "attr", "") not in ("cuda", "to") and self._names.reaches_site(call))
+            or (getattr(call.func, "attr", "") not in ("cuda", "to") and self._names.reaches_site(call.func))
             for call in calls
         )
 

@@ -2,9 +2,11 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import count
 
 from torchcase.author.new.listing import Listing
+from torchcase.author.new.names import Names
 
 _SIMPLE_FIXTURES = {
     "tmp_path": "pathlib.Path(tempfile.mkdtemp())",
@@ -53,6 +55,17 @@ def required_parameters(function: ast.FunctionDef) -> list[str]:
     return [parameter.arg for parameter in (*positional[: len(positional) - len(spec.defaults)], *named)]
 
 
+@lru_cache(maxsize=1)
+def _fixtures_of(names: Names) -> dict[str, tuple[ast.FunctionDef, ast.expr]]:
+    """Each with its decorator. Those of classes are not supplied."""
+    return {
+        function.name: (function, mark)
+        for function in names.every(ast.FunctionDef)
+        for mark in function.decorator_list
+        if names.path(getattr(mark, "func", mark)).endswith("fixture") and not function.col_offset
+    }
+
+
 class _Invocation:
     def __init__(self, listing: Listing, device_name: str, decorators: Sequence[ast.expr]) -> None:
         self._listing = listing
@@ -60,13 +73,7 @@ class _Invocation:
         self._set_up: list[str] = []
         self._values = {"device": device_name, **_SIMPLE_FIXTURES}
         self._marked: list[str] = []
-        self._fixtures = {
-            statement.name: (statement, decorator)
-            for statement in listing.tree.body
-            if isinstance(statement, ast.FunctionDef)
-            for decorator in statement.decorator_list
-            if listing.source(decorator).partition("(")[0].endswith("fixture")
-        }
+        self._fixtures = _fixtures_of(listing.names)
         for name in self._fixtures:
             self._values.pop(name, None)
         for decorator in decorators:

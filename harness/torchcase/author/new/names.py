@@ -36,9 +36,14 @@ class Names:
     def __init__(self, tree: ast.Module) -> None:
         self._tree = tree
         self._by_kind: dict[type, list[ast.AST]] = defaultdict(list)
-        for node in ast.walk(tree):
+        nodes: list[ast.AST] = [tree]
+        for node in nodes:
             self._by_kind[type(node)].append(node)
-        self._paths = {name: path for name, path in _ASSUMED.items() if name not in self.bound}
+            if not isinstance(node, ast.Name | ast.Constant):
+                nodes += ast.iter_child_nodes(node)
+        own = {node.name for node in self.every(ast.FunctionDef)}
+        own |= {name.id for name in self.every(ast.Name) if isinstance(name.ctx, ast.Store)}
+        self._paths = {name: path for name, path in _ASSUMED.items() if name not in own}
         for statement in self.imports:
             for alias in statement.names:
                 if isinstance(statement, ast.ImportFrom):
@@ -58,7 +63,7 @@ class Names:
         return ""
 
     def unused(self, base: str) -> str:
-        while base in self.bound or any(name.id == base for name in self.every(ast.Name)):
+        while base in self.bound or base in self._spelled:
             base += "_"
         return base
 
@@ -109,23 +114,27 @@ class Names:
     @cached_property
     def compiling(self) -> set[str]:
         """The top-level names through which a site can be reached."""
-        lines = {site.lineno for site in self.sites}
-        users: dict[str, set[str]] = defaultdict(set)
-        pending: list[str] = []
-        for statement in self._tree.body:
-            if isinstance(statement, ast.Import | ast.ImportFrom):
-                pending += bound_names(statement) if top_packages(statement) - _NEVER_COMPILE else ()
-                continue
-            changed = {*_changed_names(statement)}
+        users: dict[str, list[ast.stmt]] = defaultdict(list)
+        pending: list[ast.stmt] = []
+        for statement in _innermost(self._tree.body):
+            if (
+                isinstance(statement, ast.Import | ast.ImportFrom)
+                and top_packages(statement) - _NEVER_COMPILE
+            ):
+                pending.append(statement)
             for node in ast.walk(statement):
-                if isinstance(node, ast.Name):
-                    users[node.id] |= changed
-                    pending += changed if node.lineno in lines else ()
+                if node in self._site_set:
+                    pending.append(statement)
+                elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                    users[node.id].append(statement)
         found: set[str] = set()
+        seen = set()
         while pending:
-            if (name := pending.pop()) not in found:
-                found.add(name)
-                pending += users[name]
+            if (statement := pending.pop()) not in seen:
+                seen.add(statement)
+                changed = {*_changed_names(statement)}
+                found |= changed
+                pending += (user for name in changed for user in users.pop(name, ()))
         return found
 
     def reaches_site(self, node: ast.AST) -> bool:
@@ -133,6 +142,10 @@ class Names:
             inner in self._site_set or (isinstance(inner, ast.Name) and inner.id in self.compiling)
             for inner in ast.walk(node)
         )
+
+    @cached_property
+    def _spelled(self) -> set[str]:
+        return {name.id for name in self.every(ast.Name)} | {node.arg for node in self.every(ast.arg)}
 
     @cached_property
     def _site_set(self) -> set[ast.AST]:
@@ -146,6 +159,15 @@ class Names:
             # The check of Inductor's test suite.
             return owner == "self"
         return not call.args and owner.partition(".")[0] not in _COMPILES_SOMETHING_ELSE
+
+
+def _innermost(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """The statements of this scope, with those of its loops and branches in place of them."""
+    for statement in body:
+        if isinstance(statement, ast.If | ast.For | ast.While | ast.With | ast.Try):
+            yield from _innermost([*statement.body, *getattr(statement, "orelse", ())])
+        else:
+            yield statement
 
 
 def _changed_names(statement: ast.stmt) -> Iterator[str]:
