@@ -143,6 +143,18 @@ def test_the_likeliest_program_is_taken_and_the_other_offered(before, between, f
     assert "--pick 2 converts that" in said(*parts)
 
 
+def test_a_whole_script_needs_nothing_that_stands_before_it():
+    for before in ("import torch\ntorch.ones(2)[5]\n", "@register_lowering(aten.add)\ndef lower(a): ...\n"):
+        assert body(before, "Compiled:", SCRIPT) == SCRIPT
+    cured = SCRIPT.replace(CALL, f"torch._dynamo.reset()\n{CALL}")
+    assert body("This works:", cured, "Without the reset:", SCRIPT) == SCRIPT
+
+
+def test_the_control_is_not_taken_in_place_of_a_mistyped_reproducer():
+    with pytest.raises(UserError, match="not valid Python"):
+        converted("This works:", SCRIPT, "This fails:", OTHER.replace("(x):", "(x)"))
+
+
 def test_a_pick_among_the_calls_of_one_script_keeps_them_all():
     assert body(SCRIPT + CALL, pick=2) == SCRIPT + CALL
     assert "--pick 2 changes nothing" in said(SCRIPT + CALL, pick=2)
@@ -258,13 +270,15 @@ def test_a_future_import_stays_first():
             [0, (1, 2, "cpu"), (3, 4, "cpu")],
         ),
         (
-            "@pytest.fixture(params=[1, 2])\ndef n(request):\n  yield request.param\ndef test_a(n):\n  <G>(n)\n",
+            "@pytest.fixture(params=[1, 2])\ndef n(request):\n  yield request.param\n"
+            "def test_a(n):\n  <G>(n)\n",
             [1, 2],
         ),
         ("def test_a():\n  <G>(1)\nif __name__ == '__main__':\n  pytest.main([__name__])\n", [1]),
         ("class TestA:\n  def setup_method(s): s.n = 1\n  def test_a(s):\n    <G>(s.n)\n", [1]),
         (
-            "class A(unittest.TestCase):\n  @unittest.skip('bug')\n  def test_a(s, device):\n    <G>(device)\n",
+            "class A(unittest.TestCase):\n  @unittest.skip('bug')\n"
+            "  def test_a(s, device):\n    <G>(device)\n",
             ["cpu"],
         ),
         ("import os\n\n    def n(self): return 1\n    def test_a(self):\n        <G>(self.n())\n", [1]),
@@ -300,8 +314,10 @@ def test_a_fixture_that_is_not_known_is_named():
         "if torch.cuda.device_count() == 0 or sys.platform == 'none':\n    raise SystemExit\n<RUN>",
         "assert torch.cuda.is_available(), 'cuda'\n<RUN>",
         "has_gpu = torch.cuda.is_available()\nif has_gpu:\n    <RUN>\nelse:\n    print('skipped')",
-        "def main():\n    d = 'cuda' if torch.cuda.is_available() else 'cpu'\n    if d == 'cpu':\n        return\n    <RUN>",
+        "def main():\n    d = 'cuda' if torch.cuda.is_available() else 'cpu'\n"
+        "    if d == 'cpu':\n        return\n    <RUN>",
         "@unittest.skipIf(not HAS_CUDA, 'no')\ndef test_a(self):\n    <RUN>",
+        "def test_a(self):\n    if self.device == 'cpu':\n        raise unittest.SkipTest\n    <RUN>",
         "@requires_cuda\n@unittest.skipUnless(torch.cuda.is_available(), 'no')\ndef test_a():\n    <RUN>",
         "torch.cuda.set_device(0)\nprint(torch.cuda.get_device_name())\n<RUN>; torch.cuda.synchronize()",
         "if torch.cuda.is_available():\n    stream = torch.cuda.Stream()\n<RUN>",
@@ -360,7 +376,7 @@ def test_the_arguments_of_the_failing_command_are_passed(run, monkeypatch):
 @pytest.mark.parametrize(
     ("prose", "budgets"),
     [
-        ("This recompiles for every size.", (2, None)),
+        ("This recompiles for every size.", (3, None)),
         ("A new size triggers a recompile.", (0, None)),
         ("It does not recompile, so the result is stale.", (None, None)),
         ("# Wrong gradients\n\nIt may be that it recompiles.", (None, None)),

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from torchcase.author.new.diffs import code_of_diff, is_diff
-from torchcase.author.new.listing import Listing
+from torchcase.author.new.listing import CodeListing
 from torchcase.author.new.remark import Remark
 from torchcase.author.new.repairs import MATTERS, PROMPT, STARTS_CODE, is_log, is_output, repair, syntax_error
 
@@ -21,7 +21,7 @@ _LONGEST_FENCE_LINE = 2000
 
 @dataclass(frozen=True)
 class CodeBlock:
-    listing: Listing
+    listing: CodeListing
     is_diff: bool
 
     @property
@@ -67,13 +67,13 @@ def split_report(text: str) -> ReportParts:
     return ReportParts(tuple(blocks), tuple(other), tuple(prose), tuple(problems), tuple(remarks))
 
 
-def _trimmed(first: int, lines: Sequence[str | None]) -> Listing | None:
+def _trimmed(first: int, lines: Sequence[str | None]) -> CodeListing | None:
     kept = [(number, line) for number, line in enumerate(lines, first) if line is not None]
     filled = [index for index, (_, line) in enumerate(kept) if line.strip()]
     if not filled:
         return None
     origins, texts = zip(*kept[filled[0] : filled[-1] + 1], strict=True)
-    return Listing(texts, origins)
+    return CodeListing(texts, origins)
 
 
 def _candidates(lines: list[str]) -> list[tuple[int, list[str]]]:

@@ -5,12 +5,13 @@ import re
 
 from torchcase.author.new.blocks import ReportParts
 from torchcase.author.new.claims import Claims
-from torchcase.author.new.listing import Listing
+from torchcase.author.new.listing import CodeListing
 from torchcase.author.new.remark import Remark
 
 _HANG_TIMEOUT = 60
-# One to make a size dynamic, and one for a size that torch always treats apart, such as 1.
-_HEALTHY_RECOMPILES = 2
+# One recompile makes a size dynamic, and one is for a size that torch treats apart, such as 1. Each counts
+# a failed guard for every graph before it.
+_HEALTHY_RECOMPILES = 1 + 2
 _LONG_LOOP = 8
 
 _HANG = re.compile(
@@ -64,7 +65,7 @@ _WRONG_VALUES = re.compile(
 
 
 def choose_budgets(
-    claims: Claims, listing: Listing, parts: ReportParts
+    claims: Claims, listing: CodeListing, parts: ReportParts
 ) -> tuple[dict[str, int], list[Remark]]:
     sites = listing.names.sites
     line = listing.origin(sites[0]) if sites else listing.origins[0]
@@ -84,7 +85,7 @@ def choose_budgets(
     return budgets, remarks
 
 
-def _complaint(claims: Claims, listing: Listing, parts: ReportParts) -> str | None:
+def _complaint(claims: Claims, listing: CodeListing, parts: ReportParts) -> str | None:
     """The first sentence that complains decides: later ones tend to guess at causes."""
     may_be_breaks = not _BREAKS_ON_PURPOSE.search(listing.text)
     may_be_recompiles = not _HANDLES_RECOMPILES.search(listing.text)
@@ -105,7 +106,7 @@ def _complaint(claims: Claims, listing: Listing, parts: ReportParts) -> str | No
     return "max_graph_breaks" if may_be_breaks and _LOGS_BREAKS.search(shown) else None
 
 
-def _loops_long(listing: Listing) -> bool:
+def _loops_long(listing: CodeListing) -> bool:
     """Whether the script surely calls often enough to use up an allowance."""
     numbers = {
         listing.source(statement.targets[0]): statement.value

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from torchcase.author.new.invocations import UnknownFixture, calls_of, required_parameters
-from torchcase.author.new.listing import Listing, TextEdit, commenting_out, inserting, lines_of, replacing
+from torchcase.author.new.listing import CodeListing, TextEdit, commenting_out, inserting, lines_of, replacing
 from torchcase.author.new.remark import Remark
 from torchcase.author.scopes import Definition
 
@@ -18,7 +18,7 @@ _EXCUSES = re.compile(
 _ENTRY_POINT = re.compile(r"main|repro\w*|run\w*|demo|bug\w*")
 
 
-def call_tests(listing: Listing, device_name: str) -> tuple[Listing, list[Remark]]:
+def call_tests(listing: CodeListing, device_name: str) -> tuple[CodeListing, list[Remark]]:
     names = listing.names
     edits, remarks = [], []
     for decorator in _excuses(listing):
@@ -53,7 +53,7 @@ def call_tests(listing: Listing, device_name: str) -> tuple[Listing, list[Remark
     return listing.edited(edits), remarks
 
 
-def _excuses(listing: Listing) -> Iterator[ast.expr]:
+def _excuses(listing: CodeListing) -> Iterator[ast.expr]:
     definitions: list[Definition] = [
         *listing.names.every(ast.FunctionDef),
         *listing.names.every(ast.ClassDef),
@@ -71,12 +71,12 @@ def _excuses(listing: Listing) -> Iterator[ast.expr]:
                 yield decorator
 
 
-def _hides_the_result(call: ast.Call, listing: Listing) -> bool:
+def _hides_the_result(call: ast.Call, listing: CodeListing) -> bool:
     path = listing.names.path(call.func)
     return path == "pytest.main" or (path == "unittest.main" and any(k.arg == "exit" for k in call.keywords))
 
 
-def _uncalled(listing: Listing, has_runner: bool) -> Iterator[ast.FunctionDef | ast.ClassDef]:
+def _uncalled(listing: CodeListing, has_runner: bool) -> Iterator[ast.FunctionDef | ast.ClassDef]:
     names = listing.names
     definitions = {s.name: s for s in listing.tree.body if isinstance(s, ast.FunctionDef | ast.ClassDef)}
     instantiated = {
@@ -96,14 +96,14 @@ def _uncalled(listing: Listing, has_runner: bool) -> Iterator[ast.FunctionDef | 
             yield definition
 
 
-def _is_entry_point(function: ast.FunctionDef, listing: Listing) -> bool:
+def _is_entry_point(function: ast.FunctionDef, listing: CodeListing) -> bool:
     is_fixture = any("fixture" in listing.source(decorator) for decorator in function.decorator_list)
     is_named_so = _ENTRY_POINT.fullmatch(function.name) and not function.decorator_list
     matters = function.name in listing.names.compiling or is_named_so
     return bool(matters) and not is_fixture and set(required_parameters(function)) <= {"device"}
 
 
-def _before_the_end(listing: Listing, calls: Sequence[str]) -> TextEdit:
+def _before_the_end(listing: CodeListing, calls: Sequence[str]) -> TextEdit:
     last, text = listing.tree.body[-1], "\n".join(calls)
     paths = (listing.names.path(node.func) for node in ast.walk(last) if isinstance(node, ast.Call))
     exits = any(path in _EXITS or _RUNNERS.fullmatch(path) for path in paths)

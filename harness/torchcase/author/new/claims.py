@@ -98,6 +98,12 @@ def is_remedy(parts: ReportParts, block: CodeBlock) -> bool:
     )
 
 
+def is_shown_as_output(parts: ReportParts, block: CodeBlock) -> bool:
+    return bool(
+        re.search(r"(?i)\b(?:outputs?|prints?|results?|logs?|gives|get|got)\W*$", _lead_in(parts, block))
+    )
+
+
 def suspicion(parts: ReportParts, block: CodeBlock) -> int:
     """Above 0 where the reporter presents this code as the bug, below 0 as a control."""
     if is_remedy(parts, block):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from torchcase.author.new.blocks import ReportParts, split_report
 from torchcase.author.new.budgets import choose_budgets
 from torchcase.author.new.callers import call_tests
-from torchcase.author.new.claims import read_claims
+from torchcase.author.new.claims import read_claims, suspicion
 from torchcase.author.new.devices import place
 from torchcase.author.new.environment import pass_arguments, variables_of
 from torchcase.author.new.expected_errors import survive_expected_errors
@@ -17,7 +17,7 @@ from torchcase.author.new.fragments import give_methods_a_class
 from torchcase.author.new.heading import case_text
 from torchcase.author.new.imports import add_missing_names
 from torchcase.author.new.joining import join
-from torchcase.author.new.listing import Listing, Located, lines_of
+from torchcase.author.new.listing import CodeListing, Located, lines_of
 from torchcase.author.new.programs import ReportedProgram, find_programs
 from torchcase.author.new.remark import Remark
 from torchcase.author.new.report import BugReport
@@ -61,6 +61,9 @@ def _convert(report: BugReport, pick: int) -> Conversion:
     listing = join(chosen, parts.blocks)
     if not listing.names.sites and (parts.problems or not listing.names.may_compile):
         raise _refusal(report, parts, remarks)
+    if parts.problems and pick == 1 and chosen.core and suspicion(parts, chosen.core) < 0:
+        # All that is left is the reporter's control.
+        raise _refusal(report, parts, remarks)
     remarks += _choices(report, programs, pick, listing)
     claims = read_claims(parts, report.title)
     variables, copied = variables_of(listing, parts)
@@ -93,7 +96,7 @@ def _convert(report: BugReport, pick: int) -> Conversion:
 
 
 def _choices(
-    report: BugReport, programs: Sequence[ReportedProgram], pick: int, listing: Listing
+    report: BugReport, programs: Sequence[ReportedProgram], pick: int, listing: CodeListing
 ) -> list[Remark]:
     if pick < 1 or (pick > len(programs) and not _compiles_several_things(listing)):
         raise UserError(f"--pick {pick}: the programs in {report.name} count from 1 to {len(programs)}.")
@@ -110,7 +113,7 @@ def _choices(
     ]
 
 
-def _compiles_several_things(listing: Listing) -> bool:
+def _compiles_several_things(listing: CodeListing) -> bool:
     names = listing.names
     repeaters: list[Located] = [
         *names.every(ast.For),

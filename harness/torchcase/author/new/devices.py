@@ -5,7 +5,15 @@ import re
 from dataclasses import dataclass
 
 from torchcase.author.new.gates import GPU, Gates
-from torchcase.author.new.listing import Listing, Located, TextEdit, end_of, inserting, replacing, start_of
+from torchcase.author.new.listing import (
+    CodeListing,
+    Located,
+    TextEdit,
+    end_of,
+    inserting,
+    replacing,
+    start_of,
+)
 from torchcase.author.new.remark import Remark
 
 _WORKS_ANYWHERE = re.compile(
@@ -22,13 +30,13 @@ _OTHER_DEVICES = ("mps", "xpu", "cpu")
 
 @dataclass(frozen=True)
 class Placement:
-    listing: Listing
+    listing: CodeListing
     # Empty for the default.
     devices: tuple[str, ...] = ()
     remarks: tuple[Remark, ...] = ()
 
 
-def place(listing: Listing, device_name: str) -> Placement:
+def place(listing: CodeListing, device_name: str) -> Placement:
     lifter = _Lifter(listing, device_name)
     lifter.visit(listing.tree)
     if len(lifter.gpus) > 1:
@@ -44,7 +52,7 @@ def place(listing: Listing, device_name: str) -> Placement:
 
 
 class _Lifter(ast.NodeVisitor):
-    def __init__(self, listing: Listing, device_name: str) -> None:
+    def __init__(self, listing: CodeListing, device_name: str) -> None:
         self.edits: list[TextEdit] = []
         self.needs_cuda: list[Located] = []
         # By index.

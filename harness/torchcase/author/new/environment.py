@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchcase.author.new.blocks import ReportParts
 from torchcase.author.new.claims import judgement
-from torchcase.author.new.listing import Listing, inserting
+from torchcase.author.new.listing import CodeListing, inserting
 from torchcase.author.new.remark import Remark
 
 # These ask for logs or choose the reporter's hardware and folders.
@@ -20,7 +20,7 @@ _CURES = re.compile(r"\b(?:avoid|fix|resolv|solv|help|unless|without|work.?aroun
 _LONGEST_LINE = 2000
 
 
-def variables_of(listing: Listing, parts: ReportParts) -> tuple[dict[str, str], list[Remark]]:
+def variables_of(listing: CodeListing, parts: ReportParts) -> tuple[dict[str, str], list[Remark]]:
     """In a cell, torch is imported before the script starts, so the header has to set these."""
     variables, remarks = {}, []
     for number, line in _lines_on_how_to_fail(parts):
@@ -37,7 +37,7 @@ def variables_of(listing: Listing, parts: ReportParts) -> tuple[dict[str, str], 
     return variables, remarks
 
 
-def pass_arguments(listing: Listing, parts: ReportParts) -> tuple[Listing, list[Remark]]:
+def pass_arguments(listing: CodeListing, parts: ReportParts) -> tuple[CodeListing, list[Remark]]:
     if not re.search(r"\bparse_(known_)?args\(\)|\bsys\.argv\b", listing.text):
         return listing, []
     commands = (
@@ -76,7 +76,7 @@ def _subject(node: ast.AST) -> str:
     return ""
 
 
-def _variables_set(statement: ast.stmt, listing: Listing) -> Iterator[tuple[str, str]]:
+def _variables_set(statement: ast.stmt, listing: CodeListing) -> Iterator[tuple[str, str]]:
     pairs: list[tuple[ast.expr | None, ast.expr]]
     match statement:
         case ast.Assign([ast.Subscript(owner, key)], value) | ast.Expr(

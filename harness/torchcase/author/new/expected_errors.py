@@ -5,13 +5,13 @@ import re
 
 from torchcase.author.new.blocks import ReportParts
 from torchcase.author.new.claims import judgement
-from torchcase.author.new.listing import Listing, TextEdit, end_of, indenting, inserting, lines_of
+from torchcase.author.new.listing import CodeListing, TextEdit, end_of, indenting, inserting, lines_of
 from torchcase.author.new.remark import Remark
 
 _RAISES = re.compile(r"#.*(?:\b(?:raises?|throws?|errors?|fails)\b|\wError\b)", re.I)
 
 
-def survive_expected_errors(listing: Listing, parts: ReportParts) -> tuple[Listing, list[Remark]]:
+def survive_expected_errors(listing: CodeListing, parts: ReportParts) -> tuple[CodeListing, list[Remark]]:
     """Otherwise the case would stop there on every release, fixed or not."""
     names = listing.names
     calls = (
@@ -33,7 +33,7 @@ def survive_expected_errors(listing: Listing, parts: ReportParts) -> tuple[Listi
     return listing.edited(edits), remarks
 
 
-def _is_said_to_raise(statement: ast.stmt, listing: Listing, parts: ReportParts) -> bool:
+def _is_said_to_raise(statement: ast.stmt, listing: CodeListing, parts: ReportParts) -> bool:
     last = lines_of(statement)[-1]
     comment = listing.lines[last - 1].encode()[end_of(statement)[1] :][:500].decode(errors="ignore")
     following = parts.other[listing.origins[last - 1] : listing.origins[last - 1] + 1]

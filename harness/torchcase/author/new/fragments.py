@@ -5,7 +5,7 @@ import unittest
 from itertools import groupby
 
 from torchcase.author.new.imports import CELL_DEVICE
-from torchcase.author.new.listing import Listing, TextEdit, indenting, inserting, lines_of
+from torchcase.author.new.listing import CodeListing, TextEdit, indenting, inserting, lines_of
 from torchcase.author.new.names import Names
 from torchcase.author.scopes import parameters
 
@@ -19,7 +19,7 @@ _SUITE_MEMBERS = {
 }
 
 
-def give_methods_a_class(listing: Listing) -> Listing:
+def give_methods_a_class(listing: CodeListing) -> CodeListing:
     names = listing.names
     used = {node.attr for node in names.every(ast.Attribute) if names.path(node.value) == "self"}
     edits: list[TextEdit] = []

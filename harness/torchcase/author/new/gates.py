@@ -97,6 +97,6 @@ class Gates:
 
 
 def _asks_a_tensor(test: ast.expr) -> bool:
-    return any(
-        isinstance(node, ast.Attribute) and node.attr in ("device", "is_cuda") for node in ast.walk(test)
-    )
+    attributes = (node for node in ast.walk(test) if isinstance(node, ast.Attribute))
+    asked = (node.value for node in attributes if node.attr in ("device", "is_cuda"))
+    return any(getattr(owner, "id", "") not in ("self", "args") for owner in asked)

@@ -6,7 +6,7 @@ import re
 import tokenize
 from collections.abc import Iterator, Mapping
 
-from torchcase.author.new.listing import Listing, TextEdit, inserting, replacing, start_of
+from torchcase.author.new.listing import CodeListing, TextEdit, inserting, replacing, start_of
 from torchcase.author.new.remark import Remark
 from torchcase.author.new.stand_ins import needs_expecttest
 from torchcase.case.toml_text import toml_value
@@ -26,7 +26,7 @@ _DISTRIBUTIONS = {
 _LIKE_A_HEADER = re.compile(r"#\s*(?://|\[+\s*tool\s*\.)")
 
 
-def case_text(listing: Listing, title: str, keys: Mapping[str, object]) -> tuple[str, list[Remark]]:
+def case_text(listing: CodeListing, title: str, keys: Mapping[str, object]) -> tuple[str, list[Remark]]:
     packages = listing.names.packages
     wanted = {*packages, *(["expecttest"] if needs_expecttest(listing.names) else [])}
     dependencies = sorted(_DISTRIBUTIONS[package] for package in wanted & _DISTRIBUTIONS.keys())
@@ -45,7 +45,7 @@ def case_text(listing: Listing, title: str, keys: Mapping[str, object]) -> tuple
     return f"{_docstring(title)}\n\n{header}\n{body.text.strip()}\n", remarks
 
 
-def _disarmed_comments(listing: Listing) -> Iterator[TextEdit]:
+def _disarmed_comments(listing: CodeListing) -> Iterator[TextEdit]:
     """A comment of the reporter's must not pass for the header."""
     if not _LIKE_A_HEADER.search(listing.text):
         return
@@ -54,7 +54,7 @@ def _disarmed_comments(listing: Listing) -> Iterator[TextEdit]:
             yield inserting(token.start, "# In the report: ")
 
 
-def _futures_first(listing: Listing) -> Iterator[TextEdit]:
+def _futures_first(listing: CodeListing) -> Iterator[TextEdit]:
     for statement in listing.tree.body:
         is_future = isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
         if is_future and start_of(statement) != (1, 0):
@@ -62,7 +62,7 @@ def _futures_first(listing: Listing) -> Iterator[TextEdit]:
             yield replacing(statement, "" if listing.stands_alone(statement) else "pass")
 
 
-def _without_title(listing: Listing, title: str) -> Iterator[TextEdit]:
+def _without_title(listing: CodeListing, title: str) -> Iterator[TextEdit]:
     """The script's own docstring goes if the title repeats all of it."""
     first = listing.tree.body[0]
     if (ast.get_docstring(listing.tree) or "").split() == title.split() != [] and listing.stands_alone(first):

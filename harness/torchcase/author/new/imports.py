@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchcase.author.new import torch_source
-from torchcase.author.new.listing import Listing, inserting, lines_of
+from torchcase.author.new.listing import CodeListing, inserting, lines_of
 from torchcase.author.new.names import Names
 from torchcase.author.new.remark import Remark
 from torchcase.author.scopes import bound_names
@@ -24,7 +24,10 @@ _CUSTOMARY = {
     "torchdynamo": "import torch._dynamo as torchdynamo",
     "pytree": "import torch.utils._pytree as pytree",
     "fwAD": "import torch.autograd.forward_ad as fwAD",
-    **{f"{part}_config": f"import torch._{part}.config as {part}_config" for part in ("dynamo", "inductor")},
+    **{
+        f"{part}_config": f"import torch._{part}.config as {part}_config"
+        for part in ("dynamo", "inductor", "functorch")
+    },
     **{name: f"import {name}" for name in ("torch", "functorch", "numpy", "sympy", "pytest", "triton")},
     **{name: f"import {name}" for name in ("torchvision", "einops", "timm", "transformers")},
     **{
@@ -54,7 +57,7 @@ _CUSTOMARY = {
 _CONFIGS = ("torch._inductor.config", "torch._dynamo.config", "torch._functorch.config")
 # What reporters call their own code, and torch happens to define too.
 _PLACEHOLDER = re.compile(
-    r"..?|(?i:my_?\w*|\w*model\w?|mod|net|foo|bar|func|main|run|inner|args|kwargs|\w*inputs?|example_\w+|ops"
+    r"..?|(?i:my_?\w*|\w*model\d?|mod|net|foo|bar|func|main|run|inner|args|kwargs|\w*inputs?|example_\w+|ops"
     r"|dtype|test\w*(?<!case)|\w+_fn|self|log|transformer)|\w*(size|shape|dim)"
 )
 
@@ -70,7 +73,7 @@ def can_supply(name: str) -> bool:
     return name == "config" or name in sys.stdlib_module_names or _statement_for(name) is not None
 
 
-def add_missing_names(listing: Listing, device_name: str) -> tuple[Listing, list[Remark]]:
+def add_missing_names(listing: CodeListing, device_name: str) -> tuple[CodeListing, list[Remark]]:
     names = listing.names
     additions, remarks = [], []
     takes_everything = any(alias.name == "*" for node in names.imports for alias in node.names)
@@ -104,6 +107,7 @@ def _supplier(name: str, names: Names) -> str | None:
 def _patched_settings(names: Names) -> set[str]:
     calls = [call for call in names.every(ast.Call) if names.path(call.func) == "config.patch"]
     keys = [key for call in calls for first in call.args[:1] for key in getattr(first, "keys", [first])]
+    keys += [c.args[1] for c in names.every(ast.Call) if c.args[1:] and names.path(c.args[0]) == "config"]
     named = {str(key.value).partition(".")[0] for key in keys if isinstance(key, ast.Constant)}
     return named | {keyword.arg for call in calls for keyword in call.keywords if keyword.arg}
 
@@ -115,7 +119,7 @@ def _statement_for(name: str) -> str | None:
     return module and f"from {module} import {name}"
 
 
-def _imported_too_late(listing: Listing) -> Iterator[Addition]:
+def _imported_too_late(listing: CodeListing) -> Iterator[Addition]:
     """A block of settings may stand above the block that has the imports."""
     names, seen = listing.names, set[str]()
     for statement in listing.tree.body:
@@ -151,7 +155,7 @@ def _submodule_imports(names: Names) -> Iterator[Addition]:
             yield Addition(modules[path], f"import {path}")
 
 
-def _with_additions(listing: Listing, additions: list[Addition]) -> Listing:
+def _with_additions(listing: CodeListing, additions: list[Addition]) -> CodeListing:
     """After the report's first imports if they can: a variable may have to be set before those."""
     first_use = min(addition.line for addition in additions)
     after, has_torch = 0, False

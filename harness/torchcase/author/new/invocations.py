@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import count
 
-from torchcase.author.new.listing import Listing
+from torchcase.author.new.listing import CodeListing
 from torchcase.author.new.names import Names
 
 _SIMPLE_FIXTURES = {
@@ -22,7 +22,7 @@ class UnknownFixture(Exception):
     """Holds the name of the parameter."""
 
 
-def calls_of(test: ast.FunctionDef | ast.ClassDef, listing: Listing, device_name: str) -> list[str]:
+def calls_of(test: ast.FunctionDef | ast.ClassDef, listing: CodeListing, device_name: str) -> list[str]:
     """Raises UnknownFixture."""
     if isinstance(test, ast.FunctionDef):
         return _Invocation(listing, device_name, test.decorator_list).lines(test.name, test, ())
@@ -67,7 +67,7 @@ def _fixtures_of(names: Names) -> dict[str, tuple[ast.FunctionDef, ast.expr]]:
 
 
 class _Invocation:
-    def __init__(self, listing: Listing, device_name: str, decorators: Sequence[ast.expr]) -> None:
+    def __init__(self, listing: CodeListing, device_name: str, decorators: Sequence[ast.expr]) -> None:
         self._listing = listing
         self._loops: list[str] = []
         self._set_up: list[str] = []

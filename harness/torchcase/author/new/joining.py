@@ -5,25 +5,25 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from torchcase.author.new.blocks import CodeBlock
-from torchcase.author.new.listing import Listing, TextEdit, commenting_out, inserting, lines_of
+from torchcase.author.new.listing import CodeListing, TextEdit, commenting_out, inserting, lines_of
 from torchcase.author.new.programs import ReportedProgram, runs_something
 from torchcase.author.scopes import bound_names
 from torchcase.author.syntax import top_packages
 
 
-def join(program: ReportedProgram, every: Iterable[CodeBlock]) -> Listing:
+def join(program: ReportedProgram, every: Iterable[CodeBlock]) -> CodeListing:
     """`every` holds the report's blocks, whose imports a reporter does not repeat."""
     listings = [_without_own_imports(block.listing, program) for block in _in_running_order(program.blocks)]
     borrowed = _borrowed_imports(program, every)
     if borrowed:
-        listings.insert(0, Listing(tuple(borrowed), (program.line,) * len(borrowed)))
+        listings.insert(0, CodeListing(tuple(borrowed), (program.line,) * len(borrowed)))
     lines = [line for listing in listings for line in ("", *listing.lines)]
     origins = [number for listing in listings for number in (listing.origins[0], *listing.origins)]
-    joined = Listing(tuple(lines[1:]), tuple(origins[1:])) if listings[1:] else listings[0]
+    joined = CodeListing(tuple(lines[1:]), tuple(origins[1:])) if listings[1:] else listings[0]
     return joined.edited(_amending(joined, block) for block in program.amendments)
 
 
-def _amending(listing: Listing, block: CodeBlock) -> TextEdit:
+def _amending(listing: CodeListing, block: CodeBlock) -> TextEdit:
     """After what it replaces, or else after the imports."""
     body, defined = listing.tree.body, block.listing.names.defined
     replaced = {name: s for s in reversed(body) for name in bound_names(s) & defined}.values()
@@ -62,7 +62,7 @@ def _borrowed_imports(program: ReportedProgram, every: Iterable[CodeBlock]) -> l
     return list(dict.fromkeys(found[name] for name in sorted(found)))
 
 
-def _without_own_imports(listing: Listing, program: ReportedProgram) -> Listing:
+def _without_own_imports(listing: CodeListing, program: ReportedProgram) -> CodeListing:
     """In a report of several files, one imports from another, which now stands above it."""
     others = {n for b in program.blocks if b.listing is not listing for n in b.listing.names.defined}
     own = (s for s in listing.tree.body if isinstance(s, ast.ImportFrom) and top_packages(s))

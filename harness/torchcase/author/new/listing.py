@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from torchcase.author.new.names import Names
 from torchcase.author.syntax import parse
@@ -21,14 +21,14 @@ class TextEdit:
 
 
 @dataclass(frozen=True)
-class Listing:
+class CodeListing:
     lines: tuple[str, ...]
     # For each line, its number in the report. An added line has a neighbour's.
     origins: tuple[int, ...]
 
     @cached_property
     def tree(self) -> ast.Module:
-        return parse(self.text)
+        return tree_of(self.text.rstrip())
 
     @cached_property
     def names(self) -> Names:
@@ -60,7 +60,7 @@ class Listing:
         before = self._encoded[statement.lineno - 1][: statement.col_offset]
         return not before.strip() and self._encoded[last - 1][column:].strip()[:1] in (b"", b"#")
 
-    def edited(self, edits: Iterable[TextEdit]) -> "Listing":
+    def edited(self, edits: Iterable[TextEdit]) -> "CodeListing":
         """An edit that starts inside an earlier one's range is dropped."""
         ordered = sorted(edits, key=lambda e: (e.start, e.start != e.end, -e.end[0], -e.end[1]))
         if not ordered:
@@ -74,11 +74,17 @@ class Listing:
                 origins += self.origins[position[0] : edit.start[0]]
                 origins += [self.origins[edit.end[0] - 1]] * edit.text.count("\n")
                 position = edit.end
-        return Listing(tuple("".join(pieces).split("\n")), tuple(origins))
+        return CodeListing(tuple("".join(pieces).split("\n")), tuple(origins))
 
     @cached_property
     def _encoded(self) -> list[bytes]:
         return [line.encode() for line in self.lines]
+
+
+@lru_cache(maxsize=1)
+def tree_of(text: str) -> ast.Module:
+    """Shared, so never change it. Code that needs no repair is parsed only once this way."""
+    return parse(text)
 
 
 def start_of(node: Located) -> Position:
@@ -103,7 +109,7 @@ def inserting(position: Position, text: str) -> TextEdit:
     return TextEdit(position, position, text)
 
 
-def commenting_out(listing: Listing, node: Located) -> list[TextEdit]:
+def commenting_out(listing: CodeListing, node: Located) -> list[TextEdit]:
     indent = indent_of(listing.lines[node.lineno - 1])
     return [
         inserting((line, min(indent, indent_of(listing.lines[line - 1]))), "# ") for line in lines_of(node)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from torchcase.author.new.blocks import CodeBlock, ReportParts
-from torchcase.author.new.claims import is_remedy, suspicion
+from torchcase.author.new.claims import is_remedy, is_shown_as_output, suspicion
 from torchcase.author.new.imports import can_supply
 from torchcase.author.new.remark import Remark
 from torchcase.author.scopes import Definition, bound_names, own_nodes
@@ -16,6 +16,7 @@ _GENERATED = re.compile(
     r"|^ *# File: .*, code: |; {1,2}\w+ = (?:\w+ = )*None$|^ *\w+: \"?[a-z]+\d+\[",
     re.MULTILINE,
 )
+_SETS_UP = re.compile(r"library|register|\bconfig\.|environ|\.set_\w+\(|manual_seed|init_process_group")
 # No report has that many that matter, and each is compared with those before it.
 _MAX_BLOCKS = 200
 
@@ -86,9 +87,7 @@ def _reason_to_leave_out(
     listing, names = block.listing, block.listing.names
     is_needed = bool(names.defined & (program.wanted | later - program.bound))
     is_test = any(_is_test(statement) for statement in listing.tree.body)
-    if _code_lines(block) <= program.lines and not (
-        names.sites and runs_something(block) and _varied(program)
-    ):
+    if _is_excerpt(block, program):
         return "an excerpt of earlier code"
     if any(isinstance(node, ast.Return | ast.Yield) for node in own_nodes(listing.tree)):
         return "a part of a function"
@@ -115,8 +114,10 @@ def _starts_anew(block: CodeBlock, program: ReportedProgram, later: set[str]) ->
     if not _stands_alone(block, program) or names.defined & program.wanted:
         return False
     if not program.core:
-        # The same script before it, without the compiler.
-        return bool(names.sites) and "torch" in names.bound and bool(names.defined & program.defined)
+        # What stands before a whole script is a quotation or an eager run, unless it sets something up.
+        sets_up = any(map(_SETS_UP.search, program.lines)) and program.wanted <= {"torch", "os"}
+        is_whole = bool(names.sites) and "torch" in names.bound and not names.missing.keys() & program.bound
+        return is_whole and (not sets_up or bool(names.defined & program.defined))
     # Without a site, it is a second version of the script, whose compile call has a block of its own.
     return bool(names.sites or ("torch" in names.bound and names.defined & later))
 
@@ -125,6 +126,8 @@ def _amends(parts: ReportParts, block: CodeBlock, program: ReportedProgram, lack
     """As in "That works. With this `f` instead, it fails"."""
     names, statements = block.listing.names, block.listing.tree.body
     if not program.core or block.is_diff or lacks - program.bound or _code_lines(block) <= program.lines:
+        return False
+    if is_shown_as_output(parts, block):
         return False
     is_setting = all(isinstance(s, ast.Assign) and ".config." in names.path(s.targets[0]) for s in statements)
     only_defines = all(isinstance(s, Definition) or not names.reaches_site(s) for s in statements)
@@ -173,9 +176,14 @@ def runs_something(block: CodeBlock) -> bool:
     )
 
 
-def _varied(program: ReportedProgram) -> bool:
-    """Whether something has changed since it compiled, so that the same call is a new experiment."""
-    return program.blocks[-1] is not program.core
+def _is_excerpt(block: CodeBlock, program: ReportedProgram) -> bool:
+    lines, names = _code_lines(block), block.listing.names
+    if not lines <= program.lines:
+        return False
+    # The same call is a new experiment once something has changed, and so is the script with a line less.
+    calls_again = runs_something(block) and program.blocks[-1:] != [program.core]
+    is_variant = names.defined and _stands_alone(block, program) and lines != program.lines
+    return not (names.sites and (calls_again or is_variant))
 
 
 def _is_test(statement: ast.stmt) -> bool:

@@ -5,9 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchcase.author.new.listing import dedented, indent_of, lines_of
+from torchcase.author.new.listing import dedented, indent_of, lines_of, tree_of
 from torchcase.author.new.remark import Remark
-from torchcase.author.syntax import parse
 
 PROMPT = re.compile(r"\s*(?:>>>|\.\.\.:?|In \[\d+\]:)(?: |$)")
 STARTS_CODE = re.compile(
@@ -86,7 +85,7 @@ def is_output(statement: ast.stmt) -> bool:
 
 def syntax_error(lines: Sequence[str]) -> SyntaxError | None:
     try:
-        parse("\n".join(lines))
+        tree_of("\n".join(lines).rstrip())
     except SyntaxError as error:
         return error
     except (ValueError, RecursionError, MemoryError):
@@ -140,7 +139,7 @@ def _blanked(lines: list[str], start: int, end: int) -> list[str]:
 
 
 def _blank_parsed_output(lines: list[str]) -> None:
-    for statement in parse("\n".join(lines)).body:
+    for statement in tree_of("\n".join(lines).rstrip()).body:
         is_pasted = re.match(r"\(?tensor\(|[\w.]*(?:Error|Exception)\b", lines[statement.lineno - 1])
         if is_pasted and not statement.col_offset and is_output(statement):
             for number in lines_of(statement):

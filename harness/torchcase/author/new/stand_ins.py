@@ -3,7 +3,7 @@
 import ast
 import re
 
-from torchcase.author.new.listing import Listing, inserting, replacing
+from torchcase.author.new.listing import CodeListing, inserting, replacing
 from torchcase.author.new.names import Names
 
 _TEST_SUITE = re.compile(r"torch\.testing\._internal|torch\._(dynamo|inductor)\b.*\btest_case")
@@ -17,7 +17,7 @@ if not importlib.util.find_spec("expecttest"):  # torch's test helpers import it
 """
 
 
-def add_stand_ins(listing: Listing) -> Listing:
+def add_stand_ins(listing: CodeListing) -> CodeListing:
     names = listing.names
     edits = [
         # It needs tabulate.
