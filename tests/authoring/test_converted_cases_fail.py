@@ -1,5 +1,6 @@
 """Each report in reports/ converts to a case that fails where its bug is, with no edit."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -70,6 +71,12 @@ EXPECTED = {
     "2.16.0": {"in_place_compile_does_nothing": None},
 }
 OWN, *OTHERS = EXPECTED
+# CI has no time for these. They are slow to compile, and other reports take the same path through `new`.
+NOT_IN_CI = {
+    *("budget_assert", "helper_prepares_the_input", "kernel_load_flushes_subnormals", "scoped_operator"),
+    *("int8_product", "labels_above_one", "parity_float", "scatter_alias", "shifted_rows"),
+    *("snapshot_sees_update", "zero_sign"),
+}
 
 
 def test_every_report_is_listed():
@@ -84,10 +91,12 @@ def test_the_cases_fail_on_an_affected_release(release, tmp_path, release_python
 
     python = sys.executable if version("torch").startswith(release) else release_python(release)
     project = CaseProject(tmp_path)
-    for name in EXPECTED[release]:
+    left_out = NOT_IN_CI if os.environ.get("CI") else ()
+    expected = {name: shown for name, shown in EXPECTED[release].items() if name not in left_out}
+    for name in expected:
         assert main(["new", str(tmp_path / f"cases/{name}.py"), "--from", str(REPORTS[name])]) == 0
     run = project.run("--device", "cpu", "--python", python)
-    for name, shown in EXPECTED[release].items():
+    for name, shown in expected.items():
         cell = run.cell(name, "as_written")
         assert (run.cell(name).verdict, cell.verdict) == ("pass", "fail" if shown else "pass"), run.output
         is_shown = (shown == f.check or shown in f.message for f in cell.findings)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_Named = Definition | ast.ExceptHandler | ast.MatchAs | ast.MatchStar
 
 
 def bound_names(*nodes: ast.AST) -> set[str]:
@@ -13,7 +14,7 @@ def bound_names(*nodes: ast.AST) -> set[str]:
     for node in own_nodes(*nodes):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.add(node.id)
-        elif isinstance(node, Definition | ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
+        elif isinstance(node, _Named) and node.name:
             names.add(node.name)
         elif isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
@@ -59,14 +60,16 @@ def free_names(
 
 def _split(node: ast.AST) -> tuple[list[ast.AST], list[ast.AST]]:
     """The children that run in the node's scope, and those that run in one of its own."""
-    if isinstance(node, ast.Name | ast.Constant):
+    if isinstance(node, (ast.Name, ast.Constant)):
         return [], []
+    if isinstance(node, ast.Attribute):
+        return [node.value], []
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, Comprehension):
         first = node.generators[0]
         rest = [child for child in children if child is not first]
         return [first.iter], [first.target, *first.ifs, *rest]
-    if isinstance(node, Definition | ast.Lambda):
+    if isinstance(node, (Definition, ast.Lambda)):
         body: list[ast.AST] = [*node.body] if isinstance(node.body, list) else [node.body]
         in_body = set(body)
         return [child for child in children if child not in in_body], body

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from torchcase.author.new import torch_source
 from torchcase.author.new.listing import CodeListing, inserting, lines_of
@@ -122,7 +123,8 @@ def _statement_for(name: str) -> str | None:
 def _imported_too_late(listing: CodeListing) -> Iterator[Addition]:
     """A block of settings may stand above the block that has the imports."""
     names, seen = listing.names, set[str]()
-    for statement in listing.tree.body:
+    last = max((statement.lineno for statement in names.imports), default=0)
+    for statement in takewhile(lambda statement: statement.lineno <= last, listing.tree.body):
         bound = bound_names(statement)
         if isinstance(statement, ast.Import | ast.ImportFrom):
             for name in bound & names.reads.keys() - seen:

@@ -54,7 +54,8 @@ def find_programs(parts: ReportParts) -> tuple[list[ReportedProgram], list[Remar
     remarks = [
         Remark(block.line, "left out: all code from here on") for block in parts.blocks[_MAX_BLOCKS:][:1]
     ]
-    needs = [_needs(block) for block in blocks]
+    # The first block has nothing before it to take names from.
+    needs = [_needs(block) if index else set() for index, block in enumerate(blocks)]
     programs = [ReportedProgram()]
     for index, block in enumerate(blocks):
         lacks = {name for name in block.listing.names.missing if not can_supply(name)}
@@ -139,7 +140,7 @@ def _amends(parts: ReportParts, block: CodeBlock, program: ReportedProgram, lack
 def _stands_alone(block: CodeBlock, program: ReportedProgram) -> bool:
     names = block.listing.names
     is_whole = runs_something(block) or any(map(_is_test, block.listing.tree.body)) or "torch" in names.bound
-    return is_whole and not _needs(block) & program.defined
+    return is_whole and not (program.defined and _needs(block) & program.defined)
 
 
 def _needs(block: CodeBlock) -> set[str]:
