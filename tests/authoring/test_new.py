@@ -370,7 +370,9 @@ def test_variables_reach_the_header(header):
 def test_the_arguments_of_the_failing_command_are_passed(run, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["case"])
     commands = "python r.py --size 1 --quick  # fine\npython r.py --size 2  # wrong\n"
-    assert run("torch.compile(abs)(sys.argv[1:])\n", "Run it:", commands) == [["--size", "2"]]
+    commented = "# Wrong:\npython -m r --size 2\n# Fine:\npython -m r --size 1 --quick\n"
+    for shown in (commands, commented):
+        assert run("torch.compile(abs)(sys.argv[1:])\n", "Run it:", shown) == [["--size", "2"]]
 
 
 @pytest.mark.parametrize(

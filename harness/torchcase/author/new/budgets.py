@@ -52,7 +52,10 @@ _HANDLES_RECOMPILES = re.compile(r"_on_recompile\b")
 _LOGS_BREAKS = re.compile(
     r"graph_breaks\b|graph_break_count|Graph break(?::| in user| from)|# [Gg]raph.break"
 )
-_LOGS_RECOMPILES = re.compile(r"\brecompiles(?:=True|[\"'])|TORCH_LOGS=\+?recompiles|Recompiling function")
+_LOGS_RECOMPILES = re.compile(
+    r"\brecompiles(?:=True|[\"'])|TORCH_LOGS=\+?recompiles"
+    r"|Recompiling function|hit config\.\w+_limit"
+)
 _NAMES_A_FAILURE = re.compile(r"wrong|incorrect|mismatch|differ|crash|segfault|error|stale|silent", re.I)
 _WRONG = r"(?:wrong|incorrect|different|inconsistent|mismatch\w*|stale|nan)"
 _VALUES = r"(?:results?|values?|outputs?|answers?|numbers|grad(?:ient)?s?)"

@@ -15,7 +15,9 @@ _LOCAL_VARIABLE = re.compile(
     r"|.*_(VERBOSE|DEBUG|DIR|HOME|PATH|VISIBLE_DEVICES|LOG_LEVEL|STACKTRACES)"
 )
 _SETTING = re.compile(r"\b(TORCH(?:INDUCTOR|DYNAMO)_(?!DISABLE\b)\w+|ATEN_CPU_CAPABILITY)=[\"']?([\w.,]*\w)")
-_COMMAND = re.compile(r"\bpython3? [\w./-]+\.py((?: +[\w.,=-]+)*)(?:`|\s*$|\s+#)")
+_COMMAND = re.compile(
+    r"\bpython3? (?:[\w./-]+\.py|-m (?!pip|pytest|unittest|torch\b)[\w.]+)((?: +[\w.,=-]+)*)(?:`|\s*$|\s+#)"
+)
 _CURES = re.compile(r"\b(?:avoid|fix|resolv|solv|help|unless|without|work.?around|tried|regardless)", re.I)
 _LONGEST_LINE = 2000
 
@@ -56,6 +58,9 @@ def _lines_on_how_to_fail(parts: ReportParts) -> Iterator[tuple[int, str]]:
     """Sentences and commands, less those that say how to make it work. Logs only give advice."""
     lead_in = ""
     for number, (line, prose) in enumerate(zip(parts.other, parts.prose, strict=True), 1):
+        if not prose and line.startswith("# "):
+            lead_in = line[:_LONGEST_LINE]
+            continue
         if prose.strip(" `~") and not prose.lstrip().startswith(("```", "~~~")):
             passages = re.split(r"(?<=[.!?;]) |,? \b(?:but|while|whereas)\b", prose[:_LONGEST_LINE])
             lead_in = passages[-1]
@@ -64,7 +69,7 @@ def _lines_on_how_to_fail(parts: ReportParts) -> Iterator[tuple[int, str]]:
         else:
             continue
         for passage in passages:
-            is_about_running = "=" in passage or ".py" in passage
+            is_about_running = "=" in passage or "python" in passage
             if is_about_running and judgement(passage) >= 0 and not _CURES.search(passage):
                 yield number, passage
 
