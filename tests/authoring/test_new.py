@@ -378,7 +378,7 @@ def test_the_arguments_of_the_failing_command_are_passed(run, monkeypatch):
 @pytest.mark.parametrize(
     ("prose", "budgets"),
     [
-        ("This recompiles for every size.", (3, None)),
+        ("This recompiles for every size.", (2, None)),
         ("A new size triggers a recompile.", (0, None)),
         ("It does not recompile, so the result is stale.", (None, None)),
         ("# Wrong gradients\n\nIt may be that it recompiles.", (None, None)),

@@ -9,9 +9,8 @@ from torchcase.author.new.listing import CodeListing
 from torchcase.author.new.remark import Remark
 
 _HANG_TIMEOUT = 60
-# One recompile makes a size dynamic, and one is for a size that torch treats apart, such as 1. Each counts
-# a failed guard for every graph before it.
-_HEALTHY_RECOMPILES = 1 + 2
+# One to make a size dynamic, and one for a size that torch always treats apart, such as 1.
+_HEALTHY_RECOMPILES = 2
 _LONG_LOOP = 8
 
 _HANG = re.compile(
