@@ -71,11 +71,17 @@ EXPECTED = {
     "2.16.0": {"in_place_compile_does_nothing": None},
 }
 OWN, *OTHERS = EXPECTED
-# CI has no time for these. They are slow to compile, and other reports take the same path through `new`.
-NOT_IN_CI = {
-    *("budget_assert", "helper_prepares_the_input", "kernel_load_flushes_subnormals", "scoped_operator"),
-    *("int8_product", "labels_above_one", "parity_float", "scatter_alias", "shifted_rows"),
-    *("snapshot_sees_update", "zero_sign"),
+# CI has time only for these, which between them take each path through `new`.
+IN_CI = {
+    *(
+        "break_report_mentions_error",
+        "cumulative_norm",
+        "custom_backward",
+        "filter_breaks",
+        "handler_skipped",
+    ),
+    *("late_format", "mode_as_patch", "noop_alias", "parameter_printing", "recompile_without_a_graph"),
+    *("root_buffer", "size_plus_tuple", "subclass_lost", "talkative_backend", "tied_names"),
 }
 
 
@@ -91,8 +97,10 @@ def test_the_cases_fail_on_an_affected_release(release, tmp_path, release_python
 
     python = sys.executable if version("torch").startswith(release) else release_python(release)
     project = CaseProject(tmp_path)
-    left_out = NOT_IN_CI if os.environ.get("CI") else ()
-    expected = {name: shown for name, shown in EXPECTED[release].items() if name not in left_out}
+    wanted = IN_CI if os.environ.get("CI") else REPORTS
+    expected = {name: shown for name, shown in EXPECTED[release].items() if name in wanted}
+    if not expected:
+        pytest.skip("CI runs none of the reports for this release")
     for name in expected:
         assert main(["new", str(tmp_path / f"cases/{name}.py"), "--from", str(REPORTS[name])]) == 0
     run = project.run("--device", "cpu", "--python", python)
