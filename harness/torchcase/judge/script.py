@@ -36,9 +36,9 @@ def weigh_script(whole: Comparison, rerun: Rerun) -> Weighed:
     weighed.absorb(sifted(outside_calls(comparison, reported), comparison))
     weighed.omissions += _unpaired(whole, len(keys))
     weighed.warnings += dict.fromkeys(one.text for one in weighed.omissions if one.is_warning)
-    programs = len({key.rpartition(" ")[0] for key in keys})
+    calls, programs = len(keys), len({key.rpartition(" ")[0] for key in keys})
     weighed.notes.append(
-        f"{len(keys)} {plural('call', len(keys))} of {programs} {plural('program', programs)} paired with eager's"
+        f"paired with eager's: {calls} {plural('call', calls)} of {programs} {plural('program', programs)}"
     )
     return weighed
 
