@@ -17,7 +17,8 @@ if side is None:
     for side in ("eager", "{side}"):
         with tempfile.TemporaryDirectory() as folder:
             variables = {{**os.environ, "REPRO_SIDE": side, "REPRO_FILE": f"{{folder}}/seen"}}
-            subprocess.run([sys.executable, __file__], env=variables, check=True)
+            if subprocess.run([sys.executable, __file__], env=variables).returncode:
+                sys.exit(1)
             with open(f"{{folder}}/seen", "rb") as file:
                 seen[side] = pickle.load(file)
     {comparison}

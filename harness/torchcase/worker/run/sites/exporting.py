@@ -7,10 +7,7 @@ takes the result's place.
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
-import hashlib
-import os
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -29,6 +26,7 @@ from .. import state, tracing
 from ..program import Program
 from . import stand_ins
 from .hub import Door, Function, Hub, name_of, users_line
+from .unexported import Unexported, digest_of, frozen_copy, real_of, write_token
 from .watch import Watch
 
 
@@ -51,32 +49,6 @@ class _Lineage:
     traced: Answer
     # Whether eager's copy shares the program's tensors.
     shares: bool = True
-
-
-class Unexported:
-    """Stands for an exported program. What only the real one has, such as its graph, is made on demand."""
-
-    def __init__(self, make: Callable[[], Any], members: dict[str, Any]) -> None:
-        self.real = functools.cache(make)
-        vars(self).update(members)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(self.real(), name)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.module()(*args, **kwargs)
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        return copy.deepcopy(self.real(), memo)
-
-    def __str__(self) -> str:
-        return "an exported program"
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        return torch.export.ExportedProgram
 
 
 class Exports:
@@ -119,7 +91,7 @@ class Exports:
     def _if_a_site(self, hook: Function, original: Function, *args: Any, **kwargs: Any) -> Any:
         where = None if self._hub.passes_by() else users_line()
         if where is None:
-            return original(*map(_real, args), **kwargs)
+            return original(*map(real_of, args), **kwargs)
         return hook(where, original, *args, **kwargs)
 
     def _export(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
@@ -162,7 +134,7 @@ class Exports:
             origin = _Origin(_spare(example), switches.read())
             self._origins.append(origin)
             if not self._hub.compiles:
-                source, to_trace = _frozen(program, shares=True), _frozen(program, shares=True)
+                source, to_trace = frozen_copy(program, shares=True), frozen_copy(program, shares=True)
                 return _Lineage(origin, site, source, Answer()), lambda: self._unseen(
                     lambda: export(to_trace)
                 )
@@ -207,7 +179,7 @@ class Exports:
         lineage = self._lineages[id(program)][0]
         lineage = replace(lineage, site=replace(lineage.site, step=stage or lineage.site.step))
         if not self._hub.compiles:
-            return lineage, lambda: self._unseen(lambda: original(_real(program), *args, **kwargs))
+            return lineage, lambda: self._unseen(lambda: original(real_of(program), *args, **kwargs))
         with self._hub.at_work(lineage.site, lineage.site.step):
             result = original(program, *args, **kwargs)
         return lineage, lambda: result
@@ -240,7 +212,7 @@ class Exports:
 
     def _apart(self, lineage: _Lineage) -> _Lineage:
         """After a step whose result has weights of its own."""
-        source = lineage.source if self._hub.compiles else _frozen(lineage.source, shares=False)
+        source = lineage.source if self._hub.compiles else frozen_copy(lineage.source, shares=False)
         return replace(lineage, source=source, shares=False)
 
     def _callable(self, lineage: _Lineage, make: Callable[[], Any]) -> Any:
@@ -284,12 +256,12 @@ class Exports:
             file = (
                 file or Path(tempfile.mkdtemp(dir=self._watch.setting.progress.folder), "program").as_posix()
             )
-            _write(file, f"program {len(self._lineages)}".encode())
-        self._lineages[_digest(file)] = lineage, None
+            write_token(file, f"program {len(self._lineages)}".encode())
+        self._lineages[digest_of(file)] = lineage, None
         return file
 
     def _load(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
-        digest = _digest(next(iter((*args, *kwargs.values())), None))
+        digest = digest_of(next(iter((*args, *kwargs.values())), None))
         if digest is None or digest not in self._lineages:
             return original(*args, **kwargs)
         saved = self._lineages[digest][0]
@@ -311,7 +283,7 @@ class Exports:
         )
         self._hub.used[site] = None
         with self._hub.at_work(site, site.step or "call"):
-            result = original(*map(_real, args), **kwargs)
+            result = original(*map(real_of, args), **kwargs)
         return functools.partial(self._opaque, where, result) if hasattr(result, "__code__") else result
 
     def _unseen(self, make: Callable[[], Any]) -> Any:
@@ -322,12 +294,6 @@ class Exports:
             result = make()
             generators.restore(draws, device)
             return result
-
-
-def _real(value: Any) -> Any:
-    if type(value) is Unexported:
-        return value.real()
-    return value._orig_mod if issubclass(type(value), torch_compat.ModuleWrapper) else value
 
 
 def _method(name: str) -> Function:
@@ -342,34 +308,3 @@ def _spare(example: Arguments | None) -> Arguments | None:
     tensors = find_tensors(example.by_path()).values() if example else ()
     has_values = not any(torch_compat.is_fake(one) or one.is_meta for one in tensors)
     return tracing.copy_of(example) if example and has_values else None
-
-
-def _frozen(program: Any, shares: bool) -> Any:
-    """An exported program keeps the Python state that it was traced with, and shares tensors until saved."""
-    program = torch_compat.unwrapped(program)
-    if not isinstance(program, torch.nn.Module):
-        return program
-    tensors = find_tensors({"": program}).values()
-    try:
-        return copy.deepcopy(program, {id(one): one for one in tensors if shares or not one.is_leaf})
-    except Exception:  # noqa: BLE001 - the user's own attributes, such as a lock
-        return program
-
-
-def _write(file: Any, content: bytes) -> None:
-    if isinstance(file, (str, os.PathLike)):
-        Path(file).write_bytes(content)
-    else:
-        file.write(content)
-
-
-def _digest(file: Any) -> bytes | None:
-    try:
-        if hasattr(file, "getvalue"):
-            return hashlib.sha256(file.getvalue()).digest()
-        if hasattr(file, "flush"):
-            file.flush()
-            file = file.name
-        return hashlib.sha256(Path(file).read_bytes()).digest()
-    except (OSError, TypeError, ValueError, AttributeError):
-        return None
