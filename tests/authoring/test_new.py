@@ -108,6 +108,11 @@ def test_what_is_no_part_of_the_program_is_left_out_and_named(lead_in, code, rea
     assert f"left out: {reason}" in said(SCRIPT, lead_in, code)
 
 
+def test_a_timed_call_is_kept_and_a_switched_off_one_is_named():
+    code = f"import torch\n{F}%timeit -n 5 {CALL}# f(1)  # uncomment to see it\n"
+    assert f"\n{CALL}" in body(code) and "r.md:6: this comment asks for an edit" in said(code)
+
+
 def test_blocks_that_belong_together_are_joined():
     later = "torch.compile(f, dynamic=True)(torch.ones(3))\n"
     assert body(SCRIPT, "Also with:", later) == f"{SCRIPT}\n{later}"

@@ -30,6 +30,9 @@ def restock(shelf):
 def taxed(prices):
     return prices * (1.3 if torch.compiler.is_compiling() else 1.2)
 
+def new_till():
+    return Till()
+
 class Till(torch.nn.Module):
     def __init__(self):
         super().__init__()
@@ -56,7 +59,7 @@ def optimizer(request):
     return lambda program: torch.compile(program, backend=request.config.getoption("--backend"))
 """,
     "tests/test_compiled.py": """
-import unittest
+import unittest, unittest.mock
 import pytest, torch
 from shop import prices
 
@@ -86,6 +89,18 @@ def test_skips(optimizer):
 def test_expected_failure(optimizer):
     assert optimizer(prices.rounded)(torch.ones(2)).sum() == 0
 
+def test_skips_late():
+    prices.taxed(torch.ones(2))
+    pytest.skip("the rest needs a GPU")
+
+@pytest.mark.xfail(strict=True)
+def test_strict(optimizer):
+    optimizer(prices.rounded)(torch.ones(2))
+
+def test_spy():
+    with unittest.mock.patch("torch.compile", wraps=torch.compile):
+        torch.compile(prices.rounded, backend="eager")(torch.ones(2))
+
 def test_plain():
     assert prices.rounded(torch.ones(1)) == 1
 
@@ -99,7 +114,7 @@ class Shelves(unittest.TestCase):
     "tests/test_plain.py": """
 import pytest, torch
 from shop import Till, discount
-from shop.prices import positive
+from shop.prices import new_till, positive
 
 @pytest.mark.parametrize("function", [discount])
 def test_discount(function):
@@ -113,13 +128,13 @@ def test_rejects():
 
 def test_till():
     till = Till()
-    assert till(torch.ones(2)) == 2 and till.sales == [2]
+    assert till.forward(torch.ones(2)) == till(torch.ones(2)) == 2 and till.sales == [2, 2]
 
 def test_positive():
     assert positive(-torch.ones(2)).sum() == 2
 
 def test_nothing():
-    assert Till().sales == []
+    assert new_till().sales == []
 """,
 }
 COMPILED = "tests/test_compiled.py"
@@ -173,6 +188,9 @@ def whole(tmp_path_factory):
         ("test_own_failure", "fail", "skipped", "eager gives no reference"),
         ("test_skips", "skipped", "skipped", "needs a till"),
         ("test_expected_failure", "pass", "pass", "expected to fail"),
+        ("test_skips_late", "skipped", "fail", "eager 1.2, compiled 1.3"),
+        ("test_strict", "pass", "fail", "XPASS"),
+        ("test_spy", "pass", "pass", ""),
         ("test_own_assert", "pass", "fail", "ended by AssertionError"),
     ],
 )
@@ -208,6 +226,7 @@ def test_a_library_starts_green_and_sees_only_changes(shop):
     assert first.results.tests_without_site == 1 and len(first.results.cells) == 12
     warnings = cell_of(first, "test_discount[discount]", "compile.eager").warnings
     assert "past the first 8 of a target" in warnings[0] and "under a tracer" in warnings[1]
+    assert "2 calls of 2 programs" in cell_of(first, "test_till", "compile.eager").notes[-1]
     base = (shop.root / "torchcase-results/results.json").rename(shop.root / "base.json")
 
     known = shop.write(
@@ -227,7 +246,8 @@ def test_a_library_starts_green_and_sees_only_changes(shop):
     )
     second = shop.run("-k", "till or positive", "--mode", "export.*")
     assert cell_of(second, "test_positive", "export.nonstrict").verdict == "known"
-    status, report = command(shop, "report", "torchcase-results", "--base", base, "--format", "json")
+    head = (shop.root / "torchcase-results/results.json").rename(shop.root / "head.json")
+    status, report = command(shop, "report", head, "--base", base, "--format", "json")
     assert status == 1
     assert [(one["test"], one["class"]) for one in json.loads(report)["failures"]] == [
         ("tests/test_plain.py::test_till::export.nonstrict-cpu", "new")
@@ -236,7 +256,8 @@ def test_a_library_starts_green_and_sees_only_changes(shop):
     source.write_text(source.read_text().replace("prices if prices.sum() > 0 else -prices", "prices.abs()"))
     fixed = shop.run("tests/test_plain.py::test_positive::export.nonstrict-cpu")
     assert sorted(fixed.verdicts.values()) == ["fixed", "pass"]
-    assert command(shop, "bless")[0] == 0 and b"test_positive" not in known.read_bytes()
+    (shop.root / "torchcase-results/results.json").replace(head)
+    assert command(shop, "bless", head)[0] == 0 and b"test_positive" not in known.read_bytes()
 
 
 def test_workers_shards_markers_and_the_projects_own_options(shop):

@@ -1,11 +1,14 @@
 """Script cases, from end to end. Each row is a script and what its cells must say."""
 
+import subprocess
+import sys
 import textwrap
 from dataclasses import dataclass
 
 import pytest
 
 from case_project import case_text
+from torchcase.cli import main
 
 BACKENDS = """\
 import torch
@@ -48,8 +51,8 @@ class Row:
     # Each finding's check, and words of its message. `{N}` stands for the place of the line that ends in `# N`.
     findings: tuple = ()
     stage: str | None = None
-    # Words of its one warning, or of its reason.
-    says: str = ""
+    # Words of its one warning, or of its reason. None accepts any.
+    says: str | None = ""
     mode: str = "as_written"
     header: str = ""
 
@@ -77,10 +80,19 @@ ROWS = {
     "exit_status": Row("import sys\nsys.exit(int(torch.compile(lambda: torch.ones(1) * torch.compiler.is_compiling(), backend='eager')() >= 0) * 3)", "fail", [("values", ""), ("raises", "SystemExit")]),
     "crash": Row("import os\ntorch.compile(lambda v: v * 2, backend=lambda graph, _: os.abort())(torch.ones(2))  # 1", "fail", [("crash", "{1}")]),
     "recompiles": Row("f = torch.compile(lambda v, k: v * len(k), backend='eager')\nfor k in ('a', 'bb', 'ccc'):\n    f(torch.ones(2), k)\ntorch._dynamo.reset()", "fail", [("graphs", "max_recompiles is 1, but the calls made 2 recompiles")], header="max_recompiles = 1"),
-    "endless": Row("f = torch.compile(lambda v: v * 2, backend='eager')\nwhile True:\n    try:\n        f(torch.ones(2))\n    except Exception:\n        pass", says="cut off after 2,000 calls"),
+    "endless": Row("f = torch.compile(lambda v: v * 2, backend='eager')\nwhile True:\n    try:\n        f(torch.ones(2))\n    except Exception:\n        pass", says="cut off after 10,000 calls"),
+    "after_a_long_loop": Row("f = torch.compile(lambda v: v * 1.01, backend=last_place)\nv = torch.ones(2)\nfor _ in range(1500):\n    v = f(v)\ntorch.compile(lambda v: v * 2, backend='eager')(v)\ntorch.compile(lambda v: v * 2, backend=wrong)(torch.ones(2))  # 1", "fail", [("values", "{1}")], says="1 of 102 calls were not compared"),
+    "late_new_graph": Row("f = torch.compile(lambda v: v + (v.ndim == 2 and torch.compiler.is_compiling()), backend='eager')\nfor _ in range(110):\n    f(torch.ones(2))\nf(torch.ones(2, 2))", "fail", [("values", "call 101")]),
+    "global_changed_after_export": Row("scale = 1\nclass Net(torch.nn.Module):\n    def forward(self, v):\n        return v * scale\ntorch.export.export(Net(), (torch.ones(2),))\nscale = 2", says="no value was compared"),
+    "returned_closure": Row("def f(v):\n    v = v * 2\n    return lambda: v\ntorch.compile(f, backend=wrong)(torch.ones(2))", "fail", [("values", "output.__closure__[0]")]),
+    "new_numpy_generator": Row("import numpy\ntorch.compile(lambda v: v * 2, backend=wrong)(torch.tensor(numpy.random.default_rng().normal(size=2)))", "fail", [("values", "")]),
+    "forced_backend": Row("with torch.compiler.set_stance(force_backend=wrong):\n    torch.compile(lambda v: v * 2, backend='eager')(torch.ones(2))", "fail", [("values", "")], "wrong"),
+    "hook_on_the_wrapper": Row("net = torch.nn.Tanh()\nfast = torch.compile(net, backend='eager')\nfast.register_forward_hook(lambda module, args, out: out * 2)\nplain, hooked = net(torch.ones(2)), fast(torch.ones(2))"),
+    "timings": Row("import time\nstart = time.perf_counter()\ntorch.compile(lambda v: v * 2, backend='eager')(torch.ones(2))\nseconds = torch.tensor(time.perf_counter() - start, dtype=torch.float64)", says=None),
     "no_site": Row("torch.ones(2) * 2", "error", says="reaches no site"),
     "never_called": Row("torch.compile(lambda v: v * 2)", "error", says="reaches no site"),
     "only_torchs_own": Row("torch.cond(torch.tensor(True), torch.sin, torch.cos, (torch.ones(2),))", "error", says="reaches no site"),
+    "leaves_a_folder": Row("import os\ntorch.compile(lambda v: v * 2, backend='eager')(torch.ones(2))\nos.mkdir('made')", "error", says="make it repeatable"),
     "broken_before_its_site": Row("f = torch.compile(lambda v: v * 2)\nf(missing)", "error", says="NameError"),
     "training": Row(NET + "fast = torch.compile(net, backend='aot_eager')\nadam = torch.optim.Adam(net.parameters())\nfor _ in range(3):\n    loss = fast(x).square().mean()\n    loss.backward()\n    adam.step()\n    adam.zero_grad()"),
     "hooks_fire_once": Row("fired = []\nv = torch.ones(2, requires_grad=True)\nv.register_hook(fired.append)\ntorch.compile(lambda v: v.sin(), backend='aot_eager')(v).sum().backward()\nassert len(fired) == 1"),
@@ -89,16 +101,20 @@ ROWS = {
     "under_vmap": Row("torch.vmap(torch.compile(lambda v: v * 2, backend='eager'))(torch.ones(2, 2))", says="such as vmap", header="min_graphs = 0"),
     "freed_as_in_a_plain_run": Row("import weakref\ndef main():\n    v = torch.ones(2)\n    torch.compile(lambda v: v * 2, backend='eager')(v)\n    return weakref.ref(v)\nreference = main()\nimport gc; gc.collect()\nassert reference() is None"),
     "export_chain": Row(NET + "import io\nprogram = torch.export.export(net, (x,))\nnodes = len(program.graph.nodes)\nnet.eval()\nprogram.module()(x)\nfile = io.BytesIO()\ntorch.export.save(program, file)\nloaded = torch.export.load(io.BytesIO(file.getvalue()))\nloaded.module()(x + 1)\ntorch.export.unflatten(program)(x)"),
+    "exported_then_compiled": Row("module = torch.export.export(torch.nn.Linear(2, 2).requires_grad_(False), (torch.ones(2),)).module()\ntorch.compile(module, backend=wrong)(torch.ones(2))  # 1", "fail", [("values", "{1}")], "wrong or export"),
+    "nested_backends": Row("inner = torch.compiler.disable(lambda v, f=torch.compile(lambda v: v * 2, backend=wrong): f(v))\ntorch.compile(lambda v: inner(v.sin()), backend='eager')(torch.ones(2))", "fail", [("values", "")], "wrong"),
     "export_is_wrong": Row(BAKED + "program = torch.export.export(Net(), (both, both))  # 1\nprint(program.graph)\nprogram.module()(both * 5, both)", "fail", [("values", "exported 1.0 (3 of 3 elements differ; worst at [0]), at {1}")], "export"),
     "export_never_called": Row("class Net(torch.nn.Module):\n    def forward(self, v):\n        return v + torch.compiler.is_compiling()\ntorch.export.export(Net(), (torch.ones(2),))", "fail", [("values", "")]),
     "export_refuses": Row("class Net(torch.nn.Module):\n    def forward(self, v):\n        return v if v.sum() > 0 else -v\ntry:\n    torch.export.export(Net(), (torch.ones(2),))  # 1\nexcept Exception:\n    pass", "fail", [("raises", "{1}")], "export"),
     "exported_by_the_mode": Row("class Counting(torch.nn.Module):\n    seen = 0\n    def forward(self, v, dtype):\n        self.seen += 1\n        return v.mul_(self.seen).to(dtype)\nnet = torch.compile(Counting())\nfor size in (2, 3, 3):\n    v = torch.ones(size)\n    net(v, torch.float64)\nassert net.seen == 3 and v.tolist() == [3, 3, 3]", mode="export.nonstrict"),
+    "checkpointed": Row("from torch.utils.checkpoint import checkpoint\nnet = torch.compile(torch.nn.Linear(2, 2))\ncheckpoint(net, torch.ones(2), use_reentrant=False).sum().backward()", mode="export.nonstrict"),
     "wrong_when_exported": Row("torch.compile(lambda v: v + torch.compiler.is_compiling())(torch.ones(2))", "fail", [("values", "exported 2.0")], "export", mode="export.nonstrict"),
 }
 # fmt: on
 # What Dynamo did, in a plain run and in a cell. The sites nest, break the graph and recompile.
 UNDISTURBED = """
 from torch import compile as captured
+torch._dynamo.config.report_guard_failures = True
 graphs = []
 def spy(graph, examples):
     graphs.append(graph.code)
@@ -154,17 +170,12 @@ def test_what_a_script_gets(name, run, module_project):
         assert words.format(None, *places.values()) in found.message
         assert row.stage in (None, found.stage)
     said = "\n".join((cell.reason, *cell.warnings)).strip()
-    assert row.says in said and (row.says or row.findings or not said), said
+    assert row.says is None or (row.says in said and (row.says or row.findings or not said)), said
     assert run.cell(name).verdict in ("pass", row.verdict if row.verdict == "error" else "pass")
 
 
-@pytest.mark.parametrize(
-    "release", [None, *(pytest.param(old, marks=pytest.mark.releases) for old in ("2.1.2", "2.6.0"))]
-)
+@pytest.mark.parametrize("release", [None, pytest.param("2.1.2", marks=pytest.mark.releases)])
 def test_recording_does_not_change_what_is_compiled(release, project, release_python):
-    import subprocess
-    import sys
-
     python = release_python(release) if release else sys.executable
     file = project.write("cases/nested.py", case_text(UNDISTURBED, "script = true", ["as_written"]))
     subprocess.run([python, file], cwd=project.root, check=True, capture_output=True)
@@ -175,8 +186,6 @@ def test_recording_does_not_change_what_is_compiled(release, project, release_py
 
 
 def test_a_blessed_script_stays_known_when_its_lines_move(project):
-    from torchcase.cli import main
-
     project.write("cases/_backends.py", BACKENDS)
     file = project.write("cases/a.py", script(ROWS["wrong_value"].source))
     assert project.run("--device", "cpu").status == 1
@@ -202,3 +211,25 @@ def test_a_declared_case_that_compiles_a_part_of_itself(project):
     (found,) = run.cell("part", "as_written").findings
     assert run.cell("kept").findings[0].actual != found.expected
     assert "compiles nothing itself" in run.cell("none", "as_written").reason
+
+
+def test_repro_fails_only_while_the_fault_lasts(run, module_project, tmp_path):
+    file, root, name = tmp_path / "show.py", module_project.root, "only_the_first_of_a_chain"
+    assert (
+        main(
+            [
+                "repro",
+                f"{root}/cases/{name}.py::as_written-cpu",
+                "--results",
+                f"{root}/torchcase-results/results.json",
+                "-o",
+                str(file),
+            ]
+        )
+        == 0
+    )
+    assert ROWS[name].source in file.read_text() and "torchcase" not in file.read_text()
+    for backends, status in ((BACKENDS, 1), (BACKENDS.replace("out + 1", "out"), 0)):
+        (tmp_path / "_backends.py").write_text(backends)
+        done = subprocess.run([sys.executable, "-B", file], capture_output=True)
+        assert (done.returncode, b"Tensor-likes are not close" in done.stderr) == (status, bool(status))

@@ -7,6 +7,8 @@ from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.raises import mismatch, unless_expected
 from torchcase.execute.observation import Observation
+from torchcase.judge.variation import Rerun, Variation
+from torchcase.modes import eager_mode
 from torchcase.worker.protocol import Answer, Raised
 
 AT_SITE = Wording("the site raised {actual}{account}", quotes=True)
@@ -38,7 +40,22 @@ def before_any_site(eager: Observation) -> Difference | None:
         return None
     if record.met_site and ending.name in ("AssertionError", "AttributeError"):
         return None
-    return replace(mismatch(0, None, ending), wording=OWN_FAILURE, line=ending.line, stage="eager")
+    found = replace(mismatch(0, None, ending), wording=OWN_FAILURE, line=ending.line, stage="eager")
+    return found.with_detail("Each test runs alone, without those that come before it.")
+
+
+def why_not_repeatable(comparison: Comparison, rerun: Rerun) -> str:
+    """The mode runs second, and must not be blamed for what eager's run left behind, such as a folder."""
+    first, ending = comparison.eager.answer.raised, comparison.other.answer.raised
+    if ending is None or ending.site or (first and first.line == ending.line):
+        return ""
+    again = rerun(eager_mode(), Variation(afresh=True)).answer.raised
+    if again is None or (again.line, again.type) != (ending.line, ending.type):
+        return ""
+    return (
+        f"{ending.line}: eager raises {again.name} here in its second run, but not in its first: "
+        f"{again.summary}. It is run several times, so make it repeatable, as with a temporary folder."
+    )
 
 
 def _of_the_program(eager: Answer) -> Iterator[Raised]:

@@ -69,6 +69,8 @@ def in_answer(planned: Planned, examined: Examined, required: Required) -> CellO
         )
     if answer.unsupported:
         return unsupported(answer.unsupported, required.has_mode(planned.mode.name))
+    if examined.weighed.flaw:
+        return CellObstacle("error", examined.weighed.flaw)
     if obstacle := _without_site(planned, examined):
         return obstacle
     if not answer.reached_device and not examined.weighed.differences:

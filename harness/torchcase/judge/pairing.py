@@ -3,13 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from torchcase.checks.compare.tree import tensors_in
 from torchcase.execute.observation import Observation
+from torchcase.worker.protocol import Call
 
 
 def shared_keys(eager: Observation, other: Observation) -> list[str]:
     """In the order in which they were made."""
-    in_eager = {call.key for call in eager.answer.calls}
-    return [call.key for call in other.answer.calls if call.key in in_eager]
+    in_eager = {call.key: call for call in eager.answer.calls}
+    return [
+        call.key
+        for call in other.answer.calls
+        if call.key in in_eager and (not call.follows_unrecorded or start_alike(in_eager[call.key], call))
+    ]
+
+
+def start_alike(eager: Call, other: Call) -> bool:
+    tensors = [
+        {path: one.elements and one.elements.digest for path, one in tensors_in(call.before)}
+        for call in (eager, other)
+    ]
+    return all(tensors[1].get(path, digest) == digest for path, digest in tensors[0].items())
 
 
 def with_only(run: Observation, keys: Sequence[str]) -> Observation:

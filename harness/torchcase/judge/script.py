@@ -7,18 +7,18 @@ from dataclasses import replace
 from torchcase.case.declaration import Header
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission
-from torchcase.checks.base.words import plural
+from torchcase.checks.base.words import listing, plural
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.execute.observation import Observation
-from torchcase.judge.endings import outside_calls
+from torchcase.judge.endings import outside_calls, why_not_repeatable
 from torchcase.judge.evidence import weigh
-from torchcase.judge.pairing import shared_keys, with_only
-from torchcase.judge.variation import Rerun, Variation
+from torchcase.judge.pairing import shared_keys, start_alike, with_only
+from torchcase.judge.variation import Rerun, Variation, against_eager, covered
 from torchcase.judge.weighed import Weighed, apply_checks, sifted
 from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Answer, Call
+from torchcase.worker.protocol import Answer
 
 
 def weigh_script(whole: Comparison, rerun: Rerun) -> Weighed:
@@ -29,11 +29,14 @@ def weigh_script(whole: Comparison, rerun: Rerun) -> Weighed:
 
     comparison = replace(whole, eager=with_only(whole.eager, keys), other=with_only(whole.other, keys))
     weighed = weigh(comparison, paired)
+    _allow_for_clocks(weighed, comparison, paired)
     weighed.absorb(_gradients(comparison, paired))
     _stop_at_first(weighed, comparison)
     weighed.differences += _of_exports(whole)
     reported = {found.exception for found in weighed.differences}
     weighed.absorb(sifted(outside_calls(comparison, reported), comparison))
+    weighed.differences = [_with_other_sites(found, comparison) for found in weighed.differences]
+    weighed.flaw = why_not_repeatable(whole, rerun)
     weighed.omissions += _unpaired(whole, len(keys))
     weighed.warnings += dict.fromkeys(one.text for one in weighed.omissions if one.is_warning)
     calls, programs = len(keys), len({key.rpartition(" ")[0] for key in keys})
@@ -41,6 +44,14 @@ def weigh_script(whole: Comparison, rerun: Rerun) -> Weighed:
         f"paired with eager's: {calls} {plural('call', calls)} of {programs} {plural('program', programs)}"
     )
     return weighed
+
+
+def _allow_for_clocks(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> None:
+    """A script may keep its timings in a tensor, and compiling moves those further than any repeat does."""
+    at_the_end = [found for found in weighed.differences if found.is_held and not found.call]
+    if at_the_end:
+        varying = against_eager(comparison, rerun(eager_mode(), Variation(dirty_memory=True)))
+        weighed.set_aside(covered(at_the_end, varying), "it varies from one eager run to the next")
 
 
 def _gradients(comparison: Comparison, rerun: Rerun) -> Weighed:
@@ -94,15 +105,17 @@ def _stop_at_first(weighed: Weighed, comparison: Comparison) -> None:
     passed_over = []
     for number, (ours, theirs) in enumerate(zip(eager, other, strict=False), 1):
         where = theirs.site.where if theirs.site else ""
-        if number > first and (where in spoilt or not (comparison.mode.traces or _start_alike(ours, theirs))):
+        if number > first and (where in spoilt or not (comparison.mode.traces or start_alike(ours, theirs))):
             passed_over.append(number)
         elif any(_moment(found) == number and _reaches_the_script(found) for found in timed):
             spoilt.add(where)
     weighed.drop([one for one in timed if _moment(one) > first and (one.is_held or one.call in passed_over)])
     if passed_over:
-        place = f"{len(passed_over)} of the calls from call {passed_over[0]}"
+        reason = f"{len(passed_over)} of the later calls were not compared, since they follow a difference"
+        # Once that difference is blessed, nothing else would say that a whole site goes unseen.
+        hides_a_site = any((site := other[n - 1].site) and site.where not in spoilt for n in passed_over)
         weighed.omissions.append(
-            Omission("values", "they follow a difference", place, from_call=passed_over[0])
+            Omission("values", reason, is_warning=hides_a_site, from_call=passed_over[0])
         )
 
 
@@ -114,12 +127,20 @@ def _reaches_the_script(found: Difference) -> bool:
     return not (found.of_gradient or found.during == "backward")
 
 
-def _start_alike(eager: Call, other: Call) -> bool:
-    tensors = [
-        {path: one.elements and one.elements.digest for path, one in tensors_in(call.before)}
-        for call in (eager, other)
-    ]
-    return all(tensors[1].get(path, digest) == digest for path, digest in tensors[0].items())
+def _with_other_sites(found: Difference, comparison: Comparison) -> Difference:
+    """What shows outside a call may come from any before it."""
+    calls = comparison.other.answer.calls
+    if found.is_held or (found.during == "script" and not found.exception):
+        sites = [
+            site for call in calls[: found.call or None] for site in (call.site, *call.inner_sites) if site
+        ]
+    else:
+        sites = list(calls[found.call - 1].inner_sites) if 0 < found.call <= len(calls) else []
+    others = tuple(dict.fromkeys(site for site in sites if found.site and site.where != found.site.where))
+    if not others:
+        return found
+    places = listing(dict.fromkeys(site.where for site in others))
+    return replace(found, other_sites=others).with_detail(f"it may also come from {places}")
 
 
 def _of_exports(comparison: Comparison) -> Iterator[Difference]:
@@ -139,7 +160,7 @@ def _unpaired(comparison: Comparison, count: int) -> Iterator[Omission]:
     if other.script.cut_off_after:
         reasons.append(f"the script was cut off after {other.script.cut_off_after:,} calls")
     if len(other.calls) > count:
-        why = "eager does not make them"
+        why = "eager does not make them with the same tensors"
         if eager.raised:
             why = f"eager ends at {eager.raised.line} with {eager.raised.name}"
         reasons.append(f"{len(other.calls) - count} of {len(other.calls)} calls were not compared: {why}")

@@ -37,7 +37,8 @@ def with_stages(
         # Whether it is the script's own fault or an assert about the compiler, no run can tell.
         if found.stage or found.aspect == SHARED_ENDING:
             return found
-        own = mode_at(mode, found.site)
+        suspects = list(dict.fromkeys(mode_at(mode, site) for site in (found.site, *found.other_sites)))
+        own = max(suspects, key=lambda suspect: len(ladder(suspect)))
         for rung in (eager_mode(), *ladder(own)[:-1]):
             signatures, stopped_early = shown_in(rung.name)
             if _signature(found) in signatures:
@@ -48,14 +49,16 @@ def with_stages(
                 )
             elif not rung.is_eager:
                 found = replace(found, ruled_out=(*found.ruled_out, rung.stage))
-        return _blamed_on(own, found)
+        # A rung's backend replaces every site's, so one that is ruled out is so for all.
+        left = [_blamed_on(one, found).stage for one in suspects if one.stage not in found.ruled_out]
+        return replace(found, stage=" or ".join(dict.fromkeys(filter(None, left))))
 
     return list(map(staged, with_certain_stages(differences, mode)))
 
 
 def _blamed_on(mode: Mode, found: Difference) -> Difference:
     # Where a program that was only traced stops in `call` or `backward`, that says more than "export".
-    is_bare_trace = mode.traces and not mode.builds_on and found.during != "script"
+    is_bare_trace = mode.traces and not mode.builds_on and not found.site
     return replace(found, stage=found.during if is_bare_trace and found.during else mode.stage)
 
 

@@ -55,7 +55,7 @@ class Trial:
     @property
     def has_reference(self) -> bool:
         record = self.reference.answer.script
-        if record and (record.skipped or not record.met_site):
+        if record and ((record.skipped and not record.used_site) or not record.met_site):
             return False
         return self.reference.completed and self._undeclared(self.reference) is None
 
@@ -152,7 +152,7 @@ class Trial:
         if mode.is_eager and variation == Variation():
             return job
         eager = self.reference.answer
-        is_evidence = job.is_script and variation != Variation()
+        is_evidence = job.is_script and variation != Variation() and not variation.afresh
         holds_more = eager.script and eager.script.checkpoints and not variation.differentiates
         return replace(
             job,

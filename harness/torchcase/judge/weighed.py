@@ -19,6 +19,8 @@ class Weighed:
     omissions: list[Omission] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # The case itself is at fault, which makes the cell an error.
+    flaw: str = ""
 
     def drop(self, differences: list[Difference]) -> None:
         dropped = {id(found) for found in differences}

@@ -322,8 +322,12 @@ class Call:
     site: Site | None = None
     key: str = ""
     caller: str = ""
+    # Those that it called with their own backends, as under `torch.compiler.disable`.
+    inner_sites: tuple[Site, ...] = ()
     # In a script: the inputs and the state before the call.
     before: dict[str, Node] = field(default_factory=dict)
+    # Calls that were not recorded came before it, so no further run can tell how far their rounding carries.
+    follows_unrecorded: bool = False
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,10 @@ def hooks_of(item: Any) -> list[Any]:
     return [hook for table in tables for hook in (table or {}).values()]
 
 
+def has_own_hooks(module: torch.nn.Module) -> bool:
+    return any(vars(module)[name] for name in _HOOKS)
+
+
 class ModuleWrapper(torch.nn.Module):  # type: ignore[misc]
     """Like the result of torch.compile, it stands for its `_orig_mod`."""
 
@@ -408,6 +412,11 @@ def is_under_dynamo() -> bool:
     callback = _set_frame_callback(None)
     _set_frame_callback(callback)
     return callback is not None
+
+
+def forced_backend() -> Any:
+    """From 2.6, `set_stance` can override that of every site."""
+    return getattr(getattr(sys.modules.get("torch._dynamo.eval_frame"), "_stance", None), "backend", None)
 
 
 def is_transformed() -> bool:

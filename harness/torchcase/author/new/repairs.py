@@ -14,6 +14,10 @@ STARTS_CODE = re.compile(
 )
 MATTERS = re.compile(r"\bcompile\(|\bexport\(|^[ \t+]*(?:def \w+\(|class \w+[(:]|@torch)", re.MULTILINE)
 _SHELL = re.compile(r"\s*(?:[!$]\s?\w|%%?[a-z]\w+|(?:[A-Z_]+=\S* )*(?:pip3?|python3?|pytest) [\w-])")
+_TIMED = re.compile(r"( *)%time(?:it)?(?: -[a-z] ?\d+| -[oq])* (\S.*)")
+_SWITCHED_OFF = re.compile(
+    r"#.*\b(?:uncomment|(?:set|change|switch)\b.{0,40}\bto (?:repro|see|trigger))", re.I
+)
 _STARTS_LOG = re.compile(r"\s*(?:Traceback \(most recent|File \"|Collecting environment|\[rank\d+\]:)")
 _STATEMENT = re.compile(
     r"(?!tensor\()[\w.]+[(\[]|(?:if|for|while|try|else|elif|except|assert|return)\b|[)\]}]"
@@ -61,9 +65,16 @@ def repair(first: int, given: Sequence[str]) -> RepairedCode:
     kept = [
         None if was.strip() and not line.strip() else line for was, line in zip(given, lines, strict=True)
     ]
-    lost = [index for index, line in enumerate(kept) if line is None and given[index].strip(" .>")]
+    lost = {index for index, line in enumerate(kept) if line is None and given[index].strip(" .>")}
     remarks += [
-        Remark(first + index, "left out: output or shell commands amid the code") for index in lost[:1]
+        Remark(first + index, "left out: output or shell commands amid the code")
+        for index in sorted(lost)
+        if index - 1 not in lost
+    ]
+    remarks += [
+        Remark(first + index, "this comment asks for an edit to show the bug. Make it, or the case may pass")
+        for index, line in enumerate(kept)
+        if line and _SWITCHED_OFF.search(line[:500])
     ]
     return RepairedCode(kept, tuple(remarks))
 
@@ -108,6 +119,8 @@ def _one_repair(lines: list[str], index: int, error: SyntaxError) -> list[str]:
     """One step towards valid Python that loses no part of the program."""
     if (moved := dedented(lines)) != lines:
         return moved
+    if timed := _TIMED.fullmatch(lines[index]):
+        return [*lines[:index], timed[1] + timed[2], *lines[index + 1 :]]
     if _SHELL.match(lines[index]):
         return _blanked(lines, index, index + 1)
     first = next((number for number, line in enumerate(lines) if STARTS_CODE.match(line)), len(lines))

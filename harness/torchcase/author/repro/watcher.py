@@ -83,7 +83,7 @@ def optimize(backend="inductor", real=torch._dynamo.optimize, **options):
 torch._dynamo.optimize = optimize
 """
 _EXPORT = """\
-exports = []
+exports, used = [], []
 
 def export(model, args, kwargs=None, real=torch.export.export, **options):
     exports.append((model, args, kwargs or {{}}, real(model, args, kwargs, **options)))
@@ -95,6 +95,7 @@ def last_step(step):
         if sys._getframe(1).f_globals["__name__"].startswith("torch"):
             return program
         model = exports[-1][0]
+        used.append(id(exports[-1]))
         return watched(model, {program})
 
     return run
@@ -104,8 +105,10 @@ torch.export.ExportedProgram.module = last_step(torch.export.ExportedProgram.mod
 """
 _UNCALLED = """\
 def at_the_end():
-    model, args, kwargs, exported = exports[-1]
-    exported.module()(*args, **kwargs)
+    for entry in [entry for entry in exports if id(entry) not in used]:
+        exports.append(entry)
+        model, args, kwargs, exported = entry
+        exported.module()(*args, **kwargs)
 """
 _LAST_STEPS = ("torch.export.unflatten", "torch._inductor.aoti_load_package")
 # What an exception outside a call comes from, by its stage.

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 
 from torchcase.modes.mode import INDUCTOR_DRAWS, KEYWORDS, Family, Mode
 from torchcase.worker.protocol import Need, Recipe, Step
@@ -48,6 +49,7 @@ CACHED = replace(
 )
 
 
+@cache
 def _other_backend(name: str) -> Mode | None:
     """Only the worker can judge a backend's name, since a case may register its own."""
     found = re.fullmatch(r"compile\.(\w[\w.-]*)", name)

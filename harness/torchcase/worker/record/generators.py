@@ -27,6 +27,12 @@ def seed_all() -> None:
         sys.modules["numpy"].random.seed(SEED)
 
 
+def seed_new_generators() -> None:
+    """For a script, whose `default_rng()` would give each process other inputs."""
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.bit_generator.randbits = random.Random(SEED).getrandbits
+
+
 def save(device: str) -> str:
     numpy = sys.modules.get("numpy")
     state = (random.getstate(), numpy and numpy.random.get_state(), _torch_states(device))

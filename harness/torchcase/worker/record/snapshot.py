@@ -5,11 +5,12 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import gc
 import hashlib
 import inspect
 import sys
 import types
-from collections.abc import Iterable, Mapping, Set, ValuesView
+from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from typing import Any, Literal
 
 import torch
@@ -94,7 +95,7 @@ class Snapshot:
             return Node(name, "tensor", tensor=self._store.record_array(value) if self._store else None)
         scalar = _scalar(value)
         if scalar is not None:
-            return Node(name, *scalar)
+            return Node(name, *scalar, children=self._children(_enclosed(value, path), path))
         kind, members = _members(value)
         if kind == "opaque":
             return Node(name, kind, f"a {type(value).__name__} shows no contents")
@@ -125,6 +126,15 @@ def find_tensors(values: Mapping[str, Any]) -> dict[str, torch.Tensor]:
     snapshot = Snapshot(None)
     snapshot.of_all(values)
     return snapshot.tensors
+
+
+def _enclosed(value: Any, path: str) -> Iterator[tuple[str, torch.Tensor]]:
+    """A function that a call returns may carry its result."""
+    if type(value) is types.FunctionType and path.startswith("output"):
+        for index, cell in enumerate(value.__closure__ or ()):
+            for held in gc.get_referents(cell):
+                if issubclass(type(held), torch.Tensor):
+                    yield f".__closure__[{index}].cell_contents", held
 
 
 def _is_array(value: Any) -> bool:

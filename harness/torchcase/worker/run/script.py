@@ -32,6 +32,7 @@ def drive(setting: Setting) -> Answer:
     exports = Exports(hub)
     watch = Watch(setting, hub, Expecting(hub.patches), vars(module))
     generators.seed_all()
+    generators.seed_new_generators()
     with contextlib.nullcontext() if job.grad else torch.no_grad(), setting.recorder.whole_script():
         try:
             exec(code, vars(module))

@@ -51,6 +51,7 @@ class SuiteSession:
         # Capturing would hide what a call prints, and pytest-randomly would give each process other inputs.
         arguments += [f"--rootdir={self._job.root}", "--capture=no", "--color=no", "-qq", "-pno:randomly"]
         generators.seed_all()
+        generators.seed_new_generators()
         errors = _Copying(sys.stderr)
         with (
             contextlib.redirect_stderr(errors),
@@ -79,6 +80,7 @@ class SuiteSession:
         self._hub.patches.apply()
         self._hub.compile_patches.apply()
         generators.seed_all()
+        generators.seed_new_generators()
         with (
             contextlib.nullcontext() if setting.job.grad else torch.no_grad(),
             setting.recorder.whole_script(),
@@ -142,9 +144,10 @@ class SuiteSession:
         report = (yield).get_result()
         if report.skipped and not (hasattr(report, "wasxfail") and self._watch.record.used_site):
             self._watch.record.skipped = _skip_reason(report)
-        elif call.excinfo and not report.passed:
+        elif not report.passed:
             self._expecting.always = report.skipped
-            self._watch.end(call.excinfo.value)
+            # A strict `xfail` that passes fails with no exception.
+            self._watch.end(call.excinfo.value if call.excinfo else AssertionError(report.longreprtext))
 
 
 class _Copying:

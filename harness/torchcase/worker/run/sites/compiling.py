@@ -10,15 +10,22 @@ from ... import torch_compat
 from ...protocol import Recipe, Site
 from .. import modes
 from . import stand_ins
-from .hub import Function, Hub, name_of, users_line
+from .hub import Function, Hub, backend_name, name_of, users_line
 
 _DEFAULT_BACKEND = "inductor"
 
 
 def install(hub: Hub) -> None:
     hub.compile_patches.hook("torch:compile", functools.partial(_compile, hub))
+    hub.compile_patches.hook("torch.compiler:set_stance", functools.partial(_set_stance, hub))
     for name in ("optimize", "optimize_assert"):
         hub.compile_patches.hook(f"torch._dynamo:{name}", functools.partial(_optimize, hub))
+
+
+def _set_stance(hub: Hub, original: Function, *args: Any, **keywords: Any) -> Any:
+    if hub.recipe and hub.recipe.backend and keywords.get("force_backend"):
+        keywords["force_backend"] = hub.recipe.backend
+    return original(*args, **keywords)
 
 
 def keywords_for(recipe: Recipe, written: dict[str, Any]) -> dict[str, Any]:
@@ -98,7 +105,7 @@ def _site(where: str, source: Any, written: dict[str, Any]) -> Site:
     return Site(
         where,
         name_of(source),
-        backend=backend if isinstance(backend, str) else name_of(backend),
+        backend=backend_name(backend),
         asks_for_cuda_graphs=backend == "cudagraphs"
         or written.get("mode") in ("reduce-overhead", "max-autotune")
         or bool(isinstance(options, dict) and options.get("triton.cudagraphs")),

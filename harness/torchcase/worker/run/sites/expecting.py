@@ -41,6 +41,5 @@ class Expecting:
         return original(context)
 
     def _exit(self, original: Function, *args: Any) -> Any:
-        __tracebackhide__ = True
         self._open -= 1
         return original(*args)

@@ -36,6 +36,9 @@ class _Origin:
 
     example: Arguments | None
     switches: dict[str, str]
+    # Reads the outer values that export has baked in, and what they were.
+    read_baked: Callable[[], object] = dict
+    baked: object = None
     doors: list[Door] = field(default_factory=list)
     latest: Any = None
 
@@ -79,7 +82,7 @@ class Exports:
         for origin in self._origins:
             if origin.example and origin.latest and not any(door.calls for door in origin.doors):
                 with torch.set_grad_enabled(origin.switches["grad mode"] == "True"):
-                    if switches.read() == origin.switches:
+                    if switches.read() == origin.switches and origin.read_baked() == origin.baked:
                         with contextlib.suppress(Exception):  # It is on record.
                             origin.latest()(*origin.example.args, **origin.example.kwargs)
 
@@ -131,19 +134,22 @@ class Exports:
         site, watch = Site(where, name_of(program), step="export"), self._watch
         self._hub.used[site] = None
         with self._hub.at_work(site, "export"):
+            recorder, device = watch.setting.recorder, watch.setting.job.device
+            traced = Program(watch.namespace, torch_compat.unwrapped(program), is_declared=False)
             origin = _Origin(_spare(example), switches.read())
+            origin.read_baked = lambda: recorder.snapshot(state.contents(state.outer_values(traced))[1])
+            origin.baked = origin.read_baked()
             self._origins.append(origin)
             if not self._hub.compiles:
                 source, to_trace = frozen_copy(program, shares=True), frozen_copy(program, shares=True)
                 return _Lineage(origin, site, source, Answer()), lambda: self._unseen(
                     lambda: export(to_trace)
                 )
-            recorder, device = watch.setting.recorder, watch.setting.job.device
-            traced = Program(watch.namespace, torch_compat.unwrapped(program), is_declared=False)
             before, draws = recorder.snapshot(_tensors_of(traced)), generators.save(device)
             is_module = isinstance(program, torch.nn.Module)
             names, attributes = (naming(program), module_tensors(program)) if is_module else (None, {})
             result = export(program)
+            origin.baked = origin.read_baked()
             # Eager has not run the program here.
             generators.restore(draws, device)
             is_named = is_module and isinstance(result, torch.export.ExportedProgram)
@@ -224,6 +230,8 @@ class Exports:
         result = make()
         is_module = isinstance(result, torch.nn.Module)
         door.read_state = (lambda: state.prefixed(state.MODEL, module_tensors(result))) if is_module else dict
+        if is_module:
+            self._hub.state_readers[id(result)] = door.read_state
         if is_module and isinstance(lineage.source, torch.nn.Module):
             own, theirs = (
                 {id(one) for _, one in torch_compat.registered_tensors(each)}

@@ -57,9 +57,13 @@ class Hub:
         self.used: dict[Site, None] = {}
         # The callables that sites were given as backends, by their ids.
         self.backends: dict[int, Any] = {}
+        # For each exported module, by its id.
+        self.state_readers: dict[int, Callable[[], dict[str, Any]]] = {}
+        # The doors that were passed inside the present call, rather than traced through.
+        self.passed: list[Door] = []
         self.pid = os.getpid()
         self._thread = threading.local()
-        self._doors: Counter[tuple[str, str]] = Counter()
+        self._doors: Counter[str] = Counter()
 
     @property
     def compiles(self) -> bool:
@@ -70,9 +74,12 @@ class Hub:
         return bool(getattr(self._thread, "is_inside", False))
 
     def door(self, site: Site, source: Any, **more: Any) -> Door:
-        self._doors[site.where, site.name] += 1
-        key = f"{site.where} {site.name} {self._doors[site.where, site.name]}"
-        return Door(site, key, torch_compat.unwrapped(source), **more)
+        self._doors[site.where] += 1
+        source = torch_compat.unwrapped(source)
+        door = Door(site, f"{site.where} {self._doors[site.where]}", source, **more)
+        # An exported module that is then compiled.
+        door.read_state = self.state_readers.get(id(source))
+        return door
 
     @contextlib.contextmanager
     def lifted(self, for_compiler: bool = True) -> Iterator[None]:
@@ -105,6 +112,8 @@ class Hub:
 
         def call(*args: Any, **kwargs: Any) -> Any:
             if self.passes_by():
+                if door not in self.passed:
+                    self.passed.append(door)
                 return run(*args, **kwargs)
             return self.enter(door, run, Arguments(args, kwargs))
 
@@ -136,6 +145,8 @@ def users_line() -> str | None:
     # These only pass their arguments on: `Module.compile`, `torch.compiler.compile`.
     while frame and frame.f_code.co_name == "compile" and not failure.is_users(frame.f_code.co_filename):
         frame = frame.f_back
+    while frame and frame.f_globals.get("__name__") == "unittest.mock":
+        frame = frame.f_back
     if frame is None or not failure.is_users(frame.f_code.co_filename):
         return None
     return failure.location(frame.f_code.co_filename, frame.f_lineno)
@@ -144,6 +155,10 @@ def users_line() -> str | None:
 def name_of(program: Any) -> str:
     program = torch_compat.unwrapped(program)
     return str(getattr(program, "__name__", None) or type(program).__name__)
+
+
+def backend_name(backend: Any) -> str:
+    return backend if isinstance(backend, str) else name_of(backend)
 
 
 torch_compat.never_compile(

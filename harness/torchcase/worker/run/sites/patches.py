@@ -37,8 +37,10 @@ class Patches:
 
                 @functools.wraps(original)
                 def hooked(*args: Any, **kwargs: Any) -> Any:
-                    return hook(original, *args, **kwargs)
+                    # The program may hold it under a name of its own, and call that while we are lifted.
+                    return original(*args, **kwargs) if self._lifts else hook(original, *args, **kwargs)
 
+                torch_compat.never_compile(hooked.__code__)  # type: ignore[attr-defined]
                 torch_compat.look_through(hooked, original)
                 self.set(owner, name, hooked)
 

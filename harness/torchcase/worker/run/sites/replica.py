@@ -7,6 +7,8 @@ program only makes a trial call. That is recorded and undone, and the script get
 from __future__ import annotations
 
 import contextlib
+import sys
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -51,10 +53,10 @@ class Replicas:
         made = self._made.setdefault(door, [])
         found = next((one for one in made if one.signature == signature), None)
         if found is None:
-            with rolled_back(touched):
+            with rolled_back(touched), _outside_checkpoints():
                 found = _Exported(signature, self._export(door, program, arguments))
             generators.restore(draws, device)
-        with rolled_back(touched):
+        with rolled_back(touched), _outside_checkpoints():
             before = self._setting.recorder.snapshot(found.callee.read_state())
             yield found.callee
             # One that has written to its own weights would not start from the script's again.
@@ -182,3 +184,11 @@ class _Binding:
 
 def _is_dense(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_nested
+
+
+def _outside_checkpoints() -> Any:
+    """Activation checkpointing counts the tensors that a call saves, and must not count the trial's."""
+    files = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe()))
+    if "torch.utils.checkpoint" not in files:
+        return contextlib.nullcontext()
+    return torch.autograd.graph.saved_tensors_hooks(lambda saved: saved, lambda saved: saved)

@@ -16,11 +16,28 @@ _RETURN_SELF = (
     *("to", "cuda", "xpu", "cpu", "type", "to_empty", "float", "half", "double", "bfloat16"),
     *("train", "eval", "requires_grad_", "apply", "share_memory"),
 )
+_REGISTER_HOOKS = tuple(
+    f"register_{kind}_hook" for kind in ("forward", "forward_pre", "full_backward", "full_backward_pre")
+)
 # Python looks these up on the class.
 _OF_THE_CLASS = (
     *("__len__", "__iter__", "__getitem__", "__setitem__", "__delitem__", "__contains__", "__bool__"),
     *("__repr__", "__dir__", "__enter__", "__exit__"),
 )
+
+
+class _Shell(torch.nn.Module):  # type: ignore[misc]
+    """Takes the hooks that are put on a site's result, which the program itself must not get."""
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        super().__init__()
+        object.__setattr__(self, "_module", module)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self)["_module"], name)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self._module(*args, **kwargs)
 
 
 def observed(hub: Hub, door: Door, result: Any) -> Any:
@@ -48,10 +65,16 @@ def uncompiled(hub: Hub, door: Door, program: Any, lacking: Callable[[str], Any]
     if not isinstance(program, torch.nn.Module):
         return observed(hub, door, program) if inspect.isclass(program) else hub.through(door, program)
     module = torch_compat.unwrapped(program)
-    call = hub.through(door, lambda *args, **kwargs: module(*args, **kwargs))
+    shell = _Shell(module)
+    # Unless it has hooks of its own, the shell stays out of the way: a global hook would fire for it too.
+    call = hub.through(
+        door,
+        lambda *args, **kwargs: (shell if torch_compat.has_own_hooks(shell) else module)(*args, **kwargs),
+    )
     own: dict[str, Any] = {"__call__": call, "_orig_mod": module}
+    own.update((name, getattr(shell, name)) for name in _REGISTER_HOOKS)
     if not door.site.step:
-        own["forward"] = call
+        own["forward"] = hub.through(door, shell.forward)
 
     def get(self: Any, name: str) -> Any:
         if name in own:

@@ -10,7 +10,7 @@ import inspect
 import re
 import sys
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -22,6 +22,7 @@ from ...import_hook import on_later_imports
 from ...protocol import Site
 from ...record import failure
 from ...record.recorder import Arguments
+from ...record.snapshot import find_tensors
 from .compiling import keywords_for
 from .hub import Door, Function, Hub
 
@@ -33,8 +34,8 @@ class Targets:
         self._hub = hub
         self._globs = globs
         self._taken: set[int] = set()
-        # By the id of a function, or of one instance of a class.
-        self._doors: dict[int, Door] = {}
+        # By the id of a function or a module, and whether that is called rather than its `forward`.
+        self._doors: dict[tuple[int, bool], Door] = {}
 
     def install(self) -> None:
         """Raises CaseError for a glob that matches nothing."""
@@ -63,6 +64,10 @@ class Targets:
                 (self._take_class if isinstance(target, type) else self._take_function)(target)
 
     def _take_function(self, function: types.FunctionType) -> None:
+        # What gets no tensor is a factory or a helper, and no program.
+        self._divert(function, lambda given: self._door(function) if find_tensors(given.by_path()) else None)
+
+    def _divert(self, function: types.FunctionType, door_for: Callable[[Arguments], Door | None]) -> None:
         """Its code is replaced, since the tests already hold the function under names that we cannot know."""
         twin = types.FunctionType(
             function.__code__,
@@ -72,14 +77,15 @@ class Targets:
             function.__closure__,
         )
         twin.__kwdefaults__, twin.__annotations__ = function.__kwdefaults__, function.__annotations__
-        is_private = function.__name__.startswith("_")
 
         def dispatch(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            # A private helper that gets no tensor only checks or parses options.
-            if self._hub.passes_by() or (is_private and not _has_tensor((args, kwargs))):
+            door = None if self._hub.passes_by() else door_for(Arguments(args, kwargs))
+            if door is None:
                 return twin(*args, **kwargs)
-            return self._hub.enter(self._door(function), twin, Arguments(args, kwargs))
+            if inspect.ismethod(door.source):
+                return self._hub.enter(door, door.source, Arguments(args[1:], kwargs))
+            return self._hub.enter(door, twin, Arguments(args, kwargs))
 
         self._hub.patches.set(function, "__code__", _jump(dispatch, function.__code__))
         # For `inspect` and TorchScript, which read its source.
@@ -97,10 +103,22 @@ class Targets:
             return self._hub.enter(self._door(module), module, Arguments(args, kwargs))
 
         self._hub.patches.set(kind, "__call__", call)
+        # Tests also call it directly. Several classes may inherit one.
+        forward = kind.forward
+        is_users = type(forward) is types.FunctionType and _is_users(forward)
+        if is_users and id(forward) not in self._taken and not torch_compat.is_traced_as_another(forward):
+            self._taken.add(id(forward))
+            self._divert(forward, self._door_of_forward)
+
+    def _door_of_forward(self, given: Arguments) -> Door | None:
+        module = next(iter(given.args), None)
+        return self._door(module.forward) if id(type(module)) in self._taken else None  # type: ignore[union-attr]
 
     def _door(self, program: Any) -> Door:
-        if id(program) not in self._doors:
-            named = type(program) if isinstance(program, torch.nn.Module) else program
+        owner: Any = program.__self__ if inspect.ismethod(program) else program
+        key = id(owner), owner is program
+        if key not in self._doors:
+            named = type(owner) if isinstance(owner, torch.nn.Module) else owner
             site = Site(_definition_of(named), named.__name__)
 
             @functools.cache
@@ -110,8 +128,8 @@ class Targets:
                 with self._hub.at_work(site, "compile"):
                     return torch.compile(program, **keywords_for(recipe, {})) if recipe.backend else program  # type: ignore[no-any-return]
 
-            self._doors[id(program)] = self._hub.door(site, program, compile_late=compiled, is_target=True)
-        return self._doors[id(program)]
+            self._doors[key] = self._hub.door(site, program, compile_late=compiled, is_target=True)
+        return self._doors[key]
 
 
 def _jump(dispatch: Function, original: types.CodeType) -> types.CodeType:
@@ -138,8 +156,14 @@ def _definition_of(target: Any) -> str:
     return failure.location(code.co_filename, code.co_firstlineno) if code else str(target.__module__)
 
 
-def _has_tensor(value: Any) -> bool:
-    return any(isinstance(leaf, torch.Tensor) for leaf in torch_compat.leaves_of(value))
+def _is_users(function: Any) -> bool:
+    return failure.is_users(getattr(inspect.unwrap(function), "__code__", function.__code__).co_filename)
+
+
+def _is_generator(function: Any) -> bool:
+    """Also under a decorator such as `contextmanager`."""
+    code = getattr(inspect.unwrap(function), "__code__", function.__code__)
+    return bool(code.co_flags & _NOT_PLAIN)
 
 
 def _fixed_start(glob: str) -> str:
@@ -169,7 +193,7 @@ def _members(module: types.ModuleType) -> Iterator[tuple[str, Any]]:
     package = str(scope.get("__name__"))
     for name, value in list(scope.items()):
         kind = type(value)
-        is_function = kind is types.FunctionType and not value.__code__.co_flags & _NOT_PLAIN
+        is_function = kind is types.FunctionType and not _is_generator(value)
         if is_function and (
             torch_compat.is_traced_as_another(value) or name.startswith(("test_", "pytest_", "__"))
         ):

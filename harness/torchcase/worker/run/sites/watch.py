@@ -26,7 +26,7 @@ from ..program import Program
 from ..setting import Setting
 from .expecting import Expecting
 from .held import Held
-from .hub import Door, Function, Hub
+from .hub import Door, Function, Hub, backend_name
 from .replica import Replicas
 
 MAX_RECORDED_AT_A_SITE = 100
@@ -34,7 +34,7 @@ MAX_RECORDED_IN_ALL = 1000
 # Dynamo stops recompiling a function after eight variants.
 MAX_RECORDED_OF_A_TARGET = 8
 MAX_RECORDED_OF_ALL_TARGETS = 32
-MAX_CALLS_MADE = 2000
+MAX_CALLS_MADE = 10_000
 MAX_BACKWARD_PASSES = 100
 
 
@@ -58,6 +58,7 @@ class Watch:
         self._graphs: GraphLog | None = None
         self._made = 0
         self._recorded: Counter[str] = Counter()
+        self._forms: set[object] = set()
         self._of_targets = 0
         self._passes: Counter[str] = Counter()
         self._has_output_that_learns = False
@@ -65,7 +66,7 @@ class Watch:
         # The latest from a site, which may go on to end the script.
         self._last_error: tuple[BaseException, Raised] | None = None
         self._obstacle: Exception | None = None
-        self._is_cut_off = False
+        self._is_cut_off = self._has_compiled_unrecorded = False
         modes.require_needs(job.recipe, {})
         if job.differentiates:
             torch_compat.keep_buffers_for_backward()
@@ -77,7 +78,7 @@ class Watch:
         __tracebackhide__ = True
         if self._is_cut_off or self._obstacle:
             raise ScriptStopped
-        reason = self._why_not_recorded(door)
+        reason = self._why_not_recorded(door, arguments)
         if reason and reason not in self.record.unrecorded:
             self.record.unrecorded.append(reason)
         if door.is_target and reason:
@@ -87,6 +88,7 @@ class Watch:
         if door.compile_late and self._hub.compiles:
             run = door.compile_late()
         if reason:
+            self._has_compiled_unrecorded = True
             with self.at_work(door.site, "call"), self._hub.inside(self._hub.compiles):
                 return run(*arguments.args, **arguments.kwargs)
         self._held.keep_callers()
@@ -137,7 +139,7 @@ class Watch:
             has_rounded=self._recorder.has_rounded,
         )
 
-    def _why_not_recorded(self, door: Door) -> str:
+    def _why_not_recorded(self, door: Door, arguments: Arguments) -> str:
         here = self._recorded[door.site.where]
         if threading.current_thread() is not threading.main_thread() or os.getpid() != self._hub.pid:
             return "calls in another thread or process"
@@ -150,7 +152,12 @@ class Watch:
                 f"calls past the first {MAX_RECORDED_OF_A_TARGET} of a target, "
                 f"or {MAX_RECORDED_OF_ALL_TARGETS} in a test,"
             )
-        if here >= MAX_RECORDED_AT_A_SITE or len(self._recorder.calls) >= MAX_RECORDED_IN_ALL:
+        # A sweep over sizes or dtypes, or `eval()` after training, makes a new graph.
+        form, forms = (door, _form_of(door, arguments)), len(self._forms)
+        self._forms.add(form)
+        if (here >= MAX_RECORDED_AT_A_SITE and len(self._forms) == forms) or len(
+            self._recorder.calls
+        ) >= MAX_RECORDED_IN_ALL:
             return (
                 f"calls past the first {MAX_RECORDED_AT_A_SITE} at a site, or {MAX_RECORDED_IN_ALL:,} in all,"
             )
@@ -210,13 +217,21 @@ class Watch:
                 raise
             return outcome[0]
 
+        self._hub.passed.clear()
         call = self._recorder.record(replace(callee, run=run), arguments)
         output, error = outcome.pop(0), outcome.pop()
         if isinstance(error, (CaseError, Unsupported)):
             self._stop_for(error)
         raised = self._from_site(error, call.raised, door.site) if error and call.raised else call.raised
+        forced = torch_compat.forced_backend() if door.site.backend else None
         self._recorder.calls[-1] = replace(
-            call, site=door.site, key=f"{door.key} {door.calls}", caller=self._own_line(), raised=raised
+            call,
+            site=replace(door.site, backend=backend_name(forced)) if forced else door.site,
+            key=f"{door.key} {door.calls}",
+            caller=self._own_line(),
+            inner_sites=tuple(inner.site for inner in self._hub.passed if inner is not door),
+            raised=raised,
+            follows_unrecorded=self._has_compiled_unrecorded,
         )
         self._has_output_that_learns |= torch.is_grad_enabled()
         self._is_cut_off |= call.device_failed or len(self._recorder.calls) == self._job.last_call
@@ -305,3 +320,12 @@ class Watch:
     def _stop_for(self, obstacle: Exception) -> NoReturn:
         self._obstacle = obstacle
         raise ScriptStopped from None
+
+
+def _form_of(door: Door, arguments: Arguments) -> object:
+    with torch_compat.without_overrides():
+        tensors = [
+            one for one in arguments.by_path().values() if isinstance(one, torch.Tensor) and not one.is_nested
+        ]
+        sizes = tuple((one.dtype, str(one.shape)) for one in tensors)
+    return sizes, torch.is_grad_enabled(), isinstance(door.source, torch.nn.Module) and door.source.training
