@@ -2,7 +2,7 @@
 
     python benchmarks/suite CHECKOUT --tests PATH [-k EXPRESSION] [--target GLOB --mode MODE...]
 
-Run it with an interpreter that has the checkout's dependencies. Both sides start with empty graph caches.
+Run it with an interpreter that has the checkout's dependencies. Both sides start with empty caches.
 """
 
 import argparse
@@ -23,7 +23,12 @@ def cpu_seconds(command, checkout, **variables):
 
     before = used()
     with tempfile.TemporaryDirectory() as caches:
-        environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": caches, **variables}
+        environment = {
+            **os.environ,
+            "TORCHINDUCTOR_CACHE_DIR": caches,
+            "TORCHCASE_CACHE_DIR": caches,
+            **variables,
+        }
         done = subprocess.run(
             [sys.executable, "-m", *command], cwd=checkout, env=environment, capture_output=True, text=True
         )
