@@ -31,9 +31,12 @@ def weigh_script(whole: Comparison, rerun: Rerun) -> Weighed:
     weighed = weigh(comparison, paired)
     _allow_for_clocks(weighed, comparison, paired)
     weighed.absorb(_gradients(comparison, paired))
+    raised = [found for found in weighed.differences if found.exception]
     _stop_at_first(weighed, comparison)
     weighed.differences += _of_exports(whole)
-    reported = {found.exception for found in weighed.differences}
+    # The script's own backward pass may raise what ours already has.
+    kept = [(found.actual, found.particulars) for found in weighed.differences if found.check == "raises"]
+    reported = {found.exception for found in raised if (found.actual, found.particulars) in kept}
     weighed.absorb(sifted(outside_calls(comparison, reported), comparison))
     weighed.differences = [_with_other_sites(found, comparison) for found in weighed.differences]
     weighed.flaw = why_not_repeatable(whole, rerun)

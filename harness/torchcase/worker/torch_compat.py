@@ -7,14 +7,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
 import importlib
 import inspect
 import logging
+import marshal
+import os
 import re
 import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -298,6 +302,33 @@ def keep_graph_caches_in(folder: str) -> None:
 
     move("torch._inductor.codecache", "FxGraphCache")
     move("torch._functorch._aot_autograd.autograd_cache", "AOTAutogradCache")
+
+
+def share_function_names(folder: Path) -> None:
+    """From 2.2, Dynamo tokenizes each file that it traces, to name its lines. In a large test file that is
+    most of a cell's time, and the result depends only on the file.
+    """
+
+    def change(names: Any) -> None:
+        original = names._add_file
+
+        def add_file(file: str) -> None:
+            with contextlib.suppress(OSError):
+                kept = folder / hashlib.sha256(Path(file).read_bytes()).hexdigest()
+                if kept.exists():
+                    names.cache[file] = marshal.loads(kept.read_bytes())
+                else:
+                    original(file)
+                    folder.mkdir(parents=True, exist_ok=True)
+                    draft = kept.with_suffix(f".{os.getpid()}")
+                    draft.write_bytes(marshal.dumps(names.cache[file]))
+                    draft.replace(kept)
+            if file not in names.cache:
+                original(file)
+
+        names._add_file = add_file
+
+    when_imported("torch._dynamo.funcname_cache", change)
 
 
 def import_compiler() -> None:

@@ -32,6 +32,7 @@ from ..record.progress import Progress, flush_output, give_up_writing
 from ..run import declared, script, suite
 from ..run.setting import observe
 from . import facts
+from .kernel_cache import PARENT_VARIABLE
 
 _M_PERTURB = -6
 
@@ -119,7 +120,9 @@ def _set_up(job: Job, folder: Path) -> None:
     if suite.session is None:
         enter_project(job)
     torch_compat.keep_graph_caches_in(job.graph_cache or str(folder))
-    if job.case and not job.suite:
+    if job.suite:
+        torch_compat.share_function_names(Path(os.environ[PARENT_VARIABLE], "function-names"))
+    elif job.case:
         # Last, so that a case named like a library does not shadow it.
         sys.path.append(str(Path(job.case).parent))
 

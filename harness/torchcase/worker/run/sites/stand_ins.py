@@ -79,6 +79,8 @@ def uncompiled(hub: Hub, door: Door, program: Any, lacking: Callable[[str], Any]
     def get(self: Any, name: str) -> Any:
         if name in own:
             return own[name]
+        if name == "compile":
+            return functools.partial(_compile_in_place, self, module)
         if lacking and not name.startswith("__") and not hasattr(module, name):
             return lacking(name)
         value = getattr(module, name)
@@ -94,6 +96,12 @@ def uncompiled(hub: Hub, door: Door, program: Any, lacking: Callable[[str], Any]
         },
     }
     return object.__new__(type(type(module).__name__, (torch_compat.ModuleWrapper,), members))
+
+
+def _compile_in_place(stand_in: Any, module: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
+    """That makes a site of its own, which takes over the stand-in's calls."""
+    module.compile(*args, **kwargs)
+    type(stand_in).__call__ = staticmethod(module)
 
 
 def _returning(stand_in: Any, module: torch.nn.Module, method: Function) -> Function:
