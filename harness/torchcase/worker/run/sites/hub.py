@@ -140,16 +140,18 @@ class Hub:
 def users_line() -> str | None:
     """Where the user's code has called a hook. None if the caller is torch itself, as in `cond`."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_globals.get("__package__") == __package__:
-        frame = frame.f_back
-    # These only pass their arguments on: `Module.compile`, `torch.compiler.compile`.
-    while frame and frame.f_code.co_name == "compile" and not failure.is_users(frame.f_code.co_filename):
-        frame = frame.f_back
-    while frame and frame.f_globals.get("__name__") == "unittest.mock":
+    while frame and _only_passes_on(frame):
         frame = frame.f_back
     if frame is None or not failure.is_users(frame.f_code.co_filename):
         return None
     return failure.location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _only_passes_on(frame: FrameType) -> bool:
+    """Our hooks, a mock that wraps one, `Module.compile` and `torch.compiler.compile`."""
+    scope, code = frame.f_globals, frame.f_code
+    is_torchs = code.co_name == "compile" and not failure.is_users(code.co_filename)
+    return is_torchs or scope.get("__package__") == __package__ or scope.get("__name__") == "unittest.mock"
 
 
 def name_of(program: Any) -> str:
