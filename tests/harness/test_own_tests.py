@@ -260,9 +260,9 @@ def test_a_library_starts_green_and_sees_only_changes(shop):
     assert command(shop, "bless", head)[0] == 0 and b"test_positive" not in known.read_bytes()
 
 
-def test_workers_shards_markers_and_the_projects_own_options(shop):
-    shop.add("own")
-    options = ("-m", "quick", "--retries", "1", "--", "--backend", "aot_eager")
+def test_workers_shards_flows_and_the_projects_own_options(shop):
+    shop.write("pyproject.toml", '[tool.torchcase.ciflow.quick]\ntags = ["quick"]\n')
+    options = ("--ciflow", "quick", "--no-default-ciflow", "--retries", "1", "--", "--backend", "aot_eager")
     run = shop.spawn("torchcase", "run", "--tests", "tests", "-n", "2", "--shard", "2/2", *options)
     assert run.status == 0, run.output
     assert [(cell.mode, cell.tags) for cell in run.results.cells] == [
