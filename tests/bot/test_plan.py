@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from bot.bot_driver import results
 from bot.bot_tools import REPOSITORY
@@ -83,6 +84,15 @@ def test_with_no_requests_left_every_flow_runs_but_on_no_further_device(bot, git
     world.start_job(run, "cases (cuda)")
     bot.on_run(world.finish(world.finish(run, results()), results(passing=["c"]), "cases (cuda)"))
     assert world.check(pull) == "success"
+
+
+def test_an_annotation_of_a_test_stands_at_its_site(bot):
+    (cell,) = results("a").cells
+    finding = replace(cell.findings[0], site="tests/test_a.py:12")
+    cell = replace(cell, case="tests/test_a.py::test_b[1]", findings=(finding,))
+    write_results(replace(results("a"), cells=(cell,)), bot.root / "results.json")
+    bot.cli("bot", "summarize", "--results", "results.json")
+    assert "::error file=tests/test_a.py,line=12," in bot.output
 
 
 def test_an_annotation_stays_one_command_whatever_the_text(bot):

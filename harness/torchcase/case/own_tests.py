@@ -15,15 +15,12 @@ from torchcase.case.project import Project
 from torchcase.worker.protocol import TestSuite
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import read_text
+from torchcase_reports.formats.results import is_test_id
 from torchcase_reports.settings.tables import Mistake, convert
 
 KNOWN_FILE = "torchcase-known.toml"
 # One server collects them all, before any of these could apply.
 _FOR_ALL_TESTS = ("script", "env")
-
-
-def is_test_id(name: str) -> bool:
-    return "::" in name
 
 
 class OwnTests:

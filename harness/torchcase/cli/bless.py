@@ -12,13 +12,13 @@ from torchcase.author.bless.entries import fitted_entries
 from torchcase.author.bless.known_file import rewritten_tables
 from torchcase.author.bless.rewrite import rewritten
 from torchcase.author.bless.sightings import sightings_of
-from torchcase.case.own_tests import KNOWN_FILE, OwnTests, is_test_id
+from torchcase.case.own_tests import KNOWN_FILE, OwnTests
 from torchcase.case.project import Project, find_root, is_case_name, load_project
 from torchcase.checks import check_names
 from torchcase.cli.parameters import PATH
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import write_atomically
-from torchcase_reports.formats.results import Cell
+from torchcase_reports.formats.results import Cell, is_test_id
 from torchcase_reports.formats.results_file import read_results
 
 DEFAULT_RESULTS = Path("torchcase-results/results.json")

@@ -15,7 +15,6 @@ from typing import Any
 
 import click
 
-from torchcase.case.own_tests import is_test_id
 from torchcase.case.project import Project, case_files, is_case_name, load_project, root_for
 from torchcase.checks import check_names
 from torchcase.cli import NOTHING_RAN
@@ -23,6 +22,7 @@ from torchcase.cli.parameters import PATH_TEXT, complete_mode, interpreter_optio
 from torchcase.plan.typed_cell import parse_cell
 from torchcase.plugin.options import SHARED_OPTIONS
 from torchcase_reports.errors import UserError
+from torchcase_reports.formats.results import is_test_id
 
 DEFAULT_OUT = "torchcase-results"
 _LAST_LINES = 12

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from torchcase_reports.bot.actions import ActionStep, annotation
-from torchcase_reports.formats.results import Cell
+from torchcase_reports.formats.results import Cell, is_test_id
 from torchcase_reports.formats.results_file import read_results
 from torchcase_reports.render.comment import render_comment
 from torchcase_reports.triage.decide import triage
@@ -38,7 +38,7 @@ def _annotations(root: Path, cells: Iterable[Cell]) -> Iterator[str]:
     for case, failed in by_case.items():
         message = "\n".join(line for cell in failed for line in _lines(cell))[:MAX_ANNOTATION]
         title = f"{case}: {', '.join(dict.fromkeys(cell.mode for cell in failed))}"
-        file = case.partition("::")[0]
+        file = case.partition("::")[0] if is_test_id(case) else case
         sites = (finding.site.rpartition(":") for cell in failed for finding in cell.findings)
         own = (int(line) for path, _, line in sites if path == file and line.isdecimal())
         line = next(own, 0) or _model_line(root / file)

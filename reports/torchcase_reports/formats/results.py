@@ -237,8 +237,13 @@ class Results(Record, frozen=True):
     @property
     def no_test_reached_a_site(self) -> bool:
         ran = (cell for cell in self.cells if cell.verdict not in SKIPPED)
-        return self.tests_without_site > 0 and not any("::" in cell.case for cell in ran)
+        return self.tests_without_site > 0 and not any(is_test_id(cell.case) for cell in ran)
 
 
 def cell_id(case: str, mode: str, device: str) -> str:
     return f"{case}::{mode}-{device}"
+
+
+def is_test_id(case: str) -> bool:
+    """Whether it is the node id of one of the project's own tests. A file's name may hold `::` too."""
+    return "::" in case and not case.endswith(".py")
