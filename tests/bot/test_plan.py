@@ -87,7 +87,7 @@ def test_with_no_requests_left_every_flow_runs_but_on_no_further_device(bot, git
 
 
 def test_an_annotation_of_a_test_stands_at_its_site(bot):
-    (cell,) = results("a").cells
+    cell = next(cell for cell in results("a").cells if cell.findings)
     finding = replace(cell.findings[0], site="tests/test_a.py:12")
     cell = replace(cell, case="tests/test_a.py::test_b[1]", findings=(finding,))
     write_results(replace(results("a"), cells=(cell,)), bot.root / "results.json")
