@@ -75,7 +75,7 @@ class Difference:
     # The `number` of the exception that it is about.
     exception: int = 0
     # Set by the judge.
-    # Sites with other backends that it may come from as well.
+    # Further sites that it may come from.
     other_sites: tuple[Site, ...] = ()
     more_calls: int = 0
     more_places: int = 0

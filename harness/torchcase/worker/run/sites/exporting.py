@@ -138,9 +138,9 @@ class Exports:
             traced = Program(watch.namespace, torch_compat.unwrapped(program), is_declared=False)
             origin = _Origin(_spare(example), switches.read())
             origin.read_baked = lambda: recorder.snapshot(state.contents(state.outer_values(traced))[1])
-            origin.baked = origin.read_baked()
             self._origins.append(origin)
             if not self._hub.compiles:
+                origin.baked = origin.read_baked()
                 source, to_trace = frozen_copy(program, shares=True), frozen_copy(program, shares=True)
                 return _Lineage(origin, site, source, Answer()), lambda: self._unseen(
                     lambda: export(to_trace)
@@ -285,10 +285,8 @@ class Exports:
 
     def _opaque(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
         """Its result has no counterpart in eager, so it runs in every mode, and counts only if it raises."""
-        is_onnx = original.__name__ == "export"
-        site = Site(
-            where, name_of(args[0]) if args else "", *(("", False, "onnx") if is_onnx else ("eager",))
-        )
+        name, is_onnx = name_of(args[0]) if args else "", original.__name__ == "export"
+        site = Site(where, name, step="onnx") if is_onnx else Site(where, name, backend="eager")
         self._hub.used[site] = None
         with self._hub.at_work(site, site.step or "call"):
             result = original(*map(real_of, args), **kwargs)

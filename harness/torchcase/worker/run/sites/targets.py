@@ -105,7 +105,9 @@ class Targets:
         self._hub.patches.set(kind, "__call__", call)
         # Tests also call it directly. Several classes may inherit one.
         forward = kind.forward
-        is_users = type(forward) is types.FunctionType and _is_users(forward)
+        is_users = type(forward) is types.FunctionType and failure.is_users(
+            _written_code(forward).co_filename
+        )
         if is_users and id(forward) not in self._taken and not torch_compat.is_traced_as_another(forward):
             self._taken.add(id(forward))
             self._divert(forward, self._door_of_forward)
@@ -156,14 +158,10 @@ def _definition_of(target: Any) -> str:
     return failure.location(code.co_filename, code.co_firstlineno) if code else str(target.__module__)
 
 
-def _is_users(function: Any) -> bool:
-    return failure.is_users(getattr(inspect.unwrap(function), "__code__", function.__code__).co_filename)
-
-
-def _is_generator(function: Any) -> bool:
-    """Also under a decorator such as `contextmanager`."""
-    code = getattr(inspect.unwrap(function), "__code__", function.__code__)
-    return bool(code.co_flags & _NOT_PLAIN)
+def _written_code(function: Any) -> types.CodeType:
+    """Beneath its decorators, such as `contextmanager`."""
+    code: types.CodeType = getattr(inspect.unwrap(function), "__code__", function.__code__)
+    return code
 
 
 def _fixed_start(glob: str) -> str:
@@ -193,7 +191,7 @@ def _members(module: types.ModuleType) -> Iterator[tuple[str, Any]]:
     package = str(scope.get("__name__"))
     for name, value in list(scope.items()):
         kind = type(value)
-        is_function = kind is types.FunctionType and not _is_generator(value)
+        is_function = kind is types.FunctionType and not _written_code(value).co_flags & _NOT_PLAIN
         if is_function and (
             torch_compat.is_traced_as_another(value) or name.startswith(("test_", "pytest_", "__"))
         ):

@@ -8,8 +8,9 @@ import sys
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from types import FrameType
 from typing import Any, NoReturn
 
 import torch
@@ -61,7 +62,7 @@ class Watch:
         self._forms: set[object] = set()
         self._of_targets = 0
         self._passes: Counter[str] = Counter()
-        self._has_output_that_learns = False
+        self._has_called_with_grad = False
         self._ending: Raised | None = None
         # The latest from a site, which may go on to end the script.
         self._last_error: tuple[BaseException, Raised] | None = None
@@ -153,11 +154,10 @@ class Watch:
                 f"or {MAX_RECORDED_OF_ALL_TARGETS} in a test,"
             )
         # A sweep over sizes or dtypes, or `eval()` after training, makes a new graph.
-        form, forms = (door, _form_of(door, arguments)), len(self._forms)
+        form = door, _form_of(door, arguments)
+        is_repeat = here >= MAX_RECORDED_AT_A_SITE and form in self._forms
         self._forms.add(form)
-        if (here >= MAX_RECORDED_AT_A_SITE and len(self._forms) == forms) or len(
-            self._recorder.calls
-        ) >= MAX_RECORDED_IN_ALL:
+        if is_repeat or len(self._recorder.calls) >= MAX_RECORDED_IN_ALL:
             return (
                 f"calls past the first {MAX_RECORDED_AT_A_SITE} at a site, or {MAX_RECORDED_IN_ALL:,} in all,"
             )
@@ -233,7 +233,7 @@ class Watch:
             raised=raised,
             follows_unrecorded=self._has_compiled_unrecorded,
         )
-        self._has_output_that_learns |= torch.is_grad_enabled()
+        self._has_called_with_grad |= torch.is_grad_enabled()
         self._is_cut_off |= call.device_failed or len(self._recorder.calls) == self._job.last_call
         return output, error
 
@@ -242,7 +242,7 @@ class Watch:
         __tracebackhide__ = True
         if self._hub.passes_by() or threading.current_thread() is not threading.main_thread():
             return original(*args, **kwargs)
-        is_wanted = self._has_output_that_learns and self.compares_held
+        is_wanted = self._has_called_with_grad and self.compares_held
         is_wanted &= not self.record.unrecorded and sum(self._passes.values()) < MAX_BACKWARD_PASSES
         with self._hub.inside(self._hub.compiles):
             if not is_wanted or torch_compat.is_transformed():
@@ -300,22 +300,20 @@ class Watch:
         return raised
 
     def _describe_ending(self, error: BaseException) -> Raised:
-        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-        lines = [line for _, line in traceback.walk_tb(error.__traceback__)]
-        own = [failure.location(f.f_code.co_filename, n) for f, n in zip(frames, lines) if self._is_own(f)]
+        innermost_first = reversed(list(traceback.walk_tb(error.__traceback__)))
         if self._last_error and self._last_error[0] is error:
             raised = replace(self._last_error[1], traceback=failure.user_traceback(error))
         else:
             self.setting.progress.enter("script")
             raised = self._recorder.describe(error)
-        return replace(raised, line=own[-1] if own else "", is_expected=self._expecting.always)
+        return replace(raised, line=self._own_line(innermost_first), is_expected=self._expecting.always)
 
-    def _own_line(self) -> str:
-        frames = traceback.walk_stack(sys._getframe())
-        return next((failure.location(f.f_code.co_filename, n) for f, n in frames if self._is_own(f)), "")
-
-    def _is_own(self, frame: Any) -> bool:
-        return bool(frame.f_code.co_filename == self.namespace.get("__file__"))
+    def _own_line(self, frames: Iterable[tuple[FrameType, int]] | None = None) -> str:
+        """The first of these frames that is in the script's file. The default is the present stack."""
+        for frame, line in frames or traceback.walk_stack(sys._getframe()):
+            if frame.f_code.co_filename == self.namespace.get("__file__"):
+                return failure.location(frame.f_code.co_filename, line)
+        return ""
 
     def _stop_for(self, obstacle: Exception) -> NoReturn:
         self._obstacle = obstacle
