@@ -96,6 +96,7 @@ ROWS = {
     "broken_before_its_site": Row("f = torch.compile(lambda v: v * 2)\nf(missing)", "error", says="NameError"),
     "training": Row(NET + "fast = torch.compile(net, backend='aot_eager')\nadam = torch.optim.Adam(net.parameters())\nfor _ in range(3):\n    loss = fast(x).square().mean()\n    loss.backward()\n    adam.step()\n    adam.zero_grad()"),
     "hooks_fire_once": Row("fired = []\nv = torch.ones(2, requires_grad=True)\nv.register_hook(fired.append)\ntorch.compile(lambda v: v.sin(), backend='aot_eager')(v).sum().backward()\nassert len(fired) == 1"),
+    "ended_by_our_backward": Row("fired = []\nv = torch.ones(2, requires_grad=True)\nv.register_hook(fired.append)\ntorch.compile(lambda v: v.sin(), backend='eager')(v)\nassert not fired\ntorch.compile(lambda v: v.cos(), backend=wrong_backward)(v)", says="the gradients of call 2 were not compared"),
     "amplified_rounding": Row("f = lambda v: v.exp()\nv = torch.randn(64)\nout = torch.compile(f, backend=last_place)(v)\nerror = (out - f(v)) * 1e6"),
     "talkative_backend": Row("def show(graph, examples):\n    print(graph.code)\n    return graph\ntorch.compile(lambda v: v * 2, backend=show)(torch.ones(2))"),
     "under_vmap": Row("torch.vmap(torch.compile(lambda v: v * 2, backend='eager'))(torch.ones(2, 2))", says="such as vmap", header="min_graphs = 0"),

@@ -73,12 +73,9 @@ def _gradients(comparison: Comparison, rerun: Rerun) -> Weighed:
 
     eager, other = (differentiating(mode, Variation()) for mode in (eager_mode(), comparison.mode))
     both = replace(comparison, eager=eager, other=other)
-    if not eager.completed:
-        return Weighed(
-            omissions=[Omission("gradients", "eager cannot run with a backward pass after each call")]
-        )
-    if not other.completed:
-        return apply_checks("death", both)
+    if not (eager.completed and other.completed):
+        died = apply_checks("death", both) if eager.completed else Weighed()
+        return died if died.differences else Weighed(omissions=_not_differentiated(learning))
     weighed = weigh(both, differentiating)
     refused = {number for number, call in enumerate(eager.answer.calls, 1) if call.raised}
     kept = [
@@ -96,7 +93,16 @@ def _gradients(comparison: Comparison, rerun: Rerun) -> Weighed:
         Omission("gradients", "eager cannot differentiate it", f"call {n}")
         for n in sorted(learning & refused)
     ]
+    reached = min(len(eager.answer.calls), len(other.answer.calls))
+    omissions += _not_differentiated({number for number in learning if number > reached})
     return Weighed(kept, omissions, notes=[note for note in weighed.notes if note.startswith("gradient")])
+
+
+def _not_differentiated(calls: set[int]) -> list[Omission]:
+    """Our backward passes may end a script early, as when it counts the calls of a hook."""
+    numbers = f"{plural('call', len(calls))} {listing(map(str, sorted(calls)))}"
+    reason = f"the gradients of {numbers} were not compared: the run that differentiates them ended early"
+    return [Omission("gradients", reason, is_warning=True)] if calls else []
 
 
 def _stop_at_first(weighed: Weighed, comparison: Comparison) -> None:

@@ -1,4 +1,4 @@
-"""A plugin for the project's own pytest, from release 7. Its hooks are the project's but for the loop."""
+"""A plugin for the project's own pytest. Its hooks are the project's but for the loop."""
 
 from __future__ import annotations
 
