@@ -1,18 +1,21 @@
 """What a case declares."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import astuple
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from torchcase.case.params import Combination, combinations
 from torchcase.worker.protocol import TestSuite
+from torchcase_reports.formats.params import spelled_value
 from torchcase_reports.formats.results import Finding
 from torchcase_reports.settings.tables import Table, Text
 
@@ -34,6 +37,7 @@ class Target:
     torch: str
     # Canonical name to version, for installed packages.
     packages: Mapping[str, str]
+    combination: Combination = field(default_factory=Combination)
 
 
 class Selector(Table, frozen=True, kw_only=True):
@@ -41,6 +45,10 @@ class Selector(Table, frozen=True, kw_only=True):
     device: Text | None = None
     torch: Text | None = None
     package: Text | None = None
+    params: dict[str, Any] | None = None
+
+    def __hash__(self) -> int:
+        return hash(tuple(spelled_value(one) if isinstance(one, dict) else one for one in astuple(self)))
 
     def applies_to(self, target: Target) -> bool:
         return (
@@ -48,6 +56,7 @@ class Selector(Table, frozen=True, kw_only=True):
             and (self.device in (None, target.device, device_type(target.device)))
             and (self.torch is None or release(target.torch) in SpecifierSet(self.torch))
             and (self.package is None or is_satisfied(self.package, target.packages))
+            and target.combination.is_among(self.params)
         )
 
 
@@ -107,6 +116,7 @@ class Header(Table, frozen=True, kw_only=True):
 
     issue: str | tuple[str, ...] = ()
     script: bool = False
+    params: dict[str, list[Any]] = {}
     tags: tuple[str, ...] = ()
     modes: tuple[str, ...] = DEFAULT_MODES
     devices: Annotated[tuple[str, ...], Meta(min_length=1)] = DEFAULT_DEVICES
@@ -143,6 +153,12 @@ class Case:
     imports_compiler: bool = False
     # Set for one of the project's own tests, whose `name` is its node id.
     suite: TestSuite | None = None
+    # Set by `programs`.
+    combination: Combination = field(default_factory=Combination)
+
+    def programs(self) -> list["Case"]:
+        """Itself, once for each combination of its `params`."""
+        return [replace(self, combination=one) for one in combinations(self.header.params)]
 
     @property
     def issues(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from typing import Any
 
 from torchcase.case import header_rules
 from torchcase.case.declaration import SCRIPT_MODES, Case, Header
+from torchcase.case.params import validate_selection
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.settings.tables import Mistake, convert
 
@@ -35,6 +36,9 @@ def read_case(path: Path, root: Path, defaults: Mapping[str, Any], checks: heade
         for_scripts = {"modes": SCRIPT_MODES} if table.get("script") is True else {}
         header = convert(merged_settings({**defaults, **for_scripts}, table), Header)
         header_rules.validate(header, checks)
+        for key in ("skip", "ignore", "known"):
+            for entry in table.get(key, ()):
+                validate_selection(entry.get("params", {}), header.params, key)
     except Mistake as mistake:
         raise mistake.located(name, lines) from None
     # A variable that the case sets must come before the compiler's import.

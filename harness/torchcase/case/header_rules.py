@@ -10,6 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from torchcase.case.declaration import Header, Ignore, Known, Selector
+from torchcase.case.params import validate_grid, validate_selection
 from torchcase.modes import mode_problem
 from torchcase.modes.patterns import selector_problem
 from torchcase_reports.errors import nearest
@@ -61,6 +62,7 @@ def validate(header: Header, checks: CheckNames) -> None:
         for entry in getattr(header, key):
             _validate_entry(entry, key, header.modes, checks)
     _validate_settings(header)
+    validate_grid(header.params)
 
 
 def is_tag(name: str) -> bool:
@@ -111,6 +113,8 @@ def _validate_settings(header: Header) -> None:
         raise Mistake("expect has both output and outputs. Keep one.", "expect", "outputs")
     if header.script and header.expect.observe:
         raise Mistake("a script has no observe(). Assert the value in the script.", "expect", "observe")
+    if header.script and header.params:
+        raise Mistake("a script has no `build` to take params. Remove one of the two keys.", "params")
     if header.max_graphs is not None and (header.min_graphs or 0) > header.max_graphs:
         raise Mistake("min_graphs is above max_graphs. Lower it.", "min_graphs")
 
@@ -135,6 +139,7 @@ def _validate_entry(entry: Selector, key: str, own_modes: tuple[str, ...], check
             raise Mistake(f"{entry.torch!r} is not a version specifier. {hint}", key, entry.torch) from None
     if entry.package is not None:
         validate_requirement(entry.package, key)
+    validate_selection(entry.params or {}, None, key)
 
 
 def _validate_device(device: str, key: str) -> None:

@@ -64,5 +64,5 @@ def named_cell(text: str, targets: Sequence[str] = ()) -> NamedCell:
         name = case_name(path, project.root) + separator + test
         case = OwnTests(project, TestSuite((name,), tuple(targets or project.settings.targets))).case(name)
     else:
-        case = project.read_case(path)
+        case = cell.program_of(project.read_case(path))
     return NamedCell(project, case, mode, cell.device, cell.label)

@@ -47,7 +47,8 @@ def command(
     if check is not None and check not in all_checks():
         raise UserError(f"unknown check {check!r}. {nearest(check, all_checks())}")
     named = named_cell(cell_id)
-    case, wanted = named.case, PlannedCell(named.case.name, named.mode.name, named.device, named.label)
+    case = named.case
+    wanted = PlannedCell(case.name, named.mode.name, named.device, named.label, dict(case.combination.values))
     if out and out.exists() and out.samefile(case.path):
         raise UserError(f"{out}: that is the case itself. Choose another file.")
     program = read_program(case)

@@ -19,7 +19,7 @@ from torchcase.case.project import Project, case_files, is_case_name, load_proje
 from torchcase.checks import check_names
 from torchcase.cli import NOTHING_RAN
 from torchcase.cli.parameters import PATH_TEXT, complete_mode, interpreter_options
-from torchcase.plan.typed_cell import parse_cell
+from torchcase.plan.typed_cell import as_keyword, parse_cell
 from torchcase.plugin.options import SHARED_OPTIONS
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import is_test_id
@@ -103,6 +103,7 @@ def command(named: Sequence[str], verbose: bool, passthrough: Sequence[str], **g
         raise UserError("--target makes sites in a project's own tests. Name those with --tests PATH.")
     _check_paths(paths)
     given["out"] = given["out"] or DEFAULT_OUT
+    given["k"] = tuple(map(as_keyword, given["k"]))
     arguments = [
         *_targets(targets, project, remote=bool(given["tx"])),
         *(

@@ -83,6 +83,7 @@ class Machine:
         return replace(
             self._base,
             case=case.name if case.suite else str(case.path),
+            params=dict(case.combination.values),
             is_script=header.script,
             suite=case.suite,
             keeps_sites=not header.script and set(header.modes) <= {EAGER},

@@ -147,14 +147,16 @@ class Engine:
         return obstacles.before_running(self.machine, planned, self._target(planned), self._required)
 
     def _trial(self, planned: Planned) -> Trial:
-        key = (planned.case.path, planned.case.name, planned.device, planned.interpreter)
+        key = (planned.case.path, planned.cell.program, planned.device, planned.interpreter)
         if self._latest is None or self._latest[0] != key:
             self._latest = key, Trial(self.machine, planned.case, planned.interpreter, self._target(planned))
         return self._latest[1]
 
     def _target(self, planned: Planned) -> Target:
         facts = self.machine.facts(planned.interpreter, packages=planned.case.package_names).facts
-        return Target(planned.mode.name, planned.device, facts.torch, facts.packages)
+        return Target(
+            planned.mode.name, planned.device, facts.torch, facts.packages, planned.case.combination
+        )
 
     def _stopped(self, planned: Planned, obstacle: CellObstacle) -> Cell:
         return replace(self._blank(planned), **asdict(obstacle))
@@ -173,6 +175,7 @@ class Engine:
             tags=case.header.tags,
             packages=dict(target.packages),
             rerun=_rerun_command(planned),
+            params=planned.cell.params,
         )
 
 
@@ -191,7 +194,7 @@ def _attempt(cell: Cell) -> Attempt:
 
 
 def _rerun_command(planned: Planned) -> str:
-    name = planned.case.name
+    name = planned.cell.id if planned.cell.params else planned.case.name
     path = f"./{name}" if name.startswith("-") else name
     device = () if planned.device == "cpu" else ("--device", planned.device)
     options = ("--mode", planned.mode.name, *device, *planned.interpreter.flags)

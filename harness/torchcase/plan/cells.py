@@ -9,6 +9,7 @@ from torchcase.interpreters.choice import Interpreter
 from torchcase.modes import mode_named
 from torchcase.modes.mode import Mode
 from torchcase.modes.patterns import is_glob
+from torchcase_reports.formats.params import storable
 from torchcase_reports.formats.results import EAGER, PlannedCell
 from torchcase_reports.settings.ciflow import Flow
 
@@ -32,7 +33,8 @@ class Planned:
 
     @property
     def cell(self) -> PlannedCell:
-        return PlannedCell(self.case.name, self.mode.name, self.device, self.interpreter.label)
+        params = storable(self.case.combination.values)
+        return PlannedCell(self.case.name, self.mode.name, self.device, self.interpreter.label, params)
 
 
 def plan_cells(case: Case, selection: Selection, interpreter: Interpreter) -> list[Planned]:
@@ -52,7 +54,8 @@ def plan_cells(case: Case, selection: Selection, interpreter: Interpreter) -> li
                 # Eager is a cell wherever it is the reference, so that its failure has somewhere to show.
                 modes_by_device.setdefault(device, [EAGER]).extend(modes)
     return [
-        Planned(case, mode_named(mode), device, interpreter)
+        Planned(program, mode_named(mode), device, interpreter)
+        for program in case.programs()
         for device, modes in modes_by_device.items()
         for mode in dict.fromkeys(modes)
     ]

@@ -18,11 +18,11 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 
 def recorded_durations(runs: Iterable[Results]) -> dict[str, float]:
-    """Seconds by case."""
+    """Seconds by program: a case, or one combination of its `params`."""
     durations: dict[str, float] = defaultdict(float)
     for results in runs:
         for cell in results.cells:
-            durations[cell.case] += cell.duration
+            durations[cell.program] += cell.duration
     return dict(durations)
 
 
@@ -31,7 +31,7 @@ def weigh_cases(cells: Iterable[PlannedCell], durations: Mapping[str, float]) ->
     guesses: dict[str, float] = defaultdict(float)
     for cell in cells:
         mode = find_mode(cell.mode)
-        guesses[cell.case] += mode.seconds if mode else 0
+        guesses[cell.program] += mode.seconds if mode else 0
     return {case: durations.get(case) or round(guess, 3) for case, guess in guesses.items()}
 
 

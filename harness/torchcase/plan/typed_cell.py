@@ -1,14 +1,48 @@
 """Reads a cell's id where a user has typed it. Inside a run, a cell travels as a record."""
 
 import re
+from dataclasses import dataclass
 
-from torchcase_reports.formats.results import DEFAULT_LABEL, PlannedCell
+from torchcase.case.declaration import Case
+from torchcase_reports.errors import UserError, nearest
+from torchcase_reports.formats.results import DEFAULT_LABEL
+
+_END = r"::(\w[\w.-]*)-([a-z][\w:]*)"
+_LABEL = r"(?:\[([^][]+)\])?"
+_WITH_PARAMS = re.compile(rf"(.+?\.py){_END}(\[\w+=.+?\]){_LABEL}")
+_PLAIN = re.compile(rf"(.+?\.py(?:::.+)?){_END}()(?:\[(.+)\])?")
 
 
-def parse_cell(text: str) -> PlannedCell | None:
-    """`PATH::MODE-DEVICE`, or the same after a test's node id. It may end in `[LABEL]`.
+@dataclass(frozen=True)
+class TypedCell:
+    case: str
+    mode: str
+    device: str
+    # The combination of `params`, with its brackets.
+    suffix: str
+    label: str
+
+    def program_of(self, case: Case) -> Case:
+        programs = {program.combination.suffix: program for program in case.programs()}
+        if self.suffix in programs:
+            return programs[self.suffix]
+        if not case.header.params:
+            raise UserError(f"{case.name} has no params. Remove {self.suffix} from the cell's id.")
+        if not self.suffix:
+            example = f"{self.case}::{self.mode}-{self.device}{next(iter(programs))}"
+            raise UserError(f"{case.name} has params. Name one combination, as in '{example}'.")
+        raise UserError(f"{case.name} has no combination {self.suffix}. {nearest(self.suffix, programs)}")
+
+
+def parse_cell(text: str) -> TypedCell | None:
+    """`PATH::MODE-DEVICE`, or the same after a test's node id. It may end in `[PARAMS]`, and in `[LABEL]`.
 
     Whether the mode exists is for the caller to ask.
     """
-    found = re.fullmatch(r"(.+?\.py(?:::.+)?)::(\w[\w.-]*)-([a-z][\w:]*)(?:\[(.+)\])?", text)
-    return PlannedCell(found[1], found[2], found[3], found[4] or DEFAULT_LABEL) if found else None
+    found = _WITH_PARAMS.fullmatch(text) or _PLAIN.fullmatch(text)
+    return TypedCell(found[1], found[2], found[3], found[4], found[5] or DEFAULT_LABEL) if found else None
+
+
+def as_keyword(text: str) -> str:
+    """pytest's -k takes no `=` and no comma, so both an id and an expression are respelled."""
+    return text.replace("=", ":").replace(",", "+")

@@ -59,9 +59,8 @@ class Collector:
 
     def run(self, item: CellItem) -> tuple[Cell, Environment | None]:
         planned, work = item.cell, item.work
-        blank = Cell(planned.case, planned.mode, planned.device, "", "error", label=planned.label)
         if isinstance(work, Unrunnable):
-            return msgspec.structs.replace(blank, verdict=work.verdict, reason=work.reason), None
+            return planned.ended(work.verdict, work.reason), None
         eager = msgspec.structs.replace(planned, mode=EAGER)
         try:
             # The project's `filterwarnings` is for its own code, and none of that runs in this process.
@@ -70,7 +69,7 @@ class Collector:
             item.failure = cell if cell.fails_run else None
             return cell, self._engine.machine.environment(work.interpreter)
         except (UserError, OSError) as error:
-            return msgspec.structs.replace(blank, reason=str(error), broken_environment=True), None
+            return msgspec.structs.replace(planned.ended("error", str(error)), broken_environment=True), None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
@@ -208,7 +207,7 @@ class Collector:
         def position(item: pytest.Item) -> tuple[int, float]:
             if not isinstance(item, CellItem):
                 return 0, 0
-            return labels.index(item.cell.label), -weights[item.cell.case] if is_distributed else 0
+            return labels.index(item.cell.label), -weights[item.cell.program] if is_distributed else 0
 
         items.sort(key=position)
 
@@ -221,7 +220,7 @@ class Collector:
         )
         own = set(parts[index - 1])
         # Ordinary tests are not split: they run in the first shard.
-        mine = [item.cell.case in own if isinstance(item, CellItem) else index == 1 for item in items]
+        mine = [item.cell.program in own if isinstance(item, CellItem) else index == 1 for item in items]
         others = [item for item, keep in zip(items, mine, strict=True) if not keep]
         self._removals.in_other_shards = {item.cell for item in others if isinstance(item, CellItem)}
         self._config.hook.pytest_deselected(items=others)

@@ -10,8 +10,9 @@ import pytest
 
 from torchcase.case.header import case_name
 from torchcase.plan.cells import Planned, plan_cells
-from torchcase.plan.typed_cell import parse_cell
+from torchcase.plan.typed_cell import as_keyword, parse_cell
 from torchcase_reports.errors import UserError
+from torchcase_reports.formats.params import params_suffix
 from torchcase_reports.formats.results import EAGER, Cell, Environment, PlannedCell, Verdict
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Unrunnable:
 
 def item_name(cell: PlannedCell, collector: "Collector") -> str:
     suffix = f"[{cell.label}]" if len(collector.request.selections) > 1 else ""
-    return f"{cell.mode}-{cell.device}{suffix}"
+    return f"{cell.mode}-{cell.device}{params_suffix(cell.params)}{suffix}"
 
 
 class CaseFile(pytest.File):
@@ -59,16 +60,18 @@ class CaseFile(pytest.File):
         """One cell carries the error, and so does any that was asked for by its id."""
         request = self._collector.request
         name, label = case_name(self.path, request.project.root), next(iter(request.selections)).label
-        cells = [PlannedCell(name, EAGER, "cpu", label)]
+        eager = PlannedCell(name, EAGER, "cpu", label)
+        cells = {item_name(eager, self._collector): eager}
         for argument in self.config.args:
             asked = parse_cell(argument)
             if asked and Path(asked.case).name == self.path.name:
-                cells.append(PlannedCell(name, asked.mode, asked.device, label))
-        for cell in dict.fromkeys(cells):
-            yield self._item(cell, Unrunnable(problem))
+                cell = PlannedCell(name, asked.mode, asked.device, label)
+                cells[item_name(cell, self._collector) + asked.suffix] = cell
+        for item, cell in cells.items():
+            yield self._item(cell, Unrunnable(problem), item)
 
-    def _item(self, cell: PlannedCell, work: Planned | Unrunnable) -> "CellItem":
-        name = item_name(cell, self._collector)
+    def _item(self, cell: PlannedCell, work: Planned | Unrunnable, name: str = "") -> "CellItem":
+        name = name or item_name(cell, self._collector)
         return CellItem.from_parent(self, name=name, collector=self._collector, cell=cell, work=work)
 
 
@@ -80,6 +83,8 @@ class CellItem(pytest.Item):
         self._collector = collector
         self.cell = cell
         self.work = work
+        if cell.params:
+            self.extra_keyword_matches.add(as_keyword(self.name))
         # Handed to the report, so that a long run does not keep every result twice.
         self.outcome: tuple[Cell, Environment | None] | None = None
         # A plugin such as pytest-rerunfailures may run it again, which must not wipe this out.

@@ -96,9 +96,7 @@ class RunLedger:
         elif report.failed or report.skipped:
             # A dead xdist worker, or a hook in the project's conftest.py.
             text = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
-            verdict: Any = "error" if report.failed else "skipped"
-            blank = Cell(planned.case, planned.mode, planned.device, "", verdict, label=planned.label)
-            self.cells[planned] = replace(blank, reason=text[-2000:])
+            self.cells[planned] = planned.ended("error" if report.failed else "skipped", text[-2000:])
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._stopped = self._stopped or str(excinfo.value) or "the run was interrupted"
@@ -205,7 +203,7 @@ class RunLedger:
 
     def _accounted_for(self, cell: Cell) -> Cell:
         """Under xdist, eager may have passed in one worker and failed as the reference in another."""
-        eager = self.cells.get(PlannedCell(cell.case, EAGER, cell.device, cell.label))
+        eager = self.cells.get(PlannedCell(cell.case, EAGER, cell.device, cell.label, cell.params))
         if cell.no_reference and eager and eager.verdict in ("pass", "flaky"):
             return replace(
                 cell, verdict="error", reason="eager passed as a cell but failed as this cell's reference"

@@ -1,4 +1,4 @@
-"""Keeps a case's cells on one xdist worker, so that eager runs once for all of them."""
+"""Keeps a program's cells on one xdist worker, so that eager runs once for all of them."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ class CaseScheduler(LoadScopeScheduling):  # type: ignore[misc]
 
     def _split_scope(self, nodeid: str) -> str:
         cell = self._roster.cells.get(nodeid)
-        return f"{cell.case} {cell.label}" if cell else nodeid
+        return f"{cell.program} {cell.label}" if cell else nodeid
 
     def remove_node(self, node: Any) -> str | None:
         """xdist would hand the cell that killed a worker to the next worker too."""

@@ -20,7 +20,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def heading(cell: Cell) -> str:
     torch = f"torch {cell.torch.partition('+')[0]}" if cell.torch else ""
-    return printable("  ".join(filter(None, (cell.case, cell.mode, cell.device, torch))))
+    return printable("  ".join(filter(None, (cell.program, cell.mode, cell.device, torch))))
 
 
 def explanation(cell: Cell) -> str:

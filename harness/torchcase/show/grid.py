@@ -40,7 +40,7 @@ def closing_tables(results: Results, verbose: bool) -> Iterator[Text]:
 
 def _what_fits(title: str, cells: list[Cell]) -> Iterable[Text]:
     # Laying out thousands of rows takes seconds, so they are counted first.
-    if len({cell.case for cell in cells}) <= _MAX_LINES:
+    if len({cell.program for cell in cells}) <= _MAX_LINES:
         grid = _every_cell(title, cells)
         if len(grid) <= _MAX_LINES and all(line.cell_len <= WIDTH for line in grid):
             return grid
@@ -51,7 +51,7 @@ def _every_cell(title: str, cells: list[Cell]) -> list[Text]:
     modes = _in_order(cell.mode for cell in cells)
     by_case: dict[str, dict[str, Cell]] = defaultdict(dict)
     for cell in sorted(cells, key=_urgency):
-        by_case[cell.case][cell.mode] = cell
+        by_case[cell.program][cell.mode] = cell
     absent = Text("-", "dim")
     rows: list[list[str | Text]] = [[Text(text, "bold") for text in (title, *map(_heading, modes))]]
     for case, row in by_case.items():
@@ -69,7 +69,7 @@ def _digest(title: str, cells: list[Cell]) -> Iterator[Text]:
     yield Text(title, "bold")
     noteworthy: dict[tuple[str, str], list[Cell]] = defaultdict(list)
     for cell in sorted(filter(_needs_attention, cells), key=_urgency):
-        noteworthy[_mark(cell).plain, cell.case].append(cell)
+        noteworthy[_mark(cell).plain, cell.program].append(cell)
     if noteworthy:
         rows = [
             (_mark(group[0]), printable(case), ", ".join(_in_order(cell.mode for cell in group)))

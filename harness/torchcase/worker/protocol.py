@@ -11,6 +11,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+BODY_NAMES = ("model", "args", "kwargs", "calls", "loss", "observe", "dynamic_shapes")
 JOB_FILE = "job.json"
 ANSWER_FILE = "answer.json"
 TENSOR_FILE = "tensors.bin"
@@ -130,6 +131,8 @@ class TestSuite:
 class Job:
     # Empty when the host only asks for the `Facts`, or for a suite's `Listing`.
     case: str = ""
+    # The keywords for its `build`.
+    params: dict[str, Any] = field(default_factory=dict)
     is_script: bool = False
     # With a suite, `case` is a test's node id.
     suite: TestSuite | None = None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from torchcase_reports.bot.actions import ActionStep, annotation
+from torchcase_reports.formats.params import params_suffix
 from torchcase_reports.formats.results import Cell, is_test_id
 from torchcase_reports.formats.results_file import read_results
 from torchcase_reports.render.comment import render_comment
@@ -46,7 +47,7 @@ def _annotations(root: Path, cells: Iterable[Cell]) -> Iterator[str]:
 
 
 def _lines(cell: Cell) -> Iterator[str]:
-    yield f"{cell.verdict.upper()} {cell.mode} {cell.device}, torch {cell.torch}"
+    yield f"{cell.verdict.upper()} {cell.mode} {cell.device}{params_suffix(cell.params)}, torch {cell.torch}"
     yield from (f"  {finding.check}: {finding.message}" for finding in cell.findings if not finding.known)
     yield from (f"  no longer seen: {entry.check}: {entry.match}" for entry in cell.unmatched_known)
     if cell.reason:

@@ -1,8 +1,11 @@
 """The record in `results.json`. Stored files must keep opening: add fields only with defaults."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from msgspec import Struct
+
+from torchcase_reports.formats.params import params_suffix
 
 FORMAT = 1
 DEFAULT_LABEL = "default"
@@ -168,10 +171,17 @@ class Cell(Record, frozen=True):
     output: str = ""
     duration: float = 0.0
     rerun: str = ""
+    # Its combination of the case's `params`.
+    params: dict[str, Any] = {}
 
     @property
     def id(self) -> str:
-        return cell_id(self.case, self.mode, self.device)
+        return cell_id(self.case, self.mode, self.device, self.params)
+
+    @property
+    def program(self) -> str:
+        """The case with its combination: what a row of a grid stands for."""
+        return self.case + params_suffix(self.params)
 
     @property
     def fails_run(self) -> bool:
@@ -183,10 +193,34 @@ class PlannedCell(Record, frozen=True):
     mode: str
     device: str
     label: str = DEFAULT_LABEL
+    params: dict[str, Any] = {}
 
     @property
     def id(self) -> str:
-        return cell_id(self.case, self.mode, self.device)
+        return cell_id(self.case, self.mode, self.device, self.params)
+
+    @property
+    def program(self) -> str:
+        return self.case + params_suffix(self.params)
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.label))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PlannedCell) and (self.id, self.label) == (other.id, other.label)
+
+    def ended(self, verdict: Verdict, reason: str) -> Cell:
+        """For one that never reached an interpreter."""
+        return Cell(
+            self.case,
+            self.mode,
+            self.device,
+            "",
+            verdict,
+            label=self.label,
+            reason=reason,
+            params=self.params,
+        )
 
 
 class Environment(Record, frozen=True):
@@ -240,8 +274,8 @@ class Results(Record, frozen=True):
         return self.tests_without_site > 0 and not any(is_test_id(cell.case) for cell in ran)
 
 
-def cell_id(case: str, mode: str, device: str) -> str:
-    return f"{case}::{mode}-{device}"
+def cell_id(case: str, mode: str, device: str, params: Mapping[str, object]) -> str:
+    return f"{case}::{mode}-{device}{params_suffix(params)}"
 
 
 def is_test_id(case: str) -> bool:

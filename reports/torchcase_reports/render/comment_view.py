@@ -163,11 +163,11 @@ def grid(triage: Triage) -> Grid:
     failing_modes: dict[str, None] = {}
     for failure in triage.failures:
         if cell := failure.outcome.cell:
-            rows.setdefault((cell.case, cell.device, cell.label, cell.torch), {})
+            rows.setdefault((cell.program, cell.device, cell.label, cell.torch), {})
             failing_modes[cell.mode] = None
     for outcome in sorted(triage.outcomes, key=lambda one: _severity(classes.get(id(one)))) if rows else ():
         if (cell := outcome.cell) and (
-            row := rows.get((cell.case, cell.device, cell.label, cell.torch))
+            row := rows.get((cell.program, cell.device, cell.label, cell.torch))
         ) is not None:
             state = classes.get(id(outcome), outcome.verdict)
             row[cell.mode] = _MARKS.get(state, state)

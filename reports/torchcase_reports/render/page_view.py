@@ -102,7 +102,7 @@ def page_view(triage: Triage) -> PageView:
 def _history(triage: Triage, cells: list[Cell]) -> list[HistoryRow]:
     """The page draws only the first few rows, so those with a blocking failure come first."""
     blocking = {
-        (cell.case, cell.mode, cell.device)
+        (cell.program, cell.mode, cell.device)
         for failure in triage.failures
         if failure.blocks and (cell := failure.outcome.cell)
     }

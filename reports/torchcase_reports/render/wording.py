@@ -136,7 +136,15 @@ def rerun(outcome: Outcome) -> str:
     if not (cell := outcome.cell):
         return ""
     return cell.rerun or shlex.join(
-        ["torchcase", "run", cell.case, "--mode", cell.mode, "--device", cell.device]
+        [
+            "torchcase",
+            "run",
+            cell.id if cell.params else cell.case,
+            "--mode",
+            cell.mode,
+            "--device",
+            cell.device,
+        ]
     )
 
 

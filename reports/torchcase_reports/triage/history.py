@@ -40,6 +40,7 @@ class Boundary(Struct, frozen=True):
 
 
 class History(Struct, frozen=True):
+    # With its combination of `params`.
     case: str
     mode: str
     device: str
@@ -57,7 +58,7 @@ def histories(cells: Iterable[Cell]) -> list[History]:
     seen: dict[tuple[str, str, str], dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
     for cell in cells:
         point = _point(cell)
-        seen[cell.case, cell.mode, cell.device][point.release].append(point)
+        seen[cell.program, cell.mode, cell.device][point.release].append(point)
     found = []
     for (case, mode, device), by_release in sorted(seen.items()):
         points = tuple(max(by_release[release], key=_weight) for release in releases if release in by_release)

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from torchcase_reports.formats.results import cell_id
 from torchcase_reports.triage.record import Outcome
 
 # "2/4", "2 of 4", "shard 2", and a small number that stands alone, as in "test (cpu, 2, 4)" or "test-2".
@@ -39,8 +40,11 @@ def names_job(pattern: str, job: str) -> bool:
 def names_test(pattern: str, outcome: Outcome) -> bool:
     """By its id, or by the case, class or module that holds it. A JUnit test also goes by its node id."""
     pattern = pattern.strip()
-    if outcome.cell:
-        return names_match(pattern, outcome.test) or names_match(pattern, outcome.cell.case)
+    if cell := outcome.cell:
+        in_any_combination = cell_id(cell.case, cell.mode, cell.device, {})
+        return any(
+            names_match(pattern, name) for name in (cell.id, in_any_combination, cell.program, cell.case)
+        )
     if outcome.kind == "job":
         return False
     if unittest := _UNITTEST_NAME.fullmatch(pattern):

@@ -1,12 +1,13 @@
 """Chooses few `known` entries for one symptom, given where it must and may be claimed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import product
 
 from msgspec.structs import replace
 
+from torchcase.author.bless.boxes import Boxes, Corner
 from torchcase.author.bless.spans import Span, spans_of
 from torchcase.case.declaration import Known, device_type
 from torchcase.modes import all_families, listed_modes
@@ -25,26 +26,31 @@ class Claim:
     allowed: Sequence[Span]
 
 
+Claims = Mapping[Place, Mapping[Corner, Claim]]
+
+
 def reaches(entry: Known, place: Place) -> bool:
     on_device = entry.device in (None, place.device, device_type(place.device))
     return on_device and fnmatchcase(place.mode, entry.mode or "*")
 
 
-def cover(symptom: Known, claims: Mapping[Place, Claim], written: Sequence[Known]) -> list[Known]:
+def cover(symptom: Known, claims: Claims, written: Sequence[Known], boxes: Boxes) -> list[Known]:
     """Greedy: the selectors nest almost perfectly, so the widest usable one is the right choice."""
-    needs = {(place, span) for place, claim in claims.items() for span in claim.needed}
     met = {}
-    for entry in _candidates(symptom, claims, written):
-        spans = spans_of(entry.torch)
-        places = [place for place in claims if reaches(entry, place)]
-        if all(_within(span, claims[place].allowed) for place in places for span in spans):
-            met[entry] = {(place, span) for place, span in needs if place in places and _within(span, spans)}
+    for entry in _candidates(symptom, claims, written, boxes):
+        spans, corners = spans_of(entry.torch), boxes.members(entry.params)
+        reached = [(place, corner) for place in claims if reaches(entry, place) for corner in corners]
+        if all(_within(span, claims[place][corner].allowed) for place, corner in reached for span in spans):
+            met[entry] = {
+                (place, corner, span)
+                for place, corner in reached
+                for span in claims[place][corner].needed
+                if _within(span, spans)
+            }
     chosen: list[Known] = []
-    unmet = set(needs)
-    while unmet and met:
-        best = max(met, key=lambda entry: len(met[entry] & unmet))
-        if not met[best] & unmet:
-            break
+    unmet = set().union(*met.values())
+    while unmet:
+        best = max(met.items(), key=lambda pair: len(pair[1] & unmet))[0]
         chosen.append(best)
         unmet -= met[best]
     for entry in list(chosen):
@@ -53,29 +59,42 @@ def cover(symptom: Known, claims: Mapping[Place, Claim], written: Sequence[Known
     return sorted(chosen, key=lambda entry: (entry.mode or "", entry.device or "", spans_of(entry.torch)))
 
 
-def includes(wide: Known, narrow: Known) -> bool:
+def includes(wide: Known, narrow: Known, boxes: Boxes) -> bool:
     """Whether `wide` applies wherever `narrow` does, in modes that the case does not list too."""
     modes = (*listed_modes(), narrow.mode or "*")
     return (
         wide.device in (None, narrow.device)
         and all(fnmatchcase(m, wide.mode or "*") for m in modes if fnmatchcase(m, narrow.mode or "*"))
+        and boxes.members(narrow.params) <= boxes.members(wide.params)
         and all(_within(span, spans_of(wide.torch)) for span in spans_of(narrow.torch))
     )
 
 
-def _candidates(symptom: Known, claims: Mapping[Place, Claim], written: Sequence[Known]) -> list[Known]:
+def _candidates(symptom: Known, claims: Claims, written: Sequence[Known], boxes: Boxes) -> list[Known]:
     """In order of preference: as written, with the written selectors, then the narrowest mode."""
     globs = (glob for family in all_families() for glob in family.globs)
     modes = (*sorted({place.mode for place in claims}), *globs, "*.*", None)
     devices = (None, *sorted({place.device for place in claims}))
     selectors = (*((entry.mode, entry.device) for entry in written), *product(modes, devices))
-    spans = sorted({span for claim in claims.values() for span in claim.needed}, reverse=True)
+    needed = {span for here in claims.values() for claim in here.values() for span in claim.needed}
     fresh = (
-        replace(symptom, mode=mode, device=device, torch=span.specifier)
-        for mode, device in selectors
-        for span in spans
+        entry
+        for mode, device in dict.fromkeys(selectors)
+        for span in sorted(needed, reverse=True)
+        for entry in _with_params(replace(symptom, mode=mode, device=device), span, claims, boxes)
     )
     return list(dict.fromkeys((*written, *fresh)))
+
+
+def _with_params(entry: Known, span: Span, claims: Claims, boxes: Boxes) -> Iterator[Known]:
+    reached = [here for place, here in claims.items() if reaches(entry, place)]
+    usable = frozenset(
+        corner
+        for corner in boxes.members(None)
+        if all(_within(span, here[corner].allowed) for here in reached)
+    )
+    wanted = frozenset(corner for corner in usable if any(here[corner].needed for here in reached))
+    return (replace(entry, torch=span.specifier, params=one) for one in boxes.covering(wanted, usable))
 
 
 def _within(span: Span, others: Sequence[Span]) -> bool:

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from torchcase.author.bless import spans
 from torchcase.author.bless.bounds import bounded, widened
-from torchcase.author.bless.cover import Claim, Place, cover, includes, reaches
+from torchcase.author.bless.boxes import Boxes
+from torchcase.author.bless.cover import Claim, Claims, Place, cover, includes, reaches
 from torchcase.author.bless.sightings import Sighting, symptom_of
 from torchcase.case.declaration import Case, Known, device_type
 from torchcase.modes.patterns import is_glob
@@ -36,8 +37,8 @@ def _order(finding: Finding) -> tuple[int, str, str]:
 
 
 def _symptom(entry: Known) -> Known:
-    """The entry without its mode, device and releases."""
-    return replace(entry, mode=None, device=None, torch=None)
+    """The entry without its mode, device, releases and params."""
+    return replace(entry, mode=None, device=None, torch=None, params=None)
 
 
 def _symptom_for(finding: Finding, sighting: Sighting, entries: Sequence[Known]) -> Known:
@@ -63,14 +64,19 @@ def _is_covered(finding: Finding, sighting: Sighting, entries: Sequence[Known]) 
 def _refit(case: Case, entries: list[Known], symptom: Known, sightings: Sequence[Sighting]) -> list[Known]:
     written = [entry for entry in entries if _symptom(entry) == symptom]
     fresh: list[Known] = []
+    boxes = Boxes(case.header.params)
     for variant in _variants(case, symptom, sightings):
         relevant = [seen for seen in sightings if variant.applies_to(seen.target)]
         inherited = [replace(entry, package=variant.package) for entry in written]
-        fresh += cover(variant, _claims(case, variant, inherited, relevant), inherited)
+        fresh += cover(variant, _claims(case, variant, inherited, relevant, boxes), inherited, boxes)
+
+    def supersedes(wide: Known, narrow: Known) -> bool:
+        return wide.package == narrow.package and includes(wide, narrow, boxes)
+
     # A sound entry may reach cells that neither the case nor the results mention.
     sound = [entry for entry in written if _holds(entry, sightings)]
-    stay = [old for old in sound if old in fresh or not any(_supersedes(new, old) for new in fresh)]
-    added = [new for new in fresh if not any(_supersedes(old, new) for old in stay)]
+    stay = [old for old in sound if old in fresh or not any(supersedes(new, old) for new in fresh)]
+    added = [new for new in fresh if not any(supersedes(old, new) for old in stay)]
     result = []
     for entry in entries:
         if entry in written and entry not in stay:
@@ -79,10 +85,6 @@ def _refit(case: Case, entries: list[Known], symptom: Known, sightings: Sequence
         else:
             result.append(entry)
     return result + added
-
-
-def _supersedes(wide: Known, narrow: Known) -> bool:
-    return wide.package == narrow.package and includes(wide, narrow)
 
 
 def _variants(case: Case, symptom: Known, sightings: Sequence[Sighting]) -> list[Known]:
@@ -106,25 +108,37 @@ def _variants(case: Case, symptom: Known, sightings: Sequence[Sighting]) -> list
 def _clashes(symptom: Known, ran: Sequence[Sighting]) -> Iterator[tuple[Sighting, Sighting]]:
     twins = defaultdict(list)
     for seen in ran:
-        twins[_place(seen), seen.release].append(seen)
+        twins[_place(seen), seen.target.combination.suffix, seen.release].append(seen)
     for group in twins.values():
         good = [seen for seen in group if not seen.shows(symptom)]
         yield from ((bad, other) for bad in group if bad.shows(symptom) for other in good)
 
 
 def _claims(
-    case: Case, symptom: Known, written: Sequence[Known], sightings: Sequence[Sighting]
-) -> dict[Place, Claim]:
+    case: Case, symptom: Known, written: Sequence[Known], sightings: Sequence[Sighting], boxes: Boxes
+) -> Claims:
+    seen_at = defaultdict(list)
+    for seen in sightings:
+        seen_at[_place(seen), boxes.corner(seen.target.combination)].append(seen)
+    members = {entry: boxes.members(entry.params) for entry in written}
     claims = {}
     for place in _places(case, written, sightings):
-        reaching = (entry for entry in written if reaches(entry, place))
-        recorded = spans.union(span for entry in reaching for span in spans.spans_of(entry.torch))
-        here = [seen for seen in sightings if _place(seen) == place]
-        shown = {seen.release: seen.shows(symptom) for seen in here if seen.judges(symptom)}
-        needed = spans.revise(recorded, shown)
-        harmless = spans.revise(recorded, {seen.release: True for seen in here} | shown)
-        claims[place] = Claim(needed, spans.union((*needed, *harmless)))
+        reaching = [(entry, corners) for entry, corners in members.items() if reaches(entry, place)]
+        claims[place] = {
+            corner: _claim(
+                symptom, [one for one, corners in reaching if corner in corners], seen_at[place, corner]
+            )
+            for corner in boxes.members(None)
+        }
     return claims
+
+
+def _claim(symptom: Known, reaching: Sequence[Known], here: Sequence[Sighting]) -> Claim:
+    recorded = spans.union(span for entry in reaching for span in spans.spans_of(entry.torch))
+    shown = {seen.release: seen.shows(symptom) for seen in here if seen.judges(symptom)}
+    needed = spans.revise(recorded, shown)
+    harmless = spans.revise(recorded, {seen.release: True for seen in here} | shown)
+    return Claim(needed, spans.union((*needed, *harmless)))
 
 
 def _places(case: Case, written: Sequence[Known], sightings: Sequence[Sighting]) -> list[Place]:
@@ -149,4 +163,6 @@ def _place(sighting: Sighting) -> Place:
 
 def _name(case: Case, sighting: Sighting) -> str:
     target = sighting.target
-    return f"{cell_id(case.name, target.mode, target.device)} on torch {target.torch}"
+    return (
+        f"{cell_id(case.name, target.mode, target.device, target.combination.values)} on torch {target.torch}"
+    )

@@ -8,11 +8,13 @@ from packaging.version import InvalidVersion
 
 from torchcase.author.bless.spans import Release, as_release
 from torchcase.case.declaration import Case, Known, Target, release
+from torchcase.case.params import Combination
 from torchcase.checks import all_checks
 from torchcase.checks.base.places import is_ignored
 from torchcase.judge.blind_spots import BlindSpots
 from torchcase.modes import find_mode, mode_problem
 from torchcase_reports.errors import UserError
+from torchcase_reports.formats.params import params_suffix
 from torchcase_reports.formats.results import SKIPPED, Cell, Finding
 from torchcase_reports.formats.volatile import steady_stretches
 
@@ -41,16 +43,20 @@ class Sighting:
 def sightings_of(case: Case, cells: Iterable[Cell]) -> list[Sighting]:
     """The case's `skip` and `ignore` entries count as they are now, so adding one needs no new run."""
     sightings = []
+    combinations = {program.combination.suffix: program.combination for program in case.programs()}
     for cell in cells:
         packages = {str(canonicalize_name(name)): version for name, version in cell.packages.items()}
-        target = Target(cell.mode, cell.device, cell.torch, packages)
+        combination = combinations.get(params_suffix(cell.params))
+        if combination is None and cell.verdict != "error":
+            raise UserError(f"{cell.id} does not fit the case's `params` as they are now. Run it again.")
+        target = Target(cell.mode, cell.device, cell.torch, packages, combination or Combination())
         number = _release_of(cell)
         skipped = cell.verdict in SKIPPED or (
             number is not None and any(entry.applies_to(target) for entry in case.header.skip)
         )
         if problem := None if skipped else _problem(cell, number):
             raise UserError(f"{cell.id} on torch {cell.torch or 'unknown'} {problem}")
-        if number is not None:
+        if number is not None and combination is not None:
             ignores = [entry for entry in case.header.ignore if entry.applies_to(target)]
             findings = tuple(
                 found

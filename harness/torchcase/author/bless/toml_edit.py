@@ -23,6 +23,7 @@ _KEY_ORDER = (
     "device",
     "torch",
     "package",
+    "params",
     "check",
     "match",
     "raised_in",

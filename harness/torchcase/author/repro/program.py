@@ -8,9 +8,15 @@ from torchcase.author.scopes import bound_names
 from torchcase.author.syntax import bare_module, parse, top_packages
 from torchcase.case.declaration import Case
 from torchcase.case.header import read_source
+from torchcase.modes.mode import literal
+from torchcase.worker.protocol import BODY_NAMES
 from torchcase_reports.errors import UserError
 
 _IS_MAIN = "__name__ == '__main__'"
+_WITH_OWN_GLOBALS = """\
+# What it returns replaces globals that it may go on using.
+build = type(build)(build.__code__, dict(globals()), None, build.__defaults__, build.__closure__)
+"""
 _REDUCES = re.compile(r"\.(sum|mean)\(\)$")
 
 
@@ -53,10 +59,17 @@ def read_program(case: Case) -> CaseSource:
     nodes = list(ast.walk(module))
     declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
     last = {name: line for line in module.body for name in bound_names(line)}
+    built = _built_names(last["build"], module) if case.header.params and "build" in last else {}
+    replaced = built.keys() & last.keys()
+    last |= built
     model, calls = last.get("model"), last.get("calls")
     is_plain = isinstance(model, ast.FunctionDef) and not model.args.vararg
+    source = "\n".join(line for n, line in enumerate(text.split("\n"), 1) if n not in gone).strip("\n")
+    if case.header.params:
+        keywords = ", ".join(f"{name}={literal(value)}" for name, value in case.combination.values.items())
+        source += f"\n\n\n{_WITH_OWN_GLOBALS if replaced else ''}globals().update(build({keywords}))"
     return CaseSource(
-        source="\n".join(line for n, line in enumerate(text.split("\n"), 1) if n not in gone).strip("\n"),
+        source=source,
         future_imports=tuple(map(ast.unparse, futures)),
         names=frozenset({*last, *declared}),
         packages=frozenset(
@@ -68,6 +81,28 @@ def read_program(case: Case) -> CaseSource:
         calls_is_function=isinstance(calls, ast.FunctionDef),
         calls_are_positional=calls is not None and _yields_tuples(calls),
     )
+
+
+def _built_names(build: ast.stmt, module: ast.Module) -> dict[str, ast.stmt]:
+    """The keys that `build` gives its dict, each with the statement that makes its value."""
+    values: dict[object, ast.expr] = {}
+    called = {node.id for node in ast.walk(build) if isinstance(node, ast.Name)}
+    helpers = [line for line in module.body if isinstance(line, ast.FunctionDef) and line.name in called]
+    for node in (node for function in (*helpers, build) for node in ast.walk(function)):
+        match node:
+            case ast.Dict(keys, items):
+                pairs = zip(keys, items, strict=True)
+                values |= {key.value: item for key, item in pairs if isinstance(key, ast.Constant)}
+            case ast.Call(ast.Name("dict") | ast.Attribute(attr="update"), _, keywords):
+                values |= {keyword.arg: keyword.value for keyword in keywords}
+            case ast.Assign([ast.Subscript(slice=ast.Constant(key))], value):
+                values[key] = value
+    local = {name: line for line in getattr(build, "body", ()) for name in bound_names(line)}
+    return {
+        name: local.get(ast.unparse(values[name])) or ast.Assign([ast.Name(name)], values[name], lineno=0)
+        for name in BODY_NAMES
+        if name in values
+    }
 
 
 def _always_reduces(loss: ast.stmt) -> bool:

@@ -77,7 +77,11 @@ def _uncompiled_reference(program: CaseSource, driver: ScriptDriver) -> tuple[st
 
 
 def _introduction(case: Case, cell: Cell, finding: Finding) -> str:
-    lines = [case.title or case.name, "", f"On torch {cell.torch}, {cell.mode}, {cell.device}:"]
+    lines = [
+        case.title or case.name,
+        "",
+        f"On torch {cell.torch}, {cell.mode}, {cell.device}{case.combination.suffix}:",
+    ]
     lines += textwrap.wrap(
         f"{finding.check}: {finding.message}", 100, initial_indent="  ", subsequent_indent="    "
     )

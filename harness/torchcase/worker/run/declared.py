@@ -134,7 +134,7 @@ class _Driver:
             read_state=prepared.read_state or self._source_state,
             read_surroundings=self._outer_values,
             differentiates=differentiates,
-            loss=self._program.namespace.get("loss"),
+            loss=self._program.body.get("loss"),
         )
 
     def _note_misfit(self, arguments: Arguments) -> None:
@@ -175,11 +175,11 @@ class _Driver:
             return None
 
     def _observe_further(self) -> None:
-        if "observe" not in self._program.namespace:
+        if "observe" not in self._program.body:
             return
         self._progress.enter("observe")
         try:
-            values = self._program.namespace["observe"]()
+            values = self._program.body["observe"]()
         except BaseException as error:  # noqa: BLE001 - the user's function
             if self._recipe.is_eager:
                 raise CaseError(f"observe() raised {failure.summary(error)}") from None
@@ -193,7 +193,7 @@ class _Driver:
         return state.outer_values(self._program, self._given())
 
     def _given(self) -> tuple[Any, ...]:
-        return self._program.namespace.get("loss"), *self._arguments.by_path().values()
+        return self._program.body.get("loss"), *self._arguments.by_path().values()
 
     def _modules_and_tensors(self) -> dict[str, Any]:
         return state.program_state(self._program, state.outer_values(self._program))

@@ -2,41 +2,47 @@
 
 from __future__ import annotations
 
+import contextlib
+import difflib
 import inspect
 import re
 import sys
 import types
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 from ..errors import CaseError
-from ..protocol import Job
+from ..protocol import BODY_NAMES, Job
 from ..record import failure, generators
 from ..record.recorder import Arguments
+
+_EXAMPLE = 'a dict such as {"model": model, "args": (x,)}'
+OnError = Optional[Callable[[BaseException], None]]
 
 
 @dataclass(frozen=True)
 class Program:
     namespace: dict[str, Any]
     model: Any
-    # In a script, names such as `loss` mean nothing to us.
-    is_declared: bool = True
+    # By the body names. None are in a script, where a name such as `loss` means nothing to us.
+    body: Mapping[str, Any] = field(default_factory=dict)
     # What its code reaches, where that has just been found: in a library, the search is slow.
     outer: dict[str, Any] | None = None
 
     @property
-    def body(self) -> Mapping[str, Any]:
-        return self.namespace if self.is_declared else {}
+    def is_declared(self) -> bool:
+        return bool(self.body)
 
     @property
     def runs_between_calls(self) -> bool:
-        return not isinstance(self.namespace.get("calls", ()), (list, tuple))
+        return not isinstance(self.body.get("calls", ()), (list, tuple))
 
     def calls(self) -> Iterator[Arguments]:
-        shared = self.namespace.get("kwargs", {})
-        items = self.namespace.get("calls", [tuple(self.namespace.get("args", ()))])
+        shared = self.body.get("kwargs", {})
+        items = self.body.get("calls", [tuple(self.body.get("args", ()))])
         for number, item in enumerate(items() if callable(items) else items, 1):
             if isinstance(item, (tuple, list)):
                 yield Arguments(tuple(item), dict(shared))
@@ -49,7 +55,7 @@ class Program:
                 )
 
 
-def load_program(job: Job, on_error: Callable[[BaseException], None] | None = None) -> Program:
+def load_program(job: Job, on_error: OnError = None) -> Program:
     path = Path(job.case)
     module = types.ModuleType(failure.CASE_MODULE_PREFIX + re.sub(r"\W", "_", path.stem, flags=re.ASCII))
     module.__file__ = job.case
@@ -57,14 +63,51 @@ def load_program(job: Job, on_error: Callable[[BaseException], None] | None = No
     sys.modules[module.__name__] = module
     code = compiled_file(job.case)
     generators.seed_all()
+    namespace = vars(module)
+    with _users_code("importing the case", on_error):
+        exec(code, namespace)
+    # Where both have a name, the file's stays as it is: what `build` returns may wrap it.
+    body = ChainMap(_built(namespace, job.params, on_error), namespace) if job.params else namespace
+    _validate(body, bool(job.params))
+    return Program(namespace, body["model"], body)
+
+
+@contextlib.contextmanager
+def _users_code(what: str, on_error: OnError) -> Iterator[None]:
     try:
-        exec(code, vars(module))
+        yield
     except BaseException as error:  # noqa: BLE001 - the user's code
         if on_error:
             on_error(error)
-        raise CaseError(f"importing the case raised {failure.summary(error)}") from None
-    _validate(vars(module))
-    return Program(vars(module), module.model)
+        raise CaseError(f"{what} raised {failure.summary(error)}") from None
+
+
+def _built(namespace: dict[str, Any], params: dict[str, Any], on_error: OnError) -> dict[str, Any]:
+    build, wanted = namespace.get("build"), f"build({', '.join(params)})"
+    if not callable(build):
+        raise CaseError(
+            f"the header has params, but the case has no function `build`. Define `{wanted}`, "
+            f"and return {_EXAMPLE}.",
+            header_word="params",
+        )
+    line = getattr(getattr(inspect.unwrap(build), "__code__", None), "co_firstlineno", 0)
+    try:
+        inspect.signature(build).bind(**params)
+    except TypeError as error:
+        raise CaseError(f"`build` does not fit params: {error}. Make it `{wanted}`.", line=line) from None
+    with _users_code("`build`", on_error):
+        built = build(**params)
+    if not isinstance(built, Mapping):
+        raise CaseError(
+            f"`build` returned a {type(built).__name__}. Return {_EXAMPLE}.",
+            line=line,
+        )
+    for name in built:
+        if name not in BODY_NAMES:
+            close = difflib.get_close_matches(str(name), BODY_NAMES, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Those are {', '.join(BODY_NAMES)}."
+            raise CaseError(f"`build` returned {name!r}, which is not a body name. {hint}", line=line)
+    return dict(built)
 
 
 def compiled_file(file: str) -> types.CodeType:
@@ -75,7 +118,13 @@ def compiled_file(file: str) -> types.CodeType:
         raise CaseError(f"{type(error).__name__}: {cause}. Correct this line.", line=line) from None
 
 
-def _validate(body: dict[str, Any]) -> None:
+def _validate(body: Mapping[str, Any], has_params: bool) -> None:
+    if "model" not in body and has_params:
+        raise CaseError("the case has no `model`. Return one from `build`, or define it in the file.")
+    if "model" not in body and "build" in body:
+        raise CaseError(
+            "the case has `build` and no `model`. Add `params` to the header, and `build` is called."
+        )
     if "model" not in body:
         raise CaseError(
             "the case has no `model`. Define a function or an nn.Module with that name, "

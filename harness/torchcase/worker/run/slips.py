@@ -10,18 +10,19 @@ from pathlib import Path
 
 import torch
 
+from ..protocol import BODY_NAMES
 from ..record.recorder import Arguments
 from .program import Program
 
-_BODY_NAMES = ("args", "kwargs", "calls", "loss", "observe", "dynamic_shapes")
+_OPTIONAL_NAMES = tuple(name for name in BODY_NAMES if name != "model")
 # What other tools call them.
 _SYNONYMS = {"inputs": "args", "example_inputs": "args", "loss_fn": "loss", "criterion": "loss"}
 
 
 def misspelt_names(program: Program) -> Iterator[str]:
     """Names that the case binds and never uses, which look like a body name that it lacks."""
-    meant = {name: _meant_by(name) for name in program.namespace if name not in _BODY_NAMES}
-    suspects = {name: right for name, right in meant.items() if right and right not in program.namespace}
+    meant = {name: _meant_by(name) for name in program.namespace if name not in BODY_NAMES}
+    suspects = {name: right for name, right in meant.items() if right and right not in program.body}
     if not suspects:
         return
     used = {
@@ -34,7 +35,7 @@ def misspelt_names(program: Program) -> Iterator[str]:
 
 def forgotten_return(program: Program) -> Iterator[str]:
     """`return None` is a way to leave the backward pass out, but no `return` at all is a slip."""
-    loss = program.namespace.get("loss")
+    loss = program.body.get("loss")
     if inspect.isfunction(loss) and loss.__globals__ is program.namespace:
         for node in _nodes(program):
             is_it = isinstance(node, ast.FunctionDef) and node.name == loss.__name__
@@ -61,5 +62,5 @@ def _nodes(program: Program) -> Iterator[ast.AST]:
 
 
 def _meant_by(name: str) -> str:
-    close = difflib.get_close_matches(name.lower(), _BODY_NAMES, n=1, cutoff=0.75)
+    close = difflib.get_close_matches(name.lower(), _OPTIONAL_NAMES, n=1, cutoff=0.75)
     return _SYNONYMS.get(name, next(iter(close), ""))

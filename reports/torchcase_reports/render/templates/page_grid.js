@@ -75,7 +75,7 @@ function drawGrid(wanted, showIdle) {
   const cells = cellsToDraw(matching, wanted);
   if (!cells.length) return [];
   const cases = new Map();
-  for (const test of cells) addTo(cases, test.cell.case, test);
+  for (const test of cells) addTo(cases, programOf(test), test);
   const sitesOf = (tests) => [...new Set(tests.map((test) => test.site))].sort((one, other) => one - other);
   const used = new Set(cells.map(columnOfTest));
   const columns = [...new Set(columnByMode.values())].filter((column) => used.has(column));
@@ -89,7 +89,7 @@ function drawGrid(wanted, showIdle) {
     several && el("th", { scope: "col", class: "site" }, "On"),
     columns.map((column) => el("th", { scope: "col" }, columnTitle(column))))));
   const draw = (name) => drawCase(name, sitesOf(cases.get(name)), columns, several && labels);
-  const more = inBatches(table, [...cases.keys()], draw, LONG_BATCH, (name) => name === wanted?.cell?.case);
+  const more = inBatches(table, [...cases.keys()], draw, LONG_BATCH, (name) => wanted?.cell && name === programOf(wanted));
   more.addEventListener("click", fitGrid);
 
   const drawn = new Set(cells);

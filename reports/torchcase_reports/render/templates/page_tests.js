@@ -25,6 +25,11 @@ function addTo(groups, key, value) {
   groups.get(key).push(value);
 }
 
+// A case with `params` has a row for each combination, which its cells' ids end in.
+function programOf({ id, cell }) {
+  return cell.case + id.slice(`${cell.case}::${cell.mode}-${cell.device}`.length);
+}
+
 // People keep these links, so the way that an anchor is made must not change.
 function indexTests() {
   for (const test of data.tests) {
@@ -36,7 +41,7 @@ function indexTests() {
     anchors.set(anchor, test);
     addTo(testsById, test.id, test);
     if (!test.cell) continue;
-    addTo(testsByCase, test.cell.case, test);
+    addTo(testsByCase, programOf(test), test);
     addTo(cellsByLabelledId, `${test.id} (${test.cell.label ?? "default"})`, test);
   }
 }
@@ -44,7 +49,8 @@ function indexTests() {
 // An id without its label, or a case's path alone, stands for the first of its tests: a failure, if there is one.
 function findTest(anchor) {
   const exact = anchors.get(anchor) ?? anchors.get(anchor.replace(/@default$/, ""));
-  return exact ?? (testsById.get(anchor) ?? testsByCase.get(anchor))?.[0];
+  return exact ?? (testsById.get(anchor) ?? testsByCase.get(anchor))?.[0]
+    ?? data.tests.find((test) => test.cell?.case === anchor);
 }
 
 function hash(test) {

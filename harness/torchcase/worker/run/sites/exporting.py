@@ -135,7 +135,7 @@ class Exports:
         self._hub.used[site] = None
         with self._hub.at_work(site, "export"):
             recorder, device = watch.setting.recorder, watch.setting.job.device
-            traced = Program(watch.namespace, torch_compat.unwrapped(program), is_declared=False)
+            traced = Program(watch.namespace, torch_compat.unwrapped(program))
             origin = _Origin(_spare(example), switches.read())
             origin.read_baked = lambda: recorder.snapshot(state.contents(state.outer_values(traced))[1])
             self._origins.append(origin)

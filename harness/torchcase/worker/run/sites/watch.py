@@ -175,7 +175,7 @@ class Watch:
 
     def _recorded_call(self, door: Door, run: Function, arguments: Arguments) -> Any:
         __tracebackhide__ = True
-        program = Program(self.namespace, door.source, is_declared=False)
+        program = Program(self.namespace, door.source)
         self._recorded[door.site.where] += 1
         self._of_targets += door.is_target
         if self._replicas:

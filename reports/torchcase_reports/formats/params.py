@@ -1,0 +1,38 @@
+"""A combination of a case's `params`, as it stands in a cell's id and in the results."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_WORD = re.compile(r"(?!(true|false)$)[^\W\d][\w.+-]*")
+
+
+def params_suffix(params: Mapping[str, object]) -> str:
+    """As in `[dtype=float32,size=(2,3)]`. Sorted, so that reordering a header renames no cell."""
+    return f"[{_pairs(params)}]" if params else ""
+
+
+def spelled_value(value: object) -> str:
+    """Values are the same if they are spelled alike. To Python, 1 would equal 1.0 and true."""
+    if isinstance(value, list | tuple):
+        return f"({','.join(map(spelled_value, value))})"
+    if isinstance(value, dict):
+        return f"{{{_pairs(value)}}}"
+    if isinstance(value, float) or (isinstance(value, str) and _WORD.fullmatch(value)) or value == "-inf":
+        return str(value)
+    return json.dumps(value, ensure_ascii=not str(value).isprintable())
+
+
+def storable(value: Any) -> Any:
+    """JSON has no infinity and no NaN, so they become their names."""
+    if isinstance(value, Mapping):
+        return {name: storable(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(storable, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _pairs(table: Mapping[str, object]) -> str:
+    return ",".join(f"{spelled_value(name)}={spelled_value(table[name])}" for name in sorted(table))
