@@ -36,4 +36,5 @@ class _Borrowed:
         return getattr(self._launcher, name)
 
     def close(self):
-        """The lender does."""
+        """The lender does. The next run may have other files under the same names."""
+        self._launcher.forget_preloaded()

@@ -13,9 +13,8 @@ from torchcase.execute.observation import Death
 from torchcase.judge.causes import causes
 from torchcase.judge.evidence import weigh
 from torchcase.judge.stages import with_stages
-from torchcase.judge.trial import Examined
 from torchcase.judge.variation import Variation
-from torchcase.judge.weighed import apply_checks
+from torchcase.judge.weighed import Examined, apply_checks
 from torchcase.modes import ladder, listed_modes, mode_named
 from torchcase_reports.triage.symptoms import has_moved_or_grown
 

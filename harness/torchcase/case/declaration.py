@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from torchcase.case.params import Combination, combinations
-from torchcase.worker.protocol import TestSuite
+from torchcase.worker.protocol import MAX_RANKS, TestSuite
 from torchcase_reports.formats.params import spelled_value
 from torchcase_reports.formats.results import Finding
 from torchcase_reports.settings.tables import Table, Text
@@ -117,6 +117,8 @@ class Header(Table, frozen=True, kw_only=True):
     issue: str | tuple[str, ...] = ()
     script: bool = False
     params: dict[str, list[Any]] = {}
+    ranks: Annotated[int, Meta(ge=1, le=MAX_RANKS)] | None = None
+    preload: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     modes: tuple[str, ...] = DEFAULT_MODES
     devices: Annotated[tuple[str, ...], Meta(min_length=1)] = DEFAULT_DEVICES
@@ -138,6 +140,14 @@ class Header(Table, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
+class CaseImports:
+    """The packages that a file imports: before any other statement, and only after one."""
+
+    first: tuple[str, ...] = ()
+    late: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
 class Case:
     path: Path
     # POSIX path from the project's root: the first half of each cell's id.
@@ -153,6 +163,7 @@ class Case:
     imports_compiler: bool = False
     # Set for one of the project's own tests, whose `name` is its node id.
     suite: TestSuite | None = None
+    imports: CaseImports = field(default_factory=CaseImports)
     # Set by `programs`.
     combination: Combination = field(default_factory=Combination)
 

@@ -8,13 +8,16 @@ import tokenize
 import tomllib
 import unicodedata
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from torchcase.case import header_rules
-from torchcase.case.declaration import SCRIPT_MODES, Case, Header
+from torchcase.case.declaration import DEFAULT_MODES, SCRIPT_MODES, Case, CaseImports, Header
 from torchcase.case.params import validate_selection
+from torchcase.modes import mode_named
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.settings.tables import Mistake, convert
 
@@ -32,9 +35,9 @@ def read_case(path: Path, root: Path, defaults: Mapping[str, Any], checks: heade
     lines = header_lines(source, name)
     try:
         dependencies, table = _split_script(_parse_toml(lines, name))
-        # The project's modes are for programs that do not say how they are compiled.
-        for_scripts = {"modes": SCRIPT_MODES} if table.get("script") is True else {}
-        header = convert(merged_settings({**defaults, **for_scripts}, table), Header)
+        header = convert(
+            merged_settings({**defaults, "modes": _default_modes(defaults, table)}, table), Header
+        )
         header_rules.validate(header, checks)
         for key in ("skip", "ignore", "known"):
             for entry in table.get(key, ()):
@@ -43,7 +46,18 @@ def read_case(path: Path, root: Path, defaults: Mapping[str, Any], checks: heade
         raise mistake.located(name, lines) from None
     # A variable that the case sets must come before the compiler's import.
     imports_compiler = (header.script or bool(_COMPILER.search(source))) and "environ" not in source
-    return Case(path, name, _title(source), header, dependencies, "devices" in table, lines, imports_compiler)
+    module, lists_devices = _parse_python(source), "devices" in table
+    case = Case(path, name, _title(module), header, dependencies, lists_devices, lines, imports_compiler)
+    return replace(case, imports=_imports(module)) if dependencies or header.preload else case
+
+
+def _default_modes(defaults: Mapping[str, Any], table: Mapping[str, Any]) -> Sequence[str]:
+    # The project's modes are for programs that do not say how they are compiled.
+    if table.get("script") is True:
+        return SCRIPT_MODES
+    modes = defaults.get("modes", DEFAULT_MODES)
+    # Export refuses DDP and its like.
+    return [mode for mode in modes if not ("ranks" in table and mode_named(mode).traces)]
 
 
 def case_name(path: Path, root: Path) -> str:
@@ -162,11 +176,30 @@ def merged_settings(defaults: Mapping[str, Any], table: Mapping[str, Any]) -> di
     return merged
 
 
-def _title(source: str) -> str:
+def _parse_python(source: str) -> ast.Module:
+    """Empty for what this Python cannot read. The worker's may be newer."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            docstring = ast.get_docstring(ast.parse(source)) or ""
+            return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ""
-    title = " ".join(docstring.partition("\n\n")[0].split())
+        return ast.Module([], [])
+
+
+def _title(module: ast.Module) -> str:
+    title = " ".join((ast.get_docstring(module) or "").partition("\n\n")[0].split())
     return title.encode(errors="backslashreplace").decode()
+
+
+def _imports(module: ast.Module) -> CaseImports:
+    def packages(nodes: Iterable[ast.AST]) -> Iterator[str]:
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]
+
+    body = module.body[ast.get_docstring(module) is not None :]
+    first = dict.fromkeys(
+        packages(takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), body))
+    )
+    return CaseImports(tuple(first), frozenset(packages(ast.walk(module))).difference(first))

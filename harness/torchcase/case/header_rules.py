@@ -51,6 +51,11 @@ def validate(header: Header, checks: CheckNames) -> None:
     for issue in (header.issue,) if isinstance(header.issue, str) else header.issue:
         if not re.fullmatch(r"[\w.-]+/[\w.-]+#\d+|https?://\S+", issue):
             raise Mistake(f"issue {issue!r} is neither owner/repo#N nor a URL.", "issue")
+    for module in header.preload:
+        if not all(map(str.isidentifier, module.split("."))):
+            raise Mistake(
+                f'preload: {module!r} is not a module. Write it as in an import, like "a.b".', "preload"
+            )
     for tag in header.tags:
         if not is_tag(tag):
             raise Mistake(

@@ -20,7 +20,7 @@ from torchcase_reports.settings.tables import Mistake, convert
 
 KNOWN_FILE = "torchcase-known.toml"
 # One server collects them all, before any of these could apply.
-_FOR_ALL_TESTS = ("script", "env", "params")
+_FOR_ALL_TESTS = ("script", "env", "params", "ranks", "preload")
 
 
 class OwnTests:

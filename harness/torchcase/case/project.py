@@ -17,7 +17,7 @@ from torchcase_reports.settings.tables import Mistake, Table, convert
 DEFAULT_PATH = "cases"
 # torchcase_reports reads these.
 _REPORT_KEYS = ("unstable", "report", "bot")
-_CASE_ONLY_KEYS = ("issue", "script", "params", "expect", "known")
+_CASE_ONLY_KEYS = ("issue", "script", "params", "ranks", "expect", "known")
 _ROOT_MARKERS = ("pyproject.toml", "pytest.ini", "pytest.toml", "tox.ini", "setup.cfg", "setup.py", ".git")
 
 

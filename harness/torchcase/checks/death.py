@@ -9,7 +9,11 @@ from torchcase.checks.base.difference import Difference, Wording
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.execute.observation import DEATHS
 
-_CHECK_OF = {"signal": "crash", "exit": "crash", "server": "crash", "timeout": "timeout", "memory": "memory"}
+_CHECK_OF = {
+    **dict.fromkeys(("signal", "exit", "server"), "crash"),
+    **dict.fromkeys(("timeout", "left"), "timeout"),
+    "memory": "memory",
+}
 
 
 def find(comparison: Comparison) -> Iterator[Difference]:

@@ -11,6 +11,7 @@ from torchcase.execute.foreground import DEFAULT_LOGS, Foreground
 from torchcase.judge.engine import Engine
 from torchcase.modes import eager_mode
 from torchcase.show.cell_text import explanation, heading
+from torchcase_reports.errors import UserError
 
 
 @click.command("debug")
@@ -18,6 +19,7 @@ from torchcase.show.cell_text import explanation, heading
 @interpreter_options()
 @click.option("--logs", metavar="NAMES", help=f"The value of TORCH_LOGS. Default: {DEFAULT_LOGS}.")
 @click.option("--target", "targets", multiple=True, metavar="GLOB", help="For a test's cell: as in `run`.")
+@click.option("--rank", type=int, default=0, metavar="N", help="The rank that gets the terminal. Default: 0.")
 def command(
     cell: str,
     python: str | None,
@@ -25,6 +27,7 @@ def command(
     provider: str | None,
     logs: str | None,
     targets: tuple[str, ...],
+    rank: int,
 ) -> int:
     """Run one cell in the foreground, with torch's logs. `breakpoint()` works, and an exception opens pdb.
 
@@ -32,13 +35,15 @@ def command(
     """
     at_most_one(python=python, torch=torch)
     named = named_cell(cell, targets)
+    if not 0 <= rank < (count := named.case.header.ranks or 1):
+        raise UserError(f"--rank {rank}: the ranks of {named.case.name} are 0 to {count - 1}.")
     planned = named.planned(python, torch, provider)
     with named.machine() as machine:
         engine = Engine(machine)
         if engine.lacks_reference(planned):
             print("eager gives no reference, so this is the eager cell:", flush=True)
             planned = replace(planned, mode=eager_mode())
-        result = engine.run(planned, foreground=Foreground(logs))
+        result = engine.run(planned, foreground=Foreground(logs, rank))
     print(f"\n{result.verdict.upper()} {heading(result)}")
     print(textwrap.indent(explanation(result), "  "))
     return int(result.fails_run)

@@ -1,15 +1,17 @@
 """Runs a job in the user's terminal, with torch's logs and no limits, so that a debugger works."""
 
+import math
+import signal
 import subprocess
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchcase.execute.launch import WORKER
+from torchcase.execute.launch import start_fresh
 from torchcase.execute.observation import Observation
-from torchcase.execute.supervise import death_by, read_answer, write_job
-from torchcase.worker.protocol import Answer, Job
+from torchcase.execute.processes import WORKER, Process, Running, Separate, Slot
+from torchcase.execute.supervise import Limits, Supervisor
+from torchcase.worker.protocol import Job
 
 DEFAULT_LOGS = "graph_breaks,recompiles,graph_code"
 
@@ -18,18 +20,28 @@ DEFAULT_LOGS = "graph_breaks,recompiles,graph_code"
 class Foreground:
     # The value of TORCH_LOGS. None takes the environment's, or else the default.
     logs: str | None = None
+    # The one that gets the terminal.
+    rank: int = 0
 
-    def run(self, executable: Path, environment: Mapping[str, str], job: Job) -> Observation:
-        with tempfile.TemporaryDirectory(prefix="torchcase-") as name:
-            write_job(replace(job, foreground=True), Path(name))
-            process = subprocess.Popen([executable, WORKER, "debug", name], env=self._variables(environment))
-            while process.returncode is None:
-                try:
-                    process.wait()
-                except KeyboardInterrupt:
-                    continue  # Ctrl-C reached the debugger too, and is meant for it.
-            answer = read_answer(Path(name))
-        return Observation(*answer) if answer else Observation(Answer(), death=death_by(process.returncode))
+    def run(self, executable: Path, environment: Mapping[str, str], jobs: Sequence[Job]) -> list[Observation]:
+        def start(slots: Sequence[Slot]) -> Running:
+            processes: list[Process] = [
+                _InTerminal(
+                    [str(executable), WORKER, "debug", str(slot.folder)], self._variables(environment)
+                )
+                if rank == self.rank
+                else start_fresh(str(executable), environment, slot)
+                for rank, slot in enumerate(slots)
+            ]
+            return Separate(processes)
+
+        # Ctrl-C reaches the debugger too, and is meant for it.
+        previous = signal.signal(signal.SIGINT, lambda *_: None)
+        try:
+            supervisor = Supervisor(start, lambda: None, Limits(math.inf, 2**63))
+            return supervisor.run([replace(job, foreground=n == self.rank) for n, job in enumerate(jobs)])
+        finally:
+            signal.signal(signal.SIGINT, previous)
 
     def _variables(self, environment: Mapping[str, str]) -> dict[str, str]:
         variables = dict(environment)
@@ -38,3 +50,18 @@ class Foreground:
         logs = inherited if self.logs is None else self.logs
         # Up to torch 2.3, an empty value is an error.
         return {**variables, "TORCH_LOGS": logs} if logs else variables
+
+
+class _InTerminal:
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
+        self._process = subprocess.Popen(command, env=variables)
+
+    def wait(self, seconds: float) -> int | None:
+        try:
+            return self._process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return None
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()

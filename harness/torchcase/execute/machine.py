@@ -1,5 +1,7 @@
 """Runs jobs on this machine's interpreters, and remembers what it has learnt about them."""
 
+import functools
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,16 +9,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from torchcase.case.declaration import Case
 from torchcase.case.header_rules import flatten, parse_size
 from torchcase.execute import toolchain
 from torchcase.execute.foreground import Foreground
-from torchcase.execute.launch import WORKER, Launcher
+from torchcase.execute.launch import Launcher
 from torchcase.execute.observation import Observation
-from torchcase.execute.supervise import Limits, run_job
+from torchcase.execute.processes import BOOT_SECONDS, WORKER
+from torchcase.execute.supervise import Limits, Supervisor
 from torchcase.interpreters.choice import Interpreter
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Answer, Flaw, Job, Listing, TestSuite
+from torchcase.worker.protocol import Answer, Flaw, Job, Listing, Rank, TestSuite
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import EAGER, Environment
 
@@ -24,6 +30,9 @@ from torchcase_reports.formats.results import EAGER, Environment
 _MAX_LAUNCHERS = 3
 _TRIVIAL_PROGRAM = str(Path(WORKER).parent / "process" / "trivial_program.py")
 _Variables = tuple[tuple[str, str], ...]
+_Run = Callable[[Sequence[Job]], list[Observation]]
+# Gets a job, and the content of its `READINGS_FILE`.
+OnReadings = Callable[[Job, bytes], None]
 
 
 class Machine:
@@ -33,8 +42,11 @@ class Machine:
         import_paths: Sequence[Path] = (),
         fresh: bool = False,
         worker_index: int | None = None,
+        on_readings: OnReadings | None = None,
     ) -> None:
-        self._base = Job(root=str(root), import_paths=tuple(str(path) for path in (*import_paths, root)))
+        paths = tuple(str(path) for path in (*import_paths, root))
+        self._base = Job(root=str(root), import_paths=paths, lists_readings=on_readings is not None)
+        self._on_readings = on_readings
         self._fresh = fresh
         self._worker_index = worker_index
         self._launchers: dict[tuple[Interpreter, _Variables], Launcher] = {}
@@ -78,44 +90,71 @@ class Machine:
         isa = self._vector_isa.get(interpreter, "")
         return Environment(interpreter.label, facts.torch, facts.python, facts.platform, compiler, isa)
 
-    def job(self, case: Case, interpreter: Interpreter, mode: Mode, device: str) -> Job:
+    def jobs(
+        self, case: Case, interpreter: Interpreter, mode: Mode, device: str, may_preload: bool
+    ) -> list[Job]:
+        """One, or one for each rank."""
         header = case.header
-        return replace(
+        may_preload &= not case.suite
+        late = case.imports.late
+        named = [name for name in header.preload if may_preload and name.partition(".")[0] not in late]
+        # A module may read its rank when it is imported.
+        preload = self._preload(case, interpreter, named) if may_preload and not header.ranks else ()
+        job = replace(
             self._base,
             case=case.name if case.suite else str(case.path),
             params=dict(case.combination.values),
             is_script=header.script,
             suite=case.suite,
             keeps_sites=not header.script and set(header.modes) <= {EAGER},
+            preload=preload,
+            imports_first=tuple(name for name in named if name not in case.imports.first),
+            preload_timeout=math.ceil(min(header.timeout, BOOT_SECONDS)),
             recipe=mode.recipe_with(header.compile),
             device=device,
-            gpu=self._gpu(interpreter) if device == "cuda" else "",
+            gpu=self._gpu(interpreter) if device == "cuda" and not header.ranks else "",
             # Eager does not read them, and importing the compiler to set them would take a second.
             config={} if mode.is_eager else flatten(header.config),
             grad=header.grad,
-            warm=not mode.is_eager or case.imports_compiler,
+            warm=not mode.is_eager or case.imports_compiler or bool(preload),
         )
+        count, may_raise = header.ranks or 0, header.expect.raises or ""
+        return [replace(job, rank=Rank(index, count, may_raise=may_raise)) for index in range(count)] or [job]
 
     def run(
-        self, case: Case, interpreter: Interpreter, mode: Mode, job: Job, foreground: Foreground | None = None
-    ) -> Observation:
+        self,
+        case: Case,
+        interpreter: Interpreter,
+        mode: Mode,
+        jobs: Sequence[Job],
+        foreground: Foreground | None = None,
+    ) -> list[Observation]:
         header, variables = case.header, _variables(case.header.env)
         limits = Limits(header.timeout, parse_size(header.memory) if header.memory else None)
 
-        def in_background(job: Job) -> Observation:
-            launcher = self._launcher(interpreter, variables)
-            return run_job(launcher, job, mode.warm_ups, limits, header.expect.stdout)
+        def in_background(jobs: Sequence[Job]) -> list[Observation]:
+            supervisor = self._supervisor(interpreter, variables, jobs[0], mode.warm_ups)
+            return replace(supervisor, limits=limits, expected_text=header.expect.stdout).run(jobs)
 
-        def observed(job: Job) -> Observation:
+        def observed(jobs: Sequence[Job]) -> list[Observation]:
             if foreground is None:
-                return in_background(job)
+                return in_background(jobs)
             environment = toolchain.worker_environment(interpreter.executable, dict(variables))
-            return foreground.run(interpreter.executable, environment, job)
+            return foreground.run(interpreter.executable, environment, jobs)
 
-        observation = _second_run(job, in_background, observed) if mode.is_second_run else observed(job)
-        if observation.answer.vector_isa and not (header.config or header.env):
-            self._vector_isa.setdefault(interpreter, observation.answer.vector_isa)
-        return observation
+        observations = _second_run(jobs, in_background, observed) if mode.is_second_run else observed(jobs)
+        if (isa := observations[0].answer.vector_isa) and not (header.config or header.env):
+            self._vector_isa.setdefault(interpreter, isa)
+        return observations
+
+    def not_preloaded(self, case: Case, interpreter: Interpreter, job: Job) -> dict[str, str]:
+        """Why each of the job's `preload` that its server refused is imported in the cell."""
+        refused = self._launcher(interpreter, _variables(case.header.env)).not_preloaded
+        return {name: refused[name, job.device] for name in job.preload if (name, job.device) in refused}
+
+    def forget_preloaded(self) -> None:
+        for launcher in self._launchers.values():
+            launcher.forget_preloaded()
 
     def run_trivial_program(
         self,
@@ -140,14 +179,32 @@ class Machine:
     def close(self) -> None:
         while self._launchers:
             self._launchers.popitem()[1].close()
+        self._answers.clear()
 
     def _ask_once(
         self, interpreter: Interpreter, variables: _Variables, job: Job, warm_ups: Sequence[str] = ()
     ) -> Observation:
         key = (interpreter, variables, repr(job))
         if key not in self._answers:
-            self._answers[key] = run_job(self._launcher(interpreter, variables), job, warm_ups, Limits())
+            (self._answers[key],) = self._supervisor(interpreter, variables, job, warm_ups).run([job])
         return self._answers[key]
+
+    def _supervisor(
+        self, interpreter: Interpreter, variables: _Variables, job: Job, warm_ups: Sequence[str]
+    ) -> Supervisor:
+        launcher = self._launcher(interpreter, variables)
+        on_readings = self._on_readings and functools.partial(self._on_readings, job)
+        return Supervisor(
+            lambda slots: launcher.start(slots, job, warm_ups), launcher.close, on_readings=on_readings
+        )
+
+    def _preload(self, case: Case, interpreter: Interpreter, named: Sequence[str]) -> tuple[str, ...]:
+        """In the order in which the cell would import them."""
+        facts = self.facts(interpreter, packages=case.package_names).facts
+        declared = {canonicalize_name(Requirement(text).name) for text in case.dependencies}
+        wanted = {*named, *(module for name in declared for module in facts.modules.get(name, ()))}
+        first = case.imports.first
+        return (*(name for name in named if name not in first), *(name for name in first if name in wanted))
 
     def _launcher(self, interpreter: Interpreter, variables: _Variables) -> Launcher:
         """Variables that torch reads at import are fixed in a server, so each set of them gets its own."""
@@ -174,14 +231,14 @@ def gpu_for_worker(index: int | None, count: int, visible: str | None) -> str:
     return visible.split(",")[index % count].strip() if visible else str(index % count)
 
 
-def _second_run(
-    job: Job, first: Callable[[Job], Observation], second: Callable[[Job], Observation]
-) -> Observation:
+def _second_run(jobs: Sequence[Job], first: _Run, second: _Run) -> list[Observation]:
     """The two processes share graph caches that start empty, so a hit is never another cell's graph."""
     with tempfile.TemporaryDirectory(prefix="torchcase-", ignore_cleanup_errors=True) as folder:
-        job = replace(job, graph_cache=folder)
-        filling = first(job)
-        return replace(second(job), filling=filling) if filling.completed else filling
+        jobs = [replace(job, graph_cache=str(Path(folder, str(rank)))) for rank, job in enumerate(jobs)]
+        fillings = first(jobs)
+        if not all(filling.completed for filling in fillings):
+            return fillings
+        return [replace(one, filling=filling) for one, filling in zip(second(jobs), fillings, strict=True)]
 
 
 def _variables(env: Mapping[str, str | int]) -> _Variables:

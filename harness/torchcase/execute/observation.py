@@ -1,13 +1,13 @@
 """What the host knows about one process that ran a program: its answer, what it printed, or how it died."""
 
 import mmap
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from torchcase.worker.protocol import Answer, Site, Tensor
 
-DeathKind = Literal["signal", "exit", "server", "timeout", "memory"]
+DeathKind = Literal["signal", "exit", "server", "timeout", "memory", "left"]
 # Each in two parts: the words that are the same on every machine, and the rest. One fault gives SIGFPE or
 # SIGABRT, depending on the libraries that are loaded.
 DEATHS: dict[DeathKind, tuple[str, str]] = {
@@ -16,6 +16,8 @@ DEATHS: dict[DeathKind, tuple[str, str]] = {
     "server": ("the process died", " together with its fork server, twice"),
     "timeout": ("the process was still running", " after {actual} s"),
     "memory": ("the process outgrew its limit of {actual} MiB", ""),
+    # A rank that was ended because another had failed.
+    "left": ("the process was still running", " when another rank gave up waiting for it"),
 }
 
 
@@ -42,6 +44,8 @@ class Death:
     call: int = 0
     stack: str = ""
     site: Site | None = None
+    # Whether it stood in torch's code for several processes.
+    is_waiting: bool = False
 
     @property
     def cause(self) -> str:
@@ -60,6 +64,8 @@ class Observation:
     death: Death | None = None
     # In a mode that tests the graph caches: the process before this one, which filled them.
     filling: "Observation | None" = None
+    # For a rank: how many it started in each process group.
+    collectives: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def completed(self) -> bool:

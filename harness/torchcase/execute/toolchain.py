@@ -35,6 +35,8 @@ _DEFAULTS = {
     "PYTHONBREAKPOINT": "0",
     # A pool of compile workers takes longer to start than a small case takes to compile.
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    # Importing ONNX Runtime would start a thread for it, and no server that has one may fork.
+    "ORT_DISABLE_TELEMETRY": "1",
     # Huge pages make a fork about a tenth cheaper.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }

@@ -10,7 +10,9 @@ from torchcase.checks.base.places import lies_under
 from torchcase_reports.formats.results import Finding, NotCompared
 
 # An entry is only words. Where they name no place or call, it may be about any.
-_PLACE = re.compile(r"(?:gradient of )?(?!call )([^\s,]+?)(?: and \d+ more)?(?:, call \d|: |:$)")
+_PLACE = re.compile(
+    r"(?:on rank [^:]*: )?(?:gradient of )?(?!call )([^\s,]+?)(?: and \d+ more)?(?:, call \d|: |:$)"
+)
 _CALL = re.compile(r"\bcall (\d+)(?: and \d+ more)?:")
 
 

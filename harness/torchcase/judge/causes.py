@@ -1,6 +1,6 @@
 """Reports a cause once, and leaves out what merely follows from it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from torchcase.checks import all_checks
@@ -13,6 +13,20 @@ _MAX_NAMED = 50
 
 
 def causes(differences: Sequence[Difference]) -> list[Difference]:
+    """What several ranks show alike is one finding, with the first one's numbers."""
+    alike: dict[Hashable, list[Difference]] = {}
+    for ranks in dict.fromkeys(found.ranks for found in differences):
+        for position, found in enumerate(_in_one_process([one for one in differences if one.ranks == ranks])):
+            signature = all_checks()[found.check].signature(found)
+            key = (found.key, found.call, found.of_gradient, found.also_in, signature) if ranks else position
+            alike.setdefault(key, []).append(found)
+    return [
+        replace(group[0], ranks=tuple(rank for one in group for rank in one.ranks), magnitude=_worst(group))
+        for group in alike.values()
+    ]
+
+
+def _in_one_process(differences: Sequence[Difference]) -> list[Difference]:
     by_place: dict[tuple[str, ...], list[Difference]] = {}
     for found in differences:
         by_place.setdefault(found.key, []).append(found)

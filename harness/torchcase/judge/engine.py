@@ -17,8 +17,10 @@ from torchcase.judge.blind_spots import BlindSpots
 from torchcase.judge.causes import causes
 from torchcase.judge.installation import broken_installation
 from torchcase.judge.obstacles import CellObstacle
-from torchcase.judge.trial import Examined, Trial
+from torchcase.judge.runs import Runs
+from torchcase.judge.trial import Trial
 from torchcase.judge.verdict import Judgement, judge
+from torchcase.judge.weighed import Examined
 from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.plan.cells import Planned
@@ -63,12 +65,18 @@ class Engine:
     def _timed(self, planned: Planned, eager_is_selected: bool, foreground: Foreground | None) -> Cell:
         started = time.monotonic()
         if obstacle := self._obstacle(planned):
-            cell = self._stopped(planned, obstacle)
-        elif planned.mode.is_eager or self._trial(planned).has_reference:
+            return self._stopped(planned, obstacle)
+        if planned.mode.is_eager or self._trial(planned).has_reference:
             cell = self._conclude(planned, self._trial(planned).examine(planned.mode, foreground))
         else:
             cell = self._without_reference(planned, eager_is_selected)
-        return replace(cell, duration=round(time.monotonic() - started, 3))
+        runs = self._trial(planned).runs
+        imports = {package: round(seconds, 3) for package, seconds in runs.import_seconds.items()}
+        runs.import_seconds.clear()
+        duration = round(time.monotonic() - started, 3)
+        return replace(
+            cell, duration=duration, import_seconds=imports, not_preloaded=dict(runs.not_preloaded)
+        )
 
     def _without_reference(self, planned: Planned, eager_is_selected: bool) -> Cell:
         eager, trial = replace_fields(planned, mode=eager_mode()), self._trial(planned)
@@ -149,7 +157,8 @@ class Engine:
     def _trial(self, planned: Planned) -> Trial:
         key = (planned.case.path, planned.cell.program, planned.device, planned.interpreter)
         if self._latest is None or self._latest[0] != key:
-            self._latest = key, Trial(self.machine, planned.case, planned.interpreter, self._target(planned))
+            runs = Runs(self.machine, planned.case, planned.interpreter, planned.device)
+            self._latest = key, Trial(runs, planned.case, self._target(planned))
         return self._latest[1]
 
     def _target(self, planned: Planned) -> Target:

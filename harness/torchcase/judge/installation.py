@@ -8,7 +8,7 @@ from torchcase.execute.machine import Machine
 from torchcase.execute.observation import Observation
 from torchcase.execute.toolchain import find_compiler
 from torchcase.judge.obstacles import CellObstacle, broken, unsupported
-from torchcase.judge.trial import Examined
+from torchcase.judge.weighed import Examined
 from torchcase.modes import ladder
 from torchcase.modes.at_site import mode_at
 from torchcase.plan.cells import Planned

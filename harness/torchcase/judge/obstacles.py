@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 
-from torchcase.case.declaration import Case, Target, is_satisfied
+from torchcase.case.declaration import Case, Target, device_type, is_satisfied
 from torchcase.execute.machine import Machine
 from torchcase.judge.endings import before_any_site
-from torchcase.judge.trial import Examined
+from torchcase.judge.weighed import Examined
 from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
 from torchcase.worker.protocol import Flaw
@@ -48,6 +48,11 @@ def before_running(
         return CellObstacle("error", _located(device.flaw, case))
     if device.unsupported:
         return unsupported(device.unsupported, required.has_device(planned.device))
+    if (ranks := case.header.ranks or 0) > 1 and planned.device != "cpu":
+        count = 1 if ":" in planned.device else device.facts.device_count
+        if count < ranks:
+            reason = f"{ranks} ranks need {ranks} {device_type(planned.device)} devices, and have {count}"
+            return unsupported(reason, required.has_device(planned.device))
     python = interpreter.facts.python
     versions = {"python_full_version": python, "python_version": python.rpartition(".")[0]}
     for text in case.dependencies:

@@ -7,7 +7,7 @@ from functools import cache
 from torchcase.checks import all_checks
 from torchcase.checks.base.difference import Difference
 from torchcase.judge.endings import SHARED_ENDING
-from torchcase.judge.trial import Examined
+from torchcase.judge.weighed import Examined
 from torchcase.modes import eager_mode, ladder, mode_named
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode

@@ -9,6 +9,7 @@ from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission
 from torchcase.checks.base.places import is_ignored
 from torchcase.checks.base.words import listing, place_of
+from torchcase.execute.observation import Observation
 
 
 @dataclass
@@ -45,6 +46,18 @@ class Weighed:
         self.omissions += other.omissions
         self.warnings += other.warnings
         self.notes += other.notes
+
+
+@dataclass(frozen=True)
+class Examined:
+    observation: Observation
+    weighed: Weighed
+
+    @property
+    def stopped_early(self) -> bool:
+        """Whether it may have ended before it could show a fault."""
+        raised = any(found.check == "raises" for found in self.weighed.differences)
+        return raised or not self.observation.completed
 
 
 def places(differences: list[Difference]) -> str:

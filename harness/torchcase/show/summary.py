@@ -3,9 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from torchcase.case.toml_text import toml_value
 from torchcase.checks.base.words import listing, plural
 from torchcase.show.cell_text import STYLES, printable
 from torchcase_reports.formats.results import SKIPPED, Results
+
+_WORTH_SAVING_SECONDS = 2.0
+_DOMINANT_SHARE = 0.2
 
 
 def caveats(results: Results) -> Iterator[str]:
@@ -23,6 +27,7 @@ def caveats(results: Results) -> Iterator[str]:
         if cell.verdict == "flaky":
             checks = listing(dict.fromkeys(found.check for found in cell.findings if not found.known))
             yield printable(f"flaky: failed on {checks or 'an error'}, then passed: {cell.id}")
+    yield from _on_imports(results)
     if results.deselected:
         cells = _cells(len(results.deselected))
         yield printable(f"{cells} deselected by the project's pytest options: {results.deselected_by}")
@@ -40,6 +45,26 @@ def caveats(results: Results) -> Iterator[str]:
             printable(f"{_cells(count)} skipped: {reason}") for reason, count in skipped.most_common(5)
         )
         yield "no cell ran"
+
+
+def _on_imports(results: Results) -> Iterator[str]:
+    refused = {module: why for cell in results.cells for module, why in cell.not_preloaded.items()}
+    for module, why in refused.items():
+        yield printable(f"{module} is not preloaded, but imported in each cell: {why}")
+    spent: dict[str, float] = defaultdict(float)
+    for cell in results.cells:
+        for package, seconds in cell.import_seconds.items():
+            spent[package] += seconds
+    passed_over = {module.partition(".")[0] for module in refused}
+    total = sum(cell.duration for cell in results.cells)
+    slow = {
+        name: seconds for name, seconds in spent.items() if seconds > total / 20 and name not in passed_over
+    }
+    if (seconds := sum(slow.values())) > max(_WORTH_SAVING_SECONDS, _DOMINANT_SHARE * total):
+        yield printable(
+            f"imports took {seconds:.1f} of the cells' {total:.1f} s. To make them once, "
+            f"set preload = {toml_value(sorted(slow))} under [tool.torchcase]"
+        )
 
 
 def counts(results: Results) -> list[tuple[str, str]]:

@@ -12,12 +12,19 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 BODY_NAMES = ("model", "args", "kwargs", "calls", "loss", "observe", "dynamic_shapes")
+MAX_RANKS = 32
 JOB_FILE = "job.json"
 ANSWER_FILE = "answer.json"
 TENSOR_FILE = "tensors.bin"
 # The process id, then a line for each stage entered: all that is left after a crash.
 PROGRESS_FILE = "progress"
 STACK_FILE = "stack"
+# For a rank: how many collectives it has started in each process group, as JSON.
+COLLECTIVES_FILE = "collectives"
+# For a watched job: entries of a `Reading` and a path or a name, each ended by a NUL.
+READINGS_FILE = "readings"
+# `server` and `preloaded` are files that the process inherited. An `import` names a module, found or not.
+Reading = Literal["server", "preloaded", "read", "written", "import"]
 # How many earlier calls' outputs are kept alive, to see whether a later one reuses their memory.
 ALIASING_LOOK_BACK = 8
 # On these devices, `data_ptr()` does not say where the elements lie.
@@ -128,6 +135,17 @@ class TestSuite:
 
 
 @dataclass(frozen=True)
+class Rank:
+    """One of the processes that run a case together."""
+
+    index: int
+    count: int
+    port: int = 0
+    # After any other exception it stops, since its next collective would meet the others' present one.
+    may_raise: str = ""
+
+
+@dataclass(frozen=True)
 class Job:
     # Empty when the host only asks for the `Facts`, or for a suite's `Listing`.
     case: str = ""
@@ -138,6 +156,14 @@ class Job:
     suite: TestSuite | None = None
     # A declared case's sites compile even in eager.
     keeps_sites: bool = False
+    rank: Rank | None = None
+    # Modules that its server should have imported.
+    preload: tuple[str, ...] = ()
+    # Those that it imports before the case if the server has not, since the case may not import them itself.
+    imports_first: tuple[str, ...] = ()
+    # For the server's import of `preload`.
+    preload_timeout: int = 0
+    lists_readings: bool = False
     recipe: Recipe = Recipe()
     device: str = "cpu"
     packages: tuple[str, ...] = ()
@@ -175,22 +201,26 @@ class Job:
     @classmethod
     def decode(cls, data: bytes) -> Job:
         fields = json.loads(data)
-        suite = fields.pop("suite")
-        return cls(recipe=Recipe.decode(fields.pop("recipe")), suite=suite and TestSuite(**suite), **fields)
+        recipe, suite, rank = (fields.pop(name) for name in ("recipe", "suite", "rank"))
+        return cls(
+            recipe=Recipe.decode(recipe),
+            suite=suite and TestSuite(**suite),
+            rank=rank and Rank(**rank),
+            **fields,
+        )
 
 
 @dataclass(frozen=True)
 class ServerRequest:
-    """Warm up with these recipes, fork a second server, or else run the job in this folder.
+    """Warm up with these recipes, fork a second server, or else run the jobs in these folders together.
 
-    A forked server starts by importing the compiler. Before that, it collects the suite of the job in
-    `collect`, if there is one.
+    `derive` is a job like those that the forked server is for. It collects that job's suite, imports the
+    compiler, and imports that job's `preload`.
     """
 
     warm: tuple[Recipe, ...] = ()
-    derive: bool = False
-    collect: str = ""
-    folder: str = ""
+    derive: str = ""
+    folders: tuple[str, ...] = ()
 
     @classmethod
     def decode(cls, data: bytes) -> ServerRequest:
@@ -203,11 +233,14 @@ class ServerRequest:
 
 @dataclass(frozen=True)
 class ServerReply:
-    """A job's process id and later its exit status, or why the server can no longer fork."""
+    """The jobs' process ids and later each one's exit status, or why the server can no longer fork."""
 
-    pid: int = 0
+    pids: tuple[int, ...] = ()
+    ended: int = 0
     status: int = 0
     unsafe: str = ""
+    # The preloaded module that is the cause.
+    module: str = ""
 
 
 @dataclass(frozen=True)
@@ -427,6 +460,8 @@ class Facts:
     python: str = ""
     platform: str = ""
     packages: dict[str, str] = field(default_factory=dict)
+    # What each of those packages may be imported as, unless every process has imported that already.
+    modules: dict[str, tuple[str, ...]] = field(default_factory=dict)
     device_count: int = 0
 
 
@@ -487,3 +522,9 @@ class Answer:
     # Its kernels are of a release on which loading any of them turns on flush-to-zero.
     kernels_flush: bool = False
     peak_memory: int = 0
+    # A rank that ended at an exception.
+    stopped: bool = False
+    # What the program changed before it imported a module that was preloaded, and so without that change.
+    changed_before_import: str = ""
+    # By the package that the program asked for.
+    import_seconds: dict[str, float] = field(default_factory=dict)

@@ -174,6 +174,33 @@ def allocation_count(device: str) -> int:
     return 0
 
 
+def has_started_a_gpu() -> bool:
+    return any(getattr(sys.modules.get(f"torch.{kind}"), "_initialized", False) for kind in ("cuda", "xpu"))
+
+
+def is_in_bad_cuda_fork() -> bool:
+    """True in a fork of a process that has as much as asked the driver for its devices."""
+    return bool(torch.cuda._is_in_bad_fork())
+
+
+# Several processes
+
+
+def collectives_started() -> dict[str, int]:
+    """By the name of each process group, which is the same on all of its ranks."""
+    world = getattr(sys.modules.get("torch.distributed.distributed_c10d"), "_world", None)
+    counts = {}
+    for group, name in list(world.pg_names.items()) if world else ():
+        with contextlib.suppress(RuntimeError, AttributeError):
+            counts[name] = int(group._get_sequence_number_for_group())
+    return counts
+
+
+def awaited(value: Any) -> Any:
+    """In eager, a functional collective returns a stand-in that waits at its first use."""
+    return value.trigger_wait() if type(value).__name__ == "AsyncCollectiveTensor" else value
+
+
 # Dynamo and Inductor
 
 
@@ -192,6 +219,18 @@ def config_module(section: str) -> Any:
 def config_names(section: str) -> list[str]:
     config = config_module(section)
     return list(getattr(config, "_config", None) or dir(config))
+
+
+def compiler_settings() -> dict[str, str]:
+    settings = {}
+    for section in ("dynamo", "functorch", "inductor"):
+        config = config_module(section)
+        for name in getattr(config, "_config", ()):
+            value = getattr(config, name, None)
+            # A library may add itself to a set of what Dynamo is to skip or allow, which no header sets.
+            if isinstance(value, (bool, int, float, str, type(None))):
+                settings[f"{section}.{name}"] = repr(value)
+    return settings
 
 
 def is_compiled(model: Any) -> bool:
@@ -433,6 +472,10 @@ def traceless_compile() -> Iterator[None]:
 # Sites
 
 _TRACING_MODES = ("FakeTensorMode", "ProxyTorchDispatchMode", "FunctionalTensorMode")
+COMPILE_ENTRIES = (
+    *("torch:compile", "torch.compiler:set_stance"),
+    *("torch._dynamo:optimize", "torch._dynamo:optimize_assert"),
+)
 # What every backward pass goes through, in `torch.autograd`. In 2.1, `grad` does not.
 BACKWARD_ENTRY = "_engine_run_backward" if hasattr(torch.autograd, "_engine_run_backward") else "backward"
 _set_frame_callback = torch._C._dynamo.eval_frame.set_eval_frame

@@ -63,6 +63,8 @@ class Finding(Record, frozen=True):
     # Earlier stages that were run on their own and do not show it.
     ruled_out: tuple[str, ...] = ()
 
+    # In a case with `ranks`: those that show it.
+    ranks: tuple[int, ...] = ()
     # In a script or a test: where the program was handed to the compiler, as in `cases/a.py:12`.
     site: str = ""
     # If it is in no call: the script's own line, such as that of a failed assert or a backward pass.
@@ -171,6 +173,9 @@ class Cell(Record, frozen=True):
     output: str = ""
     duration: float = 0.0
     rerun: str = ""
+    # How long its processes spent importing each package, and why any that was to be preloaded was not.
+    import_seconds: dict[str, float] = {}
+    not_preloaded: dict[str, str] = {}
     # Its combination of the case's `params`.
     params: dict[str, Any] = {}
 

@@ -19,7 +19,17 @@ from torchcase_reports.formats.results import Cell, Finding
 _WITHOUT_SITES = """\
 if __import__("os").environ.get("REPRO_SIDE") == "eager":
     torch.compile = lambda model=None, **options: torch.compile if model is None else model"""
-_SEEDS = {"random": "random.seed(0)", "numpy": "numpy.random.seed(0)"}
+_AS_RANKS = """\
+import os
+import sys
+
+if "RANK" not in os.environ:
+    options = ["--standalone", "--local-addr=127.0.0.1", "--nproc-per-node={count}"]
+    os.execv(sys.executable, [sys.executable, "-m", "torch.distributed.run", *options, __file__])
+# A rank may run this file again in a process of its own. Those form another group, on the next port.
+os.environ["MASTER_PORT"] = str(int(os.environ["MASTER_PORT"]) + 1)
+os.environ.pop("TORCHELASTIC_USE_AGENT_STORE", None)"""
+_SEEDS = {"random": "random.seed", "numpy": "numpy.random.seed"}
 
 
 @dataclass(frozen=True)
@@ -92,6 +102,8 @@ def _introduction(case: Case, cell: Cell, finding: Finding) -> str:
 def _preamble(case: Case, program: CaseSource, cell: Cell, finding: Finding) -> str:
     lines = [*program.future_imports]
     variables = {name: str(value) for name, value in case.header.env.items()}
+    if case.header.ranks:
+        lines += [_AS_RANKS.format(count=case.header.ranks), ""]
     if variables:
         lines += [
             "import os",
@@ -112,5 +124,8 @@ def _preamble(case: Case, program: CaseSource, cell: Cell, finding: Finding) -> 
         lines.append(f"torch.set_default_device({cell.device!r})")
     if case.header.script and not case.header.grad:
         lines.append("torch.set_grad_enabled(False)")
-    lines += [_SEEDS[name] for name in draws]
-    return "\n".join((*lines, "torch.manual_seed(0)"))
+    if case.header.ranks and cell.device == "cuda":
+        lines.append('torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))')
+    seed = 'int(os.environ["RANK"])' if case.header.ranks else "0"
+    lines += [f"{_SEEDS[name]}({seed})" for name in draws]
+    return "\n".join((*lines, f"torch.manual_seed({seed})"))

@@ -75,6 +75,7 @@ class Difference:
     # The `number` of the exception that it is about.
     exception: int = 0
     # Set by the judge.
+    ranks: tuple[int, ...] = ()
     # Further sites that it may come from.
     other_sites: tuple[Site, ...] = ()
     more_calls: int = 0

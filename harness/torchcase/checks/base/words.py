@@ -20,6 +20,7 @@ def as_finding(found: Difference, side: str) -> Finding:
         **found.particulars,
     }
     heading, wording = _heading(found), found.wording
+    heading = f"on {ranks_of(found.ranks)}: {heading}" if found.ranks else heading
     steady, varying = wording.steady.format_map(blanks), wording.varying.format_map(blanks)
     site = found.site.where if found.site else ""
     # Last, and no part of the symptom: any edit further up the file moves a line.
@@ -27,6 +28,7 @@ def as_finding(found: Difference, side: str) -> Finding:
     return Finding(
         check=found.check,
         message=heading + steady + varying + where,
+        ranks=found.ranks,
         site=site,
         line=found.line,
         detail=found.detail,
@@ -59,6 +61,10 @@ def steady_quote(text: str) -> str:
 
 def place_of(found: Difference) -> str:
     return f"gradient of {found.place}" if found.of_gradient else found.place
+
+
+def ranks_of(ranks: Iterable[int]) -> str:
+    return listing(f"rank {rank}" for rank in ranks)
 
 
 def listing(names: Iterable[str], limit: int = 4) -> str:

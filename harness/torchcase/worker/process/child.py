@@ -29,12 +29,13 @@ from ..protocol import (
 )
 from ..record import failure
 from ..record.progress import Progress, flush_output, give_up_writing
-from ..run import declared, script, suite
+from ..run import declared, imports, script, suite
 from ..run.setting import observe
-from . import facts
+from . import facts, rank, readings
 from .kernel_cache import PARENT_VARIABLE
 
 _M_PERTURB = -6
+_entered = False
 
 
 class _NoStdin(io.TextIOBase):
@@ -71,9 +72,16 @@ def read_job(folder: Path) -> Job:
 
 
 def enter_project(job: Job) -> None:
+    global _entered
     os.chdir(job.root)
     failure.show_paths_from(str(Path.cwd()))
-    sys.path[:0] = job.import_paths
+    # A server that has preloaded has done so already.
+    if not _entered:
+        sys.path[:0] = job.import_paths
+    _entered = True
+    # Last, so that a case named like a library does not shadow it.
+    if job.case and not job.suite and (folder := str(Path(job.case).parent)) not in sys.path:
+        sys.path.append(folder)
 
 
 @contextlib.contextmanager
@@ -94,10 +102,13 @@ def _finish(job: Job, folder: Path, progress: Progress) -> NoReturn:
         _report_faults(job, folder)
         with (folder / TENSOR_FILE).open("wb") as tensor_file:
             answer = _answer(job, tensor_file, progress)
+        imports.report(answer)
         flush_output()
         # A copy of this process that the program forked must not answer for it.
         if os.getpid() == pid:
             _write(answer, folder)
+            if job.rank:
+                rank.wait_for_the_others()
     os._exit(0)
 
 
@@ -122,9 +133,10 @@ def _set_up(job: Job, folder: Path) -> None:
     torch_compat.keep_graph_caches_in(job.graph_cache or str(folder))
     if job.suite:
         torch_compat.share_function_names(Path(os.environ[PARENT_VARIABLE], "function-names"))
-    elif job.case:
-        # Last, so that a case named like a library does not shadow it.
-        sys.path.append(str(Path(job.case).parent))
+    if job.lists_readings:
+        readings.write_to(folder)
+    if job.rank:
+        rank.join(job, folder)
 
 
 def _report_faults(job: Job, folder: Path) -> None:

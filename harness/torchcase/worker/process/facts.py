@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import platform
+import sys
+from typing import Any
 
 import torch
 
@@ -11,23 +13,33 @@ from ..run import devices
 
 
 def gather(job: Job) -> Facts:
+    installed = _installed(job.packages)
     return Facts(
         torch=str(torch.__version__),
         python=platform.python_version(),
         platform=f"{platform.system()} {platform.machine()}",
-        packages=_versions(job.packages),
+        packages={name: package.version for name, package in installed.items()},
+        modules={name: _modules(name, package) for name, package in installed.items()},
         device_count=devices.activate(job.device),
     )
 
 
-def _versions(names: tuple[str, ...]) -> dict[str, str]:
+def _installed(names: tuple[str, ...]) -> dict[str, Any]:
     from importlib import metadata
 
     found = {}
     for name in names:
         try:
             # Before Python 3.10, the lookup does not treat `-` and `_` alike in every case.
-            found[name] = metadata.version(name.replace("-", "_"))
+            found[name] = metadata.distribution(name.replace("-", "_"))
         except metadata.PackageNotFoundError:
             continue
     return found
+
+
+def _modules(name: str, package: Any) -> tuple[str, ...]:
+    """An editable install may list no files, and is then taken to go by its own name."""
+    paths = (package.read_text("RECORD") or "").splitlines()
+    names = {path.partition("/")[0].partition(".")[0] for path in paths}
+    names |= {name.replace("-", "_"), *(package.read_text("top_level.txt") or "").split()}
+    return tuple(sorted(one for one in names if one.isidentifier() and one not in sys.modules))

@@ -12,31 +12,40 @@ from pathlib import Path
 PARENT_VARIABLE = "TORCHCASE_KERNEL_CACHE"
 # Nine tenths of the headers are generated operator declarations, which change only with the libraries.
 _GENERATED = ("ops", "__pycache__")
+# The files of torch that a kernel is built from.
+sources: list[Path] = []
 
 
 def configure() -> None:
+    sources[:] = _sources()
+    if stamps := sorted(map(_stamp, sources)):
+        name = hashlib.sha256("\n".join(stamps).encode(errors="replace")).hexdigest()[:16]
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path(os.environ[PARENT_VARIABLE], name))
+
+
+def _sources() -> list[Path]:
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
-        return
+        return []
     package = Path(spec.origin).parent
-    stamps = [
-        *_stamps(package / "include", (".h", ".hpp")),
-        *_stamps(package / "_inductor" / "codegen", (".h",)),
-        *_stamps(package / "lib", (".so", ".dylib", ".dll")),
-        *_stamps(package, ("version.py",), deep=False),
+    return [
+        *_files(package / "include", (".h", ".hpp")),
+        *_files(package / "_inductor" / "codegen", (".h",)),
+        *_files(package / "lib", (".so", ".dylib", ".dll")),
+        *_files(package, ("version.py",), deep=False),
     ]
-    name = hashlib.sha256("\n".join(sorted(stamps)).encode(errors="replace")).hexdigest()[:16]
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path(os.environ[PARENT_VARIABLE], name))
 
 
-def _stamps(folder: Path, suffixes: tuple[str, ...], deep: bool = True) -> Iterator[str]:
-    """Sizes for the libraries and contents for the rest: a fresh install of one build keeps its cache."""
-    if not folder.is_dir():
-        return
-    for entry in os.scandir(folder):
+def _files(folder: Path, suffixes: tuple[str, ...], deep: bool = True) -> Iterator[Path]:
+    for entry in os.scandir(folder) if folder.is_dir() else ():
         if entry.name.endswith(suffixes) and entry.is_file():
-            size = entry.stat().st_size
-            content = Path(entry.path).read_bytes() if size < 2**20 and folder.name != "lib" else b""
-            yield f"{entry.name} {size} {hashlib.sha256(content).hexdigest()}"
+            yield Path(entry.path)
         elif deep and entry.is_dir() and entry.name not in _GENERATED:
-            yield from _stamps(Path(entry.path), suffixes)
+            yield from _files(Path(entry.path), suffixes)
+
+
+def _stamp(file: Path) -> str:
+    """Sizes for the libraries and contents for the rest: a fresh install of one build keeps its cache."""
+    size = file.stat().st_size
+    content = file.read_bytes() if size < 2**20 and file.parent.name != "lib" else b""
+    return f"{file.name} {size} {hashlib.sha256(content).hexdigest()}"

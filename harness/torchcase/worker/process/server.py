@@ -1,11 +1,12 @@
 """The fork server: imports torch once, then forks one fresh child for each job.
 
-The first server only imports torch. Eager cells and GPU cells fork from it, because a compile patches
-`nn.Module`, and initialises CUDA on a GPU host. It forks a second server that imports the compiler, for
-eager cells that would import it anyway. That forks a third, which warms the compiler up. No reference comes
-from the third: on some releases, merely loading a kernel changes how the process computes.
+The first server only imports torch. Eager cells fork from it. It forks a second server that imports the
+compiler, for eager cells that would import it anyway. That forks a third, which warms the compiler up. No
+reference comes from the third: on some releases, merely loading a kernel changes how the process computes.
 
-A project's own tests get a second and a third server of their own, which have collected them.
+GPU cells get a second server of their own and no third, since a compile initialises CUDA on a GPU host. A
+project's own tests get a second and a third, which have collected them. Modules are preloaded in forks of the
+second and the third, so they are imported at the very point at which a cell would import them.
 """
 
 from __future__ import annotations
@@ -16,79 +17,106 @@ import os
 import socket
 import sys
 import traceback
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 import torch
 
 from .. import torch_compat
-from ..protocol import Job, ServerReply, ServerRequest, encode
+from ..protocol import MAX_RANKS, Job, ServerReply, ServerRequest, encode
 from ..run import suite
-from . import child, keeper, warmup
+from . import child, keeper, preload, readings, warmup
 
 MAX_MESSAGE = 2**16
 # No test needs the threads that pytest's plugins and progress bars start.
 _NEEDLESS_THREADS = ("pytest_", "tqdm")
 
 
-def serve(fd: int) -> NoReturn:
+def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False) -> NoReturn:
     channel = socket.socket(fileno=fd)
     channel.set_inheritable(False)
     keeper.adopt_orphans()
     servers: set[int] = set()
     # NumPy imports its generators on first use, which would be half the cost of an eager cell.
     getattr(sys.modules.get("numpy"), "random", None)
-    problem = _settle()
+    refusal = refusal or _refusal(_settle(is_for_gpus))
     while True:
-        message, fds, _, _ = socket.recv_fds(channel, MAX_MESSAGE, 2)
+        message, fds, _, _ = socket.recv_fds(channel, MAX_MESSAGE, 2 * MAX_RANKS)
         if not message:
             os._exit(0)
         request = ServerRequest.decode(message)
         if request.warm:
-            problem = problem or warmup.warm(request.warm) or _settle()
-        elif problem:
-            _send(channel, ServerReply(unsafe=problem))
+            refusal = refusal or _refusal(warmup.warm(request.warm) or _settle())
         elif request.derive:
-            pid = _fork(channel)
-            if not pid:
-                child.hide_gpus(Job())
-                if request.collect:
-                    _serve_tests(Job.decode(request.collect.encode()), fds[0])
-                _serve_with_compiler(fds[0])
+            # Its first job is refused in its turn, since the host waits for no answer now.
+            if not (pid := _fork(channel)):
+                _serve_derived(Job.decode(request.derive.encode()), fds[0], refusal)
             servers.add(pid)
+        elif refusal:
+            _send(channel, refusal)
         else:
-            pid = _fork(channel)
-            if not pid:
-                for target, source in enumerate(fds, 1):
-                    os.dup2(source, target)
-                    os.close(source)
-                warmup.restore_threads()
-                child.run_job(Path(request.folder))
-            _close(fds)
-            _send(channel, ServerReply(pid=pid))
-            _, status = os.waitpid(pid, 0)
-            keeper.end_children(spare=servers)
-            _send(channel, ServerReply(status=os.waitstatus_to_exitcode(status)))
+            _run_jobs(channel, request.folders, fds, servers)
         _close(fds)
 
 
-def _serve_with_compiler(fd: int) -> NoReturn:
+def _run_jobs(channel: socket.socket, folders: Sequence[str], fds: list[int], servers: set[int]) -> None:
+    """`fds` holds a stdout and a stderr for each."""
+    pids = []
+    for index, folder in enumerate(folders):
+        if not (pid := _fork(channel)):
+            os.dup2(fds[2 * index], 1)
+            os.dup2(fds[2 * index + 1], 2)
+            _close(fds)
+            warmup.restore_threads()
+            child.run_job(Path(folder))
+        pids.append(pid)
+    _close(fds)
+    _send(channel, ServerReply(pids=tuple(pids)))
+    while pids:
+        pid, status = os.waitpid(-1, 0)
+        servers.discard(pid)
+        if pid in pids:
+            pids.remove(pid)
+            if not pids:
+                keeper.end_children(spare=servers)
+            _send(channel, ServerReply(ended=pid, status=os.waitstatus_to_exitcode(status)))
+
+
+def _serve_derived(job: Job, fd: int, refusal: ServerReply | None) -> NoReturn:
+    if refusal:
+        serve(fd, replace(refusal, module=""))
+    child.hide_gpus(job)
+    if job.suite:
+        _serve_tests(job, fd)
+    _serve_with_compiler(job, fd)
+
+
+def _serve_with_compiler(job: Job, fd: int) -> NoReturn:
     # A cell meets the same problem again, and reports it.
     with contextlib.suppress(Exception):
         torch_compat.import_compiler()
-    serve(fd)
+    is_for_gpus, refusal = job.device.startswith("cuda"), None
+    if job.preload:
+        if job.lists_readings:
+            readings.start()
+        refusal = preload.import_ahead(job, lambda: _settle(is_for_gpus))
+    serve(fd, refusal, is_for_gpus)
 
 
 def _serve_tests(job: Job, fd: int) -> NoReturn:
     """The tests are imported before the compiler, since a conftest.py may set its variables."""
     try:
         child.enter_project(job)
+        if job.lists_readings:
+            readings.start()
         warmup.use_one_thread()
         set_threads, torch.set_num_threads = torch.set_num_threads, warmup.set_threads_later
 
         def go_on() -> NoReturn:
             torch.set_num_threads = set_threads
-            _serve_with_compiler(fd)
+            _serve_with_compiler(job, fd)
 
         suite.collect(job, go_on)
     finally:
@@ -106,18 +134,22 @@ def _fork(channel: socket.socket) -> int:
     return pid
 
 
-def _settle() -> str:
-    """Prepares for forking. Returns why it would not be safe, if so."""
+def _settle(is_for_gpus: bool = False) -> str:
+    """Prepares for forking. Returns what would make that unsafe, if anything."""
     # A child's collector would otherwise touch, and so copy, every page of the heap.
     gc.freeze()
-    if _thread_count() > 1:
+    if is_for_gpus or _thread_count() > 1:
         # OpenBLAS stops its threads at the first fork.
         pid = os.fork()
         if not pid:
-            os._exit(0)
-        os.waitpid(pid, 0)
-    count = _thread_count()
-    return f"the server has {count} threads" if count > 1 else ""
+            os._exit(is_for_gpus and torch_compat.is_in_bad_cuda_fork())
+        if os.waitpid(pid, 0)[1]:
+            return "CUDA initialised"
+    return "a thread running" if _thread_count() > 1 else ""
+
+
+def _refusal(problem: str) -> ServerReply | None:
+    return ServerReply(unsafe=f"the server has {problem}") if problem else None
 
 
 def _thread_count() -> int:

@@ -44,7 +44,7 @@ def warm(recipes: Iterable[Recipe]) -> str:
     gc.enable()
     gc.collect()
     changed = [name for name, value in _visible_state().items() if before[name] != value]
-    return f"the warm-up changed {', '.join(changed)}" if changed else ""
+    return f"changed {', '.join(changed)} in its warm-up" if changed else ""
 
 
 def use_one_thread() -> None:

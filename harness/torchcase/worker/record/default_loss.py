@@ -27,6 +27,8 @@ def weighted_sum(
 
 
 def weighted(tensor: torch.Tensor, seed: int, shield: Callable[[], Any]) -> torch.Tensor:
+    if type(tensor).__name__ == "DTensor":
+        tensor = tensor.full_tensor()
     if tensor.is_nested:
         return sum(weighted(row, seed + index, shield) for index, row in enumerate(tensor.unbind()))
     if tensor.layout != torch.strided:

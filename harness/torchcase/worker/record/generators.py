@@ -14,23 +14,27 @@ from typing import Any
 import torch
 
 from .. import torch_compat
+from ..protocol import Job
 from . import tensors
 
-SEED = 0
+
+def seed_for(job: Job) -> int:
+    """Ranks with equal inputs would hide a gradient that is never reduced."""
+    return job.rank.index if job.rank else 0
 
 
-def seed_all() -> None:
-    random.seed(SEED)
-    torch.manual_seed(SEED)
+def seed_all(seed: int = 0) -> None:
+    random.seed(seed)
+    torch.manual_seed(seed)
     # torch imports NumPy wherever it is installed.
     if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(SEED)
+        sys.modules["numpy"].random.seed(seed)
 
 
-def seed_new_generators() -> None:
+def seed_new_generators(seed: int = 0) -> None:
     """For a script, whose `default_rng()` would give each process other inputs."""
     if "numpy" in sys.modules:
-        sys.modules["numpy"].random.bit_generator.randbits = random.Random(SEED).getrandbits
+        sys.modules["numpy"].random.bit_generator.randbits = random.Random(seed).getrandbits
 
 
 def save(device: str) -> str:

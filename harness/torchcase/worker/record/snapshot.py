@@ -53,7 +53,7 @@ class Snapshot:
 
     def _visit(self, value: Any, path: str) -> Node:
         self._nodes += 1
-        value = torch_compat.unwrapped(value)
+        value = torch_compat.awaited(torch_compat.unwrapped(value))
         name = class_name(type(value))
         if id(value) in self._ancestors:
             steps = len(self._ancestors) - self._ancestors.index(id(value))
@@ -109,6 +109,8 @@ class Snapshot:
         attributes = {f".{key}": item for key, item in vars(tensor).items() if not key.startswith("_")}
         if (tensor.is_leaf or tensor.retains_grad) and tensor.grad is not None:
             attributes[".grad"] = tensor.grad
+        if type(tensor).__name__ == "DTensor":
+            attributes[".placements"] = str(tensor.placements)
         children = self._children({**attributes, **parts}.items(), path)
         return Node(
             name, "tensor", tensor=self._store.record(tensor) if self._store else None, children=children

@@ -20,7 +20,7 @@ from ..record.recorder import Arguments, Callee, Recorder
 from ..record.snapshot import find_tensors
 from . import modes, slips, state
 from .program import Program, load_program
-from .setting import Setting
+from .setting import Setting, stops_rank
 from .sites import compiling
 from .sites.hub import Hub
 
@@ -49,6 +49,7 @@ def drive(setting: Setting) -> Answer:
         answer = _Driver(job, program, setting.recorder, setting.progress).drive()
     answer.graphs = graphs.summary() if graphs else None
     answer.sites = list(hub.used)
+    answer.stopped = stops_rank(job, answer.raised or (answer.calls[-1].raised if answer.calls else None))
     # torch.cond and the like compile too, and are still eager's own behaviour.
     answer.compiles_itself = (
         keeps_sites and torch_compat.graph_count() > 0 and b"torch.compile" in Path(job.case).read_bytes()
@@ -84,10 +85,10 @@ class _Driver:
         while arguments is not None:
             self._arguments = arguments
             call = self._recorder.record(callee, arguments)
-            if call.device_failed:
-                return self._answer
             if self._recipe.is_eager and call.raised and call.raised.type == "TypeError":
                 self._note_misfit(arguments)
+            if call.device_failed or stops_rank(self._job, call.raised):
+                return self._answer
             arguments = self._between_calls(calls, callee)
         if marks:
             later = state.installed_marks(self._program)

@@ -35,3 +35,10 @@ def activate(name: str) -> int:
     except (RuntimeError, AssertionError, ImportError) as error:
         raise NoDevice(f"no {name} device is available: {first_line(error)}") from None
     return int(getattr(backend, "device_count", lambda: 1)())
+
+
+def take_own(name: str, rank: int) -> None:
+    """NCCL refuses two ranks on one GPU."""
+    backend = getattr(torch, name, None)
+    if backend and hasattr(backend, "set_device"):
+        backend.set_device(rank)

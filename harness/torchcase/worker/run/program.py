@@ -18,6 +18,7 @@ from ..errors import CaseError
 from ..protocol import BODY_NAMES, Job
 from ..record import failure, generators
 from ..record.recorder import Arguments
+from . import imports
 
 _EXAMPLE = 'a dict such as {"model": model, "args": (x,)}'
 OnError = Optional[Callable[[BaseException], None]]
@@ -62,12 +63,13 @@ def load_program(job: Job, on_error: OnError = None) -> Program:
     # Dynamo, pickle and dataclasses all look the module up by name.
     sys.modules[module.__name__] = module
     code = compiled_file(job.case)
-    generators.seed_all()
+    generators.seed_all(generators.seed_for(job))
     namespace = vars(module)
-    with _users_code("importing the case", on_error):
-        exec(code, namespace)
-    # Where both have a name, the file's stays as it is: what `build` returns may wrap it.
-    body = ChainMap(_built(namespace, job.params, on_error), namespace) if job.params else namespace
+    with imports.watched(job):
+        with _users_code("importing the case", on_error):
+            exec(code, namespace)
+        # Where both have a name, the file's stays as it is: what `build` returns may wrap it.
+        body = ChainMap(_built(namespace, job.params, on_error), namespace) if job.params else namespace
     _validate(body, bool(job.params))
     return Program(namespace, body["model"], body)
 

@@ -10,8 +10,9 @@ import torch
 
 from ..protocol import Answer
 from ..record import generators
+from . import imports
 from .program import compiled_file
-from .setting import Setting
+from .setting import Setting, stops_rank
 from .sites import compiling
 from .sites.expecting import Expecting
 from .sites.exporting import Exports
@@ -31,9 +32,10 @@ def drive(setting: Setting) -> Answer:
     compiling.install(hub)
     exports = Exports(hub)
     watch = Watch(setting, hub, Expecting(hub.patches), vars(module))
-    generators.seed_all()
-    generators.seed_new_generators()
-    with contextlib.nullcontext() if job.grad else torch.no_grad(), setting.recorder.whole_script():
+    generators.seed_all(generators.seed_for(job))
+    generators.seed_new_generators(generators.seed_for(job))
+    grad_mode = contextlib.nullcontext() if job.grad else torch.no_grad()
+    with grad_mode, setting.recorder.whole_script(), imports.watched(job):
         try:
             exec(code, vars(module))
         except BaseException as error:  # noqa: BLE001 - the user's code
@@ -42,4 +44,6 @@ def drive(setting: Setting) -> Answer:
             watch.end(None)
         with contextlib.suppress(ScriptStopped):
             exports.call_unused()
-    return watch.answer()
+    answer = watch.answer()
+    answer.stopped = stops_rank(job, answer.raised)
+    return answer

@@ -11,7 +11,7 @@ from typing import IO
 import torch
 
 from .. import torch_compat
-from ..protocol import Answer, Job
+from ..protocol import Answer, Job, Raised
 from ..record.progress import Progress
 from ..record.recorder import Recorder
 from ..record.tensors import TensorStore
@@ -27,9 +27,15 @@ class Setting:
     on_error: Callable[[BaseException], None] | None
 
 
+def stops_rank(job: Job, raised: Raised | None) -> bool:
+    return bool(job.rank and raised and job.rank.may_raise not in raised.bases)
+
+
 def observe(
     job: Job, tensor_file: IO[bytes], progress: Progress, drive: Callable[[Setting], Answer]
 ) -> Answer:
+    if job.rank and job.device != "cpu":
+        devices.take_own(job.device, job.rank.index)
     devices.activate(job.device)
     allocations = torch_compat.allocation_count(job.device)
     modes.configure(job)

@@ -16,10 +16,9 @@ _DEFAULT_BACKEND = "inductor"
 
 
 def install(hub: Hub) -> None:
-    hub.compile_patches.hook("torch:compile", functools.partial(_compile, hub))
-    hub.compile_patches.hook("torch.compiler:set_stance", functools.partial(_set_stance, hub))
-    for name in ("optimize", "optimize_assert"):
-        hub.compile_patches.hook(f"torch._dynamo:{name}", functools.partial(_optimize, hub))
+    hooks: dict[str, Function] = {"compile": _compile, "set_stance": _set_stance}
+    for path in torch_compat.COMPILE_ENTRIES:
+        hub.compile_patches.hook(path, functools.partial(hooks.get(path.partition(":")[2], _optimize), hub))
 
 
 def _set_stance(hub: Hub, original: Function, *args: Any, **keywords: Any) -> Any:

@@ -17,6 +17,7 @@ class Patches:
     def __init__(self) -> None:
         self._entries: list[tuple[Any, str, Any, Any]] = []
         self._lifts = 0
+        self._is_removed = False
 
     def set(self, owner: Any, name: str, value: Any) -> None:
         original = _own(owner, name)
@@ -33,7 +34,7 @@ class Patches:
             for parent in parents:
                 owner = getattr(owner, parent, None)
             original = getattr(owner, name, None)
-            if callable(original):
+            if callable(original) and not self._is_removed:
 
                 @functools.wraps(original)
                 def hooked(*args: Any, **kwargs: Any) -> Any:
@@ -58,6 +59,12 @@ class Patches:
         self._lifts += 1
         for owner, name, original, ours in reversed(self._entries) if self._lifts == 1 else ():
             _swap(owner, name, ours, original)
+
+    def remove(self) -> None:
+        """For good. Whoever has kept a hook under another name still reaches it."""
+        self.lift()
+        self._entries.clear()
+        self._lifts, self._is_removed = 0, True
 
     def apply(self) -> None:
         self._lifts -= 1

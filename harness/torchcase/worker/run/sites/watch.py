@@ -22,7 +22,7 @@ from ...record import failure
 from ...record.graphs import GraphLog
 from ...record.progress import stdout_to_stderr
 from ...record.recorder import Arguments, Callee
-from .. import modes, state
+from .. import imports, modes, state
 from ..program import Program
 from ..setting import Setting
 from .expecting import Expecting
@@ -273,6 +273,7 @@ class Watch:
     @contextlib.contextmanager
     def _at(self, site: Site) -> Iterator[None]:
         progress = self.setting.progress
+        imports.stop_watching()
         if self._hub.compiles and not site.step and (site.backend or self._job.recipe.backend):
             self._start_graph_log()
         progress.site = site

@@ -1,0 +1,157 @@
+"""The host's end of a worker: of a new interpreter, or of a fork server."""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import psutil
+
+from torchcase import worker
+from torchcase.worker.protocol import Job, ServerReply, ServerRequest, encode
+
+WORKER = str(Path(worker.__file__).with_name("__main__.py"))
+# For importing torch and warming up with a cold kernel cache, on a slow and busy machine.
+BOOT_SECONDS = 600.0
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where one process finds its job, and where its output goes."""
+
+    folder: Path
+    stdout: int
+    stderr: int
+
+
+class Running(Protocol):
+    """The processes of one cell: one, or one for each rank."""
+
+    def statuses(self, seconds: float) -> Sequence[int | None]:
+        """Negative for a signal, and None while it runs. Waits at most this long for a change."""
+
+    def kill(self) -> None: ...
+
+
+class ServerLost(Exception):
+    """The server died, hung or became unsafe to fork."""
+
+    def __init__(self, cause: str, module: str = "") -> None:
+        super().__init__(cause)
+        # The preloaded one that is to blame.
+        self.module = module
+
+
+class Process(Protocol):
+    def wait(self, seconds: float) -> int | None: ...
+
+    def kill(self) -> None: ...
+
+
+class Fresh:
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str], **streams: Any) -> None:
+        # The worker ends itself and all its descendants when this end of its stdin closes.
+        self._process = subprocess.Popen(
+            command, env=variables, stdin=subprocess.PIPE, start_new_session=True, **streams
+        )
+
+    def wait(self, seconds: float) -> int | None:
+        try:
+            status = self._process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return None
+        self._let_go()
+        return status
+
+    def kill(self) -> None:
+        self._let_go()
+        if self.wait(10 if hasattr(os, "fork") else 0) is None:
+            with contextlib.suppress(psutil.Error):
+                for process in psutil.Process(self._process.pid).children(recursive=True):
+                    process.kill()
+            self._process.kill()
+            self._process.wait()
+
+    def _let_go(self) -> None:
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+
+
+class Separate:
+    """Processes that the host has started itself."""
+
+    def __init__(self, processes: Sequence[Process]) -> None:
+        self._processes = processes
+
+    def statuses(self, seconds: float) -> list[int | None]:
+        return [process.wait(seconds / len(self._processes)) for process in self._processes]
+
+    def kill(self) -> None:
+        for process in self._processes:
+            process.kill()
+
+
+class Server:
+    """It runs one cell at a time."""
+
+    def __init__(self) -> None:
+        self._channel, self.far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._statuses: dict[int, int | None] = {}
+
+    def start(self, slots: Sequence[Slot]) -> Running:
+        streams = (fd for slot in slots for fd in (slot.stdout, slot.stderr))
+        self.send(ServerRequest(folders=tuple(str(slot.folder) for slot in slots)), *streams)
+        reply = self._receive(BOOT_SECONDS)
+        if reply is None:
+            raise ServerLost("the server does not answer")
+        if not reply.pids:
+            raise ServerLost(reply.unsafe, reply.module)
+        self._statuses = dict.fromkeys(reply.pids)
+        return self
+
+    def statuses(self, seconds: float) -> list[int | None]:
+        if reply := self._receive(seconds):
+            self._statuses[reply.ended] = reply.status
+        return list(self._statuses.values())
+
+    def kill(self) -> None:
+        living = [pid for pid, status in self._statuses.items() if status is None]
+        for pid in living:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        if not all(self._receive(60) for _ in living):
+            raise ServerLost("the server does not answer")
+        self._statuses = {}
+
+    def derive(self, job: Job) -> "Server":
+        derived = Server()
+        with derived.far_end as end:
+            self.send(ServerRequest(derive=encode(job).decode()), end.fileno())
+        return derived
+
+    def send(self, request: ServerRequest, *fds: int) -> None:
+        try:
+            socket.send_fds(self._channel, [encode(request)], fds)
+        except OSError:
+            raise ServerLost("the server died") from None
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _receive(self, seconds: float) -> ServerReply | None:
+        poll = select.poll()
+        poll.register(self._channel, select.POLLIN)
+        if not poll.poll(seconds * 1000):
+            return None
+        with contextlib.suppress(OSError):
+            if message := self._channel.recv(2**16):
+                return ServerReply(**json.loads(message))
+        self._statuses = {}
+        raise ServerLost("the server died")

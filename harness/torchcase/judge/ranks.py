@@ -1,0 +1,131 @@
+"""Makes one account of a cell's ranks. They depend on each other, so cause must be told from effect."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from torchcase.checks.base.difference import Difference, Omission
+from torchcase.checks.base.words import ranks_of
+from torchcase.execute.observation import Observation
+from torchcase.judge.weighed import Examined, Weighed
+from torchcase.worker.protocol import Raised
+
+# How gloo, NCCL, the store and RPC say that the other end is gone or silent.
+_LOST_PEER = re.compile(
+    r"(?i)connection (closed|reset|refused)|broken pipe|failed to recv|\beof: |remote process exited"
+)
+_WAITED_IN_VAIN = re.compile(r"(?i)timed out (waiting|after)|timeout waiting|socket timeout|rpc ran for more")
+
+
+def examined_together(observations: Sequence[Observation], weigh: Callable[[int], Weighed]) -> Examined:
+    bystanders = _bystanders(observations)
+    each = {rank: weigh(rank) for rank in range(len(observations)) if rank not in bystanders}
+    _set_aside_followers(each)
+    whole = Weighed()
+    for rank, weighed in each.items():
+        weighed.differences = [replace(found, ranks=(rank,)) for found in weighed.differences]
+        whole.absorb(weighed)
+        whole.flaw = whole.flaw or weighed.flaw
+    whole.warnings, whole.notes = (list(dict.fromkeys(lines)) for lines in (whole.warnings, whole.notes))
+    _account_for_stops(whole, observations, bystanders)
+    telling = most_telling([observations[rank] for rank in each])
+    outputs = (f"[rank {rank}]\n{one.output}" for rank, one in enumerate(observations) if one.output)
+    return Examined(replace(telling, output="\n".join(outputs)), whole)
+
+
+def most_telling(observations: Sequence[Observation]) -> Observation:
+    """The rank that stands for the cell in all but its findings."""
+
+    def weight(observation: Observation) -> tuple[object, ...]:
+        answer, record = observation.answer, observation.answer.script
+        # A script may compile on some of its ranks only.
+        at_sites = (record.used_site, record.met_site) if record else (bool(answer.sites), False)
+        obstacles = (answer.flaw, answer.unsupported, answer.misfit, observation.death, answer.stopped)
+        return *map(bool, obstacles), *at_sites, -answer.graphs.count if answer.graphs else 0
+
+    return max(observations, key=weight)
+
+
+def _bystanders(observations: Sequence[Observation]) -> set[int]:
+    """The ranks that stopped only because of another."""
+    troubled = {rank: one for rank, one in enumerate(observations) if not one.completed or one.answer.stopped}
+    standing = {rank for rank, one in troubled.items() if one.death and one.death.kind in ("timeout", "left")}
+    cut_off = {rank for rank, one in troubled.items() if _LOST_PEER.search(_complaint(one))}
+    impatient = {rank for rank, one in troubled.items() if _WAITED_IN_VAIN.search(_complaint(one))}
+    if troubled.keys() - standing - cut_off - impatient:
+        return standing | cut_off | impatient
+    if cut_off and not impatient:
+        return standing
+    # Nothing failed by itself, so some rank hangs.
+    hanging = _lagging(observations, standing) or {
+        rank for rank in standing if (death := observations[rank].death) and not death.is_waiting
+    }
+    if hanging:
+        return troubled.keys() - hanging
+    return standing if impatient else set()
+
+
+def _lagging(observations: Sequence[Observation], suspects: set[int]) -> set[int]:
+    """Those that are behind in some process group. One that is ahead in another is itself waiting there."""
+    behind, ahead = set(), set()
+    for rank in suspects:
+        for group, count in observations[rank].collectives.items():
+            others = [other.collectives.get(group, count) for other in observations]
+            behind |= {rank} if max(others) > count else set()
+            ahead |= {rank} if min(others) < count else set()
+    return behind - ahead
+
+
+def _complaint(observation: Observation) -> str:
+    answer = observation.answer
+    if answer.flaw:
+        return answer.flaw.message
+    raised = _stop_of(observation)
+    return f"{raised.summary} {raised.text}" if raised else ""
+
+
+def _stop_of(observation: Observation) -> Raised | None:
+    answer = observation.answer
+    return (answer.raised or answer.calls[-1].raised) if answer.stopped else None
+
+
+def _account_for_stops(whole: Weighed, observations: Sequence[Observation], bystanders: set[int]) -> None:
+    finished = [rank for rank, one in enumerate(observations) if one.completed and not one.answer.stopped]
+    details = [f"this held up {ranks_of(sorted(bystanders))}"] if bystanders else []
+    details += [f"{ranks_of(finished)} had finished"] if finished else []
+    whole.differences = [
+        found.with_detail("; ".join(details)) if found.check == "timeout" else found
+        for found in whole.differences
+    ]
+    if not bystanders:
+        return
+    reason = f"not compared on {ranks_of(sorted(bystanders))}, which another rank stopped"
+    whole.omissions.append(Omission("values", reason, from_call=1))
+    stops = [(rank, _stop_of(one)) for rank, one in enumerate(observations) if rank not in bystanders]
+    # As when a script's assert about the compiler ends eager on one rank, or the exception is ignored.
+    if not whole.differences and (stop := next(((rank, one) for rank, one in stops if one), None)):
+        rank, raised = stop
+        whole.flaw = (
+            f"rank {rank} ends with {raised.name} while {ranks_of(sorted(bystanders))} still needs it, "
+            f"so nothing can be compared: {raised.summary}\n{raised.traceback}\n"
+            "Make every rank end at the same point."
+        )
+
+
+def _set_aside_followers(each: dict[int, Weighed]) -> None:
+    """A wrong number reaches the other ranks at the next collective, as when DDP averages gradients."""
+
+    def spreading(weighed: Weighed) -> list[Difference]:
+        return [found for found in weighed.differences if found.aspect in ("values", "nonfinite")]
+
+    firsts = {rank: min(map(_moment, spreading(one)), default=math.inf) for rank, one in each.items()}
+    earliest = min(firsts.values())
+    sources = [rank for rank, first in firsts.items() if first == earliest]
+    for rank in each.keys() - sources:
+        each[rank].set_aside(spreading(each[rank]), f"on other ranks it may follow from {ranks_of(sources)}")
+
+
+def _moment(found: Difference) -> float:
+    is_later = found.of_gradient or found.is_held or found.during == "backward"
+    return found.call + 0.5 * is_later if found.call else 1e9

@@ -1,0 +1,132 @@
+"""Runs one program on one device under one interpreter, in any mode and variation. Eager's runs are kept."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torchcase.case.declaration import Case
+from torchcase.execute.foreground import Foreground
+from torchcase.execute.machine import Machine
+from torchcase.execute.observation import Observation
+from torchcase.interpreters.choice import Interpreter
+from torchcase.judge.variation import Variation
+from torchcase.modes import eager_mode
+from torchcase.modes.at_site import mode_at
+from torchcase.modes.mode import Mode
+from torchcase.worker.protocol import Answer, Job
+
+_MAX_KEPT_BYTES = 2**23
+# One observation, or one for each rank.
+Together = Sequence[Observation]
+
+
+class Runs:
+    def __init__(self, machine: Machine, case: Case, interpreter: Interpreter, device: str) -> None:
+        self._machine = machine
+        self._case = case
+        self._interpreter = interpreter
+        self._device = device
+        # Every mode of the case shares eager's runs.
+        self._eager_runs: dict[Variation, Together] = {}
+        self._nudges_all = False
+        self._may_fork = True
+        self._may_preload = True
+        # Why each module that was to be preloaded is not.
+        late = (name for name in case.header.preload if name.partition(".")[0] in case.imports.late)
+        self.not_preloaded = dict.fromkeys(late, f"{case.name} imports it only after other statements")
+        # By package, over all processes, until someone clears it.
+        self.import_seconds: defaultdict[str, float] = defaultdict(float)
+
+    @property
+    def reference(self) -> Together:
+        return self.of(eager_mode(), Variation())
+
+    def of(self, mode: Mode, variation: Variation) -> Together:
+        if mode.is_eager and variation in self._eager_runs:
+            return self._eager_runs[variation]
+        jobs = self._jobs(mode, variation)
+        observations = self._machine.run(self._case, self._interpreter, self._warmed(mode), jobs)
+        # Ranks import for themselves, whatever `preload` says.
+        for observation in () if jobs[0].rank else observations:
+            for package, seconds in observation.answer.import_seconds.items():
+                self.import_seconds[package] += seconds
+        if self._changes_course(jobs[0], observations):
+            return self.of(mode, variation)
+        # There can be dozens of nudged runs.
+        is_bulky = variation.nudge and sum(len(one.tensor_bytes) for one in observations) > _MAX_KEPT_BYTES
+        if mode.is_eager and not (variation.afresh or is_bulky):
+            self._eager_runs[variation] = observations
+        return observations
+
+    def in_foreground(self, mode: Mode, foreground: Foreground) -> Together:
+        return self._machine.run(
+            self._case, self._interpreter, mode, self._jobs(mode, Variation()), foreground
+        )
+
+    def _changes_course(self, job: Job, observations: Together) -> bool:
+        """Whether the run showed that it must be made again in another way."""
+        if job.suite and job.warm and observations[0].death and not self._eager_runs:
+            # A fork lacks any thread that the tests' imports started.
+            self._may_fork = False
+            return True
+        if job.preload:
+            self.not_preloaded |= self._machine.not_preloaded(self._case, self._interpreter, job)
+        if (job.preload or job.imports_first) and (changed := self._changed_too_late(job, observations)):
+            why = f"{self._case.name} changes {changed} first"
+            self.not_preloaded = dict.fromkeys(job.preload, why) | self.not_preloaded
+            self._may_preload = False
+            return True
+        if job.is_script and job.nudge and not job.nudges_all and self._ended_sooner(observations):
+            self._nudges_all = True
+            return True
+        return False
+
+    def _changed_too_late(self, job: Job, observations: Together) -> str:
+        answers = [observation.answer for observation in observations]
+        # A server that preloads has imported the compiler too.
+        if job.preload and job.warm and not self._eager_runs and answers[0].sets_variables:
+            return "one of torch's variables"
+        return next(filter(None, (answer.changed_before_import for answer in answers)), "")
+
+    def _ended_sooner(self, observations: Together) -> bool:
+        return any(
+            len(run.answer.calls) < len(eager.answer.calls) or (run.answer.raised and not eager.answer.raised)
+            for run, eager in zip(observations, self.reference, strict=True)
+        )
+
+    def _warmed(self, mode: Mode) -> Mode:
+        """Eager's run tells what the sites will need."""
+        if not mode.recipe.as_written:
+            return mode
+        sites = (site for eager in self.reference for site in eager.answer.sites)
+        needed = (name for site in sites for name in mode_at(mode, site).warm_ups)
+        return replace(mode, warm_ups=tuple(dict.fromkeys((*mode.warm_ups, *needed))))
+
+    def _jobs(self, mode: Mode, variation: Variation) -> list[Job]:
+        reference = None if mode.is_eager and variation == Variation() else self.reference
+        jobs = self._machine.jobs(self._case, self._interpreter, mode, self._device, self._may_preload)
+        if reference is None:
+            return [replace(job, warm=job.warm and self._may_fork) for job in jobs]
+        return [
+            self._varied(job, variation, eager.answer) for job, eager in zip(jobs, reference, strict=True)
+        ]
+
+    def _varied(self, job: Job, variation: Variation, eager: Answer) -> Job:
+        is_evidence = job.is_script and variation != Variation() and not variation.afresh
+        holds_more = eager.script and eager.script.checkpoints and not variation.differentiates
+        return replace(
+            job,
+            generator_states=tuple(eager.generator_states),
+            warm=(job.warm or eager.imported_compiler) and self._may_fork and not eager.sets_variables,
+            float64=variation.float64,
+            # The other ranks may need what this one does after its last call.
+            last_call=len(eager.calls) if is_evidence and not (holds_more or job.rank) else 0,
+            nudge=variation.nudge,
+            nudges_all=self._nudges_all,
+            differentiates=variation.differentiates,
+            without_tf32=variation.without_tf32,
+            left_out=variation.left_out,
+            dirty_memory=variation.dirty_memory,
+            reseed=variation.reseed,
+            config={**job.config, **variation.config},
+        )

@@ -1,0 +1,81 @@
+"""Imports a job's `preload` in a server, unless a fork would then differ from a cell that did so itself."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import importlib
+import re
+import signal
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from .. import torch_compat
+from ..protocol import Job, ServerReply
+from ..record import failure, generators
+from ..run import imports
+from ..run.sites.forwarders import Forwarders
+from . import child, warmup
+
+# Not a cell's seed, which a module may well set itself.
+_SEED = 7919
+# The compiler has read these by now, and would not have in an eager cell.
+_READ_BY_TORCH = re.compile(r"the variable (TORCH|PYTORCH|AOT)")
+
+
+def import_ahead(job: Job, settle: Callable[[], str]) -> ServerReply | None:
+    """Returns the refusal, if there is one. `settle` says why a fork would not be safe."""
+    # A module that hangs ends this server, and then hangs in its cell, under that cell's limit.
+    signal.alarm(job.preload_timeout)
+    warmup.restore_threads()
+    child.enter_project(job)
+    if job.device != "cpu":
+        torch.set_default_device(job.device)
+    generators.seed_all(_SEED)
+    sites = Forwarders()
+    for name in job.preload:
+        before, descriptors = _lasting_state(), _descriptors()
+        try:
+            importlib.import_module(name)
+        except BaseException as error:  # noqa: BLE001 - the user's module
+            return ServerReply(
+                unsafe=f"it raises {type(error).__name__}: {failure.first_line(error)}", module=name
+            )
+        if problem := sites.problem or _left_behind(before, descriptors, settle):
+            return ServerReply(unsafe=problem, module=name)
+    sites.remove()
+    if job.device != "cpu":
+        torch.set_default_device(None)
+    signal.alarm(0)
+    return None
+
+
+def _left_behind(before: dict[str, str], descriptors: set[str], settle: Callable[[], str]) -> str:
+    if torch_compat.has_started_a_gpu():
+        return "it initialises a GPU"
+    if changed := imports.first_change(before, _lasting_state()):
+        return f"it changes {changed}"
+    if unsafe := settle():
+        return f"it leaves {unsafe}"
+    # Forks share the position in an open file.
+    return next((f"it leaves {name} open" for name in sorted(_descriptors() - descriptors)), "")
+
+
+def _lasting_state() -> dict[str, str]:
+    state = {
+        name: value
+        for name, value in imports.surroundings().items()
+        if not name.startswith("the variable") or _READ_BY_TORCH.match(name)
+    }
+    draws = hashlib.sha256(generators.save("cpu").encode()).hexdigest()
+    return {**state, **torch_compat.compiler_settings(), "the state of a random generator": draws}
+
+
+def _descriptors() -> set[str]:
+    names = set()
+    for link in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(OSError):
+            names.add(re.sub(r":\[(\d+)\]", r" \1", str(link.readlink())))
+    return {name for name in names if not name.startswith(("/dev/", "/proc/"))}

@@ -1,0 +1,37 @@
+"""Stands in for the sites while a server imports a module, before any cell has its hooks."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+from ... import torch_compat
+from .hub import users_line
+from .patches import Patches
+
+
+class Forwarders:
+    """A cell hooks the sites after the import, so a module's `from torch import compile` must lead there."""
+
+    def __init__(self) -> None:
+        self.problem = ""
+        self._patches = Patches()
+        self._is_importing = True
+        exports = (path for paths in torch_compat.EXPORT_ENTRIES.values() for path in paths)
+        for path in (*torch_compat.COMPILE_ENTRIES, *exports):
+            self._patches.hook(path, self._hook_for(path))
+
+    def remove(self) -> None:
+        self._is_importing = False
+        self._patches.remove()
+
+    def _hook_for(self, path: str) -> Callable[..., Any]:
+        def forward(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            if not self._is_importing:
+                return pkgutil.resolve_name(path)(*args, **kwargs)
+            if where := users_line():
+                self.problem = f"it compiles or exports when it is imported, at {where}"
+            return original(*args, **kwargs)
+
+        return forward
