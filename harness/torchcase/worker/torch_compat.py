@@ -58,6 +58,11 @@ def is_wrapper(tensor: torch.Tensor) -> bool:
     return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
+def is_sharding_state(kind: type) -> bool:
+    """FSDP's bookkeeping, which a module's hooks lead to, and in which every part leads to every other."""
+    return kind.__module__.startswith(("torch.distributed.fsdp.", "torch.distributed._composable"))
+
+
 # Modules
 
 _BOOKKEEPING = set(vars(torch.nn.Module())) - {"training"}

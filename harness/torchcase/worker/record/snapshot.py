@@ -218,7 +218,7 @@ def _attributes(value: Any) -> dict[str, Any] | None:
     # Loggers, files and the like lead into the whole interpreter, which a compile does change.
     file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
     is_closed = is_standard_library(file) or is_test_runner(file) or kind.__module__ == "builtins"
-    if is_closed and kind.__name__ not in _OPEN_STANDARD_CLASSES:
+    if (is_closed and kind.__name__ not in _OPEN_STANDARD_CLASSES) or torch_compat.is_sharding_state(kind):
         return None
     found = _own_attributes(value)
     written_in_python = file.endswith(".py") and kind.__new__ is object.__new__

@@ -37,13 +37,13 @@ class TensorStore:
 
     def record(self, tensor: torch.Tensor) -> Tensor:
         self.devices.add(tensor.device.type)
-        strided = tensor.layout == torch.strided and not tensor.is_nested
+        strided = _is_strided(tensor)
         extent, elements, unreadable, is_all_nan = None, None, "", False
         if torch_compat.is_fake(tensor) or tensor.device.type == "meta":
             unreadable = "it holds no data"
         elif not parts(tensor):
             try:
-                extent = self._extent(tensor) if strided else None
+                extent = self._extent(tensor)
                 portable = _portable(tensor)
                 elements, is_all_nan = self._write(portable), _is_all_nan(portable)
             except (RuntimeError, TypeError, ValueError) as error:
@@ -69,16 +69,14 @@ class TensorStore:
 
     def _extent(self, tensor: torch.Tensor) -> tuple[int, int] | None:
         """The addresses that the tensor spans."""
-        if tensor.numel() == 0 or tensor.device.type in WITHOUT_ADDRESSES or torch_compat.is_wrapper(tensor):
+        if not _has_addresses(tensor):
             return None
         storage, start = tensor.untyped_storage(), tensor.data_ptr()
         if not start and storage.nbytes():
             return None
-        span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
-        if (tensor.storage_offset() + span) * tensor.element_size() > storage.nbytes():
-            raise ValueError("its storage is smaller than its shape needs")
+        size = _span(tensor)
         self._storages[-1].append(storage)
-        return start, start + span * tensor.element_size()
+        return start, start + size
 
     def _write(self, tensor: torch.Tensor) -> Stored:
         return self._store(memory_of(tensor), dtype_name(tensor.dtype))
@@ -103,7 +101,10 @@ def parts(tensor: torch.Tensor) -> dict[str, torch.Tensor]:
         with torch_compat.with_subclass_overrides():
             return {f"[{index}]": row for index, row in enumerate(tensor.detach().unbind())}
     if torch_compat.is_wrapper(tensor):
-        return {f".{name}": inner for name, inner in vars(tensor).items() if isinstance(inner, torch.Tensor)}
+        # DTensor keeps its shard in a slot.
+        slots = (name for base in type(tensor).__mro__ for name in vars(base).get("__slots__", ()))
+        held = {**vars(tensor), **{name: getattr(tensor, name, None) for name in slots}}
+        return {f".{name}": inner for name, inner in held.items() if isinstance(inner, torch.Tensor)}
     if "sparse" in str(tensor.layout) and tensor.numel() > MAX_DENSE_ELEMENTS:
         coalesced = tensor.detach().to_sparse().coalesce()
         return {".indices()": coalesced.indices(), ".values()": coalesced.values()}
@@ -113,7 +114,7 @@ def parts(tensor: torch.Tensor) -> dict[str, torch.Tensor]:
 def memory_of(tensor: torch.Tensor) -> memoryview:
     """The bytes of a contiguous CPU tensor, with no copy and no need for NumPy."""
     size = tensor.numel() * tensor.element_size()
-    if size and not tensor.data_ptr():
+    if size and tensor.data_ptr() <= tensor.storage_offset() * tensor.element_size():
         raise ValueError("it holds no data")
     array = (ctypes.c_ubyte * size).from_address(tensor.data_ptr())
     array.owner = tensor
@@ -123,6 +124,8 @@ def memory_of(tensor: torch.Tensor) -> memoryview:
 def contents(tensor: torch.Tensor) -> bytes | memoryview:
     """Its elements as bytes, or none if they cannot be read."""
     try:
+        if _has_addresses(tensor):
+            _span(tensor)
         return b"" if parts(tensor) else memory_of(_portable(tensor))
     except (RuntimeError, TypeError, ValueError):
         return b""
@@ -130,6 +133,23 @@ def contents(tensor: torch.Tensor) -> bytes | memoryview:
 
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def _is_strided(tensor: torch.Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_nested
+
+
+def _has_addresses(tensor: torch.Tensor) -> bool:
+    is_plain = _is_strided(tensor) and not torch_compat.is_wrapper(tensor)
+    return is_plain and tensor.numel() > 0 and tensor.device.type not in WITHOUT_ADDRESSES
+
+
+def _span(tensor: torch.Tensor) -> int:
+    """In bytes. Raises ValueError where reading would crash, as after FSDP has freed a gathered weight."""
+    span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+    if (tensor.storage_offset() + span) * tensor.element_size() > tensor.untyped_storage().nbytes():
+        raise ValueError("its storage is smaller than its shape needs")
+    return int(span * tensor.element_size())
 
 
 def _portable(tensor: torch.Tensor) -> torch.Tensor:
