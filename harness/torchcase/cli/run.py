@@ -1,17 +1,13 @@
 """`torchcase run`."""
 
 import contextlib
-import glob
-import io
 import json
 import os
-import shlex
 import sys
 import tempfile
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -24,8 +20,11 @@ from torchcase.plugin.options import SHARED_OPTIONS
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import is_test_id
 
+if TYPE_CHECKING:
+    from torchcase.plugin.drive import Invocation
+
 DEFAULT_OUT = "torchcase-results"
-_LAST_LINES = 12
+_NOT_WITH_WATCH = ("-n", "--tx", "--shard", "--collect-only")
 # pytest's own, each with its value's name, if it takes one.
 _PYTEST_OPTIONS = (
     ("-k", "EXPRESSION", "Run the cells whose id matches."),
@@ -77,8 +76,9 @@ def _forwarded_options() -> Iterator[click.Option]:
 @click.command("run", cls=WithPassthrough, params=list(_forwarded_options()))
 @click.argument("named", metavar="[PATHS]... [-- PYTEST_ARGUMENTS]", nargs=-1, type=PATH_TEXT)
 @interpreter_options(several=True)
+@click.option("--watch", is_flag=True, help="Go on, and after each edit rerun the cases that it affects.")
 @click.option("-v", "--verbose", is_flag=True, help="Show every cell, not only failures.")
-def command(named: Sequence[str], verbose: bool, passthrough: Sequence[str], **given: Any) -> int:
+def command(named: Sequence[str], watch: bool, verbose: bool, **given: Any) -> int:
     """Run cases in each of their modes and compare them with eager.
 
     PATHS are folders, case files or cell ids. The default is the project's `paths`, or else cases/, and
@@ -86,6 +86,35 @@ def command(named: Sequence[str], verbose: bool, passthrough: Sequence[str], **g
     """
     import pytest
 
+    from torchcase.plugin.drive import drive
+    from torchcase.show.terminal import Terminal
+
+    for flag in _NOT_WITH_WATCH if watch else ():
+        if given[flag.lstrip("-").replace("-", "_")]:
+            raise UserError(f"--watch keeps one set of servers for all that is selected. Leave out {flag}.")
+    try:
+        invocation = _invocation(named, given)
+    except _NoCases as error:
+        print(f"torchcase: {error}", file=sys.stderr)
+        return NOTHING_RAN
+    if given["collect_only"]:
+        return pytest.main([*invocation.arguments, "-q"])
+    _check_writable(Path(given["out"] or DEFAULT_OUT))
+    if watch:
+        from torchcase.watch import loop
+
+        return loop.watch(invocation, lambda: _invocation(named, given), verbose)
+    return drive(invocation, Terminal(sys.stdout, verbose))[0]
+
+
+class _NoCases(UserError):
+    pass
+
+
+def _invocation(named: Sequence[str], options: Mapping[str, Any]) -> "Invocation":
+    from torchcase.plugin.drive import Invocation
+
+    given = {**options, "k": tuple(map(as_keyword, options["k"]))}
     named = _without_cells_of_tests(named, given)
     files = [Path(path.partition("::")[0]) for path in (*named, *given["tests"])]
     project = load_project(root_for(files), check_names())
@@ -93,37 +122,32 @@ def command(named: Sequence[str], verbose: bool, passthrough: Sequence[str], **g
         given["tests"] = tuple(os.path.relpath(project.root / path) for path in project.settings.tests)
     has_cases = project.settings.paths or project.case_paths[0].exists()
     by_default = [] if files or (given["tests"] and not has_cases) else project.case_paths
-    targets = list(named) or [os.path.relpath(path) for path in by_default]
+    targets = tuple(named) or tuple(os.path.relpath(path) for path in by_default)
     paths = [Path(target.partition("::")[0]) for target in targets]
     if by_default and not has_cases and not given["target"]:
         advice = "Write a first case with `torchcase new`, or name your pytest tests with --tests."
-        print(f"torchcase: there is no folder {paths[0]}. {advice}", file=sys.stderr)
-        return NOTHING_RAN
+        raise _NoCases(f"there is no folder {paths[0]}. {advice}")
     if given["target"] and not given["tests"]:
         raise UserError("--target makes sites in a project's own tests. Name those with --tests PATH.")
     _check_paths(paths)
-    given["out"] = given["out"] or DEFAULT_OUT
-    given["k"] = tuple(map(as_keyword, given["k"]))
-    arguments = [
-        *_targets(targets, project, remote=bool(given["tx"])),
-        *(
-            "-p",
-            "torchcase",
-            "--torchcase-driven",
-            "--capture=no",
-            f"--rootdir={os.path.relpath(project.root)}",
-        ),
-        *(f"--torchcase-path={path}" for path in paths),
-        *_forwarded(given),
+    is_elsewhere = project.root != Path.cwd() or any(path.is_absolute() for path in paths)
+    if given["tx"] and (is_elsewhere or any("::" in target for target in targets)):
+        raise UserError("--tx: run from the project's root, with relative paths. Pick single cells with -k.")
+    forwarded = (
+        f"--rootdir={os.path.relpath(project.root)}",
+        *_forwarded({**given, "tests": (), "target": (), "out": None}),
         *(f"--torchcase-release={json.dumps(built)}" for built in _build_releases(given, project, paths)),
-        *(f"--torchcase-argument={argument}" for argument in passthrough),
-        # With no cases, this pytest only schedules. The project's settings are for the worker's.
-        *(passthrough if paths else ("--noconftest", f"--config-file={os.devnull}")),
-    ]
-    if given["collect_only"]:
-        return pytest.main([*arguments, "-q"])
-    _check_writable(Path(given["out"]))
-    return _drive(arguments, Path(given["out"]), verbose)
+    )
+    return Invocation(
+        project,
+        targets,
+        tests=given["tests"],
+        site_globs=given["target"],
+        out=Path(given["out"] or DEFAULT_OUT),
+        options=forwarded,
+        passthrough=tuple(given["passthrough"]),
+        is_remote=bool(given["tx"]),
+    )
 
 
 def _without_cells_of_tests(named: Sequence[str], given: dict[str, Any]) -> list[str]:
@@ -137,50 +161,6 @@ def _without_cells_of_tests(named: Sequence[str], given: dict[str, Any]) -> list
         else:
             rest.append(text)
     return rest
-
-
-def _drive(arguments: list[str], out: Path, verbose: bool) -> int:
-    import pytest
-
-    from torchcase.plugin.progress import TerminalFeed
-    from torchcase.show.cell_text import printable
-    from torchcase.show.terminal import Terminal
-
-    terminal = Terminal(sys.stdout, verbose)
-    feed = TerminalFeed(terminal)
-    with contextlib.redirect_stdout(io.StringIO()) as pytest_output:
-        status = pytest.main([*arguments, "--tb=short", "--no-header"], plugins=[feed])
-    ledger = feed.ledger
-    if status == pytest.ExitCode.INTERNAL_ERROR or (ledger and ledger.pytest_failed):
-        print(pytest_output.getvalue())
-    if ledger is None or ledger.results is None:
-        if status == pytest.ExitCode.OK and not {"--co", "--collect-only", "-h", "--help"} & set(arguments):
-            print(
-                "torchcase: no cell ran. Look in pytest's `addopts` for an option that only lists.",
-                file=sys.stderr,
-            )
-            return NOTHING_RAN
-        return status
-    terminal.finish(ledger.results, ledger.problems, out)
-    is_explained = (
-        ledger.problems or ledger.pytest_failed or any(cell.fails_run for cell in ledger.results.cells)
-    )
-    if status == pytest.ExitCode.TESTS_FAILED and not is_explained:
-        print("torchcase: no cell failed, but a pytest plugin failed the run. pytest's last words:")
-        print(
-            printable(textwrap.indent("\n".join(pytest_output.getvalue().splitlines()[-_LAST_LINES:]), "  "))
-        )
-        print("Turn that plugin off for cases, as with `torchcase run -- --no-cov` or `-- -o addopts=`.")
-    return status
-
-
-def _targets(targets: list[str], project: Project, remote: bool) -> list[str]:
-    if not remote:
-        return [f"./{target}" if target.startswith(("-", "@")) else target for target in targets]
-    if project.root != Path.cwd() or any("::" in target or Path(target).is_absolute() for target in targets):
-        raise UserError("--tx: run from the project's root, with relative paths. Pick single cells with -k.")
-    # For a remote worker, xdist refuses any path among the arguments that it has not copied there itself.
-    return [f"--override-ini=testpaths={shlex.join(map(glob.escape, targets))}"]
 
 
 def _forwarded(given: Mapping[str, Any]) -> Iterator[str]:

@@ -116,7 +116,7 @@ class Machine:
             # Eager does not read them, and importing the compiler to set them would take a second.
             config={} if mode.is_eager else flatten(header.config),
             grad=header.grad,
-            warm=not mode.is_eager or case.imports_compiler or bool(preload),
+            warm=not mode.is_eager or case.imports_compiler or bool(preload or header.ranks),
         )
         count, may_raise = header.ranks or 0, header.expect.raises or ""
         return [replace(job, rank=Rank(index, count, may_raise=may_raise)) for index in range(count)] or [job]

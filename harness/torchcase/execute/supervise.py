@@ -40,7 +40,7 @@ class Supervisor:
     start_over: Callable[[], None]
     limits: Limits = Limits()
     expected_text: str | None = None
-    # Gets the content of each process's `READINGS_FILE`.
+    # Gets the content of the processes' `READINGS_FILE`.
     on_readings: Callable[[bytes], None] | None = None
 
     def run(self, jobs: Sequence[Job]) -> list[Observation]:
@@ -78,8 +78,7 @@ class Supervisor:
                     self.start_over()
                     raise
             if self.on_readings:
-                for attendant in attendants:
-                    self.on_readings(attendant.readings())
+                self.on_readings(b"".join(attendant.readings() for attendant in attendants))
             return [attendant.observation(self.limits.memory) for attendant in attendants]
 
     def _watch(self, running: Running, attendants: Sequence[Attendant]) -> None:

@@ -26,7 +26,11 @@ from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import EAGER, Cell, Environment, PlannedCell
 
 if TYPE_CHECKING:
+    from torchcase.execute.machine import Machine
     from torchcase.judge.engine import Engine
+
+# One that outlasts the session.
+LENT_MACHINE: "pytest.StashKey[Machine]" = pytest.StashKey()
 
 
 class Collector:
@@ -48,8 +52,10 @@ class Collector:
         worker = getattr(self._config, "workerinput", {}).get("workerid", "").removeprefix("gw")
         index = int(worker) if worker.isdigit() else None
         request = self.request
-        machine = Machine(request.project.root, self._config.getini("pythonpath"), request.fresh, index)
-        self._config.add_cleanup(machine.close)
+        machine = self._config.stash.get(LENT_MACHINE, None)
+        if machine is None:
+            machine = Machine(request.project.root, self._config.getini("pythonpath"), request.fresh, index)
+            self._config.add_cleanup(machine.close)
         return Engine(machine, request.required, request.retries)
 
     def register_tag(self, tag: str) -> None:

@@ -67,12 +67,12 @@ def _on_imports(results: Results) -> Iterator[str]:
         )
 
 
-def counts(results: Results) -> list[tuple[str, str]]:
+def tally(results: Results) -> list[tuple[str, str]]:
     """Pieces of one line, each with its style."""
-    tally = Counter(cell.verdict for cell in results.cells)
-    pieces = [(f"{tally[verdict]} {verdict}", style) for verdict, style in STYLES.items() if tally[verdict]]
+    counts = Counter(cell.verdict for cell in results.cells)
+    pieces = [(f"{counts[verdict]} {verdict}", style) for verdict, style in STYLES.items() if counts[verdict]]
     separated = [part for piece in pieces for part in ((", ", ""), piece)][1:]
-    return [*(separated or [("no cells", "")]), (f" in {results.duration:.1f} s", "")]
+    return separated or [("no cells", "")]
 
 
 def _cells(count: int) -> str:

@@ -8,6 +8,7 @@ from typing import TextIO
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from torchcase.checks.base.words import listing
 from torchcase.show import summary
 from torchcase.show.cell_text import STYLES, explanation, heading, printable
 from torchcase.show.grid import closing_tables
@@ -54,18 +55,29 @@ class Terminal:
         if not self._console.is_terminal and done % step == 0 and done < total:
             self._print(f"{done}/{total} cells", "dim")
 
-    def finish(self, results: Results, problems: Sequence[str], out: Path) -> None:
+    def finish(self, results: Results, problems: Sequence[str], out: Path | None) -> None:
         for line in closing_tables(results, self._verbose):
             self._console.print(line)
         self._print("")
         self._history(results)
         for caveat in summary.caveats(results):
             self._print(caveat, "yellow")
-        self._console.print(Text.assemble(*summary.counts(results)))
+        self._console.print(Text.assemble(*summary.tally(results), f" in {results.duration:.1f} s"))
         for problem in problems:
             self._print(f"torchcase: {problem}", "bold red")
-        if not problems:
+        if out and not problems:
             self._print(f"wrote results.json, comment.md and report.html to {out}", "dim")
+
+    def changed(self, files: Sequence[str], consequence: str = "") -> None:
+        self._print("\n" + "; ".join(filter(None, (f"changed: {listing(files)}", consequence))), "bold")
+
+    def watching(self, standing: Results) -> None:
+        """A round shows only what it ran, which must not hide the rest."""
+        failing = dict.fromkeys(cell.program for cell in standing.cells if cell.fails_run)
+        not_run = [(f", {len(standing.not_run)} not run", "bold red")] if standing.not_run else []
+        names = [(f"; failing: {printable(listing(failing))}", "red")] if failing else []
+        self._console.print(Text.assemble("in all: ", *summary.tally(standing), *not_run, *names))
+        self._print("watching for edits; Ctrl-C ends", "dim")
 
     def _show(self, cell: Cell) -> None:
         # One broken file or one missing compiler is the same error in many cells. The grid shows them all.

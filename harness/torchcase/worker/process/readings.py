@@ -46,6 +46,8 @@ def _audit(event: str, details: tuple[Any, ...]) -> None:
     """It calls no Python function, which Dynamo might take for the program's."""
     if event == "open" and not isinstance(details[0], int):
         kind, name = "written" if details[2] & _WRITES else "read", details[0]
+    elif event == "ctypes.dlopen" and details[0]:
+        kind, name = "read", details[0]
     elif event == "import":
         # A file is named only for an extension module.
         kind, name = ("read", details[1]) if details[1] else ("import", details[0])

@@ -1,0 +1,47 @@
+"""The pytest plugin of a watch: it lends each round the same servers, and puts the last failures first."""
+
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from torchcase.execute.machine import Machine, OnReadings
+from torchcase.plugin.collector import LENT_MACHINE
+from torchcase.plugin.items import CellItem
+
+
+class Lender:
+    def __init__(self, root: Path, on_readings: OnReadings) -> None:
+        self.machine: Machine | None = None
+        # Cases, each with its params.
+        self.failed: set[str] = set()
+        # pytest turns Ctrl-C into the same status as an error in the collection.
+        self.was_interrupted = False
+        self._root = root
+        self._on_readings = on_readings
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
+        """A project's `addopts` may ask for workers, whose servers would end with each round."""
+        config.option.numprocesses = 0
+        return (yield)
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        self.machine = config.stash[LENT_MACHINE] = self.machine or Machine(
+            self._root,
+            config.getini("pythonpath"),
+            config.option.torchcase_fresh,
+            on_readings=self._on_readings,
+        )
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        yield
+        items.sort(key=lambda item: not (isinstance(item, CellItem) and item.cell.program in self.failed))
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self.was_interrupted = excinfo.type is KeyboardInterrupt
+
+    def close(self) -> None:
+        if self.machine:
+            self.machine.close()

@@ -1,0 +1,144 @@
+"""Which cases have loaded which files, and which files the servers hold."""
+
+import os
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchcase.interpreters.cache import cache_root
+from torchcase.watch.stamps import Stamps
+from torchcase.worker.protocol import Job
+
+# The project's own tests are imported together, so they are one reader. Each case is one, by its path.
+OWN_TESTS = "own tests"
+_CODE = (".py", ".so", ".pyd", ".dylib")
+_NEVER_EDITED = ("/proc/", "/sys/", "/dev/")
+
+
+@dataclass(frozen=True)
+class Edit:
+    files: Set[str] = frozenset()
+    readers: Set[str] = frozenset()
+    # Whether a server has imported one of the files: for all cells, or as a case's `preload`.
+    reaches_servers: bool = False
+    reaches_preloaded: bool = False
+    has_new_module: bool = False
+
+
+class Readers:
+    """It lasts as long as the servers do."""
+
+    def __init__(self, root: Path, stamps: Stamps) -> None:
+        self._root = root
+        self._stamps = stamps
+        generated = (os.path.join(tempfile.gettempdir(), name) for name in ("torchcase-", "torchinductor_"))  # noqa: PTH118
+        self._unwatched = (*_NEVER_EDITED, f"{cache_root() / 'kernels'}{os.sep}", *generated)
+        self._servers_started = self._round_started = self._job_started = time.time_ns()
+        self._by_servers: set[str] = set()
+        self._preloaded: set[str] = set()
+        self._files: defaultdict[str, set[str]] = defaultdict(set)
+        # The last part of each name that a reader has tried to import.
+        self._imports: defaultdict[str, set[str]] = defaultdict(set)
+        # Where a new file could be imported from, and what each such folder holds.
+        self._listings: dict[str, set[str]] = {}
+
+    @property
+    def folders(self) -> set[str]:
+        return set(self._listings)
+
+    def has_read(self, file: str) -> bool:
+        return any(file in files for files in self._files.values())
+
+    def start_round(self, readers: Iterable[str]) -> None:
+        self._round_started = self._job_started = time.time_ns()
+        for reader in readers:
+            self._files[reader], self._imports[reader] = set(), set()
+
+    def add(self, reader: str, file: str) -> None:
+        self._stamps.note(file, self._round_started)
+        self._files[reader].add(file)
+        self._list(os.path.dirname(file))  # noqa: PTH120
+
+    def take(self, job: Job, readings: bytes) -> None:
+        named: defaultdict[str, set[str]] = defaultdict(set)
+        for entry in os.fsdecode(readings).split("\0"):
+            kind, _, name = entry.partition(" ")
+            named[kind].add(name)
+        for file in named["server"] - self._by_servers:
+            self._stamps.note(file, self._servers_started)
+        self._by_servers |= named["server"]
+        reader = OWN_TESTS if job.suite else job.case
+        preloaded = self._watchable(named["preloaded"] - named["written"])
+        self._preloaded |= preloaded
+        for file in preloaded | self._watchable(named["read"] - named["written"]):
+            if not file.endswith(_CODE):
+                # C++ may have written it, as for torch.save. To rerun the case for that would never end.
+                self._stamps.accept_change(file, after=self._job_started)
+            self.add(reader, file)
+        for file in self._watchable(named["written"]):
+            if file in self._stamps:
+                self._stamps.accept_change(file, after=self._job_started)
+        self._imports[reader] |= {name.rpartition(".")[2] for name in named["import"]}
+        for folder in job.import_paths:
+            self._list(folder)
+        self._job_started = time.time_ns()
+
+    def edit(self, changed: Set[str]) -> Edit:
+        new = self._new_modules()
+        importers = {reader for reader, names in self._imports.items() if not names.isdisjoint(new)}
+        return Edit(
+            files={*changed, *new.values()},
+            readers=importers | {reader for reader, files in self._files.items() if files & changed},
+            reaches_servers=bool(self._by_servers & changed),
+            reaches_preloaded=bool(importers or self._preloaded & changed),
+            has_new_module=bool(new),
+        )
+
+    def _watchable(self, names: Iterable[str]) -> set[str]:
+        files = (_source_of(os.path.normpath(os.path.join(self._root, name))) for name in names)  # noqa: PTH118
+        return {file for file in files if file in self._stamps or self._is_watchable(file)}
+
+    def _is_watchable(self, file: str) -> bool:
+        """A missing file of the project's may yet be made. One elsewhere was temporary."""
+        path = Path(file)
+        if file.startswith(self._unwatched) or "__pycache__" in path.parts:
+            return False
+        return os.path.isfile(file) or (path.is_relative_to(self._root) and not os.path.lexists(file))  # noqa: PTH113
+
+    def _list(self, folder: str) -> None:
+        if folder not in self._listings and not _is_installed(folder):
+            self._listings[folder] = _modules_in(folder)
+
+    def _new_modules(self) -> dict[str, str]:
+        """Their files, by the names that they are imported as."""
+        before, self._listings = self._listings, {folder: _modules_in(folder) for folder in self._listings}
+        new = (
+            Path(folder, name) for folder, names in self._listings.items() for name in names - before[folder]
+        )
+        return {path.name.partition(".")[0]: str(path) for path in new}
+
+
+def _source_of(file: str) -> str:
+    folder, name = os.path.split(file)
+    is_cached = folder.endswith("__pycache__") and name.endswith(".pyc")
+    return f"{folder.removesuffix('__pycache__')}{name.partition('.')[0]}.py" if is_cached else file
+
+
+def _is_installed(folder: str) -> bool:
+    return f"{os.sep}lib{os.sep}python3" in folder or "site-packages" in folder
+
+
+def _modules_in(folder: str) -> set[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return {
+                entry.name
+                for entry in entries
+                if entry.name.partition(".")[0].isidentifier()
+                and (entry.name.endswith(_CODE) or (entry.is_dir() and Path(entry, "__init__.py").exists()))
+            }
+    except OSError:
+        return set()

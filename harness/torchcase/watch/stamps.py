@@ -1,0 +1,55 @@
+"""Tells which files have changed since they were read. File events only say when to ask."""
+
+import contextlib
+import glob
+import os
+import stat
+from pathlib import Path
+
+# None for a file that is not there.
+_Stamp = tuple[int, ...] | None
+_CHANGED_UNSEEN: _Stamp = ()
+
+
+class Stamps:
+    def __init__(self) -> None:
+        self._stamps: dict[str, _Stamp] = {}
+
+    def __contains__(self, file: str) -> bool:
+        return file in self._stamps
+
+    def note(self, file: str, read_after: int | None = None) -> None:
+        """If it changed after `read_after`, in nanoseconds, there is no telling which text was read."""
+        if file not in self._stamps:
+            stamp = _stamp(file)
+            self._stamps[file] = _CHANGED_UNSEEN if stamp and read_after and stamp[0] > read_after else stamp
+
+    def accept_change(self, file: str, after: int) -> None:
+        if (stamp := _stamp(file)) and stamp[0] > after:
+            self._stamps[file] = stamp
+
+    def take_changes(self) -> set[str]:
+        now = {file: _stamp(file) for file in self._stamps}
+        changed = {file for file, stamp in now.items() if stamp != self._stamps[file]}
+        self._stamps = now
+        for file in changed:
+            _remove_bytecode(Path(file))
+        return changed
+
+
+def _stamp(file: str) -> _Stamp:
+    try:
+        status = os.stat(file)  # noqa: PTH116 - there are thousands, and a Path would double the time
+    except (OSError, ValueError):
+        return None
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+        return None
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def _remove_bytecode(file: Path) -> None:
+    """Python would go on using it after an edit that keeps the size and the second."""
+    if file.suffix == ".py":
+        for cached in (file.parent / "__pycache__").glob(f"{glob.escape(file.stem)}.*.pyc"):
+            with contextlib.suppress(OSError):
+                cached.unlink()
