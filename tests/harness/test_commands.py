@@ -93,7 +93,14 @@ def test_an_installed_package_runs_a_users_case(project, tmp_path, source):
 
 def test_every_case_in_the_readme_and_the_case_pages_runs(project):
     pages = (
-        REPOSITORY / name for name in ("README.md", "docs/cases.md", "docs/checks.md", "docs/scripts.md")
+        REPOSITORY / name
+        for name in (
+            "README.md",
+            "docs/cases.md",
+            "docs/checks.md",
+            "docs/scripts.md",
+            "docs/larger-cases.md",
+        )
     )
     examples = [code for page in pages for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.S)]
     for index, code in enumerate(examples):

@@ -13,6 +13,7 @@ import pytest
 
 from case_project import CaseProject
 from torchcase.execute import launch, toolchain
+from waiting import is_gone, wait_until
 
 pytestmark = pytest.mark.own_servers
 
@@ -64,20 +65,6 @@ def model():
 
 def doing(statement):
     return f"{IMPORTS}def model():\n    {statement}\n"
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def is_gone(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.fixture(scope="module", params=["0", "2"], ids=["alone", "xdist"])

@@ -84,3 +84,11 @@ def test_a_history_names_two_jobs_that_ran_one_release(show):
     assert texts(page, "#history .badge") == [
         *("torch 2.6.0 pass", "torch 2.13.0 fail unclassified macos", "torch 2.13.0 pass linux")
     ]
+
+
+def test_each_combination_of_params_has_a_row(show):
+    cells = (cell(params={"dtype": "float32"}), failing(params={"dtype": "<b>half</b>"}))
+    page = show(triage(run(*cells)))
+    assert sorted(cases(page)) == sorted(one.program for one in cells)
+    page.click("#grid .badge:has-text('fail')")
+    assert cells[1].id in page.inner_text("#detail")

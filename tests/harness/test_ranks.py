@@ -1,0 +1,129 @@
+"""A case that runs as several processes: the rank at fault is named, and nothing is left behind."""
+
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from case_project import CaseProject
+
+GROUP = """
+import ctypes, os, time
+import torch.distributed as dist
+
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+with open("traces", "a") as traces:
+    print(os.getpid(), os.environ["MASTER_PORT"], file=traces)
+"""
+SUMMING = GROUP + """
+def model(x):
+    if rank == 1:
+        {}
+    total = x.clone()
+    dist.all_reduce(total)
+    return total
+
+args = (torch.ones(2),)
+"""  # fmt: skip
+WRONG_ON_RANK_1 = GROUP + """
+def model(x):
+    return x + (1 if rank == 1 and torch.compiler.is_compiling() else 0)
+
+args = (torch.ones(2),)
+"""  # fmt: skip
+# name: (statement, header, check, part of the message)
+FAULTS = {
+    "segfault": ("ctypes.string_at(0)", "", "crash", "SIGSEGV"),
+    "exit": ("os._exit(0)", "", "crash", "exited with status 0"),
+    "exception": ("raise KeyError('mine')", "", "raises", "KeyError"),
+    "hang": ("time.sleep(600)", "timeout = 3", "timeout", "after 3 s"),
+}
+COMPILED = ["compile.eager"]
+
+
+def add_faults(project):
+    for name, (statement, header, _, _) in FAULTS.items():
+        project.add(name, SUMMING.format(statement), f"ranks = 3\n{header}")
+    project.add("healthy", SUMMING.format("pass"), "ranks = 3\nexpect.output = [3, 3]")
+
+
+@pytest.fixture(scope="module", params=["0", "2"], ids=["alone", "xdist"])
+def faulty(request, tmp_path_factory):
+    project = CaseProject(tmp_path_factory.mktemp("ranks"))
+    add_faults(project)
+    return project, project.run("--device", "cpu", "-n", request.param)
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_only_the_rank_at_fault_is_blamed(faulty, name):
+    _, run = faulty
+    (finding,) = run.cell(name).findings
+    assert (finding.check, finding.ranks) == (FAULTS[name][2], (1,))
+    assert finding.message.startswith("on rank 1: ") and FAULTS[name][3] in finding.message
+    assert run.cell("healthy").verdict == "pass"
+
+
+def test_no_process_or_port_is_left(faulty):
+    project, _ = faulty
+    traces = [tuple(map(int, line.split())) for line in (project.root / "traces").read_text().splitlines()]
+    assert len(traces) >= 3 * (len(FAULTS) + 1)
+    assert not [pid for pid, _ in traces if psutil.pid_exists(pid)]
+    for port in {port for _, port in traces}:
+        socket.create_server(("127.0.0.1", port)).close()
+
+
+def test_a_wrong_value_on_one_rank_is_named_and_reproduced(project):
+    project.add("a", WRONG_ON_RANK_1, "ranks = 2", modes=COMPILED)
+    (finding,) = project.run("--device", "cpu").cell("a", "compile.eager").findings
+    assert finding.message.startswith("on rank 1: output, call 1: eager 1.0, compiled 2.0")
+    results = (project.root / "torchcase-results/results.json").rename(project.root / "run.json")
+    project.spawn(
+        "torchcase", "repro", "cases/a.py::compile.eager-cpu", "--results", results, "-o", "show.py"
+    )
+    shown = subprocess.run([sys.executable, "show.py"], cwd=project.root, capture_output=True, timeout=200)
+    assert shown.returncode and b"Tensor-likes are not close" in shown.stderr
+
+
+def test_a_wrong_value_that_a_later_collective_spreads_is_blamed_on_its_source(project):
+    body = WRONG_ON_RANK_1.replace("args = (torch.ones(2),)", "") + (
+        "def calls():\n"
+        "    shared = torch.ones(2)\n"
+        "    yield (shared,)\n"
+        "    shared = shared + (rank == 1 and torch._dynamo.utils.counters['stats']['calls_captured'])\n"
+        "    dist.all_reduce(shared)\n"
+        "    yield (shared,)\n"
+    )
+    project.add("a", body, "ranks = 2", modes=COMPILED)
+    result = project.run("--device", "cpu").cell("a", "compile.eager")
+    assert {finding.ranks for finding in result.findings} == {(1,)}
+    assert any("may follow from rank 1" in entry.reason for entry in result.not_compared)
+
+
+def test_a_script_takes_ranks(project):
+    body = (
+        WRONG_ON_RANK_1
+        + "dist.all_reduce(torch.compile(model, backend='eager')(*args))\ndist.destroy_process_group()"
+    )
+    project.add("a", body, "ranks = 2\nscript = true", modes=["as_written"])
+    result = project.run("--device", "cpu").cell("a", "as_written")
+    assert [(finding.check, finding.ranks) for finding in result.findings] == [("values", (1,))]
+
+
+def test_ranks_draw_different_inputs(project):
+    body = GROUP + "both = [None, None]\ndist.all_gather_object(both, torch.rand(1).item())\n"
+    project.add("a", body + "model = lambda: both[0] != both[1]", "ranks = 2\nexpect.output = true")
+    assert project.run("--device", "cpu").status == 0
+
+
+def test_a_wrong_shard_of_a_dtensor_is_seen(project):
+    body = WRONG_ON_RANK_1.replace("def model", "def shard") + (
+        "from torch.distributed.tensor import DTensor, Shard, init_device_mesh\n"
+        "mesh = init_device_mesh('cpu', (2,))\n"
+        "model = lambda x: DTensor.from_local(shard(x), mesh, [Shard(0)], run_check=False)"
+    )
+    project.add("a", body, "ranks = 2", modes=COMPILED)
+    findings = project.run("--device", "cpu").cell("a", "compile.eager").findings
+    assert [(finding.place, finding.ranks) for finding in findings] == [("output._local_tensor", (1,))]
