@@ -4,7 +4,6 @@ python benchmarks/speed [MEASURE...]
 """
 
 import argparse
-import os
 import shutil
 import statistics
 import subprocess
@@ -14,49 +13,8 @@ import time
 from pathlib import Path
 
 import psutil
-from programs import PROGRAMS
-
-from torchcase_reports.formats.results_file import read_results
-
-MODES = ["eager", "compile.aot_eager", "compile.inductor", "export.nonstrict"]
-TORCHCASE = [sys.executable, "-m", "torchcase", "run"]
-PLAIN = [sys.executable, "-m", "pytest", "-q", "-p", "no:torchcase", "plain_suite.py"]
-
-
-class Suite:
-    def __init__(self, root, name, copies=1, modes=MODES):
-        self.folder, self.caches = root / name, root / "caches"
-        (self.folder / "cases").mkdir(parents=True)
-        (self.folder / "pyproject.toml").touch()
-        shutil.copy(Path(__file__).with_name("plain_suite.py"), self.folder)
-        header = (
-            f'# /// script\n# [tool.torchcase]\n# modes = {modes}\n# devices = ["cpu"]\n# ///\nimport torch\n'
-        )
-        for copy in range(copies):
-            for program, body in PROGRAMS.items():
-                (self.folder / f"cases/{program}_{copy}.py").write_text(header + body)
-
-    def environment(self, command):
-        """Each way has its own kernel cache and its own TMPDIR, which holds the precompiled header."""
-        cache = self.caches / ("torchcase" if "torchcase" in command[:3] else "plain")
-        cache.mkdir(parents=True, exist_ok=True)
-        return {**os.environ, "TMPDIR": str(cache), "TORCHCASE_CACHE_DIR": str(cache)}
-
-    def seconds(self, command):
-        started = time.perf_counter()
-        done = subprocess.run(
-            command, cwd=self.folder, env=self.environment(command), capture_output=True, text=True
-        )
-        if done.returncode:
-            sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
-        return time.perf_counter() - started
-
-    def in_turns(self, first, second, rounds):
-        times = [(self.seconds(first), self.seconds(second)) for _ in range(rounds)]
-        return [statistics.median(column) for column in zip(*times, strict=True)]
-
-    def cells(self):
-        return read_results(self.folder / "torchcase-results/results.json").cells
+from programs import KORNIA, LARGE_MODEL, PROGRAMS, many_calls
+from suite import PLAIN, TORCHCASE, Suite
 
 
 def row(measure, first, second, unit="s"):
@@ -69,6 +27,60 @@ def plain(root, rounds):
     row("torchcase : plain suite, cold kernel cache", *suite.in_turns(TORCHCASE, PLAIN, 1))
     row("torchcase : plain suite, warm kernel cache", *suite.in_turns(TORCHCASE, PLAIN, rounds))
     row("The same with `-n 2` on both", *suite.in_turns([*TORCHCASE, "-n2"], [*PLAIN, "-n2"], rounds))
+
+
+def library(root, rounds):
+    modes = ["eager", "compile.aot_eager", "export.nonstrict"]
+    suite = Suite(root, "library", modes=modes, programs=KORNIA, dependencies=["kornia"])
+    row("20 kornia programs, torchcase : plain suite", *suite.in_turns(TORCHCASE, PLAIN, rounds))
+
+
+def watch(root, rounds):
+    programs = {"perceptron": PROGRAMS["perceptron"]}
+    suite = Suite(root, "watch", modes=["eager", "compile.aot_eager"], programs=programs)
+    (case,) = (suite.folder / "cases").iterdir()
+    watcher = suite.start([*TORCHCASE, "--watch"], stdout=subprocess.PIPE, text=True)
+
+    def until_the_verdict():
+        started = time.perf_counter()
+        verdict = next(line for line in watcher.stdout if line.startswith("in all:"))
+        if verdict != "in all: 2 pass\n":
+            sys.exit(verdict)
+        return time.perf_counter() - started
+
+    try:
+        until_the_verdict()
+        times = []
+        for _ in range(3 * rounds):
+            by_pytest = suite.seconds(PLAIN)
+            case.write_text(case.read_text() + "# An edit.\n")
+            times.append((by_pytest, until_the_verdict()))
+    finally:
+        watcher.terminate()
+    row(
+        "From saving a case to its verdict, plain suite : `--watch`",
+        *map(statistics.median, zip(*times, strict=True)),
+    )
+
+
+def model(root, rounds):
+    suite = Suite(root, "model", modes=["eager", "compile.inductor"], programs={"large": LARGE_MODEL})
+    script = [sys.executable, "plain_suite.py", "cases/large_0.py", "compile.inductor", "eager"]
+    suite.in_turns(TORCHCASE, script, 1)
+    seconds, memory = suite.costs_in_turns(TORCHCASE, script, rounds)
+    row("25M parameters under Inductor, CPU, torchcase : plain script", *seconds)
+    row("The same, peak memory", *memory, unit="MiB")
+
+
+def calls(root, rounds):
+    programs = {f"calls{count}": many_calls(count) for count in (1, 1000, 10_000)}
+    suite = Suite(root, "calls", modes=["eager", "compile.aot_eager"], programs=programs)
+    one, some, many = ([*TORCHCASE, f"cases/{name}_0.py"] for name in programs)
+    (most, least), memory = suite.costs_in_turns(many, one, rounds)
+    (fewer, also_least), _ = suite.costs_in_turns(some, one, rounds)
+    row("10,000 tiny calls : one, CPU", most, least)
+    row("The same, peak memory", *memory, unit="MiB")
+    row("CPU beyond one call's, 10,000 calls : 1,000", most - least, fewer - also_least)
 
 
 def fresh(root, rounds):
@@ -114,9 +126,7 @@ def memory(root, rounds):
 
 
 def _peak_memory(suite):
-    host = psutil.Popen(
-        TORCHCASE, cwd=suite.folder, env=suite.environment(TORCHCASE), stdout=subprocess.DEVNULL
-    )
+    host = suite.start(TORCHCASE, stdout=subprocess.DEVNULL)
     lasting, peak = set(), 0
     while host.poll() is None:
         try:
@@ -130,7 +140,10 @@ def _peak_memory(suite):
 
 
 def main():
-    measures = {measure.__name__: measure for measure in (plain, fresh, workers, start, memory)}
+    measures = {
+        measure.__name__: measure
+        for measure in (plain, library, watch, model, calls, fresh, workers, start, memory)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", default=list(measures), help=", ".join(measures))
     parser.add_argument("--rounds", type=int, default=3, help="the median of this many is shown")

@@ -1,6 +1,6 @@
 """The suite that people write today: one shared process, `torch._dynamo.reset()` and `assert_close`.
 
-As a script, it runs one cell: `python plain_suite.py CASE MODE`.
+As a script, it runs one cell, or compares two: `python plain_suite.py CASE MODE [MODE]`.
 """
 
 import runpy
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-MODES = ("eager", "compile.aot_eager", "compile.inductor", "export.nonstrict")
+MODES = Path("modes.txt").read_text().split()
 
 
 class Wrapper(torch.nn.Module):
@@ -58,4 +58,6 @@ def test_agrees_with_eager(case, mode):
 
 
 if __name__ == "__main__":
-    run(*sys.argv[1:])
+    first, *others = (run(sys.argv[1], mode) for mode in sys.argv[2:])
+    for other in others:
+        torch.testing.assert_close(first, other, rtol=1e-3, atol=1e-3)

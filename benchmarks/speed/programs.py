@@ -38,3 +38,43 @@ PROGRAMS = {
         "nn.Sequential(nn.Conv2d(2, 4, 3), nn.ReLU())", "args = (torch.randn(1, 2, 8, 8),)"
     ),
 }
+
+
+def _on_an_image(expression, learns=False):
+    inputs = f"args = (torch.rand(2, 3, 32, 32, requires_grad={learns}),)"
+    return "import kornia as K\n" + _function(expression, inputs)
+
+
+KORNIA = {
+    "gaussian_blur": _on_an_image("K.filters.gaussian_blur2d(x, (5, 5), (1.5, 1.5))", learns=True),
+    "box_blur": _on_an_image("K.filters.box_blur(x, (3, 3))"),
+    "median_blur": _on_an_image("K.filters.median_blur(x, (3, 3))"),
+    "sobel": _on_an_image("K.filters.sobel(x)", learns=True),
+    "laplacian": _on_an_image("K.filters.laplacian(x, 3)"),
+    "unsharp_mask": _on_an_image("K.filters.unsharp_mask(x, (3, 3), (1.0, 1.0))"),
+    "grayscale": _on_an_image("K.color.rgb_to_grayscale(x)", learns=True),
+    "hsv": _on_an_image("K.color.rgb_to_hsv(x)"),
+    "lab": _on_an_image("K.color.rgb_to_lab(x)", learns=True),
+    "yuv": _on_an_image("K.color.rgb_to_yuv(x)"),
+    "brightness": _on_an_image("K.enhance.adjust_brightness(x, 0.2)", learns=True),
+    "saturation": _on_an_image("K.enhance.adjust_saturation(x, 1.5)"),
+    "normalize": _on_an_image("K.enhance.normalize_min_max(x)"),
+    "resize": _on_an_image("K.geometry.resize(x, (20, 24))", learns=True),
+    "flip": _on_an_image("K.geometry.hflip(x)"),
+    "pyramid": _on_an_image("K.geometry.pyrdown(x)"),
+    "dilation": _on_an_image("K.morphology.dilation(x, torch.ones(3, 3))"),
+    "harris": _on_an_image("K.feature.harris_response(x)", learns=True),
+    "ssim": _on_an_image("K.metrics.ssim(x, x * 0.9, 5)"),
+    "total_variation": _on_an_image("K.losses.total_variation(x)", learns=True),
+}
+LARGE_MODEL = _module(
+    "nn.Sequential(*(layer for _ in range(6) for layer in (nn.Linear(2048, 2048), nn.LayerNorm(2048), nn.GELU())))",
+    "args = (torch.randn(32, 2048),)",
+)
+
+
+def many_calls(count):
+    return _module(
+        "nn.Sequential(nn.Linear(4, 4), nn.Tanh())",
+        f"def calls():\n    for _ in range({count}):\n        yield (torch.randn(2, 4),)",
+    )
