@@ -27,6 +27,7 @@ from torchcase.worker.protocol import (
     STACK_FILE,
     TENSOR_FILE,
     Answer,
+    Call,
     Flaw,
     Job,
     Site,
@@ -71,7 +72,7 @@ class Attendant:
         """Polls the resident size: RLIMIT_AS raises false alarms, as errors that the program could catch."""
         # A rank answers, and then stays for the others.
         if (status is not None or self._job.rank) and (self._folder / ANSWER_FILE).exists():
-            self.answer = msgspec.convert(json.loads(self._read(ANSWER_FILE)), Answer)
+            self.answer = _read_answer(self._folder / ANSWER_FILE)
         if status is not None:
             self.ending = _death_by(status)
             return
@@ -145,6 +146,17 @@ class Attendant:
             return (self._folder / name).read_bytes()
         except FileNotFoundError:
             return b""
+
+
+def _read_answer(file: Path) -> Answer:
+    with file.open("rb") as lines:
+        answer = msgspec.convert(json.loads(next(lines)), Answer)
+        call = Call({}, {})
+        for fields in map(json.loads, lines):
+            changed = msgspec.convert({"inputs": {}, "state": {}, **fields}, Call)
+            call = dataclasses.replace(call, **{name: getattr(changed, name) for name in fields})
+            answer.calls.append(call)
+    return answer
 
 
 def _death_by(status: int) -> Death:

@@ -1,5 +1,6 @@
 """Started by path, as `python __main__.py serve FD`, `job FOLDER` or `debug FOLDER`."""
 
+import gc
 import importlib
 import importlib.util
 import sys
@@ -26,7 +27,12 @@ def main(role: str, argument: str) -> None:
         _load("process.keeper").keep(private_fds=[int(argument)] if role == "serve" else [])
     _load("process.kernel_cache").configure()
     if role == "serve":
-        _load("process.server").serve(int(argument))
+        # Imports make little garbage, and looking for it takes a fifth of their time.
+        gc.disable()
+        server = _load("process.server")
+        gc.freeze()
+        gc.enable()
+        server.serve(int(argument))
     else:
         _load("process.child").run_job(Path(argument))
 

@@ -14,7 +14,9 @@ from typing import Any, Literal
 BODY_NAMES = ("model", "args", "kwargs", "calls", "loss", "observe", "dynamic_shapes")
 MAX_RANKS = 32
 JOB_FILE = "job.json"
-ANSWER_FILE = "answer.json"
+# A line for the `Answer` without its calls. Then one for each call, with the fields that the last one had
+# otherwise: so neither side holds all the text, and what stays the same is held once.
+ANSWER_FILE = "answer.jsonl"
 TENSOR_FILE = "tensors.bin"
 # The process id, then a line for each stage entered: all that is left after a crash.
 PROGRESS_FILE = "progress"

@@ -74,7 +74,7 @@ def own_entries(module: torch.nn.Module) -> dict[str, Any]:
     if isinstance(module, torch.jit.ScriptModule):
         return dict([*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)])
     own = vars(module)
-    attributes = {k: v for k, v in without_compiler_marks(own).items() if k not in _BOOKKEEPING}
+    attributes = without_compiler_marks({k: v for k, v in own.items() if k not in _BOOKKEEPING})
     return {**own.get("_parameters", {}), **own.get("_buffers", {}), **attributes}
 
 
@@ -348,9 +348,12 @@ def keep_graph_caches_in(folder: str) -> None:
     move("torch._functorch._aot_autograd.autograd_cache", "AOTAutogradCache")
 
 
+_WORTH_SHARING_BYTES = 2048
+
+
 def share_function_names(folder: Path) -> None:
-    """From 2.2, Dynamo tokenizes each file that it traces, to name its lines. In a large test file that is
-    most of a cell's time, and the result depends only on the file.
+    """From 2.2, Dynamo tokenizes each file that it traces, to name its lines. With a library's large files
+    that is much of a cell's time, and the result depends only on the file.
     """
 
     def change(names: Any) -> None:
@@ -358,10 +361,11 @@ def share_function_names(folder: Path) -> None:
 
         def add_file(file: str) -> None:
             with contextlib.suppress(OSError):
-                kept = folder / hashlib.sha256(Path(file).read_bytes()).hexdigest()
+                source = Path(file).read_bytes()
+                kept = folder / hashlib.sha256(source).hexdigest()
                 if kept.exists():
                     names.cache[file] = marshal.loads(kept.read_bytes())
-                else:
+                elif len(source) > _WORTH_SHARING_BYTES:
                     original(file)
                     folder.mkdir(parents=True, exist_ok=True)
                     draft = kept.with_suffix(f".{os.getpid()}")

@@ -44,10 +44,14 @@ def zero_sign_differs(eager: Array, other: Array) -> Array:
 def gap(first: Array, second: Array) -> Array:
     """How far apart they are. It is infinite where only one is a NaN, or that infinity."""
     with numpy.errstate(all="ignore"):
-        apart = abs(_wide(first) - _wide(second))
+        apart = abs(
+            numpy.subtract(first, second, dtype=numpy.result_type(_wide_type(first), _wide_type(second)))
+        )
     if _is_integral(first) and _is_integral(second):
         # Two large integers can be one float.
         return numpy.where(first == second, 0, numpy.maximum(apart, 1))
+    if numpy.isfinite(apart).all():
+        return apart
     is_same = (first == second) | (numpy.isnan(first) & numpy.isnan(second))
     return numpy.where(is_same, 0, numpy.where(numpy.isnan(apart), numpy.inf, apart))
 
@@ -58,7 +62,8 @@ def size_of(array: Array) -> Array:
 
 
 def finite(sizes: Array) -> Array:
-    return numpy.where(numpy.isfinite(sizes), sizes, 0)
+    is_finite = numpy.isfinite(sizes)
+    return sizes if is_finite.all() else numpy.where(is_finite, sizes, 0)
 
 
 def largest(sizes: Array) -> float:
@@ -87,4 +92,8 @@ def _is_integral(array: Array) -> bool:
 
 def _wide(array: Array) -> Array:
     with numpy.errstate(all="ignore"):
-        return numpy.asarray(array, "complex128" if array.dtype.kind == "c" else "float64")
+        return numpy.asarray(array, _wide_type(array))
+
+
+def _wide_type(array: Array) -> str:
+    return "complex128" if array.dtype.kind == "c" else "float64"

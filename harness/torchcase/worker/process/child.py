@@ -11,6 +11,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, NoReturn
 
@@ -23,6 +24,7 @@ from ..protocol import (
     STACK_FILE,
     TENSOR_FILE,
     Answer,
+    Call,
     Flaw,
     Job,
     encode,
@@ -115,8 +117,21 @@ def _finish(job: Job, folder: Path, progress: Progress) -> NoReturn:
 def _write(answer: Answer, folder: Path) -> None:
     (folder / TENSOR_FILE).touch()
     draft = folder / f"{ANSWER_FILE}.part"
-    draft.write_bytes(encode(answer))
+    with draft.open("wb") as lines:
+        lines.write(encode(replace(answer, calls=[])) + b"\n")
+        lines.writelines(_call_lines(answer.calls))
     draft.replace(folder / ANSWER_FILE)
+
+
+def _call_lines(calls: list[Call]) -> Iterator[bytes]:
+    last: dict[str, bytes] = {}
+    for call in calls:
+        fields = {name: encode(value) for name, value in vars(call).items()}
+        changed = (
+            b'"%b":%b' % (name.encode(), text) for name, text in fields.items() if last.get(name) != text
+        )
+        yield b"{%b}\n" % b",".join(changed)
+        last = fields
 
 
 def hide_gpus(job: Job) -> None:
@@ -131,8 +146,7 @@ def _set_up(job: Job, folder: Path) -> None:
     if suite.session is None:
         enter_project(job)
     torch_compat.keep_graph_caches_in(job.graph_cache or str(folder))
-    if job.suite:
-        torch_compat.share_function_names(Path(os.environ[PARENT_VARIABLE], "function-names"))
+    torch_compat.share_function_names(Path(os.environ[PARENT_VARIABLE], "function-names"))
     if job.lists_readings:
         readings.write_to(folder)
     if job.rank:

@@ -69,7 +69,7 @@ def _lasting_state() -> dict[str, str]:
         for name, value in imports.surroundings().items()
         if not name.startswith("the variable") or _READ_BY_TORCH.match(name)
     }
-    draws = hashlib.sha256(generators.save("cpu").encode()).hexdigest()
+    draws = hashlib.sha256(generators.save("cpu")).hexdigest()
     return {**state, **torch_compat.compiler_settings(), "the state of a random generator": draws}
 
 

@@ -94,9 +94,12 @@ def _serve_derived(job: Job, fd: int, refusal: ServerReply | None) -> NoReturn:
 
 
 def _serve_with_compiler(job: Job, fd: int) -> NoReturn:
+    gc.disable()
     # A cell meets the same problem again, and reports it.
     with contextlib.suppress(Exception):
         torch_compat.import_compiler()
+    gc.freeze()
+    gc.enable()
     is_for_gpus, refusal = job.device.startswith("cuda"), None
     if job.preload:
         if job.lists_readings:

@@ -8,6 +8,7 @@ import hashlib
 import pickle
 import random
 import sys
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,20 +38,36 @@ def seed_new_generators(seed: int = 0) -> None:
         sys.modules["numpy"].random.bit_generator.randbits = random.Random(seed).getrandbits
 
 
-def save(device: str) -> str:
+def save(device: str) -> bytes:
     numpy = sys.modules.get("numpy")
     state = (random.getstate(), numpy and numpy.random.get_state(), _torch_states(device))
-    return base64.b64encode(pickle.dumps(state)).decode()
+    return pickle.dumps(state)
 
 
-def restore(saved: str, device: str) -> None:
-    python_state, numpy_state, torch_states = pickle.loads(base64.b64decode(saved))
+def restore(saved: bytes, device: str) -> None:
+    python_state, numpy_state, torch_states = pickle.loads(saved)
     random.setstate(python_state)
     if numpy_state:
         sys.modules["numpy"].random.set_state(numpy_state)
     with torch_compat.without_overrides():
         for owner, state in zip(_owners(device), torch_states):
             owner.set_rng_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+
+
+class StateSeries:
+    """Saves or restores one state after another. Each is kept as its small difference from the last."""
+
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self._last = b""
+
+    def save_next(self) -> str:
+        packer, self._last = zlib.compressobj(1, zdict=self._last), save(self._device)
+        return base64.b64encode(packer.compress(self._last) + packer.flush()).decode()
+
+    def restore_next(self, saved: str) -> None:
+        self._last = zlib.decompressobj(zdict=self._last).decompress(base64.b64decode(saved))
+        restore(self._last, self._device)
 
 
 def digest(device: str) -> str:

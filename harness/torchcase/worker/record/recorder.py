@@ -113,11 +113,13 @@ class Recorder:
                 call = self._with_later_writes(call, inputs, callee.read_state())
         self._progress.mark_stdout()
 
+        # A long run's are nearly all equal, and are kept once.
+        now = switches.read()
         call = replace(
             call,
             before=before,
             learnable=learnable,
-            switches=switches.read(),
+            switches=self.calls[-1].switches if self.calls and self.calls[-1].switches == now else now,
             generator_before=generator_before,
             generator="" if self._device_failed else generators.digest(self._job.device),
             device_failed=self._device_failed,

@@ -63,6 +63,7 @@ class _Driver:
             calls=recorder.calls, slips=(*slips.misspelt_names(program), *slips.forgotten_return(program))
         )
         self._arguments = Arguments()
+        self._draws = generators.StateSeries(job.device)
         self._job = job
         self._recipe = job.recipe
         self._program = program
@@ -106,7 +107,7 @@ class _Driver:
         answer, traces = self._answer, self._recipe.traces
         answer.source_naming = naming(state.holder(self._program))
         before = self._recorder.snapshot(self._modules_and_tensors()) if traces else {}
-        draws = generators.save(self._job.device) if traces else ""
+        draws = generators.save(self._job.device) if traces else b""
         try:
             prepared = modes.prepare(self._program, example, self._recipe, self._progress)
         except (CaseError, Unsupported):
@@ -149,9 +150,9 @@ class _Driver:
         if done > MAX_CALLS:
             raise CaseError(f"`calls` yields more than {MAX_CALLS:,} items. Make it end sooner.")
         if done <= len(self._job.generator_states):
-            generators.restore(self._job.generator_states[done - 1], self._job.device)
+            self._draws.restore_next(self._job.generator_states[done - 1])
         else:
-            self._answer.generator_states.append(generators.save(self._job.device))
+            self._answer.generator_states.append(self._draws.save_next())
         if not self._recipe.traces:
             return self._next(calls)
         before = self._everything_traced(callee)

@@ -17,6 +17,9 @@ from ..record.recorder import Recorder
 from ..record.tensors import TensorStore
 from . import devices, modes
 
+if sys.platform == "linux":
+    import resource
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -68,8 +71,4 @@ def _torch_variables() -> dict[str, str]:
 
 
 def _peak_memory() -> int:
-    if sys.platform != "linux":
-        return 0
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 if sys.platform == "linux" else 0
