@@ -66,10 +66,14 @@ def watch(root, rounds):
 def model(root, rounds):
     suite = Suite(root, "model", modes=["eager", "compile.inductor"], programs={"large": LARGE_MODEL})
     script = [sys.executable, "plain_suite.py", "cases/large_0.py", "compile.inductor", "eager"]
-    suite.in_turns(TORCHCASE, script, 1)
-    seconds, memory = suite.costs_in_turns(TORCHCASE, script, rounds)
-    row("25M parameters under Inductor, CPU, torchcase : plain script", *seconds)
-    row("The same, peak memory", *memory, unit="MiB")
+    tolerances = {"the script's tolerance": "tolerance = { rtol = 1e-3, atol = 1e-3 }", "no `tolerance`": ""}
+    for name, setting in tolerances.items():
+        (suite.folder / "pyproject.toml").write_text(f"[tool.torchcase]\n{setting}")
+        if setting:
+            suite.in_turns(TORCHCASE, script, 1)
+        seconds, memory = suite.costs_in_turns(TORCHCASE, script, rounds)
+        row(f"25M parameters under Inductor with {name}, CPU, torchcase : plain script", *seconds)
+        row("The same, peak memory", *memory, unit="MiB")
 
 
 def calls(root, rounds):

@@ -67,7 +67,8 @@ class Dispute:
         self.values = self.found = self._remaining = Sizes()
         for span, eager, other in pieces(numbers.eager, numbers.other):
             self.values = self.values.including(size_of(eager))
-            self.found = self.found.including(finite(gap(eager, other)) * numbers.wrong[span])
+            wrong = numbers.wrong[span]
+            self.found = self.found.including(finite(gap(eager[wrong], other[wrong])))
         self._excuse(None)
 
     @property
@@ -169,10 +170,17 @@ class Dispute:
         numbers, is_sign = self._numbers, self.difference.aspect == "zero sign"
         movement = remaining = found = Sizes()
         sides = numbers.eager, numbers.other, self._exact or numbers.eager, witness or numbers.eager
-        for span, eager, other, exact, moved in pieces(*sides):
-            apart, shift = gap(eager, other), gap(eager, moved)
+
+        def shift_of(eager: Array, moved: Array) -> Array:
+            return numpy.minimum(gap(eager, moved), _GARBAGE) if is_repeat else finite(gap(eager, moved))
+
+        for span, *whole in pieces(*sides):
+            if witness:
+                movement = movement.including(shift_of(whole[0], whole[-1]))
+            wrong = numpy.flatnonzero(numbers.wrong[span])
+            eager, other, exact, moved = (side[wrong] for side in whole)
+            apart, shift = gap(eager, other), shift_of(eager, moved)
             nearest = numpy.where(numpy.isinf(apart), apart, numpy.minimum(apart, gap(exact, other)))
-            shift = numpy.minimum(shift, _GARBAGE) if is_repeat else finite(shift)
             if is_sign:
                 # A value that only rounded to zero has no sign to keep.
                 passes = (shift > 0) | (exact != 0) | (numpy.signbit(moved) != numpy.signbit(eager))
@@ -181,10 +189,9 @@ class Dispute:
                 is_near_exact = gap(exact, other) <= FACTOR * shift + self._floor * size_of(exact)
                 passes = is_near_eager | (is_near_exact & numpy.isfinite(apart))
                 passes |= is_repeat & (shift >= _GARBAGE)
-            self._left[span] &= ~passes
-            movement = movement.including(shift)
-            found = found.including(finite(nearest) * numbers.wrong[span])
-            remaining = remaining.including(finite(nearest) * self._left[span])
+            self._left[span][wrong] &= ~passes
+            found = found.including(finite(nearest))
+            remaining = remaining.including(finite(nearest) * self._left[span][wrong])
         self._remaining, self._found_beside_exact = remaining, found.total
         self._movement = Sizes(
             max(movement.largest, self._movement.largest), max(movement.total, self._movement.total)

@@ -47,6 +47,8 @@ class Invocation:
         return [
             *(remote if self.is_remote else local),
             *("-p", "torchcase", "--torchcase-driven", "--capture=no"),
+            # It collects garbage five times over, for the sake of tests that run in this process.
+            *("-p", "no:unraisableexception"),
             *(f"--torchcase-path={path}" for path in self.paths),
             *(f"--torchcase-tests={test}" for test in self.tests),
             *(f"--torchcase-target={name}" for name in self.site_globs if self.tests),

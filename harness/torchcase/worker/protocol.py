@@ -45,9 +45,12 @@ def no_room_in(text: str) -> str:
     return next((sign for sign in signs if sign in text), "")
 
 
+# A header's TOML may hold a date, which has no fields.
+_ENCODER = json.JSONEncoder(default=lambda value: getattr(value, "__dict__", None) or str(value))
+
+
 def encode(record: object) -> bytes:
-    # A header's TOML may hold a date, which has no fields.
-    return json.dumps(record, default=lambda value: getattr(value, "__dict__", None) or str(value)).encode()
+    return _ENCODER.encode(record).encode()
 
 
 # What the host asks

@@ -96,9 +96,10 @@ def worst_of(first: Flat, second: Flat, wrong: Array) -> tuple[str, str, Element
     """The pair of elements that differs most, how many differ, and how far apart that pair is."""
     position, error = 0, -1.0
     for span, ours, theirs in pieces(first, second):
-        gaps = numpy.where(wrong[span], numerics.gap(ours, theirs), -1)
-        if gaps.max() > error:
-            position, error = span.start + int(gaps.argmax()), float(gaps.max())
+        places = numpy.flatnonzero(wrong[span])
+        gaps = numerics.gap(ours[places], theirs[places])
+        if gaps.max(initial=-1) > error:
+            position, error = span.start + int(places[gaps.argmax()]), float(gaps.max())
     index = tuple(map(int, numpy.unravel_index(position, first.shape)))
     elements = Elements(int(numpy.count_nonzero(wrong)), wrong.size, index)
     return *numerics.show_pair(first.elements[position], second.elements[position]), elements, error

@@ -27,12 +27,27 @@ def outside_tolerance(eager: Flat, other: Flat, dtype: str, declared: Tolerance)
     is_exact = _is_integral(eager.elements) and _is_integral(other.elements)
     rtol = rtol if declared.rtol is None or is_exact else declared.rtol
     atol = atol if declared.atol is None or is_exact else declared.atol
-    return mask_of(lambda ours, theirs: gap(ours, theirs) > atol + rtol * size_of(ours), eager, other)
+
+    def differs(ours: Array, theirs: Array) -> Array:
+        mask = _may_be_apart(ours, theirs, atol)
+        mask[mask] = gap(ours[mask], theirs[mask]) > atol + rtol * size_of(ours[mask])
+        return mask
+
+    return mask_of(differs, eager, other)
+
+
+def _may_be_apart(first: Array, second: Array, distance: float) -> Array:
+    """Rules out most elements without widening them. Half the distance leaves room for its own rounding."""
+    if not first.dtype == second.dtype == "float32":
+        return first != second
+    with numpy.errstate(all="ignore"):
+        return ~(abs(first - second) <= min(distance / 2, 1.0))
 
 
 def scale_of(values: Flat) -> float:
     """The largest finite magnitude, or 1 if that is zero."""
-    return max((largest(size_of(part)) for _, part in pieces(values)), default=0) or 1.0
+    sizes = (finite(abs(part)) if part.dtype.kind == "f" else size_of(part) for _, part in pieces(values))
+    return max(map(largest, sizes), default=0) or 1.0
 
 
 def zero_sign_differs(eager: Array, other: Array) -> Array:

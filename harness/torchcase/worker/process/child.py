@@ -37,6 +37,7 @@ from . import facts, rank, readings
 from .kernel_cache import PARENT_VARIABLE
 
 _M_PERTURB = -6
+_USUAL_FILE_LIMIT = 1024
 _entered = False
 
 
@@ -54,18 +55,18 @@ class _NoStdin(io.TextIOBase):
         return self
 
 
-def run_job(folder: Path) -> NoReturn:
+def run_job(folder: Path, has_server: bool = False) -> NoReturn:
     with _ending_the_process():
         job = read_job(folder)
         progress = Progress(folder / PROGRESS_FILE, job.marker)
         _set_up(job, folder)
         if job.suite and suite.session is None:
             try:
-                suite.collect(job, lambda: _finish(job, folder, progress))
+                suite.collect(job, lambda: _finish(job, folder, progress, has_server))
             except CaseError as error:
                 _write(Answer(flaw=error.flaw), folder)
         else:
-            _finish(job, folder, progress)
+            _finish(job, folder, progress, has_server)
     os._exit(0)
 
 
@@ -98,7 +99,7 @@ def _ending_the_process() -> Iterator[None]:
         os._exit(1)
 
 
-def _finish(job: Job, folder: Path, progress: Progress) -> NoReturn:
+def _finish(job: Job, folder: Path, progress: Progress, has_server: bool) -> NoReturn:
     pid = os.getpid()
     with _ending_the_process():
         _report_faults(job, folder)
@@ -111,6 +112,11 @@ def _finish(job: Job, folder: Path, progress: Progress) -> NoReturn:
             _write(answer, folder)
             if job.rank:
                 rank.wait_for_the_others()
+            # The next cell may need all of a GPU's memory.
+            if has_server and job.device == "cpu":
+                # The server takes the stop for the job's end, and has the process ended in the background.
+                os.closerange(1, _USUAL_FILE_LIMIT)
+                os.kill(pid, signal.SIGSTOP)
     os._exit(0)
 
 

@@ -67,6 +67,12 @@ def end_children(spare: Container[int] = ()) -> None:
                 os.waitpid(pid, 0)
 
 
+def has_children(pid: int) -> bool:
+    """Or whether it may have, where the kernel does not list them."""
+    lists = list(Path(f"/proc/{pid}/task").glob("*/children"))
+    return not lists or any(map(Path.read_bytes, lists))
+
+
 def _children() -> list[int]:
     me = os.getpid()
     with contextlib.suppress(OSError):

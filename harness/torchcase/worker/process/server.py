@@ -17,7 +17,6 @@ import os
 import socket
 import sys
 import traceback
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -28,6 +27,7 @@ from .. import torch_compat
 from ..protocol import MAX_RANKS, Job, ServerReply, ServerRequest, encode
 from ..run import suite
 from . import child, keeper, preload, readings, warmup
+from .forks import Forks
 
 MAX_MESSAGE = 2**16
 # No test needs the threads that pytest's plugins and progress bars start.
@@ -38,7 +38,7 @@ def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False
     channel = socket.socket(fileno=fd)
     channel.set_inheritable(False)
     keeper.adopt_orphans()
-    servers: set[int] = set()
+    forks = Forks(channel)
     # NumPy imports its generators on first use, which would be half the cost of an eager cell.
     getattr(sys.modules.get("numpy"), "random", None)
     refusal = refusal or _refusal(_settle(is_for_gpus))
@@ -47,41 +47,23 @@ def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False
         if not message:
             os._exit(0)
         request = ServerRequest.decode(message)
+        if not request.folders:
+            forks.forget_next()
         if request.warm:
             refusal = refusal or _refusal(warmup.warm(request.warm) or _settle())
         elif request.derive:
             # Its first job is refused in its turn, since the host waits for no answer now.
-            if not (pid := _fork(channel)):
+            if not forks.fork():
                 _serve_derived(Job.decode(request.derive.encode()), fds[0], refusal)
-            servers.add(pid)
         elif refusal:
             _send(channel, refusal)
         else:
-            _run_jobs(channel, request.folders, fds, servers)
-        _close(fds)
-
-
-def _run_jobs(channel: socket.socket, folders: Sequence[str], fds: list[int], servers: set[int]) -> None:
-    """`fds` holds a stdout and a stderr for each."""
-    pids = []
-    for index, folder in enumerate(folders):
-        if not (pid := _fork(channel)):
-            os.dup2(fds[2 * index], 1)
-            os.dup2(fds[2 * index + 1], 2)
-            _close(fds)
-            warmup.restore_threads()
-            child.run_job(Path(folder))
-        pids.append(pid)
-    _close(fds)
-    _send(channel, ServerReply(pids=tuple(pids)))
-    while pids:
-        pid, status = os.waitpid(-1, 0)
-        servers.discard(pid)
-        if pid in pids:
-            pids.remove(pid)
-            if not pids:
-                keeper.end_children(spare=servers)
-            _send(channel, ServerReply(ended=pid, status=os.waitstatus_to_exitcode(status)))
+            jobs = forks.start(request.folders, fds)
+            _send(channel, ServerReply(pids=tuple(jobs)))
+            for pid, status in forks.endings(jobs):
+                _send(channel, ServerReply(ended=pid, status=status))
+        for unused in fds:
+            os.close(unused)
 
 
 def _serve_derived(job: Job, fd: int, refusal: ServerReply | None) -> NoReturn:
@@ -127,16 +109,6 @@ def _serve_tests(job: Job, fd: int) -> NoReturn:
         os._exit(1)
 
 
-def _fork(channel: socket.socket) -> int:
-    pid = os.fork()
-    if not pid:
-        channel.close()
-        # A case that signals its process group must not reach the server.
-        os.setpgid(0, 0)
-        keeper.die_with_parent()
-    return pid
-
-
 def _settle(is_for_gpus: bool = False) -> str:
     """Prepares for forking. Returns what would make that unsafe, if anything."""
     # A child's collector would otherwise touch, and so copy, every page of the heap.
@@ -170,8 +142,3 @@ def _thread_count() -> int:
 
 def _send(channel: socket.socket, reply: ServerReply) -> None:
     channel.send(encode(reply))
-
-
-def _close(fds: list[int]) -> None:
-    while fds:
-        os.close(fds.pop())

@@ -12,6 +12,8 @@ from typing import NoReturn
 
 from ..protocol import CANNOT_WRITE, Site, encode
 
+_LIBC = ctypes.CDLL(None) if os.name == "posix" else None
+
 
 class Progress:
     def __init__(self, file: Path | None, marker: str = "") -> None:
@@ -70,5 +72,5 @@ def flush_output() -> None:
         with contextlib.suppress(AttributeError, OSError, ValueError):
             if stream is not None:
                 stream.flush()
-    if os.name == "posix":
-        ctypes.CDLL(None).fflush(None)
+    if _LIBC:
+        _LIBC.fflush(None)
