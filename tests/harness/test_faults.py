@@ -25,6 +25,7 @@ FAULTS = {
     "soft_exit": ("sys.exit(0)", "", "raises", "SystemExit"),
     "own_group": ("os.killpg(0, 15)", "", "crash", "SIGTERM"),
     "hang_with_gil": ("ctypes.PyDLL(None).sleep(600) or ctypes.PyDLL(None).sleep(600)", "timeout = 1.5", "timeout", "1.5 s"),
+    "stops_itself": ("os.kill(os.getpid(), 19)", "timeout = 0.5", "timeout", "0.5 s"),
     "hog": ("[torch.ones(2**24) for _ in range(200)]", 'memory = "1GiB"', "memory", "1,024 MiB"),
     "stdin": ("input()", "", "raises", "cannot read from stdin"),
     "flood": ("[os.write(1, b'x' * 2**20) for _ in range(1024)]", 'expect.stdout = "y"', "expect", "contain 'y'"),
@@ -118,6 +119,13 @@ def test_text_beyond_what_is_kept_is_still_compared(project):
     run = project.run("--device", "cpu")
     assert run.cell("same", "compile.eager").verdict == "pass"
     assert [finding.check for finding in run.cell("other", "compile.eager").findings] == ["stdout"]
+
+
+def test_the_process_that_waits_for_the_next_cell_may_die(project):
+    siblings = "[p.kill() for p in psutil.Process().parent().children() if p.pid != os.getpid()]"
+    project.add("a", "import psutil\n" + doing(f"time.sleep(0.2); assert {siblings}; time.sleep(0.1)"))
+    project.add("b")
+    assert list(project.run("--device", "cpu").verdicts.values()) == ["pass", "pass"]
 
 
 def test_a_server_that_dies_is_replaced_and_no_cell_is_blamed(project):

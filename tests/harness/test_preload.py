@@ -24,6 +24,11 @@ MODULES = {
     "seeding": ("torch.manual_seed(0)", "the state of a random generator"),
     "configuring": ("import torch._dynamo\ntorch._dynamo.config.suppress_errors = True", "suppress_errors"),
     "reading": ("source = open(__file__)", "reading.py open"),
+    "moving": ("os.chdir('cases')", "the working folder"),
+    "sharing": ("import mmap\nmemory = mmap.mmap(-1, 8)", "memory that its forks would share"),
+    "scratch": ("import tempfile\nfolder = tempfile.mkdtemp(dir='.')", "a temporary file or folder"),
+    "unseeded": ("import numpy\nnumpy.random.default_rng()", "an unseeded generator"),
+    "spawning": ("import subprocess\nhelper = subprocess.Popen(['sleep', '600'])", "a process running"),
     "raising": ("raise KeyError('mine')", "it raises KeyError"),
     "exiting": ("os._exit(3)", "its import ended the server"),
 }
@@ -87,6 +92,14 @@ def test_cases_share_one_import_and_no_state(project, device):
         project.add(name, body, "expect.output = [1]")
     run = project.run()
     assert run.status == 0 and imports(project, "mine") == 1, run.output
+
+
+def test_a_value_that_differs_between_imports_is_not_blamed_on_the_mode(project):
+    project.write("mine.py", "import os, torch\nSALT = torch.tensor(list(os.urandom(8)))")
+    body = "import mine\nmodel, args = (lambda x: x + mine.SALT), (torch.ones(8),)"
+    project.add("a", body, 'preload = ["mine"]', modes=["compile.eager"])
+    result = project.run("--device", "cpu").cell("a", "compile.eager")
+    assert result.verdict == "pass" and "does not agree with itself" in "".join(result.warnings)
 
 
 def test_declared_dependencies_are_preloaded(project):

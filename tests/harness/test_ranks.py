@@ -127,3 +127,60 @@ def test_a_wrong_shard_of_a_dtensor_is_seen(project):
     project.add("a", body, "ranks = 2", modes=COMPILED)
     findings = project.run("--device", "cpu").cell("a", "compile.eager").findings
     assert [(finding.place, finding.ranks) for finding in findings] == [("output._local_tensor", (1,))]
+
+
+def test_gradients_behind_an_asynchronous_collective_are_compared(project):
+    body = (
+        GROUP
+        + """
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
+
+class Pending(torch.autograd.Function):
+    # As a tensor-parallel layer returns it: only the stand-in requires grad.
+    forward = staticmethod(lambda ctx, x: AsyncCollectiveTensor(x.detach().clone()))
+    backward = staticmethod(lambda ctx, grad: grad)
+
+def model(x):
+    y = x.detach() + (x - x.detach()) * (3 if rank == 1 and torch.compiler.is_compiling() else 1)
+    return torch.compiler.disable(Pending.apply)(y)
+
+args = (torch.ones(2, requires_grad=True),)
+"""
+    )
+    project.add("a", body, "ranks = 2\ntolerance.rtol = 0.01", modes=COMPILED)
+    findings = project.run("--device", "cpu").cell("a", "compile.eager").findings
+    assert [(finding.check, finding.ranks) for finding in findings] == [("gradients", (1,))]
+
+
+def test_gradients_that_ddp_did_not_average_are_not_put_down_to_rounding(project):
+    body = (
+        GROUP
+        + """
+class Scale(torch.nn.Linear):
+    def forward(self, x):
+        return x * self.weight
+
+model, args = torch.nn.parallel.DistributedDataParallel(Scale(2, 1, bias=False)), (torch.randn(2),)
+
+def average_in_eager_only(state, bucket):
+    if not torch._dynamo.utils.counters["stats"]["unique_graphs"]:
+        dist.all_reduce(bucket.buffer().div_(2))
+    done = torch.futures.Future()
+    done.set_result(bucket.buffer())
+    return done
+
+model.register_comm_hook(None, average_in_eager_only)
+"""
+    )
+    project.add("a", body, "ranks = 2", modes=COMPILED)
+    (finding,) = project.run("--device", "cpu").cell("a", "compile.eager").findings
+    assert (finding.check, finding.place, finding.ranks) == ("gradients", "model.module.weight", (0, 1))
+
+
+def test_a_rank_that_is_only_sent_a_wrong_value_is_not_blamed(project):
+    sending = "step, x = torch.compile(model, backend='eager'), args[0]\n" + (
+        "dist.send(step(x), 0) if rank else (dist.recv(x, 1), step(x))"
+    )
+    project.add("a", WRONG_ON_RANK_1 + sending, "ranks = 2\nscript = true", modes=["as_written"])
+    findings = project.run("--device", "cpu").cell("a", "as_written").findings
+    assert [finding.ranks for finding in findings] == [(1,)]

@@ -163,6 +163,18 @@ def test_saved_generators_draw_the_same_again():
     assert (torch.rand(1).item(), random.random(), numpy.random.rand()) == first
 
 
+def test_a_series_of_generator_states_is_small_and_restores_each():
+    def draw():
+        return torch.rand(8).tolist(), random.random(), numpy.random.rand()
+
+    saving, restoring = generators.StateSeries("cpu"), generators.StateSeries("cpu")
+    steps = [(saving.save_next(), draw()) for _ in range(200)]
+    assert sum(len(saved) for saved, _ in steps) < 20 * len(generators.save("cpu"))
+    for saved, drawn in steps:
+        restoring.restore_next(saved)
+        assert draw() == drawn
+
+
 def test_tied_weights_share_an_identity():
     net = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.Linear(1, 1))
     net[1].weight = net[0].weight

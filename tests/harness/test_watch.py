@@ -1,6 +1,7 @@
 """One real `torchcase run --watch`, which the tests edit in turn. Each leaves the project as it found it."""
 
 import contextlib
+import functools
 import os
 import queue
 import re
@@ -39,7 +40,11 @@ class Watch:
         self.project = project
         variables = {**os.environ, "PYTHONPATH": str(project.root / "site")}
         variables.pop("PYTEST_XDIST_WORKER", None)
-        self.process = project.start("torchcase", "run", "--watch", "-v", *arguments, env=variables)
+        # A shell's background job inherits an ignored SIGINT.
+        reset = functools.partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+        self.process = project.start(
+            "torchcase", "run", "--watch", "-v", *arguments, env=variables, preexec_fn=reset
+        )
         self._lines = queue.Queue()
         threading.Thread(target=lambda: [*map(self._lines.put, self.process.stdout)], daemon=True).start()
         self.next_round()
@@ -120,6 +125,16 @@ def test_new_and_deleted_files_are_noticed(watch):
     assert "in all: 6 pass\n" in watch.output
 
 
+def test_a_new_file_in_a_listed_folder_reruns_the_case(watch):
+    watch.project.write("samples/first.txt", "")
+    body = "import glob\nmodel = lambda: len(glob.glob('samples/*.txt'))"
+    with (
+        watch.edited("cases/new.py", case_text(body, "expect.output = 1")),
+        watch.edited("samples/more.txt", ""),
+    ):
+        assert watch.ran == watch.failing == ["new"]
+
+
 def test_an_edit_while_a_cell_runs_is_not_lost(watch):
     editing = "import os, other\nif other.VALUE == 2:\n    os.system('echo VALUE = 3 > other.py')\n"
     watch.project.write("other.py", "VALUE = 2")
@@ -147,7 +162,7 @@ def test_own_tests_are_collected_again_and_ctrl_c_leaves_no_process(project):
     with contextlib.closing(Watch(project, "--tests", "tests")) as watch:
         assert "in all: 2 pass\n" in watch.output
         watch.save("mine.py", "def double(x):\n    return x * 3")
-        assert "failing: tests/test_a.py::test_it" in watch.output
+        assert "changed: mine.py\n" in watch.output and "failing: tests/test_a.py::test_it" in watch.output
         family = psutil.Process(watch.process.pid).children(recursive=True)
         watch.process.send_signal(signal.SIGINT)
         assert family and watch.process.wait(60) == 2

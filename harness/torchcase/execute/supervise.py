@@ -77,9 +77,12 @@ class Supervisor:
                     # An interrupted exchange leaves the server out of step with us.
                     self.start_over()
                     raise
-            if self.on_readings:
-                self.on_readings(b"".join(attendant.readings() for attendant in attendants))
-            return [attendant.observation(self.limits.memory) for attendant in attendants]
+            readings = b"".join(attendant.readings() for attendant in attendants)
+            observations = [attendant.observation(self.limits.memory) for attendant in attendants]
+        # Only now, when the job's own files are gone.
+        if self.on_readings:
+            self.on_readings(readings)
+        return observations
 
     def _watch(self, running: Running, attendants: Sequence[Attendant]) -> None:
         memory = self.limits.memory or psutil.virtual_memory().total * 3 // 4 // len(attendants)

@@ -29,7 +29,7 @@ def allow_for_noise(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> N
         unsteady = _repeat_eager(disputes, others, comparison, rerun)
     whole = {id(found) for found in unsteady}
     disputes = [dispute for dispute in disputes if id(dispute.difference) not in whole]
-    doubt = _round_otherwise(disputes, rerun) if allows_rounding else ""
+    doubt = _round_otherwise(disputes, comparison, rerun) if allows_rounding else ""
 
     left = {id(each.difference): each.remainder().with_detail(doubt) for each in _open(disputes)}
     left |= {id(found): found for found in others if id(found) not in whole}
@@ -70,13 +70,15 @@ def _repeat_eager(
     return covered(others, own) + covered([dispute.difference for dispute in _open(disputes)], in_form)
 
 
-def _round_otherwise(disputes: list["Dispute"], rerun: Rerun) -> str:
+def _round_otherwise(disputes: list["Dispute"], comparison: Comparison, rerun: Rerun) -> str:
     """Returns the doubt that stays with what is left, if any."""
     if not any(dispute.may_be_rounding for dispute in disputes):
         return ""
-    exact = rerun(eager_mode(), Variation(float64=True))
-    for dispute in _open(disputes):
-        dispute.consult_float64(exact)
+    # DDP stops averaging the gradients of widened weights, so that run would vouch for a mode that forgot to.
+    if not comparison.header.ranks:
+        exact = rerun(eager_mode(), Variation(float64=True))
+        for dispute in _open(disputes):
+            dispute.consult_float64(exact)
     for seed in range(1, _MAX_NUDGED_RUNS + 1):
         listeners = [dispute for dispute in disputes if dispute.may_be_rounding and dispute.wants_witness]
         if not listeners:

@@ -1,6 +1,5 @@
 """Makes one account of a cell's ranks. They depend on each other, so cause must be told from effect."""
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,13 +14,17 @@ from torchcase.worker.protocol import Raised
 _LOST_PEER = re.compile(
     r"(?i)connection (closed|reset|refused)|broken pipe|failed to recv|\beof: |remote process exited"
 )
+_REFUSED_MESSAGE = re.compile(r"op\.preamble\.length <= op\.nbytes.*")
 _WAITED_IN_VAIN = re.compile(r"(?i)timed out (waiting|after)|timeout waiting|socket timeout|rpc ran for more")
 
 
-def examined_together(observations: Sequence[Observation], weigh: Callable[[int], Weighed]) -> Examined:
+def examined_together(
+    observations: Sequence[Observation], references: Sequence[Observation], weigh: Callable[[int], Weighed]
+) -> Examined:
     bystanders = _bystanders(observations)
     each = {rank: weigh(rank) for rank in range(len(observations)) if rank not in bystanders}
-    _set_aside_followers(each)
+    receivers = {rank for rank, one in each.items() if _was_handed(one, observations[rank], references[rank])}
+    _set_aside_followers(each, receivers)
     whole = Weighed()
     for rank, weighed in each.items():
         weighed.differences = [replace(found, ranks=(rank,)) for found in weighed.differences]
@@ -93,9 +96,16 @@ def _stop_of(observation: Observation) -> Raised | None:
 def _account_for_stops(whole: Weighed, observations: Sequence[Observation], bystanders: set[int]) -> None:
     finished = [rank for rank, one in enumerate(observations) if one.completed and not one.answer.stopped]
     details = [f"this held up {ranks_of(sorted(bystanders))}"] if bystanders else []
-    details += [f"{ranks_of(finished)} had finished"] if finished else []
+    if early := sorted(_lagging(observations, set(finished))):
+        details.append(f"it waits for {ranks_of(early)}, which finished with fewer collectives")
+    elif finished:
+        is_waiting = any(one.death and one.death.is_waiting for one in observations)
+        doubt = ", perhaps without sending what it waits for" if is_waiting and not bystanders else ""
+        details.append(f"{ranks_of(finished)} had finished{doubt}")
     whole.differences = [
-        found.with_detail("; ".join(details)) if found.check == "timeout" else found
+        found.with_detail("; ".join(details))
+        if found.check == "timeout"
+        else _with_gloos_words(found, observations)
         for found in whole.differences
     ]
     if not bystanders:
@@ -113,17 +123,32 @@ def _account_for_stops(whole: Weighed, observations: Sequence[Observation], byst
         )
 
 
-def _set_aside_followers(each: dict[int, Weighed]) -> None:
+def _with_gloos_words(found: Difference, observations: Sequence[Observation]) -> Difference:
+    refusal = _REFUSED_MESSAGE.search(observations[found.ranks[0]].output) if found.check == "crash" else None
+    advice = "gloo aborts the rank that gets a message of the wrong size, so its sender may be at fault"
+    return found.with_detail(f"{advice}: {refusal[0]}") if refusal else found
+
+
+def _set_aside_followers(each: dict[int, Weighed], receivers: set[int]) -> None:
     """A wrong number reaches the other ranks at the next collective, as when DDP averages gradients."""
+    firsts = {rank: min(map(_moment, _spreading(one))) for rank, one in each.items() if _spreading(one)}
+    suspects = {rank: first for rank, first in firsts.items() if rank not in receivers} or firsts
+    sources = [rank for rank, first in suspects.items() if first == min(suspects.values())]
+    for rank in firsts.keys() - sources:
+        each[rank].set_aside(_spreading(each[rank]), f"on other ranks it may follow from {ranks_of(sources)}")
 
-    def spreading(weighed: Weighed) -> list[Difference]:
-        return [found for found in weighed.differences if found.aspect in ("values", "nonfinite")]
 
-    firsts = {rank: min(map(_moment, spreading(one)), default=math.inf) for rank, one in each.items()}
-    earliest = min(firsts.values())
-    sources = [rank for rank, first in firsts.items() if first == earliest]
-    for rank in each.keys() - sources:
-        each[rank].set_aside(spreading(each[rank]), f"on other ranks it may follow from {ranks_of(sources)}")
+def _spreading(weighed: Weighed) -> list[Difference]:
+    return [found for found in weighed.differences if found.aspect in ("values", "nonfinite")]
+
+
+def _was_handed(weighed: Weighed, observation: Observation, reference: Observation) -> bool:
+    """Whether, in a script, its first wrong numbers were already in a call's arguments."""
+    first = min((found.call for found in _spreading(weighed) if found.call), default=0)
+    if not any(found.check == "inputs" and found.call == first for found in _spreading(weighed)):
+        return False
+    ours, eagers = (run.answer.calls[first - 1 : first] for run in (observation, reference))
+    return [call.before for call in ours] != [call.before for call in eagers]
 
 
 def _moment(found: Difference) -> float:

@@ -46,8 +46,8 @@ class Runs:
             return self._eager_runs[variation]
         jobs = self._jobs(mode, variation)
         observations = self._machine.run(self._case, self._interpreter, self._warmed(mode), jobs)
-        # Ranks import for themselves, whatever `preload` says.
-        for observation in () if jobs[0].rank else observations:
+        # Ranks and repeats import for themselves, whatever `preload` says.
+        for observation in () if jobs[0].rank or variation.is_repeat else observations:
             for package, seconds in observation.answer.import_seconds.items():
                 self.import_seconds[package] += seconds
         if self._changes_course(jobs[0], observations):
@@ -104,7 +104,9 @@ class Runs:
 
     def _jobs(self, mode: Mode, variation: Variation) -> list[Job]:
         reference = None if mode.is_eager and variation == Variation() else self.reference
+        # A repeat asks whether eager agrees with itself, and a module's import may be what varies.
         jobs = self._machine.jobs(self._case, self._interpreter, mode, self._device, self._may_preload)
+        jobs = [replace(job, preload=()) for job in jobs] if variation.is_repeat else jobs
         if reference is None:
             return [replace(job, warm=job.warm and self._may_fork) for job in jobs]
         return [

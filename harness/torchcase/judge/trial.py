@@ -71,6 +71,7 @@ class Trial:
             return self._examined(mode, observations[0], ignores_of, partial(rerun, 0))
         return ranks.examined_together(
             observations,
+            observations if mode.is_eager else self.runs.reference,
             lambda rank: self._examined(mode, observations[rank], ignores_of, partial(rerun, rank)).weighed,
         )
 

@@ -27,6 +27,10 @@ class Variation:
     left_out: tuple[str, ...] = ()
     config: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
+    @property
+    def is_repeat(self) -> bool:
+        return self.dirty_memory or self.afresh
+
 
 Rerun = Callable[[Mode, Variation], Observation]
 

@@ -34,8 +34,8 @@ class Readers:
     def __init__(self, root: Path, stamps: Stamps) -> None:
         self._root = root
         self._stamps = stamps
-        generated = (os.path.join(tempfile.gettempdir(), name) for name in ("torchcase-", "torchinductor_"))  # noqa: PTH118
-        self._unwatched = (*_NEVER_EDITED, f"{cache_root() / 'kernels'}{os.sep}", *generated)
+        generated = (Path(tempfile.gettempdir(), name) for name in ("torchcase-links-", "torchinductor_"))
+        self._unwatched = (*_NEVER_EDITED, f"{cache_root() / 'kernels'}{os.sep}", *map(str, generated))
         self._servers_started = self._round_started = self._job_started = time.time_ns()
         self._by_servers: set[str] = set()
         self._preloaded: set[str] = set()
@@ -74,6 +74,8 @@ class Readers:
         preloaded = self._watchable(named["preloaded"] - named["written"])
         self._preloaded |= preloaded
         for file in preloaded | self._watchable(named["read"] - named["written"]):
+            if job.graph_cache and file.startswith(os.path.dirname(job.graph_cache)):  # noqa: PTH120
+                continue
             if not file.endswith(_CODE):
                 # C++ may have written it, as for torch.save. To rerun the case for that would never end.
                 self._stamps.accept_change(file, after=self._job_started)
@@ -102,11 +104,16 @@ class Readers:
         return {file for file in files if file in self._stamps or self._is_watchable(file)}
 
     def _is_watchable(self, file: str) -> bool:
-        """A missing file of the project's may yet be made. One elsewhere was temporary."""
+        """In the project, also a folder that was listed, and a missing file, which may yet be made."""
         path = Path(file)
         if file.startswith(self._unwatched) or "__pycache__" in path.parts:
             return False
-        return os.path.isfile(file) or (path.is_relative_to(self._root) and not os.path.lexists(file))  # noqa: PTH113
+        if not path.is_relative_to(self._root):
+            return os.path.isfile(file)  # noqa: PTH113 - it never raises
+        # Each round rewrites pytest's cache.
+        tags = (folder / "CACHEDIR.TAG" for folder in path.parents if folder.is_relative_to(self._root))
+        is_cache = ".pytest_cache" in path.parts or any(map(os.path.isfile, tags))
+        return file.endswith(_CODE) or not is_cache
 
     def _list(self, folder: str) -> None:
         if folder not in self._listings and not _is_installed(folder):

@@ -3,12 +3,22 @@
 import contextlib
 import glob
 import os
+import re
 import stat
+from dataclasses import dataclass, field
 from pathlib import Path
 
-# None for a file that is not there.
-_Stamp = tuple[int, ...] | None
-_CHANGED_UNSEEN: _Stamp = ()
+
+@dataclass(frozen=True)
+class _Stamp:
+    # None for a file that is not there.
+    content: object = None
+    changed_at: int = field(default=0, compare=False)
+
+
+_CHANGED_UNSEEN = _Stamp("unknown")
+# What editors and Python put in a folder.
+_INCIDENTAL = re.compile(r"^[.#]|~$|^__pycache__$")
 
 
 class Stamps:
@@ -22,10 +32,10 @@ class Stamps:
         """If it changed after `read_after`, in nanoseconds, there is no telling which text was read."""
         if file not in self._stamps:
             stamp = _stamp(file)
-            self._stamps[file] = _CHANGED_UNSEEN if stamp and read_after and stamp[0] > read_after else stamp
+            self._stamps[file] = _CHANGED_UNSEEN if read_after and stamp.changed_at > read_after else stamp
 
     def accept_change(self, file: str, after: int) -> None:
-        if (stamp := _stamp(file)) and stamp[0] > after:
+        if (stamp := _stamp(file)).changed_at > after:
             self._stamps[file] = stamp
 
     def take_changes(self) -> set[str]:
@@ -38,13 +48,14 @@ class Stamps:
 
 
 def _stamp(file: str) -> _Stamp:
-    try:
+    with contextlib.suppress(OSError, ValueError):
         status = os.stat(file)  # noqa: PTH116 - there are thousands, and a Path would double the time
-    except (OSError, ValueError):
-        return None
-    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
-        return None
-    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+        changed_at = status.st_ctime_ns
+        if stat.S_ISREG(status.st_mode):
+            return _Stamp((changed_at, status.st_mtime_ns, status.st_size, status.st_ino), changed_at)
+        if stat.S_ISDIR(status.st_mode):
+            return _Stamp({name for name in os.listdir(file) if not _INCIDENTAL.search(name)}, changed_at)  # noqa: PTH208
+    return _Stamp()
 
 
 def _remove_bytecode(file: Path) -> None:

@@ -66,6 +66,11 @@ def is_sharding_state(kind: type) -> bool:
 # Modules
 
 _BOOKKEEPING = set(vars(torch.nn.Module())) - {"training"}
+# Second names for its module's tensors, and handles that show nothing.
+_DDP_BOOKKEEPING = _BOOKKEEPING | {
+    *("_module_parameters", "modules_buffers", "named_module_buffers"),
+    *("logger", "process_group", "reducer"),
+}
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _COMPILER_MARKS = re.compile(r"_?_?(torch)?dynamo|__|_is_torch_compile$|_compiled_call_impl$|_export_root$")
 
@@ -74,7 +79,10 @@ def own_entries(module: torch.nn.Module) -> dict[str, Any]:
     if isinstance(module, torch.jit.ScriptModule):
         return dict([*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)])
     own = vars(module)
-    attributes = without_compiler_marks({k: v for k, v in own.items() if k not in _BOOKKEEPING})
+    hidden = (
+        _DDP_BOOKKEEPING if isinstance(module, torch.nn.parallel.DistributedDataParallel) else _BOOKKEEPING
+    )
+    attributes = without_compiler_marks({k: v for k, v in own.items() if k not in hidden})
     return {**own.get("_parameters", {}), **own.get("_buffers", {}), **attributes}
 
 

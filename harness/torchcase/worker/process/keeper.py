@@ -59,8 +59,8 @@ def die_with_parent() -> None:
 
 def end_children(spare: Container[int] = ()) -> None:
     """Each round's orphans become our children, so this reaches every descendant."""
-    while children := [pid for pid in _children() if pid not in spare]:
-        for pid in children:
+    while left := [pid for pid in children() if pid not in spare]:
+        for pid in left:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
             with contextlib.suppress(ChildProcessError):
@@ -69,11 +69,13 @@ def end_children(spare: Container[int] = ()) -> None:
 
 def has_children(pid: int) -> bool:
     """Or whether it may have, where the kernel does not list them."""
-    lists = list(Path(f"/proc/{pid}/task").glob("*/children"))
-    return not lists or any(map(Path.read_bytes, lists))
+    with contextlib.suppress(OSError):
+        lists = list(Path(f"/proc/{pid}/task").glob("*/children"))
+        return not lists or any(map(Path.read_bytes, lists))
+    return True
 
 
-def _children() -> list[int]:
+def children() -> list[int]:
     me = os.getpid()
     with contextlib.suppress(OSError):
         return [int(pid) for pid in Path(f"/proc/{me}/task/{me}/children").read_text().split()]

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import importlib
+import os
 import re
 import signal
-from collections.abc import Callable
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
@@ -17,7 +22,7 @@ from ..protocol import Job, ServerReply
 from ..record import failure, generators
 from ..run import imports
 from ..run.sites.forwarders import Forwarders
-from . import child, warmup
+from . import child, keeper, warmup
 
 # Not a cell's seed, which a module may well set itself.
 _SEED = 7919
@@ -38,18 +43,45 @@ def import_ahead(job: Job, settle: Callable[[], str]) -> ServerReply | None:
     for name in job.preload:
         before, descriptors = _lasting_state(), _descriptors()
         try:
-            importlib.import_module(name)
+            with _noting_calls() as deeds:
+                importlib.import_module(name)
         except BaseException as error:  # noqa: BLE001 - the user's module
             return ServerReply(
                 unsafe=f"it raises {type(error).__name__}: {failure.first_line(error)}", module=name
             )
-        if problem := sites.problem or _left_behind(before, descriptors, settle):
+        if problem := sites.problem or next(iter(deeds), "") or _left_behind(before, descriptors, settle):
             return ServerReply(unsafe=problem, module=name)
     sites.remove()
     if job.device != "cpu":
         torch.set_default_device(None)
     signal.alarm(0)
     return None
+
+
+@contextlib.contextmanager
+def _noting_calls() -> Iterator[list[str]]:
+    """Each of these gives every cell something of its own, and leaves no other trace."""
+    watched = [(tempfile, name, "it makes a temporary file or folder") for name in ("mkdtemp", "mkstemp")]
+    if "numpy.random" in sys.modules:
+        watched.append(
+            (sys.modules["numpy.random"].bit_generator, "randbits", "it makes an unseeded generator")
+        )
+    deeds: list[str] = []
+
+    def noting(deed: str, original: Callable[..., object], *args: object, **kwargs: object) -> object:
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        # Parts of torch.distributed make a folder, which no program sees.
+        if not next(file for file in files if file != tempfile.__file__).startswith(
+            torch.__path__[0] + os.sep
+        ):
+            deeds.append(deed)
+        return original(*args, **kwargs)
+
+    with contextlib.ExitStack() as undoing:
+        for owner, name, deed in watched:
+            undoing.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, functools.partial(noting, deed, getattr(owner, name)))
+        yield deeds
 
 
 def _left_behind(before: dict[str, str], descriptors: set[str], settle: Callable[[], str]) -> str:
@@ -59,6 +91,8 @@ def _left_behind(before: dict[str, str], descriptors: set[str], settle: Callable
         return f"it changes {changed}"
     if unsafe := settle():
         return f"it leaves {unsafe}"
+    if keeper.children():
+        return "it leaves a process running"
     # Forks share the position in an open file.
     return next((f"it leaves {name} open" for name in sorted(_descriptors() - descriptors)), "")
 
@@ -70,7 +104,13 @@ def _lasting_state() -> dict[str, str]:
         if not name.startswith("the variable") or _READ_BY_TORCH.match(name)
     }
     draws = hashlib.sha256(generators.save("cpu")).hexdigest()
-    return {**state, **torch_compat.compiler_settings(), "the state of a random generator": draws}
+    shared = re.findall(rb"(?m)^\S+ rw.s", Path("/proc/self/maps").read_bytes())
+    return {
+        **state,
+        **torch_compat.compiler_settings(),
+        "the state of a random generator": draws,
+        "the memory that its forks would share": str(shared),
+    }
 
 
 def _descriptors() -> set[str]:

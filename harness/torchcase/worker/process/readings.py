@@ -46,6 +46,10 @@ def _audit(event: str, details: tuple[Any, ...]) -> None:
     """It calls no Python function, which Dynamo might take for the program's."""
     if event == "open" and not isinstance(details[0], int):
         kind, name = "written" if details[2] & _WRITES else "read", details[0]
+    elif event in ("os.listdir", "os.scandir") and not isinstance(details[0], int):
+        if "importlib" in sys._getframe(1).f_code.co_filename:
+            return
+        kind, name = "read", details[0] or "."
     elif event == "ctypes.dlopen" and details[0]:
         kind, name = "read", details[0]
     elif event == "import":

@@ -11,6 +11,7 @@ import inspect
 import sys
 import types
 from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
+from dataclasses import replace
 from typing import Any, Literal
 
 import torch
@@ -53,8 +54,8 @@ class Snapshot:
 
     def _visit(self, value: Any, path: str) -> Node:
         self._nodes += 1
-        value = torch_compat.awaited(torch_compat.unwrapped(value))
-        name = class_name(type(value))
+        value = torch_compat.unwrapped(value)
+        name = class_name(type(torch_compat.awaited(value)))
         if id(value) in self._ancestors:
             steps = len(self._ancestors) - self._ancestors.index(id(value))
             return Node(name, "scalar", f"a cycle, {steps} up")
@@ -105,16 +106,19 @@ class Snapshot:
 
     def _tensor(self, tensor: torch.Tensor, name: str, path: str) -> Node:
         self.tensors[path] = tensor
-        parts = tensors.parts(tensor)
-        attributes = {f".{key}": item for key, item in vars(tensor).items() if not key.startswith("_")}
+        arrived = torch_compat.awaited(tensor)
+        parts = tensors.parts(arrived)
+        attributes = {f".{key}": item for key, item in vars(arrived).items() if not key.startswith("_")}
         if (tensor.is_leaf or tensor.retains_grad) and tensor.grad is not None:
             attributes[".grad"] = tensor.grad
         if type(tensor).__name__ == "DTensor":
             attributes[".placements"] = str(tensor.placements)
         children = self._children({**attributes, **parts}.items(), path)
-        return Node(
-            name, "tensor", tensor=self._store.record(tensor) if self._store else None, children=children
-        )
+        record = self._store.record(arrived) if self._store else None
+        if record and arrived is not tensor:
+            # The stand-in has the history, and what it waits for has the values.
+            record = replace(record, requires_grad=tensor.requires_grad, is_leaf=tensor.is_leaf)
+        return Node(name, "tensor", tensor=record, children=children)
 
     def _children(self, members: Iterable[tuple[str, Any]], path: str) -> dict[str, Node]:
         children: dict[str, Node] = {}

@@ -86,7 +86,12 @@ def report(answer: Answer) -> None:
 def surroundings() -> dict[str, str]:
     """What a module may consult while it is imported."""
     variables = {f"the variable {name}": value for name, value in os.environ.items()}
-    return {**variables, **switches.read(), "the number of threads": str(torch.get_num_threads())}
+    return {
+        **variables,
+        **switches.read(),
+        "the number of threads": str(torch.get_num_threads()),
+        "the working folder": os.path.realpath(os.curdir),
+    }
 
 
 def first_change(before: dict[str, str], after: dict[str, str]) -> str:
