@@ -7,6 +7,7 @@ import queue
 import re
 import signal
 import threading
+import time
 
 import psutil
 import pytest
@@ -98,6 +99,15 @@ def test_an_edit_reruns_the_cases_that_loaded_the_file(watch, path, readers):
         assert watch.ran == watch.failing == readers
         assert "the servers start again" not in watch.output
     assert watch.ran == readers and not watch.failing and len(watch.project.results().cells) == 6
+
+
+def test_a_module_that_is_edited_while_no_case_uses_it_is_imported_again(watch):
+    with watch.edited("cases/preloaded.py", case_text()):
+        watch.project.write("library/inner.py", "VALUE = 3")
+        # Long enough for the watch to look, and to find nothing to run.
+        time.sleep(1.5)
+    assert watch.failing == ["preloaded"]
+    watch.save("library/inner.py", FILES["library/inner.py"])
 
 
 def test_failures_run_first_and_stay_in_sight(watch):

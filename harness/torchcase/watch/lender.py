@@ -42,6 +42,10 @@ class Lender:
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self.was_interrupted = excinfo.type is KeyboardInterrupt
 
+    def forget_preloaded(self) -> None:
+        if self.machine:
+            self.machine.forget_preloaded()
+
     def close(self) -> None:
         if self.machine:
             self.machine.close()

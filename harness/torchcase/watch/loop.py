@@ -6,6 +6,7 @@ A stale result would be a false green, so a server that may hold an old text is 
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 from pathlib import Path
@@ -123,6 +124,9 @@ class _Servers:
 
     def _look(self) -> Edit | None:
         edit = self._readers.edit(self._stamps.take_changes())
+        # Even if no case uses the module now: a later one would get that server.
+        if edit.reaches_preloaded:
+            self._lender.forget_preloaded()
         cases, tests = watched.cases_of(self._invocation), set(watched.files_of_tests(self._invocation))
         new_cases, new_tests = cases.keys() - self._cases.keys(), tests - self._tests
         self._cases, self._tests = cases, tests
@@ -141,9 +145,8 @@ class _Servers:
 
     def _make_way_for(self, edit: Edit) -> set[str]:
         """Returns who is to run."""
-        refused = self._standing.readers(self._root, lambda cell: cell.not_preloaded)
-        if self._lender.machine and (edit.reaches_preloaded or edit.readers & refused):
-            self._lender.machine.forget_preloaded()
+        if edit.readers & self._standing.readers(self._root, lambda cell: cell.not_preloaded):
+            self._lender.forget_preloaded()
         if edit.files & self._only_the_hosts() or any(f.endswith("conftest.py") for f in edit.files):
             self._forget_conftests()
         return {*edit.readers, *self._standing.left_over(self._root)} & self.everyone
@@ -161,16 +164,20 @@ class _Servers:
 
 
 def _wakings(folders: Set[str]) -> Iterator[object]:
-    yield None
-    yield from watchfiles.watch(
-        *filter(os.path.isdir, folders),
-        watch_filter=None,
-        recursive=False,
-        step=_QUIET_MILLISECONDS,
-        rust_timeout=_POLL_MILLISECONDS,
-        yield_on_timeout=True,
-        ignore_permission_denied=True,
-    )
+    while True:
+        yield None
+        # A folder may go at this very moment, as in a checkout.
+        with contextlib.suppress(OSError):
+            yield from watchfiles.watch(
+                *filter(os.path.isdir, folders),
+                watch_filter=None,
+                recursive=False,
+                step=_QUIET_MILLISECONDS,
+                rust_timeout=_POLL_MILLISECONDS,
+                yield_on_timeout=True,
+                ignore_permission_denied=True,
+            )
+        time.sleep(_POLL_MILLISECONDS / 1000)
 
 
 def _report(invocation: Invocation, standing: Standing, verbose: bool) -> None:
