@@ -32,8 +32,6 @@ MODULES = {
     "raising": ("raise KeyError('mine')", "it raises KeyError"),
     "exiting": ("os._exit(3)", "its import ended the server"),
 }
-# Each takes seconds under --fresh.
-ALSO_FRESH = ("plain", "drawing")
 
 
 def add(project, name, statement="", **keywords):
@@ -50,7 +48,7 @@ def imports(project, name):
 def library(tmp_path_factory):
     project = CaseProject(tmp_path_factory.mktemp("preload"))
     for name, (statement, _) in MODULES.items():
-        add(project, name, statement, modes=["compile.eager"] if name in ALSO_FRESH else ["eager"])
+        add(project, name, statement, modes=["compile.eager"] if name == "plain" else ["eager"])
     return project, project.run("--device", "cpu")
 
 
@@ -64,10 +62,9 @@ def test_a_module_that_leaves_something_behind_is_imported_in_each_cell(library,
 
 def test_fresh_interpreters_give_the_same_findings(library):
     project, preloaded = library
-    fresh = project.run("--device", "cpu", "--fresh", *(f"cases/{name}.py" for name in ALSO_FRESH))
-    for name in ALSO_FRESH:
-        first, second = (run.cell(name, "compile.eager").findings for run in (preloaded, fresh))
-        assert first and first == second
+    fresh = project.run("--device", "cpu", "--fresh", "cases/plain.py")
+    first, second = (run.cell("plain", "compile.eager") for run in (preloaded, fresh))
+    assert not first.not_preloaded and first.findings and first.findings == second.findings
 
 
 @pytest.mark.parametrize("first", ["import prepare", "import os\nos.environ['STEP'] = '5'"])

@@ -101,6 +101,8 @@ def test_a_full_disk_is_the_machines_fault(project, monkeypatch):
 def test_inductor_works_with_a_space_in_the_caches_path(project):
     project.add("a", modes=["compile.inductor"])
     variables = {**os.environ, "TORCHCASE_CACHE_DIR": str(project.root / "it's my cache")}
+    # In an empty cache, trying out each kind of vector instruction takes longer than the kernel.
+    variables["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
     run = project.spawn("torchcase", "run", "--device", "cpu", env=variables)
     assert run.status == 0 and list((project.root / "it's my cache").rglob("*.so")), run.output
 

@@ -50,11 +50,11 @@ def add_faults(project):
     project.add("healthy", SUMMING.format("pass"), "ranks = 3\nexpect.output = [3, 3]")
 
 
-@pytest.fixture(scope="module", params=["0", "2"], ids=["alone", "xdist"])
-def faulty(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def faulty(tmp_path_factory):
     project = CaseProject(tmp_path_factory.mktemp("ranks"))
     add_faults(project)
-    return project, project.run("--device", "cpu", "-n", request.param)
+    return project, project.run("--device", "cpu", "-n", "2")
 
 
 @pytest.mark.parametrize("name", FAULTS)

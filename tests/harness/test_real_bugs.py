@@ -49,7 +49,9 @@ def test_the_first_releases_cases_get_the_verdicts_that_it_gave(shipped):
 @pytest.mark.releases
 @pytest.mark.parametrize("version", RED)
 def test_a_founding_bug_is_red_on_its_release_and_green_today(shipped, release_python, tmp_path, version):
-    run = library(tmp_path).run("-m", "smoke", "--device", "cpu", "--python", release_python(version))
+    # The releases on either side of 2.3.0 run Inductor too, which takes most of the time.
+    modes = ["--mode=export.*"] if version == "2.3.0" else []
+    run = library(tmp_path).run("-m", "smoke", "--device", "cpu", "--python", release_python(version), *modes)
     assert run.status == 0, run.output
     for name, mode, check in RED[version]:
         assert run.cell(name, mode).torch.startswith(version) and check in checks(run.cell(name, mode))

@@ -10,20 +10,20 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class _Stamp:
+class _FileState:
     # None for a file that is not there.
     content: object = None
     changed_at: int = field(default=0, compare=False)
 
 
-_CHANGED_UNSEEN = _Stamp("unknown")
+_CHANGED_UNSEEN = _FileState("unknown")
 # What editors and Python put in a folder.
 _INCIDENTAL = re.compile(r"^[.#]|~$|^__pycache__$")
 
 
 class Stamps:
     def __init__(self) -> None:
-        self._stamps: dict[str, _Stamp] = {}
+        self._stamps: dict[str, _FileState] = {}
 
     def __contains__(self, file: str) -> bool:
         return file in self._stamps
@@ -47,15 +47,15 @@ class Stamps:
         return changed
 
 
-def _stamp(file: str) -> _Stamp:
+def _stamp(file: str) -> _FileState:
     with contextlib.suppress(OSError, ValueError):
         status = os.stat(file)  # noqa: PTH116 - there are thousands, and a Path would double the time
         changed_at = status.st_ctime_ns
         if stat.S_ISREG(status.st_mode):
-            return _Stamp((changed_at, status.st_mtime_ns, status.st_size, status.st_ino), changed_at)
+            return _FileState((changed_at, status.st_mtime_ns, status.st_size, status.st_ino), changed_at)
         if stat.S_ISDIR(status.st_mode):
-            return _Stamp({name for name in os.listdir(file) if not _INCIDENTAL.search(name)}, changed_at)  # noqa: PTH208
-    return _Stamp()
+            return _FileState({name for name in os.listdir(file) if not _INCIDENTAL.search(name)}, changed_at)  # noqa: PTH208
+    return _FileState()
 
 
 def _remove_bytecode(file: Path) -> None:
