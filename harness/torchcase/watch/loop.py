@@ -35,9 +35,9 @@ _NO_CELL = pytest.ExitCode.NO_TESTS_COLLECTED
 
 def watch(invocation: Invocation, invoke_again: Callable[[], Invocation], verbose: bool) -> int:
     """Ends with KeyboardInterrupt, unless the very first round cannot make sense of its options."""
-    standing, stamps, is_first = Standing(), Stamps(), True
-    root, settings = invocation.project.root, watched.settings_files(invocation.project.root)
-    for file in settings:
+    root = invocation.project.root
+    standing, stamps, is_first = Standing(root), Stamps(), True
+    for file in watched.settings_files(root):
         stamps.note(file)
     while True:
         with contextlib.closing(_Servers(invocation, standing, stamps, verbose)) as servers:
@@ -51,7 +51,7 @@ def watch(invocation: Invocation, invoke_again: Callable[[], Invocation], verbos
                 break
             except UserError as error:
                 print(f"torchcase: {error}", file=sys.stderr)
-            standing.withdraw(root, untouched=set())
+            standing.withdraw(untouched=set())
             _report(invocation, standing, verbose)
             edit = next(Edit(changed) for _ in _wakings({str(root)}) if (changed := stamps.take_changes()))
 
@@ -103,9 +103,9 @@ class _Servers:
         self._lender.failed = {cell.program for cell in self._standing.results.cells if cell.fails_run}
         status, results = drive(narrowed, terminal, [self._lender]) if due else (_NO_CELL, None)
         if results is None and status != _NO_CELL:
-            self._standing.withdraw(self._root, self.everyone - due)
+            self._standing.withdraw(self.everyone - due)
         else:
-            self._standing.update(self._root, self.everyone - due, results or Results(FORMAT, ()))
+            self._standing.update(self.everyone - due, results or Results(FORMAT, ()))
         for file in watched.modules_of_the_host(self._root).values():
             self._stamps.note(file)
         if self._lender.was_interrupted:
@@ -133,9 +133,9 @@ class _Servers:
         readers = {*edit.readers, *new_cases, *([OWN_TESTS] if new_tests else ())}
         if edit.has_new_module and edit.files - new_cases:
             # It may be what `from package import name` missed, which leaves no record.
-            readers |= self._standing.readers(self._root, lambda cell: cell.verdict == "error")
+            readers |= self._standing.readers(lambda cell: cell.verdict == "error")
         if edit.files and self._standing.could_not_start:
-            readers |= self._standing.left_over(self._root)
+            readers |= self._standing.left_over()
         if edit.files & self._only_the_hosts():
             readers |= self.everyone
         is_news = readers or edit.reaches_servers or edit.files & watched.settings_files(self._root)
@@ -145,11 +145,11 @@ class _Servers:
 
     def _make_way_for(self, edit: Edit) -> set[str]:
         """Returns who is to run."""
-        if edit.readers & self._standing.readers(self._root, lambda cell: cell.not_preloaded):
+        if edit.readers & self._standing.readers(lambda cell: cell.not_preloaded):
             self._lender.forget_preloaded()
         if edit.files & self._only_the_hosts() or any(f.endswith("conftest.py") for f in edit.files):
             self._forget_conftests()
-        return {*edit.readers, *self._standing.left_over(self._root)} & self.everyone
+        return {*edit.readers, *self._standing.left_over()} & self.everyone
 
     def _forget_conftests(self) -> None:
         """The library under test stays, since importing it twice could register its operators twice."""

@@ -13,25 +13,26 @@ _NOT_STARTED = "the run could not start"
 
 
 class Standing:
-    def __init__(self) -> None:
+    def __init__(self, root: Path) -> None:
+        self._root = root
         self.results = Results(FORMAT, ())
 
     @property
     def could_not_start(self) -> bool:
         return self.results.stopped == _NOT_STARTED
 
-    def readers(self, root: Path, chosen: Callable[[Cell], object]) -> set[str]:
-        return {_reader_of(cell, root) for cell in self.results.cells if chosen(cell)}
+    def readers(self, chosen: Callable[[Cell], object]) -> set[str]:
+        return {self._reader_of(cell) for cell in self.results.cells if chosen(cell)}
 
-    def left_over(self, root: Path) -> set[str]:
-        return {_reader_of(cell, root) for cell in self.results.not_run}
+    def left_over(self) -> set[str]:
+        return {self._reader_of(cell) for cell in self.results.not_run}
 
-    def update(self, root: Path, untouched: Set[str], latest: Results) -> None:
+    def update(self, untouched: Set[str], latest: Results) -> None:
         """Only the `untouched` readers keep their results."""
         earlier = self.results
 
         def stays(cell: Cell | PlannedCell) -> bool:
-            return _reader_of(cell, root) in untouched
+            return self._reader_of(cell) in untouched
 
         cells = (*filter(stays, earlier.cells), *latest.cells)
         tests = earlier if OWN_TESTS in untouched else latest
@@ -48,20 +49,18 @@ class Standing:
             tests_left_out=tests.tests_left_out,
         )
 
-    def withdraw(self, root: Path, untouched: Set[str]) -> None:
+    def withdraw(self, untouched: Set[str]) -> None:
         """After a round that could not start, an earlier pass must not stand."""
         planned = (
             PlannedCell(cell.case, cell.mode, cell.device, cell.label, cell.params)
             for cell in self.results.cells
-            if _reader_of(cell, root) not in untouched
+            if self._reader_of(cell) not in untouched
         )
         not_run = (*self.results.not_run, *planned)
         self.update(
-            root,
             untouched,
             replace(self.results, cells=(), deselected=(), not_run=not_run, stopped=_NOT_STARTED),
         )
 
-
-def _reader_of(cell: Cell | PlannedCell, root: Path) -> str:
-    return OWN_TESTS if is_test_id(cell.case) else os.path.normpath(root / cell.case)
+    def _reader_of(self, cell: Cell | PlannedCell) -> str:
+        return OWN_TESTS if is_test_id(cell.case) else os.path.normpath(self._root / cell.case)

@@ -23,10 +23,9 @@ PROGRESS_FILE = "progress"
 STACK_FILE = "stack"
 # For a rank: how many collectives it has started in each process group, as JSON.
 COLLECTIVES_FILE = "collectives"
-# For a watched job: entries of a `Reading` and a path or a name, each ended by a NUL.
+# For a watched job: entries of a kind and a name, each ended by a NUL. A file is `read` or `written`, or
+# inherited as `server` or `preloaded`. An `import` names a module, found or not.
 READINGS_FILE = "readings"
-# `server` and `preloaded` are files that the process inherited. An `import` names a module, found or not.
-Reading = Literal["server", "preloaded", "read", "written", "import"]
 # How many earlier calls' outputs are kept alive, to see whether a later one reuses their memory.
 ALIASING_LOOK_BACK = 8
 # On these devices, `data_ptr()` does not say where the elements lie.
