@@ -47,6 +47,7 @@ LEARNING = "args = (torch.randn(4, 2, requires_grad=True),)"
 NEGATED, STEEPER = 'swap("clone", torch.neg)', 'swap("clone", steeper)'
 # Each with the checks and places that must be found, and nothing else.
 FAULTY = {
+    "zero_among_rounded": ('swap("clone", lambda v: v + 0.0)\nmodel = lambda x: x.clone() * 0.4\nargs = (torch.tensor([0.3, -0.0, 0.7]),)', {"values output"}),
     "module_attribute": (f"import library\n{STEEPER}\ndef model(x):\n    return library.net[0](x).clone()\n{X}", {"gradients library:net.0.weight", "gradients library:net.0.bias"}),
     "inner_import": (f"import library as _\n{NEGATED}\ndef model(x):\n    from library import logged\n    return logged(x)\n{X}", {"state library:history[0]"}),
     "hook_object": (f"from library import Meter\n{NEGATED}\nmodel = torch.nn.Sequential(torch.nn.Linear(2, 2))\nmodel[0].register_forward_hook(Meter())\n{X}", {"state library:Meter.total"}),

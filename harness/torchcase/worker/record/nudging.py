@@ -86,12 +86,12 @@ class Nudging(TorchDispatchMode):  # type: ignore[misc]
                 )
                 step = self._signed(torch.maximum(_last_places(result), _inner_error(result, exact)), exact)
                 moved = result + (shift * mask if is_elementwise else shift) + step * mask
-                result.copy_(torch.where(moved.isfinite() & result.isfinite(), moved, result))
+                result.copy_(torch.where(_is_move(result, moved), moved, result))
 
     def _nudged(self, tensor: torch.Tensor) -> torch.Tensor:
         for part in _real_parts([tensor]):
             moved = part + self._signed(_last_places(part), part) * (part != 0)
-            part.copy_(torch.where(moved.isfinite(), moved, part))
+            part.copy_(torch.where(_is_move(part, moved), moved, part))
         return tensor
 
     def _signed(self, size: torch.Tensor, unrounded: torch.Tensor) -> torch.Tensor:
@@ -104,6 +104,11 @@ class Nudging(TorchDispatchMode):  # type: ignore[misc]
 
 # Set here, since torch would wrap a method of that name in one that imports the whole compiler.
 Nudging.__torch_dispatch__ = Nudging._dispatch
+
+
+def _is_move(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
+    """Adding nothing to a negative zero would take its sign."""
+    return old.isfinite() & new.isfinite() & (new != old)
 
 
 def _may_round(func: Any, given: list[Any]) -> bool:
