@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import click
 
-from torchcase.cli.one_cell import named_cell
+from torchcase.cli.one_cell import named_cell, target_option
 from torchcase.cli.parameters import PATH_TEXT, at_most_one, interpreter_options
 from torchcase.execute.foreground import DEFAULT_LOGS, Foreground
 from torchcase.judge.engine import Engine
@@ -18,7 +18,7 @@ from torchcase_reports.errors import UserError
 @click.argument("cell", type=PATH_TEXT)
 @interpreter_options()
 @click.option("--logs", metavar="NAMES", help=f"The value of TORCH_LOGS. Default: {DEFAULT_LOGS}.")
-@click.option("--target", "targets", multiple=True, metavar="GLOB", help="For a test's cell: as in `run`.")
+@target_option()
 @click.option("--rank", type=int, default=0, metavar="N", help="The rank that gets the terminal. Default: 0.")
 def command(
     cell: str,

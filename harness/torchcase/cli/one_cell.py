@@ -1,15 +1,18 @@
 """Reads the arguments of a command that works on a single cell."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import click
 
 from torchcase.case.declaration import Case
 from torchcase.case.header import case_name
 from torchcase.case.own_tests import OwnTests
 from torchcase.case.project import Project, load_project, root_for
-from torchcase.checks import check_names
+from torchcase.checks import all_checks, check_names
+from torchcase.cli.parameters import Callback, complete_check
 from torchcase.execute.machine import Machine
 from torchcase.interpreters.choice import Interpreter, choose_interpreters
 from torchcase.modes import mode_named
@@ -17,7 +20,7 @@ from torchcase.modes.mode import Mode
 from torchcase.plan.cells import Planned
 from torchcase.plan.typed_cell import parse_cell
 from torchcase.worker.protocol import TestSuite
-from torchcase_reports.errors import UserError
+from torchcase_reports.errors import UserError, nearest
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,23 @@ class NamedCell:
             raise UserError(f"--torch {torch} means {', '.join([version, *others])}. Name one of them.")
         executable = releases.ensure_environment(version, self.case.dependencies, self.project, provider)
         return Interpreter(version, executable, ("--torch", version))
+
+
+def check_option() -> Callable[[Callback], Callback]:
+    def validated(context: click.Context, parameter: click.Parameter, check: str | None) -> str | None:
+        if check is not None and check not in all_checks() and not context.resilient_parsing:
+            raise UserError(f"unknown check {check!r}. {nearest(check, all_checks())}")
+        return check
+
+    text = "Follow this check's finding. Default: the first one."
+    return click.option(
+        "--check", metavar="NAME", shell_complete=complete_check, callback=validated, help=text
+    )
+
+
+def target_option() -> Callable[[Callback], Callback]:
+    text = "For a test's cell: as in `run`."
+    return click.option("--target", "targets", multiple=True, metavar="GLOB", help=text)
 
 
 def named_cell(text: str, targets: Sequence[str] = ()) -> NamedCell:

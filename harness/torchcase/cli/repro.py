@@ -5,15 +5,20 @@ from pathlib import Path
 
 import click
 
-from torchcase.author.repro.choice import choose_finding
+from torchcase.author.locate.account import account
+from torchcase.author.repro.choice import stored_facts
+from torchcase.author.repro.issue import IssueFacts, issue_text
 from torchcase.author.repro.program import read_program
 from torchcase.author.repro.script import write_script
 from torchcase.author.repro.trial import tried_script
-from torchcase.checks import all_checks
-from torchcase.cli.one_cell import named_cell
-from torchcase.cli.parameters import PATH, PATH_TEXT, at_most_one, complete_check, interpreter_options
+from torchcase.author.suspect import choose_finding, find_suspect
+from torchcase.cli.locate import located
+from torchcase.cli.one_cell import check_option, named_cell
+from torchcase.cli.parameters import PATH, PATH_TEXT, at_most_one, interpreter_options
+from torchcase.execute.machine import Machine
 from torchcase.judge.engine import Engine
-from torchcase_reports.errors import UserError, nearest
+from torchcase.plan.cells import Planned
+from torchcase_reports.errors import UserError
 from torchcase_reports.files import write_atomically
 from torchcase_reports.formats.results import PlannedCell
 from torchcase_reports.formats.results_file import read_results
@@ -23,16 +28,19 @@ from torchcase_reports.formats.results_file import read_results
 @click.argument("cell_id", metavar="CELL", type=PATH_TEXT)
 @click.option("-o", "--out", type=PATH, metavar="FILE", help="Write it here instead of to stdout.")
 @click.option(
-    "--check",
-    metavar="NAME",
-    shell_complete=complete_check,
-    help="Show this check's finding. Default: the first one.",
+    "--format",
+    "form",
+    type=click.Choice(["script", "issue"]),
+    default="script",
+    help="`issue` is Markdown for PyTorch's tracker, with the script and the operator. It posts nothing.",
 )
+@check_option()
 @interpreter_options()
 @click.option("--results", type=PATH, metavar="FILE", help="Take the finding from results, and run nothing.")
 def command(
     cell_id: str,
     out: Path | None,
+    form: str,
     check: str | None,
     python: str | None,
     torch: str | None,
@@ -44,8 +52,6 @@ def command(
     CELL is PATH::MODE-DEVICE, as `torchcase run` names it.
     """
     at_most_one(python=python, torch=torch, results=results)
-    if check is not None and check not in all_checks():
-        raise UserError(f"unknown check {check!r}. {nearest(check, all_checks())}")
     named = named_cell(cell_id)
     case = named.case
     wanted = PlannedCell(case.name, named.mode.name, named.device, named.label, dict(case.combination.values))
@@ -53,26 +59,42 @@ def command(
         raise UserError(f"{out}: that is the case itself. Choose another file.")
     program = read_program(case)
     if results:
-        cell, finding = choose_finding(read_results(results).cells, wanted, check)
-        script, doubt = write_script(case, program, cell, finding), None
+        facts = stored_facts(read_results(results), case, wanted, check)
+        script, doubt = write_script(case, program, facts.cell, facts.finding), None
         outcome = "the script was not run"
     else:
         planned = named.planned(python, torch, provider)
         with named.machine() as machine:
-            cell, finding = choose_finding([Engine(machine).run(planned)], wanted, check)
-        script, doubt = tried_script(planned, program, cell, finding, named.project.root)
-        outcome = f"the script fails on torch {cell.torch}, as the cell does"
+            facts = _observed_facts(machine, planned, check, with_location=form == "issue")
+        script, doubt = tried_script(planned, program, facts.cell, facts.finding, machine)
+        outcome = f"the script fails on torch {facts.cell.torch}, as the cell does"
 
+    cell, finding = facts.cell, facts.finding
+    text = issue_text(facts, script.text, named.project.root) if form == "issue" else script.text
     if out:
-        write_atomically(out, script.text.encode())
+        write_atomically(out, text.encode())
     else:
-        print(script.text, end="", flush=True)
+        print(text, end="", flush=True)
     if others := [name for name in dict.fromkeys(f.check for f in cell.findings) if name != finding.check]:
         _say(f"the script shows the {finding.check} finding. --check picks another: {', '.join(others)}")
+    if script.text not in text:
+        _say("the report has `.` or `~` for a path in the script, which nobody else can open")
     if program.packages:
         _say(f"the case imports {', '.join(sorted(program.packages))}, so the script needs more than torch")
+        _say("`torchcase shrink` may make a case that does not")
     _say(f"the script does not show the finding: {doubt}. Edit it before you report it" if doubt else outcome)
     return 1 if doubt else 0
+
+
+def _observed_facts(machine: Machine, planned: Planned, check: str | None, with_location: bool) -> IssueFacts:
+    if with_location:
+        suspect = find_suspect(machine, planned, check)
+        cell, finding = suspect.cell, suspect.finding
+        location = account(located(machine, suspect), finding)
+    else:
+        (cell, finding), location = choose_finding([Engine(machine).run(planned)], check), []
+    environment = machine.environment(planned.interpreter)
+    return IssueFacts(planned.case, cell, finding, environment, [cell.torch], location)
 
 
 def _say(message: str) -> None:

@@ -44,7 +44,9 @@ class Machine:
         worker_index: int | None = None,
         on_readings: OnReadings | None = None,
     ) -> None:
-        paths = tuple(str(path) for path in (*import_paths, root))
+        self.root = root
+        self.import_paths = (*import_paths, root)
+        paths = tuple(map(str, self.import_paths))
         self._base = Job(root=str(root), import_paths=paths, lists_readings=on_readings is not None)
         self._on_readings = on_readings
         self._fresh = fresh

@@ -2,7 +2,9 @@
 
 import re
 import textwrap
+from collections.abc import Sequence
 
+from torchcase_reports.formats.locate_command import locate_command
 from torchcase_reports.formats.results import Cell, Finding, Verdict
 
 STYLES: dict[Verdict, str] = {
@@ -27,20 +29,28 @@ def explanation(cell: Cell) -> str:
     lines = cell.reason.splitlines()
     if cell.verdict == "unsupported" and cell.broken_environment:
         lines[-1] += ", and --require asks for it"
-    one_stage = len({(finding.stage, finding.ruled_out) for finding in cell.findings}) == 1
-    for finding in cell.findings:
-        check = f"{finding.check} (known)" if finding.known else finding.check
-        lines.append(f"{check}: {finding.message}")
-        lines += textwrap.indent(finding.detail, "  ").splitlines()
-        if finding.stage and not one_stage:
-            lines.append(f"  {_stage(finding)}")
-    if one_stage and cell.findings[0].stage:
-        lines.append(_stage(cell.findings[0]))
+    lines += findings_text(cell.findings).splitlines()
     lines += [f"no longer found: {entry.check} matching {entry.match!r}" for entry in cell.unmatched_known]
     if cell.verdict == "fixed":
         lines.append("if the bug is fixed, record that with: torchcase bless")
     if cell.rerun:
         lines.append(f"rerun: {cell.rerun}")
+    if command := locate_command(cell):
+        lines.append(f"find the cause: {command}  # or: shrink -o FILE")
+    return printable("\n".join(lines))
+
+
+def findings_text(findings: Sequence[Finding]) -> str:
+    lines = []
+    one_stage = len({(finding.stage, finding.ruled_out) for finding in findings}) == 1
+    for finding in findings:
+        check = f"{finding.check} (known)" if finding.known else finding.check
+        lines.append(f"{check}: {finding.message}")
+        lines += textwrap.indent(finding.detail, "  ").splitlines()
+        if finding.stage and not one_stage:
+            lines.append(f"  {_stage(finding)}")
+    if one_stage and findings[0].stage:
+        lines.append(_stage(findings[0]))
     return printable("\n".join(lines))
 
 

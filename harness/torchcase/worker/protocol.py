@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 BODY_NAMES = ("model", "args", "kwargs", "calls", "loss", "observe", "dynamic_shapes")
+CASE_MODULE_PREFIX = "torchcase_case_"
 MAX_RANKS = 32
 JOB_FILE = "job.json"
 # A line for the `Answer` without its calls. Then one for each call, with the fields that the last one had
@@ -34,6 +35,10 @@ WITHOUT_ADDRESSES = ("lazy", "xla", "mps")
 UNNAMED = "<unnamed "
 # Our plugin's name in the pytest that runs a project's own tests.
 SUITE_PLUGIN = "torchcase-suite"
+# In the source of a `Transcript`: `_named("a.b", "C")` stands for `C` of the module `a.b`.
+NAMED = "_named"
+# A program that defines `_seen(key, value)` gets each value that it passes there into its `Transcript`.
+SEEN = "_seen"
 # The exit status of a worker that cannot write its own files.
 CANNOT_WRITE = 117
 
@@ -88,6 +93,27 @@ class Need:
 
 
 @dataclass(frozen=True)
+class Cut:
+    """An experiment of `locate`: of the operators that Dynamo captures, only some reach the backend."""
+
+    # Their numbers, as in `range`. The others run in eager, and so do those that are `spared`.
+    start: int = 0
+    stop: int = 0
+    spared: tuple[int, ...] = ()
+    # The compiler's `Transformation`s that are left out, each as its kind and name.
+    skipped: tuple[str, ...] = ()
+    # Records what enters and leaves the range. With `is_dry`, that too runs in eager.
+    observes: bool = False
+    is_dry: bool = False
+    # Those of a mode that traces, which then takes the backend's place.
+    steps: tuple[Step, ...] = ()
+
+    @classmethod
+    def decode(cls, fields: dict[str, Any]) -> Cut:
+        return cls(steps=tuple(Step(**step) for step in fields.pop("steps")), **fields)
+
+
+@dataclass(frozen=True)
 class Recipe:
     """How to put a program into a mode. The default leaves it eager."""
 
@@ -108,6 +134,7 @@ class Recipe:
     # Whether `program` keeps the source's modules under their names.
     keeps_modules: bool = True
     differentiable: bool = True
+    cut: Cut | None = None
 
     @property
     def is_eager(self) -> bool:
@@ -121,7 +148,8 @@ class Recipe:
     def decode(cls, fields: dict[str, Any]) -> Recipe:
         steps = tuple(Step(**step) for step in fields.pop("steps"))
         needs = tuple(Need(**need) for need in fields.pop("needs"))
-        return cls(steps=steps, needs=needs, **fields)
+        cut = fields.pop("cut")
+        return cls(steps=steps, needs=needs, cut=cut and Cut.decode(cut), **fields)
 
 
 @dataclass(frozen=True)
@@ -201,6 +229,8 @@ class Job:
     # Written to stdout before and after each call.
     marker: str = ""
     foreground: bool = False
+    # Asks for a `Transcript`: in eager of the program's own functions, and otherwise of Dynamo's graphs.
+    transcribes: bool = False
 
     @classmethod
     def decode(cls, data: bytes) -> Job:
@@ -309,6 +339,8 @@ class Site:
     asks_for_cuda_graphs: bool = False
     # For export: the last thing that was done, such as `export` or `load`.
     step: str = ""
+    # For torch.compile: the other keywords that a header could hold, as JSON.
+    keywords: str = field(default="{}", compare=False)
 
 
 @dataclass(frozen=True)
@@ -459,6 +491,73 @@ class Graphs:
 
 
 @dataclass(frozen=True)
+class Operator:
+    """One node of a graph that Dynamo captured. Its number is its place among those of all graphs."""
+
+    name: str
+    # The innermost line of the user's code, as in `cases/a.py:12`, and its text.
+    where: str = ""
+    line: str = ""
+    # The lines that led there, outermost first.
+    callers: tuple[str, ...] = ()
+    module: str = ""
+    # As torch.cond and a checkpoint have.
+    has_body: bool = False
+
+
+@dataclass(frozen=True)
+class Transformation:
+    """A pass, a decomposition or a lowering, as torch's bisector knows it."""
+
+    kind: str
+    name: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+@dataclass
+class CutRecord:
+    operators: list[Operator] = field(default_factory=list)
+    transformations: list[Transformation] = field(default_factory=list)
+    # One for each time that an observed range ran. A value's key is the number of the operator that made or
+    # last changed it, a space, and what it is to that operator.
+    passes: list[Call] = field(default_factory=list)
+
+
+@dataclass
+class Invoked:
+    """A function or module that ran inside a call, as Python source that makes it again."""
+
+    callee: str
+    # If set, `callee` is an object, and this method of it was called.
+    method: str = ""
+    # The source of each call's arguments, and of the keywords that they share.
+    calls: list[list[str]] = field(default_factory=list)
+    keywords: dict[str, str] = field(default_factory=dict)
+    # A module's state_dict.
+    state: str = ""
+    # For a captured graph: the `def` of `callee`, with its imports.
+    definition: str = ""
+    grad: bool = True
+    # How many Python calls its largest call made.
+    size: int = 0
+
+
+@dataclass
+class Transcript:
+    """What `shrink` needs to know about a run. A value that has no source is an empty string."""
+
+    invoked: list[Invoked] = field(default_factory=list)
+    seen: dict[str, list[str]] = field(default_factory=dict)
+    # The file of each module that is neither torch's nor Python's, in the order in which their import ended.
+    modules: dict[str, str] = field(default_factory=dict)
+    # A test's arguments.
+    fixtures: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Facts:
     torch: str = ""
     python: str = ""
@@ -532,3 +631,5 @@ class Answer:
     changed_before_import: str = ""
     # By the package that the program asked for.
     import_seconds: dict[str, float] = field(default_factory=dict)
+    cut: CutRecord | None = None
+    transcript: Transcript | None = None

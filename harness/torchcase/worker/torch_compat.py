@@ -342,6 +342,52 @@ def around_backends(context: Callable[[], Any]) -> None:
     graph.call_user_compiler = call_user_compiler
 
 
+def route_graphs(route: Callable[[Any, Any], Any]) -> None:
+    """`route` gets each graph that Dynamo captures and its backend, and returns the backend to use."""
+    graph = _dynamo("output_graph").OutputGraph
+    original = graph.call_user_compiler
+
+    def call_user_compiler(self: Any, captured: Any, *args: Any, **kwargs: Any) -> Any:
+        backend = self.compiler_fn
+        # An export, as inside torch.cond, needs its graph whole.
+        self.compiler_fn = backend if self.export else route(captured, backend)
+        try:
+            return original(self, captured, *args, **kwargs)
+        finally:
+            self.compiler_fn = backend
+
+    graph.call_user_compiler = call_user_compiler
+
+
+def capturing_everything() -> Any:
+    """A context in which `item()` and the like break no graph."""
+    return _dynamo("config").patch(capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True)
+
+
+def allow_dynamos_own(graph: Any) -> None:
+    """It calls helpers of its own for NumPy, and cannot trace those again."""
+    for node in graph.nodes:
+        if node.op == "call_function" and getattr(node.target, "__module__", "") == "torch._dynamo.utils":
+            _dynamo("decorators").allow_in_graph(node.target)
+
+
+def example_of(node: Any) -> Any:
+    """What Dynamo took the node's value to be, or None for one that only switches something, as autocast."""
+    return node.meta.get("example_value")
+
+
+def steer_bisector(is_skipped: Callable[[str, str], bool]) -> None:
+    """From 2.6, the compiler asks its bisector before each pass, decomposition and lowering."""
+    if RELEASE < (2, 6):
+        return
+
+    def disable_subsystem(backend: str, kind: str, name: Callable[[], str] | None = None) -> bool:
+        return name is not None and is_skipped(kind, name())
+
+    bisector = importlib.import_module("torch._inductor.compiler_bisector").CompilerBisector
+    bisector.disable_subsystem = staticmethod(disable_subsystem)
+
+
 def keep_graph_caches_in(folder: str) -> None:
     """Moves the graph caches, and leaves the C++ kernels where all cells share them."""
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from torchcase_reports.formats.locate_command import locate_command
 from torchcase_reports.formats.results import SKIPPED
 from torchcase_reports.render import wording
 from torchcase_reports.triage.record import BLOCKING, Failure, Outcome, Triage
@@ -30,6 +31,7 @@ class Cause(Struct, frozen=True):
     symptoms: list[str]
     stage: str
     rerun: str
+    locate: str
     evidence: str
     evidence_url: str
     baseline_symptom: str
@@ -98,6 +100,7 @@ def _cause(failures: list[Failure]) -> Cause:
         symptoms=[wording.symptom(finding) for finding in outcome.findings],
         stage=next((finding.stage for finding in outcome.findings if finding.stage), ""),
         rerun=wording.rerun(outcome),
+        locate=locate_command(outcome.cell) if outcome.cell else "",
         evidence=wording.evidence(first),
         evidence_url=first.url,
         baseline_symptom=next(map(wording.symptom, first.baseline_findings), ""),

@@ -9,10 +9,8 @@ from collections.abc import Iterator, Mapping
 from torchcase.author.new.listing import CodeListing, TextEdit, inserting, replacing, start_of
 from torchcase.author.new.remark import Remark
 from torchcase.author.new.stand_ins import needs_expecttest
-from torchcase.case.toml_text import toml_value
+from torchcase.author.preamble import preamble
 
-_TITLE_LENGTH = 200
-_UNTITLED = "Say here, in one sentence, what goes wrong."
 # Only these become `dependencies`: `--torch` installs them, and another name may be the reporter's own file.
 _DISTRIBUTIONS = {
     "pyro": "pyro-ppl",
@@ -36,13 +34,10 @@ def case_text(listing: CodeListing, title: str, keys: Mapping[str, object]) -> t
         for package, statement in packages.items()
         if package not in _DISTRIBUTIONS
     ]
-    lines = [f"dependencies = {toml_value(dependencies)}"] if dependencies else []
-    lines += ["[tool.torchcase]", *(f"{key} = {toml_value(value)}" for key, value in keys.items())]
-    header = "\n".join(f"# {line}" for line in ("/// script", *lines, "///"))
     body = listing.edited(
         (*_disarmed_comments(listing), *_futures_first(listing), *_without_title(listing, title))
     )
-    return f"{_docstring(title)}\n\n{header}\n{body.text.strip()}\n", remarks
+    return f"{preamble(title, dependencies, keys)}{body.text.strip()}\n", remarks
 
 
 def _disarmed_comments(listing: CodeListing) -> Iterator[TextEdit]:
@@ -67,9 +62,3 @@ def _without_title(listing: CodeListing, title: str) -> Iterator[TextEdit]:
     first = listing.tree.body[0]
     if (ast.get_docstring(listing.tree) or "").split() == title.split() != [] and listing.stands_alone(first):
         yield replacing(first, "")
-
-
-def _docstring(title: str) -> str:
-    words = "".join(character if character.isprintable() else " " for character in title).split()
-    text = " ".join(words)[:_TITLE_LENGTH].replace("\\", "\\\\").replace('"', "'")
-    return f'"""{text or _UNTITLED}"""'

@@ -41,7 +41,7 @@ def read_program(case: Case) -> CaseSource:
     if case.suite:
         raise UserError(
             f"{case.name}: a test needs its fixtures, so it has no script of its own. "
-            "Copy its body into a case with `script = true`, and name that."
+            "Make a case of it with `torchcase shrink`, and name that."
         )
     text = read_source(case.path, case.name)
     try:
@@ -56,7 +56,7 @@ def read_program(case: Case) -> CaseSource:
     gone = {n for node in (*title, *futures, *mains) for n in range(node.lineno, (node.end_lineno or 0) + 1)}
     if header := case.header_lines:
         gone.update(range(min(header) - 1, max(header) + 2))
-    nodes = list(ast.walk(module))
+    nodes = [*ast.walk(module), ast.Import([ast.alias(name) for name in case.header.preload])]
     declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
     last = {name: line for line in module.body for name in bound_names(line)}
     built = _built_names(last["build"], module) if case.header.params and "build" in last else {}

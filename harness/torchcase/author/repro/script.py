@@ -114,7 +114,7 @@ def _preamble(case: Case, program: CaseSource, cell: Cell, finding: Finding) -> 
     config = flatten(case.header.config) | dict(finding.config)
     draws = [name for name in _SEEDS if re.search(rf"\b(import|from) .*\b{name}\b", program.source)]
     modules = (*draws, "torch", *sorted({f"torch._{name.partition('.')[0]}.config" for name in config}))
-    lines += [*(f"import {module}" for module in modules), ""]
+    lines += [*(f"import {module}" for module in (*modules, *case.header.preload)), ""]
     lines += [
         f"torch._{name.replace('.', '.config.', 1)} = {literal(value)}" for name, value in config.items()
     ]

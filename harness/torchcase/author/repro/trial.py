@@ -1,5 +1,6 @@
 """Runs a script, to see that it shows its finding."""
 
+import os
 import re
 import subprocess
 import tempfile
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from torchcase.author.repro.program import CaseSource
 from torchcase.author.repro.script import ReproScript, write_script
+from torchcase.execute.machine import Machine
 from torchcase.execute.toolchain import worker_environment
 from torchcase.plan.cells import Planned
 from torchcase_reports.formats.results import Cell, Finding
@@ -16,30 +18,34 @@ _START_UP_SECONDS = 180
 
 
 def tried_script(
-    planned: Planned, program: CaseSource, cell: Cell, finding: Finding, root: Path
+    planned: Planned, program: CaseSource, cell: Cell, finding: Finding, machine: Machine
 ) -> tuple[ReproScript, str | None]:
     """The script, and why it does not show the finding, if so."""
     script = write_script(planned.case, program, cell, finding)
-    if (doubt := _why_not_shown(script, planned, root)) is None:
+    if (doubt := _why_not_shown(script, planned, machine)) is None:
         return script, None
     fuller = write_script(planned.case, program, cell, finding, fallback=True)
-    if fuller != script and _why_not_shown(fuller, planned, root) is None:
+    if fuller != script and _why_not_shown(fuller, planned, machine) is None:
         return fuller, None
     return script, doubt
 
 
-def _why_not_shown(script: ReproScript, planned: Planned, root: Path) -> str | None:
+def _why_not_shown(script: ReproScript, planned: Planned, machine: Machine) -> str | None:
     """None if the script fails in the way that it is meant to."""
     python = planned.interpreter.executable
+    inherited = worker_environment(python, {}).get("PYTHONPATH")
+    paths = os.pathsep.join(
+        map(str, filter(None, (*machine.import_paths, inherited, planned.case.path.parent)))
+    )
     with tempfile.TemporaryDirectory(prefix="torchcase-") as folder:
         file = Path(folder, "repro.py")
         file.write_text(script.text, encoding="utf-8")
         try:
             done = subprocess.run(
                 [python, file],
-                cwd=root,
+                cwd=machine.root,
                 # With empty graph caches, as the cell had.
-                env=worker_environment(python, {"TORCHINDUCTOR_CACHE_DIR": folder}),
+                env=worker_environment(python, {"TORCHINDUCTOR_CACHE_DIR": folder, "PYTHONPATH": paths}),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

@@ -12,9 +12,8 @@ from pathlib import Path
 import torch
 
 from .. import torch_compat
-from ..protocol import Raised, no_room_in
+from ..protocol import CASE_MODULE_PREFIX, Raised, no_room_in
 
-CASE_MODULE_PREFIX = "torchcase_case_"
 _WORKER = str(Path(__file__).parents[1]) + os.sep
 _TORCH = str(Path(torch.__file__).parent) + os.sep
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 from ..errors import CaseError
-from ..protocol import BODY_NAMES, Job
+from ..protocol import BODY_NAMES, CASE_MODULE_PREFIX, Job
 from ..record import failure, generators
 from ..record.recorder import Arguments
 from . import imports
@@ -58,7 +58,7 @@ class Program:
 
 def load_program(job: Job, on_error: OnError = None) -> Program:
     path = Path(job.case)
-    module = types.ModuleType(failure.CASE_MODULE_PREFIX + re.sub(r"\W", "_", path.stem, flags=re.ASCII))
+    module = types.ModuleType(CASE_MODULE_PREFIX + re.sub(r"\W", "_", path.stem, flags=re.ASCII))
     module.__file__ = job.case
     # Dynamo, pickle and dataclasses all look the module up by name.
     sys.modules[module.__name__] = module

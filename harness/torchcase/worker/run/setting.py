@@ -48,6 +48,8 @@ def observe(
         torch.set_default_device(job.device)
     on_error = _debugger() if job.foreground else None
     store, variables = TensorStore(tensor_file), _torch_variables()
+    if job.recipe.cut or job.transcribes:
+        drive = _with_inquiry(drive)
     answer = drive(Setting(job, Recorder(job, store, progress, on_error), progress, on_error))
     allocated = torch_compat.allocation_count(job.device) > allocations
     answer.reached_device = job.device == "cpu" or allocated or torch.device(job.device).type in store.devices
@@ -57,6 +59,13 @@ def observe(
     answer.imported_compiler = "torch._dynamo" in sys.modules
     answer.peak_memory = _peak_memory()
     return answer
+
+
+def _with_inquiry(drive: Callable[[Setting], Answer]) -> Callable[[Setting], Answer]:
+    # Imported on demand, so that only `locate` and `shrink` pay for it.
+    from .inquiry import inquiring
+
+    return inquiring(drive)
 
 
 def _debugger() -> Callable[[BaseException], None]:

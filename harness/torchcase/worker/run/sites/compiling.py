@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -108,4 +109,10 @@ def _site(where: str, source: Any, written: dict[str, Any]) -> Site:
         asks_for_cuda_graphs=backend == "cudagraphs"
         or written.get("mode") in ("reduce-overhead", "max-autotune")
         or bool(isinstance(options, dict) and options.get("triton.cudagraphs")),
+        keywords=json.dumps({key: value for key, value in written.items() if _fits_header(key, value)}),
     )
+
+
+def _fits_header(key: str, value: Any) -> bool:
+    values = value.values() if isinstance(value, dict) else [value]
+    return key != "backend" and all(isinstance(one, (bool, int, float, str)) for one in values)

@@ -1,0 +1,42 @@
+"""What `locate` has found."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torchcase.worker.protocol import Operator, Transformation
+from torchcase_reports.formats.results import Finding
+
+Outcome = Literal[
+    "confirmed",
+    # The operator shows the finding when it alone is compiled, but running it in eager does not end it.
+    "unconfirmed",
+    "in eager",
+    "in dynamo",
+    # It is about the program's names, ties or graphs, or about a step of export.
+    "in no value",
+    "lost in pieces",
+]
+
+
+@dataclass(frozen=True)
+class WrongValue:
+    role: Literal["result", "input", "gradient"]
+    finding: Finding
+
+
+@dataclass(frozen=True)
+class Location:
+    outcome: Outcome
+    operator: Operator | None = None
+    value: WrongValue | None = None
+    is_backward: bool = False
+    # Without these in the same graph, it is right.
+    together_with: tuple[Operator, ...] = ()
+    # Each of these gives the same finding by itself.
+    others: tuple[Operator, ...] = ()
+    # Leaving it out ends the finding.
+    transformation: Transformation | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        return self.outcome not in ("unconfirmed", "lost in pieces")

@@ -1,0 +1,77 @@
+"""Words a finding and its script as Markdown for PyTorch's tracker."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from torchcase.case.declaration import Case
+from torchcase_reports.formats.results import Cell, Environment, Finding
+from torchcase_reports.render import markdown
+
+
+@dataclass(frozen=True)
+class IssueFacts:
+    case: Case
+    cell: Cell
+    finding: Finding
+    environment: Environment
+    # The releases on which a run showed the finding.
+    seen_on: Iterable[str]
+    # What `locate` says, if it ran.
+    location: Sequence[str] = ()
+
+
+def issue_text(facts: IssueFacts, script: str, root: Path) -> str:
+    case, cell, finding = facts.case, facts.cell, facts.finding
+    tag = f"[{markdown.text(finding.stage)}] " if finding.stage else ""
+    ruled_out = f", and not in {', '.join(finding.ruled_out)}" if finding.ruled_out else ""
+    stage = f" It first appears in {markdown.text(finding.stage + ruled_out)}." if finding.stage else ""
+    paragraphs = [
+        f"# {tag}{markdown.text(case.title.rstrip('.') or finding.message)}",
+        "### 🐛 Describe the bug",
+        f"This script fails in mode {markdown.code(cell.mode)} on {markdown.text(cell.device)}.{stage}",
+        _fenced(script, "python"),
+        "The two results:",
+        _fenced(f"{finding.check}: {finding.message}\n{finding.detail}"),
+        *(("Where it goes wrong:", _fenced("\n".join(facts.location))) if facts.location else ()),
+        *(f"Related: {markdown.code(issue)}" for issue in case.issues),
+        "### Versions",
+        _releases(facts),
+        _fenced(_environment(facts.environment)),
+    ]
+    return _without_private_paths("\n\n".join(paragraphs) + "\n", root)
+
+
+def _releases(facts: IssueFacts) -> str:
+    recorded = {
+        entry.torch: None
+        for entry in facts.case.header.known
+        if entry.torch and entry.describes(facts.finding) and fnmatchcase(facts.cell.mode, entry.mode or "*")
+    }
+    text = f"Seen on torch {', '.join(map(markdown.code, dict.fromkeys(facts.seen_on)))}."
+    return f"{text} The case records it for {', '.join(map(markdown.code, recorded))}." if recorded else text
+
+
+def _environment(environment: Environment) -> str:
+    facts = {
+        "PyTorch": environment.torch,
+        "Python": environment.python,
+        "Platform": environment.platform,
+        "C++ compiler": environment.compiler,
+        "Vector instructions": environment.vector_isa,
+    }
+    return "\n".join(f"{name}: {value}" for name, value in facts.items() if value)
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _without_private_paths(text: str, root: Path) -> str:
+    for folder, short in ((root, "."), (Path.home(), "~")):
+        if folder.name:
+            text = re.sub(rf"(?<![\w.]){re.escape(str(folder))}(?![\w.-])", short, text)
+    return text

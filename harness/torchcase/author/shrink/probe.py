@@ -1,0 +1,143 @@
+"""Runs drafts, in a process of the oracle's pool that has a machine and a scratch folder of its own."""
+
+import contextlib
+import os
+import shutil
+import signal
+import tempfile
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from torchcase.author.suspect import identity, steady_part, trial_of
+from torchcase.case.declaration import Case
+from torchcase.case.header import read_case
+from torchcase.checks import check_names
+from torchcase.execute.machine import Machine
+from torchcase.execute.observation import Observation
+from torchcase.interpreters.choice import Interpreter
+from torchcase.judge.causes import causes
+from torchcase.judge.weighed import Examined
+from torchcase.modes import ladder, mode_named
+from torchcase.modes.mode import Mode
+from torchcase.worker.protocol import Transcript
+from torchcase_reports.errors import UserError
+
+
+@dataclass(frozen=True)
+class Standard:
+    """Where a draft runs, and what it must show."""
+
+    interpreter: Interpreter
+    device: str
+    import_paths: tuple[Path, ...]
+    finding: Hashable
+    # Whether the stage before the draft's mode is free of the finding.
+    starts_in_mode: bool
+    # The settings that it took to see it. A draft that starts to draw random numbers would need more.
+    settings: frozenset[tuple[str, bool]]
+    # What the original raises in eager.
+    eager_raises: frozenset[str]
+    # Shorter than the cell's, since an edit can make a loop endless.
+    timeout: float
+
+
+class _Prober:
+    def __init__(self, standard: Standard, root: Path) -> None:
+        self._standard = standard
+        self._root = root
+        self.machine = Machine(root, standard.import_paths)
+
+    def accepts(self, text: str, mode: Mode) -> bool:
+        standard, case = self._standard, self._case(text)
+        trial = trial_of(self.machine, case, standard.interpreter, standard.device, mode)
+        if trial.reference.answer.flaw:
+            return False
+        if not mode.is_eager and not (
+            trial.has_reference and raised_in(trial.reference) <= standard.eager_raises
+        ):
+            return False
+        if not self._shows(trial.examine(mode)):
+            return False
+        earlier = ladder(mode)[-2:-1] if standard.starts_in_mode else []
+        return not any(self._shows(trial.examine_rung(rung, of=mode)) for rung in earlier)
+
+    def transcript(self, text: str, mode: Mode) -> Transcript:
+        return transcript_of(
+            self.machine, self._case(text), self._standard.interpreter, self._standard.device, mode
+        )
+
+    def _shows(self, examined: Examined) -> bool:
+        standard, found = self._standard, causes(examined.weighed.differences)
+        return any(identity(one) == standard.finding and standard.settings >= {*one.config} for one in found)
+
+    def _case(self, text: str) -> Case:
+        # A draft must not pass on what an earlier one has saved.
+        for left in self._root.iterdir():
+            shutil.rmtree(left) if left.is_dir() and not left.is_symlink() else left.unlink()
+        path = self._root / "shrunk.py"
+        path.write_text(text, encoding="utf-8")
+        (case,) = read_case(path, self._root, {}, check_names()).programs()
+        timeout = min(case.header.timeout, self._standard.timeout)
+        return replace(case, header=structs.replace(case.header, timeout=timeout))
+
+
+def transcript_of(
+    machine: Machine, case: Case, interpreter: Interpreter, device: str, mode: Mode
+) -> Transcript:
+    """In eager, of the program's functions, and else of its graphs."""
+    jobs = [replace(job, transcribes=True) for job in machine.jobs(case, interpreter, mode, device, True)]
+    return machine.run(case, interpreter, mode, jobs)[0].answer.transcript or Transcript()
+
+
+def raised_in(eager: Observation) -> frozenset[str]:
+    """A script that catches an error must go on catching it."""
+    uncaught = [f"uncaught {eager.answer.raised.type}"] if eager.answer.raised else []
+    errors = (call.raised for call in eager.answer.calls if call.raised)
+    return frozenset((*uncaught, *(f"{error.type}: {steady_part(error.summary)}" for error in errors)))
+
+
+_prober: _Prober
+
+
+def start(standard: Standard, scratch: Path, mode: str) -> None:
+    global _prober
+    # Each core has a draft of its own, which a spinning thread would hold up.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # So that whatever a draft or a stopped run leaves behind goes with the scratch folder.
+    os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
+    _prober = _Prober(standard, Path(tempfile.mkdtemp(dir=scratch)))
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, _stop)
+    _prober.machine.prepare(standard.interpreter, [mode_named(mode)])
+
+
+def accepts(text: str, mode: str) -> bool:
+    with _stoppable(), contextlib.suppress(UserError):
+        return _prober.accepts(text, mode_named(mode))
+    return False
+
+
+def transcript(text: str, mode: str) -> Transcript:
+    with _stoppable(), contextlib.suppress(UserError):
+        return _prober.transcript(text, mode_named(mode))
+    return Transcript()
+
+
+@contextlib.contextmanager
+def _stoppable() -> Iterator[None]:
+    """A supervisor ends its processes as an interrupt passes through it."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        _stop()
+    finally:
+        signal.signal(signal.SIGTERM, _stop)
+
+
+def _stop(*_: object) -> None:
+    _prober.machine.close()
+    os._exit(0)

@@ -1,0 +1,140 @@
+"""One reduction, from a cell's finding to the text of a case."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from torchcase.author.shrink.draft import Draft
+from torchcase.author.shrink.oracle import OutOfTime, started_oracle
+from torchcase.author.shrink.probe import Standard, raised_in, transcript_of
+from torchcase.author.shrink.reduce import Reduction
+from torchcase.author.shrink.search import Search
+from torchcase.author.shrink.start import as_declared, starts, whole_draft
+from torchcase.author.shrink.writing import case_text, formatted, lines_of_code
+from torchcase.author.suspect import Suspect, identity
+from torchcase.case.declaration import Case
+from torchcase.execute.machine import Machine
+from torchcase.modes import eager_mode, ladder
+from torchcase.modes.at_site import mode_at
+from torchcase_reports.errors import UserError
+
+_MIN_TIMEOUT = 30
+_TIMEOUT_FACTOR = 5
+_CONFIRMATIONS = 2
+Ending = Literal["done", "time limit", "interrupt"]
+
+
+@dataclass(frozen=True)
+class Budget:
+    processes: int
+    # By `time.monotonic`.
+    deadline: float | None
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    text: str
+    mode: str
+    lines: int
+    runs: int
+    # What it imports beside torch.
+    packages: frozenset[str]
+    ending: Ending
+
+
+def shrink(machine: Machine, suspect: Suspect, budget: Budget, report: Callable[[int, int], None]) -> Shrunk:
+    """`report` gets the statements of the best draft, and the runs so far."""
+    _refuse_expectations(suspect)
+    planned = suspect.planned
+    ending: Ending = "done"
+    standard = _standard(suspect, _import_paths(machine, suspect.planned.case))
+    with started_oracle(standard, suspect.mode.name, budget.processes, budget.deadline) as oracle:
+        search = Search(
+            oracle, lambda: report(search.best.code.count("\n") + 1 if search.history else 0, oracle.runs)
+        )
+        transcript = transcript_of(machine, planned.case, planned.interpreter, planned.device, eager_mode())
+        # Its servers would hold a gigabyte for nothing.
+        machine.close()
+        try:
+            if not search.take_first(starts(suspect, whole_draft(suspect, transcript), transcript)):
+                raise UserError(_not_on_its_own(suspect))
+            Reduction(search, functools.partial(as_declared, suspect)).run()
+            best = _confirmed(search, suspect)
+        except (OutOfTime, KeyboardInterrupt) as stop:
+            if not search.history:
+                raise _nothing_yet(stop) from None
+            best, ending = search.best, "time limit" if isinstance(stop, OutOfTime) else "interrupt"
+    lines = lines_of_code(formatted(best))
+    return Shrunk(_text(best, suspect), best.mode, lines, oracle.runs, frozenset(best.packages), ending)
+
+
+def _refuse_expectations(suspect: Suspect) -> None:
+    raised = suspect.trial.reference.answer.raised
+    is_asserted = suspect.mode.is_eager and raised is not None and raised.type == "AssertionError"
+    if suspect.finding.check == "expect" or is_asserted:
+        raise UserError(
+            f"{suspect.cell.id} fails only by what the case itself expects, which any smaller program "
+            "would miss too. Shrink a cell that differs from eager, raises or crashes."
+        )
+
+
+def _import_paths(machine: Machine, case: Case) -> list[Path]:
+    """What the original can import. pytest adds the folder above a test's package."""
+    folders = case.path.parents if case.suite else [case.path.parent]
+    return [
+        *machine.import_paths,
+        next(one for one in folders if not case.suite or not (one / "__init__.py").exists()),
+    ]
+
+
+def _standard(suspect: Suspect, import_paths: Sequence[Path]) -> Standard:
+    planned, trial, finding = suspect.planned, suspect.trial, identity(suspect.difference)
+    started = time.monotonic()
+    earlier = ladder(mode_at(suspect.mode, suspect.difference.site))[-2:-1]
+    is_inherited = any(suspect.is_in(trial.examine_rung(rung, of=suspect.mode)) for rung in earlier)
+    seconds = suspect.cell.duration + time.monotonic() - started
+    return Standard(
+        planned.interpreter,
+        planned.device,
+        tuple(import_paths),
+        finding,
+        not is_inherited,
+        frozenset(suspect.difference.config),
+        raised_in(trial.reference),
+        max(_MIN_TIMEOUT, _TIMEOUT_FACTOR * seconds),
+    )
+
+
+def _confirmed(search: Search, suspect: Suspect) -> Draft:
+    """The last draft that shows the finding every time, as it is written. One may have shown it by luck."""
+    cell_mode = suspect.planned.mode
+    for draft in reversed(search.history):
+        named = cell_mode if draft.is_script else mode_at(cell_mode, suspect.difference.site)
+        for mode in dict.fromkeys((named.name, draft.mode)):
+            final = replace(draft, mode=mode)
+            if search.oracle.accepts_afresh(_text(final, suspect), mode, _CONFIRMATIONS):
+                return final
+    raise UserError(f"{suspect.cell.id} is unsteady: no smaller program shows its finding every time.")
+
+
+def _text(draft: Draft, suspect: Suspect) -> str:
+    case = suspect.planned.case
+    return case_text(draft, case.title or f"Shrunk from {case.name}.", case.dependencies)
+
+
+def _not_on_its_own(suspect: Suspect) -> str:
+    needs = "a fixture, a conftest.py, or " if suspect.planned.case.suite else ""
+    return (
+        f"{suspect.cell.id} does not show its finding when its program runs from a scratch folder. "
+        f"It may need {needs}a file by a relative path or `__file__`. "
+        "Make such a path absolute, or write the program as a case."
+    )
+
+
+def _nothing_yet(stop: BaseException) -> BaseException:
+    if isinstance(stop, OutOfTime):
+        return UserError("the time limit passed before any program had been tried. Give a longer one.")
+    return stop

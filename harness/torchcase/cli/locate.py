@@ -1,0 +1,59 @@
+"""`torchcase locate`."""
+
+import itertools
+import textwrap
+
+import click
+from msgspec import structs
+from rich.console import Console
+
+from torchcase.author.locate.account import account
+from torchcase.author.locate.experiments import Experiments
+from torchcase.author.locate.location import Location
+from torchcase.author.locate.search import locate
+from torchcase.author.suspect import Suspect, find_suspect
+from torchcase.cli.one_cell import check_option, named_cell, target_option
+from torchcase.cli.parameters import PATH_TEXT, at_most_one, interpreter_options
+from torchcase.execute.machine import Machine
+from torchcase.plan.cells import Planned
+from torchcase.show.cell_text import findings_text, heading, printable
+
+
+@click.command("locate")
+@click.argument("cell_id", metavar="CELL", type=PATH_TEXT)
+@check_option()
+@target_option()
+@interpreter_options()
+def command(
+    cell_id: str,
+    check: str | None,
+    targets: tuple[str, ...],
+    python: str | None,
+    torch: str | None,
+    provider: str | None,
+) -> int:
+    """Name the first operator whose result goes wrong, with its module and line, and confirm it.
+
+    CELL is PATH::MODE-DEVICE, as `torchcase run` names it.
+    """
+    at_most_one(python=python, torch=torch)
+    named = named_cell(cell_id, targets)
+    planned = named.planned(python, torch, provider)
+    with named.machine() as machine:
+        suspect = shown_suspect(machine, planned, check)
+        location = located(machine, suspect)
+    print(printable("\n".join(account(location, suspect.finding))))
+    return 0 if location.is_settled else 1
+
+
+def shown_suspect(machine: Machine, planned: Planned, check: str | None) -> Suspect:
+    suspect = find_suspect(machine, planned, check)
+    finding = structs.replace(suspect.finding, known=False)
+    print(heading(suspect.cell), textwrap.indent(findings_text([finding]), "  "), sep="\n", flush=True)
+    return suspect
+
+
+def located(machine: Machine, suspect: Suspect) -> Location:
+    count = itertools.count(1)
+    with Console(stderr=True).status("") as status:
+        return locate(Experiments(machine, suspect, lambda: status.update(f"experiment {next(count)}")))

@@ -1,0 +1,25 @@
+"""What `locate` and `shrink` ask of a run, beside its answer. Any driver can be asked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...protocol import Answer
+from ..setting import Setting
+from .cutting import Cutter
+from .transcribing import Transcriber
+
+
+def inquiring(drive: Callable[[Setting], Answer]) -> Callable[[Setting], Answer]:
+    def driven(setting: Setting) -> Answer:
+        if cut := setting.job.recipe.cut:
+            cutter = Cutter(cut, setting.recorder)
+            answer = drive(setting)
+            answer.cut = cutter.record
+            return answer
+        with Transcriber(setting).at_work() as transcript:
+            answer = drive(setting)
+        answer.transcript = transcript
+        return answer
+
+    return driven

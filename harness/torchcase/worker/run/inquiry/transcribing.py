@@ -1,0 +1,195 @@
+"""Notes what ran inside the program's calls, and on what, so that `shrink` can run each part on its own."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType, FrameType
+from typing import Any
+
+import torch
+
+from ... import torch_compat
+from ...protocol import NAMED, SEEN, Invoked, Transcript
+from ...record import failure
+from ...record.recorder import Arguments
+from ..setting import Setting
+from .spelling import SourceWriter
+
+_MAX_CALLS_OF_ONE = 4
+_MAX_SEEN_OF_ONE = 8
+_MAX_INVOKED = 300
+_MAX_STATE_ELEMENTS = 50_000
+_MAX_TEXT = 50_000_000
+
+
+class Transcriber:
+    def __init__(self, setting: Setting) -> None:
+        self._transcript = Transcript()
+        self._setting = setting
+        self._writer = SourceWriter()
+        self._invoked: dict[object, Invoked] = {}
+        self._open: dict[FrameType, tuple[Invoked, int]] = {}
+        self._calls_made = self._text = 0
+        self._test = setting.job.case.partition("[")[0].rpartition("::")[2] if setting.job.suite else ""
+
+    @contextlib.contextmanager
+    def at_work(self) -> Iterator[Transcript]:
+        if self._setting.job.recipe.is_eager:
+            torch_compat.never_compile(self._profile.__code__)
+            sys.setprofile(self._profile)
+        else:
+            torch_compat.route_graphs(lambda graph, backend: self._graph_backend)
+        try:
+            yield self._transcript
+        finally:
+            sys.setprofile(None)
+        self._transcript.invoked = [one for one in self._invoked.values() if one.calls]
+        files = {
+            name: vars(one).get("__file__")
+            for name, one in list(sys.modules.items())
+            if inspect.ismodule(one)
+        }
+        self._transcript.modules = {
+            name: file for name, file in files.items() if isinstance(file, str) and failure.is_users(file)
+        }
+
+    def _profile(self, frame: FrameType, event: str, result: Any) -> None:
+        if event not in ("call", "return") or torch_compat.is_under_dynamo():
+            return
+        if event == "call":
+            self._calls_made += 1
+            self._enter(frame)
+        elif frame in self._open:
+            invoked, before = self._open.pop(frame)
+            invoked.size = max(invoked.size, self._calls_made - before)
+        elif frame.f_code is copy.deepcopy.__code__:
+            self._note_copy(frame.f_locals["x"], result)
+
+    def _note_copy(self, original: object, made: object) -> None:
+        if known := self._writer.constructed.get(id(original)):
+            self._writer.constructed[id(made)] = made, known[1]
+
+    def _enter(self, frame: FrameType) -> None:
+        code = frame.f_code
+        if code.co_name == "__init__":
+            self._note_construction(frame)
+        elif code.co_name == SEEN:
+            key, value = _arguments(frame).args
+            if len(values := self._transcript.seen.setdefault(key, [])) <= _MAX_SEEN_OF_ONE:
+                values.append(self._source(value))
+        elif code.co_name == self._test and not self._transcript.fixtures:
+            self._transcript.fixtures = {name: self._source(one) for name, one in frame.f_locals.items()}
+        elif self._setting.progress.stage == "call" and _may_be_part(code):
+            self._note_call(frame)
+
+    def _note_construction(self, frame: FrameType) -> None:
+        given = _arguments(frame)
+        made: Any = given.args[0] if given.args else None
+        file = getattr(sys.modules.get(type(made).__module__), "__file__", None)
+        is_wanted = issubclass(type(made), torch.nn.Module) or (file and failure.is_users(file))
+        # The first is that of its own class, which goes on to call those of its bases.
+        if is_wanted and id(made) not in self._writer.constructed:
+            self._writer.constructed[id(made)] = made, _by_keyword(frame, type(made).__init__)
+
+    def _note_call(self, frame: FrameType) -> None:
+        if torch_compat.is_transformed():
+            return
+        name, given = frame.f_code.co_name, _arguments(frame)
+        owner = given.args[0] if given.args else None
+        if _has_code(frame.f_globals.get(name), frame):
+            invoked = Invoked(f"{NAMED}({frame.f_globals['__name__']!r}, {name!r})")
+        elif _has_code(inspect.getattr_static(type(owner), name, None), frame):
+            invoked = Invoked(self._source(owner), "" if name in ("forward", "__call__") else name)
+            given = Arguments(given.args[1:], given.kwargs)
+        else:
+            return
+        invoked = self._note(invoked, given)
+        self._open[frame] = invoked, self._calls_made
+        is_first = len(invoked.calls) == 1 and not invoked.state
+        if is_first and isinstance(owner, torch.nn.Module) and name not in frame.f_globals:
+            invoked.state = self._state(owner)
+
+    def _note(self, invoked: Invoked, given: Arguments) -> Invoked:
+        """Returns the record that it is kept in."""
+        invoked.keywords = {key: self._source(value) for key, value in given.kwargs.items()}
+        invoked.grad = torch.is_grad_enabled()
+        if not (invoked.callee and all(invoked.keywords.values()) and len(self._invoked) < _MAX_INVOKED):
+            return invoked
+        key = invoked.callee, invoked.method, invoked.definition, repr(invoked.keywords), invoked.grad
+        kept = self._invoked.setdefault(key, invoked)
+        if len(kept.calls) < _MAX_CALLS_OF_ONE and all(sources := list(map(self._source, given.args))):
+            kept.calls.append(sources)
+        return kept
+
+    def _state(self, module: torch.nn.Module) -> str:
+        tensors = dict(torch_compat.registered_tensors(module))
+        if not 0 < sum(one.numel() for one in tensors.values()) <= _MAX_STATE_ELEMENTS:
+            return ""
+        items = {key: self._source(tensors[key].detach()) for key in torch_compat.state_keys(module)}
+        return "{" + ", ".join(f"{key!r}: {source}" for key, source in items.items() if source) + "}"
+
+    def _graph_backend(self, graph: Any, examples: Sequence[Any]) -> Callable[..., Any]:
+        definition = _definition(graph)
+
+        def run(*inputs: Any) -> Any:
+            if definition:
+                self._note(
+                    Invoked("forward", definition=definition, size=len(graph.graph.nodes)), Arguments(inputs)
+                )
+            return graph(*inputs)
+
+        return run
+
+    def _source(self, value: Any) -> str:
+        source = self._writer.source(value) if self._text < _MAX_TEXT else ""
+        self._text += len(source)
+        return source
+
+
+def _definition(graph: Any) -> str:
+    """Empty for one that holds subgraphs, constants or modules."""
+    if any(node.op in ("get_attr", "call_module") for node in graph.graph.nodes):
+        return ""
+    code = graph.graph.python_code("self")
+    modules = [
+        f"import {one.__name__} as {name}" for name, one in code.globals.items() if inspect.ismodule(one)
+    ]
+    lines = (*modules, "from torch import device, inf, nan", code.src.replace("(self, ", "(", 1))
+    return "\n".join(lines)
+
+
+def _may_be_part(code: CodeType) -> bool:
+    is_wanted = code.co_name == "forward" or failure.is_users(code.co_filename)
+    return is_wanted and not code.co_flags & inspect.CO_GENERATOR
+
+
+def _has_code(function: Any, frame: FrameType) -> bool:
+    return (
+        inspect.isfunction(function) and getattr(inspect.unwrap(function), "__code__", None) is frame.f_code
+    )
+
+
+def _arguments(frame: FrameType) -> Arguments:
+    names, star, double_star, values = inspect.getargvalues(frame)
+    count = frame.f_code.co_argcount
+    keywords = {name: values[name] for name in names[count:]}
+    return Arguments(
+        (*(values[name] for name in names[:count]), *values.get(star or "", ())),
+        {**keywords, **values.get(double_star or "", {})},
+    )
+
+
+def _by_keyword(frame: FrameType, function: Any) -> Arguments:
+    """Without `self`. Those that have defaults go by keyword, so that they can be left out."""
+    given, code = _arguments(frame), frame.f_code
+    optional = (
+        len(getattr(function, "__defaults__", None) or ()) if len(given.args) == code.co_argcount else 0
+    )
+    first = len(given.args) - optional
+    return Arguments(
+        given.args[1:first], {**dict(zip(code.co_varnames[first:], given.args[first:])), **given.kwargs}
+    )
