@@ -121,7 +121,7 @@ def test_a_flood_fits_with_true_counts_and_blocking_failures_first(flood, limit)
     page = Rendered(body)
     assert "❌ 600 New Failures, 600 Unrelated Failures" in page.text
     for section, prefix in zip(page.text.split("BROKEN TRUNK"), ("new", "old"), strict=True):
-        named = re.findall(rf"cases/{prefix}\d+\S*::", section)
+        named = set(re.findall(rf"cases/{prefix}(\d+)\S*::", section))
         assert len(named) + int(re.search(r"and (\d+) more failures, in the full results", section)[1]) == 600
     assert page.text.count("cases/new") > page.text.count("cases/old")
     assert not page.open
