@@ -67,7 +67,8 @@ PROPOSALS = {
     ),
     "generated numbers stay within a probability's range": (
         sizes.generated_tensors,
-        "import torch\nargs = (torch.tensor([0.1, 0.2, 0.3, 0.4, 0.9]), torch.tensor([-1.0, 2, 3, 4, 5]))",
+        "import torch\nargs = (torch.tensor([0.1, 0.2, 0.3, 0.4, 0.9]),"
+        " torch.tensor([-1.0, 2.0, 3.0, 4.0, 5.0]))",
         "import torch\nargs = (torch.rand(5), torch.randn(5))",
     ),
     "rounding keeps what is not finite, and the sign of zero": (

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from torchcase.author.scopes import Definition, bound_names
 from torchcase.author.shrink.literals import numbers_in
-from torchcase.author.shrink.trees import Edit, Gap, Import, edited, names_read, statements
+from torchcase.author.shrink.trees import Edit, Import, Insertion, edited, names_read, statements
 from torchcase.author.shrink.unused import is_setting, of_backends, unused
 from torchcase.author.syntax import top_packages
 from torchcase.worker.protocol import BODY_NAMES
@@ -125,7 +125,7 @@ def _with_torch(tree: ast.Module) -> ast.Module:
     if "torch" not in names_read(*tree.body) - bound_names(tree):
         return tree
     first = next(one for one in tree.body if not (isinstance(one, Import) and is_setting(one)))
-    return edited(tree, {Gap(tree, "body", first): statements("import torch")})
+    return edited(tree, {Insertion(tree, "body", first): statements("import torch")})
 
 
 def _weight(node: ast.AST) -> int:

@@ -14,7 +14,7 @@ _PLAIN = (ast.List, ast.Constant, ast.UnaryOp, ast.USub, ast.Load, ast.Attribute
 
 
 @dataclass(eq=False, repr=False)
-class Numbers:
+class NumberList:
     array: NDArray[Any]
 
     def __post_init__(self) -> None:
@@ -26,12 +26,12 @@ class Numbers:
 
 def numbers_node(array: NDArray[Any]) -> ast.Constant:
     # ast.unparse writes the repr of any constant.
-    return ast.Constant(cast(int, Numbers(array)))
+    return ast.Constant(cast(int, NumberList(array)))
 
 
-def numbers_in(node: ast.AST) -> Numbers | None:
+def numbers_in(node: ast.AST) -> NumberList | None:
     value: object = node.value if isinstance(node, ast.Constant) else None
-    return value if isinstance(value, Numbers) else None
+    return value if isinstance(value, NumberList) else None
 
 
 def pack_numbers(tree: ast.AST) -> None:

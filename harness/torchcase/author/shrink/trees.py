@@ -15,7 +15,7 @@ Import = ast.Import | ast.ImportFrom
 
 
 @dataclass(frozen=True, eq=False)
-class Gap:
+class Insertion:
     """A place in one of a node's lists. Several edits can each put something there."""
 
     parent: ast.AST
@@ -57,9 +57,9 @@ def changed(node: Node, **fields: object) -> Node:
 
 def edited(root: Node, edit: Edit) -> Node:
     """A deep copy. The edit also applies inside its own replacements, so that nested edits add up."""
-    gaps: dict[tuple[ast.AST, str, ast.AST | None], list[Gap]] = {}
+    gaps: dict[tuple[ast.AST, str, ast.AST | None], list[Insertion]] = {}
     for key in edit:
-        if isinstance(key, Gap):
+        if isinstance(key, Insertion):
             gaps.setdefault((key.parent, key.field, key.before), []).append(key)
 
     def copies(node: Any, entered: frozenset[object]) -> list[Any]:

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 
 from torchcase.author.shrink.draft import Draft
-from torchcase.author.shrink.trees import Edit, Gap, assigned_name, preorder
+from torchcase.author.shrink.trees import Edit, Insertion, assigned_name, preorder
 from torchcase.author.syntax import bare_module
 
 
@@ -24,7 +24,7 @@ class Caller:
 
     def with_first(self, value: ast.expr) -> Edit:
         field = "args" if isinstance(self.node, ast.Call) else "elts"
-        return {Gap(self.node, field, next(iter(self.arguments), None)): value}
+        return {Insertion(self.node, field, next(iter(self.arguments), None)): value}
 
 
 def own_parameters(function: ast.FunctionDef, owner: ast.AST) -> list[ast.arg]:
@@ -80,4 +80,6 @@ def _declared(draft: Draft) -> list[Caller]:
 
 
 def with_first_parameter(function: ast.FunctionDef, owner: ast.AST, name: str) -> Edit:
-    return {Gap(function.args, "args", next(iter(own_parameters(function, owner)), None)): ast.arg(name)}
+    return {
+        Insertion(function.args, "args", next(iter(own_parameters(function, owner)), None)): ast.arg(name)
+    }

@@ -7,7 +7,7 @@ from torchcase.author.scopes import bound_names
 from torchcase.author.shrink.draft import Draft
 from torchcase.author.shrink.passes import in_chunks
 from torchcase.author.shrink.passes.values import reporting, with_reports
-from torchcase.author.shrink.trees import Edit, Gap, blocks, preorder, root_name
+from torchcase.author.shrink.trees import Edit, Insertion, blocks, preorder, root_name
 
 
 class Coverage:
@@ -17,9 +17,9 @@ class Coverage:
 
     def watching(self) -> Draft:
         edit = {
-            Gap(owner, "body" if block is getattr(owner, "body", None) else "orelse", block[0]): ast.Expr(
-                reporting(n, ast.Constant(0))
-            )
+            Insertion(
+                owner, "body" if block is getattr(owner, "body", None) else "orelse", block[0]
+            ): ast.Expr(reporting(n, ast.Constant(0)))
             for n, (owner, block) in enumerate(self._bodies)
         }
         return with_reports(self._draft, edit)

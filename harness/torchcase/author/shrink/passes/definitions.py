@@ -9,7 +9,7 @@ from torchcase.author.shrink.draft import Draft
 from torchcase.author.shrink.passes.callers import callers, own_parameters, with_first_parameter
 from torchcase.author.shrink.trees import (
     Edit,
-    Gap,
+    Insertion,
     all_names,
     assigned_name,
     assignment,
@@ -203,4 +203,4 @@ def _inlined(
         for name, value in ast.iter_fields(above[statement])
         if isinstance(value, list) and statement in value
     )
-    return {call: result or ast.Constant(None), Gap(above[statement], field, statement): steps}
+    return {call: result or ast.Constant(None), Insertion(above[statement], field, statement): steps}

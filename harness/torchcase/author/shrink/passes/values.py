@@ -11,8 +11,8 @@ from torchcase.author.shrink.passes.expressions import imported_names, is_value
 from torchcase.author.shrink.recorded import Recorded
 from torchcase.author.shrink.trees import (
     Edit,
-    Gap,
     Import,
+    Insertion,
     all_names,
     assigned_name,
     assignment,
@@ -112,7 +112,7 @@ class Values:
             before = next(
                 (one for one in tree.body[last + 1 :] if not isinstance(one, Import | Definition)), None
             )
-            yield {node: name_node(name), Gap(tree, "body", before): assignment(name, values[0])}
+            yield {node: name_node(name), Insertion(tree, "body", before): assignment(name, values[0])}
 
     def _is_in_model(self, node: ast.AST) -> bool:
         return any(
