@@ -20,7 +20,7 @@ import runpy, sys, torch
 path, backend = sys.argv[1:]
 torch.manual_seed(0)
 names = runpy.run_path(path)
-keywords = {"fullgraph": True} if "fullgraph = true" in open(path).read() else {}
+keywords = {key: True for key in ("fullgraph", "dynamic") if f"{key} = true" in open(path).read()}
 compiled = torch.compile(names["model"], backend=backend, **keywords)
 calls = names.get("calls", [names.get("args", ())])
 for call in calls() if callable(calls) else calls:
@@ -78,7 +78,7 @@ def _minifier(program, wanted, path, seconds):
         process.wait()
     launcher = next(path.parent.rglob("minifier_launcher.py"), None)
     if launcher is None:
-        return "did not see the bug"
+        return "wrote nothing to minify"
     with (
         _running([sys.executable, launcher], path.parent, {}) as process,
         contextlib.suppress(subprocess.TimeoutExpired),
