@@ -104,6 +104,10 @@ def blocks(tree: ast.AST) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
                 yield node, block
 
 
+def leading_imports(body: Sequence[ast.stmt]) -> int:
+    return next((n for n, one in enumerate(body) if not isinstance(one, Import)), 0)
+
+
 def functions(tree: ast.AST) -> list[ast.FunctionDef]:
     return [node for node in preorder(tree) if isinstance(node, ast.FunctionDef)]
 

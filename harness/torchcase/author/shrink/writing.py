@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from torchcase.author.preamble import preamble
 from torchcase.author.shrink.draft import Draft
 from torchcase.author.shrink.literals import numbers_in
-from torchcase.author.shrink.trees import Import, edited, name_node
+from torchcase.author.shrink.trees import edited, leading_imports, name_node
 from torchcase_reports.formats.results import EAGER
 
 _LINE_LENGTH = 100
-_INDENT = "    "
 
 
 def trial_text(draft: Draft) -> str:
@@ -31,14 +30,14 @@ def formatted(draft: Draft) -> str:
     long = [one for one in ast.walk(draft.tree) if len(str(numbers_in(one))) > _LINE_LENGTH - 20]
     stand_ins = {node: name_node(f"numbers_{n}_".ljust(_LINE_LENGTH, "_")) for n, node in enumerate(long)}
     tree = edited(draft.tree, stand_ins)
-    imports = next((n for n, one in enumerate(tree.body) if not isinstance(one, Import)), 0)
+    imports = leading_imports(tree.body)
     tree.body[:imports] = sorted(tree.body[:imports], key=_import_order)
     command = [sys.executable, "-m", "ruff", "format", "--isolated", f"--line-length={_LINE_LENGTH}", "-"]
     # Its own session: a second Ctrl-C must not cost the result.
     text = subprocess.check_output(command, input=ast.unparse(tree), encoding="utf-8", start_new_session=True)
     for node, stand_in in stand_ins.items():
         line = next(one for one in text.splitlines() if stand_in.id in one)
-        margin = line[: len(line) - len(line.lstrip())] + _INDENT[:1]
+        margin = line[: len(line) - len(line.lstrip())] + " "
         filled = textwrap.wrap(str(numbers_in(node)), _LINE_LENGTH - len(margin), break_on_hyphens=False)
         text = text.replace(stand_in.id, f"\n{margin}".join(filled))
     return text

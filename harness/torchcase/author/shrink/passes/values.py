@@ -17,6 +17,7 @@ from torchcase.author.shrink.trees import (
     assigned_name,
     assignment,
     edited,
+    leading_imports,
     name_node,
     names_read,
     parents,
@@ -38,7 +39,7 @@ def reporting(key: int, value: ast.expr) -> ast.expr:
 
 def with_reports(draft: Draft, edit: Edit) -> Draft:
     body = edited(draft.tree, edit).body
-    first = next((n for n, one in enumerate(body) if not isinstance(one, Import)), 0)
+    first = leading_imports(body)
     body[first:first] = statements(f"def {SEEN}(key, value): return value")
     return Draft.of(body, draft.keys, draft.mode)
 
