@@ -15,8 +15,9 @@ import torch
 from torchcase.execute.observation import Observation
 from torchcase.worker.protocol import Answer, Job, encode
 from torchcase.worker.record import generators, modules
+from torchcase.worker.record.arguments import Arguments
 from torchcase.worker.record.progress import Progress
-from torchcase.worker.record.recorder import Arguments, Callee, Recorder
+from torchcase.worker.record.recorder import Callee, Recorder
 from torchcase.worker.record.tensors import TensorStore
 
 

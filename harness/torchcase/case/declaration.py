@@ -16,7 +16,7 @@ from packaging.version import InvalidVersion, Version
 from torchcase.case.params import Combination, combinations
 from torchcase.worker.protocol import MAX_RANKS, TestSuite
 from torchcase_reports.formats.params import spelled_value
-from torchcase_reports.formats.results import Finding
+from torchcase_reports.formats.results import Finding, Magnitude
 from torchcase_reports.settings.tables import Table, Text
 
 Count = Annotated[int, Meta(ge=0)]
@@ -73,29 +73,50 @@ class Ignore(Selector, frozen=True, kw_only=True):
 class Known(Selector, frozen=True, kw_only=True):
     check: str
     match: Text
+    says: tuple[Text, ...] | None = None
     raised_in: Text | None = None
     also_in: tuple[str, ...] | None = None
     max_elements: Count | None = None
+    max_nonfinite: Count | None = None
     max_error: Margin | None = None
+    max_gradient_error: Margin | None = None
 
     @property
     def bounds(self) -> str:
-        places = None if self.also_in is None else list(self.also_in)
-        limits = {"also_in": places, "max_elements": self.max_elements, "max_error": self.max_error}
+        limits = {
+            "also_in": None if self.also_in is None else list(self.also_in),
+            "max_elements": self.max_elements,
+            "max_nonfinite": self.max_nonfinite,
+            "max_error": self.max_error,
+            "max_gradient_error": self.max_gradient_error,
+        }
         return " and ".join(f"{name} = {limit}" for name, limit in limits.items() if limit is not None)
 
     def describes(self, finding: Finding) -> bool:
         """Whether it is this failure, however bad."""
-        is_there = self.raised_in is None or self.raised_in in finding.origin
-        return self.check == finding.check and self.match in finding.message and is_there
+        origins = (finding.origin, finding.users_origin)
+        is_there = self.raised_in is None or any(self.raised_in in origin for origin in origins)
+        has_words = all(words in finding.message for words in (self.match, *(self.says or ())))
+        return self.check == finding.check and has_words and is_there
 
     def matches(self, finding: Finding) -> bool:
-        size = finding.magnitude
-        is_few = self.max_elements is None or (size is not None and size.elements <= self.max_elements)
-        error = size.error if size else None
-        is_small = self.max_error is None or (error is not None and error <= self.max_error)
         is_confined = self.also_in is None or set(finding.also_in) <= set(self.also_in)
-        return self.describes(finding) and is_few and is_small and is_confined
+        return self.describes(finding) and is_confined and self._allows(finding.magnitude)
+
+    def _allows(self, size: Magnitude | None) -> bool:
+        if size is None:
+            return self.max_elements is None and self.max_error is None
+        if self.max_error is not None and size.error is None:
+            return False
+        # A bound on the error leaves no room for a NaN, unless the entry makes some.
+        nonfinite = 0 if self.max_nonfinite is None and self.max_error is not None else self.max_nonfinite
+        pairs = (
+            (size.elements, self.max_elements),
+            (size.nonfinite, nonfinite),
+            (size.error, self.max_error),
+            (size.gradient_error, self.max_gradient_error),
+        )
+        return all(found is None or bound is None or found <= bound for found, bound in pairs)
 
 
 class Tolerance(Table, frozen=True, kw_only=True):

@@ -23,7 +23,8 @@ def find(comparison: Comparison) -> Iterator[Difference]:
             if not (name == "autocast nesting" and "autocast" in causes):
                 sides = eager.switches[name], other.switches[name]
                 yield Difference("globals", "switch", SWITCH, name, number, *sides)
-        if eager.generator != other.generator:
+        # Other threads may have drawn meanwhile.
+        if eager.generator != other.generator and not other.in_thread:
             yield Difference("globals", "generator", GENERATOR, "random generator", number)
 
 

@@ -1,10 +1,10 @@
-"""The `raises` check: an exception on one side only, or of another class."""
+"""The `raises` check: an exception on one side only, of another class, or not the program's own."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from torchcase.checks.base.check import Check
-from torchcase.checks.base.comparison import Comparison, raised_by
+from torchcase.checks.base.comparison import Comparison, end_alike, is_same_exception
 from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import steady_quote
@@ -28,21 +28,19 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     eager_calls, other = comparison.eager.answer.calls, comparison.other.answer
     if other.raised and not other.calls:
         first = eager_calls[0].raised
-        if first and first.type == other.raised.type:
+        if first and is_same_exception(first, other.raised):
             yield Omission(
                 "values", f"{other.raised.stage} raised {first.name}, as eager's first call does", from_call=1
             )
         else:
             yield mismatch(0, first, other.raised)
         return
-    for number, (eager, call) in enumerate(zip(eager_calls, other.calls, strict=False), 1):
-        if raised_by(eager, "call") != raised_by(call, "call"):
+    for number, eager, call in comparison.pairs():
+        stages = ("call", "backward") if comparison.mode.recipe.differentiable else ("call",)
+        if not all(end_alike(eager, call, stage) for stage in stages):
             yield mismatch(number, eager.raised, call.raised)
+        if comparison.only is None and not end_alike(eager, call, "call"):
             return
-        if comparison.mode.recipe.differentiable and raised_by(eager, "backward") != raised_by(
-            call, "backward"
-        ):
-            yield mismatch(number, eager.raised, call.raised)
     if other.raised:
         yield mismatch(0, None, other.raised)
     elif len(other.calls) != len(eager_calls) and not (other.source_changed or _device_failed(comparison)):
@@ -53,12 +51,12 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
 
 def _in_script(comparison: Comparison) -> Iterator[Difference | Omission]:
     """In its calls and its backward passes. The judge looks at the rest."""
-    eager, other = comparison.eager.answer, comparison.other.answer
-    for number, (ours, theirs) in enumerate(zip(eager.calls, other.calls, strict=False), 1):
-        if any(raised_by(ours, stage) != raised_by(theirs, stage) for stage in ("call", "backward")):
+    other = comparison.other.answer
+    for number, ours, theirs in comparison.pairs():
+        if not all(end_alike(ours, theirs, stage) for stage in ("call", "backward")):
             yield unless_expected(mismatch(number, ours.raised, theirs.raised), theirs.raised, other.raised)
     for number, in_eager, point in paired_checkpoints(comparison):
-        if (in_eager.raised and in_eager.raised.type) != (point.raised and point.raised.type):
+        if not is_same_exception(in_eager.raised, point.raised):
             found = replace(mismatch(number, in_eager.raised, point.raised), line=point.line, is_held=True)
             yield unless_expected(found, point.raised, other.raised)
 
@@ -69,7 +67,7 @@ def unless_expected(found: Difference, raised: Raised | None, ending: Raised | N
     if raised is None or not raised.is_expected or got_out:
         return found
     reason = f"the site raised {raised.name} where the code expects an exception"
-    return Omission("raises", reason, raised.line, is_warning=True)
+    return Omission("raises", reason, raised.line)
 
 
 def _device_failed(comparison: Comparison) -> bool:
@@ -106,13 +104,19 @@ def mismatch(number: int, eager: Raised | None, other: Raised | None) -> Differe
         exception=other.number,
         during=other.stage,
         origin=other.origin if is_bare(other.summary) else "",
+        users_origin=other.users_origin,
         particulars={
             "account": f"{when}: {other.summary}" if other.summary else when,
-            # Two classes of one name, or one class in two stages, must not read as the same.
-            "origin": f" ({eager.type}, in {eager.stage})" if eager and eager.name == other.name else "",
+            "origin": _which(eager, other) if eager and eager.name == other.name else "",
         },
         detail="\n".join(filter(None, (other.text, other.traceback, _whence(other)))),
     )
+
+
+def _which(eager: Raised, other: Raised) -> str:
+    """Tells apart two classes of one name, one class in two stages, and two errors of one class."""
+    is_alike = eager.type == other.type and (eager.stage == "backward") == (other.stage == "backward")
+    return f" ({eager.summary or 'with no message'})" if is_alike else f" ({eager.type}, in {eager.stage})"
 
 
 def _whence(raised: Raised) -> str:
@@ -140,6 +144,8 @@ def _probe(subject: Subject) -> Probe:
         lines = ("if isinstance(output, Exception):", f"    assert {is_declared(subject, 'output')}, output")
         return Probe(after=lines, backward=backward, catches=True)
     seen = 'type(output).__name__ if isinstance(output, Exception) else "no exception"'
+    if finding.expected == finding.actual:
+        seen = 'repr(output) if isinstance(output, Exception) else "no exception"'
     return Probe(
         seen=seen, backward=backward, catches=True, evidence=f"AssertionError|{finding.actual}".rstrip("|")
     )

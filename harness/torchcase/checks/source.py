@@ -1,4 +1,4 @@
-"""The `source` check: tracing must leave the tensors of the user's own module alone."""
+"""The `source` check: tracing must leave the user's own module alone, and no fake tensor behind."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,15 +6,33 @@ from dataclasses import replace
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Wording
+from torchcase.checks.base.places import lies_under
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.compare.tree import describe
 from torchcase.worker.protocol import Node
 
 REPLACED = Wording("export changed it from {expected} to {actual} in the user's own module", quotes=True)
 WRITTEN = Wording("export changed it in place in the user's own module")
+LEAKED = Wording("export left a fake tensor in it, so a later eager call gets no numbers from there")
+_HOLDS_FAKE = (
+    "def holds_fake(value, depth=8):",
+    "    if isinstance(value, (type, type(torch), type(holds_fake))) or not depth:",
+    "        return False",
+    '    is_fake = type(value).__name__ in ("FakeTensor", "FunctionalTensor")',
+    "    return is_fake or any(holds_fake(part, depth - 1) for part in gc.get_referents(value))",
+    "",
+)
 
 
 def find(comparison: Comparison) -> Iterator[Difference]:
+    changes = list(_changes(comparison))
+    yield from changes
+    for name in comparison.other.answer.leaks:
+        if not any(lies_under(changed.place, name) for changed in changes):
+            yield Difference("source", "leaked", LEAKED, name, during="export")
+
+
+def _changes(comparison: Comparison) -> Iterator[Difference]:
     """Only tensors count: other Python side effects of tracing are by design."""
     answer = comparison.other.answer
     for root in dict.fromkeys([*answer.source_before, *answer.source_after]):
@@ -44,6 +62,9 @@ def _essence(node: Node | None) -> object:
 
 def _probe(subject: Subject) -> Probe:
     value = replace(subject.speller, holder="model").expression(subject.finding.place, may_be_absent=True)
+    if subject.finding.aspect == "leaked":
+        check = f'assert not holds_fake({value}), "export left a fake tensor"'
+        return Probe(setup=_HOLDS_FAKE, after=(check,), makes_calls=False)
     return Probe(
         setup=('torch.set_printoptions(precision=10, profile="full")', f"before = repr({value})"),
         after=(f"after = repr({value})", 'assert after == before, f"export changed {before} to {after}"'),

@@ -31,8 +31,13 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     if eager_calls is None or other_calls is None:
         yield Omission("stdout", "it went to the terminal")
         return
-    for (number, _, _), eager, other in zip(comparison.calls(), eager_calls, other_calls, strict=False):
-        if eager.digest != other.digest:
+    for number, _, call in comparison.calls():
+        if number > min(len(eager_calls), len(other_calls)):
+            return
+        eager, other = eager_calls[number - 1], other_calls[number - 1]
+        if eager.digest != other.digest and call.in_thread:
+            yield Omission("stdout", "other threads may have printed meanwhile", f"call {number}")
+        elif eager.digest != other.digest:
             yield from _compare(number, eager, other, comparison.mode.side)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torchcase.case.declaration import Known
 from torchcase.checks import all_checks
 from torchcase.checks.base.places import lies_under
-from torchcase_reports.formats.results import Finding, NotCompared
+from torchcase_reports.formats.results import UNCHECKED, Finding, NotCompared
 
 # An entry is only words. Where they name no place or call, it may be about any.
 _PLACE = re.compile(
@@ -26,13 +26,22 @@ class BlindSpots:
     def hide(self, entry: Known) -> bool:
         if any(map(entry.describes, self.findings)):
             return False
+        if entry.check != UNCHECKED and self._lacks_coverage(entry):
+            return True
         unchecked = entry.check == "expect" and any(one.check == "expect" for one in self.not_compared)
         is_cut_off = any(_cuts_off(finding, entry) for finding in self.findings)
         return entry.check in self.checks or unchecked or is_cut_off or self.hide_value(entry)
 
+    def _lacks_coverage(self, entry: Known) -> bool:
+        """Whether the cell is `unchecked`, accepted or not, in a way that may concern this entry."""
+        places = [found.place for found in self.findings if found.check == UNCHECKED]
+        places += [
+            place for one in self.not_compared if one.check == UNCHECKED for place in one.places or [""]
+        ]
+        return any(_may_be_about(entry, place) for place in places)
+
     def hide_value(self, entry: Known) -> bool:
         """Whether its check ran, but passed over the value or the call that it is about."""
-        named = _PLACE.match(entry.match)
         for omitted in self.not_compared if entry.check not in self.checks else ():
             if (
                 omitted.from_call
@@ -41,9 +50,14 @@ class BlindSpots:
             ):
                 return True
             for place in omitted.places if omitted.check == entry.check else ():
-                if not (named and place) or lies_under(named[1], place) or lies_under(place, named[1]):
+                if _may_be_about(entry, place):
                     return True
         return False
+
+
+def _may_be_about(entry: Known, place: str) -> bool:
+    named = _PLACE.match(entry.match)
+    return not (named and place) or lies_under(named[1], place) or lies_under(place, named[1])
 
 
 def _cuts_off(finding: Finding, entry: Known) -> bool:
@@ -52,6 +66,8 @@ def _cuts_off(finding: Finding, entry: Known) -> bool:
     is_fatal = {name: check.scope == "death" for name, check in checks.items()}
     if is_fatal.get(finding.check):
         return not is_fatal[entry.check] and entry.check != "raises"
+    if entry.check == UNCHECKED:
+        return finding.check == "raises"
     if finding.check != "raises" or finding.during in ("", "calls", "observe"):
         return False
     if finding.during == "backward":

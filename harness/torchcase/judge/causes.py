@@ -7,6 +7,7 @@ from torchcase.checks import all_checks
 from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.words import listing, place_of, plural
 from torchcase_reports.formats.results import Magnitude
+from torchcase_reports.formats.volatile import telling_phrases
 
 MAX_PLACES = 5
 _MAX_NAMED = 50
@@ -26,10 +27,16 @@ def causes(differences: Sequence[Difference]) -> list[Difference]:
     ]
 
 
+def fault_of(found: Difference) -> Hashable:
+    """The same for the differences of several calls that are one finding. Two exceptions may be two."""
+    words = tuple(telling_phrases(found.particulars.get("account", "")))
+    return found.key, (found.actual, words, found.users_origin) if found.check == "raises" else ()
+
+
 def _in_one_process(differences: Sequence[Difference]) -> list[Difference]:
-    by_place: dict[tuple[str, ...], list[Difference]] = {}
+    by_place: dict[Hashable, list[Difference]] = {}
     for found in differences:
-        by_place.setdefault(found.key, []).append(found)
+        by_place.setdefault(fault_of(found), []).append(found)
     firsts = [_with_later_calls(repeats) for repeats in by_place.values()]
     # A gradient explains nothing, and there can be thousands.
     roots = [found for found in firsts if not found.of_gradient]
@@ -49,9 +56,11 @@ def _in_one_process(differences: Sequence[Difference]) -> list[Difference]:
 def _with_later_calls(repeats: list[Difference]) -> Difference:
     # What a backward pass wrote counts only where no call showed it.
     first, *later = [found for found in repeats if not found.during] or repeats
-    calls = list(dict.fromkeys(str(found.call) for found in later if found.call != first.call))
+    calls = list(
+        dict.fromkeys(str(found.call) for found in later if found.call != first.call and not found.is_repeat)
+    )
     if not calls:
-        return first
+        return replace(first, magnitude=_worst([first, *later]))
     also = f"also in {plural('call', len(calls))} {listing(calls)}"
     return replace(
         first,
@@ -66,7 +75,12 @@ def _worst(differences: list[Difference]) -> Magnitude | None:
     if differences[0].magnitude is None:
         return None
     errors = [size.error for size in sizes if size.error is not None]
-    return Magnitude(max(size.elements for size in sizes), max(errors) if len(errors) == len(sizes) else None)
+    return Magnitude(
+        max(size.elements for size in sizes),
+        max(errors) if len(errors) == len(sizes) else None,
+        max(size.nonfinite for size in sizes),
+        max((size.gradient_error for size in sizes if size.gradient_error is not None), default=None),
+    )
 
 
 def _fold(differences: list[Difference]) -> list[Difference]:

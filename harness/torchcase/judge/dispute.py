@@ -90,6 +90,15 @@ class Dispute:
         return self.share >= _NOISE_SHARE or FACTOR * self._movement.total > self.values.total
 
     @property
+    def is_drowned(self) -> bool:
+        """Whether it varies so much from run to run that no part of it could have shown an error."""
+        if not (self.is_unsteady and self.is_excused and self.is_mostly_noise):
+            return False
+        moved = float(numpy.mean(self._has_moved))
+        # All of uninitialised memory moves at once. Of a random mask, some elements stay by chance.
+        return moved == 1 if self._movement.largest >= _GARBAGE else moved > 0.5
+
+    @property
     def wants_witness(self) -> bool:
         if self.is_excused or self._fruitless >= _PATIENCE:
             return False

@@ -41,7 +41,7 @@ def allow_for_own_draws(weighed: Weighed, comparison: Comparison, draws: Draws, 
     weighed.set_aside(random, reason, is_random=True, is_compared_apart=bool(is_lined_up))
     if not (aligned and is_lined_up):
         reason = f"{draws.owner}'s draws cannot be lined up with eager's"
-        weighed.warnings.append(f"{places(random)} not compared: {reason}")
+        weighed.leave_unchecked(random, reason, "Draw the numbers outside the program")
         return
     wanted = {(found.check, place_of(found)) for found in random}
     second = Weighed(

@@ -77,7 +77,7 @@ def _ending(comparison: Comparison, ending: Raised) -> Iterator[Difference | Omi
     if comparison.header.expect.raises in ending.bases:
         return
     if ending.is_expected:
-        yield Omission("raises", "the test is expected to fail, and ends there", ending.line, is_warning=True)
+        yield Omission("raises", "the test is expected to fail, and ends there", ending.line)
         return
     eager, other = comparison.eager.answer, comparison.other.answer
     site = ending.site or (other.calls[-1].site if other.calls else next(reversed(other.sites), None))

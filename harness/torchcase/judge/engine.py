@@ -25,7 +25,8 @@ from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
-from torchcase_reports.formats.results import FAILED, PASSED, Attempt, Cell
+from torchcase.worker.protocol import Answer
+from torchcase_reports.formats.results import FAILED, PASSED, UNCHECKED, Attempt, Cell
 
 
 class Engine:
@@ -108,7 +109,7 @@ class Engine:
         ignored = {entry.check: entry.reason for entry in applying if not entry.place}
         omissions = [
             *weighed.omissions,
-            *(Omission(name, f"ignored: {why}") for name, why in ignored.items()),
+            *(Omission(name, f"ignored: {why}") for name, why in ignored.items() if name != UNCHECKED),
         ]
         not_compared = tuple(caveats.not_compared(omissions))
         differences = causes(weighed.differences)
@@ -123,12 +124,12 @@ class Engine:
             unmatched_known=judgement.unmatched,
             not_compared=not_compared,
             ignored=(*ignored, *(f"{one.check} at {one.place}" for one in applying if one.place)),
-            warnings=(
-                *weighed.warnings,
-                *judgement.warnings,
-                *caveats.warnings(planned, answer, reference, bool(differences)),
-            ),
-            notes=tuple(weighed.notes),
+            warnings=tuple(dict.fromkeys(weighed.warnings)),
+            notes=tuple(dict.fromkeys(weighed.notes)),
+            calls_compared=None if planned.mode.is_eager else len(weighed.compared),
+            calls_made=None
+            if planned.mode.is_eager
+            else max(_calls_made(answer), _calls_made(reference), len(weighed.compared)),
             graphs=graphs.count if graphs else None,
             graph_breaks=len(graphs.breaks) if graphs else None,
             min_graphs=header.min_graphs if graphs else None,
@@ -186,6 +187,10 @@ class Engine:
             rerun=_rerun_command(planned),
             params=planned.cell.params,
         )
+
+
+def _calls_made(answer: Answer) -> int:
+    return answer.script.calls_made if answer.script else len(answer.calls)
 
 
 def _after_retry(failed: Cell, latest: Cell) -> Cell:

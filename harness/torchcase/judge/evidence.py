@@ -3,9 +3,12 @@
 A cell with no difference needs none of those runs.
 """
 
+from dataclasses import replace
+
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Omission
 from torchcase.checks.base.words import place_of
+from torchcase.checks.unchecked import unchecked
 from torchcase.judge.draws import allow_for_own_draws, own_draws
 from torchcase.judge.followers import separate_gradients
 from torchcase.judge.noise import allow_for_noise
@@ -36,8 +39,12 @@ def _weigh_on_device(comparison: Comparison, rerun: Rerun) -> Weighed:
 
 def _weigh(comparison: Comparison, rerun: Rerun) -> Weighed:
     weighed = apply_checks("against eager", comparison)
-    if unread := next((omission for omission in weighed.omissions if omission.is_output), None):
-        weighed.warnings.append(f"not compared: {unread.text}")
+    weighed.compared = {call.key for _, _, call in comparison.pairs()}
+    weighed.uncompared += [
+        replace(unchecked("unreadable", one.reason, "Return what it holds"), place=one.place, call=one.call)
+        for one in weighed.omissions
+        if one.is_output
+    ]
     flushing = [
         found for found in weighed.differences if (found.check, found.place) == ("globals", "flush to zero")
     ]

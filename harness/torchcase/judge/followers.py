@@ -1,17 +1,23 @@
 """Tells a wrong gradient that follows from a wrong output from one that is a fault of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from msgspec import structs
 
 from torchcase.checks.base.comparison import Comparison
-from torchcase.checks.base.difference import Difference
+from torchcase.checks.base.difference import GROSS, Difference
 from torchcase.checks.base.places import lies_under
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.checks.gradients import is_wrong_output
 from torchcase.judge.weighed import Weighed
 from torchcase.worker.protocol import Call
+from torchcase_reports.formats.results import UNMEASURED
 
 # Weighs both sides again with these outputs left out of the backward pass. None if they cannot run so.
 WeighWithout = Callable[[tuple[str, ...]], Weighed | None]
+# How many times its output's error a gradient's may be, and still be taken to follow from it.
+_MAX_GROWTH = 100
 
 
 def separate_gradients(weighed: Weighed, comparison: Comparison, weigh_without: WeighWithout) -> None:
@@ -19,7 +25,12 @@ def separate_gradients(weighed: Weighed, comparison: Comparison, weigh_without: 
     wrong: dict[int, set[str]] = {}
     for found in filter(is_wrong_output, weighed.differences):
         wrong.setdefault(found.call, set()).add(found.place)
-    suspects = [found for found in weighed.differences if found.of_gradient and found.call in wrong]
+    errors = _largest_errors(filter(is_wrong_output, weighed.differences))
+    suspects = [
+        found
+        for found in weighed.differences
+        if found.of_gradient and found.call in wrong and not _outgrows(found, errors[found.call], comparison)
+    ]
     left_out: set[str] = set()
     # The calls whose gradients may follow, and those of them that have a sound output to differentiate.
     tainted, mixed = set(), set()
@@ -32,11 +43,47 @@ def separate_gradients(weighed: Weighed, comparison: Comparison, weigh_without: 
                 mixed.add(number)
     followers = [found for found in suspects if found.call in tainted]
     weighed.set_aside(followers, "the output that it comes from is wrong")
+    errors = _largest_errors(followers)
+    weighed.differences = [_with_gradient_error(found, errors, comparison) for found in weighed.differences]
     if any(found.call in mixed for found in followers) and (rest := weigh_without(tuple(sorted(left_out)))):
         how = "found with the wrong outputs left out of the backward pass"
+        kept = {(found.key, found.call) for found in weighed.differences}
         weighed.differences += [
-            found.with_detail(how) for found in rest.differences if found.of_gradient and found.call in mixed
+            found.with_detail(how)
+            for found in rest.differences
+            if found.of_gradient and found.call in mixed and (found.key, found.call) not in kept
         ]
+
+
+def _outgrows(gradient: Difference, output_error: float, comparison: Comparison) -> bool:
+    """Whether it is too far off to follow from outputs that are only slightly wrong."""
+    # A case's own loss may make much of a small error, as a squared residual does.
+    if comparison.eager.answer.calls[gradient.call - 1].accumulated:
+        return False
+    return _error_of(gradient) > max(GROSS, _MAX_GROWTH * output_error)
+
+
+def _with_gradient_error(found: Difference, errors: dict[int, float], comparison: Comparison) -> Difference:
+    """A wrong output answers for its gradients, so that its `known` entry can bound them too."""
+    calls = comparison.eager.answer.calls
+    if not (is_wrong_output(found) and found.magnitude and found.call and calls[found.call - 1].gradients):
+        return found
+    return replace(
+        found, magnitude=structs.replace(found.magnitude, gradient_error=errors.get(found.call, 0.0))
+    )
+
+
+def _largest_errors(differences: Iterable[Difference]) -> dict[int, float]:
+    """By call."""
+    errors: dict[int, float] = {}
+    for found in differences:
+        errors[found.call] = max(errors.get(found.call, 0.0), _error_of(found))
+    return errors
+
+
+def _error_of(found: Difference) -> float:
+    size = found.magnitude
+    return UNMEASURED if size is None or size.error is None or size.nonfinite else min(size.error, UNMEASURED)
 
 
 def _drop_accumulated(weighed: Weighed, comparison: Comparison) -> None:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference
-from torchcase.checks.base.places import root_of
 from torchcase.checks.base.words import place_of
 from torchcase.judge.variation import Rerun, Variation, against_eager, covered
 from torchcase.judge.weighed import Weighed, places
@@ -34,9 +33,11 @@ def allow_for_noise(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> N
     left = {id(each.difference): each.remainder().with_detail(doubt) for each in _open(disputes)}
     left |= {id(found): found for found in others if id(found) not in whole}
     weighed.differences = [left[id(found)] for found in weighed.differences if id(found) in left]
-    if unsteady := unsteady + [dispute.difference for dispute in disputes if dispute.is_unsteady]:
-        weighed.set_aside(unsteady, _UNSTEADY)
-        weighed.warnings.append(f"{places(unsteady)} not compared: {_UNSTEADY}")
+    weighed.set_aside(
+        unsteady + [dispute.difference for dispute in disputes if dispute.is_unsteady], _UNSTEADY
+    )
+    drowned = [dispute.difference for dispute in disputes if dispute.is_drowned]
+    weighed.leave_unchecked(unsteady + drowned, _UNSTEADY, "Seed what is random in it")
     _account_for(weighed, [dispute for dispute in disputes if dispute.is_excused and not dispute.is_unsteady])
 
 
@@ -113,5 +114,5 @@ def _account_for(weighed: Weighed, excused: list["Dispute"]) -> None:
         if dispute.is_mostly_noise or dispute.difference.aspect in ("shape", "structure")
     ]
     weighed.set_aside(hidden, _NOISE)
-    if outputs := [found for found in hidden if root_of(found.place) == "output" and not found.of_gradient]:
-        weighed.warnings.append(f"{places(outputs)} not compared: {_NOISE}")
+    # A gradient may rightly cancel to nothing, as that of a bias before a normalisation does.
+    weighed.leave_unchecked([found for found in hidden if not found.of_gradient], _NOISE, "Set a `tolerance`")

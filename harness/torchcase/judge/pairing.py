@@ -3,27 +3,57 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torchcase.checks.compare.tree import tensors_in
 from torchcase.execute.observation import Observation
-from torchcase.worker.protocol import Call
+from torchcase.judge.variation import Rerun, Variation
+from torchcase.modes.mode import Mode
+from torchcase.worker.protocol import Statement
+
+_MAX_STATEMENTS = 50
+
+
+def keys_of(run: Observation) -> list[str]:
+    return [call.key for call in run.answer.calls]
 
 
 def shared_keys(eager: Observation, other: Observation) -> list[str]:
     """In the order in which they were made."""
-    in_eager = {call.key: call for call in eager.answer.calls}
-    return [
-        call.key
-        for call in other.answer.calls
-        if call.key in in_eager and (not call.follows_unrecorded or start_alike(in_eager[call.key], call))
-    ]
+    in_eager = set(keys_of(eager))
+    return [key for key in keys_of(other) if key in in_eager]
 
 
-def start_alike(eager: Call, other: Call) -> bool:
-    tensors = [
-        {path: one.elements and one.elements.digest for path, one in tensors_in(call.before)}
-        for call in (eager, other)
-    ]
-    return all(tensors[1].get(path, digest) == digest for path, digest in tensors[0].items())
+class GoingPast:
+    """Runs a script as far as another run got, going past each statement that ends it sooner.
+
+    That is usually an assert about the compiler, in eager. It never goes past one that the other run did not,
+    since an assert may guard what follows it.
+    """
+
+    def __init__(self, rerun: Rerun) -> None:
+        self._rerun = rerun
+        self._statements: dict[str, tuple[Statement, ...]] = {}
+
+    def run(
+        self, mode: Mode, variation: Variation, keys: Sequence[str], to_the_end: bool = False
+    ) -> Observation:
+        statements = self._statements.get(mode.name, ())
+        run = self._rerun(mode, replace(variation, goes_past=statements))
+        while (ending := run.answer.raised) and (to_the_end or not set(keys) <= set(keys_of(run))):
+            if (
+                ending.statement is None
+                or ending.statement in statements
+                or len(statements) == _MAX_STATEMENTS
+            ):
+                break
+            statements = (*statements, ending.statement)
+            further = self._rerun(mode, replace(variation, goes_past=statements))
+            if not further.completed:
+                break
+            run, self._statements[mode.name] = further, statements
+        return run
+
+    def paired(self, keys: Sequence[str]) -> Rerun:
+        """Its runs hold these calls and no others."""
+        return lambda mode, variation: with_only(self.run(mode, variation, keys), keys)
 
 
 def with_only(run: Observation, keys: Sequence[str]) -> Observation:

@@ -114,12 +114,15 @@ class Runs:
         ]
 
     def _varied(self, job: Job, variation: Variation, eager: Answer) -> Job:
-        is_evidence = job.is_script and variation != Variation() and not variation.afresh
+        is_evidence = (
+            job.is_script and variation != Variation() and not (variation.afresh or variation.may_go_further)
+        )
         holds_more = eager.script and eager.script.checkpoints and not variation.differentiates
+        needs_cold_start = eager.sets_variables or bool(eager.replaced)
         return replace(
             job,
             generator_states=tuple(eager.generator_states),
-            warm=(job.warm or eager.imported_compiler) and self._may_fork and not eager.sets_variables,
+            warm=(job.warm or eager.imported_compiler) and self._may_fork and not needs_cold_start,
             float64=variation.float64,
             # The other ranks may need what this one does after its last call.
             last_call=len(eager.calls) if is_evidence and not (holds_more or job.rank) else 0,
@@ -130,5 +133,11 @@ class Runs:
             left_out=variation.left_out,
             dirty_memory=variation.dirty_memory,
             reseed=variation.reseed,
+            goes_past=variation.goes_past,
+            also_recorded=variation.also_recorded,
+            starts=variation.starts.values if variation.starts else {},
+            starts_file=variation.starts.file if variation.starts else "",
+            recovers=variation.recovers,
+            finds_bypasses=variation.finds_bypasses,
             config={**job.config, **variation.config},
         )

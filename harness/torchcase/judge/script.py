@@ -5,48 +5,134 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchcase.case.declaration import Header
-from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.base.comparison import Comparison, end_alike
 from torchcase.checks.base.difference import Difference, Omission
 from torchcase.checks.base.words import listing, plural
-from torchcase.checks.compare.tree import tensors_in
 from torchcase.execute.observation import Observation
+from torchcase.judge import coverage
 from torchcase.judge.endings import outside_calls, why_not_repeatable
-from torchcase.judge.evidence import weigh
-from torchcase.judge.pairing import shared_keys, start_alike, with_only
-from torchcase.judge.variation import Rerun, Variation, against_eager, covered
+from torchcase.judge.later_calls import mark_repeats, raising_in_eager
+from torchcase.judge.pairing import GoingPast, keys_of, shared_keys, with_only
+from torchcase.judge.same_inputs import on_the_same_inputs
+from torchcase.judge.script_gradients import weigh_with_gradients
+from torchcase.judge.starts import Starts, unlike_paths
+from torchcase.judge.variation import Rerun, Variation, against_eager, always_with, covered
 from torchcase.judge.weighed import Weighed, apply_checks, sifted
 from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
 from torchcase.worker.protocol import Answer
 
+# A difference of these checks leaves the script's later values as they are in eager.
+_CONFINED = ("strides", "stdout", "type")
 
-def weigh_script(whole: Comparison, rerun: Rerun) -> Weighed:
+
+def weigh_script(first: Comparison, first_rerun: Rerun) -> Weighed:
+    """The calls that start as in eager are compared as they ran, and the others in further runs."""
+    whole, rerun = _with_missed_calls(first, first_rerun)
+    runs, record = GoingPast(rerun), whole.other.answer.script
+    assert record is not None
+    has_an_end = any(not point.line for point in record.checkpoints)
+    whole = replace(whole, eager=runs.run(eager_mode(), Variation(), keys_of(whole.other), has_an_end))
     keys = shared_keys(whole.eager, whole.other)
+    as_run = replace(whole, eager=with_only(whole.eager, keys), other=with_only(whole.other, keys))
 
-    def paired(mode: Mode, variation: Variation) -> Observation:
-        return with_only(rerun(mode, variation), keys)
-
-    comparison = replace(whole, eager=with_only(whole.eager, keys), other=with_only(whole.other, keys))
-    weighed = weigh(comparison, paired)
+    comparison, paired = on_the_same_inputs(as_run, runs.paired(keys))
+    comparison = replace(comparison, only=frozenset(_in_step(comparison)))
+    weighed = weigh_with_gradients(comparison, paired)
     _allow_for_clocks(weighed, comparison, paired)
-    weighed.absorb(_gradients(comparison, paired))
     raised = [found for found in weighed.differences if found.exception]
-    _stop_at_first(weighed, comparison)
+    _drop_what_follows(weighed, comparison)
+    latest = _weigh_the_rest(weighed, whole, runs) or comparison
+    mark_repeats(weighed, latest)
+
     weighed.differences += _of_exports(whole)
     # The script's own backward pass may raise what ours already has.
     kept = [(found.actual, found.particulars) for found in weighed.differences if found.check == "raises"]
     reported = {found.exception for found in raised if (found.actual, found.particulars) in kept}
-    weighed.absorb(sifted(outside_calls(comparison, reported), comparison))
-    weighed.differences = [_with_other_sites(found, comparison) for found in weighed.differences]
-    weighed.flaw = why_not_repeatable(whole, rerun)
-    weighed.omissions += _unpaired(whole, len(keys))
-    weighed.warnings += dict.fromkeys(one.text for one in weighed.omissions if one.is_warning)
-    calls, programs = len(keys), len({key.rpartition(" ")[0] for key in keys})
-    weighed.notes.append(
-        f"paired with eager's: {calls} {plural('call', calls)} of {programs} {plural('program', programs)}"
-    )
+    weighed.absorb(sifted(outside_calls(as_run, reported), as_run))
+    weighed.differences = [_with_other_sites(found, latest) for found in weighed.differences]
+    weighed.flaw = why_not_repeatable(first, first_rerun)
+    weighed.omissions += _unpaired(whole, weighed)
+    if not record.skipped:
+        gaps = [*coverage.of_values(weighed, latest), *coverage.of_script(weighed, whole, rerun)]
+        weighed.absorb(sifted(gaps, latest))
     return weighed
+
+
+def _with_missed_calls(comparison: Comparison, rerun: Rerun) -> tuple[Comparison, Rerun]:
+    """Both sides again, if a call outside the sample turned out to be the first to run a graph."""
+    record = comparison.other.answer.script
+    missed = tuple(call.key for call in record.missed if not call.obstacle) if record else ()
+    if not missed:
+        return comparison, rerun
+    fuller = always_with(rerun, also_recorded=missed)
+    other = fuller(comparison.mode, Variation())
+    return (replace(comparison, other=other), fuller) if other.completed else (comparison, rerun)
+
+
+def _in_step(comparison: Comparison) -> Iterator[int]:
+    for number, eager, other in comparison.pairs():
+        if not ((eager.may_start_unlike or other.may_start_unlike) and unlike_paths(eager, other)):
+            yield number
+
+
+def _drop_what_follows(weighed: Weighed, comparison: Comparison) -> None:
+    """After the first difference, a call that starts unlike eager's says nothing of its own."""
+    timed = [found for found in weighed.differences if found.call or found.is_held]
+    first = min(map(_moment, timed), default=math.inf)
+    spoilt, has_raised = set(), False
+    for number, eager, other in comparison.pairs():
+        # In an export mode, the script goes on with eager's results.
+        if number > first and not comparison.mode.traces and (has_raised or unlike_paths(eager, other)):
+            spoilt.add(number)
+            weighed.compared.remove(other.key)
+        has_raised |= not end_alike(eager, other, "call")
+
+    def follows(held: Difference) -> bool:
+        earlier = (found for found in timed if _moment(found) < _moment(held))
+        return any(found.check not in _CONFINED or found.aspect == held.aspect for found in earlier)
+
+    weighed.drop([found for found in timed if (follows(found) if found.is_held else found.call in spoilt)])
+    weighed.uncompared = [found for found in weighed.uncompared if found.call not in spoilt]
+
+
+def _weigh_the_rest(weighed: Weighed, whole: Comparison, runs: GoingPast) -> Comparison | None:
+    """Compares the calls that are left, each from the values that it had in the mode."""
+    eager, other, ending = whole.eager, whole.other, whole.other.answer.raised
+    if whole.header.ranks:
+        return None
+    is_left = not set(keys_of(eager)) <= weighed.compared
+    has_raised = any(found.check == "raises" and found.call for found in weighed.differences)
+    recovers = raising_in_eager(eager) if has_raised and not whole.mode.traces else None
+    if (is_left and (ending or recovers is not None)) or (ending and has_raised and eager.answer.raised):
+        other = runs.run(whole.mode, Variation(recovers=recovers), keys_of(eager))
+        eager = runs.run(eager_mode(), Variation(), keys_of(other))
+    keys = shared_keys(eager, other)
+    only = frozenset(number for number, key in enumerate(keys, 1) if key not in weighed.compared)
+    if not only:
+        return None
+    rest = replace(whole, eager=with_only(eager, keys), other=with_only(other, keys), only=only)
+    starts = Starts() if any(unlike_paths(*pair) for _, *pair in rest.pairs()) else None
+    for _, _, call in rest.pairs() if starts else ():
+        starts.add(call.key, rest.other, call)  # type: ignore[union-attr]
+
+    def rerun(mode: Mode, variation: Variation) -> Observation:
+        recovering = None if mode.is_eager else recovers
+        return _calls_alone(runs.paired(keys)(mode, replace(variation, starts=starts, recovers=recovering)))
+
+    rest = replace(rest, eager=rerun(eager_mode(), Variation()), other=_calls_alone(rest.other))
+    found = weigh_with_gradients(rest, rerun)
+    # Those exceptions are another run's, and their numbers mean nothing in the first.
+    found.differences = [replace(one, exception=0) for one in found.differences]
+    weighed.absorb(found)
+    return rest
+
+
+def _calls_alone(run: Observation) -> Observation:
+    """What the script holds between its calls is a mixture of two runs' values."""
+    record = run.answer.script
+    return replace(run, answer=replace(run.answer, script=record and replace(record, checkpoints=[])))
 
 
 def _allow_for_clocks(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> None:
@@ -57,83 +143,8 @@ def _allow_for_clocks(weighed: Weighed, comparison: Comparison, rerun: Rerun) ->
         weighed.set_aside(covered(at_the_end, varying), "it varies from one eager run to the next")
 
 
-def _gradients(comparison: Comparison, rerun: Rerun) -> Weighed:
-    """In further runs, since a backward pass of ours fires hooks and changes what is compiled."""
-    learning = {
-        number
-        for number, eager, _ in comparison.calls()
-        if comparison.mode_of(number).recipe.differentiable
-        and any(tensor.requires_grad for _, tensor in tensors_in(eager.output))
-    }
-    if not (learning and comparison.header.grad) or comparison.ignores("gradients"):
-        return Weighed()
-
-    def differentiating(mode: Mode, variation: Variation) -> Observation:
-        return rerun(mode, replace(variation, differentiates=True))
-
-    eager, other = (differentiating(mode, Variation()) for mode in (eager_mode(), comparison.mode))
-    both = replace(comparison, eager=eager, other=other)
-    if not (eager.completed and other.completed):
-        died = apply_checks("death", both) if eager.completed else Weighed()
-        return died if died.differences else Weighed(omissions=_not_differentiated(learning))
-    weighed = weigh(both, differentiating)
-    refused = {number for number, call in enumerate(eager.answer.calls, 1) if call.raised}
-    kept = [
-        found
-        for found in weighed.differences
-        if found.call in learning - refused
-        and (
-            found.of_gradient
-            or found.aspect == "freed"
-            or (found.check, found.during) == ("raises", "backward")
-        )
-    ]
-    omissions = [one for one in weighed.omissions if one.check == "gradients"]
-    omissions += [
-        Omission("gradients", "eager cannot differentiate it", f"call {n}")
-        for n in sorted(learning & refused)
-    ]
-    reached = min(len(eager.answer.calls), len(other.answer.calls))
-    omissions += _not_differentiated({number for number in learning if number > reached})
-    return Weighed(kept, omissions, notes=[note for note in weighed.notes if note.startswith("gradient")])
-
-
-def _not_differentiated(calls: set[int]) -> list[Omission]:
-    """Our backward passes may end a script early, as when it counts the calls of a hook."""
-    numbers = f"{plural('call', len(calls))} {listing(map(str, sorted(calls)))}"
-    reason = f"the gradients of {numbers} were not compared: the run that differentiates them ended early"
-    return [Omission("gradients", reason, is_warning=True)] if calls else []
-
-
-def _stop_at_first(weighed: Weighed, comparison: Comparison) -> None:
-    """After the first difference, a call is compared only if it is at another site and starts as in eager."""
-    eager, other = comparison.eager.answer.calls, comparison.other.answer.calls
-    timed = [found for found in weighed.differences if found.call or found.is_held]
-    first = min(map(_moment, timed), default=math.inf)
-    spoilt: set[str] = set()
-    passed_over = []
-    for number, (ours, theirs) in enumerate(zip(eager, other, strict=False), 1):
-        where = theirs.site.where if theirs.site else ""
-        if number > first and (where in spoilt or not (comparison.mode.traces or start_alike(ours, theirs))):
-            passed_over.append(number)
-        elif any(_moment(found) == number and _reaches_the_script(found) for found in timed):
-            spoilt.add(where)
-    weighed.drop([one for one in timed if _moment(one) > first and (one.is_held or one.call in passed_over)])
-    if passed_over:
-        reason = f"{len(passed_over)} of the later calls were not compared, since they follow a difference"
-        # Once that difference is blessed, nothing else would say that a whole site goes unseen.
-        hides_a_site = any((site := other[n - 1].site) and site.where not in spoilt for n in passed_over)
-        weighed.omissions.append(
-            Omission("values", reason, is_warning=hides_a_site, from_call=passed_over[0])
-        )
-
-
 def _moment(found: Difference) -> float:
     return found.call + 0.5 * found.is_held if found.call else math.inf
-
-
-def _reaches_the_script(found: Difference) -> bool:
-    return not (found.of_gradient or found.during == "backward")
 
 
 def _with_other_sites(found: Difference, comparison: Comparison) -> Difference:
@@ -162,17 +173,12 @@ def _of_exports(comparison: Comparison) -> Iterator[Difference]:
         yield from (replace(found, site=traced.site) for found in apply_checks("every mode", one).differences)
 
 
-def _unpaired(comparison: Comparison, count: int) -> Iterator[Omission]:
-    eager, other = comparison.eager.answer, comparison.other.answer
-    assert other.script is not None
-    reasons = [f"{calls} were not compared" for calls in other.script.unrecorded]
-    if other.script.cut_off_after:
-        reasons.append(f"the script was cut off after {other.script.cut_off_after:,} calls")
-    if len(other.calls) > count:
-        why = "eager does not make them with the same tensors"
-        if eager.raised:
-            why = f"eager ends at {eager.raised.line} with {eager.raised.name}"
-        reasons.append(f"{len(other.calls) - count} of {len(other.calls)} calls were not compared: {why}")
-    if len(eager.calls) > count and not (other.raised or other.script.refusals):
-        reasons.append(f"{len(eager.calls) - count} of eager's {len(eager.calls)} calls were not made")
-    return (Omission("values", reason, is_warning=True, from_call=count + 1) for reason in reasons)
+def _unpaired(whole: Comparison, weighed: Weighed) -> Iterator[Omission]:
+    eager, other = (set(keys_of(run)) - weighed.compared for run in (whole.eager, whole.other))
+    first = len(weighed.compared) + 1
+    if other:
+        yield Omission(
+            "values", f"{len(other)} {plural('call', len(other))} had no reference", from_call=first
+        )
+    if eager - other:
+        yield Omission("values", f"{len(eager - other)} of eager's calls were not made", from_call=first)

@@ -11,6 +11,7 @@ from torchcase.judge.weighed import Examined
 from torchcase.modes import eager_mode, ladder, mode_named
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
+from torchcase_reports.formats.results import UNCHECKED
 
 
 def with_certain_stages(differences: Sequence[Difference], mode: Mode) -> list[Difference]:
@@ -35,7 +36,7 @@ def with_stages(
 
     def staged(found: Difference) -> Difference:
         # Whether it is the script's own fault or an assert about the compiler, no run can tell.
-        if found.stage or found.aspect == SHARED_ENDING:
+        if found.stage or found.aspect == SHARED_ENDING or found.check == UNCHECKED:
             return found
         suspects = list(dict.fromkeys(mode_at(mode, site) for site in (found.site, *found.other_sites)))
         own = max(suspects, key=lambda suspect: len(ladder(suspect)))

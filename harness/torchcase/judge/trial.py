@@ -14,13 +14,14 @@ from torchcase.execute.foreground import Foreground
 from torchcase.execute.observation import Observation
 from torchcase.judge import ranks
 from torchcase.judge.endings import before_any_site
-from torchcase.judge.evidence import weigh
+from torchcase.judge.later_calls import weigh_declared
 from torchcase.judge.runs import Runs, Together
 from torchcase.judge.script import weigh_script
 from torchcase.judge.variation import Rerun, Variation
 from torchcase.judge.weighed import Examined, Weighed, apply_checks, left_out_by_mode
 from torchcase.modes import eager_mode
 from torchcase.modes.mode import Mode
+from torchcase_reports.formats.results import UNCHECKED
 
 
 class Trial:
@@ -53,10 +54,12 @@ class Trial:
         observations = self.runs.of(rung, Variation())
         examined = self._together(rung, observations, ignores_of=of)
         fillings = [observation.filling for observation in observations if observation.filling]
-        if fillings and not examined.weighed.differences:
+        if fillings and all(found.check == UNCHECKED for found in examined.weighed.differences):
             differences = self._together(rung, fillings, ignores_of=of).weighed.differences
             where = "in the first process, which filled the caches"
-            examined.weighed.differences += [found.with_detail(where) for found in differences]
+            examined.weighed.differences += [
+                found.with_detail(where) for found in differences if found.check != UNCHECKED
+            ]
         return examined
 
     def _together(self, mode: Mode, observations: Together, ignores_of: Mode) -> Examined:
@@ -89,7 +92,7 @@ class Trial:
                 observation, Weighed([raised]) if raised else apply_checks("every mode", comparison)
             )
         weighed, own = (
-            (weigh_script if header.script else weigh)(comparison, rerun),
+            (weigh_script if header.script else weigh_declared)(comparison, rerun),
             apply_checks("every mode", comparison),
         )
         eager = apply_checks("every mode", replace(comparison, mode=eager_mode(), other=reference))
@@ -104,6 +107,8 @@ class Trial:
             sites = observation.answer.sites
             lone = sites[0] if len({(site.where, site.backend) for site in sites}) == 1 else None
             weighed.differences = [replace(found, site=lone) for found in weighed.differences]
+        if not (observation.answer.script and observation.answer.script.skipped):
+            weighed.absorb(apply_checks("coverage", comparison))
         weighed.omissions += [*own.omissions, *left_out_by_mode(comparison)]
         return Examined(observation, weighed)
 

@@ -7,9 +7,11 @@ from typing import Any
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference
 from torchcase.execute.observation import Observation
+from torchcase.judge.starts import Starts
 from torchcase.judge.weighed import apply_checks
 from torchcase.modes import eager_mode
 from torchcase.modes.mode import Mode
+from torchcase.worker.protocol import Statement
 
 
 @dataclass(frozen=True)
@@ -26,21 +28,32 @@ class Variation:
     differentiates: bool = False
     left_out: tuple[str, ...] = ()
     config: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    goes_past: tuple[Statement, ...] = ()
+    also_recorded: tuple[str, ...] = ()
+    starts: Starts | None = None
+    recovers: tuple[str, ...] | None = None
+    finds_bypasses: bool = False
 
     @property
     def is_repeat(self) -> bool:
         return self.dirty_memory or self.afresh
 
+    @property
+    def may_go_further(self) -> bool:
+        """Whether a script may make or record calls that its first eager run did not."""
+        return bool(self.goes_past or self.also_recorded or self.finds_bypasses or self.recovers is not None)
+
 
 Rerun = Callable[[Mode, Variation], Observation]
 
 
+def always_with(rerun: Rerun, **change: Any) -> Rerun:
+    return lambda mode, variation: rerun(mode, replace(variation, **change))
+
+
 def with_both_sides(comparison: Comparison, rerun: Rerun, **change: Any) -> tuple[Comparison, Rerun] | None:
     """The comparison with one change to eager and the mode alike, or None if either cannot run so."""
-
-    def changed(mode: Mode, variation: Variation) -> Observation:
-        return rerun(mode, replace(variation, **change))
-
+    changed = always_with(rerun, **change)
     eager, other = (changed(mode, Variation()) for mode in (eager_mode(), comparison.mode))
     return (
         (replace(comparison, eager=eager, other=other), changed)

@@ -1,13 +1,15 @@
 """From findings and `known` entries to a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from torchcase.case.declaration import Known
+from torchcase.checks.base.words import as_finding
+from torchcase.checks.unchecked import unchecked
 from torchcase.judge.blind_spots import BlindSpots
-from torchcase_reports.formats.results import Finding, KnownEntry, Verdict
+from torchcase_reports.formats.results import UNCHECKED, Finding, KnownEntry, Verdict
 
 
 @dataclass(frozen=True)
@@ -15,24 +17,32 @@ class Judgement:
     verdict: Verdict
     findings: tuple[Finding, ...]
     unmatched: tuple[KnownEntry, ...]
-    warnings: tuple[str, ...] = ()
 
 
 def judge(findings: Sequence[Finding], known: Sequence[Known], blind: BlindSpots) -> Judgement:
     """`known` holds the entries that apply. One whose value was not compared says nothing about a fix."""
+    findings = [*findings, *_unconfirmed(findings, known, blind)]
     marked = tuple(_marked(found, known) for found in findings)
     absent = [entry for entry in known if not any(map(entry.describes, findings))]
     unmatched = tuple(KnownEntry(entry.check, entry.match) for entry in absent if not blind.hide(entry))
-    warnings = tuple(
-        f"the known {entry.check} bug ({entry.match}) may still be there: its value was not compared"
-        for entry in absent
-        if blind.hide_value(entry)
-    )
     if not all(found.known for found in marked):
-        return Judgement("fail", marked, unmatched, warnings)
+        return Judgement("fail", marked, unmatched)
     if unmatched:
-        return Judgement("fixed", marked, unmatched, warnings)
-    return Judgement("known" if marked else "pass", marked, unmatched, warnings)
+        return Judgement("fixed", marked, unmatched)
+    return Judgement("known" if marked else "pass", marked, unmatched)
+
+
+def _unconfirmed(findings: Sequence[Finding], known: Sequence[Known], blind: BlindSpots) -> Iterator[Finding]:
+    """A known bug that could not be looked for, unless another finding already says why."""
+    if UNCHECKED in blind.checks or any(found.check in (UNCHECKED, "raises") for found in findings):
+        return
+    for entry in known:
+        if not any(map(entry.describes, findings)) and blind.hide_value(entry):
+            what = f"the known {entry.check} bug may still be there, since its value was not compared"
+            found = unchecked("known", what, "Remove its entry").with_detail(
+                f"its entry matches {entry.match!r}"
+            )
+            yield as_finding(found, "")
 
 
 def _marked(finding: Finding, known: Sequence[Known]) -> Finding:

@@ -7,9 +7,11 @@ from torchcase.checks import all_checks
 from torchcase.checks.base.check import Scope
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission
-from torchcase.checks.base.places import is_ignored
+from torchcase.checks.base.places import is_ignored, root_of
 from torchcase.checks.base.words import listing, place_of
+from torchcase.checks.unchecked import unchecked
 from torchcase.execute.observation import Observation
+from torchcase_reports.formats.results import UNCHECKED
 
 
 @dataclass
@@ -18,6 +20,10 @@ class Weighed:
 
     differences: list[Difference] = field(default_factory=list)
     omissions: list[Omission] = field(default_factory=list)
+    # An `unchecked` difference for each value that one call leaves out. Another call may make up for it.
+    uncompared: list[Difference] = field(default_factory=list)
+    # The keys of the calls that were compared.
+    compared: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # The case itself is at fault, which makes the cell an error.
@@ -41,9 +47,24 @@ class Weighed:
             hidden = () if is_compared_apart else tuple(dict.fromkeys(found.place for found in own))
             self.omissions.append(Omission(check, reason, places(own), is_random=is_random, hides=hidden))
 
+    def leave_unchecked(self, differences: list[Difference], reason: str, mend: str) -> None:
+        """For those of them that are in an output or its gradients."""
+        self.uncompared += [
+            replace(
+                unchecked(reason, reason, mend, found.site),
+                place=found.place,
+                call=found.call,
+                of_gradient=found.of_gradient,
+            )
+            for found in differences
+            if found.call and not found.is_held and (found.of_gradient or root_of(found.place) == "output")
+        ]
+
     def absorb(self, other: "Weighed") -> None:
         self.differences += other.differences
         self.omissions += other.omissions
+        self.uncompared += other.uncompared
+        self.compared |= other.compared
         self.warnings += other.warnings
         self.notes += other.notes
 
@@ -76,9 +97,9 @@ def sifted(found: Iterable[Difference | Omission], comparison: Comparison) -> We
     outcomes = [
         _unless_ignored(_with_site(outcome, comparison), comparison)
         for outcome in found
-        if not (
-            outcome.check in comparison.mode_of(outcome.call).unpromised or comparison.ignores(outcome.check)
-        )
+        if outcome.check not in comparison.mode_of(outcome.call).unpromised
+        # An `unchecked` that is ignored stays on record, since it is no evidence that a known bug is gone.
+        and (outcome.check == UNCHECKED or not comparison.ignores(outcome.check))
     ]
     return Weighed(
         [outcome for outcome in outcomes if isinstance(outcome, Difference)],

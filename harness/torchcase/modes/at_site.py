@@ -23,6 +23,8 @@ def mode_at(mode: Mode, site: Site | None) -> Mode:
 @cache
 def _exported(step: str) -> Mode:
     """No earlier stage can be run on its own: only the script knows its examples and its dynamic shapes."""
+    if step == "joint":
+        return replace(mode_named("export.nonstrict"), builds_on="", stage="aot_autograd")
     ending = next((one for one in ENDINGS if step in (each.stage for each in one.steps)), PLAIN)
     stage = ending.stage if ending is PLAIN else f"{PLAIN.stage} or {ending.stage}"
     return replace(mode_named(f"export.nonstrict{ending.suffix}"), builds_on="", stage=stage)

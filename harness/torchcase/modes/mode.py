@@ -44,6 +44,8 @@ class Mode:
     # The program runs twice, and the second process finds the first one's graph caches.
     is_second_run: bool = False
     needs_cpp_compiler: bool = False
+    # Every call starts from the state that was exported.
+    is_stateless: bool = False
     # The modes that the fork server runs once, so that this one starts warm.
     warm_ups: tuple[str, ...] = ()
     # A guess at a small cell's time, for shards.

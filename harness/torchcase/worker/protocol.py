@@ -33,6 +33,10 @@ ALIASING_LOOK_BACK = 8
 WITHOUT_ADDRESSES = ("lazy", "xla", "mps")
 # Starts the path of a tensor that learns, and that only the autograd graph leads to.
 UNNAMED = "<unnamed "
+# Why the values of a meta tensor or a fake one cannot be read.
+NO_DATA = "it holds no data"
+# The step from a tensor to its derivative in forward mode.
+TANGENT = ".tangent"
 # Our plugin's name in the pytest that runs a project's own tests.
 SUITE_PLUGIN = "torchcase-suite"
 # In the source of a `Transcript`: `_named("a.b", "C")` stands for `C` of the module `a.b`.
@@ -178,6 +182,26 @@ class Rank:
 
 
 @dataclass(frozen=True)
+class Statement:
+    """A statement of a script, a test or one of their helpers."""
+
+    module: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class StartValue:
+    """What an argument or a tensor of the state held before a call of another run."""
+
+    # For a Python number. Otherwise its elements lie in the job's `starts_file`.
+    number: str = ""
+    dtype: str = ""
+    shape: tuple[int, ...] = ()
+    offset: int = 0
+
+
+@dataclass(frozen=True)
 class Job:
     # Empty when the host only asks for the `Facts`, or for a suite's `Listing`.
     case: str = ""
@@ -224,6 +248,18 @@ class Job:
     left_out: tuple[str, ...] = ()
     reseed: int = 0
     dirty_memory: bool = False
+    # The script goes on when one of these raises.
+    goes_past: tuple[Statement, ...] = ()
+    # The keys of calls to record, beyond the usual sample.
+    also_recorded: tuple[str, ...] = ()
+    # By a call's key and then by path: what to give that call, in place of what the program would.
+    starts: dict[str, dict[str, StartValue]] = field(default_factory=dict)
+    starts_file: str = ""
+    # If set, the keys of the calls that raise in eager. Such a call, and any that raises here, is recorded,
+    # undone and made again uncompiled, so that the later calls start as eager's do.
+    recovers: tuple[str, ...] | None = None
+    # Notes which programs run although no call goes through their site.
+    finds_bypasses: bool = False
     # Whether it may fork from a server that has imported the compiler, and so has read its variables.
     warm: bool = True
     # Written to stdout before and after each call.
@@ -237,6 +273,11 @@ class Job:
         fields = json.loads(data)
         recipe, suite, rank = (fields.pop(name) for name in ("recipe", "suite", "rank"))
         return cls(
+            goes_past=tuple(Statement(**statement) for statement in fields.pop("goes_past")),
+            starts={
+                key: {path: StartValue(**value) for path, value in values.items()}
+                for key, values in fields.pop("starts").items()
+            },
             recipe=Recipe.decode(recipe),
             suite=suite and TestSuite(**suite),
             rank=rank and Rank(**rank),
@@ -320,6 +361,8 @@ class Node:
     children: dict[str, Node] = field(default_factory=dict)
     # In a subclass of a container: how many of the children, the last ones, are its attributes.
     attribute_count: int = 0
+    # It is opaque, and may hold a result: a generator may, and a lock does not.
+    hides_values: bool = False
 
     @property
     def items(self) -> dict[str, Node]:
@@ -355,6 +398,10 @@ class Raised:
     # The function and the statement that raised it, with no line number.
     origin: str = ""
     no_room: str = ""
+    # The innermost function and statement of the user's that led there, and whether that is the `raise` or
+    # the `assert` itself.
+    users_origin: str = ""
+    is_programs_own: bool = False
     # In a script: the site that it came from, and the script's own line that it passed last.
     site: Site | None = None
     line: str = ""
@@ -362,6 +409,8 @@ class Raised:
     is_expected: bool = False
     # Tells one exception of a run from another, since a site's may also be the one that ends the script.
     number: int = 0
+    # For the one that ends a script: the statement that a further run would have to go past.
+    statement: Statement | None = None
 
     @property
     def name(self) -> str:
@@ -390,16 +439,25 @@ class Call:
     # Digests of the random generator's state.
     generator_before: str = ""
     generator: str = ""
-    # In a script: the site, what pairs this call with another run's, and the line that made it.
-    site: Site | None = None
+    # Pairs it with another run's: in a script its program's key and a space, and then its number.
     key: str = ""
+    # How many graphs were compiled or exported for it.
+    new_graphs: int = 0
+    # In a script: the site, and the line that made it.
+    site: Site | None = None
     caller: str = ""
     # Those that it called with their own backends, as under `torch.compiler.disable`.
     inner_sites: tuple[Site, ...] = ()
-    # In a script: the inputs and the state before the call.
+    # The inputs and the state before the call. A declared case has the state only for its first.
     before: dict[str, Node] = field(default_factory=dict)
-    # Calls that were not recorded came before it, so no further run can tell how far their rounding carries.
-    follows_unrecorded: bool = False
+    # It may start from other values than in eager through no fault of the mode's: it follows calls that were
+    # not recorded, whose rounding no further run can measure, or threads decide the order of the calls.
+    may_start_unlike: bool = False
+    in_thread: bool = False
+
+    @property
+    def program(self) -> str:
+        return self.key.rpartition(" ")[0]
 
 
 @dataclass(frozen=True)
@@ -424,6 +482,31 @@ class Traced:
     answer: Answer
 
 
+@dataclass(frozen=True)
+class MissedCall:
+    key: str
+    site: Site
+    # Why no further run can record it, such as "under a tracer". Empty if one can.
+    obstacle: str = ""
+
+
+@dataclass(frozen=True)
+class Unobserved:
+    cause: Literal[
+        "no site", "process", "no example", "changed", "no onnxruntime", "onnx form", "onnx kernel"
+    ]
+    site: Site | None = None
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Uncalled:
+    site: Site
+    is_module: bool
+    # With `finds_bypasses`: the function or method that ran it uncompiled.
+    bypass: str = ""
+
+
 @dataclass
 class ScriptRecord:
     """What a script or a test did beside its calls. The exception that ended it is the answer's `raised`."""
@@ -435,8 +518,16 @@ class ScriptRecord:
     refusals: list[Raised] = field(default_factory=list)
     checkpoints: list[Checkpoint] = field(default_factory=list)
     exports: list[Traced] = field(default_factory=list)
-    # Each kind of call that was made but not recorded.
-    unrecorded: list[str] = field(default_factory=list)
+    # Recorded or not.
+    calls_made: int = 0
+    # The calls that were not recorded, although they were the first to run a graph or a program.
+    missed: list[MissedCall] = field(default_factory=list)
+    # What was compiled or exported, and could not be run or observed.
+    unobserved: list[Unobserved] = field(default_factory=list)
+    # The programs that were handed to torch.compile and never called through its result.
+    uncalled: list[Uncalled] = field(default_factory=list)
+    # For one that made no call: whether it checks anything itself.
+    has_asserts: bool = False
     # The number of calls after which we ended it.
     cut_off_after: int = 0
     # Why a test skipped itself.
@@ -488,6 +579,8 @@ class Graphs:
     fallbacks: tuple[str, ...] = ()
     cache_hits: int = 0
     cuda_replays: int = 0
+    # Graphs that are not in `count`, as from `aot_compile` or compiled autograd.
+    others: int = 0
 
 
 @dataclass(frozen=True)
@@ -599,11 +692,14 @@ class Answer:
     initial_state: dict[str, Node] = field(default_factory=dict)
     # Values of installed packages that the calls wrote to.
     unwatched: tuple[str, ...] = ()
-    # Likely mistakes in the case, and why a call's arguments do not fit the model.
-    slips: tuple[str, ...] = ()
+    # The case's `loss` neither returns anything nor differentiates.
+    loss_is_idle: bool = False
+    # Why a call's arguments do not fit the model.
     misfit: str = ""
     source_before: dict[str, Node] = field(default_factory=dict)
     source_after: dict[str, Node] = field(default_factory=dict)
+    # The outer values in which tracing left a fake tensor.
+    leaks: tuple[str, ...] = ()
     # The generator changed what the mode had traced, so the remaining calls were not made.
     source_changed: bool = False
     source_naming: Naming | None = None
@@ -618,6 +714,8 @@ class Answer:
     # Whether the program changed one of torch's variables, or compiled although it is the reference.
     sets_variables: bool = False
     compiles_itself: bool = False
+    # One of torch's functions that the program replaced. A compiler that has warmed up knows the original.
+    replaced: str = ""
     imported_compiler: bool = False
     reached_device: bool = True
     # None unless Inductor generated a kernel.

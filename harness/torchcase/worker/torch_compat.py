@@ -30,6 +30,10 @@ Frames = list[traceback.FrameSummary]
 
 # Tensors
 
+_TENSOR_MARKS = re.compile(
+    r"__|_(torch)?dynamo|_inductor|_is_|_has_|_fsdp|_ddp|_specialize|_in_backward|_optimizer_"
+)
+
 
 @contextlib.contextmanager
 def without_overrides() -> Iterator[None]:
@@ -38,7 +42,57 @@ def without_overrides() -> Iterator[None]:
         stack.enter_context(torch._C.DisableTorchFunction())
         if torch._C._len_torch_dispatch_stack():
             stack.enter_context(torch.utils._python_dispatch._disable_current_modes())
+        if is_under_transform():
+            stack.enter_context(torch._C._DisableFuncTorch())
         yield
+
+
+def is_under_transform() -> bool:
+    """Whether `vmap`, `grad`, `jvp` or another of `torch.func` is running."""
+    return torch._C._functorch.peek_interpreter_stack() is not None
+
+
+def beneath_transforms(tensor: torch.Tensor) -> torch.Tensor:
+    """The plain tensor that holds the values, with the dimensions of each `vmap` first."""
+    functorch = torch._C._functorch
+    if not functorch.is_functorch_wrapped_tensor(tensor):
+        return tensor
+    wrappers = []
+    while functorch.is_functorch_wrapped_tensor(tensor):
+        wrappers.append(tensor)
+        tensor = functorch.get_unwrapped(tensor)
+    batched = [functorch.maybe_get_bdim(one) for one in wrappers if functorch.is_batchedtensor(one)]
+    others = list(range(tensor.dim()))
+    # Each wrapper counts the dimensions that those beneath it have left.
+    first = [others.pop(dimension) for dimension in reversed(batched)]
+    return tensor.permute(*first, *others) if any(batched) else tensor
+
+
+def tangent_of(tensor: torch.Tensor) -> torch.Tensor | None:
+    """Its derivative in forward mode, under `dual_level` or `jvp`."""
+    forward_ad, functorch = torch.autograd.forward_ad, torch._C._functorch
+    if forward_ad._current_level < 0 or tensor.layout != torch.strided or tensor.is_nested:
+        return None
+    while functorch.is_batchedtensor(tensor):
+        tensor = functorch.get_unwrapped(tensor)
+    # Unpacking is an operator, which the transform itself must see.
+    with _with_transforms():
+        return forward_ad.unpack_dual(tensor).tangent
+
+
+@contextlib.contextmanager
+def _with_transforms() -> Iterator[None]:
+    keys = [
+        getattr(torch._C.DispatchKey, f"FuncTorchDynamicLayer{side}Mode", None) for side in ("Front", "Back")
+    ]
+    excluded = [key for key in keys if key and torch._C._dispatch_tls_is_dispatch_key_excluded(key)]
+    for key in excluded:
+        torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)
+    try:
+        yield
+    finally:
+        for key in excluded:
+            torch._C._dispatch_tls_set_dispatch_key_excluded(key, True)
 
 
 def with_subclass_overrides() -> Any:
@@ -56,6 +110,14 @@ def is_fake(tensor: torch.Tensor) -> bool:
 def is_wrapper(tensor: torch.Tensor) -> bool:
     """A subclass that keeps its values in other tensors."""
     return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
+def own_attributes(tensor: torch.Tensor) -> dict[str, Any]:
+    """Less the private ones that torch keeps on it, or in its own subclasses."""
+    kind = type(tensor)
+    is_torchs = kind.__module__.startswith("torch.") and kind is not torch.nn.Parameter
+    hidden = re.compile("_") if is_torchs or is_wrapper(tensor) else _TENSOR_MARKS
+    return {name: value for name, value in vars(tensor).items() if not hidden.match(name)}
 
 
 def is_sharding_state(kind: type) -> bool:
@@ -342,6 +404,43 @@ def around_backends(context: Callable[[], Any]) -> None:
     graph.call_user_compiler = call_user_compiler
 
 
+def after_backends(action: Callable[[], object]) -> None:
+    """Once for each graph that a backend has compiled."""
+    graph = _dynamo("output_graph").OutputGraph
+    original = graph.call_user_compiler
+
+    def call_user_compiler(*args: Any, **kwargs: Any) -> Any:
+        compiled = original(*args, **kwargs)
+        action()
+        return compiled
+
+    graph.call_user_compiler = call_user_compiler
+
+
+def is_compiling_for_torch() -> bool:
+    """Whether torch asked for the present compile itself, as `cond` and flex attention do."""
+    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(name.startswith(("torch._higher_order_ops", "torch.nn.attention")) for name in modules)
+
+
+def uncompiled() -> Any:
+    """From 2.6, a context in which compiled functions run in eager."""
+    return torch.compiler.set_stance("force_eager") if RELEASE >= (2, 6) else contextlib.nullcontext()
+
+
+def raise_recompile_limit(limit: int) -> None:
+    config = _dynamo("config")
+    name = "recompile_limit" if hasattr(config, "recompile_limit") else "cache_size_limit"
+    setattr(config, name, max(limit, getattr(config, name)))
+
+
+def custom_operator_code(item: Any) -> list[Any]:
+    """From 2.4, the functions behind what `torch.library.custom_op` returns."""
+    if type(item).__name__ != "CustomOpDef":
+        return []
+    return [item._init_fn, item._backward_fn, item._setup_context_fn, *item._backend_fns.values()]
+
+
 def route_graphs(route: Callable[[Any, Any], Any]) -> None:
     """`route` gets each graph that Dynamo captures and its backend, and returns the backend to use."""
     graph = _dynamo("output_graph").OutputGraph
@@ -449,7 +548,9 @@ def watch_fallbacks(on_fallback: Callable[[str], None]) -> None:
         if "hit config." in str(record.msg):
             on_fallback("Dynamo hit its recompile limit")
         elif "WON'T CONVERT" in str(record.msg):
-            on_fallback("Dynamo suppressed an error")
+            error = first_error(sys.exc_info()[1] or RuntimeError("unknown"))
+            gist = str(error).strip().partition("\n")[0]
+            on_fallback(f"Dynamo suppressed an error ({type(error).__name__}: {gist})")
         return True
 
     logging.getLogger("torch._dynamo.convert_frame").addFilter(watch)
@@ -539,6 +640,11 @@ COMPILE_ENTRIES = (
     *("torch:compile", "torch.compiler:set_stance"),
     *("torch._dynamo:optimize", "torch._dynamo:optimize_assert"),
 )
+COMPILED_AUTOGRAD_ENTRIES = tuple(f"torch._dynamo.compiled_autograd:{name}" for name in ("enable", "_enable"))
+# From 2.9.
+JOINT_EXPORT, JOINT_COMPILE = (
+    f"torch._functorch.aot_autograd:aot_{step}_joint_with_descriptors" for step in ("export", "compile")
+)
 # What every backward pass goes through, in `torch.autograd`. In 2.1, `grad` does not.
 BACKWARD_ENTRY = "_engine_run_backward" if hasattr(torch.autograd, "_engine_run_backward") else "backward"
 _set_frame_callback = torch._C._dynamo.eval_frame.set_eval_frame
@@ -556,12 +662,11 @@ def forced_backend() -> Any:
     return getattr(getattr(sys.modules.get("torch._dynamo.eval_frame"), "_stance", None), "backend", None)
 
 
-def is_transformed() -> bool:
-    """Whether a tracer, or a transform such as vmap, is running: its tensors hold no plain values."""
+def is_traced() -> bool:
+    """Whether a tracer is running: its tensors hold no plain values."""
     modes = torch.utils._python_dispatch._get_current_dispatch_mode_stack()
     return bool(
         torch.jit.is_tracing()
-        or torch._C._functorch.peek_interpreter_stack() is not None
         or any(type(mode).__name__ in _TRACING_MODES for mode in modes)
         or torch.nn.Module.__call__.__name__ != "_wrapped_call_impl"
     )
@@ -633,7 +738,8 @@ EXPORT_ENTRIES = {
         *("torch.export:load", "torch._export:load", "torch._export:aot_load"),
         *("torch._inductor:aoti_load_package", "torch._inductor.package:load_package"),
     ),
-    "opaque": ("torch.onnx:export", "torch._dynamo:explain"),
+    "onnx": ("torch.onnx:export",),
+    "explain": ("torch._dynamo:explain",),
 }
 
 
@@ -646,6 +752,11 @@ def constants_of(exported: Any) -> dict[str, torch.Tensor]:
     """Up to 2.2, constants are listed as buffers."""
     held = {**exported.state_dict, **(exported.constants if RELEASE >= (2, 3) else {})}
     return {name: value for name, value in held.items() if isinstance(value, torch.Tensor)}
+
+
+def package_loader() -> Callable[..., Any]:
+    """From 2.6."""
+    return importlib.import_module("torch._inductor").aoti_load_package  # type: ignore[no-any-return]
 
 
 def telling_error(error: BaseException) -> BaseException:

@@ -3,7 +3,7 @@
 import itertools
 import shlex
 
-from torchcase_reports.formats.results import EAGER, Cell
+from torchcase_reports.formats.results import EAGER, UNCHECKED, Cell
 
 # The options of a cell's `rerun` that `locate` and `shrink` take too.
 _SHARED = ("--torch", "--python", "--target")
@@ -11,7 +11,7 @@ _SHARED = ("--torch", "--python", "--target")
 
 def locate_command(cell: Cell) -> str:
     """Empty unless a compiled or exported program has a finding that fails the cell."""
-    if cell.verdict != "fail" or cell.mode == EAGER or not cell.findings:
+    if cell.verdict != "fail" or cell.mode == EAGER or all(one.check == UNCHECKED for one in cell.findings):
         return ""
     try:
         own = itertools.takewhile("--".__ne__, shlex.split(cell.rerun))

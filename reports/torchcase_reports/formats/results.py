@@ -13,6 +13,10 @@ DEFAULT_LABEL = "default"
 EAGER = "eager"
 # The reason of a cell that is then left out of the results: its test is only counted.
 NO_SITE = "the test reaches no site"
+# The check of what could not be compared.
+UNCHECKED = "unchecked"
+# Stands for the error of a gradient that has no size, as when it is missing or NaN.
+UNMEASURED = 1e30
 
 Verdict = Literal["pass", "known", "fail", "fixed", "flaky", "skipped", "unsupported", "error"]
 PASSED: frozenset[Verdict] = frozenset({"pass", "known", "flaky"})
@@ -41,8 +45,12 @@ class Magnitude(Record, frozen=True):
     # Wrong numbers. Beneath another dtype, shape or length, those that are far off; in printed text, lines.
     # For a budget of graphs or breaks, by how many it was missed.
     elements: int
-    # The largest difference as a part of eager's largest value. None for a NaN, an infinity, or no numbers.
+    # The largest finite difference as a part of eager's largest value. None if there are no such numbers.
     error: float | None
+    # How many of the elements are a NaN or an infinity on one side only.
+    nonfinite: int = 0
+    # For a wrong output: the largest `error` in the gradients that come from it. None if it has none.
+    gradient_error: float | None = None
 
 
 class Finding(Record, frozen=True):
@@ -92,6 +100,10 @@ class Finding(Record, frozen=True):
     magnitude: Magnitude | None = None
     # For an exception whose message says little, or a crash: the function and statement that raised it.
     origin: str = ""
+    # For any exception: the innermost function and statement of the user's that led to it.
+    users_origin: str = ""
+    # For an exception: the steady parts of its message that `symptom` stops short of.
+    says: tuple[str, ...] = ()
     # How many further calls and places show the same.
     more_calls: int = 0
     more_places: int = 0
@@ -155,10 +167,13 @@ class Cell(Record, frozen=True):
     not_compared: tuple[NotCompared, ...] = ()
     # Checks that the case's `ignore` entries switch off here; `CHECK at PLACE` if only in one place.
     ignored: tuple[str, ...] = ()
-    # Every report shows these: no graph was captured, or the program disagrees with itself.
+    # Every report shows these: faults of this torch release that would fail every case.
     warnings: tuple[str, ...] = ()
     # Facts for a reader of this cell alone, such as a difference that a float64 run excused.
     notes: tuple[str, ...] = ()
+    # In a mode other than eager: how many calls were compared with eager's, of those that the program made.
+    calls_compared: int | None = None
+    calls_made: int | None = None
     # Compile modes only.
     graphs: int | None = None
     graph_breaks: int | None = None

@@ -2,8 +2,8 @@
 
 Three jobs need to know it, and each may overlook a different amount:
 
-- `steady_start` and `steady_stretches` choose the part of a message that a `known` entry records. They may
-  cut generously, since that only makes a `match` shorter.
+- `steady_start`, `steady_stretches` and `telling_phrases` choose the parts of a message that a `known` entry
+  records. They may cut generously, since the entry then only says less.
 - `without_noise` serves triage, which asks whether two failures are the same. What it hides can excuse a
   new failure, so each of its patterns is narrow.
 - `without_identities` serves the `stdout` check, and hides only what no two processes promise to share.
@@ -67,6 +67,19 @@ def steady_start(text: str) -> str:
 
 def steady_stretches(text: str) -> list[str]:
     return _VOLATILE.split(text)
+
+
+def telling_phrases(text: str) -> list[str]:
+    """The runs of words that are likely to be the same whenever this error is raised."""
+    phrases = []
+    for stretch in steady_stretches(text[:_SEARCHED_LENGTH]):
+        kept = (word if _is_steady(word) else "\n" for word in stretch.split(" "))
+        phrases += [phrase.strip(" ,:;.([") for phrase in " ".join(kept).split("\n")]
+    return [phrase for phrase in dict.fromkeys(phrases) if re.search(r"[^\W\d]{3}", phrase)]
+
+
+def _is_steady(word: str) -> bool:
+    return without_noise(word) == word and not re.search(r"\d{3}", word)
 
 
 def is_bare(message: str) -> bool:

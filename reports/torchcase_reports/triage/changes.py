@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from torchcase_reports.formats.results import SKIPPED, Cell, Finding
+from torchcase_reports.formats.results import SKIPPED, UNCHECKED, Cell, Finding
 from torchcase_reports.triage.baseline import Baseline
 from torchcase_reports.triage.names import job_family
 from torchcase_reports.triage.record import Change, Outcome, TorchChange
@@ -54,6 +54,8 @@ def _has_looked(cell: Cell | None, earlier: Cell | None) -> bool:
     """Whether it compared the values that were wrong."""
     if not (cell and earlier):
         return True
+    if any(one.check == UNCHECKED and not one.places for one in cell.not_compared) and earlier.findings:
+        return False
     return not any(
         (one.check == found.check and found.place in one.places) or 0 < one.from_call <= found.call
         for one in cell.not_compared

@@ -89,7 +89,11 @@ def has_moved_or_grown(finding: Finding, earlier: Finding) -> bool:
 
 
 def _has_moved(one: Finding, other: Finding) -> bool:
-    return bool(one.origin and other.origin) and without_noise(one.origin) != without_noise(other.origin)
+    places = ((one.origin, other.origin), (one.users_origin, other.users_origin))
+    is_elsewhere = any(
+        ours and theirs and without_noise(ours) != without_noise(theirs) for ours, theirs in places
+    )
+    return is_elsewhere or bool(one.says and other.says and one.says != other.says)
 
 
 def _has_grown(finding: Finding, earlier: Finding) -> bool:
@@ -99,8 +103,14 @@ def _has_grown(finding: Finding, earlier: Finding) -> bool:
     now, before, factor = finding.magnitude, earlier.magnitude, finding.headroom
     if now is None or before is None:
         return False
-    is_larger = before.error is not None and (now.error is None or now.error > factor * before.error)
-    return is_larger or now.elements > factor * before.elements
+    if before.error is not None and (now.error is None or now.nonfinite > factor * before.nonfinite):
+        return True
+    sizes = (
+        (now.elements, before.elements),
+        (now.error, before.error),
+        (now.gradient_error, before.gradient_error),
+    )
+    return any(ours is not None and theirs is not None and ours > factor * theirs for ours, theirs in sizes)
 
 
 def _same_text(one: str, other: str) -> bool:

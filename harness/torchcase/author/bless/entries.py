@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from torchcase.author.bless import spans
-from torchcase.author.bless.bounds import bounded, widened
+from torchcase.author.bless.bounds import bounded, identified, widened
 from torchcase.author.bless.boxes import Boxes
 from torchcase.author.bless.cover import Claim, Claims, Place, cover, includes, reaches
 from torchcase.author.bless.sightings import Sighting, symptom_of
@@ -46,9 +46,7 @@ def _symptom_for(finding: Finding, sighting: Sighting, entries: Sequence[Known])
     for symptom in map(_symptom, entries):
         if symptom.describes(finding) and symptom.applies_to(sighting.target):
             return symptom
-    return bounded(
-        Known(check=finding.check, match=symptom_of(finding), raised_in=finding.origin or None), finding
-    )
+    return bounded(identified(finding), finding)
 
 
 def _holds(entry: Known, sightings: Sequence[Sighting]) -> bool:

@@ -26,10 +26,13 @@ _KEY_ORDER = (
     "params",
     "check",
     "match",
+    "says",
     "raised_in",
     "also_in",
     "max_elements",
+    "max_nonfinite",
     "max_error",
+    "max_gradient_error",
 )
 
 

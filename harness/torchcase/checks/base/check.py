@@ -11,8 +11,8 @@ from torchcase.execute.observation import Observation
 
 Finder = Callable[[Comparison], Iterable[Difference | Omission]]
 # `against eager` differences are weighed for rounding and chance. `every mode` holds eager to account too.
-# `death` is all that runs when the process gave no answer.
-Scope = Literal["against eager", "every mode", "death"]
+# `death` is all that runs when the process gave no answer. `coverage` asks what the others have left out.
+Scope = Literal["against eager", "every mode", "death", "coverage"]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from torchcase.case.header_rules import flatten
 from torchcase.execute.observation import Observation
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Call
+from torchcase.worker.protocol import Call, Raised
+from torchcase_reports.formats.volatile import without_decimals, without_identities, without_noise
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Comparison:
     eager: Observation
     other: Observation
     device: str = "cpu"
+    # If set, the numbers of the calls to compare. The others are left to another comparison.
+    only: frozenset[int] | None = None
 
     @property
     def allows_rounding(self) -> bool:
@@ -35,20 +38,20 @@ class Comparison:
         calls = self.other.answer.calls
         return mode_at(self.mode, calls[number - 1].site) if 0 < number <= len(calls) else self.mode
 
-    def calls(self) -> Iterator[tuple[int, Call, Call]]:
-        """The pairs of calls up to the first that ends differently: all after it merely follows."""
+    def pairs(self) -> Iterator[tuple[int, Call, Call]]:
+        """Each call's number and its two sides. In a declared case, none after one that ends differently."""
         pairs = zip(self.eager.answer.calls, self.other.answer.calls, strict=False)
         for number, (eager, other) in enumerate(pairs, 1):
-            if (
-                raised_by(eager, "call") != raised_by(other, "call")
-                or eager.device_failed
-                or other.device_failed
-            ):
-                # The judge decides which of a script's later calls follow.
-                if self.header.script:
-                    continue
-                return
-            yield number, eager, other
+            if self.only is None or number in self.only:
+                yield number, eager, other
+                if self.only is None and not self.header.script and not end_alike(eager, other, "call"):
+                    return
+
+    def calls(self) -> Iterator[tuple[int, Call, Call]]:
+        """The pairs that end alike, and so have values to compare."""
+        for number, eager, other in self.pairs():
+            if end_alike(eager, other, "call") and not (eager.device_failed or other.device_failed):
+                yield number, eager, other
 
     def ignores(self, check: str) -> bool:
         return any(entry.check == check and entry.place is None for entry in self.header.ignore)
@@ -67,7 +70,26 @@ def asks_for_cuda_graphs(header: Header, mode: Mode) -> bool:
     )
 
 
-def raised_by(call: Call, stage: str) -> str | None:
+def end_alike(eager: Call, other: Call, stage: str) -> bool:
     """`stage` is `backward`, or `call` for anything before that."""
-    is_then = call.raised and (call.raised.stage == "backward") == (stage == "backward")
-    return call.raised.type if call.raised and is_then else None
+    ours, theirs = (
+        call.raised if call.raised and (call.raised.stage == "backward") == (stage == "backward") else None
+        for call in (eager, other)
+    )
+    return is_same_exception(ours, theirs)
+
+
+def is_same_exception(eager: Raised | None, other: Raised | None) -> bool:
+    """torch words its own errors anew when it compiles. One that the program raises must keep its words."""
+    if eager is None or other is None:
+        return eager is other
+    if eager.type != other.type or not (eager.is_programs_own or other.is_programs_own):
+        return eager.type == other.type
+    ours, theirs = (
+        without_decimals(without_noise(without_identities(one.summary))) for one in (eager, other)
+    )
+    if not other.is_programs_own:
+        return bool(ours) and ours in theirs
+    # While it is traced, a tensor in the message shows no values.
+    is_traced = other.stage not in ("call", "backward") and eager.users_origin == other.users_origin
+    return eager.is_programs_own and (ours == theirs or is_traced)

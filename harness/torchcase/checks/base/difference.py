@@ -58,6 +58,7 @@ class Difference:
     elements: Elements | None = None
     magnitude: Magnitude | None = None
     origin: str = ""
+    users_origin: str = ""
     of_gradient: bool = False
     during: str = ""
     # Further words for the wording.
@@ -76,6 +77,8 @@ class Difference:
     exception: int = 0
     # Set by the judge.
     ranks: tuple[int, ...] = ()
+    # Its call only repeats an earlier one that shows the same, and so is not counted.
+    is_repeat: bool = False
     # Further sites that it may come from.
     other_sites: tuple[Site, ...] = ()
     more_calls: int = 0
@@ -103,10 +106,8 @@ class Omission:
     check: str
     reason: str
     place: str = ""
-    # It is part of the output, so the cell gets a warning.
+    # It is a part of the output that may hold values, so the cell is `unchecked`.
     is_output: bool = False
-    # The cell gets a warning in these very words.
-    is_warning: bool = False
     # It depends on random numbers that the mode draws for itself.
     is_random: bool = False
     # As in `NotCompared`.

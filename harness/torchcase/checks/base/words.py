@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from torchcase.checks.base.difference import Difference
-from torchcase_reports.formats.results import Finding
-from torchcase_reports.formats.volatile import steady_start
+from torchcase_reports.formats.results import UNCHECKED, Finding
+from torchcase_reports.formats.volatile import steady_start, telling_phrases
 
 _MAX_SYMPTOM = 120
+_MAX_PHRASES = 4
 
 
 def as_finding(found: Difference, side: str) -> Finding:
@@ -46,6 +47,8 @@ def as_finding(found: Difference, side: str) -> Finding:
         elements=found.elements,
         magnitude=found.magnitude,
         origin=found.origin,
+        users_origin=found.users_origin,
+        says=further_phrases(steady) if wording.quotes and found.check in ("raises", UNCHECKED) else (),
         more_calls=found.more_calls,
         more_places=found.more_places,
         also_in=found.also_in,
@@ -57,6 +60,12 @@ def steady_quote(text: str) -> str:
     """As much of someone else's text as is likely to stay the same."""
     start = steady_start(text)
     return start[:_MAX_SYMPTOM].rpartition(" ")[0] if len(start) > _MAX_SYMPTOM else start
+
+
+def further_phrases(text: str) -> tuple[str, ...]:
+    """What else is likely to stay the same, past its `steady_quote`."""
+    phrases = telling_phrases(text.removeprefix(steady_quote(text)))
+    return tuple(steady_quote(phrase) or phrase[:_MAX_SYMPTOM] for phrase in phrases[:_MAX_PHRASES])
 
 
 def place_of(found: Difference) -> str:

@@ -78,7 +78,6 @@ def counts(
 
 def with_numbers(difference: Difference, numbers: Numbers) -> Difference:
     expected, actual, elements, error = worst_of(numbers.eager, numbers.other, numbers.wrong)
-    relative = error / numerics.scale_of(numbers.eager)
     aspect = "values" if math.isfinite(error) else "nonfinite"
     return replace(
         difference,
@@ -87,9 +86,22 @@ def with_numbers(difference: Difference, numbers: Numbers) -> Difference:
         expected=expected,
         actual=actual,
         elements=elements,
-        magnitude=Magnitude(elements.differing, relative if math.isfinite(relative) else None),
+        magnitude=_magnitude(numbers, elements.differing, error),
         numbers=numbers,
     )
+
+
+def _magnitude(numbers: Numbers, differing: int, worst: float) -> Magnitude:
+    """A NaN is counted apart, so that it lifts no bound on the other elements."""
+    nonfinite = 0
+    if not math.isfinite(worst):
+        worst = 0.0
+        for span, ours, theirs in pieces(numbers.eager, numbers.other):
+            gaps = numerics.gap(ours[numbers.wrong[span]], theirs[numbers.wrong[span]])
+            nonfinite += int(numpy.isinf(gaps).sum())
+            worst = max(worst, numerics.largest(numerics.finite(gaps)))
+    relative = worst / numerics.scale_of(numbers.eager)
+    return Magnitude(differing, relative if math.isfinite(relative) else None, nonfinite)
 
 
 def worst_of(first: Flat, second: Flat, wrong: Array) -> tuple[str, str, Elements, float]:

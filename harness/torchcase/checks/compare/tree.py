@@ -12,7 +12,7 @@ from torchcase.checks.base.words import listing, shorten
 from torchcase.checks.compare.text import text_diff
 from torchcase.execute.observation import Observation
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import UNNAMED, Call, Node, Tensor
+from torchcase.worker.protocol import NO_DATA, TANGENT, UNNAMED, Call, Node, Tensor
 from torchcase_reports.formats.results import Magnitude
 
 Roots = Mapping[str, Node]
@@ -22,6 +22,7 @@ OTHER_CONTENT = replace(OTHER_FORM, quotes=True)
 ABSENT = "has none"
 # In the output, these belong to `values`. Any other aspect has a check of its own name.
 _CONTENT_ASPECTS = ("values", "structure")
+_DERIVATIVES = (".grad", TANGENT)
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class Walk:
             if eager.kind != other.kind or not (eager.children or eager.tensor):
                 return
         if "opaque" in (eager.kind, other.kind):
-            yield self._omit(steps, eager.text if eager.kind == "opaque" else other.text)
+            closed = eager if eager.kind == "opaque" else other
+            yield self._omit(steps, closed.text, closed.hides_values)
         elif eager.tensor and other.tensor:
             yield from self._tensors(eager, other, steps)
         elif eager.kind != other.kind:
@@ -98,9 +100,13 @@ class Walk:
     def _children(self, eager: Node, other: Node, steps: Steps) -> Iterator[Difference | Omission]:
         first, second = list(eager.children), list(other.children)
         lengths = len(eager.items), len(other.items)
-        if eager.tensor and (".grad" in first) != (".grad" in second):
-            ours, theirs = (describe(node.children.get(".grad"), "None") for node in (eager, other))
-            yield self._differ((*steps, ".grad"), "structure", ours, theirs)
+        if eager.tensor:
+            # The compiler may mark a tensor with private attributes of its own.
+            second = [step for step in second if step in first or not step.startswith("._")]
+        if lacking := [step for step in _DERIVATIVES if eager.tensor and (step in first) != (step in second)]:
+            for step in lacking:
+                ours, theirs = (describe(node.children.get(step), "None") for node in (eager, other))
+                yield self._differ((*steps, step), "structure", ours, theirs)
         elif set(first) != set(second) and eager.kind == "sequence" and lengths[0] != lengths[1]:
             difference = self._differ(
                 steps, "structure", f"has length {lengths[0]}", f"has length {lengths[1]}"
@@ -135,11 +141,11 @@ class Walk:
                     difference = replace(difference, magnitude=self._wrong_beneath(nodes))
                 yield self._counting(difference, nodes, _shape, steps) if aspect == "shape" else difference
         if eager.shape != other.shape and not self._reports("shape"):
-            yield self._omit(steps, "its shape differs")
+            yield self._omit(steps, "its shape differs", hides_values=False)
         # Other numbers merely follow from another dtype, unless that goes unreported.
         comparable = eager.shape == other.shape and (eager.dtype == other.dtype or not self._reports("dtype"))
         if eager.unreadable:
-            yield self._omit(steps, eager.unreadable)
+            yield self._omit(steps, eager.unreadable, hides_values=eager.unreadable != NO_DATA)
         elif other.unreadable and (eager_node.type, eager.device) == (other_node.type, other.device):
             yield self._differ(steps, "structure", "holds values", f"cannot be read: {other.unreadable}")
         elif (
@@ -218,7 +224,7 @@ class Walk:
         is_content = aspect in _CONTENT_ASPECTS
         check = self.check or ("values" if is_content else aspect)
         return Difference(
-            "gradients" if ".grad" in steps else check,
+            "gradients" if any(step in steps for step in _DERIVATIVES) else check,
             aspect,
             OTHER_CONTENT if is_content else OTHER_FORM,
             place="".join(steps),
@@ -228,10 +234,10 @@ class Walk:
             identity=node.tensor.identity if node and node.tensor else 0,
         )
 
-    def _omit(self, steps: Steps, reason: str) -> Omission:
-        place = "".join(steps)
+    def _omit(self, steps: Steps, reason: str, hides_values: bool) -> Omission:
+        place, is_output = "".join(steps), hides_values and not self.check
         return Omission(
-            self.check or "values", reason, place, is_output=not self.check, hides=(place,), call=self.call
+            self.check or "values", reason, place, is_output=is_output, hides=(place,), call=self.call
         )
 
 
@@ -297,7 +303,7 @@ def _is_gross(found: Difference | Omission) -> bool:
     if isinstance(found, Omission):
         return False
     size = found.magnitude
-    return size is None or size.error is None or size.error > GROSS
+    return size is None or size.error is None or size.error > GROSS or size.nonfinite > 0
 
 
 def _shape(node: Node) -> Sequence[int]:

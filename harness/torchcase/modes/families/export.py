@@ -24,6 +24,7 @@ class Ending:
     unpromised: Mapping[str, str] = field(default_factory=dict)
     draws: Draws | None = None
     uses_inductor: bool = False
+    is_stateless: bool = False
     seconds: float = 0.2
 
 
@@ -120,6 +121,7 @@ ONNX = Ending(
         **dict.fromkeys(("inputs", "state"), "an ONNX model never writes to its inputs or its weights"),
     },
     draws=Draws("ONNX Runtime"),
+    is_stateless=True,
     seconds=5,
 )
 ENDINGS = (PLAIN, UNFLATTEN, SAVELOAD, DECOMPOSED, AOTI, ONNX)
@@ -156,6 +158,7 @@ def _exported(strict: bool, ending: Ending) -> Mode:
         unpromised={**_UNPROMISED, **ending.unpromised, **(_NO_MODULES if ending.leaves_torch else {})},
         draws=ending.draws,
         needs_cpp_compiler=ending.uses_inductor,
+        is_stateless=ending.is_stateless,
         warm_ups=(base, "compile.inductor") if ending.uses_inductor else (base,),
         seconds=ending.seconds,
     )

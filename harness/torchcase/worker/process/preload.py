@@ -20,7 +20,7 @@ import torch
 from .. import torch_compat
 from ..protocol import Job, ServerReply
 from ..record import failure, generators
-from ..run import imports
+from ..run import imports, replaced
 from ..run.sites.forwarders import Forwarders
 from . import child, keeper, warmup
 
@@ -89,6 +89,8 @@ def _left_behind(before: dict[str, str], descriptors: set[str], settle: Callable
         return "it initialises a GPU"
     if changed := imports.first_change(before, _lasting_state()):
         return f"it changes {changed}"
+    if name := replaced.first_replaced():
+        return f"it replaces {name}"
     if unsafe := settle():
         return f"it leaves {unsafe}"
     if keeper.children():

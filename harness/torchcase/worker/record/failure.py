@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import os
 import re
@@ -28,6 +29,7 @@ _ADVICE = re.compile(
     r"|For more (info|details|debug)|User Stack|Original traceback"
     r"|Developer debug context|While executing|Traceback \(most)"
 )
+_COMPILERS_COMPLAINT = re.compile(r":\d+: (?:fatal )?error: (.+)")
 
 
 def describe(error: BaseException, stage: str) -> Raised:
@@ -42,7 +44,29 @@ def describe(error: BaseException, stage: str) -> Raised:
         stage,
         _origin(error),
         no_room_in(_text(error)),
+        _users_origin(error),
+        _is_programs_own(error),
     )
+
+
+def _users_origin(error: BaseException) -> str:
+    inner = traceback.extract_tb(torch_compat.first_error(error).__traceback__)
+    frames = [*traceback.extract_tb(error.__traceback__), *torch_compat.traced_frames(error), *inner]
+    last = next((frame for frame in reversed(frames) if is_users(frame.filename)), None)
+    return f"{_written_name(last)}: {last.line or ''}"[:_MAX_ORIGIN].rstrip(": ") if last else ""
+
+
+def _is_programs_own(error: BaseException) -> bool:
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or not is_users(last.tb_frame.f_code.co_filename):
+        return False
+    return last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+
+
+def _written_name(frame: traceback.FrameSummary) -> str:
+    return re.sub(r"^torch_dynamo_resume_in_|_at_\d+$", "", frame.name)
 
 
 def _origin(error: BaseException) -> str:
@@ -54,7 +78,7 @@ def _origin(error: BaseException) -> str:
         if not (_is_generated(frame.filename) or frame.filename.startswith(_WORKER))
         and not is_test_runner(frame.filename)
     ]
-    names = [re.sub(r"^torch_dynamo_resume_in_|_at_\d+$", "", frame.name) for frame in written[-2:]]
+    names = [_written_name(frame) for frame in written[-2:]]
     return f"{' > '.join(names)}: {written[-1].line or ''}"[:_MAX_ORIGIN].rstrip(": ") if written else ""
 
 
@@ -82,6 +106,10 @@ def _split(error: BaseException) -> tuple[str, str]:
     if len(lines) > 1 and lines[1].lstrip().startswith("Explanation:"):
         # From 2.7, Dynamo's first line is only a category, which unrelated faults share.
         lines[:2] = [f"{lines[0]}:", lines[1].partition(":")[2].rpartition("): got ")[2]]
+    complaint = next(filter(None, map(_COMPILERS_COMPLAINT.search, lines)), None)
+    if complaint and lines[0].endswith("compile error"):
+        # Every kernel that does not compile has this first line.
+        lines[0] += f": {complaint[1]}"
     head = 2 if lines and lines[0].endswith(":") else 1
     return " ".join(map(str.strip, lines[:head]))[:300], "\n".join(lines[head:][:_MAX_LINES])[:_MAX_TEXT]
 

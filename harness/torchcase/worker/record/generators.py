@@ -8,6 +8,7 @@ import hashlib
 import pickle
 import random
 import sys
+import traceback
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +17,9 @@ import torch
 
 from .. import torch_compat
 from ..protocol import Job
-from . import tensors
+from . import failure, tensors
+
+_SEED_PYTHON = random.Random.seed
 
 
 def seed_for(job: Job) -> int:
@@ -33,9 +36,34 @@ def seed_all(seed: int = 0) -> None:
 
 
 def seed_new_generators(seed: int = 0) -> None:
-    """For a script, whose `default_rng()` would give each process other inputs."""
+    """Seeds what would otherwise ask the system, as NumPy's `default_rng()` and `random.Random()` do."""
+    entropy = random.Random(seed).getrandbits
     if "numpy" in sys.modules:
-        sys.modules["numpy"].random.bit_generator.randbits = random.Random(seed).getrandbits
+        sys.modules["numpy"].random.bit_generator.randbits = entropy
+
+    def seed_python(generator: random.Random, a: Any = None, version: int = 2) -> None:
+        _SEED_PYTHON(generator, entropy(64) if a is None and _prepares_inputs() else a, version)
+
+    def seed_torch() -> int:
+        return int(
+            torch.manual_seed(entropy(63)).initial_seed() if _prepares_inputs() else torch.random.seed()
+        )
+
+    torch_compat.never_compile(seed_python.__code__, seed_torch.__code__, _prepares_inputs.__code__)
+    random.Random.seed = seed_python  # type: ignore[method-assign, assignment]
+    random.seed = seed_python.__get__(random.getstate.__self__)  # type: ignore[attr-defined]
+    torch.seed = seed_torch
+
+
+def _prepares_inputs() -> bool:
+    """Whether the user's code asks, and outside a call: Dynamo would make a generator of its own there."""
+    if torch_compat.is_under_dynamo():
+        return False
+    frames = [
+        frame for frame, _ in traceback.walk_stack(sys._getframe(2)) if frame.f_globals is not vars(random)
+    ]
+    is_in_call = any(frame.f_globals.get("__package__") == __package__ for frame in frames)
+    return failure.is_users(frames[0].f_code.co_filename) and not is_in_call
 
 
 def save(device: str) -> bytes:

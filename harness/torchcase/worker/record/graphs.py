@@ -11,6 +11,22 @@ from ..protocol import Graphs
 from .failure import format_frames
 
 
+class _Tally:
+    graphs = 0
+    # Those among them that Dynamo does not count, as from `aot_compile` or compiled autograd.
+    others = 0
+
+
+def graphs_made() -> int:
+    """In this process, since its `GraphLog` began. Unlike Dynamo's own count, no script can clear it."""
+    return _Tally.graphs
+
+
+def count_graph(is_dynamos: bool = True) -> None:
+    _Tally.graphs += 1
+    _Tally.others += not is_dynamos
+
+
 class GraphLog:
     """Reads Dynamo's own records. Wrapping the backend instead would change what is under test."""
 
@@ -24,6 +40,7 @@ class GraphLog:
         self._guards: dict[int, tuple[str, list[Any]]] = {}
         self._recompiles = itertools.count()
         self._counts_recompiles = torch_compat.watch_recompiles(self._recompiles.__next__)
+        torch_compat.after_backends(count_graph)
         torch_compat.before_reset(self.gather)
         torch_compat.watch_cuda_replays(self._replays.__next__)
         torch_compat.watch_fallbacks(self._fallbacks.add)
@@ -54,6 +71,7 @@ class GraphLog:
             fallbacks=tuple(sorted(self._fallbacks)),
             cache_hits=torch_compat.graph_cache_hits(),
             cuda_replays=next(self._replays),
+            others=_Tally.others,
         )
 
 

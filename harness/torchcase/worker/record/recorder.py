@@ -3,30 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from .. import torch_compat
 from ..protocol import Call, Job, Node, Raised
-from . import backward, failure, generators, switches
+from . import backward, failure, generators, graphs, switches
+from .arguments import Arguments
 from .float64 import Float64
 from .nudging import Nudging
 from .progress import Progress
 from .snapshot import Snapshot, find_tensors
 from .tensors import TensorStore
-
-
-@dataclass(frozen=True)
-class Arguments:
-    args: tuple[Any, ...] = ()
-    kwargs: dict[str, Any] = field(default_factory=dict)
-
-    def by_path(self) -> dict[str, Any]:
-        positional = {f"args[{index}]": value for index, value in enumerate(self.args)}
-        return {**positional, **{f"kwargs[{name!r}]": value for name, value in self.kwargs.items()}}
 
 
 @dataclass(frozen=True)
@@ -63,6 +55,7 @@ class Recorder:
         # Those of the two that are on for a whole script, and so not entered again for each call.
         self._lasting: list[object] = []
         self._device_failed = False
+        self._graphs_seen = 0
 
     @property
     def has_rounded(self) -> bool:
@@ -76,14 +69,14 @@ class Recorder:
         with mode or contextlib.nullcontext():
             yield
 
-    def record(self, callee: Callee, arguments: Arguments) -> Call:
+    def record(self, callee: Callee, arguments: Arguments, key: str = "") -> Call:
         inputs, state = arguments.by_path(), callee.read_state()
         sources = find_tensors({**inputs, **state})
-        if self._float64:
+        if self._float64 and not torch_compat.is_under_transform():
             surroundings = find_tensors(callee.read_surroundings())
             with torch_compat.without_overrides():
                 self._float64.widen_in_place([*sources.values(), *surroundings.values()])
-        before = self.snapshot({**inputs, **state}) if self._job.is_script else {}
+        before = self.snapshot({**inputs, **state} if self._job.is_script or not self.calls else inputs)
         learnable = {
             path: value.requires_grad
             for path, value in state.items()
@@ -117,6 +110,8 @@ class Recorder:
         now = switches.read()
         call = replace(
             call,
+            key=key,
+            new_graphs=self.take_new_graphs(),
             before=before,
             learnable=learnable,
             switches=self.calls[-1].switches if self.calls and self.calls[-1].switches == now else now,
@@ -126,6 +121,11 @@ class Recorder:
         )
         self.calls.append(call)
         return call
+
+    def take_new_graphs(self) -> int:
+        """How many were made since this was last asked."""
+        seen, self._graphs_seen = self._graphs_seen, graphs.graphs_made()
+        return self._graphs_seen - seen
 
     def snapshot(self, values: Mapping[str, Any]) -> dict[str, Node]:
         return Snapshot(self._store).of_all(values)
@@ -185,7 +185,9 @@ class Recorder:
         self._wait_for_device()
 
     def _for_one_call(self, mode: Any) -> Any:
-        return contextlib.nullcontext() if mode is None or mode in self._lasting else mode
+        # torch keeps its modes for each thread.
+        is_on = mode in self._lasting and threading.current_thread() is threading.main_thread()
+        return contextlib.nullcontext() if mode is None or is_on else mode
 
     def _wait_for_device(self) -> None:
         self._device_failed = True

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import collections
+import concurrent.futures
 import enum
 import functools
 import gc
 import hashlib
 import inspect
+import io
+import queue
 import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping, Set, ValuesView
 from dataclasses import replace
 from typing import Any, Literal
 
 import torch
 
 from .. import torch_compat
-from ..protocol import Node
+from ..protocol import TANGENT, Node
 from . import tensors
 from .failure import class_name, is_standard_library, is_test_runner
 from .modules import module_entries
@@ -31,6 +34,8 @@ _BY_REPR = (
     *(torch.dtype, torch.device, torch.layout, torch.memory_format, torch.qscheme, torch.finfo, torch.iinfo),
 )
 _VALUE_MODULES = ("decimal", "fractions", "datetime", "pathlib", "uuid", "re")
+# Their objects, such as locks and loggers, carry no result of a call.
+_INERT_MODULES = ("_thread", "threading", "logging", "typing", "types", "contextlib", "weakref")
 _OPEN_STANDARD_CLASSES = ("SimpleNamespace", "Namespace")
 
 
@@ -38,7 +43,7 @@ class Snapshot:
     """One look at some values. Afterwards `tensors` holds every tensor that was met, by path.
 
     `plain` holds the other values that have no parts, and the form of each that has. It leaves out the inside
-    of torch's own objects, which the compiler marks as it likes.
+    of torch's own objects, which the compiler marks as it likes, but for their public numbers.
     """
 
     def __init__(self, store: tensors.TensorStore | None) -> None:
@@ -60,7 +65,7 @@ class Snapshot:
             steps = len(self._ancestors) - self._ancestors.index(id(value))
             return Node(name, "scalar", f"a cycle, {steps} up")
         if len(self._ancestors) > MAX_DEPTH or self._nodes > MAX_NODES:
-            self.plain[path] = unread = Node(name, "opaque", "it is too large or too deeply nested")
+            self.plain[path] = unread = _unread(name, "it is too large or too deeply nested")
             return unread
         self._ancestors.append(id(value))
         earlier = len(self.plain)
@@ -69,13 +74,13 @@ class Snapshot:
             if node.kind not in ("sequence", "mapping", "object") and not isinstance(value, torch.Tensor):
                 self.plain[path] = value
             elif name.startswith("torch."):
-                while len(self.plain) > earlier:
-                    self.plain.popitem()
+                inside = [self.plain.popitem() for _ in range(len(self.plain) - earlier)]
+                self.plain.update(entry for entry in reversed(inside) if _is_setting(*entry))
             elif node.kind != "tensor":
                 self.plain[path] = Node(name, "form", ", ".join(node.items) if node.kind == "mapping" else "")
             return node
         except Exception as error:  # noqa: BLE001 - a user's container may raise anything
-            return Node(name, "opaque", f"reading it raised {type(error).__name__}")
+            return _unread(name, f"reading it raised {type(error).__name__}")
         finally:
             self._ancestors.pop()
 
@@ -91,7 +96,7 @@ class Snapshot:
                 f"in state {hashlib.sha256(tensors.contents(value.get_state())).hexdigest()[:8]}",
             )
         if isinstance(value, (set, frozenset)) and len(set(map(_key, value))) < len(value):
-            return Node(name, "opaque", "its members have no order in which to pair them")
+            return _unread(name, "its members have no order in which to pair them")
         if _is_array(value):
             return Node(name, "tensor", tensor=self._store.record_array(value) if self._store else None)
         scalar = _scalar(value)
@@ -99,16 +104,24 @@ class Snapshot:
             return Node(name, *scalar, children=self._children(_enclosed(value, path), path))
         kind, members = _members(value)
         if kind == "opaque":
-            return Node(name, kind, f"a {type(value).__name__} shows no contents")
+            return Node(
+                name,
+                kind,
+                f"a {type(value).__name__} shows no contents",
+                hides_values=_may_hold_results(value),
+            )
         attributes = [] if kind == "object" else _beside_items(value)
         children = self._children([*members, *attributes], path)
         return Node(name, kind, children=children, attribute_count=len(attributes))
 
     def _tensor(self, tensor: torch.Tensor, name: str, path: str) -> Node:
         self.tensors[path] = tensor
-        arrived = torch_compat.awaited(tensor)
+        tangent = None if path.endswith(TANGENT) else torch_compat.tangent_of(tensor)
+        arrived = torch_compat.beneath_transforms(torch_compat.awaited(tensor))
         parts = tensors.parts(arrived)
-        attributes = {f".{key}": item for key, item in vars(arrived).items() if not key.startswith("_")}
+        attributes = {f".{key}": item for key, item in torch_compat.own_attributes(arrived).items()}
+        if tangent is not None:
+            attributes[TANGENT] = tangent
         if (tensor.is_leaf or tensor.retains_grad) and tensor.grad is not None:
             attributes[".grad"] = tensor.grad
         if type(tensor).__name__ == "DTensor":
@@ -132,6 +145,22 @@ def find_tensors(values: Mapping[str, Any]) -> dict[str, torch.Tensor]:
     snapshot = Snapshot(None)
     snapshot.of_all(values)
     return snapshot.tensors
+
+
+def _unread(name: str, reason: str) -> Node:
+    return Node(name, "opaque", reason, hides_values=True)
+
+
+def _is_setting(path: str, value: Any) -> bool:
+    """A number that a program reads from one of torch's objects, such as a learning rate."""
+    return type(value) in (int, float) and "._" not in path
+
+
+def _may_hold_results(value: Any) -> bool:
+    if isinstance(value, (Iterator, Awaitable, AsyncIterator)) and not isinstance(value, io.IOBase):
+        return True
+    home = type(value).__module__.partition(".")[0]
+    return home not in _INERT_MODULES and type(value) is not object
 
 
 def _enclosed(value: Any, path: str) -> Iterator[tuple[str, torch.Tensor]]:
@@ -216,6 +245,12 @@ def _attributes(value: Any) -> dict[str, Any] | None:
         return {"start": value.start, "stop": value.stop, "step": value.step}
     if isinstance(value, functools.partial):
         return {"func": value.func, "args": value.args, "keywords": value.keywords}
+    if isinstance(value, torch.Future):
+        return {"value()": value.value()} if value.done() else None
+    if isinstance(value, concurrent.futures.Future):
+        return {"result()": value.result()} if value.done() else None
+    if isinstance(value, queue.Queue):
+        return {"queue": value.queue}
     if isinstance(value, BaseException):
         return {"args": value.args}
     kind: Any = type(value)

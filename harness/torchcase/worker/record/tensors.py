@@ -10,7 +10,7 @@ from typing import IO, Any
 import torch
 
 from .. import torch_compat
-from ..protocol import ALIASING_LOOK_BACK, WITHOUT_ADDRESSES, Stored, Tensor
+from ..protocol import ALIASING_LOOK_BACK, NO_DATA, WITHOUT_ADDRESSES, Stored, Tensor
 from .progress import give_up_writing
 
 MAX_ELEMENTS = 2**29
@@ -40,7 +40,7 @@ class TensorStore:
         strided = _is_strided(tensor)
         extent, elements, unreadable, is_all_nan = None, None, "", False
         if torch_compat.is_fake(tensor) or tensor.device.type == "meta":
-            unreadable = "it holds no data"
+            unreadable = NO_DATA
         elif not parts(tensor):
             try:
                 extent = self._extent(tensor)
@@ -115,7 +115,7 @@ def memory_of(tensor: torch.Tensor) -> memoryview:
     """The bytes of a contiguous CPU tensor, with no copy and no need for NumPy."""
     size = tensor.numel() * tensor.element_size()
     if size and tensor.data_ptr() <= tensor.storage_offset() * tensor.element_size():
-        raise ValueError("it holds no data")
+        raise ValueError(NO_DATA)
     array = (ctypes.c_ubyte * size).from_address(tensor.data_ptr())
     array.owner = tensor
     return memoryview(array).cast("B") if size else memoryview(b"")

@@ -11,18 +11,20 @@ import torch
 
 from .. import torch_compat
 from ..errors import CaseError, Unsupported
-from ..protocol import Answer, Job
-from ..record import failure, generators
+from ..protocol import Answer, Call, Job
+from ..record import failure, generators, starts
+from ..record.arguments import Arguments
 from ..record.graphs import GraphLog
 from ..record.modules import naming
 from ..record.progress import Progress, stdout_to_stderr
-from ..record.recorder import Arguments, Callee, Recorder
+from ..record.recorder import Callee, Recorder
 from ..record.snapshot import find_tensors
-from . import modes, slips, state
+from . import leaks, modes, replaced, slips, state
 from .program import Program, load_program
 from .setting import Setting, stops_rank
 from .sites import compiling
 from .sites.hub import Hub
+from .sites.rollback import recovering
 
 MAX_CALLS = 10_000
 
@@ -35,6 +37,7 @@ def drive(setting: Setting) -> Answer:
     if not keeps_sites:
         compiling.install(hub)
     program = load_program(job, setting.on_error)
+    slips.refuse_misspelt_names(program)
     if keeps_sites and not job.recipe.is_eager and torch_compat.is_compiled(program.model):
         raise CaseError(
             "`model` is already compiled. Remove its torch.compile, "
@@ -59,9 +62,7 @@ def drive(setting: Setting) -> Answer:
 
 class _Driver:
     def __init__(self, job: Job, program: Program, recorder: Recorder, progress: Progress) -> None:
-        self._answer = Answer(
-            calls=recorder.calls, slips=(*slips.misspelt_names(program), *slips.forgotten_return(program))
-        )
+        self._answer = Answer(calls=recorder.calls, loss_is_idle=slips.loss_is_idle(program))
         self._arguments = Arguments()
         self._draws = generators.StateSeries(job.device)
         self._job = job
@@ -76,6 +77,10 @@ class _Driver:
         if arguments is None:
             raise CaseError("`calls` is empty, so nothing would run. Give it at least one item.")
         self._arguments = arguments
+        # Before the mode is applied, since export may take a copy of the weights.
+        arguments = self._started(arguments)
+        if self._recipe.is_eager:
+            self._answer.replaced = replaced.first_replaced()
         plain = {path: one for path, one in self._source_state().items() if not isinstance(one, torch.Tensor)}
         self._answer.initial_state = self._recorder.snapshot(plain)
         prepared = self._prepare(arguments)
@@ -85,7 +90,7 @@ class _Driver:
         marks = state.installed_marks(self._program) if self._recipe.is_eager else {}
         while arguments is not None:
             self._arguments = arguments
-            call = self._recorder.record(callee, arguments)
+            call = self._call(callee, self._started(arguments))
             if self._recipe.is_eager and call.raised and call.raised.type == "TypeError":
                 self._note_misfit(arguments)
             if call.device_failed or stops_rank(self._job, call.raised):
@@ -102,12 +107,35 @@ class _Driver:
             self._observe_further()
         return self._answer
 
+    @property
+    def _key(self) -> str:
+        return str(len(self._recorder.calls) + 1)
+
+    def _started(self, arguments: Arguments) -> Arguments:
+        if self._key not in self._job.starts:
+            return arguments
+        return starts.restore(self._job, self._key, arguments, self._source_state())
+
+    def _call(self, callee: Callee, arguments: Arguments) -> Call:
+        if self._job.recovers is None:
+            return self._recorder.record(callee, arguments, self._key)
+        touched = (self._program.model, *arguments.by_path().values(), *self._outer_values().values())
+        recover = recovering(touched, self._job.device)
+        call = self._recorder.record(callee, arguments, self._key)
+        if call.raised or call.key in self._job.recovers:
+            with contextlib.suppress(Exception):  # Eager's own, which its run has recorded.
+                output = recover(self._program.model, arguments)
+                if callee.loss and self._job.grad:
+                    callee.loss(output).backward()
+        return call
+
     def _prepare(self, example: Arguments) -> modes.Prepared | None:
         """None if the mode's steps raised."""
         answer, traces = self._answer, self._recipe.traces
         answer.source_naming = naming(state.holder(self._program))
         before = self._recorder.snapshot(self._modules_and_tensors()) if traces else {}
         draws = generators.save(self._job.device) if traces else b""
+        fakes = leaks.fake_tensors(self._program) if traces else {}
         try:
             prepared = modes.prepare(self._program, example, self._recipe, self._progress)
         except (CaseError, Unsupported):
@@ -117,6 +145,7 @@ class _Driver:
             return None
         if traces:
             generators.restore(draws, self._job.device)
+            answer.leaks = leaks.new_leaks(fakes, self._program)
             answer.source_before = before
             answer.source_after = self._recorder.snapshot(self._modules_and_tensors())
         answer.constants, answer.detached = prepared.constants, prepared.detached

@@ -13,10 +13,10 @@ import torch
 from .. import torch_compat
 from ..errors import CaseError, Unsupported
 from ..protocol import Constant, Job, Need, Recipe, Step
+from ..record.arguments import Arguments
 from ..record.failure import first_line
 from ..record.modules import module_tensors
 from ..record.progress import Progress
-from ..record.recorder import Arguments
 from . import state, tracing
 from .program import Program
 

@@ -17,7 +17,7 @@ from typing import Any, Optional
 from ..errors import CaseError
 from ..protocol import BODY_NAMES, CASE_MODULE_PREFIX, Job
 from ..record import failure, generators
-from ..record.recorder import Arguments
+from ..record.arguments import Arguments
 from . import imports
 
 _EXAMPLE = 'a dict such as {"model": model, "args": (x,)}'
@@ -64,6 +64,7 @@ def load_program(job: Job, on_error: OnError = None) -> Program:
     sys.modules[module.__name__] = module
     code = compiled_file(job.case)
     generators.seed_all(generators.seed_for(job))
+    generators.seed_new_generators(generators.seed_for(job))
     namespace = vars(module)
     with imports.watched(job):
         with _users_code("importing the case", on_error):

@@ -15,7 +15,7 @@ import sys
 import types
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,8 @@ _CACHED_FUNCTION: type = type(functools.lru_cache(int))
 _PLAIN = (str, bytes, int, float, complex, type(None))
 # torch and Python call these, so no code need name them.
 _CALLED_FROM_OUTSIDE = ("forward", "backward", "setup_context", "__call__")
+# With these, code reaches globals by a computed name, or operators that the dispatcher looks up.
+_UNSPELT = frozenset(("globals", "eval", "exec", "ops"))
 
 
 @dataclass
@@ -42,6 +44,10 @@ class Reached:
     values: dict[str, Any] = field(default_factory=dict)
     # Those of installed packages that are neither modules nor tensors: mostly caches and registries.
     installed: dict[str, Any] = field(default_factory=dict)
+    # The functions that keep their results, as under `lru_cache`.
+    cached: dict[str, Any] = field(default_factory=dict)
+    # The globals of each function that was followed, by what the names of its values start with.
+    scopes: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def reach(model: Any, others: Iterable[Any], namespace: dict[str, Any], every_method: bool = True) -> Reached:
@@ -52,7 +58,7 @@ def reach(model: Any, others: Iterable[Any], namespace: dict[str, Any], every_me
     walk = _Walk(torch_compat.unwrapped(model), namespace, every_method)
     for root in (model, *others):
         walk.follow(root)
-    return Reached(dict(sorted(walk.found.values.items())), walk.found.installed)
+    return replace(walk.found, values=dict(sorted(walk.found.values.items())))
 
 
 class _Walk:
@@ -108,6 +114,9 @@ class _Walk:
             self._pending += (item for item in held if type(item) is types.FunctionType)
             return
         is_installed, mentioned = _is_installed(scope), _mentioned(code)
+        self.found.scopes[self._path(scope, "")] = scope
+        if not is_installed and _UNSPELT.intersection(mentioned):
+            self._any_global(scope)
         for name in mentioned:
             self._named.add(name)
             self._pending += self._waiting.pop(name, ())
@@ -136,6 +145,13 @@ class _Walk:
                 self._keep_member(scope, name, scope[name])
                 self._attributes(scope[name], mentioned)
 
+    def _any_global(self, scope: dict[str, Any]) -> None:
+        """For code that can reach one without spelling its name."""
+        for name, value in list(scope.items()):
+            self._pending += torch_compat.custom_operator_code(value)
+            if issubclass(type(value), (torch.Tensor, torch.nn.Module)) and not name.startswith("__"):
+                self._keep_member(scope, name, value)
+
     def _attributes(self, module: Any, mentioned: tuple[str, ...]) -> None:
         """For `library.net`: those of the module's globals that the code mentions."""
         visit = id(module), mentioned
@@ -163,7 +179,7 @@ class _Walk:
 
     def _object(self, item: Any) -> None:
         kind = type(item)
-        self._pending.append(kind)
+        self._pending += (kind, *torch_compat.custom_operator_code(item))
         for hook in torch_compat.hooks_of(item):
             if self._is_followed(_scope_of(type(hook))):
                 self._keep(type(hook).__name__, hook, id(hook))
@@ -201,6 +217,8 @@ class _Walk:
         is_torchs = issubclass(kind, (torch.nn.Module, torch.Tensor))
         if is_torchs or not is_installed or issubclass(kind, (type, types.FunctionType)):
             self._pending.append(value)
+        if kind is _CACHED_FUNCTION and self._is_followed(_scope_of(value)):
+            self.found.cached.setdefault(name, value)
         if kind is _CACHED_FUNCTION and not is_installed and self._is_followed(_scope_of(value)):
             # Dynamo traces through the cache, so what it holds differs even in a healthy program.
             value = Node("", "opaque", "a cached function shows no contents")

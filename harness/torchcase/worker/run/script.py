@@ -10,19 +10,21 @@ import torch
 
 from ..protocol import Answer
 from ..record import generators
-from . import imports
+from . import going_past, imports
+from .going_past import ScriptStopped
 from .program import compiled_file
 from .setting import Setting, stops_rank
 from .sites import compiling
+from .sites.ahead_of_time import AheadOfTime
 from .sites.expecting import Expecting
 from .sites.exporting import Exports
 from .sites.hub import Hub
-from .sites.watch import ScriptStopped, Watch
+from .sites.watch import Watch
 
 
 def drive(setting: Setting) -> Answer:
     job = setting.job
-    code = compiled_file(job.case)
+    code = going_past.guarded(job.case, job.goes_past) if job.goes_past else compiled_file(job.case)
     module = types.ModuleType("__main__")
     module.__file__ = job.case
     # The worker's own main module must outlive its name.
@@ -30,7 +32,8 @@ def drive(setting: Setting) -> Answer:
     sys.argv[:] = [job.case]
     hub = Hub(job.recipe)
     compiling.install(hub)
-    exports = Exports(hub)
+    Exports(hub)
+    AheadOfTime(hub)
     watch = Watch(setting, hub, Expecting(hub.patches), vars(module))
     generators.seed_all(generators.seed_for(job))
     generators.seed_new_generators(generators.seed_for(job))
@@ -43,7 +46,7 @@ def drive(setting: Setting) -> Answer:
         else:
             watch.end(None)
         with contextlib.suppress(ScriptStopped):
-            exports.call_unused()
+            hub.make_last_calls()
     answer = watch.answer()
     answer.stopped = stops_rank(job, answer.raised)
     return answer

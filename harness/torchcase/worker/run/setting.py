@@ -15,7 +15,7 @@ from ..protocol import Answer, Job, Raised
 from ..record.progress import Progress
 from ..record.recorder import Recorder
 from ..record.tensors import TensorStore
-from . import devices, modes
+from . import devices, modes, replaced
 
 if sys.platform == "linux":
     import resource
@@ -56,6 +56,8 @@ def observe(
     answer.vector_isa = None if job.recipe.is_eager else torch_compat.inductor_isa()
     answer.kernels_flush = bool(answer.vector_isa) and torch_compat.KERNELS_MAY_FLUSH
     answer.sets_variables = not job.suite and _torch_variables() != variables
+    if job.recipe.is_eager and not job.suite:
+        answer.replaced = answer.replaced or replaced.first_replaced()
     answer.imported_compiler = "torch._dynamo" in sys.modules
     answer.peak_memory = _peak_memory()
     return answer

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import torch
 
+from ..errors import CaseError
 from ..protocol import BODY_NAMES
-from ..record.recorder import Arguments
+from ..record.arguments import Arguments
 from .program import Program
 
 _OPTIONAL_NAMES = tuple(name for name in BODY_NAMES if name != "model")
@@ -19,28 +20,36 @@ _OPTIONAL_NAMES = tuple(name for name in BODY_NAMES if name != "model")
 _SYNONYMS = {"inputs": "args", "example_inputs": "args", "loss_fn": "loss", "criterion": "loss"}
 
 
-def misspelt_names(program: Program) -> Iterator[str]:
-    """Names that the case binds and never uses, which look like a body name that it lacks."""
+def refuse_misspelt_names(program: Program) -> None:
+    """Raises CaseError for a name that is bound, never used, and like a body name that the case lacks."""
     meant = {name: _meant_by(name) for name in program.namespace if name not in BODY_NAMES}
     suspects = {name: right for name, right in meant.items() if right and right not in program.body}
     if not suspects:
         return
-    used = {
-        node.id for node in _nodes(program) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
-    }
-    for name, right in suspects.items():
-        if name not in used and not inspect.ismodule(program.namespace[name]):
-            yield f"nothing uses `{name}`, which may be meant as `{right}`"
+    nodes = list(_nodes(program))
+    used = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    for node in nodes:
+        name = (
+            node.id if isinstance(node, ast.Name) else node.name if isinstance(node, ast.FunctionDef) else ""
+        )
+        if name in suspects and name not in used:
+            raise CaseError(
+                f"nothing uses `{name}`, so the case would run without it. "
+                f"Rename it `{suspects[name]}`, or remove it.",
+                line=getattr(node, "lineno", 0),
+            )
 
 
-def forgotten_return(program: Program) -> Iterator[str]:
+def loss_is_idle(program: Program) -> bool:
     """`return None` is a way to leave the backward pass out, but no `return` at all is a slip."""
     loss = program.body.get("loss")
-    if inspect.isfunction(loss) and loss.__globals__ is program.namespace:
-        for node in _nodes(program):
-            is_it = isinstance(node, ast.FunctionDef) and node.name == loss.__name__
-            if is_it and not any(isinstance(inner, (ast.Return, ast.Raise)) for inner in ast.walk(node)):
-                yield "`loss` has no `return`, so no gradient was compared"
+    if not (inspect.isfunction(loss) and loss.__globals__ is program.namespace):
+        return False
+    return "backward" not in loss.__code__.co_names and any(
+        not any(isinstance(inner, (ast.Return, ast.Raise)) for inner in ast.walk(node))
+        for node in _nodes(program)
+        if isinstance(node, ast.FunctionDef) and node.name == loss.__name__
+    )
 
 
 def misfit(program: Program, arguments: Arguments) -> str:

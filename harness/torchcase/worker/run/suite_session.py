@@ -17,13 +17,15 @@ from _pytest.skipping import evaluate_xfail_marks
 from ..errors import CaseError
 from ..protocol import SUITE_PLUGIN, Answer, Job, ListedTest, Listing
 from ..record import generators
+from .going_past import ScriptStopped
 from .setting import Setting
 from .sites import compiling
+from .sites.ahead_of_time import AheadOfTime
 from .sites.expecting import Expecting
 from .sites.exporting import Exports
 from .sites.hub import Hub
 from .sites.targets import Targets
-from .sites.watch import ScriptStopped, Watch
+from .sites.watch import Watch
 
 _MAX_ERROR_LINES = 12
 Wrapper = Generator[None, Any, None]
@@ -37,7 +39,9 @@ class SuiteSession:
         self._job, self._suite, self._then = job, job.suite, then
         self._hub = hub = Hub(None)
         compiling.install(hub)
-        self._exports, self._expecting = Exports(hub), Expecting(hub.patches)
+        Exports(hub)
+        AheadOfTime(hub)
+        self._expecting = Expecting(hub.patches)
         self._items: dict[str, Any] = {}
         self._found = 0
         self._uncollected: list[ListedTest] = []
@@ -137,7 +141,7 @@ class SuiteSession:
         if outcome.excinfo is None:
             self._watch.end(None)
         with contextlib.suppress(ScriptStopped):
-            self._exports.call_unused()
+            self._hub.make_last_calls()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> Wrapper:

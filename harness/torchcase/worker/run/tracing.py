@@ -11,8 +11,8 @@ import torch
 
 from .. import torch_compat
 from ..protocol import Constant
+from ..record.arguments import Arguments
 from ..record.modules import module_tensors
-from ..record.recorder import Arguments
 from ..record.snapshot import find_tensors
 from . import state
 from .program import Program
@@ -93,6 +93,13 @@ def copy_of(example: Arguments) -> Arguments:
     return Arguments(
         tuple(map(copied, example.args)), {name: copied(item) for name, item in example.kwargs.items()}
     )
+
+
+def spare_copy(example: Arguments | None) -> Arguments | None:
+    """A copy to call the program on later. None for an example that holds no values."""
+    tensors = find_tensors(example.by_path()).values() if example else ()
+    has_values = not any(torch_compat.is_fake(one) or one.is_meta for one in tensors)
+    return copy_of(example) if example and has_values else None
 
 
 def wrapper_of(program: Program, example: Arguments) -> torch.nn.Module:

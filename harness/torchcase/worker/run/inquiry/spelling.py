@@ -14,7 +14,7 @@ import torch
 
 from ... import torch_compat
 from ...protocol import NAMED
-from ...record.recorder import Arguments
+from ...record.arguments import Arguments
 
 # A larger tensor is written as random numbers of the same spread.
 _MAX_EXACT_ELEMENTS = 20_000

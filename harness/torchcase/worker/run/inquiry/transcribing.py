@@ -15,7 +15,7 @@ import torch
 from ... import torch_compat
 from ...protocol import NAMED, SEEN, Invoked, Transcript
 from ...record import failure
-from ...record.recorder import Arguments
+from ...record.arguments import Arguments
 from ..setting import Setting
 from .spelling import SourceWriter
 
@@ -96,7 +96,7 @@ class Transcriber:
             self._writer.constructed[id(made)] = made, _by_keyword(frame, type(made).__init__)
 
     def _note_call(self, frame: FrameType) -> None:
-        if torch_compat.is_transformed():
+        if torch_compat.is_traced() or torch_compat.is_under_transform():
             return
         name, given = frame.f_code.co_name, _arguments(frame)
         owner = given.args[0] if given.args else None

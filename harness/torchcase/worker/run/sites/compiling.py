@@ -1,17 +1,21 @@
-"""The sites that compile: `torch.compile`, which `Module.compile` goes through, and Dynamo's `optimize`."""
+"""The sites that compile: `torch.compile`, `Module.compile`, Dynamo's `optimize` and compiled autograd."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import torch
 
 from ... import torch_compat
 from ...protocol import Recipe, Site
+from ...record import graphs
 from .. import modes
-from . import stand_ins
-from .hub import Function, Hub, backend_name, name_of, users_line
+from . import copies, stand_ins
+from .hub import Door, Function, Hub, backend_name, name_of, users_line
 
 _DEFAULT_BACKEND = "inductor"
 
@@ -20,6 +24,40 @@ def install(hub: Hub) -> None:
     hooks: dict[str, Function] = {"compile": _compile, "set_stance": _set_stance}
     for path in torch_compat.COMPILE_ENTRIES:
         hub.compile_patches.hook(path, functools.partial(hooks.get(path.partition(":")[2], _optimize), hub))
+    for path in torch_compat.COMPILED_AUTOGRAD_ENTRIES:
+        hub.compile_patches.hook(path, functools.partial(_enable_compiled_autograd, hub))
+
+
+def _enable_compiled_autograd(
+    hub: Hub, original: Function, compiler_fn: Any, *more: Any, **keywords: Any
+) -> Any:
+    where, recipe = users_line(), hub.recipe
+    if where is None or recipe is None:
+        return original(compiler_fn, *more, **keywords)
+    if not hub.compiles:
+        return _compiling_backward(hub, where, contextlib.nullcontext())
+
+    def compile_graph(graph: Any) -> Any:
+        graphs.count_graph(is_dynamos=False)
+        return torch.compile(graph, backend=recipe.backend) if recipe.backend else compiler_fn(graph)
+
+    return _compiling_backward(hub, where, original(compile_graph, *more, **keywords))
+
+
+@contextlib.contextmanager
+def _compiling_backward(hub: Hub, where: str, context: Any) -> Iterator[None]:
+    site = Site(where, "the backward pass", backend="compiled_autograd")
+    hub.used[site] = None
+    with hub.at_work(site, "compile"):
+        pass
+    # Export has no backward pass to compile.
+    doors = [] if hub.recipe and hub.recipe.traces else [hub.door(site, torch.autograd.backward)]
+    hub.autograd_doors += doors
+    try:
+        with context:
+            yield
+    finally:
+        del hub.autograd_doors[len(hub.autograd_doors) - len(doors) :]
 
 
 def _set_stance(hub: Hub, original: Function, *args: Any, **keywords: Any) -> Any:
@@ -43,7 +81,7 @@ def _compile(hub: Hub, original: Function, model: Any = None, *more: Any, **keyw
 
     def decorate(program: Any) -> Any:
         return _hand_over(
-            hub, where, keywords, program, lambda recipe: original(program, **keywords_for(recipe, keywords))
+            hub, where, keywords, program, lambda one, recipe: original(one, **keywords_for(recipe, keywords))
         )
 
     return decorate if model is None else decorate(model)
@@ -57,8 +95,8 @@ def _optimize(
         return original(backend, *more, **keywords)
 
     def decorate(program: Any) -> Any:
-        def build(recipe: Recipe) -> Any:
-            return original(keywords_for(recipe, {"backend": backend})["backend"], *more, **keywords)(program)
+        def build(one: Any, recipe: Recipe) -> Any:
+            return original(keywords_for(recipe, {"backend": backend})["backend"], *more, **keywords)(one)
 
         return _hand_over(hub, where, {"backend": backend}, program, build)
 
@@ -66,37 +104,49 @@ def _optimize(
 
 
 def _hand_over(
-    hub: Hub, where: str, written: dict[str, Any], program: Any, build: Callable[[Recipe], Any]
+    hub: Hub, where: str, written: dict[str, Any], program: Any, build: Callable[[Any, Recipe], Any]
 ) -> Any:
     source = torch_compat.owner_of_call(program)
     site = _site(where, source, written)
     if callable(backend := written.get("backend")):
         hub.backends[id(backend)] = backend
 
-    def compiled() -> Any:
+    def compiled(one: Any = program) -> Any:
         assert hub.recipe is not None
         hub.used[site] = None
         with hub.at_work(site, "compile"):
-            return build(hub.recipe)
+            return build(one, hub.recipe)
 
     if hub.recipe is None:
-        door = hub.door(site, source, compile_late=functools.cache(compiled))
-        return stand_ins.uncompiled(hub, door, program)
+        door = hub.door(site, source, plain=program, compile_late=functools.cache(compiled), build=compiled)
+        return _finished(hub, door, stand_ins.uncompiled(hub, door, program))
     if hub.is_inside:
         # No backend of the mode's here: this may be a backend of the user's at work.
-        return build(Recipe()) if hub.compiles else program
+        return build(program, Recipe()) if hub.compiles else program
     if hub.compiles:
         result = compiled()
         if hub.observer is None:
             return result
         # With `disable`, it is the program itself, which must stay as it is.
         if result is not program or isinstance(program, type):
-            return stand_ins.observed(hub, hub.door(site, source), result)
+            door = hub.door(site, source, plain=program)
+            return _finished(hub, door, stand_ins.observed(hub, door, result))
     else:
         hub.used[site] = None
         with hub.at_work(site, "compile"):
             pass
-    return stand_ins.uncompiled(hub, hub.door(site, source), program) if hub.observer else program
+    if hub.observer is None:
+        return program
+    door = hub.door(site, source, plain=program)
+    return _finished(hub, door, stand_ins.uncompiled(hub, door, program))
+
+
+def _finished(hub: Hub, door: Door, result: Any) -> Any:
+    if isinstance(result, torch.nn.Module):
+        copies.follow(hub, door, result)
+    else:
+        hub.on_compiled_function(door, result)
+    return result
 
 
 def _site(where: str, source: Any, written: dict[str, Any]) -> Site:

@@ -6,7 +6,6 @@ takes the result's place.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import tempfile
 from collections.abc import Callable
@@ -17,14 +16,13 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol import Answer, Site, Traced
-from ...record import generators, switches
+from ...protocol import Answer, Site, Traced, Unobserved
+from ...record import generators, graphs, switches
+from ...record.arguments import Arguments
 from ...record.modules import module_tensors, naming
-from ...record.recorder import Arguments
-from ...record.snapshot import find_tensors
-from .. import state, tracing
+from .. import leaks, state, tracing
 from ..program import Program
-from . import stand_ins
+from . import onnx_models, stand_ins
 from .hub import Door, Function, Hub, name_of, users_line
 from .unexported import Unexported, digest_of, frozen_copy, real_of, write_token
 from .watch import Watch
@@ -34,6 +32,7 @@ from .watch import Watch
 class _Origin:
     """One call of export."""
 
+    site: Site
     example: Arguments | None
     switches: dict[str, str]
     # Reads the outer values that export has baked in, and what they were.
@@ -57,7 +56,6 @@ class _Lineage:
 class Exports:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
-        self._origins: list[_Origin] = []
         # Exported programs by their ids, and files by their contents.
         self._lineages: dict[object, tuple[_Lineage, Any]] = {}
         hooks: dict[str, Function] = {
@@ -71,20 +69,24 @@ class Exports:
             "save": functools.partial(self._save, "save"),
             "aoti": functools.partial(self._save, "aoti"),
             "load": self._load,
-            "opaque": self._opaque,
+            "onnx": self._onnx,
+            "explain": self._explain,
         }
         for kind, paths in torch_compat.EXPORT_ENTRIES.items():
             for path in paths:
                 hub.patches.hook(path, functools.partial(self._if_a_site, hooks[kind]))
 
-    def call_unused(self) -> None:
+    def _call_unused(self, origin: _Origin) -> None:
         """A program that was exported and never called is tried on its own example."""
-        for origin in self._origins:
-            if origin.example and origin.latest and not any(door.calls for door in origin.doors):
-                with torch.set_grad_enabled(origin.switches["grad mode"] == "True"):
-                    if switches.read() == origin.switches and origin.read_baked() == origin.baked:
-                        with contextlib.suppress(Exception):  # It is on record.
-                            origin.latest()(*origin.example.args, **origin.example.kwargs)
+        if not origin.latest or any(door.calls or door.is_passed for door in origin.doors):
+            return
+        with torch.set_grad_enabled(origin.switches["grad mode"] == "True"):
+            if origin.example is None:
+                self._watch.record.unobserved.append(Unobserved("no example", origin.site))
+            elif switches.read() != origin.switches or origin.read_baked() != origin.baked:
+                self._watch.record.unobserved.append(Unobserved("changed", origin.site))
+            else:
+                origin.latest()(*origin.example.args, **origin.example.kwargs)
 
     @property
     def _watch(self) -> Watch:
@@ -126,6 +128,7 @@ class Exports:
     def _export_file(self, where: str, original: Function, program: Any, *more: Any, **options: Any) -> Any:
         """The first form of AOTInductor, which exports and compiles at once."""
         lineage, make = self._begin(where, program, None, lambda source: original(source, *more, **options))
+        lineage.origin.latest = make
         return self._filed(lineage, "aoti", None, make)
 
     def _begin(
@@ -136,9 +139,9 @@ class Exports:
         with self._hub.at_work(site, "export"):
             recorder, device = watch.setting.recorder, watch.setting.job.device
             traced = Program(watch.namespace, torch_compat.unwrapped(program))
-            origin = _Origin(_spare(example), switches.read())
+            origin = _Origin(site, tracing.spare_copy(example), switches.read())
             origin.read_baked = lambda: recorder.snapshot(state.contents(state.outer_values(traced))[1])
-            self._origins.append(origin)
+            self._hub.last_calls.append(functools.partial(self._call_unused, origin))
             if not self._hub.compiles:
                 origin.baked = origin.read_baked()
                 source, to_trace = frozen_copy(program, shares=True), frozen_copy(program, shares=True)
@@ -148,12 +151,14 @@ class Exports:
             before, draws = recorder.snapshot(_tensors_of(traced)), generators.save(device)
             is_module = isinstance(program, torch.nn.Module)
             names, attributes = (naming(program), module_tensors(program)) if is_module else (None, {})
+            fakes = leaks.fake_tensors(traced)
             result = export(program)
             origin.baked = origin.read_baked()
             # Eager has not run the program here.
             generators.restore(draws, device)
             is_named = is_module and isinstance(result, torch.export.ExportedProgram)
             found = Answer(
+                leaks=leaks.new_leaks(fakes, traced),
                 source_before=before,
                 source_after=recorder.snapshot(_tensors_of(traced)),
                 constants=tracing.exported_constants(traced.model, attributes, result) if is_named else (),
@@ -222,7 +227,7 @@ class Exports:
         return replace(lineage, source=source, shares=False)
 
     def _callable(self, lineage: _Lineage, make: Callable[[], Any]) -> Any:
-        door = self._hub.door(lineage.site, lineage.source)
+        door = self._hub.door(lineage.site, lineage.source, plain=lineage.source)
         lineage.origin.doors.append(door)
         if not self._hub.compiles:
             real = functools.cache(make)
@@ -253,7 +258,10 @@ class Exports:
         lineage, make = self._step(stage, original, program, args, kwargs)
         file = kwargs.get("package_path") if stage == "aoti" else next(iter(args), kwargs.get("f"))
         path = self._filed(lineage, stage, file, make)
-        return path if stage == "aoti" else None
+        if stage != "aoti":
+            return None
+        lineage.origin.latest = functools.partial(self._load, "", torch_compat.package_loader(), path)
+        return path
 
     def _filed(self, lineage: _Lineage, stage: str, file: Any, make: Callable[[], Any]) -> Any:
         lineage = replace(lineage, site=replace(lineage.site, step=stage))
@@ -283,14 +291,37 @@ class Exports:
             make = functools.partial(original, *args, **kwargs)
         return self._callable(lineage, make) if is_package else self._program(lineage, make)
 
-    def _opaque(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
-        """Its result has no counterpart in eager, so it runs in every mode, and counts only if it raises."""
-        name, is_onnx = name_of(args[0]) if args else "", original.__name__ == "export"
-        site = Site(where, name, step="onnx") if is_onnx else Site(where, name, backend="eager")
+    def _onnx(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
+        """It runs in every mode, since the script may go on to load the file."""
+        given = {**dict(zip(("model", "args", "f"), args)), **kwargs}
+        program = given.get("model")
+        example: Arguments | None = onnx_models.example_of(given)
+        if id(program) in self._lineages:
+            lineage = self._lineages[id(program)][0]
+            program, example = lineage.source, example if given.get("args") else lineage.origin.example
+            # The ONNX model takes its place.
+            lineage.origin.latest = None
+        program = torch_compat.unwrapped(program)
+        site, device = Site(where, name_of(program), step="onnx"), self._watch.setting.job.device
         self._hub.used[site] = None
-        with self._hub.at_work(site, site.step or "call"):
+        with self._hub.at_work(site, "onnx"):
+            spare = tracing.spare_copy(example)
             result = original(*map(real_of, args), **kwargs)
-        return functools.partial(self._opaque, where, result) if hasattr(result, "__code__") else result
+        draws = generators.save(device)
+        onnx_models.compare(
+            self._hub, self._watch, site, onnx_models.Conversion(program, spare, given, result)
+        )
+        generators.restore(draws, device)
+        return result
+
+    def _explain(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
+        """It returns nothing of the program's, so it runs in every mode, and counts only if it raises."""
+        site = Site(where, name_of(args[0]) if args else "", backend="eager")
+        self._hub.used[site] = None
+        with self._hub.at_work(site, "call"):
+            graphs.count_graph(is_dynamos=False)
+            result = original(*map(real_of, args), **kwargs)
+        return functools.partial(self._explain, where, result) if hasattr(result, "__code__") else result
 
     def _unseen(self, make: Callable[[], Any]) -> Any:
         """Really exports, in eager. If that raises, it is still a site's doing."""
@@ -308,9 +339,3 @@ def _method(name: str) -> Function:
 
 def _tensors_of(program: Program) -> dict[str, Any]:
     return state.program_state(program, state.outer_values(program))
-
-
-def _spare(example: Arguments | None) -> Arguments | None:
-    tensors = find_tensors(example.by_path()).values() if example else ()
-    has_values = not any(torch_compat.is_fake(one) or one.is_meta for one in tensors)
-    return tracing.copy_of(example) if example and has_values else None

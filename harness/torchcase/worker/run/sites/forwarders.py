@@ -19,7 +19,7 @@ class Forwarders:
         self._patches = Patches()
         self._is_importing = True
         exports = (path for paths in torch_compat.EXPORT_ENTRIES.values() for path in paths)
-        for path in (*torch_compat.COMPILE_ENTRIES, *exports):
+        for path in (*torch_compat.COMPILE_ENTRIES, *torch_compat.COMPILED_AUTOGRAD_ENTRIES, *exports):
             self._patches.hook(path, self._hook_for(path))
 
     def remove(self) -> None:

@@ -16,7 +16,7 @@ from typing import Any, Protocol
 from ... import torch_compat
 from ...protocol import Recipe, Site
 from ...record import failure
-from ...record.recorder import Arguments
+from ...record.arguments import Arguments
 from .patches import Patches
 
 Function = Callable[..., Any]
@@ -33,10 +33,22 @@ class Door:
     source: Any
     # Compiles it at its first call, where the mode was not yet known when it was handed over.
     compile_late: Callable[[], Function] | None = None
+    # Likewise compiles a copy of it.
+    build: Function | None = None
     # For an exported program, which holds its weights itself.
     read_state: Callable[[], dict[str, Any]] | None = None
     is_target: bool = False
+    # Makes the same call uncompiled, where that is known.
+    plain: Function | None = None
     calls: int = 0
+    is_recorded: bool = False
+    # It was called inside another site's call, or in a forked process.
+    is_passed: bool = False
+    is_forked: bool = False
+
+    @property
+    def latest_key(self) -> str:
+        return f"{self.key} {self.calls}"
 
 
 class Observer(Protocol):
@@ -61,6 +73,13 @@ class Hub:
         self.state_readers: dict[int, Callable[[], dict[str, Any]]] = {}
         # The doors that were passed inside the present call, rather than traced through.
         self.passed: list[Door] = []
+        self.doors: list[Door] = []
+        # Those of the `with` blocks that turn on compiled autograd, innermost last.
+        self.autograd_doors: list[Door] = []
+        # Each tries, at the script's end, a program that was compiled ahead of time and never called.
+        self.last_calls: list[Callable[[], object]] = []
+        # Gives the result of torch.compile its `aot_compile`.
+        self.on_compiled_function: Callable[[Door, Any], None] = lambda door, result: None
         self.pid = os.getpid()
         self._thread = threading.local()
         self._doors: Counter[str] = Counter()
@@ -79,6 +98,7 @@ class Hub:
         door = Door(site, f"{site.where} {self._doors[site.where]}", source, **more)
         # An exported module that is then compiled.
         door.read_state = self.state_readers.get(id(source))
+        self.doors.append(door)
         return door
 
     @contextlib.contextmanager
@@ -107,11 +127,17 @@ class Hub:
         with observer.at_work(site, stage) if observer else contextlib.nullcontext(), self.inside():
             yield
 
+    def make_last_calls(self) -> None:
+        for call in self.last_calls:
+            with contextlib.suppress(Exception):  # It is on record.
+                call()
+
     def through(self, door: Door, run: Function) -> Function:
         """A function that calls `run`. To Python and to Dynamo, it looks as `run` does."""
 
         def call(*args: Any, **kwargs: Any) -> Any:
             if self.passes_by():
+                door.is_passed = True
                 if door not in self.passed:
                     self.passed.append(door)
                 return run(*args, **kwargs)

@@ -17,11 +17,12 @@ import torch
 
 from ... import torch_compat
 from ...protocol import Answer, Traced
-from ...record import generators, switches
+from ...record import generators, graphs, switches
+from ...record.arguments import Arguments
 from ...record.modules import naming
-from ...record.recorder import Arguments, Callee
+from ...record.recorder import Callee
 from ...record.snapshot import find_tensors
-from .. import modes, state
+from .. import leaks, modes, state
 from ..program import Program
 from ..setting import Setting
 from .hub import Door
@@ -94,12 +95,15 @@ class Replicas:
         torch_compat.unwrap_children(holder)
         source_naming = naming(holder)
         before = recorder.snapshot(state.program_state(program, state.outer_values(program)))
+        fakes = leaks.fake_tensors(program)
+        graphs.count_graph()
         try:
             prepared = modes.prepare(bound.program, bound.passed(arguments), recipe, progress)
         except Exception as error:  # noqa: BLE001 - the user's code runs while it is traced
             return Callee(_Refusal(error, progress.stage, self._setting))
         outer_now = state.outer_values(replace(program, outer=None), arguments.by_path().values())
         traced = Answer(
+            leaks=leaks.new_leaks(fakes, program),
             source_before=before,
             source_after=recorder.snapshot(state.program_state(program, outer_now)),
             source_naming=source_naming,

@@ -1,4 +1,4 @@
-"""Undoes what a trial call did to a program's arguments and state."""
+"""Undoes what a call did to a program's arguments and state."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...record import failure
+from ...record import failure, generators
+from ...record.arguments import Arguments
 
 _MAX_OBJECTS = 100_000
 Undo = Callable[[], object]
@@ -21,6 +22,27 @@ Undo = Callable[[], object]
 
 @contextlib.contextmanager
 def rolled_back(roots: Iterable[Any]) -> Iterator[None]:
+    undo = _saved(roots)
+    try:
+        yield
+    finally:
+        undo()
+
+
+def recovering(roots: Iterable[Any], device: str) -> Callable[[Any, Arguments], Any]:
+    """Returns a function that undoes the next call, and then makes it again with the program uncompiled."""
+    undo, draws = _saved(roots), generators.save(device)
+
+    def recover(program: Any, arguments: Arguments) -> Any:
+        undo()
+        generators.restore(draws, device)
+        with torch_compat.uncompiled():
+            return program(*arguments.args, **arguments.kwargs)
+
+    return recover
+
+
+def _saved(roots: Iterable[Any]) -> Undo:
     """For tensors, containers and the user's objects. Of a function: its closure, and its globals' names."""
     undos: list[Undo] = []
     pending = list(roots)
@@ -31,12 +53,13 @@ def rolled_back(roots: Iterable[Any]) -> Iterator[None]:
             if id(item) not in seen:
                 seen[id(item)] = item
                 pending += _save(item, undos)
-    try:
-        yield
-    finally:
+
+    def undo_all() -> None:
         with torch_compat.without_overrides():
             for undo in undos:
                 undo()
+
+    return undo_all
 
 
 def _save(item: Any, undos: list[Undo]) -> Iterable[Any]:

@@ -79,6 +79,8 @@ def uncompiled(hub: Hub, door: Door, program: Any, lacking: Callable[[str], Any]
     def get(self: Any, name: str) -> Any:
         if name in own:
             return own[name]
+        if name == "__deepcopy__" and hasattr(type(self), name):
+            return object.__getattribute__(self, name)
         if name == "compile":
             return functools.partial(_compile_in_place, self, module)
         if lacking and not name.startswith("__") and not hasattr(module, name):

@@ -21,12 +21,13 @@ from ...errors import CaseError
 from ...import_hook import on_later_imports
 from ...protocol import Site
 from ...record import failure
-from ...record.recorder import Arguments
+from ...record.arguments import Arguments
 from ...record.snapshot import find_tensors
 from .compiling import keywords_for
 from .hub import Door, Function, Hub
 
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_RECOMPILE_LIMIT = 64
 
 
 class Targets:
@@ -128,9 +129,13 @@ class Targets:
                 recipe = self._hub.recipe
                 assert recipe is not None
                 with self._hub.at_work(site, "compile"):
+                    # The test never meant to compile, and may well call it with many kinds of argument.
+                    torch_compat.raise_recompile_limit(_RECOMPILE_LIMIT)
                     return torch.compile(program, **keywords_for(recipe, {})) if recipe.backend else program  # type: ignore[no-any-return]
 
-            self._doors[key] = self._hub.door(site, program, compile_late=compiled, is_target=True)
+            self._doors[key] = self._hub.door(
+                site, program, plain=program, compile_late=compiled, is_target=True
+            )
         return self._doors[key]
 
 

@@ -7,7 +7,6 @@ import os
 import sys
 import threading
 import traceback
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from types import FrameType
@@ -17,30 +16,28 @@ import torch
 
 from ... import torch_compat
 from ...errors import CaseError, Unsupported
-from ...protocol import Answer, Checkpoint, Raised, ScriptRecord, Site
-from ...record import failure
+from ...protocol import Answer, Checkpoint, MissedCall, Raised, ScriptRecord, Site
+from ...record import failure, starts
+from ...record.arguments import Arguments
 from ...record.graphs import GraphLog
 from ...record.progress import stdout_to_stderr
-from ...record.recorder import Arguments, Callee
-from .. import imports, modes, state
+from ...record.recorder import Callee
+from .. import going_past, imports, modes, replaced, state
+from ..going_past import ScriptStopped
 from ..program import Program
 from ..setting import Setting
 from .expecting import Expecting
 from .held import Held
 from .hub import Door, Function, Hub, backend_name
+from .passes import BackwardPasses
 from .replica import Replicas
+from .rollback import recovering
+from .sampling import Sample
+from .turns import Turns
+from .unobserved import Gaps
 
-MAX_RECORDED_AT_A_SITE = 100
-MAX_RECORDED_IN_ALL = 1000
-# Dynamo stops recompiling a function after eight variants.
-MAX_RECORDED_OF_A_TARGET = 8
-MAX_RECORDED_OF_ALL_TARGETS = 32
-MAX_CALLS_MADE = 10_000
-MAX_BACKWARD_PASSES = 100
-
-
-class ScriptStopped(BaseException):
-    """We end the script. It passes any `except Exception` on the way."""
+MAX_CALLS_MADE = 100_000
+MAX_REFUSALS = 100
 
 
 class Watch:
@@ -48,30 +45,32 @@ class Watch:
         self.record = ScriptRecord()
         self.setting = setting
         self.namespace = namespace
+        self.held = Held(namespace, with_globals=setting.job.suite is None)
         # Whether what the script holds can be compared with eager's.
         self.compares_held = not (setting.job.recipe.traces or setting.job.differentiates)
+        self.has_called_with_grad = False
+        # After a compiled call that was not recorded, or one in another thread.
+        self.has_drifted = False
         self._hub = hub
         self._expecting = expecting
         self._job = job = setting.job
         self._recorder = setting.recorder
-        self._held = Held(namespace, with_globals=job.suite is None)
         self._replicas = Replicas(setting, self.record.exports) if job.recipe.traces else None
         self._graphs: GraphLog | None = None
-        self._made = 0
-        self._recorded: Counter[str] = Counter()
-        self._forms: set[object] = set()
-        self._of_targets = 0
-        self._passes: Counter[str] = Counter()
-        self._has_called_with_grad = False
+        self._sample = Sample(job.also_recorded)
+        self._turns = Turns()
+        self._gaps = Gaps(hub, setting, self.record)
+        self._replaced = ""
         self._ending: Raised | None = None
         # The latest from a site, which may go on to end the script.
         self._last_error: tuple[BaseException, Raised] | None = None
         self._obstacle: Exception | None = None
-        self._is_cut_off = self._has_compiled_unrecorded = False
+        self._is_cut_off = False
         modes.require_needs(job.recipe, {})
         if job.differentiates:
             torch_compat.keep_buffers_for_backward()
-        hub.patches.hook(f"torch.autograd:{torch_compat.BACKWARD_ENTRY}", self._backward)
+        going_past.install(job.goes_past)
+        BackwardPasses(hub, self)
         hub.recipe, hub.observer, hub.pid = job.recipe, self, os.getpid()
         setting.progress.enter("script")
 
@@ -79,56 +78,46 @@ class Watch:
         __tracebackhide__ = True
         if self._is_cut_off or self._obstacle:
             raise ScriptStopped
-        reason = self._why_not_recorded(door, arguments)
-        if reason and reason not in self.record.unrecorded:
-            self.record.unrecorded.append(reason)
-        if door.is_target and reason:
+        if os.getpid() != self._hub.pid:
+            self._gaps.note_forked_call(door)
+            return self._pass_on(door, run, arguments)
+        if door.is_target and (torch_compat.is_traced() or torch_compat.is_under_transform()):
             with self._hub.inside(for_compiler=False):
                 return run(*arguments.args, **arguments.kwargs)
-        self._count(door)
-        if door.compile_late and self._hub.compiles:
-            run = door.compile_late()
-        if reason:
-            self._has_compiled_unrecorded = True
-            with self.at_work(door.site, "call"), self._hub.inside(self._hub.compiles):
-                return run(*arguments.args, **arguments.kwargs)
-        self._held.keep_callers()
-        with self._at(door.site), self._hub.inside(not self._job.recipe.is_eager):
-            output = self._recorded_call(door, run, arguments)
-        if self._is_cut_off:
-            raise ScriptStopped
-        return output
+        if not self._turns.take():
+            return self._pass_on(door, run, arguments)
+        try:
+            return self._call_in_turn(door, run, arguments)
+        finally:
+            self._turns.give_back()
 
     @contextlib.contextmanager
     def at_work(self, site: Site, stage: str) -> Iterator[None]:
         self.record.met_site = True
         self.record.used_site |= stage != "compile"
-        with self._at(site):
+        with self.at(site):
             self.setting.progress.enter(stage)
             try:
                 yield
             except (CaseError, Unsupported) as obstacle:
                 self._stop_for(obstacle)
             except Exception as error:
-                if len(self.record.refusals) < MAX_RECORDED_AT_A_SITE:
-                    self.record.refusals.append(self._from_site(error, self._recorder.describe(error), site))
+                if len(self.record.refusals) < MAX_REFUSALS:
+                    self.record.refusals.append(self.from_site(error, self._recorder.describe(error), site))
                 raise
 
     def end(self, error: BaseException | None) -> None:
         """The script's last line has run, or `error` has ended it."""
         if error is None:
-            if (
-                self.compares_held
-                and self._recorder.calls
-                and not (self._is_cut_off or self.record.unrecorded)
-            ):
-                self._checkpoint("the end", self._held.tensors())
+            if self.compares_held and self._recorder.calls and not (self._is_cut_off or self.has_drifted):
+                self.checkpoint("the end", self.held.tensors())
         elif not (self._ending or self._is_cut_off or self._obstacle):
             self._ending = self._describe_ending(error)
 
     def answer(self) -> Answer:
         if self._obstacle:
             raise self._obstacle
+        self._gaps.finish(self.namespace)
         graphs = self._graphs.summary() if self._graphs else None
         return Answer(
             calls=self._recorder.calls,
@@ -138,46 +127,69 @@ class Watch:
             graphs=graphs,
             detached=tuple(self._replicas.detached) if self._replicas else (),
             has_rounded=self._recorder.has_rounded,
+            replaced=self._replaced,
         )
 
-    def _why_not_recorded(self, door: Door, arguments: Arguments) -> str:
-        here = self._recorded[door.site.where]
-        if threading.current_thread() is not threading.main_thread() or os.getpid() != self._hub.pid:
-            return "calls in another thread or process"
-        if torch_compat.is_transformed():
-            return "calls under a tracer or a transform such as vmap"
-        if door.is_target and (
-            here >= MAX_RECORDED_OF_A_TARGET or self._of_targets >= MAX_RECORDED_OF_ALL_TARGETS
-        ):
-            return (
-                f"calls past the first {MAX_RECORDED_OF_A_TARGET} of a target, "
-                f"or {MAX_RECORDED_OF_ALL_TARGETS} in a test,"
-            )
-        # A sweep over sizes or dtypes, or `eval()` after training, makes a new graph.
-        form = door, _form_of(door, arguments)
-        is_repeat = here >= MAX_RECORDED_AT_A_SITE and form in self._forms
-        self._forms.add(form)
-        if is_repeat or len(self._recorder.calls) >= MAX_RECORDED_IN_ALL:
-            return (
-                f"calls past the first {MAX_RECORDED_AT_A_SITE} at a site, or {MAX_RECORDED_IN_ALL:,} in all,"
-            )
-        return ""
+    def _pass_on(self, door: Door, run: Function, arguments: Arguments) -> Any:
+        __tracebackhide__ = True
+        with self._hub.inside(self._hub.compiles):
+            return self._in_mode(door, run)(*arguments.args, **arguments.kwargs)
 
-    def _count(self, door: Door) -> None:
+    def _in_mode(self, door: Door, run: Function) -> Function:
+        return door.compile_late() if door.compile_late and self._hub.compiles else run
+
+    def _call_in_turn(self, door: Door, run: Function, arguments: Arguments) -> Any:
+        __tracebackhide__ = True
+        key = self._count(door)
+        run = self._in_mode(door, run)
+        self.has_drifted |= threading.current_thread() is not threading.main_thread()
+        obstacle = self._obstacle_to_recording()
+        if obstacle or not self._sample.takes(door, key, arguments):
+            return self._unrecorded_call(door, run, arguments, MissedCall(key, door.site, obstacle))
+        if self._job.recipe.is_eager and not door.is_recorded:
+            self._replaced = self._replaced or replaced.first_replaced()
+        door.is_recorded = True
+        self.held.keep_callers()
+        with self.at(door.site), self._hub.inside(not self._job.recipe.is_eager):
+            output = self._recorded_call(door, run, arguments)
+        if self._is_cut_off:
+            raise ScriptStopped
+        return output
+
+    def _obstacle_to_recording(self) -> str:
+        if torch_compat.is_traced():
+            return "under a tracer"
+        is_transformed = self._replicas and torch_compat.is_under_transform()
+        return "under a transform such as vmap, where it cannot be exported" if is_transformed else ""
+
+    def _count(self, door: Door) -> str:
+        """Returns the call's key."""
         self.record.met_site = self.record.used_site = True
         self._hub.used[door.site] = None
-        self._made += 1
-        door.calls += 1
-        if self._made > MAX_CALLS_MADE:
+        if self.record.calls_made == MAX_CALLS_MADE:
             self._is_cut_off = True
             self.record.cut_off_after = MAX_CALLS_MADE
             raise ScriptStopped
+        self.record.calls_made += 1
+        door.calls += 1
+        return door.latest_key
+
+    def _unrecorded_call(self, door: Door, run: Function, arguments: Arguments, call: MissedCall) -> Any:
+        __tracebackhide__ = True
+        self.has_drifted = True
+        try:
+            with self.at_work(door.site, "call"), self._hub.inside(self._hub.compiles):
+                return run(*arguments.args, **arguments.kwargs)
+        finally:
+            if self._recorder.take_new_graphs() or door.calls == 1:
+                self.record.missed.append(call)
 
     def _recorded_call(self, door: Door, run: Function, arguments: Arguments) -> Any:
         __tracebackhide__ = True
         program = Program(self.namespace, door.source)
-        self._recorded[door.site.where] += 1
-        self._of_targets += door.is_target
+        read_state = door.read_state or (lambda: self._state_of(program, arguments))
+        if door.latest_key in self._job.starts:
+            arguments = starts.restore(self._job, door.latest_key, arguments, read_state())
         if self._replicas:
             with self._replicas.trial(door, program, arguments) as callee:
                 self._record(door, callee, arguments)
@@ -185,11 +197,19 @@ class Watch:
             return run(*arguments.args, **arguments.kwargs)
         callee = Callee(
             run,
-            read_state=door.read_state or (lambda: self._state_of(program, arguments)),
-            read_surroundings=lambda: {**state.outer_values(program), **self._held.tensors()},
-            differentiates=lambda output: self._job.differentiates,
+            read_state=read_state,
+            read_surroundings=lambda: {**state.outer_values(program), **self.held.tensors()},
+            # A transform's tensors refuse a backward pass of ours. The script's own is recorded.
+            differentiates=lambda output: self._job.differentiates and not torch_compat.is_under_transform(),
         )
+        recover = None
+        if self._job.recovers is not None and door.plain:
+            given = arguments.by_path().values()
+            touched = (door.source, *given, *state.outer_values(program, given).values())
+            recover = recovering(touched, self._job.device)
         output, error = self._record(door, callee, arguments)
+        if recover and (error is not None or door.latest_key in (self._job.recovers or ())):
+            return recover(door.plain, arguments)
         if error is not None:
             raise error
         return output
@@ -218,60 +238,33 @@ class Watch:
             return outcome[0]
 
         self._hub.passed.clear()
-        call = self._recorder.record(replace(callee, run=run), arguments)
+        call = self._recorder.record(replace(callee, run=run), arguments, door.latest_key)
         output, error = outcome.pop(0), outcome.pop()
         if isinstance(error, (CaseError, Unsupported)):
             self._stop_for(error)
-        raised = self._from_site(error, call.raised, door.site) if error and call.raised else call.raised
+        raised = self.from_site(error, call.raised, door.site) if error and call.raised else call.raised
         forced = torch_compat.forced_backend() if door.site.backend else None
         self._recorder.calls[-1] = replace(
             call,
             site=replace(door.site, backend=backend_name(forced)) if forced else door.site,
-            key=f"{door.key} {door.calls}",
-            caller=self._own_line(),
+            caller=self.own_line(),
             inner_sites=tuple(inner.site for inner in self._hub.passed if inner is not door),
             raised=raised,
-            follows_unrecorded=self._has_compiled_unrecorded,
+            may_start_unlike=self.has_drifted,
+            in_thread=threading.current_thread() is not threading.main_thread(),
         )
-        self._has_called_with_grad |= torch.is_grad_enabled()
+        self.has_called_with_grad |= torch.is_grad_enabled()
         self._is_cut_off |= call.device_failed or len(self._recorder.calls) == self._job.last_call
         return output, error
 
-    def _backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:
-        """One of the script's own backward passes."""
-        __tracebackhide__ = True
-        if self._hub.passes_by() or threading.current_thread() is not threading.main_thread():
-            return original(*args, **kwargs)
-        is_wanted = self._has_called_with_grad and self.compares_held
-        is_wanted &= not self.record.unrecorded and sum(self._passes.values()) < MAX_BACKWARD_PASSES
-        with self._hub.inside(self._hub.compiles):
-            if not is_wanted or torch_compat.is_transformed():
-                return original(*args, **kwargs)
-            line, site = self._own_line(), self._recorder.calls[-1].site
-            assert site is not None
-            self._passes[line] += 1
-            key = f"{line} {self._passes[line]}"
-            try:
-                with self._at(site), self._recorder.user_code("backward"):
-                    result = original(*args, **kwargs)
-            except Exception as error:
-                raised = self._from_site(error, failure.describe(error, "backward"), site)
-                self._checkpoint(key, {}, line, raised)
-                raise
-            with torch_compat.without_overrides():
-                learning = {path: one for path, one in self._held.tensors().items() if one.requires_grad}
-                gradients = {f"{path}.grad": one.grad for path, one in learning.items() if one.is_leaf}
-            self._checkpoint(key, {**gradients, "autograd.grad()": result} if result else gradients, line)
-            return result
-
-    def _checkpoint(
+    def checkpoint(
         self, key: str, values: dict[str, Any], line: str = "", raised: Raised | None = None
     ) -> None:
         after = self._recorder.calls[-1].key
         self.record.checkpoints.append(Checkpoint(key, after, self._recorder.snapshot(values), line, raised))
 
     @contextlib.contextmanager
-    def _at(self, site: Site) -> Iterator[None]:
+    def at(self, site: Site) -> Iterator[None]:
         progress = self.setting.progress
         imports.stop_watching()
         if self._hub.compiles and not site.step and (site.backend or self._job.recipe.backend):
@@ -291,11 +284,12 @@ class Watch:
             with self._hub.inside():
                 self._graphs = GraphLog()
                 torch_compat.around_backends(stdout_to_stderr)
+                torch_compat.after_backends(self._gaps.note_graph)
 
-    def _from_site(self, error: BaseException, raised: Raised, site: Site) -> Raised:
+    def from_site(self, error: BaseException, raised: Raised, site: Site) -> Raised:
         number = self._last_error[1].number + 1 if self._last_error else 1
         raised = replace(
-            raised, site=site, line=self._own_line(), is_expected=self._expecting.now, number=number
+            raised, site=site, line=self.own_line(), is_expected=self._expecting.now, number=number
         )
         self._last_error = error, raised
         return raised
@@ -307,9 +301,14 @@ class Watch:
         else:
             self.setting.progress.enter("script")
             raised = self._recorder.describe(error)
-        return replace(raised, line=self._own_line(innermost_first), is_expected=self._expecting.always)
+        return replace(
+            raised,
+            line=self.own_line(innermost_first),
+            is_expected=self._expecting.always,
+            statement=going_past.statement_that_raised(error, str(self.namespace.get("__file__"))),
+        )
 
-    def _own_line(self, frames: Iterable[tuple[FrameType, int]] | None = None) -> str:
+    def own_line(self, frames: Iterable[tuple[FrameType, int]] | None = None) -> str:
         """The first of these frames that is in the script's file. The default is the present stack."""
         for frame, line in frames or traceback.walk_stack(sys._getframe()):
             if frame.f_code.co_filename == self.namespace.get("__file__"):
@@ -319,12 +318,3 @@ class Watch:
     def _stop_for(self, obstacle: Exception) -> NoReturn:
         self._obstacle = obstacle
         raise ScriptStopped from None
-
-
-def _form_of(door: Door, arguments: Arguments) -> object:
-    with torch_compat.without_overrides():
-        tensors = [
-            one for one in arguments.by_path().values() if isinstance(one, torch.Tensor) and not one.is_nested
-        ]
-        sizes = tuple((one.dtype, str(one.shape)) for one in tensors)
-    return sizes, torch.is_grad_enabled(), isinstance(door.source, torch.nn.Module) and door.source.training

@@ -1,0 +1,54 @@
+"""Compares the calls behind one that failed, so that a known failure does not hide another."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from torchcase.checks.base.comparison import Comparison, end_alike
+from torchcase.execute.observation import Observation
+from torchcase.judge import coverage
+from torchcase.judge.causes import fault_of
+from torchcase.judge.evidence import weigh
+from torchcase.judge.same_inputs import on_the_same_inputs, without_lasting_state
+from torchcase.judge.variation import Rerun, Variation
+from torchcase.judge.weighed import Weighed, sifted
+from torchcase.modes.mode import Mode
+
+
+def weigh_declared(comparison: Comparison, rerun: Rerun) -> Weighed:
+    comparison, rerun = without_lasting_state(*on_the_same_inputs(comparison, rerun))
+    weighed = weigh(comparison, rerun)
+    failed = next((n for n, eager, other in comparison.pairs() if not end_alike(eager, other, "call")), 0)
+    later = frozenset(range(failed + 1, len(comparison.eager.answer.calls) + 1))
+    if failed and later and not comparison.header.ranks:
+        recovers = raising_in_eager(comparison.eager)
+
+        def recovering(mode: Mode, variation: Variation) -> Observation:
+            return rerun(mode, variation if mode.is_eager else replace(variation, recovers=recovers))
+
+        if (other := recovering(comparison.mode, Variation())).completed:
+            comparison = replace(comparison, other=other, only=later)
+            rest = weigh(comparison, recovering)
+            rest.differences = [found for found in rest.differences if found.call]
+            weighed.absorb(rest)
+            mark_repeats(weighed, comparison)
+    weighed.absorb(sifted(coverage.of_values(weighed, comparison), comparison))
+    return weighed
+
+
+def raising_in_eager(eager: Observation) -> tuple[str, ...]:
+    return tuple(call.key for call in eager.answer.calls if call.raised)
+
+
+def mark_repeats(weighed: Weighed, comparison: Comparison) -> None:
+    """A call like the one that failed, which makes no new graph and fails alike, is no news."""
+    calls = comparison.other.answer.calls
+    seen: set[Hashable] = set()
+    for index, found in sorted(enumerate(weighed.differences), key=lambda pair: pair[1].call):
+        if 0 < found.call <= len(calls) and not (
+            found.is_held or found.of_gradient or found.during == "backward"
+        ):
+            call = calls[found.call - 1]
+            like = fault_of(found), call.program, coverage.form_of(call)
+            is_same_graph = found.check == "raises" or not call.new_graphs
+            weighed.differences[index] = replace(found, is_repeat=like in seen and is_same_graph)
+            seen.add(like)

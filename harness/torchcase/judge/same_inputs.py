@@ -1,0 +1,81 @@
+"""Gives both sides the same inputs, where the program itself does not."""
+
+from dataclasses import replace
+
+from torchcase.checks.base.comparison import Comparison
+from torchcase.checks.compare.tree import tensors_in
+from torchcase.execute.observation import Observation
+from torchcase.judge.starts import Starts, start_of, unlike_paths
+from torchcase.judge.variation import Rerun, Variation, always_with
+from torchcase.modes import eager_mode
+from torchcase.modes.mode import Mode
+
+# An input with few outcomes, such as a coin flip, often comes out the same twice.
+_MAX_REPEATS = 8
+
+
+def on_the_same_inputs(comparison: Comparison, rerun: Rerun) -> tuple[Comparison, Rerun]:
+    """Where eager's inputs vary from run to run, every further run gets those of its first."""
+    varying = {} if comparison.header.ranks else _varying(comparison, rerun)
+    if not varying:
+        return comparison, rerun
+    starts = Starts()
+    for _, eager, other in comparison.pairs():
+        # A program that the script has exported may have taken its weights along, out of reach.
+        reachable = start_of(other if other.site and other.site.step else eager)
+        starts.add(
+            eager.key,
+            comparison.eager,
+            eager,
+            [one for one in varying.get(eager.key, ()) if one in reachable],
+        )
+    steady = always_with(rerun, starts=starts)
+    other_run = steady(comparison.mode, Variation())
+    return (replace(comparison, other=other_run), steady) if other_run.completed else (comparison, rerun)
+
+
+def without_lasting_state(comparison: Comparison, rerun: Rerun) -> tuple[Comparison, Rerun]:
+    """For a mode that keeps nothing between calls: eager then starts each from the first one's state too."""
+    calls = comparison.eager.answer.calls
+    if not comparison.mode.is_stateless or len(calls) < 2 or comparison.header.ranks:
+        return comparison, rerun
+    initial, starts = start_of(calls[0]), Starts()
+    written = {
+        path: None
+        for call in calls[:-1]
+        for path, tensor in tensors_in(call.state)
+        if not isinstance(first := initial.get(path, ""), str) and first.elements != tensor.elements
+    }
+    for _, eager, other in comparison.pairs():
+        starts.add(eager.key, comparison.eager, calls[0], written)
+        # Nor does it write to an argument, which a later call may get again.
+        starts.add(eager.key, comparison.other, other, unlike_paths(other, eager))
+
+    def forgetful(mode: Mode, variation: Variation) -> Observation:
+        return rerun(mode, replace(variation, starts=starts) if mode.is_eager else variation)
+
+    eager_run = forgetful(eager_mode(), Variation()) if starts.values else None
+    return (
+        (replace(comparison, eager=eager_run), forgetful)
+        if eager_run and eager_run.completed
+        else (comparison, rerun)
+    )
+
+
+def _varying(comparison: Comparison, rerun: Rerun) -> dict[str, list[str]]:
+    """By each call's key, the paths at which two runs of eager start it from other values."""
+    pairs = [pair for _, *pair in comparison.pairs() if not any(call.may_start_unlike for call in pair)]
+    if not any(unlike_paths(*pair) for pair in pairs):
+        return {}
+    # Nothing that the mode has done can explain the arguments of the first call.
+    is_unexplained = any(path.startswith(("args", "kwargs")) for path in unlike_paths(*pairs[0]))
+    for attempt in range(_MAX_REPEATS if is_unexplained else 1):
+        repeat = rerun(eager_mode(), Variation(afresh=True) if attempt else Variation(dirty_memory=True))
+        again = {call.key: call for call in repeat.answer.calls}
+        moved = {
+            path for eager, _ in pairs if eager.key in again for path in unlike_paths(eager, again[eager.key])
+        }
+        if moved:
+            # A path that varies in one call may agree in another by chance.
+            return {eager.key: [path for path in start_of(eager) if path in moved] for eager, _ in pairs}
+    return {}

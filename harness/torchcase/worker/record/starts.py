@@ -1,0 +1,60 @@
+"""Gives a call the values that it had in another run, so that two runs can be compared call by call."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import torch_compat
+from ..protocol import Job, StartValue
+from .arguments import Arguments
+from .snapshot import find_tensors
+
+
+def restore(job: Job, key: str, arguments: Arguments, state: dict[str, Any]) -> Arguments:
+    """Tensors are written in place, so that they keep their strides and whatever they share."""
+    values = job.starts.get(key)
+    if not values:
+        return arguments
+    given = arguments.by_path()
+    tensors = find_tensors({**given, **state})
+    with torch_compat.without_overrides():
+        for path, value in values.items():
+            held = tensors.get(path, given.get(path))
+            if value.number:
+                if type(held) in (int, float):
+                    given[path] = ast.literal_eval(value.number)
+            elif isinstance(held, torch.Tensor) and not torch_compat.is_under_transform():
+                stored = _read(job.starts_file, value)
+                if held.shape == stored.shape:
+                    _overwrite(held, stored)
+                elif path in given:
+                    given[path] = stored.to(held).requires_grad_(held.requires_grad)
+            elif "numpy" in sys.modules and type(held) is sys.modules["numpy"].ndarray:
+                given[path] = _read(job.starts_file, value).numpy()
+    items = list(given.values())
+    count = len(arguments.args)
+    return Arguments(tuple(items[:count]), dict(zip(arguments.kwargs, items[count:])))
+
+
+def _read(file: str, value: StartValue) -> torch.Tensor:
+    empty = torch.empty(0, dtype=getattr(torch, value.dtype), device="cpu")
+    with Path(file).open("rb") as stream:
+        stream.seek(value.offset)
+        content = bytearray(stream.read(math.prod(value.shape) * empty.element_size()))
+    return (torch.frombuffer(content, dtype=empty.dtype) if content else empty).reshape(tuple(value.shape))
+
+
+def _overwrite(tensor: torch.Tensor, stored: torch.Tensor) -> None:
+    """Through `.data`, so that autograd does not count it as a write."""
+    # The host sees that a tensor which cannot be written to, such as a sparse one, still starts unlike.
+    with contextlib.suppress(RuntimeError), torch.inference_mode(tensor.is_inference()):
+        # An expanded tensor has one element for all of a dimension.
+        once = tuple(slice(None) if stride else slice(1) for stride in tensor.stride())
+        tensor.data[once].copy_(stored[once])

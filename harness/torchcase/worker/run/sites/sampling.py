@@ -1,0 +1,69 @@
+"""Chooses which of a script's calls are recorded. Every run of the script makes the same choice.
+
+Recording is slow, so a long loop gets a sample. Whether a call will make a new graph cannot be known ahead,
+nor in eager. So one that does is noted as missed, and the host asks for it in a further run of both sides.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections import Counter
+from collections.abc import Collection
+
+import torch
+
+from ... import torch_compat
+from ...record.arguments import Arguments
+from .hub import Door
+
+MAX_AT_A_SITE = 100
+MAX_IN_ALL = 1000
+# A test that never meant to compile pays for these, and in an export mode each may be an export.
+MAX_OF_A_TARGET = 8
+MAX_OF_ALL_TARGETS = 32
+# A larger integer is more likely a step or a size than an axis or a choice.
+_MAX_CHOICE = 8
+
+
+class Sample:
+    def __init__(self, also_recorded: Collection[str]) -> None:
+        self._also_recorded = set(also_recorded)
+        self._at_site: Counter[str] = Counter()
+        self._of_targets = 0
+        self._forms: set[object] = set()
+
+    def takes(self, door: Door, key: str, arguments: Arguments) -> bool:
+        # It takes no place in the sample, which must stay the same.
+        if key in self._also_recorded:
+            return True
+        here = self._at_site[door.site.where]
+        if door.is_target:
+            is_early = here < MAX_OF_A_TARGET and self._of_targets < MAX_OF_ALL_TARGETS
+        else:
+            is_early = here < MAX_AT_A_SITE
+        if sum(self._at_site.values()) >= MAX_IN_ALL:
+            return False
+        form = door, _form_of(door, arguments)
+        if form in self._forms and not is_early:
+            return False
+        self._forms.add(form)
+        self._at_site[door.site.where] += 1
+        self._of_targets += door.is_target
+        return True
+
+
+def _form_of(door: Door, arguments: Arguments) -> object:
+    """What usually makes a new graph: another size, dtype or option, or `eval()` after training."""
+    with torch_compat.without_overrides():
+        leaves = tuple(map(_form_of_leaf, torch_compat.leaves_of(arguments.by_path())))
+    is_training = isinstance(door.source, torch.nn.Module) and door.source.training
+    return leaves, tuple(arguments.kwargs), torch.is_grad_enabled(), is_training
+
+
+def _form_of_leaf(leaf: object) -> object:
+    if isinstance(leaf, torch.Tensor):
+        return leaf.dtype, leaf.requires_grad, leaf.is_nested or str(leaf.shape)
+    is_choice = isinstance(leaf, (str, torch.dtype, enum.Enum)) or (
+        isinstance(leaf, int) and abs(leaf) <= _MAX_CHOICE
+    )
+    return leaf if is_choice else type(leaf)

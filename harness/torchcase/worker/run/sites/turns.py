@@ -1,0 +1,42 @@
+"""Lets threads make their calls one at a time, since a record covers the whole process."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import traceback
+
+from ...record import failure
+
+_POLL_SECONDS = 0.02
+_PATIENCE = 10
+_WAITING_MODULES = ("threading", "queue", "concurrent.futures")
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holder = 0
+
+    def take(self) -> bool:
+        """False if the present call waits for other threads. The caller's is then a part of that call."""
+        waiting = 0
+        while not self._lock.acquire(timeout=_POLL_SECONDS):
+            waiting = waiting + 1 if self._holder_waits() else 0
+            if waiting == _PATIENCE:
+                return False
+        self._holder = threading.get_ident()
+        return True
+
+    def give_back(self) -> None:
+        self._lock.release()
+
+    def _holder_waits(self) -> bool:
+        """In the program's code. Inductor also waits for threads, and those call no site."""
+        top = sys._current_frames().get(self._holder)
+        for frame, _ in traceback.walk_stack(top) if top else ():
+            module = str(frame.f_globals.get("__name__"))
+            if not module.startswith(_WAITING_MODULES):
+                is_programs = failure.is_users(frame.f_code.co_filename) or module.startswith("torch.nn.")
+                return is_programs and frame is not top
+        return False

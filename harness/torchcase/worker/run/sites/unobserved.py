@@ -1,0 +1,80 @@
+"""Notes what a script compiles or runs out of a site's sight, so that the cell does not pass for it."""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ... import torch_compat
+from ...protocol import ScriptRecord, Uncalled, Unobserved
+from ...record import failure
+from ..setting import Setting
+from .bypasses import Bypasses
+from .hub import Door, Hub
+
+_FORKED_FILE = "forked"
+# Python imports these when it starts such a process, which has none of our hooks.
+_SPAWNERS = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver")
+
+
+class Gaps:
+    def __init__(self, hub: Hub, setting: Setting, record: ScriptRecord) -> None:
+        self._hub = hub
+        self._record = record
+        self._forked = Path(setting.progress.folder or os.curdir, _FORKED_FILE)
+        # A suite's are made when it is imported, and each test uses few of them.
+        hub.doors.clear()
+        self._bypasses = Bypasses(hub) if setting.job.finds_bypasses else None
+        self._spawners = [name for name in _SPAWNERS if name not in sys.modules]
+
+    def note_graph(self) -> None:
+        if self._hub.is_inside or torch_compat.is_compiling_for_torch():
+            return
+        stack = traceback.extract_stack()
+        users = [
+            failure.location(one.filename, one.lineno) for one in stack if failure.is_users(one.filename)
+        ]
+        self._record.unobserved.append(Unobserved("no site", detail=users[-1] if users else ""))
+
+    def note_forked_call(self, door: Door) -> None:
+        """In the child, which shares only the job's folder with the process that answers."""
+        if not door.is_forked:
+            door.is_forked = True
+            with self._forked.open("a") as file:
+                file.write(f"{door.site.where}\n")
+
+    def finish(self, namespace: dict[str, Any]) -> None:
+        record, doors = self._record, self._hub.doors
+        bypasses = self._bypasses.found if self._bypasses else {}
+        if self._bypasses:
+            self._bypasses.stop()
+        forked = self._forked.read_text().splitlines() if self._forked.exists() else []
+        record.unobserved += [Unobserved("process", detail=where) for where in dict.fromkeys(forked)]
+        if any(name in sys.modules for name in self._spawners):
+            record.unobserved.append(Unobserved("process"))
+        record.met_site |= bool(forked)
+        # One that was only passed is a part of another site's program.
+        used = {id(door.source) for door in doors if door.calls or door.is_passed}
+        used |= {id(part) for door in doors if door.calls for part in _parts(door.source)}
+        record.uncalled = [
+            Uncalled(door.site, isinstance(door.source, torch.nn.Module), bypasses.get(door, ""))
+            for door in doors
+            if not (door.site.step or door.is_target or id(door.source) in used or door.site.where in forked)
+        ]
+        if not record.calls_made and (file := namespace.get("__file__")):
+            record.has_asserts = any(map(_is_a_check, ast.walk(ast.parse(Path(file).read_bytes()))))
+
+
+def _is_a_check(node: ast.AST) -> bool:
+    name = node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+    return isinstance(node, (ast.Assert, ast.Raise)) or name.startswith(("assert", "raises", "exit"))
+
+
+def _parts(program: Any) -> list[Any]:
+    return list(program.modules()) if isinstance(program, torch.nn.Module) else []

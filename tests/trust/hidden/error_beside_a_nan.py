@@ -1,0 +1,22 @@
+"""One element is NaN. With AFTER=1 another is also wrong by a million."""
+
+# /// script
+# [tool.torchcase]
+# modes = ["compile.wrong"]
+# ///
+import os
+
+import _wrong
+import torch
+
+off = torch.zeros(8)
+off[0] = float("nan")
+off[5] = 1e6 if os.environ.get("AFTER") else 0
+_wrong.outputs(lambda o: o + off)
+
+
+def model(x):
+    return x.sin()
+
+
+args = (torch.randn(8),)
