@@ -113,6 +113,7 @@ def test_a_rerun_by_a_plugin_keeps_the_wrong_result(tmp_path):
     project = copy_into(tmp_path)
     run = project.spawn("torchcase", "run", "other/racy.py", "--mode", "compile.racy", "--", "--reruns", "1")
     cell = run.cell("racy", "compile.racy")
+    assert run.status == 1
     assert (cell.verdict, [attempt.verdict for attempt in cell.attempts]) == ("flaky", ["fail", "pass"])
     assert "flaky: failed on values, then passed" in run.output
     assert "❌" in (tmp_path / "torchcase-results/comment.md").read_text()

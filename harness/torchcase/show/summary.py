@@ -25,8 +25,10 @@ def caveats(results: Results) -> Iterator[str]:
         yield printable(f"warning: {warning}: {listing(dict.fromkeys(ids))}")
     for cell in results.cells:
         if cell.verdict == "flaky":
-            checks = listing(dict.fromkeys(found.check for found in cell.findings if not found.known))
-            yield printable(f"flaky: failed on {checks or 'an error'}, then passed: {cell.id}")
+            findings = (found for attempt in cell.attempts for found in attempt.findings)
+            checks = listing(dict.fromkeys(found.check for found in findings if not found.known))
+            race = ". That may be a race, so it fails the run" if cell.may_be_a_race else ""
+            yield printable(f"flaky: failed on {checks or 'an error'}, then passed{race}: {cell.id}")
     yield from _on_imports(results)
     if results.deselected:
         cells = _cells(len(results.deselected))

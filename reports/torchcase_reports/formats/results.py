@@ -18,6 +18,8 @@ Verdict = Literal["pass", "known", "fail", "fixed", "flaky", "skipped", "unsuppo
 PASSED: frozenset[Verdict] = frozenset({"pass", "known", "flaky"})
 FAILED: frozenset[Verdict] = frozenset({"fail", "fixed", "error"})
 SKIPPED: frozenset[Verdict] = frozenset({"skipped", "unsupported"})
+# A busy machine can cause these. A finding from any other check is a wrong result or a crash.
+_TRANSIENT_CHECKS = frozenset({"timeout", "memory", "raises", "graphs", "error", "fixed", "fail"})
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -106,6 +108,11 @@ class Finding(Record, frozen=True):
         return 2 if self.elements else 1
 
 
+def is_wrong_result(finding: Finding) -> bool:
+    """Whether it is a wrong result or a crash, which no retry excuses."""
+    return finding.check not in _TRANSIENT_CHECKS
+
+
 class NotCompared(Record, frozen=True):
     """Something that was neither a finding nor agreement."""
 
@@ -190,7 +197,13 @@ class Cell(Record, frozen=True):
 
     @property
     def fails_run(self) -> bool:
-        return self.verdict in FAILED or self.broken_environment
+        return self.verdict in FAILED or self.broken_environment or self.may_be_a_race
+
+    @property
+    def may_be_a_race(self) -> bool:
+        """Whether it gave a wrong result or crashed, and then passed on a retry."""
+        findings = (*self.findings, *(found for attempt in self.attempts for found in attempt.findings))
+        return self.verdict == "flaky" and any(is_wrong_result(one) and not one.known for one in findings)
 
 
 class PlannedCell(Record, frozen=True):

@@ -106,7 +106,7 @@ def _deselected(now: CommitState) -> list[Aside]:
 
 def _failed_jobs(now: CommitState) -> Iterator[Outcome]:
     """Those that no failing test accounts for: a build, a lint, or a step after the tests."""
-    accounted = {outcome.job for outcome in now.outcomes if failed(outcome)}
+    accounted = {one.job for one in now.outcomes if failed(one) or (one.cell and one.cell.fails_run)}
     for job in now.jobs:
         if job.state == "failed" and not (job.files and job.name in accounted):
             said = "failed, though none of its tests did" if job.files else "failed, and left no test results"

@@ -9,8 +9,7 @@ from typing import Literal
 from msgspec import Struct
 from packaging.version import InvalidVersion, Version
 
-from torchcase_reports.formats.results import EAGER, Cell, Finding
-from torchcase_reports.triage.symptoms import is_wrong_result
+from torchcase_reports.formats.results import EAGER, Cell, Finding, is_wrong_result
 
 # How a program fails in eager on a release that lacks something it uses.
 _LACKS_FEATURE = re.compile(

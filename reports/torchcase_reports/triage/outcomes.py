@@ -37,9 +37,10 @@ def file_outcomes(file: ResultFile, job: str, url: str) -> list[Outcome]:
 
 def _cell_outcome(cell: Cell, job: str, url: str) -> Outcome:
     # The cell itself is its last attempt.
-    earlier = cell.attempts[:-1] if cell.fails_run else cell.attempts
+    failed_last = cell.fails_run and cell.verdict != "flaky"
+    earlier = cell.attempts[:-1] if failed_last else cell.attempts
     attempts = [_findings(attempt) for attempt in earlier if attempt.verdict in FAILED]
-    if cell.fails_run:
+    if failed_last:
         attempts.append(_findings(cell))
     elif cell.verdict == "flaky" and not attempts and any(not finding.known for finding in cell.findings):
         attempts = [_findings(cell)]

@@ -3,12 +3,10 @@
 import math
 import re
 
-from torchcase_reports.formats.results import Finding
+from torchcase_reports.formats.results import Finding, is_wrong_result
 from torchcase_reports.formats.volatile import same_but_for_decimals, without_noise
 from torchcase_reports.triage.record import Outcome
 
-# A busy machine can cause these. A finding from any other check is a wrong result or a crash.
-_TRANSIENT_CHECKS = frozenset({"timeout", "memory", "raises", "graphs", "error", "fixed", "fail"})
 # Their messages hold measurements.
 _MEASURED_CHECKS = frozenset({"timeout", "memory"})
 # Two machines round differently, so the same wrong number can differ in its last digits.
@@ -27,10 +25,6 @@ def is_exit_code_only(message: str) -> bool:
 
 def has_only_exit_code(outcome: Outcome) -> bool:
     return outcome.kind == "junit" and any(is_exit_code_only(f.symptom) for f in outcome.findings)
-
-
-def is_wrong_result(finding: Finding) -> bool:
-    return finding.check not in _TRANSIENT_CHECKS
 
 
 def wrong_results(outcome: Outcome) -> list[Finding]:
