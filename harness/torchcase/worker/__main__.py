@@ -1,4 +1,4 @@
-"""Started by path, as `python __main__.py serve FD`, `job FOLDER` or `debug FOLDER`."""
+"""Started by path, as `python __main__.py serve FD`, `job FOLDER`, `debug FOLDER` or `confine`."""
 
 import gc
 import importlib
@@ -14,7 +14,7 @@ def _load(name: str) -> Any:
     return importlib.import_module(f"{PACKAGE}.{name}")
 
 
-def main(role: str, argument: str) -> None:
+def main(role: str, argument: str = "") -> None:
     # Expose this package alone: the host's site-packages would bring the host's torch with it.
     folder = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
@@ -23,6 +23,10 @@ def main(role: str, argument: str) -> None:
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
     del sys.argv[1:]
 
+    _load("process.confinement").confine_if_asked()
+    if role == "confine":
+        # The host only wants to know that it can be done.
+        return
     if role != "debug":
         _load("process.keeper").keep(private_fds=[int(argument)] if role == "serve" else [])
     _load("process.kernel_cache").configure()
