@@ -1,6 +1,5 @@
 """`torchcase new`."""
 
-import os
 import re
 import shlex
 import sys
@@ -11,9 +10,9 @@ import click
 from torchcase.author.new.conversion import Conversion, convert
 from torchcase.author.new.report import load_report
 from torchcase.case.project import is_case_name
+from torchcase.cli.output_file import OutputFile, force_option
 from torchcase.cli.parameters import PATH, PATH_TEXT
 from torchcase_reports.errors import UserError
-from torchcase_reports.files import write_atomically
 
 TEMPLATE = '''\
 """Say here, in one sentence, what goes wrong."""
@@ -51,7 +50,7 @@ _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
     help="A script, an issue's Markdown, owner/repo#N or its URL, or - for standard input.",
 )
 @click.option("--pick", type=int, metavar="N", help="Which of the report's programs to convert.")
-@click.option("--force", is_flag=True, help="Replace PATH if it exists.")
+@force_option()
 def command(path: Path, report: str | None, pick: int | None, force: bool) -> int:
     """Write a case: a commented one that runs, or one converted from a bug report. Nothing is run.
 
@@ -62,20 +61,19 @@ def command(path: Path, report: str | None, pick: int | None, force: bool) -> in
             f"{path}: a case's name ends in .py, is not conftest.py and starts with neither `_` nor a dot. "
             "Choose another, such as cases/NAME.py."
         )
-    if os.path.lexists(path) and not force:
-        raise UserError(f"{path}: it exists already. Choose another name, or add --force to replace it.")
+    output = OutputFile(path, force)
     if report is not None:
         case = convert(load_report(report), 1 if pick is None else pick)
     elif pick is None:
         case = Conversion(TEMPLATE, ())
     else:
         raise UserError("--pick chooses among a report's programs. Add --from REPORT.")
-    write_atomically(path, case.text.encode(errors="backslashreplace"))
+    output.write(case.text)
     print(_visible(case.text), flush=True)
     for remark in case.remarks:
         print(_visible(remark), file=sys.stderr, flush=True)
     advice = "Edit it" if report is None else "It holds the reporter's code and has not been run. Read it"
-    print(f"Wrote {path}. {advice}, then:\n  torchcase run {shlex.quote(str(path))}")
+    print(f"Wrote {output.path}. {advice}, then:\n  torchcase run {shlex.quote(str(output.path))}")
     return 0
 
 

@@ -7,19 +7,19 @@ import click
 
 from torchcase.author.locate.account import account
 from torchcase.author.repro.choice import stored_facts
-from torchcase.author.repro.issue import IssueFacts, issue_text
+from torchcase.author.repro.issue import IssueFacts, TrialRun, issue_text
 from torchcase.author.repro.program import read_program
 from torchcase.author.repro.script import write_script
 from torchcase.author.repro.trial import tried_script
 from torchcase.author.suspect import choose_finding, find_suspect
 from torchcase.cli.locate import located
 from torchcase.cli.one_cell import check_option, named_cell
+from torchcase.cli.output_file import OutputFile, force_option
 from torchcase.cli.parameters import PATH, PATH_TEXT, at_most_one, interpreter_options
 from torchcase.execute.machine import Machine
 from torchcase.judge.engine import Engine
 from torchcase.plan.cells import Planned
 from torchcase_reports.errors import UserError
-from torchcase_reports.files import write_atomically
 from torchcase_reports.formats.results import PlannedCell
 from torchcase_reports.formats.results_file import read_results
 
@@ -27,6 +27,7 @@ from torchcase_reports.formats.results_file import read_results
 @click.command("repro")
 @click.argument("cell_id", metavar="CELL", type=PATH_TEXT)
 @click.option("-o", "--out", type=PATH, metavar="FILE", help="Write it here instead of to stdout.")
+@force_option()
 @click.option(
     "--format",
     "form",
@@ -40,6 +41,7 @@ from torchcase_reports.formats.results_file import read_results
 def command(
     cell_id: str,
     out: Path | None,
+    force: bool,
     form: str,
     check: str | None,
     python: str | None,
@@ -57,6 +59,7 @@ def command(
     wanted = PlannedCell(case.name, named.mode.name, named.device, named.label, dict(case.combination.values))
     if out and out.exists() and out.samefile(case.path):
         raise UserError(f"{out}: that is the case itself. Choose another file.")
+    output = OutputFile(out, force) if out else None
     program = read_program(case)
     if results:
         facts = stored_facts(read_results(results), case, wanted, check)
@@ -70,9 +73,10 @@ def command(
         outcome = f"the script fails on torch {facts.cell.torch}, as the cell does"
 
     cell, finding = facts.cell, facts.finding
-    text = issue_text(facts, script.text, named.project.root) if form == "issue" else script.text
-    if out:
-        write_atomically(out, text.encode())
+    tried = None if results else TrialRun(doubt)
+    text = issue_text(facts, script.text, tried, named.project.root) if form == "issue" else script.text
+    if output:
+        output.write(text)
     else:
         print(text, end="", flush=True)
     if others := [name for name in dict.fromkeys(f.check for f in cell.findings) if name != finding.check]:

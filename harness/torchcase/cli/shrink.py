@@ -1,6 +1,5 @@
 """`torchcase shrink`."""
 
-import os
 import sys
 import time
 from pathlib import Path
@@ -9,12 +8,14 @@ import click
 import psutil
 from rich.console import Console
 
+from torchcase.author.shrink.scratch import require_confinement
 from torchcase.author.shrink.session import Budget, Shrunk, shrink
+from torchcase.cli import INTERRUPTED
 from torchcase.cli.locate import shown_suspect
 from torchcase.cli.one_cell import check_option, named_cell, target_option
+from torchcase.cli.output_file import OutputFile, force_option
 from torchcase.cli.parameters import PATH, PATH_TEXT, at_most_one, interpreter_options
 from torchcase_reports.errors import UserError
-from torchcase_reports.files import write_atomically
 
 # Each process keeps servers with torch and its compiler loaded.
 _BYTES_OF_A_PROCESS = 1_500_000_000
@@ -24,20 +25,24 @@ _SECONDS_BETWEEN_LOG_LINES = 15
 @click.command("shrink")
 @click.argument("cell_id", metavar="CELL", type=PATH_TEXT)
 @click.option("-o", "--out", type=PATH, required=True, metavar="FILE", help="The case to write.")
+@force_option()
 @click.option(
-    "--time-limit", type=click.FloatRange(min=1), metavar="SECONDS", help="Then write the best so far."
+    "--time-limit", type=click.FloatRange(min=1), metavar="SECONDS", help="Then stop with the best so far."
 )
 @click.option(
     "-n", "processes", type=click.IntRange(min=1), metavar="N", help="Processes. Default: one a core."
 )
+@click.option("--unconfined", is_flag=True, help="Let the altered programs change any file that you can.")
 @check_option()
 @target_option()
 @interpreter_options()
 def command(
     cell_id: str,
     out: Path,
+    force: bool,
     time_limit: float | None,
     processes: int | None,
+    unconfined: bool,
     check: str | None,
     targets: tuple[str, ...],
     python: str | None,
@@ -46,24 +51,34 @@ def command(
 ) -> int:
     """Reduce a failing program to a small case that needs only torch and shows the same finding.
 
-    CELL is PATH::MODE-DEVICE, as `torchcase run` names it. Ctrl-C writes the best so far.
+    CELL is PATH::MODE-DEVICE, as `torchcase run` names it. FILE always holds the best so far.
     """
     budget = Budget(processes or _processes(), time_limit and time.monotonic() + time_limit)
     at_most_one(python=python, torch=torch)
     named = named_cell(cell_id, targets)
     _check_destination(out, named.case.path)
+    output = OutputFile(out, force)
     planned = named.planned(python, torch, provider)
+    if not unconfined:
+        require_confinement(planned.interpreter.executable)
     with named.machine() as machine:
         suspect = shown_suspect(machine, planned, check)
-        with _Progress() as progress:
-            shrunk = shrink(machine, suspect, budget, progress.show)
-    write_atomically(out, shrunk.text.encode())
-    print(_summary(shrunk, out, planned.device))
-    return 2 if shrunk.ending == "interrupt" else 0
+        try:
+            with _Progress(output) as progress:
+                shrunk = shrink(machine, suspect, budget, progress, is_confined=not unconfined)
+        except UserError:
+            output.restore()
+            raise
+    output.write(shrunk.text)
+    print(_summary(shrunk, output.path, planned.device))
+    return 0 if shrunk.ending in ("done", "time limit") else INTERRUPTED
 
 
 class _Progress:
-    def __init__(self) -> None:
+    """Shows how far the reduction is, and saves each better case, so that no kill can lose it."""
+
+    def __init__(self, output: OutputFile) -> None:
+        self._output = output
         self._status = Console(stderr=True).status("starting")
         self._logged: float | None = None
 
@@ -74,7 +89,10 @@ class _Progress:
     def __exit__(self, *error: object) -> None:
         self._status.stop()
 
-    def show(self, statements: int, runs: int) -> None:
+    def improved(self, text: str) -> None:
+        self._output.write(text)
+
+    def tried(self, statements: int, runs: int) -> None:
         text = f"{runs} programs tried" + (f", the smallest has {statements} lines" if statements else "")
         self._status.update(text)
         is_due = self._logged is None or time.monotonic() - self._logged > _SECONDS_BETWEEN_LOG_LINES
@@ -90,22 +108,17 @@ def _processes() -> int:
 
 
 def _check_destination(out: Path, source: Path) -> None:
-    """Now, and not after minutes of work."""
     if out.exists() and out.samefile(source):
         raise UserError(f"{out}: that is the program to shrink. Choose another file.")
     if out.suffix != ".py" or out.is_dir():
         raise UserError(f"{out}: a case is a Python file. Give a name that ends in .py.")
-    if out.exists() and out.stat().st_size and b"# /// script" not in out.read_bytes():
-        raise UserError(f"{out}: it exists and is no case, so the program may need it. Choose another file.")
-    folder = next(one for one in out.absolute().parents if one.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise UserError(f"{out}: cannot write in {folder}. Choose another file.")
 
 
 def _summary(shrunk: Shrunk, out: Path, device: str) -> str:
-    stopped = "" if shrunk.ending == "done" else f"stopped by the {shrunk.ending}, so it may shrink further\n"
+    stopped = f"stopped by the {shrunk.ending}, so it may shrink further. Read it before you run it\n"
     needs = f"still imports {', '.join(sorted(shrunk.packages))}" if shrunk.packages else "needs only torch"
     return (
-        f"{stopped}wrote {out}: {shrunk.lines} lines of code after {shrunk.runs} tries, and it {needs}\n"
+        f"{'' if shrunk.ending == 'done' else stopped}"
+        f"wrote {out}: {shrunk.lines} lines of code after {shrunk.runs} tries, and it {needs}\n"
         f"its cell: {out}::{shrunk.mode}-{device}"
     )

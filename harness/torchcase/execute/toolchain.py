@@ -69,7 +69,7 @@ def worker_environment(executable: Path, declared: Mapping[str, str]) -> dict[st
     variables |= declared
     compiler = find_compiler(variables)
     identity = f"{compiler} {compiler_version(compiler)} {_cpu()}"
-    folder = cache_root() / "kernels" / hashlib.sha256(identity.encode()).hexdigest()[:12]
+    folder = kernel_caches() / hashlib.sha256(identity.encode()).hexdigest()[:12]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if os.name == "posix":
@@ -81,6 +81,11 @@ def worker_environment(executable: Path, declared: Mapping[str, str]) -> dict[st
             f"{folder}: cannot write the kernel cache: {error.strerror}. Set TORCHCASE_CACHE_DIR."
         ) from None
     return {**variables, PARENT_VARIABLE: str(folder)}
+
+
+def kernel_caches() -> Path:
+    """The folder that holds a kernel cache for each compiler and CPU."""
+    return cache_root() / "kernels"
 
 
 def find_compiler(variables: Mapping[str, str]) -> str | None:

@@ -7,8 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from torchcase.case.declaration import Case
-from torchcase_reports.formats.results import Cell, Environment, Finding
+from torchcase_reports.formats.results import EAGER, Cell, Environment, Finding
 from torchcase_reports.render import markdown
+
+_SHORTENED = "Its paths were shortened afterwards, and name files that only the reporter has."
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,15 @@ class IssueFacts:
     location: Sequence[str] = ()
 
 
-def issue_text(facts: IssueFacts, script: str, root: Path) -> str:
+@dataclass(frozen=True)
+class TrialRun:
+    """What came of running the script."""
+
+    # Why it does not show the finding. None if it does.
+    doubt: str | None
+
+
+def issue_text(facts: IssueFacts, script: str, tried: TrialRun | None, root: Path) -> str:
     case, cell, finding = facts.case, facts.cell, facts.finding
     tag = f"[{markdown.text(finding.stage)}] " if finding.stage else ""
     ruled_out = f", and not in {', '.join(finding.ruled_out)}" if finding.ruled_out else ""
@@ -31,9 +41,10 @@ def issue_text(facts: IssueFacts, script: str, root: Path) -> str:
     paragraphs = [
         f"# {tag}{markdown.text(case.title.rstrip('.') or finding.message)}",
         "### 🐛 Describe the bug",
-        f"This script fails in mode {markdown.code(cell.mode)} on {markdown.text(cell.device)}.{stage}",
+        _claim(cell, tried, stage),
         _fenced(script, "python"),
-        "The two results:",
+        *((_SHORTENED,) if _without_private_paths(script, root) != script else ()),
+        "The error:" if cell.mode == EAGER else "The two results:",
         _fenced(f"{finding.check}: {finding.message}\n{finding.detail}"),
         *(("Where it goes wrong:", _fenced("\n".join(facts.location))) if facts.location else ()),
         *(f"Related: {markdown.code(issue)}" for issue in case.issues),
@@ -42,6 +53,15 @@ def issue_text(facts: IssueFacts, script: str, root: Path) -> str:
         _fenced(_environment(facts.environment)),
     ]
     return _without_private_paths("\n\n".join(paragraphs) + "\n", root)
+
+
+def _claim(cell: Cell, tried: TrialRun | None, stage: str) -> str:
+    """Says that the script fails only if it was seen to."""
+    where = f"in mode {markdown.code(cell.mode)} on {markdown.text(cell.device)}"
+    if tried and tried.doubt is None:
+        return f"This script fails {where}.{stage}"
+    caveat = f"does not show it: {markdown.text(tried.doubt)}" if tried else "has not been run"
+    return f"This bug was seen {where}.{stage} The script below was made from that program, and {caveat}."
 
 
 def _releases(facts: IssueFacts) -> str:

@@ -48,6 +48,11 @@ class Oracle:
         self.wait([answer])
         return answer.result()
 
+    def new_exception(self, draft: Draft) -> str:
+        answer = self._pool.submit(probe.new_exception, trial_text(draft))
+        self.wait([answer])
+        return answer.result()
+
     def wait(self, answers: Iterable[Future[Any]], until: str = futures.FIRST_COMPLETED) -> None:
         """Raises OutOfTime."""
         futures.wait(answers, self._deadline and max(0, self._deadline - time.monotonic()), until)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import signal
 import tempfile
 from collections.abc import Hashable, Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from torchcase.author.shrink.scratch import Scratch
 from torchcase.author.suspect import identity, steady_part, trial_of
 from torchcase.case.declaration import Case
 from torchcase.case.header import read_case
@@ -20,10 +20,13 @@ from torchcase.execute.observation import Observation
 from torchcase.interpreters.choice import Interpreter
 from torchcase.judge.causes import causes
 from torchcase.judge.weighed import Examined
-from torchcase.modes import ladder, mode_named
+from torchcase.modes import eager_mode, ladder, mode_named
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Transcript
+from torchcase.worker.process.keeper import die_with_parent
+from torchcase.worker.protocol import Raised, Transcript
 from torchcase_reports.errors import UserError
+
+FILE_NAME = "shrunk.py"
 
 
 @dataclass(frozen=True)
@@ -42,13 +45,15 @@ class Standard:
     eager_raises: frozenset[str]
     # Shorter than the cell's, since an edit can make a loop endless.
     timeout: float
+    # Whether a draft is unable to change files outside its scratch folder and the kernel caches.
+    is_confined: bool
 
 
 class _Prober:
-    def __init__(self, standard: Standard, root: Path) -> None:
+    def __init__(self, standard: Standard, scratch: Scratch) -> None:
         self._standard = standard
-        self._root = root
-        self.machine = Machine(root, standard.import_paths)
+        self._scratch = scratch
+        self.machine = Machine(scratch.work, standard.import_paths)
 
     def accepts(self, text: str, mode: Mode) -> bool:
         standard, case = self._standard, self._case(text)
@@ -69,17 +74,24 @@ class _Prober:
             self.machine, self._case(text), self._standard.interpreter, self._standard.device, mode
         )
 
+    def new_exception(self, text: str) -> str:
+        standard = self._standard
+        trial = trial_of(self.machine, self._case(text), standard.interpreter, standard.device, eager_mode())
+        if flaw := trial.reference.answer.flaw:
+            return flaw.message
+        new = (one for key, one in _exceptions(trial.reference).items() if key not in standard.eager_raises)
+        return next((f"{one.name}: {one.summary}\n{one.traceback}" for one in new), "")
+
     def _shows(self, examined: Examined) -> bool:
         standard, found = self._standard, causes(examined.weighed.differences)
         return any(identity(one) == standard.finding and standard.settings >= {*one.config} for one in found)
 
     def _case(self, text: str) -> Case:
         # A draft must not pass on what an earlier one has saved.
-        for left in self._root.iterdir():
-            shutil.rmtree(left) if left.is_dir() and not left.is_symlink() else left.unlink()
-        path = self._root / "shrunk.py"
+        self._scratch.clear()
+        path = self._scratch.work / FILE_NAME
         path.write_text(text, encoding="utf-8")
-        (case,) = read_case(path, self._root, {}, check_names()).programs()
+        (case,) = read_case(path, self._scratch.work, {}, check_names()).programs()
         timeout = min(case.header.timeout, self._standard.timeout)
         return replace(case, header=structs.replace(case.header, timeout=timeout))
 
@@ -94,21 +106,29 @@ def transcript_of(
 
 def raised_in(eager: Observation) -> frozenset[str]:
     """A script that catches an error must go on catching it."""
-    uncaught = [f"uncaught {eager.answer.raised.type}"] if eager.answer.raised else []
+    return frozenset(_exceptions(eager))
+
+
+def _exceptions(eager: Observation) -> dict[str, Raised]:
     errors = (call.raised for call in eager.answer.calls if call.raised)
-    return frozenset((*uncaught, *(f"{error.type}: {steady_part(error.summary)}" for error in errors)))
+    in_calls = {f"{error.type}: {steady_part(error.summary)}": error for error in errors}
+    ending = eager.answer.raised
+    return {**in_calls, f"uncaught {ending.type}": ending} if ending else in_calls
 
 
 _prober: _Prober
 
 
-def start(standard: Standard, scratch: Path, mode: str) -> None:
+def start(standard: Standard, folder: Path, mode: str) -> None:
     global _prober
+    die_with_parent()
     # Each core has a draft of its own, which a spinning thread would hold up.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    # So that whatever a draft or a stopped run leaves behind goes with the scratch folder.
-    os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
-    _prober = _Prober(standard, Path(tempfile.mkdtemp(dir=scratch)))
+    scratch = Scratch.inside(folder)
+    # Every worker that this process starts inherits them, whichever way it is started.
+    os.environ.update(scratch.variables(standard.is_confined))
+    tempfile.tempdir = str(scratch.temporary)
+    _prober = _Prober(standard, scratch)
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, _stop)
     _prober.machine.prepare(standard.interpreter, [mode_named(mode)])
@@ -124,6 +144,13 @@ def transcript(text: str, mode: str) -> Transcript:
     with _stoppable(), contextlib.suppress(UserError):
         return _prober.transcript(text, mode_named(mode))
     return Transcript()
+
+
+def new_exception(text: str) -> str:
+    """What the draft raises in eager and the original does not, with its traceback. Empty if nothing."""
+    with _stoppable(), contextlib.suppress(UserError):
+        return _prober.new_exception(text)
+    return ""
 
 
 @contextlib.contextmanager

@@ -14,11 +14,14 @@ Move = TypeVar("Move")
 
 
 class Search:
-    def __init__(self, oracle: Oracle, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, oracle: Oracle, on_change: Callable[[], None], on_best: Callable[[Draft], None]
+    ) -> None:
         self.oracle = oracle
         # Each of them has shown the finding.
         self.history: list[Draft] = []
         self._on_change = on_change
+        self._on_best = on_best
 
     @property
     def best(self) -> Draft:
@@ -28,7 +31,7 @@ class Search:
         """Whatever its size."""
         remaining = iter(drafts)
         for _, draft in self._accepted(lambda: next(((None, one) for one in remaining), None)):
-            self.history.append(draft)
+            self._take(draft)
             return True
         return False
 
@@ -52,9 +55,13 @@ class Search:
         for (edit, built_on), draft in self._accepted(following):
             if built_on is self.best:
                 kept = {**edit, **kept}
-                self.history.append(draft)
+                self._take(draft)
             else:
                 again.append(edit)
+
+    def _take(self, draft: Draft) -> None:
+        self.history.append(draft)
+        self._on_best(draft)
 
     def _is_promising(self, draft: Draft) -> bool:
         return draft.size < self.best.size and draft.unbound <= self.best.unbound

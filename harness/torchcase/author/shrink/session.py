@@ -2,12 +2,14 @@
 
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from torchcase.author.shrink.draft import Draft
+from torchcase.author.shrink.obstacles import Obstacles
 from torchcase.author.shrink.oracle import OutOfTime, started_oracle
 from torchcase.author.shrink.probe import Standard, raised_in, transcript_of
 from torchcase.author.shrink.reduce import Reduction
@@ -19,12 +21,13 @@ from torchcase.case.declaration import Case
 from torchcase.execute.machine import Machine
 from torchcase.modes import eager_mode, ladder
 from torchcase.modes.at_site import mode_at
+from torchcase.worker.protocol import Transcript
 from torchcase_reports.errors import UserError
 
 _MIN_TIMEOUT = 30
 _TIMEOUT_FACTOR = 5
 _CONFIRMATIONS = 2
-Ending = Literal["done", "time limit", "interrupt"]
+Ending = Literal["done", "time limit", "interrupt", "death of one of its processes"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,14 @@ class Budget:
     processes: int
     # By `time.monotonic`.
     deadline: float | None
+
+
+class Listener(Protocol):
+    def tried(self, statements: int, runs: int) -> None:
+        """Gets the statements of the best draft, and the runs so far."""
+
+    def improved(self, text: str) -> None:
+        """Gets the best draft as a case, whenever there is a new one."""
 
 
 @dataclass(frozen=True)
@@ -45,30 +56,43 @@ class Shrunk:
     ending: Ending
 
 
-def shrink(machine: Machine, suspect: Suspect, budget: Budget, report: Callable[[int, int], None]) -> Shrunk:
-    """`report` gets the statements of the best draft, and the runs so far."""
+def shrink(
+    machine: Machine, suspect: Suspect, budget: Budget, listener: Listener, is_confined: bool
+) -> Shrunk:
+    """`machine` runs only the program as it is. Each draft runs in the oracle's processes."""
     _refuse_expectations(suspect)
     planned = suspect.planned
     ending: Ending = "done"
-    standard = _standard(suspect, _import_paths(machine, suspect.planned.case))
+    standard = _standard(suspect, _import_paths(machine, suspect.planned.case), is_confined)
     with started_oracle(standard, suspect.mode.name, budget.processes, budget.deadline) as oracle:
         search = Search(
-            oracle, lambda: report(search.best.code.count("\n") + 1 if search.history else 0, oracle.runs)
+            oracle,
+            lambda: listener.tried(search.best.code.count("\n") + 1 if search.history else 0, oracle.runs),
+            lambda draft: listener.improved(_text(draft, suspect)),
         )
         transcript = transcript_of(machine, planned.case, planned.interpreter, planned.device, eager_mode())
         # Its servers would hold a gigabyte for nothing.
         machine.close()
         try:
-            if not search.take_first(starts(suspect, whole_draft(suspect, transcript), transcript)):
-                raise UserError(_not_on_its_own(suspect))
+            _take_a_start(search, suspect, transcript, is_confined)
             Reduction(search, functools.partial(as_declared, suspect)).run()
             best = _confirmed(search, suspect)
-        except (OutOfTime, KeyboardInterrupt) as stop:
+        except (OutOfTime, KeyboardInterrupt, BrokenExecutor) as stop:
             if not search.history:
                 raise _nothing_yet(stop) from None
-            best, ending = search.best, "time limit" if isinstance(stop, OutOfTime) else "interrupt"
+            best, ending = search.best, _ending_by(stop)
     lines = lines_of_code(formatted(best))
     return Shrunk(_text(best, suspect), best.mode, lines, oracle.runs, frozenset(best.packages), ending)
+
+
+def _take_a_start(search: Search, suspect: Suspect, transcript: Transcript, is_confined: bool) -> None:
+    whole, obstacles = whole_draft(suspect, transcript), Obstacles(search.oracle)
+    if search.take_first(starts(suspect, whole, transcript)):
+        return
+    for cleared in obstacles.removed_from(whole):
+        if search.take_first(starts(suspect, cleared, transcript)):
+            return
+    raise UserError(_not_on_its_own(suspect, obstacles.first, is_confined))
 
 
 def _refuse_expectations(suspect: Suspect) -> None:
@@ -90,7 +114,7 @@ def _import_paths(machine: Machine, case: Case) -> list[Path]:
     ]
 
 
-def _standard(suspect: Suspect, import_paths: Sequence[Path]) -> Standard:
+def _standard(suspect: Suspect, import_paths: Sequence[Path], is_confined: bool) -> Standard:
     planned, trial, finding = suspect.planned, suspect.trial, identity(suspect.difference)
     started = time.monotonic()
     earlier = ladder(mode_at(suspect.mode, suspect.difference.site))[-2:-1]
@@ -105,6 +129,7 @@ def _standard(suspect: Suspect, import_paths: Sequence[Path]) -> Standard:
         frozenset(suspect.difference.config),
         raised_in(trial.reference),
         max(_MIN_TIMEOUT, _TIMEOUT_FACTOR * seconds),
+        is_confined,
     )
 
 
@@ -125,16 +150,30 @@ def _text(draft: Draft, suspect: Suspect) -> str:
     return case_text(draft, case.title or f"Shrunk from {case.name}.", case.dependencies)
 
 
-def _not_on_its_own(suspect: Suspect) -> str:
+def _not_on_its_own(suspect: Suspect, obstacle: str, is_confined: bool) -> str:
     needs = "a fixture, a conftest.py, or " if suspect.planned.case.suite else ""
-    return (
-        f"{suspect.cell.id} does not show its finding when its program runs from a scratch folder. "
-        f"It may need {needs}a file by a relative path or `__file__`. "
-        "Make such a path absolute, or write the program as a case."
+    sentences = (
+        f"{suspect.cell.id} does not show its finding when its program runs from a scratch folder.",
+        obstacle and f"There, {obstacle.rstrip('.')}.",
+        f"It may need {needs}a file that it reads by a relative path or `__file__`.",
+        "Make such a path absolute, or write the program as a case.",
+        "It can write only there: give a file that it writes a relative path." if is_confined else "",
     )
+    return " ".join(filter(None, sentences))
+
+
+def _ending_by(stop: BaseException) -> Ending:
+    if isinstance(stop, OutOfTime):
+        return "time limit"
+    return "interrupt" if isinstance(stop, KeyboardInterrupt) else "death of one of its processes"
 
 
 def _nothing_yet(stop: BaseException) -> BaseException:
     if isinstance(stop, OutOfTime):
         return UserError("the time limit passed before any program had been tried. Give a longer one.")
+    if isinstance(stop, BrokenExecutor):
+        return UserError(
+            "one of shrink's processes died before any program had been tried. "
+            "If memory ran out, give a smaller -n."
+        )
     return stop
