@@ -96,7 +96,7 @@ class RunLedger:
         elif report.failed or report.skipped:
             # A dead xdist worker, or a hook in the project's conftest.py.
             text = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
-            self.cells[planned] = planned.ended("error" if report.failed else "skipped", text[-2000:])
+            self.cells[planned] = planned.ended("error" if report.failed else "skipped", text)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._stopped = self._stopped or str(excinfo.value) or "the run was interrupted"

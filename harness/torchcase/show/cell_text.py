@@ -17,6 +17,9 @@ STYLES: dict[Verdict, str] = {
     "skipped": "dim",
     "unsupported": "dim",
 }
+# results.json has the rest.
+_MAX_WIDTH = 1000
+_MAX_DETAIL_LINES = 30
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -45,8 +48,8 @@ def findings_text(findings: Sequence[Finding]) -> str:
     one_stage = len({(finding.stage, finding.ruled_out) for finding in findings}) == 1
     for finding in findings:
         check = f"{finding.check} (known)" if finding.known else finding.check
-        lines.append(f"{check}: {finding.message}")
-        lines += textwrap.indent(finding.detail, "  ").splitlines()
+        lines.append(f"{check}: {_clipped(finding.message)}")
+        lines += textwrap.indent(_clipped_detail(finding.detail), "  ").splitlines()
         if finding.stage and not one_stage:
             lines.append(f"  {_stage(finding)}")
     if one_stage and findings[0].stage:
@@ -58,6 +61,23 @@ def printable(text: str) -> str:
     """A program's text must not steer the terminal, nor a CI runner that reads commands from its log."""
     escaped = _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1\\:", escaped).replace("##[", "##\\[")
+
+
+def _clipped(line: str) -> str:
+    """Keeps the end too, where a message names its line."""
+    if len(line) <= _MAX_WIDTH:
+        return line
+    tail = _MAX_WIDTH // 4
+    gap = f" [{len(line) - _MAX_WIDTH:,} more characters in results.json] "
+    return line[: _MAX_WIDTH - tail] + gap + line[-tail:]
+
+
+def _clipped_detail(detail: str) -> str:
+    """Keeps the end too, where the traceback is."""
+    lines, half = [_clipped(line) for line in detail.splitlines()], _MAX_DETAIL_LINES // 2
+    if len(lines) > _MAX_DETAIL_LINES + 1:
+        lines[half:-half] = [f"[{len(lines) - _MAX_DETAIL_LINES:,} more lines in results.json]"]
+    return "\n".join(lines)
 
 
 def _stage(finding: Finding) -> str:

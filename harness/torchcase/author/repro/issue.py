@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from torchcase.case.declaration import Case
+from torchcase.checks.base.words import shorten
 from torchcase_reports.formats.results import EAGER, Cell, Environment, Finding
 from torchcase_reports.render import markdown
 
@@ -39,7 +40,7 @@ def issue_text(facts: IssueFacts, script: str, tried: TrialRun | None, root: Pat
     ruled_out = f", and not in {', '.join(finding.ruled_out)}" if finding.ruled_out else ""
     stage = f" It first appears in {markdown.text(finding.stage + ruled_out)}." if finding.stage else ""
     paragraphs = [
-        f"# {tag}{markdown.text(case.title.rstrip('.') or finding.message)}",
+        f"# {tag}{markdown.text(case.title.rstrip('.') or shorten(finding.message))}",
         "### 🐛 Describe the bug",
         _claim(cell, tried, stage),
         _fenced(script, "python"),

@@ -19,8 +19,8 @@ _TORCH = str(Path(torch.__file__).parent) + os.sep
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _root = str(Path.cwd())
 _MAX_FRAMES = 8
-_MAX_LINES = 10
-_MAX_TEXT = 2000
+# Only against a message that holds a whole data set.
+_MAX_TEXT = 100_000
 _MAX_ORIGIN = 100
 # From here on, torch's messages give general advice and stacks of its own.
 _ADVICE = re.compile(
@@ -83,7 +83,12 @@ def _split(error: BaseException) -> tuple[str, str]:
         # From 2.7, Dynamo's first line is only a category, which unrelated faults share.
         lines[:2] = [f"{lines[0]}:", lines[1].partition(":")[2].rpartition("): got ")[2]]
     head = 2 if lines and lines[0].endswith(":") else 1
-    return " ".join(map(str.strip, lines[:head]))[:300], "\n".join(lines[head:][:_MAX_LINES])[:_MAX_TEXT]
+    return _bounded(" ".join(map(str.strip, lines[:head]))), _bounded("\n".join(lines[head:]))
+
+
+def _bounded(text: str) -> str:
+    rest = len(text) - _MAX_TEXT
+    return f"{text[:_MAX_TEXT]} [{rest:,} characters left out]" if rest > 0 else text
 
 
 def user_traceback(error: BaseException) -> str:

@@ -60,4 +60,4 @@ class GraphLog:
 def _gist(text: str) -> str:
     lines = [line.strip() for line in str(text).splitlines() if line.strip()]
     explained = [line.removeprefix("Explanation: ") for line in lines if line.startswith("Explanation: ")]
-    return ": ".join([*lines[:1], *explained[:1]])[:240]
+    return ": ".join([*lines[:1], *explained[:1]])

@@ -47,7 +47,7 @@ class TensorStore:
                 portable = _portable(tensor)
                 elements, is_all_nan = self._write(portable), _is_all_nan(portable)
             except (RuntimeError, TypeError, ValueError) as error:
-                unreadable = str(error).partition("\n")[0][:200]
+                unreadable = str(error).partition("\n")[0]
         return Tensor(
             dtype=dtype_name(tensor.dtype),
             shape=() if tensor.is_nested else _integers(tensor.shape),
