@@ -90,7 +90,7 @@ ROWS = {
     "hook_on_the_wrapper": Row("net = torch.nn.Tanh()\nfast = torch.compile(net, backend='eager')\nfast.register_forward_hook(lambda module, args, out: out * 2)\nplain, hooked = net(torch.ones(2)), fast(torch.ones(2))"),
     "timings": Row("import time\nstart = time.perf_counter()\ntorch.compile(lambda v: v * 2, backend='eager')(torch.ones(2))\nseconds = torch.tensor(time.perf_counter() - start, dtype=torch.float64)", says=None),
     "no_site": Row("torch.ones(2) * 2", "error", says="reaches no site"),
-    "never_called": Row("torch.compile(lambda v: v * 2)", "error", says="reaches no site"),
+    "never_called": Row("assert callable(torch.compile(lambda v: v * 2))"),
     "only_torchs_own": Row("torch.cond(torch.tensor(True), torch.sin, torch.cos, (torch.ones(2),))", "error", says="reaches no site"),
     "leaves_a_folder": Row("import os\ntorch.compile(lambda v: v * 2, backend='eager')(torch.ones(2))\nos.mkdir('made')", "error", says="make it repeatable"),
     "broken_before_its_site": Row("f = torch.compile(lambda v: v * 2)\nf(missing)", "error", says="NameError"),

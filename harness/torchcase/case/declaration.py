@@ -16,7 +16,7 @@ from packaging.version import InvalidVersion, Version
 from torchcase.case.params import Combination, combinations
 from torchcase.worker.protocol import MAX_RANKS, TestSuite
 from torchcase_reports.formats.params import spelled_value
-from torchcase_reports.formats.results import Finding
+from torchcase_reports.formats.results import EAGER, Finding
 from torchcase_reports.settings.tables import Table, Text
 
 Count = Annotated[int, Meta(ge=0)]
@@ -137,6 +137,11 @@ class Header(Table, frozen=True, kw_only=True):
     skip: tuple[Skip, ...] = ()
     ignore: tuple[Ignore, ...] = ()
     known: tuple[Known, ...] = ()
+
+    @property
+    def is_eager_script(self) -> bool:
+        """Whether it is a script about eager alone, whose own asserts and exceptions decide."""
+        return self.script and set(self.modes) == {EAGER}
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import ast
 import io
 import os
 import re
+import sys
 import tokenize
 import tomllib
 import unicodedata
@@ -19,12 +20,14 @@ from torchcase.case.declaration import DEFAULT_MODES, SCRIPT_MODES, Case, CaseIm
 from torchcase.case.params import validate_selection
 from torchcase.modes import mode_named
 from torchcase_reports.errors import UserError, nearest
+from torchcase_reports.formats.results import EAGER
 from torchcase_reports.settings.tables import Mistake, convert
 
 MAX_CASE_BYTES = 4 * 2**20
 _SCRIPT_KEYS = ("dependencies", "requires-python", "tool")
 _TABLE = re.compile(r"^\s*#\s*\[{1,2}\s*tool\s*\.\s*torchcase\b", re.MULTILINE)
 _COMPILER = re.compile(r"\btorch\._(dynamo|inductor)\.\w|(from|import) torch\._(dynamo|inductor)")
+COMPILER_WORDS = re.compile(r"compil|export|dynamo|inductor|onnx|\baot", re.IGNORECASE)
 _FENCE_LIKE = re.compile(r"\s*#\s*/{2,}\s*scr?i?p?t?s?\s*$|\s*#\s*///\s*$", re.IGNORECASE)
 
 
@@ -32,11 +35,11 @@ def read_case(path: Path, root: Path, defaults: Mapping[str, Any], checks: heade
     """Raises UserError with the file and line of the first problem."""
     name = case_name(path, root)
     source = read_source(path, name)
-    lines = header_lines(source, name)
+    lines, module = header_lines(source, name), _parse_python(source)
     try:
         dependencies, table = _split_script(_parse_toml(lines, name))
         header = convert(
-            merged_settings({**defaults, "modes": _default_modes(defaults, table)}, table), Header
+            merged_settings({**defaults, "modes": _default_modes(defaults, table, module)}, table), Header
         )
         header_rules.validate(header, checks)
         for key in ("skip", "ignore", "known"):
@@ -46,18 +49,34 @@ def read_case(path: Path, root: Path, defaults: Mapping[str, Any], checks: heade
         raise mistake.located(name, lines) from None
     # A variable that the case sets must come before the compiler's import.
     imports_compiler = (header.script or bool(_COMPILER.search(source))) and "environ" not in source
-    module, lists_devices = _parse_python(source), "devices" in table
+    lists_devices = "devices" in table
     case = Case(path, name, _title(module), header, dependencies, lists_devices, lines, imports_compiler)
     return replace(case, imports=_imports(module)) if dependencies or header.preload else case
 
 
-def _default_modes(defaults: Mapping[str, Any], table: Mapping[str, Any]) -> Sequence[str]:
+def _default_modes(
+    defaults: Mapping[str, Any], table: Mapping[str, Any], module: ast.Module
+) -> Sequence[str]:
     # The project's modes are for programs that do not say how they are compiled.
     if table.get("script") is True:
-        return SCRIPT_MODES
+        return SCRIPT_MODES if _may_compile(module) else (EAGER,)
     modes = defaults.get("modes", DEFAULT_MODES)
     # Export refuses DDP and its like.
     return [mode for mode in modes if not ("ranks" in table and mode_named(mode).traces)]
+
+
+def _may_compile(module: ast.Module) -> bool:
+    """False only for code that names no compiler, and imports nothing of its own that could use one."""
+    imports = _imports(module)
+    is_relative = any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(module))
+    others = {*imports.first, *imports.late} - sys.stdlib_module_names - {"torch", "numpy"}
+    words = (
+        value
+        for node in ast.walk(module)
+        for field, value in ast.iter_fields(node)
+        if field in ("id", "attr", "name", "module") and isinstance(value, str)
+    )
+    return bool(not module.body or is_relative or others or any(map(COMPILER_WORDS.search, words)))
 
 
 def case_name(path: Path, root: Path) -> str:

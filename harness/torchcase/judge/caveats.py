@@ -29,6 +29,9 @@ def warnings(planned: Planned, answer: Answer, reference: Answer, has_findings: 
         and not graphs.cuda_replays
     ):
         yield "no CUDA graph was replayed: torch skipped them, or the case makes fewer than three calls"
+    if answer.script and not (answer.script.used_site or planned.case.suite):
+        # It only wraps a program, and its own asserts decide.
+        return
     if graphs and not graphs.count and not has_findings and header.min_graphs != 0:
         yield "no graph was captured, so the compiler was not tested"
     if graphs and graphs.count and planned.mode.is_second_run and not (graphs.cache_hits or has_findings):

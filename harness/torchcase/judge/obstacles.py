@@ -6,6 +6,7 @@ from packaging.requirements import Requirement
 
 from torchcase.case.declaration import Case, Target, device_type, is_satisfied
 from torchcase.execute.machine import Machine
+from torchcase.judge import eager_script
 from torchcase.judge.endings import before_any_site
 from torchcase.judge.weighed import Examined
 from torchcase.plan.cells import Planned
@@ -43,6 +44,8 @@ def before_running(
         return broken(f"{executable}: {interpreter.flaw.message}. Check it with `torchcase doctor`.")
     if skip := next((entry for entry in case.header.skip if entry.applies_to(target)), None):
         return CellObstacle("skipped", skip.reason)
+    if case.header.is_eager_script and not planned.mode.is_eager:
+        return CellObstacle("skipped", "the script is about eager alone")
     device = machine.facts(planned.interpreter, planned.device)
     if device.flaw:
         return CellObstacle("error", _located(device.flaw, case))
@@ -65,13 +68,13 @@ def before_running(
 def in_answer(planned: Planned, examined: Examined, required: Required) -> CellObstacle | None:
     observation, answer = examined.observation, examined.observation.answer
     if answer.flaw:
-        return CellObstacle("error", _located(answer.flaw, planned.case), output=observation.output)
+        reason = _located(answer.flaw, planned.case) + _advice_for_a_plain_script(planned.case)
+        return CellObstacle("error", reason, output=observation.output)
     if answer.lacks_device:
         return broken(f"{planned.device} was there when the run began, and now {answer.unsupported}")
     if answer.misfit and planned.case.header.expect.raises not in ("TypeError", "Exception"):
-        return CellObstacle(
-            "error", f"{planned.case.name}: {answer.misfit}. Correct `args`, `kwargs` or `calls`."
-        )
+        reason = f"{planned.case.name}: {answer.misfit}. Correct `args`, `kwargs` or `calls`."
+        return CellObstacle("error", reason + _advice_for_a_plain_script(planned.case))
     if answer.unsupported:
         return unsupported(answer.unsupported, required.has_mode(planned.mode.name))
     if examined.weighed.flaw:
@@ -101,20 +104,29 @@ def _without_site(planned: Planned, examined: Examined) -> CellObstacle | None:
         return CellObstacle("skipped", record.skipped)
     if case.suite:
         return None if record.met_site or differences else CellObstacle("skipped", NO_SITE)
+    if case.header.is_eager_script:
+        mistake = eager_script.mistake(case, answer)
+        return CellObstacle("error", mistake, output=examined.observation.output) if mistake else None
     if ending and planned.mode.is_eager and before_any_site(examined.observation):
         reason = f"the script fails before any site, with {ending.name}: {ending.summary}".rstrip(": ")
         return CellObstacle(
             "error",
-            f"{ending.line or case.name}: {reason}\n{ending.traceback}".strip(),
+            f"{ending.line or case.name}: {reason}\n{ending.traceback}".strip()
+            + ("" if record.met_site else f"\n{eager_script.ADVICE}"),
             output=examined.observation.output,
         )
-    # One that only wraps its program may still fail there when it is compiled.
-    if not (record.used_site or differences or (record.met_site and planned.mode.is_eager)):
-        reason = (
-            "the script reaches no site: it neither calls a compiled program nor exports one. Add the call."
-        )
+    if not (record.met_site or differences):
+        reason = f"the script reaches no site: it neither compiles nor exports. {eager_script.ADVICE}"
         return CellObstacle("error", f"{case.name}: {reason}", output=examined.observation.output)
     return None
+
+
+def _advice_for_a_plain_script(case: Case) -> str:
+    if case.header_lines or case.suite:
+        return ""
+    header = ("/// script", "[tool.torchcase]", "script = true", "///")
+    advice = "The file has no header. To run it from top to bottom as a script, start it with:"
+    return "\n".join(("", advice, *(f"# {line}" for line in header)))
 
 
 def _located(flaw: Flaw, case: Case) -> str:

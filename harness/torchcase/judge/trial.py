@@ -12,7 +12,7 @@ from torchcase.checks.base.difference import Difference
 from torchcase.checks.raises import undeclared
 from torchcase.execute.foreground import Foreground
 from torchcase.execute.observation import Observation
-from torchcase.judge import ranks
+from torchcase.judge import eager_script, ranks
 from torchcase.judge.endings import before_any_site
 from torchcase.judge.evidence import weigh
 from torchcase.judge.runs import Runs, Together
@@ -109,6 +109,8 @@ class Trial:
 
     def _undeclared(self, eager: Observation) -> Difference | None:
         header = self._case.header
+        if header.is_eager_script:
+            return eager_script.failure(eager, header)
         return before_any_site(eager) if header.script else undeclared(eager, header.expect.raises)
 
 
