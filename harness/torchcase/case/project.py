@@ -43,16 +43,29 @@ class Project:
     @property
     def case_paths(self) -> list[Path]:
         """Where commands look when they are given no path."""
-        return [self.root / path for path in self.settings.paths or (DEFAULT_PATH,)]
+        if self.settings.paths:
+            return [self.root / path for path in self.settings.paths]
+        # We may stand in a folder of our own, below a project that knows nothing of it.
+        nearby = Path.cwd() / DEFAULT_PATH
+        return [nearby if nearby.is_relative_to(self.root) and nearby.is_dir() else self.root / DEFAULT_PATH]
 
     def read_case(self, path: Path) -> Case:
         return read_case(path, self.root, self.defaults, self.checks)
 
 
 def find_root(start: Path) -> Path:
-    """The nearest folder at or above `start` that looks like a project, else `start`."""
-    folders = (start, *start.parents)
-    return next((folder for folder in folders if any((folder / m).exists() for m in _ROOT_MARKERS)), start)
+    """The nearest folder at or above `start` that looks like a project, else `start`.
+
+    A lone `setup.py` holds no settings, so it does not claim the cases of a working folder below it.
+    """
+    here = Path.cwd()
+    root = next((folder for folder in (start, *start.parents) if _markers(folder)), start)
+    is_between = start.is_relative_to(here) and here.is_relative_to(root)
+    return here if _markers(root) == ["setup.py"] and is_between and (here / DEFAULT_PATH).is_dir() else root
+
+
+def _markers(folder: Path) -> list[str]:
+    return [marker for marker in _ROOT_MARKERS if (folder / marker).exists()]
 
 
 def root_for(paths: Sequence[Path]) -> Path:
@@ -61,8 +74,7 @@ def root_for(paths: Sequence[Path]) -> Path:
     absolute = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 - links stay as they are
     start = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in absolute] or [here]))
     root = find_root(start)
-    is_marked = any((root / marker).exists() for marker in _ROOT_MARKERS)
-    return here if not is_marked and start.is_relative_to(here) else root
+    return here if not _markers(root) and start.is_relative_to(here) else root
 
 
 def load_project(root: Path, checks: CheckNames) -> Project:
