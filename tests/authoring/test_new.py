@@ -434,7 +434,7 @@ def test_a_heading_is_the_title_unless_it_is_the_templates(heading, is_title):
     ("code", "complaint"),
     [
         (f"def f(x)\n  return x\n{CALL}", "r.md:2: this is not valid Python"),
-        (f"import numpy, re\n{F}f(re.compile('a'))\n", "r.md: found no call of torch.compile"),
+        (f"import numpy, re\n{F}f(re.compile('a'))\n", "r.md: found no code that uses torch"),
         ("Nothing but words.", "r.md: found no Python code"),
         (f"{SCRIPT}await f(1)\n", "r.md: its code does not fit together"),
         (f"{SCRIPT}y = 1{' + 1' * 2000}\n", "nested too deeply"),

@@ -11,6 +11,7 @@ from torchcase.checks.base.probe import Subject
 from torchcase.checks.base.quoting import quoted_entry
 from torchcase.checks.compare.value_probe import closeness
 from torchcase.cli import main
+from torchcase.cli.output_file import OutputFile
 from torchcase.modes import eager_mode
 from torchcase_reports.formats.results import Finding
 
@@ -47,6 +48,26 @@ def test_the_cell_is_run_and_the_script_is_tried(from_results, module_project, c
     assert (
         b"Tensor-likes are not close" in subprocess.run([sys.executable, script], capture_output=True).stderr
     )
+
+
+def test_a_file_is_replaced_only_with_force(from_results, tmp_path):
+    file = tmp_path / "notes.md"
+    file.write_text("mine")
+    arguments = [*from_results, "--format", "issue", "-o", str(file)]
+    assert (main(arguments), file.read_text()) == (4, "mine")
+    assert main([*arguments, "--force"]) == 0
+    assert "has not been run" in file.read_text()
+
+
+def test_a_file_that_someone_writes_meanwhile_is_kept(tmp_path):
+    file = tmp_path / "small.py"
+    output = OutputFile(file, force=False)
+    output.write("first")
+    file.write_text("my edit")
+    output.write("second")
+    assert (file.read_text(), output.path.read_text()) == ("my edit", "second")
+    output.restore()
+    assert list(tmp_path.iterdir()) == [file]
 
 
 def test_a_script_that_shows_nothing_is_owned_up_to(project):

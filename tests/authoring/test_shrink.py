@@ -1,5 +1,6 @@
 """`torchcase shrink` on a real bug of torch 2.13.0: Dynamo reads `torch.Tensor(size)` as data."""
 
+import os
 import signal
 
 import psutil
@@ -31,6 +32,17 @@ def test_sampling(batch):
     torch.compile(samplers.Sampler(4), backend="eager")(batch)
 """
 BUGGY = "import samplers\nmodel = samplers.Sampler(4)\nargs = (torch.randn(3, 4),)\n"
+# Each run says in the log which file it is.
+KEEPS_A_LOG = """
+def noise_for(values):
+    with open({log!r}, "a") as log:
+        print(__file__, file=log)
+    return torch.Tensor(values.size()).fill_(1)
+
+log = open({log!r}, "a")
+print(__file__, file=log, flush=True)
+torch.compile(noise_for, backend="eager")(torch.ones(3, 4))
+"""
 CELL = "cases/noise.py::compile.eager-cpu"
 
 
@@ -78,11 +90,41 @@ def test_ctrl_c_writes_the_best_so_far_and_leaves_no_process(buggy):
     assert (cell.title, cell.issues, cell.verdict) == ("A test case.", ("pytorch/pytorch#196467",), "fail")
 
 
+def test_no_draft_reaches_a_log_and_the_best_survives_a_killed_pool(project):
+    log = project.write("log.txt", "")
+    case = project.add("logs", KEEPS_A_LOG.format(log=str(log)), "script = true", ["as_written"])
+    out = project.write("cases/small.py", "replaced")
+    cell = "cases/logs.py::as_written-cpu"
+    process = project.start("torchcase", "shrink", cell, "-o", out, "--force", "-n", "1")
+    next(line for line in process.stdout if "the smallest has" in line)
+    # Already, so that a kill of the command itself would lose nothing either.
+    assert "torch.Tensor(" in out.read_text()
+    (pool,) = (one for one in psutil.Process(process.pid).children() if "spawn_main" in str(one.cmdline()))
+    pool.kill()
+    output = process.communicate(timeout=60)[0]
+    assert process.returncode == 2 and "Traceback" not in output, output
+    assert set(log.read_text().splitlines()) == {str(case)}
+    assert str(log) not in out.read_text()
+    run = project.run(out, "--device", "cpu")
+    assert [one.check for cell in run.results.cells for one in cell.findings] == ["shape"]
+
+
+def test_it_refuses_a_system_that_cannot_confine(buggy):
+    buggy.write(
+        "site/sitecustomize.py", "import sys\nif 'confine' in sys.orig_argv:\n    sys.platform = 'darwin'"
+    )
+    variables = {**os.environ, "PYTHONPATH": str(buggy.root / "site")}
+    done = buggy.spawn("torchcase", "shrink", CELL, "-o", "small.py", env=variables)
+    assert done.status == 4 and "add --unconfined" in done.output
+    assert not (buggy.root / "small.py").exists()
+
+
 @pytest.mark.parametrize(
     ("cell", "out", "reason"),
     [
         (CELL, "cases/noise.py", "that is the program to shrink"),
-        (CELL, "samplers.py", "is no case"),
+        (CELL, "samplers.py", "add --force"),
+        (CELL, "cases/expects.py", "add --force"),
         (CELL, "samplers.py/small.py", "cannot write in"),
         (CELL, "small.txt", "ends in .py"),
         ("cases/noise.py::eager-cpu", "small.py", "its verdict is pass"),

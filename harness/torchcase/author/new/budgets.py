@@ -67,7 +67,7 @@ _WRONG_VALUES = re.compile(
 
 
 def choose_budgets(
-    claims: Claims, listing: CodeListing, parts: ReportParts
+    claims: Claims, listing: CodeListing, parts: ReportParts, is_eager: bool
 ) -> tuple[dict[str, int], list[Remark]]:
     sites = listing.names.sites
     line = listing.origin(sites[0]) if sites else listing.origins[0]
@@ -76,7 +76,7 @@ def choose_budgets(
         budgets["timeout"] = _HANG_TIMEOUT
         remarks.append(Remark(line, "the report is about a hang, so the case has a short timeout"))
     only_exports = sites and all("export" in listing.names.path(site) for site in sites)
-    complaint = None if only_exports else _complaint(claims, listing, parts)
+    complaint = None if is_eager or only_exports else _complaint(claims, listing, parts)
     if complaint == "max_graph_breaks":
         budgets[complaint] = 0
         remarks.append(Remark(line, "the report is about a graph break, so the case allows none"))

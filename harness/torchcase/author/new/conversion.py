@@ -22,7 +22,9 @@ from torchcase.author.new.programs import ReportedProgram, find_programs
 from torchcase.author.new.remark import Remark
 from torchcase.author.new.report import BugReport
 from torchcase.author.new.stand_ins import add_stand_ins
+from torchcase.author.new.subject import eager_remark, subject_of, uses_torch
 from torchcase_reports.errors import UserError
+from torchcase_reports.formats.results import EAGER
 
 _MAX_REMARKS = 40
 
@@ -59,30 +61,40 @@ def _convert(report: BugReport, pick: int) -> Conversion:
         raise _refusal(report, parts, remarks)
     chosen = programs[pick - 1] if 1 <= pick <= len(programs) else programs[0]
     listing = join(chosen, parts.blocks)
-    if not listing.names.sites and (parts.problems or not listing.names.may_compile):
-        raise _refusal(report, parts, remarks)
+    claims = read_claims(parts, report.title)
+    subject = subject_of(listing, claims, parts)
+    if not listing.names.sites and (parts.problems or subject is None):
+        raise _refusal(report, parts, remarks, uses_torch(listing))
     if parts.problems and pick == 1 and chosen.core and suspicion(parts, chosen.core) < 0:
         # All that is left is the reporter's control.
         raise _refusal(report, parts, remarks)
     remarks += _choices(report, programs, pick, listing)
-    claims = read_claims(parts, report.title)
     variables, copied = variables_of(listing, parts)
     device_name = listing.names.unused("DEVICE")
 
-    listing, survived = survive_expected_errors(listing, parts)
+    is_eager = subject == "eager"
+    # In a report about eager, the exception is the bug.
+    listing, survived = (listing, []) if is_eager else survive_expected_errors(listing, parts)
     listing, called = call_tests(give_methods_a_class(listing), device_name)
-    budgets, budgeted = choose_budgets(claims, listing, parts)
+    budgets, budgeted = choose_budgets(claims, listing, parts, is_eager)
     placement = place(listing, device_name)
     listing, undefined = add_missing_names(placement.listing, device_name)
     listing, passed = pass_arguments(listing, parts)
 
-    keys = {"issue": report.issue, "script": True, "devices": placement.devices, "env": variables}
+    keys = {
+        "issue": report.issue,
+        "script": True,
+        "modes": [EAGER] if is_eager else [],
+        "devices": placement.devices,
+        "env": variables,
+    }
     text, imported = case_text(
         add_stand_ins(listing), claims.title, {k: v for k, v in keys.items() if v} | budgets
     )
     # Only compiling finds a stray `await` or `nonlocal`. Nothing is run.
     compile(text, "case", "exec", dont_inherit=True)
     remarks += (
+        *([eager_remark(listing)] if is_eager else []),
         *parts.problems,
         *copied,
         *passed,
@@ -125,10 +137,14 @@ def _compiles_several_things(listing: CodeListing) -> bool:
     )
 
 
-def _refusal(report: BugReport, parts: ReportParts, left_out: Sequence[Remark]) -> UserError:
+def _refusal(
+    report: BugReport, parts: ReportParts, left_out: Sequence[Remark], has_torch: bool = False
+) -> UserError:
     if parts.problems:
         return UserError("\n".join(_located(report, parts.problems)))
-    missing = "call of torch.compile or torch.export" if parts.blocks else "Python code"
+    missing = "code that uses torch" if parts.blocks else "Python code"
+    if has_torch:
+        missing = "call of torch.compile or torch.export, of which the report speaks,"
     advice = "Add the reproducer, or start from `torchcase new PATH`."
     return UserError(
         "\n".join((f"{report.name}: found no {missing} in it. {advice}", *_located(report, left_out)))

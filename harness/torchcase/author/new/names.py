@@ -23,7 +23,8 @@ _ASSUMED = {
 _SITE = re.compile(
     r"torch\.(compiler\.)?compile|torch\._dynamo(\.eval_frame)?\.(optimize(_assert)?|explain|export)"
     r"|torch\._?export(\.\w+)?\.(_?export(_for_\w+)?|draft_export|capture_pre_autograd_graph|aot_compile)"
-    r"|torch\.onnx\.(dynamo_)?export"
+    r"|torch\.onnx\.(dynamo_)?export|(torch\.[\w.]+\.)?aot_export_joint_with_descriptors"
+    r"|torch\._dynamo\.compiled_autograd\._?enable"
 )
 _COMPILES_SOMETHING_ELSE = ("re", "regex", "builtins", "py_compile", "triton", "torch")
 _NEVER_COMPILE = {

@@ -16,7 +16,9 @@ _LINE_LENGTH = 100
 
 
 def trial_text(draft: Draft) -> str:
-    return f"{preamble('', (), draft.keys)}{draft.code}\n"
+    # Only then does a script's own exception count as eager's finding.
+    modes = {"modes": [EAGER]} if draft.is_script and draft.mode == EAGER else {}
+    return f"{preamble('', (), {**draft.keys, **modes})}{draft.code}\n"
 
 
 def case_text(draft: Draft, title: str, dependencies: Sequence[str]) -> str:

@@ -1,0 +1,76 @@
+"""Whether a report is about the compiler, or about eager alone."""
+
+import ast
+import re
+from typing import Literal
+
+from torchcase.author.new.blocks import ReportParts
+from torchcase.author.new.claims import Claims
+from torchcase.author.new.imports import add_missing_names
+from torchcase.author.new.listing import CodeListing
+from torchcase.author.new.remark import Remark
+from torchcase.case.header import COMPILER_WORDS
+
+# Not a torch that was "compiled from source", nor a shell's `export`.
+_SPEAKS_OF_THE_COMPILER = re.compile(
+    r"torch\.(?:compile|export|onnx)|dynamo|inductor|\baot|\bonnx\b|graph.break|recompil"
+    r"|\bcompil(?:e|ed|es|ing|ation)\b(?! (?:from|with|against|py?torch)\b)|\bexport(?:ed|ing|s)?\b(?! \w+=)",
+    re.I,
+)
+_RULES_IT_OUT = re.compile(
+    r"\b(?:without|no|unrelated to|nothing to do with|(?:not|n't) (?:us|need|involv|requir|relat)\w*(?: to)?)"
+    r" `?(?:torch\.)?(?:compil|export|dynamo|inductor)|\beager (?:mode )?(?:only|alone)\b|\bonly in eager\b",
+    re.I,
+)
+_COMPILERS_FRAME = re.compile(r"torch[/.]_(?:dynamo|inductor|export)\b")
+_VERDICT = re.compile(r"assert\w*|raises|gradcheck|gradgradcheck|opcheck|exit|fail")
+
+
+def subject_of(
+    listing: CodeListing, claims: Claims, parts: ReportParts
+) -> Literal["compiler", "eager"] | None:
+    """None if the code is no reproducer: it uses no torch, or lacks the compile call that the words name."""
+    names = listing.names
+    if names.sites:
+        return "compiler"
+    blaming = [one for one in claims.sentences if _SPEAKS_OF_THE_COMPILER.search(one)]
+    if any(map(_RULES_IT_OUT.search, claims.sentences)):
+        blaming = []
+    is_blamed = bool(blaming) or any(map(_COMPILERS_FRAME.search, parts.other))
+    is_named_in_code = any(map(COMPILER_WORDS.search, _called(listing)))
+    if names.may_compile:
+        # A library may compile for it.
+        return "compiler" if is_blamed or _has_compiler_option(listing) or is_named_in_code else "eager"
+    if not uses_torch(listing):
+        return None
+    # A report about eager may mention the compiler in passing, as a control.
+    stands_alone = is_named_in_code or (_has_verdict(listing) and claims.title not in blaming)
+    return "eager" if stands_alone or not is_blamed else None
+
+
+def uses_torch(listing: CodeListing) -> bool:
+    """Whether it imports torch, or reads a name that stands for a part of it, as `F` does."""
+    completed, _ = add_missing_names(listing, "DEVICE")
+    return any("torch" in ast.unparse(statement) for statement in completed.names.imports)
+
+
+def eager_remark(listing: CodeListing) -> Remark:
+    text = "nothing here compiles, so the case runs in eager alone and its own asserts decide"
+    if not _has_verdict(listing):
+        text += ". It has none: unless the bug is an exception, a crash or a hang, add one, or it will pass"
+    return Remark(listing.origins[0], text)
+
+
+def _called(listing: CodeListing) -> list[str]:
+    paths = (listing.names.path(call.func) for call in listing.names.every(ast.Call))
+    return [path for path in paths if path != "re.compile"]
+
+
+def _has_compiler_option(listing: CodeListing) -> bool:
+    return any(COMPILER_WORDS.search(keyword.arg or "") for keyword in listing.names.every(ast.keyword))
+
+
+def _has_verdict(listing: CodeListing) -> bool:
+    names = listing.names
+    checks = any(_VERDICT.fullmatch(path.rpartition(".")[2]) for path in _called(listing))
+    return bool(checks or names.every(ast.Assert) or names.every(ast.Raise))
