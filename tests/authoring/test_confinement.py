@@ -46,7 +46,7 @@ def attempts(place):
     yield "symlink", lambda: through(os.symlink, place / "symlink")
     yield "link", lambda: through(os.link, place / "link")
     yield "child", lambda: subprocess.run(["sh", "-c", "echo more >> child"], cwd=place, check=True)
-    yield "compiler", lambda: subprocess.run(["g++", "-xc++", "-c", os.devnull, "-o", place / "a.o"], check=True)
+    yield "compiler", lambda: subprocess.run(["g++", "-xc++", "-c", os.devnull], cwd=place, check=True)
     yield "chmod", lambda: (place / "chmod").chmod(0o600)
 
 

@@ -34,13 +34,16 @@ def test_sampling(batch):
 BUGGY = "import samplers\nmodel = samplers.Sampler(4)\nargs = (torch.randn(3, 4),)\n"
 # Each run says in the log which file it is.
 KEEPS_A_LOG = """
-def noise_for(values):
-    with open({log!r}, "a") as log:
-        print(__file__, file=log)
-    return torch.Tensor(values.size()).fill_(1)
+def announce():
+    log = open({log!r}, "a")
+    print(__file__, file=log, flush=True)
+    return 1
 
-log = open({log!r}, "a")
-print(__file__, file=log, flush=True)
+FILLING = announce()
+
+def noise_for(values):
+    return torch.Tensor(values.size()).fill_(FILLING)
+
 torch.compile(noise_for, backend="eager")(torch.ones(3, 4))
 """
 CELL = "cases/noise.py::compile.eager-cpu"
