@@ -138,11 +138,6 @@ class Header(Table, frozen=True, kw_only=True):
     ignore: tuple[Ignore, ...] = ()
     known: tuple[Known, ...] = ()
 
-    @property
-    def is_eager_script(self) -> bool:
-        """Whether it is a script about eager alone, whose own asserts and exceptions decide."""
-        return self.script and set(self.modes) == {EAGER}
-
 
 @dataclass(frozen=True)
 class CaseImports:
@@ -175,6 +170,11 @@ class Case:
     def programs(self) -> list["Case"]:
         """Itself, once for each combination of its `params`."""
         return [replace(self, combination=one) for one in combinations(self.header.params)]
+
+    @property
+    def is_eager_script(self) -> bool:
+        """Whether it is a script about eager alone, whose own asserts and exceptions decide."""
+        return self.header.script and not self.suite and set(self.header.modes) == {EAGER}
 
     @property
     def issues(self) -> tuple[str, ...]:

@@ -44,7 +44,7 @@ def before_running(
         return broken(f"{executable}: {interpreter.flaw.message}. Check it with `torchcase doctor`.")
     if skip := next((entry for entry in case.header.skip if entry.applies_to(target)), None):
         return CellObstacle("skipped", skip.reason)
-    if case.header.is_eager_script and not planned.mode.is_eager:
+    if case.is_eager_script and not planned.mode.is_eager:
         return CellObstacle("skipped", "the script is about eager alone")
     device = machine.facts(planned.interpreter, planned.device)
     if device.flaw:
@@ -104,7 +104,7 @@ def _without_site(planned: Planned, examined: Examined) -> CellObstacle | None:
         return CellObstacle("skipped", record.skipped)
     if case.suite:
         return None if record.met_site or differences else CellObstacle("skipped", NO_SITE)
-    if case.header.is_eager_script:
+    if case.is_eager_script:
         mistake = eager_script.mistake(case, answer)
         return CellObstacle("error", mistake, output=examined.observation.output) if mistake else None
     if ending and planned.mode.is_eager and before_any_site(examined.observation):

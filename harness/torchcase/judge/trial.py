@@ -109,7 +109,7 @@ class Trial:
 
     def _undeclared(self, eager: Observation) -> Difference | None:
         header = self._case.header
-        if header.is_eager_script:
+        if self._case.is_eager_script:
             return eager_script.failure(eager, header)
         return before_any_site(eager) if header.script else undeclared(eager, header.expect.raises)
 
