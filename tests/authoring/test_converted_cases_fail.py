@@ -22,7 +22,9 @@ IN_CI = {
     *("break_report_mentions_error", "cumulative_norm", "custom_backward", "eager_only", "filter_breaks"),
     *("handler_skipped", "late_format", "mode_as_patch", "noop_alias", "parameter_printing"),
     *("recompile_without_a_graph", "root_buffer", "size_plus_tuple", "subclass_lost", "talkative_backend"),
-    "tied_names",
+    *("tied_names", "decompose_constant_in_branch", "error_is_the_right_answer", "only_a_part_is_compiled"),
+    *("in_place_compile_does_nothing", "setup_bound_by_with", "toggle_in_context_manager"),
+    "two_compiled_models_one_loop",
 }
 
 

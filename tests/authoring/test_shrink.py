@@ -127,16 +127,17 @@ def test_it_refuses_a_system_that_cannot_confine(buggy):
     [
         (CELL, "cases/noise.py", "that is the program to shrink"),
         (CELL, "samplers.py", "add --force"),
-        (CELL, "cases/expects.py", "add --force"),
         (CELL, "samplers.py/small.py", "cannot write in"),
         (CELL, "small.txt", "ends in .py"),
         ("cases/noise.py::eager-cpu", "small.py", "its verdict is pass"),
         ("cases/expects.py::eager-cpu", "small.py", "fails only by what the case itself expects"),
+        ("cases/verdict.py::eager-cpu", "small.py", "fails only by what the case itself expects"),
         ("cases/once.py::eager-cpu", "small.py", "is unsteady"),
     ],
 )
 def test_refusals(buggy, cell, out, reason):
     buggy.add("expects", header="expect = { output = [1, 1, 1] }")
+    buggy.add("verdict", "if torch.ones(1) != 2:\n    raise ValueError('wrong')", "script = true")
     buggy.add(
         "once",
         "import os\ndef model():\n    if not os.path.exists('ran'):\n        os.mkdir('ran')\n        1 / 0",

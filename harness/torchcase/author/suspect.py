@@ -10,9 +10,11 @@ from torchcase.case.declaration import Case, Target
 from torchcase.checks import all_checks
 from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.words import as_finding
+from torchcase.checks.raises import UNDECLARED
 from torchcase.execute.machine import Machine
 from torchcase.interpreters.choice import Interpreter
 from torchcase.judge.causes import causes
+from torchcase.judge.endings import OWN_FAILURE
 from torchcase.judge.engine import Engine
 from torchcase.judge.runs import Runs
 from torchcase.judge.trial import Trial
@@ -48,8 +50,10 @@ def identity(found: Difference) -> Hashable:
     """All that stays the same when the program around a fault changes: not its place, call or numbers."""
     signature = all_checks()[found.check].signature(replace(found, call=0))
     is_telling = found.aspect in _TELLING_ASPECTS or found.check == "globals"
+    # A test that fails by itself shrinks to a program that raises in eager.
+    wording = UNDECLARED if found.wording == OWN_FAILURE else found.wording
     return (
-        (found.check, found.aspect, found.of_gradient, found.wording.steady, found.during == "backward"),
+        (found.check, found.aspect, found.of_gradient, wording.steady, found.during == "backward"),
         (found.expected, found.actual) if is_telling else (),
         found.place if found.check == "globals" else "",
         # Export loses a tied weight's name by one bug, and an unused weight's by another.

@@ -1,6 +1,7 @@
 """One reduction, from a cell's finding to the text of a case."""
 
 import functools
+import re
 import time
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
@@ -21,7 +22,7 @@ from torchcase.case.declaration import Case
 from torchcase.execute.machine import Machine
 from torchcase.modes import eager_mode, ladder
 from torchcase.modes.at_site import mode_at
-from torchcase.worker.protocol import Transcript
+from torchcase.worker.protocol import Raised, Transcript
 from torchcase_reports.errors import UserError
 
 _MIN_TIMEOUT = 30
@@ -97,12 +98,20 @@ def _take_a_start(search: Search, suspect: Suspect, transcript: Transcript, is_c
 
 def _refuse_expectations(suspect: Suspect) -> None:
     raised = suspect.trial.reference.answer.raised
-    is_asserted = suspect.mode.is_eager and raised is not None and raised.type == "AssertionError"
+    is_asserted = suspect.mode.is_eager and raised is not None and _is_a_verdict(raised, suspect.planned.case)
     if suspect.finding.check == "expect" or is_asserted:
         raise UserError(
             f"{suspect.cell.id} fails only by what the case itself expects, which any smaller program "
             "would miss too. Shrink a cell that differs from eager, raises or crashes."
         )
+
+
+def _is_a_verdict(raised: Raised, case: Case) -> bool:
+    """Whether it is how the program says that a check failed. A script may also exit, or raise by itself."""
+    is_own = case.header.script and re.fullmatch(
+        rf"{re.escape(raised.line)} in \S+: raise\b.*", raised.traceback.rpartition("\n")[2]
+    )
+    return raised.type in ("AssertionError", "SystemExit") or bool(is_own)
 
 
 def _import_paths(machine: Machine, case: Case) -> list[Path]:
