@@ -31,7 +31,7 @@ def locate(program, folder):
 
 def shrink(program, folder):
     result = folder / "shrunk" / f"{program.name}.py"
-    output, seconds = program.torchcase("shrink", program.cell, "-o", str(result))
+    output, seconds = program.torchcase("shrink", program.cell, "-o", str(result), "--force")
     (folder / f"{program.name}.shrink.txt").write_text(output)
     if not result.exists():
         return {

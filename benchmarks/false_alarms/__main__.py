@@ -72,6 +72,7 @@ def _shows_in_a_plain_script(folder, case, mode, python):
         python,
         "-o",
         script,
+        "--force",
     ]
     return subprocess.run(repro, cwd=folder, check=False).returncode == 0
 

@@ -114,7 +114,7 @@ def test_text_gets_a_diff(run):
 def script_for(project, name, results):
     script = project.root / f"{results.stem}_{name}.py"
     cell = f"{project.root}/bugs/{name}.py::{BUGS[name].mode}-cpu"
-    assert main(["repro", cell, "--results", str(results), "-o", str(script)]) == 0
+    assert main(["repro", cell, "--results", str(results), "-o", str(script), "--force"]) == 0
     return script
 
 
