@@ -52,7 +52,10 @@ torch._dynamo.register_backend(negating, name="negating")
 torch._dynamo.register_backend(refusing_half, name="refusing_half")
 """
 SECOND = "f = torch.compile(lambda v: v.exp(), backend=second_wrong, dynamic=False)\nf(torch.ones(2))\n"
-WRONG, RIGHT = (f"f = torch.compile(lambda v: v.exp(), backend={name!r}, dynamic=False)\n" for name in ("negating", "eager"))
+WRONG, RIGHT = (
+    f"f = torch.compile(lambda v: v.exp(), backend={name!r}, dynamic=False)\n"
+    for name in ("negating", "eager")
+)
 POOL = "from concurrent.futures import ThreadPoolExecutor\n"
 AUTOGRAD = "v = torch.ones(2, requires_grad=True)\nloss = v.sin().sum()\nwith torch._dynamo.compiled_autograd._enable({}):\n    loss.backward()"
 AHEAD = "torch._dynamo.config.enable_aot_compile = True\ndef g(v):\n    return v + {}\nf = torch.compile(g, fullgraph=True, backend='aot_eager').aot_compile(((torch.ones(2),), {{}}))\n"
@@ -81,9 +84,9 @@ SCRIPTS = {
     "pickled": ("import pickle\nnet = torch.compile(Net(), backend='eager')\nnet(torch.ones(2))\npickle.loads(pickle.dumps(net)).eval()(torch.ones(2))", ["unchecked outside any call"]),
     "vmap": ("f = torch.compile(lambda v: v + torch.compiler.is_compiling(), backend='eager')\ntorch.vmap(f, in_dims=1)(torch.ones(2, 3))", ["values 6 of 6"]),
     "transforms": (RIGHT + "v = torch.randn(2, 3)\nf(v)\ntorch.vmap(torch.vmap(f), in_dims=1)(v)\ntorch.func.jvp(f, (v,), (v,))\ntorch.func.grad(lambda u: f(u).sum())(v)\ntorch.func.jacfwd(f)(v)", []),
-    "jvp": ("f = torch.compile(lambda v: v.detach() if torch.compiler.is_compiling() else v * 1, backend='eager')\ntorch.func.jvp(f, (torch.ones(2),), (torch.ones(2),))", ["gradients output.tangent"]),
+    "jvp": ("f = torch.compile(lambda v: (v * 1).detach() if torch.compiler.is_compiling() else v * 1, backend='eager')\ntorch.func.jvp(f, (torch.ones(2),), (torch.ones(2),))", ["gradients output.tangent"]),
     "tangent_lost_by_inductor": ("from torch.autograd import forward_ad\nwith forward_ad.dual_level():\n    torch.compile(lambda v: (v ** 2).sum())(forward_ad.make_dual(torch.ones(3), torch.ones(3)))", ["gradients output.tangent"]),
-    "only_traced": (RIGHT + "from torch.fx.experimental.proxy_tensor import make_fx\nmake_fx(f)(torch.ones(2))", ["unchecked under a tracer"]),
+    "only_traced": (RIGHT + "from torch.fx.experimental.proxy_tensor import make_fx\ntorch._dynamo.config.error_on_nested_fx_trace = False\nmake_fx(f)(torch.ones(2))", ["unchecked under a tracer"]),
     "late_after_drift": ("late = False\nf = torch.compile(lambda v: v * (1.01 if not late else 1.02 + torch.compiler.is_compiling()), backend=last_place)\nv = torch.ones(2)\nfor step in range(1200):\n    late = step > 1100\n    v = f(v)", ["values call 101"]),
     "late_and_right": ("late = False\nf = torch.compile(lambda v: v * (1.01 if not late else 1.02), backend=last_place)\nv = torch.ones(2)\nfor step in range(1200):\n    late = step > 1100\n    v = f(v)", []),
     "unseeded": (WRONG + "f(unseeded(4))", ["values call 1"]),
@@ -178,7 +181,9 @@ def test_reports_say_how_many_calls_were_compared(run, module_project):
     assert "101 of 1,200 calls" in run.output
 
 
-@pytest.mark.parametrize(("name", "mode"), [("leaks_into_a_global", "export.nonstrict"), ("other_own_exception", "compile.eager")])
+@pytest.mark.parametrize(
+    ("name", "mode"), [("leaks_into_a_global", "export.nonstrict"), ("other_own_exception", "compile.eager")]
+)
 def test_repro_shows_it(run, module_project, name, mode):
     root, script = module_project.root, module_project.root / f"cases/_{name}.py"
     results = f"--results={root}/torchcase-results/results.json"

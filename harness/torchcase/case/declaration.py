@@ -16,7 +16,7 @@ from packaging.version import InvalidVersion, Version
 from torchcase.case.params import Combination, combinations
 from torchcase.worker.protocol import MAX_RANKS, TestSuite
 from torchcase_reports.formats.params import spelled_value
-from torchcase_reports.formats.results import Finding, Magnitude
+from torchcase_reports.formats.results import EAGER, Finding, Magnitude
 from torchcase_reports.settings.tables import Table, Text
 
 Count = Annotated[int, Meta(ge=0)]
@@ -191,6 +191,11 @@ class Case:
     def programs(self) -> list["Case"]:
         """Itself, once for each combination of its `params`."""
         return [replace(self, combination=one) for one in combinations(self.header.params)]
+
+    @property
+    def is_eager_script(self) -> bool:
+        """Whether it is a script about eager alone, whose own asserts and exceptions decide."""
+        return self.header.script and not self.suite and set(self.header.modes) == {EAGER}
 
     @property
     def issues(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ _MODULES = (
         "contextlib",
         "ctypes",
         "faulthandler",
+        "gc",
         "inspect",
         "os",
         "pkgutil",

@@ -13,8 +13,12 @@ from ..record import failure
 
 _MODULES = (torch, torch.nn.functional, torch.functional, torch.linalg, torch.fft, torch.special)
 _CLASSES = (torch.Tensor, *(one for one in vars(torch.nn).values() if isinstance(one, type)))
-# As this process first had them. A server's children share the copy.
-_ORIGINALS = {owner: dict(vars(owner)) for owner in (*_MODULES, *_CLASSES)}
+_ORIGINALS: dict[Any, dict[str, Any]] = {}
+
+
+def remember_originals() -> None:
+    """What is replaced by now is so before any warm-up, and does no harm."""
+    _ORIGINALS.update((owner, dict(vars(owner))) for owner in (*_MODULES, *_CLASSES))
 
 
 def first_replaced() -> str:
@@ -36,3 +40,6 @@ def _is_replacement(owner: Any, name: str, value: Any) -> bool:
         return True
     # The compiler wraps some functions, and so do our hooks. A program would put another in their place.
     return any(value is other for originals in _ORIGINALS.values() for other in originals.values())
+
+
+remember_originals()
