@@ -111,9 +111,9 @@ def test_a_missing_dependency_is_unsupported_unless_required(run, module_project
     assert module_project.run("cases/needs.py", "--require", "dependencies").status == 1
 
 
-def test_a_cell_without_a_graph_passes_with_a_warning(run):
-    assert run.cell("no_graph", "compile.eager").verdict == "pass"
-    assert "no graph was captured, so the compiler was not tested: cases/no_graph.py" in run.output
+def test_a_cell_without_a_graph_is_unchecked(run):
+    assert run.cell("no_graph", "compile.eager").verdict == "fail"
+    assert "unchecked: no graph was captured" in run.output and "set `min_graphs = 0`" in run.output
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ def test_no_state_leaks_between_cells_or_from_the_warm_up(project, workers):
 def test_text_beyond_what_is_kept_is_still_compared(project):
     for name, ending in (("same", "'a'"), ("other", "'ab'[COMPILED]")):
         body = f"import sys\nCOMPILED = 'torch._dynamo' in sys.modules\ndef model():\n    print('x' * 2**25, {ending})"
-        project.add(name, body, 'expect.stdout = "x a"', modes=["compile.eager"])
+        project.add(name, body, 'expect.stdout = "x a"\nmin_graphs = 0', modes=["compile.eager"])
     run = project.run("--device", "cpu")
     assert run.cell("same", "compile.eager").verdict == "pass"
     assert [finding.check for finding in run.cell("other", "compile.eager").findings] == ["stdout"]

@@ -34,6 +34,10 @@ def weighed(eager, other, mode="compile.eager", header=None, **further):
     return weigh(comparison(eager, other, mode, **header or {}), rerun), asked
 
 
+def left_out(result):
+    return [(found.place, found.aspect) for found in result.uncompared]
+
+
 def test_agreement_costs_no_further_run():
     result, asked = weighed(observation(RIGHT), observation(RIGHT))
     assert (result.differences, asked) == ([], [])
@@ -68,16 +72,16 @@ def test_the_float64_run_excuses_only_what_agrees_with_it(exact, is_excused):
 def test_a_value_that_is_mostly_noise_is_not_called_compared():
     result, _ = weighed(observation(RIGHT), observation(WRONG), nudge=nudged(0))
     assert not result.differences and result.omissions[0].hides == ("output",)
-    assert result.warnings == ["output not compared: rounding alone can change it by much of its own size"]
+    assert left_out(result) == [("output", "rounding alone can change it by much of its own size")]
 
 
-def test_a_mode_that_is_right_where_eager_overflows_gets_a_warning():
+def test_a_mode_that_is_right_where_eager_overflows_is_unchecked():
     result, _ = weighed(
         observation(tensor(0, "float16")),
         observation(tensor(3.506, "float16")),
         float64=observation(tensor(3.5066, "float64")),
     )
-    assert not result.differences and result.warnings
+    assert not result.differences and result.uncompared
 
 
 def test_large_integers_are_compared_exactly():
@@ -116,7 +120,7 @@ def test_an_unseeded_mask_is_set_aside_though_some_elements_never_had_their_turn
         return observation(tensor(generator.random(2000) < 0.1, "bool"))
 
     result, _ = weighed(draw(), draw(), dirty_memory=draw, afresh=draw)
-    assert not result.differences and "does not agree with itself" in result.warnings[0]
+    assert not result.differences and "does not agree with itself" in left_out(result)[0][1]
 
 
 def test_a_nan_is_never_rounding():
@@ -139,7 +143,7 @@ def test_only_the_place_where_eager_disagrees_with_itself_is_set_aside():
     eager, other = observation(sequence(RIGHT, RIGHT)), observation(sequence(WRONG, WRONG))
     result, _ = weighed(eager, other, dirty_memory=observation(sequence(tensor(7), RIGHT)))
     assert [found.place for found in result.differences] == ["output[1]"]
-    assert result.warnings[0].startswith("output[0] not compared: eager does not agree with itself")
+    assert left_out(result) == [("output[0]", "eager does not agree with itself from one run to the next")]
 
 
 def test_eagers_jitter_is_no_excuse_for_a_gross_error():
@@ -174,10 +178,10 @@ def test_inductors_own_draws_are_compared_in_a_run_that_draws_as_eager_does(alig
     assert all(("inductor.fallback_random", True) in found.config for found in result.differences)
 
 
-def test_draws_that_cannot_be_lined_up_get_a_warning():
+def test_draws_that_cannot_be_lined_up_are_unchecked():
     result, asked = weighed(drawing(1), drawing(2, "its own"), "export.strict.onnx", reseed=drawing(3))
     assert not result.differences and "config" not in asked
-    assert result.warnings == ["output not compared: ONNX Runtime's draws cannot be lined up with eager's"]
+    assert left_out(result) == [("output", "ONNX Runtime's draws cannot be lined up with eager's")]
 
 
 def test_a_mode_that_draws_as_eager_does_has_no_such_excuse():

@@ -196,7 +196,9 @@ def whole(tmp_path_factory):
 )
 def test_what_a_test_gets(whole, test, eager, verdict, words):
     cell = cell_of(whole[1], test)
-    said = "\n".join((cell.reason, *cell.warnings, *(found.message for found in cell.findings))).strip()
+    said = "\n".join(
+        (cell.reason, *(one.reason for one in cell.not_compared), *(found.message for found in cell.findings))
+    ).strip()
     assert (cell_of(whole[1], test, "eager").verdict, cell.verdict) == (eager, verdict), said
     assert words in said and (words or not said)
 
@@ -224,9 +226,11 @@ def test_a_library_starts_green_and_sees_only_changes(shop):
     failed = {cell.id: cell.findings[0].stage for cell in first.results.cells if cell.fails_run}
     assert failed == {"tests/test_plain.py::test_positive::export.nonstrict-cpu": "export"}, first.output
     assert first.results.tests_without_site == 1 and len(first.results.cells) == 12
-    warnings = cell_of(first, "test_discount[discount]", "compile.eager").warnings
-    assert "past the first 8 of a target" in warnings[0] and "under a tracer" in warnings[1]
-    assert "2 calls of 2 programs" in cell_of(first, "test_till", "compile.eager").notes[-1]
+    counts = [
+        cell_of(first, test, "compile.eager").calls_compared
+        for test in ("test_discount[discount]", "test_till")
+    ]
+    assert counts == [10, 2]
     base = (shop.root / "torchcase-results/results.json").rename(shop.root / "base.json")
 
     known = shop.write(

@@ -15,8 +15,10 @@ from torchcase.cli import main
 from torchcase_reports.formats.results_file import write_results
 
 RELEASED = {Path(cell.case).stem: cell for cell in released_results("planted").cells if cell.findings}
-# Rounding alone can do what was planted there, so it now gets a warning.
+# Rounding alone can do what was planted there, so it is unchecked.
 del RELEASED["ill_conditioned"]
+# Nothing is wrong with these, and nothing could have shown it.
+UNCHECKED = {"ill_conditioned": "rounding alone can change it", "recompile_limit": "hit its recompile limit"}
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,7 @@ def healthy_cell(run, name):
 
 
 def test_every_check_has_a_planted_bug():
-    assert {bug.check for bug in BUGS.values()} == set(all_checks())
+    assert {"unchecked", *(bug.check for bug in BUGS.values())} == set(all_checks())
 
 
 @pytest.mark.parametrize("name", BUGS)
@@ -56,7 +58,13 @@ def test_the_bug_is_reported_once_by_its_check(run, name):
 @pytest.mark.parametrize("name", HEALTHY)
 def test_the_near_miss_passes(run, name):
     cells = cells_of(run, name, "healthy")
-    assert {cell.verdict for cell in cells} == {"pass"}, cells
+    found = [
+        (finding.check, UNCHECKED.get(name, "") in finding.message)
+        for cell in cells
+        for finding in cell.findings
+    ]
+    assert found == [("unchecked", True)] * (name in UNCHECKED), cells
+    assert name in UNCHECKED or {cell.verdict for cell in cells} == {"pass"}, cells
 
 
 def test_what_the_first_release_would_have_blessed_still_matches(run):
@@ -70,31 +78,24 @@ def test_the_cached_mode_runs_what_another_process_compiled(run):
 
 
 @pytest.mark.parametrize(
-    ("name", "check", "reason", "warns"),
+    ("name", "check", "reason"),
     [
-        ("clock", "values", "output[1]: eager does not agree with itself", True),
-        ("ill_conditioned", "values", "output: rounding alone can change it", True),
-        ("opaque", "values", "output[1]: a lock shows no contents", True),
-        ("dropout", "values", "output[0]: it depends on Inductor's own random numbers", False),
-        ("dropout", "globals", "random generator", False),
-        ("export_prints", "stdout", "side effects", False),
-        ("export_prints", "expect", "side effects", False),
-        ("generator_edits_source", "values", "calls after call 1", False),
-        ("own_backward", "gradients", "freed its graph", False),
-        ("ignored", "dtype", "ignored: r", False),
-        ("converted", "gradients", "ONNX Runtime runs inference only", False),
+        ("clock", "values", "output[1]: eager does not agree with itself"),
+        ("ill_conditioned", "values", "output: rounding alone can change it"),
+        ("opaque", "values", "output[1]: a lock shows no contents"),
+        ("dropout", "values", "output[0]: it depends on Inductor's own random numbers"),
+        ("dropout", "globals", "random generator"),
+        ("export_prints", "stdout", "side effects"),
+        ("export_prints", "expect", "side effects"),
+        ("generator_edits_source", "values", "calls after call 1"),
+        ("own_backward", "gradients", "freed its graph"),
+        ("ignored", "dtype", "ignored: r"),
+        ("converted", "gradients", "ONNX Runtime runs inference only"),
     ],
 )
-def test_what_was_not_compared_is_said(run, name, check, reason, warns):
+def test_what_was_not_compared_is_said(run, name, check, reason):
     cell = healthy_cell(run, name)
     assert any(entry.check == check and reason in entry.reason for entry in cell.not_compared), cell
-    assert bool(cell.warnings) == warns
-
-
-def test_calls_past_the_recompile_limit_are_flagged(run):
-    assert healthy_cell(run, "recompile_limit").warnings == (
-        "Dynamo hit its recompile limit, so some code ran uncompiled",
-    )
 
 
 def test_a_traceback_holds_only_the_users_code(run):

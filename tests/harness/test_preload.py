@@ -96,7 +96,7 @@ def test_a_value_that_differs_between_imports_is_not_blamed_on_the_mode(project)
     body = "import mine\nmodel, args = (lambda x: x + mine.SALT), (torch.ones(8),)"
     project.add("a", body, 'preload = ["mine"]', modes=["compile.eager"])
     result = project.run("--device", "cpu").cell("a", "compile.eager")
-    assert result.verdict == "pass" and "does not agree with itself" in "".join(result.warnings)
+    assert (result.verdict, result.not_compared) == ("pass", ())
 
 
 def test_declared_dependencies_are_preloaded(project):

@@ -115,11 +115,11 @@ def test_verdicts(found, known, verdict):
     ("match", "blind", "verdict"),
     [
         ("a", BlindSpots({"values"}), "pass"),
-        ("output[0], call 1:", BlindSpots((), [NotCompared("values", "", ("output",))]), "pass"),
+        ("output[0], call 1:", BlindSpots((), [NotCompared("values", "", ("output",))]), "fail"),
         ("output[0], call 1:", BlindSpots((), [NotCompared("values", "", ("output[1]",))]), "fixed"),
-        ("compiled inf", BlindSpots((), [NotCompared("values", "", ("output[1]",))]), "pass"),
+        ("compiled inf", BlindSpots((), [NotCompared("values", "", ("output[1]",))]), "fail"),
         ("compiled inf", BlindSpots((), [NotCompared("state", "", ("model.n",))]), "fixed"),
-        ("output, call 2:", BlindSpots((), [NotCompared("values", "", from_call=2)]), "pass"),
+        ("output, call 2:", BlindSpots((), [NotCompared("values", "", from_call=2)]), "fail"),
         ("output, call 1:", BlindSpots((), [NotCompared("values", "", from_call=2)]), "fixed"),
     ],
 )

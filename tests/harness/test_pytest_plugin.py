@@ -161,7 +161,7 @@ def test_every_mode_family_works_under_a_default_device(project):
 
 def test_retries_keep_every_attempt(project):
     once = "import os\ndef model():\n    if not os.path.exists('tried'):\n        open('tried', 'w')\n        raise OSError('busy')"
-    project.add("flaky", once, modes=["compile.eager"])
+    project.add("flaky", once, "min_graphs = 0", modes=["compile.eager"])
     assert project.run("--retries", "2", "--device", "cpu").status == 0
     flaky, compiled = project.results().cells
     assert (flaky.verdict, [attempt.verdict for attempt in flaky.attempts]) == ("flaky", ["fail", "pass"])

@@ -51,8 +51,8 @@ class Row:
     # Each finding's check, and words of its message. `{N}` stands for the place of the line that ends in `# N`.
     findings: tuple = ()
     stage: str | None = None
-    # Words of its one warning, or of its reason. None accepts any.
-    says: str | None = ""
+    # Words of its reason, or of what it did not compare.
+    says: str = ""
     mode: str = "as_written"
     header: str = ""
 
@@ -72,34 +72,33 @@ ROWS = {
     "only_at_the_end": Row("def leaky(graph, examples):\n    return lambda *inputs: (kept.add_(1), graph(*inputs))[1]\nkept = torch.zeros(2)\ntorch.compile(lambda v: v * 2, backend=leaky)(torch.ones(2))", "fail", [("state", "kept: eager 0.0, compiled 1.0")]),
     "caught": Row("try:\n    torch.compile(lambda v: v * 2, backend=refusing)(torch.ones(2))\nexcept Exception:\n    pass", "fail", [("raises", "no such lowering")]),
     "caught_in_backward": Row("v = torch.ones(2, requires_grad=True)\n(slope,) = torch.autograd.grad(torch.compile(lambda v: v.sin(), backend='aot_eager')(v).sum(), v, create_graph=True)\ntry:\n    slope.sum().backward()  # 1\nexcept RuntimeError:\n    pass", "fail", [("raises", "{1}")]),
-    "expected": Row("import unittest\nwith unittest.TestCase().assertRaises(Exception):\n    torch.compile(lambda v: v * 2, backend=refusing)(torch.ones(2))", says="where the code expects an exception", header="min_graphs = 0"),
+    "expected": Row("import unittest\nwith unittest.TestCase().assertRaises(Exception):\n    torch.compile(lambda v: v * 2, backend=refusing)(torch.ones(2))", says="where the code expects an exception"),
     "expected_another": Row("import unittest\nwith unittest.TestCase().assertRaises(KeyError):\n    torch.compile(lambda v: v * 2, backend=refusing)(torch.ones(2))", "fail", [("raises", "no such lowering")]),
-    "assert_about_the_compiler": Row("from torch._dynamo.testing import CompileCounter\ncounter = CompileCounter()\nf = torch.compile(lambda v: v * 2, backend=counter)\nf(torch.ones(2))\nassert counter.frame_count == 1\nf(torch.ones(2))", says="1 of 2 calls were not compared: eager ends at"),
+    "assert_about_the_compiler": Row("from torch._dynamo.testing import CompileCounter\ncounter = CompileCounter()\nf = torch.compile(lambda v: v * 2, backend=counter)\nf(torch.ones(2))\nassert counter.frame_count == 1\nf(torch.ones(2))"),
     "fails_either_way": Row("torch.compile(lambda v: v * 2, backend='eager')(torch.ones(2))\n{}['key']  # 1", "fail", [("raises", "it fails without the compiler too, at {1}")], ""),
     "declared_ending": Row("torch.compile(lambda v: v * 2, backend='eager')(torch.ones(2))\n{}['key']", header="expect.raises = 'KeyError'"),
     "exit_status": Row("import sys\nsys.exit(int(torch.compile(lambda: torch.ones(1) * torch.compiler.is_compiling(), backend='eager')() >= 0) * 3)", "fail", [("values", ""), ("raises", "SystemExit")]),
     "crash": Row("import os\ntorch.compile(lambda v: v * 2, backend=lambda graph, _: os.abort())(torch.ones(2))  # 1", "fail", [("crash", "{1}")]),
     "recompiles": Row("f = torch.compile(lambda v, k: v * len(k), backend='eager')\nfor k in ('a', 'bb', 'ccc'):\n    f(torch.ones(2), k)\ntorch._dynamo.reset()", "fail", [("graphs", "max_recompiles is 1, but the calls made 2 recompiles")], header="max_recompiles = 1"),
     "endless": Row("import sys\nsys.modules['_torchcase_worker.run.sites.watch'].MAX_CALLS_MADE = 300\nf = torch.compile(lambda v: v * 2, backend='eager')\nwhile True:\n    try:\n        f(torch.ones(2))\n    except Exception:\n        pass", "fail", [("unchecked", "cut off after 300 calls")]),
-    "after_a_long_loop": Row("f = torch.compile(lambda v: v * 1.01, backend=last_place)\nv = torch.ones(2)\nfor _ in range(1500):\n    v = f(v)\ntorch.compile(lambda v: v * 2, backend='eager')(v)\ntorch.compile(lambda v: v * 2, backend=wrong)(torch.ones(2))  # 1", "fail", [("values", "{1}")], says="1 of 102 calls were not compared"),
+    "after_a_long_loop": Row("f = torch.compile(lambda v: v * 1.01, backend=last_place)\nv = torch.ones(2)\nfor _ in range(1500):\n    v = f(v)\ntorch.compile(lambda v: v * 2, backend='eager')(v)\ntorch.compile(lambda v: v * 2, backend=wrong)(torch.ones(2))  # 1", "fail", [("values", "{1}")]),
     "late_new_graph": Row("f = torch.compile(lambda v: v + (v.ndim == 2 and torch.compiler.is_compiling()), backend='eager')\nfor _ in range(110):\n    f(torch.ones(2))\nf(torch.ones(2, 2))", "fail", [("values", "call 101")]),
-    "global_changed_after_export": Row("scale = 1\nclass Net(torch.nn.Module):\n    def forward(self, v):\n        return v * scale\ntorch.export.export(Net(), (torch.ones(2),))\nscale = 2", says="no value was compared"),
+    "global_changed_after_export": Row("scale = 1\nclass Net(torch.nn.Module):\n    def forward(self, v):\n        return v * scale\ntorch.export.export(Net(), (torch.ones(2),))\nscale = 2", "fail", [("unchecked", "has changed since")]),
     "returned_closure": Row("def f(v):\n    v = v * 2\n    return lambda: v\ntorch.compile(f, backend=wrong)(torch.ones(2))", "fail", [("values", "output.__closure__[0]")]),
     "new_numpy_generator": Row("import numpy\ntorch.compile(lambda v: v * 2, backend=wrong)(torch.tensor(numpy.random.default_rng().normal(size=2)))", "fail", [("values", "")]),
     "forced_backend": Row("with torch.compiler.set_stance(force_backend=wrong):\n    torch.compile(lambda v: v * 2, backend='eager')(torch.ones(2))", "fail", [("values", "")], "wrong"),
     "hook_on_the_wrapper": Row("net = torch.nn.Tanh()\nfast = torch.compile(net, backend='eager')\nfast.register_forward_hook(lambda module, args, out: out * 2)\nplain, hooked = net(torch.ones(2)), fast(torch.ones(2))"),
-    "timings": Row("import time\nstart = time.perf_counter()\ntorch.compile(lambda v: v * 2, backend='eager')(torch.ones(2))\nseconds = torch.tensor(time.perf_counter() - start, dtype=torch.float64)", says=None),
+    "timings": Row("import time\nstart = time.perf_counter()\ntorch.compile(lambda v: v * 2, backend='eager')(torch.ones(2))\nseconds = torch.tensor(time.perf_counter() - start, dtype=torch.float64)"),
     "no_site": Row("torch.ones(2) * 2", "error", says="reaches no site"),
-    "never_called": Row("assert callable(torch.compile(lambda v: v * 2))"),
     "only_torchs_own": Row("torch.cond(torch.tensor(True), torch.sin, torch.cos, (torch.ones(2),))", "error", says="reaches no site"),
     "leaves_a_folder": Row("import os\ntorch.compile(lambda v: v * 2, backend='eager')(torch.ones(2))\nos.mkdir('made')", "error", says="make it repeatable"),
     "broken_before_its_site": Row("f = torch.compile(lambda v: v * 2)\nf(missing)", "error", says="NameError"),
     "training": Row(NET + "fast = torch.compile(net, backend='aot_eager')\nadam = torch.optim.Adam(net.parameters())\nfor _ in range(3):\n    loss = fast(x).square().mean()\n    loss.backward()\n    adam.step()\n    adam.zero_grad()"),
     "hooks_fire_once": Row("fired = []\nv = torch.ones(2, requires_grad=True)\nv.register_hook(fired.append)\ntorch.compile(lambda v: v.sin(), backend='aot_eager')(v).sum().backward()\nassert len(fired) == 1"),
-    "ended_by_our_backward": Row("fired = []\nv = torch.ones(2, requires_grad=True)\nv.register_hook(fired.append)\ntorch.compile(lambda v: v.sin(), backend='eager')(v)\nassert not fired\ntorch.compile(lambda v: v.cos(), backend=wrong_backward)(v)", says="the gradients of call 2 were not compared"),
+    "ended_by_our_backward": Row("fired = []\nv = torch.ones(2, requires_grad=True)\nv.register_hook(fired.append)\ntorch.compile(lambda v: v.sin(), backend='eager')(v)\nassert not fired\ntorch.compile(lambda v: v.cos(), backend=wrong_backward)(v)", "fail", [("gradients", "call 2")]),
     "amplified_rounding": Row("f = lambda v: v.exp()\nv = torch.randn(64)\nout = torch.compile(f, backend=last_place)(v)\nerror = (out - f(v)) * 1e6"),
     "talkative_backend": Row("def show(graph, examples):\n    print(graph.code)\n    return graph\ntorch.compile(lambda v: v * 2, backend=show)(torch.ones(2))"),
-    "under_vmap": Row("torch.vmap(torch.compile(lambda v: v * 2, backend='eager'))(torch.ones(2, 2))", says="such as vmap", header="min_graphs = 0"),
+    "under_vmap": Row("torch.vmap(torch.compile(lambda v: v * 2, backend='eager'))(torch.ones(2, 2))"),
     "freed_as_in_a_plain_run": Row("import weakref\ndef main():\n    v = torch.ones(2)\n    torch.compile(lambda v: v * 2, backend='eager')(v)\n    return weakref.ref(v)\nreference = main()\nimport gc; gc.collect()\nassert reference() is None"),
     "export_chain": Row(NET + "import io\nprogram = torch.export.export(net, (x,))\nnodes = len(program.graph.nodes)\nnet.eval()\nprogram.module()(x)\nfile = io.BytesIO()\ntorch.export.save(program, file)\nloaded = torch.export.load(io.BytesIO(file.getvalue()))\nloaded.module()(x + 1)\ntorch.export.unflatten(program)(x)"),
     "exported_then_compiled": Row("module = torch.export.export(torch.nn.Linear(2, 2).requires_grad_(False), (torch.ones(2),)).module()\ntorch.compile(module, backend=wrong)(torch.ones(2))  # 1", "fail", [("values", "{1}")], "wrong or export"),
@@ -171,8 +170,8 @@ def test_what_a_script_gets(name, run, module_project):
     for found, (_, words) in zip(cell.findings, row.findings, strict=True):
         assert words.format(None, *places.values()) in found.message
         assert row.stage in (None, found.stage)
-    said = "\n".join((cell.reason, *cell.warnings)).strip()
-    assert row.says is None or (row.says in said and (row.says or row.findings or not said)), said
+    said = "\n".join((cell.reason, *(entry.reason for entry in cell.not_compared))).strip()
+    assert row.says in said and not cell.warnings, said
     assert run.cell(name).verdict in ("pass", row.verdict if row.verdict == "error" else "pass")
 
 

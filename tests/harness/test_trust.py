@@ -8,16 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from case_project import CaseProject
+from case_project import CaseProject, case_text
 from report_builders import decision
 from report_builders import run as as_run
 from torchcase.cli import main
 from torchcase_reports.formats.junit import parse_junit
+from torchcase_reports.formats.results import Results
+from torchcase_reports.formats.results_file import write_results
 
 REPOSITORY = Path(__file__).parents[2]
 TRUST = REPOSITORY / "tests/trust"
 ROWS = list(csv.DictReader((TRUST / "expected.tsv").read_text().splitlines(), delimiter="\t"))
-WORSE = ("bare_assert", "hidden_gradient", "one_to_all_nan")
+WORSE = [file.stem for folder in ("worse", "hidden") for file in sorted(TRUST.glob(f"{folder}/[a-z]*.py"))]
 VARIANTS = runpy.run_path(REPOSITORY / "benchmarks/planted_faults/grid.py")["variants"](count=24, seed=1)
 
 
@@ -25,6 +27,7 @@ def copy_into(folder):
     project = CaseProject(folder)
     shutil.copytree(TRUST, folder, dirs_exist_ok=True)
     shutil.copy(folder / "cases/_wrong.py", folder / "worse")
+    shutil.copytree(folder / "hidden", folder / "worse", dirs_exist_ok=True)
     return project
 
 
@@ -33,6 +36,9 @@ def trusted(tmp_path_factory):
     project = copy_into(tmp_path_factory.mktemp("trust"))
     for variant in VARIANTS:
         variant.write(project.root / "cases")
+    # Otherwise each eager run of a planted fault would import the compiler.
+    settings = project.root / "pyproject.toml"
+    settings.write_text(f'{settings.read_text()}preload = ["torch._dynamo"]\n')
     return project, project.run()
 
 
@@ -42,8 +48,7 @@ def test_each_cell_is_what_it_should_be(trusted, row):
         c for c in trusted[1].results.cells if (c.case, c.mode) == (f"cases/{row['case']}", row["mode"])
     ]
     verdict, _, checks = row["should"].partition(" ")
-    assert cell.verdict == verdict.replace("warn", "pass"), cell
-    assert bool(cell.warnings) == (verdict == "warn"), cell
+    assert (cell.verdict, cell.warnings) == (verdict, ()), cell
     assert not checks or {found.check for found in cell.findings} & set(checks.split("|"))
 
 
@@ -62,8 +67,10 @@ def test_bless_neither_closes_an_uncompared_bug_nor_records_a_slip(trusted, monk
     monkeypatch.chdir(trusted[0].root)
     assert main(["bless", "--diff"]) == 1
     printed = capsys.readouterr()
-    assert "known_but_not_compared" not in printed.out
-    assert "do not fit model(x): missing a required argument: 'x'" in printed.err
+    patch = printed.out.partition("b/cases/known_but_not_compared.py")[2].partition("--- a/")[0]
+    added = "".join(line for line in patch.splitlines() if line.startswith("+"))
+    assert 'check = "values", match = "output"' in added and 'check = "unchecked"' in added
+    assert "misspelt_args.py:" in printed.err and "nothing uses `inputs`" in printed.err
 
 
 @pytest.fixture(scope="module")
@@ -84,13 +91,23 @@ def worsened(tmp_path_factory):
 
 @pytest.mark.parametrize("name", WORSE)
 def test_an_old_failure_does_not_hide_a_new_one(worsened, name):
-    first, blessed = (run.cell(name, "compile.wrong") for run in worsened[:2])
-    after, after_blessing = (
-        worsened[2].cell(f"{folder}/{name}", "compile.wrong") for folder in ("worse", "blessed")
-    )
+    mode = "as_written" if name == "call_after_other_strides" else "compile.wrong"
+    first, blessed = (run.cell(name, mode) for run in worsened[:2])
+    after, after_blessing = (worsened[2].cell(f"{folder}/{name}", mode) for folder in ("worse", "blessed"))
     assert (first.verdict, blessed.verdict, after_blessing.verdict) == ("fail", "known", "fail")
     assert decision(as_run(first), as_run(first)) == ("broken_trunk", "fails_on_baseline")
     assert decision(as_run(after), as_run(first)) == ("new", "differs_on_baseline")
+
+
+def test_bless_closes_no_bug_on_a_cell_that_compiled_nothing(worsened, project, monkeypatch):
+    cell = worsened[2].cell("blessed/known_bug_not_compiled", "compile.wrong")
+    assert ([found.check for found in cell.findings], cell.unmatched_known) == (["unchecked"], ())
+    known = 'known = [{ mode = "compile.wrong", check = "values", match = "output, call 1:" }]'
+    file = project.write(cell.case, case_text(header=known, modes=["compile.wrong"]))
+    write_results(Results(1, (cell,)), project.root / "results.json")
+    monkeypatch.chdir(project.root)
+    assert main(["bless", "results.json"]) == 0
+    assert known.partition("[")[2][:-1] in file.read_text() and 'check = "unchecked"' in file.read_text()
 
 
 @pytest.mark.parametrize("style", ["auto", "short", "native"])
@@ -128,5 +145,5 @@ def test_reused_outputs_are_a_fault_except_under_cuda_graphs(tmp_path):
     run = project.run("other/static_outputs.py", "other/graphed.py", "--device", "cpu:0")
     plain, graphed = (run.cell(name, "compile.static", "cpu:0") for name in ("static_outputs", "graphed"))
     assert {found.check for found in plain.findings} == {"aliasing"}
-    assert graphed.verdict == "pass" and "CUDA graphs reuse" in graphed.not_compared[0].reason
-    assert graphed.warnings[0].startswith("no CUDA graph was replayed")
+    assert "CUDA graphs reuse" in graphed.not_compared[0].reason
+    assert [(found.check, found.aspect) for found in graphed.findings] == [("unchecked", "CUDA graphs")]

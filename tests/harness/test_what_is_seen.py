@@ -124,7 +124,6 @@ def run(module_project):
     project.add(
         "kwarg", f"def model(x, k=1):\n    return x * k\n{X}\nkwarg = dict(k=2)\nfor call in ():\n    call()"
     )
-    project.add("no_return", f"model = torch.neg\n{LEARNING}\ndef loss(output):\n    output.sum()")
     constant = TRAINING.replace(
         "model = torch.nn.Linear(2, 1, bias=False)", "net = torch.nn.Linear(2, 1, bias=False)"
     ).replace("model.", "net.")
@@ -184,12 +183,9 @@ def test_an_ignored_place_covers_no_other(run):
     assert run.cell("other_place", "compile.eager").verdict == "fail"
 
 
-def test_only_an_unused_near_miss_gets_a_warning(run):
-    assert run.cell("kwarg").warnings == ("nothing uses `kwarg`, which may be meant as `kwargs`",)
-
-
-def test_a_loss_with_no_return_gets_a_warning(run):
-    assert run.cell("no_return").warnings == ("`loss` has no `return`, so no gradient was compared",)
+def test_only_an_unused_near_miss_is_an_error(run):
+    cell = run.cell("kwarg")
+    assert cell.verdict == "error" and "nothing uses `kwarg`" in cell.reason and "`kwargs`" in cell.reason
 
 
 def test_the_other_modes_still_run_when_eager_raises(run):

@@ -51,7 +51,7 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
         yield from _in_graphs(comparison, answer.graphs)
     if answer.script and reference.script:
         yield from _in_script(answer.script, reference.script)
-    if answer.raised and not (answer.script or answer.calls):
+    if answer.raised and not (answer.script or answer.calls) and len(reference.calls) > 1:
         what = "nothing was exported, since the first call raises"
         yield unchecked(NOTHING_COMPILED, what, "Put a call that returns first, or skip the mode")
     if reference.compiles_itself:
@@ -85,13 +85,13 @@ def _in_graphs(comparison: Comparison, graphs: Graphs) -> Iterator[Difference | 
 
 def _without_graph(comparison: Comparison, graphs: Graphs) -> Iterator[Difference | Omission]:
     answer = comparison.other.answer
-    if answer.script:
-        calls = [call for call in answer.calls if call.site and not call.site.step]
-        # The test asked for each exception, or `--target` compiled what holds no tensor operation.
-        if all(call.raised and call.raised.is_expected for call in calls) or (
-            all(call.site and not call.site.backend for call in calls) and not graphs.breaks
-        ):
-            return
+    calls = [call for call in answer.calls if not (call.site and call.site.step)]
+    # An exception is all that its call has to compare.
+    only_raises = all(call.raised for call in calls)
+    is_of_targets = all(call.site and not call.site.backend for call in calls)
+    # `--target` also compiles functions that hold no tensor operation.
+    if only_raises or (is_of_targets and not graphs.breaks):
+        return
     what = "no graph was captured, so the compiler was not tested"
     if comparison.header.min_graphs == 0:
         yield Omission(UNCHECKED, f"{what}; `min_graphs = 0` accepts that")
@@ -116,7 +116,7 @@ def _in_script(record: ScriptRecord, reference: ScriptRecord) -> Iterator[Differ
 
 def _follows_from(found: Difference, cause: Difference) -> bool:
     if found.aspect == NOTHING_COMPILED:
-        return cause.check == "raises" or cause.aspect == "min_graphs" or "suppressed" in cause.aspect
+        return cause.check in ("raises", "graphs") or "suppressed" in cause.aspect
     return "recompile limit" in found.aspect and cause.aspect in ("max_graphs", "max_recompiles")
 
 

@@ -35,6 +35,9 @@ class BlindSpots:
     def _lacks_coverage(self, entry: Known) -> bool:
         """Whether the cell is `unchecked`, accepted or not, in a way that may concern this entry."""
         places = [found.place for found in self.findings if found.check == UNCHECKED]
+        if entry.check == "graphs" and not places:
+            # A budget is counted even where `min_graphs = 0` accepts no graph.
+            return False
         places += [
             place for one in self.not_compared if one.check == UNCHECKED for place in one.places or [""]
         ]

@@ -90,9 +90,10 @@ class Engine:
         if trial.reference.completed and not planned.case.header.script:
             own = self._conclude(planned, trial.examine(planned.mode))
             # Where eager's exception is a known bug, a mode that does not share it is not at fault.
-            if own.verdict in ("error", "unsupported", "known") or (own.findings and cell.verdict == "fail"):
+            differing = [found for found in own.findings if found.check != UNCHECKED]
+            if own.verdict in ("error", "unsupported", "known") or (differing and cell.verdict == "fail"):
                 return own
-            how = f"differs: {own.findings[0].message}" if own.findings else "raises as eager does"
+            how = f"differs: {differing[0].message}" if differing else "raises as eager does"
             reason = f"{reason}. This mode {how}"
         if cell.verdict != "fail" or (eager_is_selected and self._obstacle(eager) is None):
             return self._stopped(planned, CellObstacle("skipped", reason, no_reference=True))

@@ -7,7 +7,7 @@ import torch
 
 def model(v):
     w = v * 2
-    return w * float("nan"), float("nan"), w / 0
+    return w * torch.tensor([1, 1, float("nan")]), float("nan"), w / 0
 
 
 args = (torch.ones(3),)

@@ -7,7 +7,7 @@ import torch
 
 def model(v):
     w = v * 2
-    return w, torch.empty(5000)
+    return torch.cat([w, torch.empty(5000)])
 
 
 args = (torch.ones(3),)

@@ -48,6 +48,7 @@ _KEEPS_RECOMPILING = re.compile(
 )
 _BREAKS_ON_PURPOSE = re.compile(r"\bgraph_break\(\)")
 _HANDLES_RECOMPILES = re.compile(r"_on_recompile\b")
+_DISPATCH_MODE = re.compile(r"\bTorchDispatchMode\b")
 _LOGS_BREAKS = re.compile(
     r"graph_breaks\b|graph_break_count|Graph break(?::| in user| from)|# [Gg]raph.break"
 )
@@ -84,6 +85,12 @@ def choose_budgets(
         is_endless = any(map(_KEEPS_RECOMPILING.search, filter(_RECOMPILE.search, claims.sentences)))
         budgets[complaint] = _HEALTHY_RECOMPILES if is_endless and _loops_long(listing) else 0
         remarks.append(Remark(line, "the report is about recompiles: check that max_recompiles is right"))
+    if not (is_eager or only_exports) and (
+        complaint == "max_recompiles" or _DISPATCH_MODE.search(listing.text)
+    ):
+        # Dynamo recompiles frames that have no graph too, and newer releases leave a dispatch mode to eager.
+        budgets["min_graphs"] = 0
+        remarks.append(Remark(line, "a sound torch may capture no graph here, so the case accepts that"))
     return budgets, remarks
 
 

@@ -309,7 +309,7 @@ class Exports:
             result = original(*map(real_of, args), **kwargs)
         draws = generators.save(device)
         onnx_models.compare(
-            self._hub, self._watch, site, onnx_models.Conversion(program, spare, given, result)
+            self._hub, self._watch, site, onnx_models.OnnxExport(program, spare, given, result)
         )
         generators.restore(draws, device)
         return result

@@ -25,7 +25,7 @@ _NUMBERS = (torch.Tensor, bool, int, float)
 
 
 @dataclass(frozen=True)
-class Conversion:
+class OnnxExport:
     program: Any
     example: Arguments | None
     # The arguments of `torch.onnx.export` by name, and what it returned.
@@ -43,9 +43,9 @@ def example_of(options: dict[str, Any]) -> Arguments:
     return Arguments(args if isinstance(args, tuple) else (args,), dict(kwargs or {}))
 
 
-def compare(hub: Hub, watch: Watch, site: Site, conversion: Conversion) -> None:
+def compare(hub: Hub, watch: Watch, site: Site, export: OnnxExport) -> None:
     """Makes one call through the site. Either side returns a flat tuple of the program's tensors."""
-    program, example = conversion.program, conversion.example
+    program, example = export.program, export.example
     if example is None or not callable(program):
         watch.record.unobserved.append(Unobserved("no example", site))
         return
@@ -60,7 +60,7 @@ def compare(hub: Hub, watch: Watch, site: Site, conversion: Conversion) -> None:
     def in_torch(*args: Any, **kwargs: Any) -> list[Any]:
         with (
             torch.no_grad(),
-            _evaluating(program) if conversion.is_in_eval_mode else contextlib.nullcontext(),
+            _evaluating(program) if export.is_in_eval_mode else contextlib.nullcontext(),
         ):
             return [leaf for leaf in torch_compat.leaves_of(program(*args, **kwargs)) if leaf is not None]
 
@@ -76,7 +76,7 @@ def compare(hub: Hub, watch: Watch, site: Site, conversion: Conversion) -> None:
             with hub.inside(), rolled_back(touched):
                 like = in_torch(*example.args, **example.kwargs)
             with hub.at_work(site, "onnxruntime"):
-                model = _Model(conversion, like)
+                model = _Model(export, like)
             if problem := model.problem(example, site):
                 watch.record.unobserved.append(problem)
                 return
@@ -85,18 +85,18 @@ def compare(hub: Hub, watch: Watch, site: Site, conversion: Conversion) -> None:
 
 
 class _Model:
-    def __init__(self, conversion: Conversion, like: list[Any]) -> None:
+    def __init__(self, export: OnnxExport, like: list[Any]) -> None:
         runtime = importlib.import_module("onnxruntime")
         self._like = like
         self._session: Any = None
         self._lacking = ""
-        file: Any = conversion.options.get("f")
+        file: Any = export.options.get("f")
         if isinstance(file, (str, os.PathLike)):
             source = os.fspath(file)
-        elif conversion.result is None:
+        elif export.result is None:
             source = file.getvalue() if hasattr(file, "getvalue") else file.name
         else:
-            source = conversion.result.model_proto.SerializeToString()
+            source = export.result.model_proto.SerializeToString()
         try:
             self._session = runtime.InferenceSession(source, providers=["CPUExecutionProvider"])
         except Exception as error:
