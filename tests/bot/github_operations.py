@@ -1,6 +1,8 @@
 """How GitHub answers each operation, by its id in the OpenAPI description."""
 
-from bot.github_world import CASES, named, user
+import re
+
+from bot.github_world import CASES, REPO, named, user
 from bot.workflow_syntax import expand
 
 _PERMISSIONS = {"maintain": "write", "triage": "read"}
@@ -79,12 +81,8 @@ class Operations:
         return 200, _one(self.world.pulls, number)
 
     def pulls_list(self):
-        def head(pull):
-            return f"{pull['head']['repo']['full_name'].partition('/')[0]}:{pull['head']['ref']}"
-
         pulls = (pull for pull in reversed(self.world.pulls.values()) if pull["state"] == self.query["state"])
-        wanted = (pull for pull in pulls if self.query.get("head") in (None, head(pull)))
-        return 200, [{k: v for k, v in pull.items() if k not in _NOT_IN_LISTINGS} for pull in wanted]
+        return 200, [{k: v for k, v in pull.items() if k not in _NOT_IN_LISTINGS} for pull in pulls]
 
     def pulls_list_commits(self, number):
         return 200, _one(self.world.pulls, number)["_commits"]
@@ -99,6 +97,8 @@ class Operations:
         pull = _one(self.world.pulls, number)
         if pull["state"] != "open" or pull["mergeable"] is False or pull.get("_protection"):
             raise Error(405, pull.get("_protection", "Pull Request is not mergeable"))
+        if any(file["filename"].startswith(".github/workflows/") for file in pull["_files"]):
+            raise Error(403, "Resource not accessible by integration")
         if self.body.get("sha", pull["head"]["sha"]) != pull["head"]["sha"]:
             raise Error(409, "Head branch was modified. Review and try the merge again.")
         sha = self.world.land(f"{pull['title']} (#{number})")
@@ -129,9 +129,20 @@ class Operations:
         return 200, issue
 
     def search_issues_and_pull_requests(self):
-        words = self.query["q"].partition("in:title ")[2].lower().split(" or ")
-        found = [one for one in self.world.issues if any(word in one["title"].lower() for word in words)]
-        return 200, {"items": [one for one in found if one["state"] == "open"]}
+        """Outside parentheses, `OR` parts the whole query, qualifiers and all."""
+
+        def matches(issue, terms):
+            facts = {f"repo:{issue.get('_repo', REPO)}", f"is:{issue['state']}", "is:issue", "in:title"}
+            title = issue["title"].lower()
+            return all(t in facts or any(w in title for w in t.strip("()").split(" or ")) for t in terms)
+
+        alternatives = re.split(r" or (?![^(]*\))", self.query["q"].lower())
+        choices = [re.findall(r"\(.*?\)|\S+", text) for text in alternatives]
+        issues = (*self.world.issues, *self.world.elsewhere)
+        return 200, {"items": [one for one in issues if any(matches(one, terms) for terms in choices)]}
+
+    def issues_list_events(self, number):
+        return 200, _one(self.world.pulls, number)["_events"]
 
     def issues_list_comments(self, number):
         return 200, [_with_reactions(c) for c in self.world.comments.values() if c["_number"] == int(number)]
@@ -180,27 +191,11 @@ class Operations:
             "check_runs": [check for check in reversed(self.world.checks) if check["head_sha"] == sha]
         }
 
-    def checks_create(self):
-        """GitHub files it under whichever of the commit's workflow runs came first."""
-        if not self.login.endswith("[bot]"):
-            raise Error(403, "You must authenticate via a GitHub App.")
-        fields = dict(self.body)
-        sha, name, conclusion = fields.pop("head_sha"), fields.pop("name"), fields.pop("conclusion", None)
-        _within(fields["output"]["summary"], 65_535)
-        suite = next((run["id"] for run in self.world.runs.values() if run["head_sha"] == sha), 1)
-        return 201, self.world.add_check(sha, name, conclusion, suite, "github-actions", **fields)
-
-    def checks_update(self, identifier):
-        """A conclusion, once given, stays until another replaces it."""
-        check = _one({check["id"]: check for check in self.world.checks}, identifier)
-        _within(self.body["output"]["summary"], 65_535)
-        check.update(self.body)
-        return 200, check
-
     def actions_list_workflow_runs_for_repo(self):
         fields = {"head_sha": "head_sha", "branch": "head_branch", "event": "event"}
         wanted = {field: self.query[name] for name, field in fields.items() if name in self.query}
-        runs = reversed(self.world.runs.values())
+        lagging = self.world.lagging if wanted or self.world.all_lists_lag else {}
+        runs = filter(None, reversed((self.world.runs | lagging).values()))
         return 200, {"workflow_runs": [run for run in runs if all(run[k] == v for k, v in wanted.items())]}
 
     def actions_list_workflow_runs(self, file):
@@ -213,11 +208,7 @@ class Operations:
         return 200, _one(self.world.runs, identifier)
 
     def actions_list_jobs_for_workflow_run(self, identifier):
-        """A check run that was filed under the run is listed too, with no steps and no `external_id`."""
-        run = _one(self.world.runs, identifier)
-        filed = [c for c in self.world.checks if "external_id" in c and c["check_suite"]["id"] == run["id"]]
-        strays = [{k: v for k, v in check.items() if k != "external_id"} for check in filed]
-        return 200, {"jobs": [*run["_jobs"].values(), *strays]}
+        return 200, {"jobs": list(_one(self.world.runs, identifier)["_jobs"].values())}
 
     def actions_list_artifacts_for_repo(self):
         found = reversed(self.world.artifacts)

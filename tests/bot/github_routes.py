@@ -17,15 +17,14 @@ actions_list_workflow_runs GET /actions/workflows/*/runs
 actions_list_workflow_runs_for_repo GET /actions/runs
 actions_re_run_workflow POST /actions/runs/*/rerun
 actions_re_run_workflow_failed_jobs POST /actions/runs/*/rerun-failed-jobs
-checks_create POST /check-runs
 checks_list_for_ref GET /commits/*/check-runs
-checks_update PATCH /check-runs/*
 issues_add_labels POST /issues/*/labels
 issues_create POST /issues
 issues_create_comment POST /issues/*/comments
 issues_delete_comment DELETE /issues/comments/*
 issues_list_comments GET /issues/*/comments
 issues_list_comments_for_repo GET /issues/comments
+issues_list_events GET /issues/*/events
 issues_list_for_repo GET /issues
 issues_list_labels_for_repo GET /labels
 issues_update PATCH /issues/*

@@ -52,12 +52,13 @@ class World:
         self.schedules = {CATCH_UP: "active", NIGHTLY: "active"}
         self.trunk, self.commits, self.branches = [], {}, {}
         self.pushes = []
+        # By id, each run as a list still shows it, or None if it does not yet.
+        self.lagging = {}
+        # Whether a list of runs that has no filter lags too.
+        self.all_lists_lag = False
+        # The issues of other repositories, which only a search can find.
+        self.elsewhere = []
         self.land("Start")
-
-    def use_released_workflows(self):
-        """Those that `init` wrote in release 940edff."""
-        self.permissions |= {"checks": "write", "contents": "write", "statuses": "read"}
-        self.inputs.clear()
 
     def now(self):
         """Each look moves the clock, so that things happen one after another."""
@@ -71,10 +72,7 @@ class World:
         return next(self._ids)
 
     def _repository(self, name):
-        return {"full_name": name, "default_branch": "main", "pushed_at": self.now()} | {
-            "private": False,
-            "has_issues": True,
-        }
+        return {"full_name": name, "default_branch": "main", "private": False, "has_issues": True}
 
     def commit(self, message, parent, sha=None):
         sha = sha or hashlib.sha1(str(next(self._commits)).encode()).hexdigest()
@@ -90,15 +88,15 @@ class World:
         return found
 
     def move(self, branch, sha):
+        push = {"ref": f"refs/heads/{branch}", "before": self.branches.get(branch, "0" * 40), "after": sha}
+        self.pushes.append(push | {"timestamp": self.now()})
         self.branches[branch] = sha
-        self.pushes.append({"ref": f"refs/heads/{branch}", "after": sha})
 
     def land(self, message, sha=None, branch="main"):
         commit = self.commit(message, self.branches.get(branch), sha)
         self.move(branch, commit["sha"])
         if branch == "main":
             self.trunk.append(commit)
-        self.repository["pushed_at"] = self.now()
         return commit["sha"]
 
     def open_pull(self, author="wren", fork=False, branch=None, files=("lib/ops.py",), base="main", **fields):
@@ -119,6 +117,7 @@ class World:
             "_files": [{"filename": file} if isinstance(file, str) else file for file in files],
             "_commits": [],
             "_reviews": [],
+            "_events": [],
             **fields,
         }
         self.push(pull)
@@ -129,11 +128,24 @@ class World:
         pull["head"]["sha"] = pull["_commits"][-1]["sha"]
         if pull["head"]["repo"] is self.repository:
             self.move(pull["head"]["ref"], pull["head"]["sha"])
-        pull["updated_at"] = pull["head"]["repo"]["pushed_at"] = self.now()
+        pull["updated_at"] = self.now()
         return pull["head"]["sha"]
 
+    def force_push(self, pull, sha=None):
+        """Of an earlier head, or else of a new commit on the base."""
+        pull["head"]["sha"] = pull["base"]["sha"]
+        pull["_commits"].clear()
+        self.push(pull, sha=sha)
+        pull["_events"].append({"event": "head_ref_force_pushed", "created_at": self.now()})
+        return pull["head"]["sha"]
+
+    def retarget(self, pull, base):
+        pull["base"].update(ref=base, sha=self.branches[base])
+        pull["_events"].append({"event": "base_ref_changed", "created_at": self.now()})
+
     def review(self, pull, login, state="APPROVED"):
-        pull["_reviews"].append({"user": user(login), "state": state, "commit_id": pull["head"]["sha"]})
+        review = {"user": user(login), "state": state, "commit_id": pull["head"]["sha"]}
+        pull["_reviews"].append(review | {"submitted_at": self.now()})
 
     def open_issue(self, title, author="maya", labels=(), body=""):
         number = next(self._numbers)
@@ -195,7 +207,7 @@ class World:
             "_base": self.branches[pull["base"]["ref"]] if pull else "",
             "_jobs": {},
         }
-        if pull and file == "torchcase.yml" and self.inputs:
+        if pull and file == "torchcase.yml":
             title = expand(CASES["run-name"], {"github": {"event": {"pull_request": pull}}})
             run.update(name=title, display_title=title)
         for name in jobs:
@@ -292,17 +304,9 @@ class World:
         return self.required_check(pull["head"]["sha"])
 
     def required_check(self, sha):
-        """What branch protection makes of `torchcase`. It reads only each workflow's newest suite, and
-        where a check run and a status share the name, it requires both."""
-        newest = {run["path"]: run["id"] for run in self.runs.values() if run["head_sha"] == sha}
-        stranded = self.runs.keys() - newest.values()
-        checks = [c for c in self.checks if (c["name"], c["head_sha"]) == ("torchcase", sha)]
-        statuses = [s for s in self.statuses if (s["context"], s["_sha"]) == ("torchcase", sha)]
-        states = [
-            c["conclusion"] or c["status"] for c in checks[-1:] if c["check_suite"]["id"] not in stranded
-        ]
-        states += [status["state"].replace("pending", "in_progress") for status in statuses[-1:]]
-        return next((state for state in ("failure", "in_progress", "success") if state in states), "expected")
+        """What branch protection makes of `torchcase`."""
+        states = [s["state"] for s in self.statuses if (s["context"], s["_sha"]) == ("torchcase", sha)]
+        return states[-1].replace("pending", "in_progress") if states else "expected"
 
     def bot_issues(self):
         return [issue for issue in self.issues if issue["user"]["login"] == BOT]

@@ -5,6 +5,7 @@ import pytest
 from bot.bot_driver import AWAITING, EXCUSED, GREEN, MERGING, NEW, UNCLASSIFIED, results
 from bot.github_server import Fault
 from bot.github_world import CPU, zipped
+from torchcase_reports.bot.artifacts import artifact_name
 
 
 def fail(bot, pull, **fields):
@@ -128,8 +129,8 @@ def test_an_expired_baseline_is_replaced(bot, world):
 
 
 @pytest.mark.parametrize(("moves_on", "headline"), [(False, AWAITING), (True, UNCLASSIFIED)])
-def test_the_released_workflow_can_be_started_only_on_the_tip(bot, world, moves_on, headline):
-    world.use_released_workflows()
+def test_a_workflow_without_the_commit_input_can_be_started_only_on_the_tip(bot, world, moves_on, headline):
+    world.inputs.clear()
     pull = world.open_pull()
     run = bot.tested(pull, results("a"))
     if moves_on:
@@ -195,3 +196,48 @@ def test_a_merge_waits_for_the_cases_to_name_the_baseline_of_junit_results(bot, 
     assert world.check(pull) == "in_progress"
     bot.on_run(world.finish(cases, results()))
     assert pull["merged_at"]
+
+
+def unit_tests(bot, pull, fails, job="unit"):
+    """A finished run of a workflow that leaves JUnit files."""
+    bot.configure('[tool.torchcase.bot]\nworkflows = ["torchcase.yml", "lint.yml"]')
+    run = bot.world.start(pull, [job], "lint.yml")
+    failure = '<failure message="KeyError: 1"/>' if fails else ""
+    xml = f'<testsuite><testcase name="t">{failure}</testcase></testsuite>'
+    bot.world.upload(run, artifact_name(job), zipped({"junit.xml": xml}))
+    return bot.world.finish(run, job=job, conclusion="failure" if fails else "success")
+
+
+@pytest.mark.parametrize(("failed_before", "headline"), [(True, EXCUSED), (False, NEW)])
+def test_a_junit_job_keeps_its_baseline_when_a_label_runs_the_cases_on_a_newer_trunk(
+    bot, world, failed_before, headline
+):
+    bot.tested()
+    unit_tests(bot, None, failed_before)
+    pull = world.open_pull()
+    bot.tested(pull)
+    unit_tests(bot, pull, fails=True)
+    world.land("Move on")
+    bot.tested()
+    unit_tests(bot, None, not failed_before)
+    bot.on_run(bot.tested(pull))
+    assert world.headline(pull) == headline
+
+
+def test_a_junit_job_that_a_label_ran_on_a_newer_trunk_gets_that_baseline(bot, world):
+    bot.tested()
+    unit_tests(bot, None, fails=True)
+    pull = world.open_pull()
+    bot.tested(pull)
+    mended = world.land("Mend the test [skip ci]")
+    bot.on_run(unit_tests(bot, pull, fails=True))
+    assert (world.headline(pull), [run["head_sha"] for run in world.dispatched()]) == (AWAITING, [mended])
+
+
+def test_a_junit_job_keeps_its_baseline_when_a_label_gives_it_more_shards(bot, world):
+    bot.tested()
+    unit_tests(bot, None, fails=True, job="unit (cpu, 1, 2)")
+    pull = world.open_pull()
+    bot.tested(pull)
+    bot.on_run(unit_tests(bot, pull, fails=True, job="unit (cpu, 3, 4)"))
+    assert world.headline(pull) == EXCUSED

@@ -245,3 +245,15 @@ def test_an_expired_baseline_excuses_nothing(bot, world):
     bot.tested(None, results("a"))
     world.artifacts[-1]["expired"] = True
     assert headline_with_a_failing(bot, world.open_pull()) == AWAITING
+
+
+@pytest.mark.parametrize(
+    "fields", [{"state": "closed"}, {"_repo": "acme/gadgets"}], ids=["closed", "foreign"]
+)
+def test_a_search_finds_only_this_repositorys_open_issues(bot, world, fields):
+    bot.tested()
+    for number in range(101):
+        world.open_issue(f"Bug {number}")
+    world.open_issue(f"UNSTABLE torchcase / {CPU}")
+    world.elsewhere.append(world.issues.pop() | fields)
+    assert headline_with_a_failing(bot, world.open_pull()) == NEW

@@ -30,17 +30,6 @@ def refreshing(bot, world):
     return lambda exits: bot.on_run(run, exits=exits), verify
 
 
-def refreshing_with_the_released_workflow(bot, world):
-    world.use_released_workflows()
-    act, verify_comment = refreshing(bot, world)
-
-    def verify():
-        verify_comment()
-        assert sum(check["name"] == "torchcase" for check in world.checks) == 1
-
-    return act, verify
-
-
 def watching_the_trunk(bot, world):
     bot.configure("[tool.torchcase.bot]\ndisable_flaky = true")
     run = bot.tested(None, results("a", flaky=["b"]))
@@ -126,7 +115,6 @@ def merging(bot, world):
 
 SCENARIOS = (
     refreshing,
-    refreshing_with_the_released_workflow,
     watching_the_trunk,
     closing_the_trunks_issue,
     starting_a_baseline,

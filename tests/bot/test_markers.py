@@ -96,10 +96,9 @@ def test_a_marker_that_the_released_bot_wrote_is_carried_on(bot, world, pull):
     assert pull["merged_at"]
 
 
-def test_a_label_and_a_push_elsewhere_do_not_stop_a_waiting_merge(bot, world, pull):
+def test_a_label_does_not_stop_a_waiting_merge(bot, world, pull):
     run = world.start(pull)
     bot.tell(pull, "maya", "merge")
-    pull["head"]["repo"]["pushed_at"] = world.now()
     world.end(world.start(pull, jobs=()), "skipped")
     bot.on_run(world.finish(run, results()))
     assert pull["merged_at"]

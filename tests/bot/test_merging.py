@@ -19,6 +19,7 @@ approvers = ["maya"]
 checks = ["lint"]
 """
 FORCE = "merge -f 'the runners are down'"
+REAPPROVE = "Get a new approval"
 
 
 def assert_merged(world, pull):
@@ -74,7 +75,7 @@ def test_a_failure_stops_a_waiting_merge_for_good(bot, world, pull):
     [
         (lambda world, pull: world.comments.pop(min(world.comments)), "was deleted"),
         (lambda world, pull: world.roles.pop("maya"), "may no longer merge"),
-        (lambda world, pull: world.review(pull, "tess", "CHANGES_REQUESTED"), "Changes were requested"),
+        (lambda world, pull: world.review(pull, "wren", "CHANGES_REQUESTED"), "Changes were requested"),
         (lambda world, pull: world.open_issue("Outage", labels=["ci: sev"]), "SEV is open"),
         (lambda world, pull: pull["base"].update(ref="release"), "only into the default branch"),
         (lambda world, pull: pull.update(state="closed"), "is closed"),
@@ -102,19 +103,87 @@ def test_a_push_between_the_command_and_its_job_is_not_merged(bot, world, pull, 
     if has_run:
         bot.tested(pull)
     bot.on_comment(comment)
-    assert_not_merged(world, pull, "head may have changed")
+    assert_not_merged(world, pull, REAPPROVE)
 
 
-def test_a_force_push_back_to_a_tested_commit_is_not_merged(bot, world, pull):
-    bot.tested(pull)
-    earlier = pull["head"]["sha"]
-    world.push(pull)
-    bot.tested(pull)
-    comment = world.say(pull, "maya", "@torchcase merge")
-    world.push(pull)
-    pull["head"]["sha"] = earlier
+@pytest.mark.parametrize("command", ["merge", "merge -i", FORCE])
+def test_a_commit_that_ran_and_is_pushed_back_over_the_approved_one_is_not_merged(bot, world, pull, command):
+    pull = world.open_pull("ann", fork=True)
+    unseen = bot.tested(pull)["head_sha"]
+    # This one has `[skip ci]`, and so no run.
+    world.force_push(pull)
+    world.review(pull, "maya")
+    comment = world.say(pull, "maya", f"@torchcase {command}")
+    world.force_push(pull, unseen)
     bot.on_comment(comment)
-    assert_not_merged(world, pull, "head may have changed")
+    assert_not_merged(world, pull, REAPPROVE)
+
+
+def test_a_command_is_not_carried_over_to_a_commit_that_was_approved_earlier(bot, world, pull):
+    earlier = bot.tested(pull)["head_sha"]
+    world.push(pull)
+    comment = world.say(pull, "wren", f"@torchcase {FORCE}")
+    world.force_push(pull, earlier)
+    bot.on_comment(comment)
+    assert_not_merged(world, pull, REAPPROVE)
+
+
+def test_nor_to_one_that_is_approved_later(bot, world, pull):
+    comment = world.say(pull, "wren", f"@torchcase {FORCE}")
+    world.push(pull)
+    world.review(pull, "maya")
+    bot.on_comment(comment)
+    assert_not_merged(world, pull, REAPPROVE)
+
+
+def test_a_push_that_is_taken_back_still_stops_a_waiting_merge(bot, world, pull):
+    run = world.start(pull)
+    bot.tell(pull, "wren", "merge")
+    world.push(pull)
+    world.force_push(pull, run["head_sha"])
+    bot.on_run(world.finish(run, results()))
+    assert_not_merged(world, pull, REAPPROVE)
+
+
+def test_an_approval_against_another_base_does_not_land_that_bases_commits(bot, world, pull):
+    world.move("draft", world.branches["main"])
+    world.land("Unreviewed work", branch="draft")
+    pull = world.open_pull("ann", fork=True, base="draft")
+    bot.tested(pull)
+    world.review(pull, "maya")
+    world.retarget(pull, "main")
+    bot.tell(pull, "ann", "merge")
+    assert_not_merged(world, pull, REAPPROVE)
+    world.review(pull, "maya")
+    bot.tell(pull, "ann", "merge")
+    assert_merged(world, pull)
+
+
+def test_a_rule_is_not_picked_by_the_files_of_another_commit(bot, github, world):
+    bot.configure(RULES)
+    pull = world.open_pull("ann", fork=True)
+    head, files = pull["head"]["sha"], pull["_files"]
+    world.review(pull, "rita")
+
+    def swap(call):
+        if call.operation == "pulls_list_files":
+            world.push(pull)
+            pull["_files"] = [{"filename": "docs/a.md"}]
+        elif pull["head"]["sha"] != head:
+            world.force_push(pull, head)
+            pull["_files"] = files
+
+    github.interfere = swap
+    bot.tell(pull, "wren", FORCE)
+    assert_not_merged(world, pull, REAPPROVE)
+
+
+def test_approving_again_does_not_stop_a_waiting_merge(bot, world, pull):
+    run = world.start(pull)
+    bot.tell(pull, "wren", "merge")
+    world.review(pull, "maya")
+    bot.on_run(world.finish(run, results()))
+    assert_merged(world, pull)
 
 
 def test_a_push_to_another_branch_does_not_stop_the_merge(bot, world, pull):
@@ -156,12 +225,14 @@ def test_a_pasted_marker_starts_no_merge(bot, world, pull):
         ([("rita", "APPROVED"), ("stranger", "APPROVED")], "needs an approval"),
         ([("maya", "APPROVED"), ("maya", "DISMISSED")], "needs an approval"),
         ([("maya", "APPROVED"), ("maya", "CHANGES_REQUESTED")], "`maya`"),
-        ([("tess", "CHANGES_REQUESTED"), ("tess", "COMMENTED"), ("maya", "APPROVED")], "`tess`"),
+        ([("will", "CHANGES_REQUESTED"), ("will", "COMMENTED"), ("maya", "APPROVED")], "`will`"),
+        ([("maya", "APPROVED"), ("tess", "CHANGES_REQUESTED"), ("stranger", "CHANGES_REQUESTED")], None),
         ([("maya", "CHANGES_REQUESTED"), ("maya", "APPROVED"), ("maya", "COMMENTED")], None),
     ],
 )
 @pytest.mark.parametrize("command", ["merge", FORCE])
 def test_each_reviewers_latest_review_counts(bot, world, pull, command, reviews, reason):
+    world.roles["will"] = "write"
     pull["_reviews"].clear()
     for review in reviews:
         world.review(pull, *review)
@@ -180,14 +251,17 @@ def test_who_may_not_merge(bot, world, pull, login, command):
     assert_not_merged(world, pull, "write access")
 
 
-def test_an_author_without_write_access_merges_only_the_approved_commit(bot, world, pull):
+@pytest.mark.parametrize(("login", "command"), [("ann", "merge"), ("maya", "merge"), ("maya", FORCE)])
+def test_whoever_asks_only_the_approved_commit_is_merged(bot, world, pull, login, command):
     pull["user"] = {"login": "ann"}
     world.push(pull)
     bot.tested(pull)
-    bot.tell(pull, "ann", "merge")
-    assert_not_merged(world, pull, "approval is of an earlier commit")
+    bot.tell(pull, login, command)
+    assert_not_merged(world, pull, REAPPROVE)
+    world.force_push(pull)
+    bot.tested(pull)
     world.review(pull, "maya")
-    bot.tell(pull, "ann", "merge")
+    bot.tell(pull, login, command)
     assert_merged(world, pull)
 
 
@@ -285,6 +359,14 @@ def test_githubs_own_refusal_is_passed_on(bot, world, pull):
     bot.tested(pull)
     bot.tell(pull, "wren", "merge")
     assert_not_merged(world, pull, "through the merge queue")
+
+
+def test_a_change_to_a_workflow_is_named_as_the_cause_of_a_403(bot, world, pull):
+    pull["_files"].append({"filename": ".github/workflows/lint.yml"})
+    bot.tested(pull)
+    bot.tell(pull, "wren", "merge", exits=None)
+    assert_not_merged(world, pull, "`.github/workflows/lint.yml`")
+    assert "merge button" in world.replies(pull)[-1] and "contents: write" not in world.replies(pull)[-1]
 
 
 def test_a_merge_that_races_another_is_tried_again(bot, world, pull):

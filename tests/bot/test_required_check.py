@@ -16,11 +16,8 @@ def unrelated_label(world, pull):
     return world.end(world.start(pull, jobs=()), "skipped")
 
 
-@pytest.mark.parametrize("released", [False, True], ids=["status", "check run"])
-def test_it_follows_a_pull_request_from_red_to_merged(bot, world, pull, released):
+def test_it_follows_a_pull_request_from_red_to_merged(bot, world, pull):
     bot.configure(MERGING)
-    if released:
-        world.use_released_workflows()
     run = world.start(pull)
     seen = []
     for outcome in (results("a"), results()):
@@ -31,7 +28,6 @@ def test_it_follows_a_pull_request_from_red_to_merged(bot, world, pull, released
         if run["conclusion"] == "failure":
             world.restart(run)
     assert seen == ["in_progress", ("failure", NEW), "in_progress", ("success", GREEN)]
-    assert ("statuses: write" in bot.output) == released
     world.review(pull, "maya")
     bot.tell(pull, "wren", "merge")
     assert pull["merged_at"]
@@ -43,17 +39,11 @@ def test_a_label_does_not_strand_it(bot, world, pull):
     assert world.check(pull) == "success"
 
 
-def test_a_check_run_from_before_an_upgrade_is_kept_in_step_while_the_token_may(bot, world, pull):
-    world.use_released_workflows()
-    run = world.start(pull)
-    bot.on_run(run)
-    world.permissions |= {"statuses": "write", "checks": "read"}
-    bot.on_run(world.finish(run, results()))
-    assert (world.headline(pull), world.check(pull)) == (GREEN, "in_progress")
-    assert "Push a commit" in bot.output
-    world.permissions["checks"] = "write"
-    bot.on_run(run)
-    assert world.check(pull) == "success"
+def test_without_the_permission_the_job_fails_and_names_it_after_it_has_commented(bot, world, pull):
+    world.permissions["statuses"] = "read"
+    bot.on_run(bot.tested(pull), exits=4)
+    assert (world.headline(pull), world.check(pull)) == (GREEN, "expected")
+    assert "statuses: write" in bot.output
 
 
 def test_a_real_job_of_the_same_name_still_counts(bot, world, pull):
@@ -120,3 +110,98 @@ def test_a_refused_status_fails_the_queues_job(bot, github, world, pull):
     github.interfere = lambda call: Fault(422) if call.verb == "POST" else None
     bot.on_run(in_queue(world, pull), exits=4)
     assert "statuses" in bot.output
+
+
+def at_commit(world, sha, pull=None):
+    """A stranger's pull request at that commit."""
+    pull = pull or world.open_pull("mallory", fork=True)
+    world.force_push(pull, sha)
+    return pull
+
+
+@pytest.mark.parametrize("is_older", [False, True], ids=["opened later", "pushed to later"])
+@pytest.mark.parametrize(("failing", "state"), [((), "success"), (("a",), "failure")])
+def test_a_second_pull_request_at_the_commit_neither_resets_nor_sets_it(bot, world, failing, state, is_older):
+    bot.tested()
+    older = world.open_pull("mallory", fork=True) if is_older else None
+    first = world.open_pull("ann", fork=True)
+    bot.on_run(bot.tested(first, results(*failing)))
+    second = at_commit(world, first["head"]["sha"], older)
+    # A comment moves this too.
+    first["updated_at"] = world.now()
+    run = world.start(second)
+    bot.on_run(run)
+    assert world.check(first) == state
+    bot.on_run(world.finish(run, results() if failing else results("a")))
+    assert (world.check(first), world.headline(second)) == (state, GREEN if failing else NEW)
+    assert f"belongs to #{first['number']}" in world.report(second)
+    second["state"] = "closed"
+    bot.tell(second, "mallory", "refresh")
+    assert world.check(first) == state
+
+
+def test_nor_does_one_from_the_same_branch_that_ran_sooner(bot, world, pull):
+    world.move("release", world.branches["main"])
+    second = world.open_pull("mallory", base="release")
+    second["head"] = pull["head"]
+    sooner = bot.tested(second)
+    world.start(pull)
+    bot.on_run(sooner)
+    assert world.check(pull) == "in_progress"
+
+
+def test_a_stranger_who_is_quicker_does_not_take_it_from_the_repositorys_own_branch(bot, world):
+    bot.tested()
+    first = world.open_pull("mallory", fork=True)
+    bot.on_run(bot.tested(first))
+    own = at_commit(world, first["head"]["sha"], world.open_pull())
+    bot.on_run(bot.tested(own, results("a")))
+    bot.tell(first, "mallory", "refresh")
+    assert world.check(own) == "failure"
+
+
+def test_it_passes_to_the_second_pull_request_when_the_first_is_closed(bot, world, pull):
+    bot.on_run(bot.tested(pull))
+    second = at_commit(world, pull["head"]["sha"])
+    bot.on_run(bot.tested(second, results("a")))
+    pull["state"] = "closed"
+    bot.on_schedule()
+    assert world.check(second) == "failure"
+
+
+def test_a_pull_request_at_a_merge_groups_commit_does_not_set_the_groups(bot, world, pull):
+    group = in_queue(world, pull)
+    bot.on_run(group)
+    bot.on_run(bot.tested(at_commit(world, group["head_sha"])))
+    assert world.required_check(group["head_sha"]) == "in_progress"
+
+
+@pytest.mark.parametrize("all_lists_lag", [False, True])
+def test_a_merge_group_whose_runs_are_not_listed_yet_is_not_ejected(bot, world, pull, all_lists_lag):
+    cases = in_queue(world, pull)
+    lint = world.start(None, ["ruff"], "lint.yml", "merge_group", branch=cases["head_branch"])
+    world.lagging, world.all_lists_lag = {cases["id"]: None, lint["id"]: None}, all_lists_lag
+    for run in (cases, world.finish(lint, job="ruff")):
+        bot.on_run(run)
+        assert world.required_check(run["head_sha"]) == "in_progress"
+    bot.on_run(world.finish(cases, results()))
+    assert world.required_check(cases["head_sha"]) == "success"
+
+
+def test_a_run_that_is_not_listed_yet_is_waited_for(bot, world, pull):
+    lint = world.start(pull, ["ruff"], "lint.yml")
+    world.lagging[lint["id"]] = None
+    bot.on_run(bot.tested(pull))
+    assert world.check(pull) == "in_progress"
+
+
+def test_of_the_event_and_the_list_the_later_word_on_a_run_counts(bot, world, pull):
+    run = world.start(pull)
+    world.lagging[run["id"]], world.all_lists_lag = dict(run), True
+    bot.on_run(world.finish(run, results()))
+    assert world.check(pull) == "success"
+    late_event = dict(run)
+    world.lagging.clear()
+    world.restart(run)
+    bot.on_run(late_event)
+    assert world.check(pull) == "in_progress"

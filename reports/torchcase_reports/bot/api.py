@@ -5,6 +5,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -52,6 +53,16 @@ class Refused(GitHubError):
         )
         self.status = status
         self.message = message
+
+
+@contextmanager
+def tolerating(*statuses: int) -> Iterator[None]:
+    """Leaves the block quietly if GitHub refuses with one of `statuses`."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in statuses:
+            raise
 
 
 class TooLarge(Exception):

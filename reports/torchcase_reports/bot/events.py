@@ -3,7 +3,7 @@
 from torchcase_reports.bot import merge_queue, status, sweep
 from torchcase_reports.bot.actions import ActionStep
 from torchcase_reports.bot.publish import Publisher
-from torchcase_reports.bot.records import Event, Pull, WorkflowRun
+from torchcase_reports.bot.records import Event, WorkflowRun
 from torchcase_reports.bot.schedules import Schedules
 from torchcase_reports.bot.state import Inspector
 from torchcase_reports.bot.trunk_runs import is_trusted
@@ -52,6 +52,7 @@ def _on_comment(bot: Bot, schedules: Schedules, event: Event) -> None:
 
 
 def _on_run(bot: Bot, schedules: Schedules, run: WorkflowRun) -> None:
+    bot.repo.event_run = run
     if not status.may_change(bot.repo, run):
         print("nothing has failed, and other workflows are still running")
         return
@@ -60,20 +61,11 @@ def _on_run(bot: Bot, schedules: Schedules, run: WorkflowRun) -> None:
     if run.event == "merge_group":
         merge_queue.report(bot, run)
         return
-    current = [pull for pull in _pulls_of(bot, run) if pull.head.sha == run.head_sha and run.is_for(pull)]
+    # The event lists no pull request for a fork. Nor is an artifact asked: it could name any.
+    current = [pull for pull in bot.repo.open_pulls if pull.head.sha == run.head_sha and run.is_for(pull)]
     for pull in current:
         Visit(bot, pull).refresh()
     if is_trusted(run, bot.repo) and run.file in bot.settings.workflows and run.status == "completed":
         sweep.after_trunk_run(bot, run.commit)
     elif not current:
         print("the run is not for the head of an open pull request")
-
-
-def _pulls_of(bot: Bot, run: WorkflowRun) -> list[Pull]:
-    """The event lists no pull request for a fork. Nor is an artifact asked: it could name any."""
-    if run.pull_number:
-        return [pull for pull in [bot.repo.pull(run.pull_number)] if pull.is_open]
-    if run.head_repository is None or run.head_branch is None:
-        return []
-    owner = run.head_repository.full_name.partition("/")[0]
-    return bot.repo.open_pulls(head=f"{owner}:{run.head_branch}")

@@ -83,7 +83,7 @@ class Issues:
     def _search(self) -> list[Issue]:
         """The search has limits and outages of its own."""
         try:
-            return list(self._repo.search_open_issues("in:title DISABLED OR UNSTABLE"))
+            return list(self._repo.open_issues_titled("DISABLED", "UNSTABLE"))
         except GitHubError as error:
             print(f"reading the newest issues, since the search failed: {error}")
             return [issue for page, _ in islice(self._repo.issues(), MAX_PAGES) for issue in page]

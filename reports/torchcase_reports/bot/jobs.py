@@ -8,7 +8,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from torchcase_reports.bot import artifacts, check
+from torchcase_reports.bot import artifacts
 from torchcase_reports.bot.records import LONG_AGO, Artifact, CheckRun, Pull, Status, Suite, WorkflowRun
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.bot.runs import CHANGE_EVENTS, cases_run, runs_for
@@ -16,6 +16,8 @@ from torchcase_reports.settings.bot import BotSettings
 from torchcase_reports.triage.inputs import CiJob, JobState
 from torchcase_reports.triage.names import names_match
 
+# The context of the bot's own status.
+REQUIRED_CHECK = "torchcase"
 # A job of the cases workflow whose name starts so must leave results.
 CASES_JOB = "cases ("
 _STATES: dict[str | None, JobState] = {
@@ -55,7 +57,6 @@ class HeadJobs:
     ignored: tuple[Seen, ...]
     # An artifact's name, as a slug, to the name of the job that its results belong to.
     owners: dict[str, str]
-    checks: tuple[CheckRun, ...]
     statuses: tuple[Status, ...]
 
 
@@ -71,11 +72,11 @@ def head_jobs(repo: Repo, pull: Pull, runs: Sequence[WorkflowRun], settings: Bot
     statuses = repo.statuses(pull.head.sha)
     seen += _plain_jobs([run for run in runs if run not in with_results], checks)
     seen += _failed_and_not_repeated(repo, pull, seen, checks, settings.workflows)
-    seen += [_from_status(status) for status in statuses if status.context != check.NAME]
+    seen += [_from_status(status) for status in statuses if status.context != REQUIRED_CHECK]
     seen, ignored = counted_and_ignored(seen, settings)
     if main is None or main.conclusion == "skipped":
         seen.append(_not_started(repo, pull, settings.workflows[0]))
-    return HeadJobs(tuple(_named_apart(seen)), tuple(ignored), owners, tuple(checks), tuple(statuses))
+    return HeadJobs(tuple(_named_apart(seen)), tuple(ignored), owners, tuple(statuses))
 
 
 def counted_and_ignored(seen: Iterable[Seen], settings: BotSettings) -> tuple[list[Seen], list[Seen]]:
@@ -108,18 +109,12 @@ def _with_continue_on_error(entry: Seen) -> Seen:
 
 
 def jobs_without_results(repo: Repo, run: WorkflowRun) -> list[Seen]:
-    return _completed(run, [_from_check(found, run) for found in _jobs_of(repo, run)])
-
-
-def _jobs_of(repo: Repo, run: WorkflowRun) -> list[CheckRun]:
-    """GitHub can list the bot's own check run among them, without its `external_id`."""
-    listed = (found for found in repo.jobs(run) if found.name != check.NAME or found.steps)
-    return sorted(listed, key=lambda found: found.name)
+    return _completed(run, [_from_check(found, run) for found in repo.jobs(run)])
 
 
 def _plain_jobs(runs: Iterable[WorkflowRun], checks: Iterable[CheckRun]) -> list[Seen]:
     """The jobs of `runs`, and the checks of apps other than Actions."""
-    listed = sorted((one for one in checks if not check.is_ours(one)), key=lambda one: (one.name, one.id))
+    listed = sorted(checks, key=lambda one: (one.name, one.id))
     latest = {(found.check_suite, found.name): found for found in listed}
     seen = []
     for run in runs:
@@ -150,7 +145,8 @@ def _failed_and_not_repeated(
     suites = {Suite(id=entry.run.check_suite_id) for entry in seen if entry.run}
     if not skipping or not any(_state(one) == "failed" and one.check_suite not in suites for one in checks):
         return []
-    listed = sorted(runs_for(repo, pull, workflows), key=lambda run: (run.started, run.id))
+    listed = runs_for(pull, repo.runs(head_sha=pull.head.sha), workflows)
+    listed.sort(key=lambda run: (run.started, run.id))
     failed = []
     for latest in sorted(skipping, key=lambda run: run.id):
         runs = [run for run in listed if (run.path, run.event) == (latest.path, latest.event)]
@@ -158,7 +154,7 @@ def _failed_and_not_repeated(
             found.name: _from_check(found, run)
             for run in runs
             for found in sorted(_in_suite(run, checks), key=lambda found: found.id)
-            if found.conclusion != "skipped" and not check.is_ours(found)
+            if found.conclusion != "skipped"
         }
         failed += [
             entry
@@ -172,7 +168,7 @@ def jobs_with_results(
     repo: Repo, run: WorkflowRun, reader: artifacts.Reader, owners: dict[str, str], runs_cases: bool
 ) -> list[Seen]:
     """Adds to `owners`."""
-    jobs = _jobs_of(repo, run)
+    jobs = repo.jobs(run)
     listed = []
     if any(found.status == "completed" for found in jobs):
         listed = sorted(filter(artifacts.holds_results, repo.artifacts(run)), key=_upload_order)

@@ -12,7 +12,7 @@ from torchcase_reports.bot.api import PAGE_SIZE, GitHubError, Refused, Unavailab
 from torchcase_reports.bot.command import Command, MergePull
 from torchcase_reports.bot.markers import Answered, Merging
 from torchcase_reports.bot.merge_rules import Approvals, Obstacle
-from torchcase_reports.bot.records import Comment, Pull, WorkflowRun, login_of
+from torchcase_reports.bot.records import Comment, Pull, login_of
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.bot.state import State
 from torchcase_reports.bot.thread import Thread
@@ -35,14 +35,8 @@ class Merger:
         pull = state.pull
         ignored = merge_rules.failing_at(state, comment.created_at) if command.kind == "ignore" else {}
         request = Merging(comment.id, pull.head.sha, command.kind, tuple(sorted(ignored)))
-        obstacle = merge_rules.pull_obstacle(pull, request.commit)
-        if obstacle is None:
-            if not merge_rules.was_head(pull, self._branch_runs(pull), comment.created_at):
-                obstacle = Obstacle("unproven_head")
-            elif len(ignored) > MAX_IGNORED:
-                obstacle = Obstacle("too_many_ignored")
-            else:
-                obstacle = self._obstacle(request, comment, state)
+        is_too_many = len(ignored) > MAX_IGNORED
+        obstacle = Obstacle("too_many_ignored") if is_too_many else self._obstacle(request, comment, state)
         if obstacle and not obstacle.passes:
             self._stop(request, obstacle, started=False)
             return False
@@ -72,7 +66,7 @@ class Merger:
                 request, pull, pull.merge_commit_sha or "", login_of(pull.merged_by) == self.repo.login
             )
             return
-        obstacle = merge_rules.pull_obstacle(pull, request.commit) or self._recheck(request, comment, state)
+        obstacle = merge_rules.pull_obstacle(pull, request.commit) or self._obstacle(request, comment, state)
         if self.repo.api.now() - comment.created_at > MAX_WAIT and (not obstacle or obstacle.passes):
             obstacle = Obstacle("timed_out", obstacle.names if obstacle else ())
         if obstacle is None:
@@ -88,25 +82,10 @@ class Merger:
             return None
         return None if self.repo.was_edited(comment) else comment
 
-    def _recheck(self, request: Merging, comment: Comment, state: State) -> Obstacle | None:
-        """Every check of `start` again: the marker's word on the commit and on what to ignore is no proof."""
+    def _obstacle(self, request: Merging, comment: Comment, state: State) -> Obstacle | None:
+        """A marker's word on the commit and on what to ignore is no proof, so both are checked each time."""
         if state.pull.head.sha != request.commit:
             return Obstacle("pushed")
-        began = (self.thread.find(request) or comment).created_at
-        # A label starts a run too, so one on this commit during the wait is no sign of a push.
-        runs = [
-            r for r in self._branch_runs(state.pull) if r.created_at <= began or r.head_sha != request.commit
-        ]
-        if not merge_rules.was_head(state.pull, runs, comment.created_at):
-            return Obstacle("unproven_head")
-        failing = merge_rules.failing_at(state, comment.created_at) if request.kind == "ignore" else {}
-        proven = replace(request, ignored=tuple(one for one in request.ignored if one in failing))
-        return self._obstacle(proven, comment, state)
-
-    def _branch_runs(self, pull: Pull) -> list[WorkflowRun]:
-        return list(islice(self.repo.runs(branch=pull.head.ref, event="pull_request"), PAGE_SIZE))
-
-    def _obstacle(self, request: Merging, comment: Comment, state: State) -> Obstacle | None:
         if not self.settings.merge.enabled:
             return Obstacle("disabled")
 
@@ -116,9 +95,15 @@ class Merger:
         asker = login_of(comment.user)
         if not (writes(asker) or (request.kind == "plain" and asker == login_of(state.pull.user))):
             return Obstacle("withdrawn")
-        rules = self.settings.merge.rules
-        approvals = Approvals(self.repo.reviews(state.pull.number), writes, of_head_only=not writes(asker))
-        return merge_rules.decide(request, state, rules, self._files(state.pull) if rules else (), approvals)
+        number, rules = state.pull.number, self.settings.merge.rules
+        # In this order, a push that swaps the files while they are listed shows in the head or the events.
+        files = self._files(state.pull) if rules else ()
+        if obstacle := merge_rules.pull_obstacle(self.repo.pull(number), request.commit):
+            return obstacle
+        approvals = Approvals(self.repo.reviews(number), self.repo.events(number), writes, comment.created_at)
+        failing = merge_rules.failing_at(state, comment.created_at) if request.kind == "ignore" else {}
+        proven = replace(request, ignored=tuple(one for one in request.ignored if one in failing))
+        return merge_rules.decide(proven, state, rules, files, approvals)
 
     def _files(self, pull: Pull) -> list[str] | None:
         """A renamed file counts under both its names."""
@@ -138,13 +123,21 @@ class Merger:
                 return
             if "base branch was modified" in refusal.message.lower():
                 raise Unavailable(f"{refusal} The next event or scheduled run tries again.") from None
-            pushed = refusal.status == 409 and pull.head.sha != request.commit
-            said = Obstacle("may_not_write" if refusal.status == 403 else "github", (refusal.message,))
-            self._stop(request, Obstacle("pushed") if pushed else said, started=True)
-            if refusal.status not in (405, 409):
+            obstacle = self._explained(refusal, request, pull)
+            self._stop(request, obstacle, started=True)
+            if refusal.status not in (405, 409) and obstacle.why != "changes_workflow":
                 raise
         else:
             self._finish(request, pull, landed, by_bot=True)
+
+    def _explained(self, refusal: Refused, request: Merging, pull: Pull) -> Obstacle:
+        if pull.head.sha != request.commit:
+            return Obstacle("pushed")
+        if refusal.status != 403:
+            return Obstacle("github", (refusal.message,))
+        if workflows := [name for name in self._files(pull) or () if name.startswith(".github/workflows/")]:
+            return Obstacle("changes_workflow", tuple(workflows))
+        return Obstacle("may_not_write", (refusal.message,))
 
     def _finish(self, request: Merging, pull: Pull, landed: str, by_bot: bool) -> None:
         """The answer comes last, so that whatever is cut short before it is done again."""

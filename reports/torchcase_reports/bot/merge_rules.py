@@ -8,13 +8,20 @@ from typing import Literal
 
 from torchcase_reports.bot.jobs import Seen
 from torchcase_reports.bot.markers import Merging, digest
-from torchcase_reports.bot.records import LONG_AGO, Pull, Review, WorkflowRun, login_of
+from torchcase_reports.bot.records import LONG_AGO, IssueEvent, Pull, Review, login_of
 from torchcase_reports.bot.state import State
 from torchcase_reports.settings.bot import MergeRule
 from torchcase_reports.triage.record import Failure, Gap
 
 MAX_EXCUSED = 10
 DEFAULT_RULE = MergeRule("default")
+# After one of these, what would land may not be what a reviewer saw, even if the head is the same.
+_REWRITES = (
+    "head_ref_force_pushed",
+    "base_ref_changed",
+    "base_ref_force_pushed",
+    "automatic_base_change_succeeded",
+)
 
 Why = Literal[
     "disabled",
@@ -22,7 +29,6 @@ Why = Literal[
     "draft",
     "other_base",
     "pushed",
-    "unproven_head",
     "withdrawn",
     "timed_out",
     "changes_requested",
@@ -38,6 +44,7 @@ Why = Literal[
     "check_skipped",
     "github",
     "may_not_write",
+    "changes_workflow",
     "pending",
 ]
 
@@ -57,9 +64,24 @@ class Obstacle:
 @dataclass(frozen=True)
 class Approvals:
     reviews: Sequence[Review]
+    events: Sequence[IssueEvent]
     writes: Callable[[str], bool]
-    # Someone without write access must not merge what they pushed after the approval.
-    of_head_only: bool
+    commanded_at: datetime
+
+    def of_commit(self, commit: str) -> set[str]:
+        """Who approved `commit` before the command, with nothing rewritten since.
+
+        A command does not name a commit, but a review does. Only a force push brings a branch back to a
+        commit, so `commit` has then been the head from the approval, through the command, until now.
+        """
+        rewrites = [event.created_at for event in self.events if event.event in _REWRITES]
+        earlier = _latest_reviews(one for one in self.reviews if one.submitted_at <= self.commanded_at)
+        return {
+            login
+            for login, review in earlier.items()
+            if review.state == "APPROVED" and review.commit_id == commit
+            if all(moment < review.submitted_at for moment in rewrites)
+        }
 
 
 def pull_obstacle(pull: Pull, commit: str) -> Obstacle | None:
@@ -69,21 +91,10 @@ def pull_obstacle(pull: Pull, commit: str) -> Obstacle | None:
         return Obstacle("pushed")
     if pull.draft:
         return Obstacle("draft")
-    # The author can change the base after an approval, and the rules are the default branch's.
+    # The rules are the default branch's.
     if pull.base.repo and pull.base.ref != pull.base.repo.default_branch:
         return Obstacle("other_base", (pull.base.repo.default_branch,))
     return Obstacle("conflict") if pull.mergeable is False else None
-
-
-def was_head(pull: Pull, runs: Iterable[WorkflowRun], moment: datetime) -> bool:
-    """Whether the present head was the head at `moment`. A comment's event does not say, and a commit's
-    own dates are its author's to choose, so this goes by GitHub's dates of pushes and runs."""
-    ordered = sorted((run for run in runs if run.is_for(pull)), key=lambda run: (run.created_at, run.id))
-    before = [run for run in ordered if run.created_at <= moment]
-    was_tested = bool(before) and before[-1].head_sha == pull.head.sha
-    pushed_at = pull.head.repo.pushed_at if pull.head.repo else None
-    no_push_since = pushed_at is not None and pushed_at <= moment
-    return (was_tested or no_push_since) if len(before) == len(ordered) else (was_tested and no_push_since)
 
 
 def failing_at(state: State, moment: datetime) -> dict[str, str]:
@@ -106,8 +117,9 @@ def decide(
 ) -> Obstacle | None:
     """`files` is None when GitHub cannot list them all."""
     latest = _latest_reviews(approvals.reviews)
-    if objectors := [login for login, review in latest.items() if review.state == "CHANGES_REQUESTED"]:
-        return Obstacle("changes_requested", tuple(objectors))
+    objectors = [login for login, review in latest.items() if review.state == "CHANGES_REQUESTED"]
+    if counted := tuple(filter(approvals.writes, objectors)):
+        return Obstacle("changes_requested", counted)
     rules = rules or [DEFAULT_RULE]
     covering = [rule for rule in rules if _covers(rule, files)]
     if not covering:
@@ -164,16 +176,14 @@ def _approval_obstacle(
 ) -> Obstacle | None:
     named = {approver.removeprefix("@").lower() for approver in rule.approvers}
     counted = [
-        review
+        login
         for login, review in latest.items()
         if review.state == "APPROVED" and login != login_of(pull.user)
         if (login in named if named else approvals.writes(login))
     ]
     if not counted:
         return Obstacle("needs_approval", tuple(sorted(named)), rule.name)
-    if approvals.of_head_only and all(review.commit_id != pull.head.sha for review in counted):
-        return Obstacle("stale_approval")
-    return None
+    return Obstacle("stale_approval") if approvals.of_commit(pull.head.sha).isdisjoint(counted) else None
 
 
 def _failure_obstacle(state: State, ignored: Collection[str]) -> Obstacle | None:

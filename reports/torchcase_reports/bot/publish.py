@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torchcase_reports.bot import check, status, traces
+from torchcase_reports.bot import status, traces
 from torchcase_reports.bot.api import Refused
 from torchcase_reports.bot.links import pull_links
 from torchcase_reports.bot.markers import Live
@@ -24,14 +24,7 @@ from torchcase_reports.settings.bot import BotSettings
 from torchcase_reports.settings.report import CommentSettings
 from torchcase_reports.triage.record import Triage
 
-_NO_CHECK = "The required check is not reported. Grant the bot's workflow `statuses: write`."
-_ONLY_CHECK_RUN = (
-    "The required check is a check run, which a label can hide from branch protection. "
-    "Grant the bot's workflow `statuses: write` to make it a status."
-)
-_STUCK_CHECK_RUN = (
-    "This commit has a check run that the bot may no longer update. Push a commit if it blocks."
-)
+_FOOTER = "This comment is rebuilt when a workflow fails, and when the last one ends."
 
 
 def stays_silent(settings: BotSettings, triage: Triage, thread: Thread) -> bool:
@@ -52,7 +45,11 @@ class Publisher:
 
     def publish(self, state: State, thread: Thread) -> None:
         pull = state.pull
-        self.publish_check(state, state.triage.status)
+        footer = _FOOTER
+        if owner := status.other_owner(self._repo, state, self._settings.workflows):
+            footer = f"⚠️ This commit's `torchcase` check belongs to {owner}. Push a commit to get your own."
+        else:
+            self.publish_check(state, state.triage.status)
         live = thread.live()
         wrong = traces.wrong_results_so_far(self._repo, state, live[1] if live else None)
         triage = replace(state.triage, asides=(*traces.now_passing(wrong, state), *state.triage.asides))
@@ -61,33 +58,19 @@ class Publisher:
             baseline = state.base_commit if triage.status == "blocked" or state.undecided else ""
             done = thread.show(
                 Live(pull.head.sha, triage.status, baseline, tuple(sev.number for sev in state.sevs), wrong),
-                lambda limit: self._render(state, triage, limit),
+                lambda limit: self._render(state, triage, footer, limit),
                 still_wanted=lambda: self._repo.pull(pull.number).head.sha == pull.head.sha,
             )
         print(f"#{pull.number} at {pull.head.sha[:7]}: {headline(triage)} (comment {done})")
 
     def publish_check(self, state: State, verdict: str) -> None:
-        """As a status. Branch protection wants a check run of the same name to pass too, if there is one."""
-        commit, title = state.pull.head.sha, headline(state.triage)
-        refused = None
         try:
-            status.publish(self._repo, state, verdict, title)
+            status.publish(self._repo, state, verdict)
         except Refused as refusal:
-            refused = refusal
-        if refused and refused.status != 403:
-            self.set_up_error = refused
-        elif refused or check.latest(state.checks):
-            try:
-                summary = self._render(state, state.triage, check.MAX_SUMMARY)
-                check.publish(self._repo, commit, state.checks, verdict, title, summary)
-            except Refused:
-                self.set_up_error = refused or self.set_up_error
-                print(_NO_CHECK if refused else _STUCK_CHECK_RUN)
-            else:
-                if refused:
-                    print(_ONLY_CHECK_RUN)
+            print("The required check is not reported. The bot's workflow needs `statuses: write`.")
+            self.set_up_error = refusal
 
-    def _render(self, state: State, triage: Triage, limit: int) -> str:
+    def _render(self, state: State, triage: Triage, footer: str, limit: int) -> str:
         def render(template: Template | None) -> str:
             return render_comment(
                 triage,
@@ -96,7 +79,7 @@ class Publisher:
                 details_url=triage.url,
                 trunk_issue_url=state.trunk_issue_url,
                 help_command=f"{self._settings.mention} help",
-                footer="This comment is rebuilt when a workflow fails, and when the last one ends.",
+                footer=footer,
                 template=template,
                 limit=limit,
             )

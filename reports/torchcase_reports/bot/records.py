@@ -27,7 +27,6 @@ class Label(ApiRecord, frozen=True):
 class Repository(ApiRecord, frozen=True):
     full_name: str
     default_branch: str = ""
-    pushed_at: datetime | None = None
     private: bool = False
     has_issues: bool = True
 
@@ -108,6 +107,12 @@ class Review(ApiRecord, frozen=True):
     state: str
     user: User | None = None
     commit_id: str | None = None
+    submitted_at: datetime = LONG_AGO
+
+
+class IssueEvent(ApiRecord, frozen=True):
+    event: str
+    created_at: datetime
 
 
 class ChangedFile(ApiRecord, frozen=True):
@@ -139,6 +144,7 @@ class Activity(ApiRecord, frozen=True):
     """A push or a merge."""
 
     after: str
+    timestamp: datetime
 
 
 class Workflow(ApiRecord, frozen=True):
@@ -215,6 +221,11 @@ class WorkflowRun(ApiRecord, frozen=True):
         return self.run_started_at or self.created_at
 
     @property
+    def progress(self) -> tuple[int, datetime, bool]:
+        """Of two accounts of one run, the later has the greater."""
+        return self.run_attempt, self.updated_at, self.status == "completed"
+
+    @property
     def awaits_approval(self) -> bool:
         return "action_required" in (self.status, self.conclusion)
 
@@ -253,7 +264,6 @@ class App(ApiRecord, frozen=True):
 
 class Output(ApiRecord, frozen=True):
     title: str | None = None
-    summary: str | None = None
 
 
 class CheckRun(ApiRecord, frozen=True):
@@ -267,7 +277,6 @@ class CheckRun(ApiRecord, frozen=True):
     started_at: datetime | None = None
     completed_at: datetime | None = None
     steps: tuple[JobStep, ...] = ()
-    external_id: str | None = None
     check_suite: Suite | None = None
     app: App | None = None
     output: Output = Output()

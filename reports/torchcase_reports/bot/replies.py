@@ -117,14 +117,16 @@ def merge_refused(obstacle: Obstacle, started: bool, mention: str) -> str:
         "draft": f"The pull request is a draft. Mark it ready for review, then {again}.",
         "other_base": f"The bot merges only into the default branch:{names}",
         "pushed": f"A new commit was pushed after the command. Check it, then {again}.",
-        "unproven_head": f"The head may have changed since the command was given. Check it, then {again}.",
         "withdrawn": "The command was deleted, edited or never given, or its author may no longer merge.",
         "timed_out": f"The merge has waited too long. When all jobs have finished, {again}.{names}",
         "changes_requested": f"Changes were requested. These reviewers must approve, or be dismissed:{names}",
         "no_rule": f"No merge rule covers every changed file. The closest, {rule}, leaves out:{names}",
         "too_many_files": "GitHub lists only 3,000 changed files, so only a rule for `**` can cover these.",
         "needs_approval": f"It needs an approval from {approvers}",
-        "stale_approval": f"The approval is of an earlier commit. Get a new one, then {again}.",
+        "stale_approval": (
+            "The approval is of another commit, or came before a force push or a change of base, or after "
+            f"the command. Get a new approval, then {again}."
+        ),
         "conflict": f"The branch conflicts with its base. Resolve that, then {again}.",
         "sev": f"A SEV is open. When it is closed, {again}.{names}",
         "failing": f"These are failing:{names}\n\nFix them, or {ignore} to ignore them.",
@@ -138,6 +140,10 @@ def merge_refused(obstacle: Obstacle, started: bool, mention: str) -> str:
         "may_not_write": (
             f"GitHub refused the merge:{names}\n\nMerging needs `contents: write` in `torchcase-bot.yml` and "
             f"`torchcase-catch-up.yml`. Grant it, then {again}."
+        ),
+        "changes_workflow": (
+            f"GitHub does not let the bot's token merge a change to a workflow:{names}\n\n"
+            "Use GitHub's merge button, or give the bot an app's token that has the `workflows` permission."
         ),
     }[obstacle.why]
     return f"### Merge {'stopped' if started else 'refused'}\n\n{reason}"

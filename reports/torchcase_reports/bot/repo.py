@@ -2,12 +2,13 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
+from itertools import islice
 from urllib.parse import quote
 
-from torchcase_reports.bot.api import PAGE_SIZE, Api, Refused
+from torchcase_reports.bot.api import PAGE_SIZE, Api, Refused, tolerating
 from torchcase_reports.bot.records import (
     Activity,
     Artifact,
@@ -17,6 +18,7 @@ from torchcase_reports.bot.records import (
     Commit,
     Divergence,
     Issue,
+    IssueEvent,
     Label,
     LastEdit,
     Merged,
@@ -49,16 +51,15 @@ class Repo:
         self._login = login
         self._path = f"/repos/{name}"
         self._permissions: dict[str, Permission] = {}
+        # The run in the event that is being answered.
+        self.event_run: WorkflowRun | None = None
 
     @cached_property
     def login(self) -> str:
         """The account that the token writes as."""
         if self.api.has_user:
-            try:
+            with tolerating(403, 404):
                 return login_of(self.api.get("/user", User))
-            except Refused as refusal:
-                if refusal.status not in (403, 404):
-                    raise
         return self._login.lower() or ACTIONS_LOGIN
 
     def wrong_login(self, author: User | None) -> UserError:
@@ -74,12 +75,9 @@ class Repo:
 
     def permission(self, login: str) -> Permission:
         if login and login not in self._permissions:
-            try:
+            with tolerating(404):
                 path = f"{self._path}/collaborators/{quote(login, safe='')}/permission"
                 self._permissions[login] = self.api.get(path, Permission)
-            except Refused as refusal:
-                if refusal.status != 404:
-                    raise
         return self._permissions.setdefault(login, Permission())
 
     # Pull requests
@@ -97,8 +95,10 @@ class Repo:
             pull = self.pull(number)
         return pull
 
-    def open_pulls(self, **query: str) -> list[Pull]:
-        return list(self.api.every(f"{self._path}/pulls", Pull, state="open", **query))
+    @cached_property
+    def open_pulls(self) -> list[Pull]:
+        """As they were when first asked for."""
+        return list(self.api.every(f"{self._path}/pulls", Pull, state="open"))
 
     def pull_commits(self, number: int) -> list[Commit]:
         return list(self.api.every(f"{self._path}/pulls/{number}/commits", Commit))
@@ -108,6 +108,9 @@ class Repo:
 
     def reviews(self, number: int) -> list[Review]:
         return list(self.api.every(f"{self._path}/pulls/{number}/reviews", Review))
+
+    def events(self, number: int) -> list[IssueEvent]:
+        return list(self.api.every(f"{self._path}/issues/{number}/events", IssueEvent))
 
     def merge(self, number: int, sha: str, method: str) -> str:
         """The commit that landed. GitHub refuses if the head is no longer `sha`."""
@@ -122,17 +125,14 @@ class Repo:
     def compare(self, base: str, head: str) -> Divergence | None:
         """None if either is unknown, or they share no history."""
         path = f"{self._path}/compare/{quote(base, safe='')}...{quote(head, safe='')}"
-        try:
+        with tolerating(404):
             return self.api.get(path, Divergence, per_page=1)
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
-            return None
+        return None
 
-    def recent_tips(self, branch: str) -> list[str]:
-        """The commits that the branch has pointed at."""
+    def pushes(self, branch: str) -> list[Activity]:
+        """The latest hundred, the newest first."""
         query = {"ref": f"refs/heads/{branch}", "per_page": PAGE_SIZE}
-        return [one.after for one in self.api.get(f"{self._path}/activity", list[Activity], **query)]
+        return self.api.get(f"{self._path}/activity", list[Activity], **query)
 
     # Issues, comments and labels
 
@@ -147,10 +147,10 @@ class Repo:
     def edit_issue(self, issue: Issue, **fields: str) -> None:
         self.api.write("PATCH", f"{self._path}/issues/{issue.number}", fields)
 
-    def search_open_issues(self, words: str) -> Iterator[Issue]:
-        return self.api.every(
-            "/search/issues", Issue, "items", q=f"repo:{self.name} is:issue is:open {words}"
-        )
+    def open_issues_titled(self, *words: str) -> Iterator[Issue]:
+        """With any of `words`. Only the advanced search reads parentheses."""
+        query = f"repo:{self.name} is:issue is:open in:title ({' OR '.join(words)})"
+        return self.api.every("/search/issues", Issue, "items", q=query, advanced_search="true")
 
     def comments(self, number: int) -> list[Comment]:
         return list(self.api.every(f"{self._path}/issues/{number}/comments", Comment))
@@ -169,11 +169,8 @@ class Repo:
         self.api.write("PATCH", f"{self._path}/issues/comments/{comment.id}", {"body": body})
 
     def delete_comment(self, comment: Comment) -> None:
-        try:
+        with tolerating(404):
             self.api.write("DELETE", f"{self._path}/issues/comments/{comment.id}", {})
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
 
     def was_edited(self, comment: Comment) -> bool:
         """`updated_at` can move without an edit."""
@@ -211,30 +208,41 @@ class Repo:
             "POST", f"{self._path}/statuses/{sha}", {name: getattr(status, name) for name in fields}
         )
 
-    def add_check_run(self, fields: Mapping[str, object], happened: Callable[[], bool]) -> None:
-        self.api.write("POST", f"{self._path}/check-runs", fields, happened)
-
-    def edit_check_run(self, check: CheckRun, fields: Mapping[str, object]) -> None:
-        self.api.write("PATCH", f"{self._path}/check-runs/{check.id}", fields)
-
     # Actions
 
     def runs(self, workflow: str = "", **query: str) -> Iterator[WorkflowRun]:
-        """The newest first; of one workflow if its file is named."""
+        """The newest first; of one workflow if its file is named.
+
+        A filtered list can lag, so the event's run and the top of the unfiltered list bring it up to date.
+        """
+
+        def fits(run: WorkflowRun) -> bool:
+            facts = {"branch": run.head_branch, "event": run.event, "head_sha": run.head_sha}
+            return workflow in ("", run.file) and query.items() <= facts.items()
+
+        listed = self._listed_runs(workflow, **query)
+        accounts = [*filter(fits, self._fresh_runs if query else ()), *islice(listed, PAGE_SIZE)]
+        latest = {run.id: run for run in sorted(accounts, key=lambda run: run.progress)}
+        yield from sorted(latest.values(), key=lambda run: run.id, reverse=True)
+        yield from (run for run in listed if run.id not in latest)
+
+    @cached_property
+    def _fresh_runs(self) -> list[WorkflowRun]:
+        return [*filter(None, [self.event_run]), *islice(self._listed_runs(""), PAGE_SIZE)]
+
+    def _listed_runs(self, workflow: str, **query: str) -> Iterator[WorkflowRun]:
         path = f"{self._workflow_path(workflow)}/runs" if workflow else f"{self._path}/actions/runs"
-        try:
+        # GitHub knows a workflow only once it has reached the default branch or run.
+        with tolerating(404) if workflow else tolerating():
             yield from self.api.every(path, WorkflowRun, "workflow_runs", exclude_pull_requests=True, **query)
-        except Refused as refusal:
-            # GitHub knows a workflow only once it has reached the default branch or run.
-            if not (workflow and refusal.status == 404):
-                raise
 
     def run(self, identifier: int) -> WorkflowRun:
         return self.api.get(f"{self._path}/actions/runs/{identifier}", WorkflowRun)
 
     def jobs(self, run: WorkflowRun) -> list[CheckRun]:
-        """Of the latest attempt."""
-        return list(self.api.every(f"{self._path}/actions/runs/{run.id}/jobs", CheckRun, "jobs"))
+        """Of the latest attempt, by name."""
+        listed = self.api.every(f"{self._path}/actions/runs/{run.id}/jobs", CheckRun, "jobs")
+        return sorted(listed, key=lambda job: job.name)
 
     def artifacts(self, run: WorkflowRun) -> Iterator[Artifact]:
         return self.api.every(f"{self._path}/actions/runs/{run.id}/artifacts", Artifact, "artifacts")
@@ -243,12 +251,9 @@ class Repo:
         return self.api.download(f"{self._path}/actions/artifacts/{artifact.id}/zip", limit)
 
     def cancel(self, run: WorkflowRun) -> None:
-        try:
+        # It may just have ended by itself.
+        with tolerating(409):
             self.api.write("POST", f"{self._path}/actions/runs/{run.id}/cancel", {})
-        except Refused as refusal:
-            # It has just ended by itself.
-            if refusal.status != 409:
-                raise
 
     def rerun(self, run: WorkflowRun, *, only_failed: bool) -> None:
         def happened() -> bool:

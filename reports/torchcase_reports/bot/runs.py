@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from torchcase_reports.bot.records import Pull, WorkflowRun
-from torchcase_reports.bot.repo import Repo
 from torchcase_reports.settings.ciflow import is_ciflow
 
 # Runs for these events test a change on top of its base.
@@ -19,20 +18,20 @@ _TIME_TO_STOP = timedelta(minutes=5)
 _SHORTEST_HANG = timedelta(minutes=10)
 
 
-def runs_for(repo: Repo, pull: Pull, workflows: Sequence[str]) -> list[WorkflowRun]:
+def runs_for(pull: Pull, on_commit: Iterable[WorkflowRun], workflows: Sequence[str]) -> list[WorkflowRun]:
     """Another pull request can have the same commit, or even the same branch, merged into something else."""
 
     def names_another(run: WorkflowRun) -> bool:
         named = _RUN_ON.match(run.display_title) if run.file == workflows[0] else None
         return named is not None and int(named[1]) != pull.number
 
-    listed = (run for run in repo.runs(head_sha=pull.head.sha) if run.event not in _NOT_ABOUT_THE_COMMIT)
+    listed = (run for run in on_commit if run.event not in _NOT_ABOUT_THE_COMMIT)
     return [run for run in listed if run.is_for(pull) and not names_another(run)]
 
 
-def head_runs(repo: Repo, pull: Pull, workflows: Sequence[str]) -> list[WorkflowRun]:
+def head_runs(pull: Pull, on_commit: Iterable[WorkflowRun], workflows: Sequence[str]) -> list[WorkflowRun]:
     """The latest of each workflow and event. One that a label left, and that never ran, hides no other."""
-    listed = runs_for(repo, pull, workflows)
+    listed = runs_for(pull, on_commit, workflows)
     runs = [run for run in listed if not any(_displaced(run, other) for other in listed)]
     runs.sort(key=lambda run: (run.conclusion != "skipped", not run.awaits_approval, run.started, run.id))
     latest = {(run.path, run.event): run for run in runs}

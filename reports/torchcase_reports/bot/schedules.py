@@ -19,7 +19,7 @@ NIGHTLY = "torchcase-nightly.yml"
 class Schedules:
     def __init__(self, repo: Repo, root: Path) -> None:
         self._repo = repo
-        # The first release wrote neither file.
+        # Deleting a file is how a project stops its schedule.
         self._present = [
             name for name in (CATCH_UP, NIGHTLY) if (root / ".github/workflows" / name).is_file()
         ]

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from torchcase_reports.bot import jobs, plan, trunk
 from torchcase_reports.bot.issues import Issues, claims_to_fix
 from torchcase_reports.bot.markers import Disabled, RedTrunk, digest
-from torchcase_reports.bot.records import CheckRun, Issue, Pull, Status, WorkflowRun
+from torchcase_reports.bot.records import Issue, Pull, Status, WorkflowRun
 from torchcase_reports.bot.repo import Repo
-from torchcase_reports.bot.runs import cases_run
+from torchcase_reports.bot.runs import cases_run, head_runs
 from torchcase_reports.settings.bot import BotSettings
 from torchcase_reports.settings.ciflow import Flow
 from torchcase_reports.settings.report import Unstable
@@ -27,7 +27,8 @@ class State:
     # The failures that the triage shows as awaiting their baseline.
     undecided: tuple[Failure, ...]
     seen: tuple[jobs.Seen, ...]
-    checks: tuple[CheckRun, ...]
+    # Every run on the head commit, whichever pull request it is for.
+    on_commit: Sequence[WorkflowRun]
     statuses: tuple[Status, ...]
     sevs: tuple[Issue, ...]
     # The trunk commit that the results were built on, with or without a run of its own.
@@ -53,8 +54,9 @@ class Inspector:
         self.issues = Issues(repo)
         self.trunk = cache(lambda branch: trunk.Trunk(repo, settings, branch))
 
-    def inspect(self, pull: Pull, runs: Sequence[WorkflowRun], base_commit: str = "") -> State:
+    def inspect(self, pull: Pull, on_commit: Sequence[WorkflowRun], base_commit: str = "") -> State:
         """Without `base_commit`, the results say what they were built on."""
+        runs = head_runs(pull, on_commit, self._settings.workflows)
         found = jobs.head_jobs(self._repo, pull, runs, self._settings)
         main = cases_run(runs, self._settings.workflows)
         seen = found.seen
@@ -66,11 +68,12 @@ class Inspector:
         if not base_commit and any(job.files or job.state == "failed" for job in head.jobs):
             base_commit = trunk.recorded_base(head.jobs, pull)
         run_of = {one.job.name: one.run for one in seen if one.run}
-        result = self._triage(pull, head, base_commit, run_of, found.owners)
+        bases = self.trunk(pull.base.ref).bases(base_commit, runs)
+        result = self._triage(pull, head, bases, run_of, found.owners)
         if self._is_foreign(base_commit, pull, result):
-            base_commit = ""
-            result = self._triage(pull, head, base_commit, run_of, found.owners)
-        undecided = self._awaiting_baseline(pull, result, base_commit, run_of, main)
+            base_commit, bases = "", {}
+            result = self._triage(pull, head, bases, run_of, found.owners)
+        undecided = self._awaiting_baseline(pull, result, bases, run_of, main)
         unpassed = [one for one in found.ignored if one.job.state != "finished"]
         result = replace(
             _with_undecided(result, undecided),
@@ -81,7 +84,7 @@ class Inspector:
             triage=result,
             undecided=tuple(failure for failure, _ in undecided),
             seen=seen,
-            checks=found.checks,
+            on_commit=on_commit,
             statuses=found.statuses,
             sevs=tuple(self.issues.sevs),
             base_commit=base_commit,
@@ -100,12 +103,12 @@ class Inspector:
         self,
         pull: Pull,
         head: Run,
-        base_commit: str,
+        bases: Mapping[str, str],
         run_of: Mapping[str, WorkflowRun],
         owners: dict[str, str],
     ) -> Triage:
         base = self.trunk(pull.base.ref)
-        baseline = base.baseline(base_commit, owners)
+        baseline = base.baseline(bases, owners)
         history: list[Run] = []
 
         def decide(issues: Sequence[UnstableIssue]) -> Triage:
@@ -129,8 +132,8 @@ class Inspector:
             landed = trunk.landings(self._repo, pull, pull.base.ref)
             if landed:
                 history = []
-                held = trunk.landings(self._repo, pull, base_commit) if baseline else []
-                baseline = baseline and replace(baseline, holds_change=bool(held and held[0]))
+                held = (trunk.landings(self._repo, pull, commit) for commit in set(bases.values()) - {""})
+                baseline = baseline and replace(baseline, holds_change=any(one and one[0] for one in held))
                 result = decide(issues)
         return result
 
@@ -158,18 +161,21 @@ class Inspector:
         self,
         pull: Pull,
         result: Triage,
-        base_commit: str,
+        bases: Mapping[str, str],
         run_of: Mapping[str, WorkflowRun],
         main: WorkflowRun | None,
     ) -> list[tuple[Failure, str]]:
         """Each with the address of the run that will decide it."""
-        lacking = [(f, run_of[f.outcome.job]) for f in result.failures if f.lacks_baseline]
-        if not base_commit:
+
+        @cache
+        def deciding(run: WorkflowRun) -> str | None:
+            if commit := bases.get(run.file):
+                return self.trunk(pull.base.ref).runs.await_baseline(commit, run)
             # JUnit files do not say what they were built on. The cases' results will.
-            return [(failure, main.html_url) for failure, _ in lacking] if main and main.is_under_way else []
-        base = self.trunk(pull.base.ref).runs
-        urls = {run: base.await_baseline(base_commit, run) for run in dict.fromkeys(r for _, r in lacking)}
-        return [(failure, url) for failure, run in lacking if (url := urls[run]) is not None]
+            return main.html_url if main and main.is_under_way else None
+
+        lacking = [failure for failure in result.failures if failure.lacks_baseline]
+        return [(one, url) for one in lacking if (url := deciding(run_of[one.outcome.job])) is not None]
 
     def _trunk_issue_url(self, pull: Pull, result: Triage) -> str:
         is_watched = pull.base.repo is not None and pull.base.ref == pull.base.repo.default_branch

@@ -5,14 +5,17 @@ answered without working out the pull request's state.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from msgspec.structs import replace
 
-from torchcase_reports.bot.check import NAME
-from torchcase_reports.bot.records import LONG_AGO, Status, WorkflowRun
+from torchcase_reports.bot.jobs import REQUIRED_CHECK
+from torchcase_reports.bot.records import LONG_AGO, Pull, Status, WorkflowRun, login_of
 from torchcase_reports.bot.repo import Repo
+from torchcase_reports.bot.runs import runs_for
 from torchcase_reports.bot.state import State
+from torchcase_reports.render.headline import headline
 
 MAX_DESCRIPTION = 140
 MAX_AWAITED = 20
@@ -21,15 +24,36 @@ _AWAITED = re.compile(r"#awaits((?:-\d{1,20})+)$")
 
 
 def ours(statuses: Iterable[Status]) -> Status | None:
-    return next((status for status in statuses if status.context == NAME), None)
+    return next((status for status in statuses if status.context == REQUIRED_CHECK), None)
 
 
-def publish(repo: Repo, state: State, verdict: str, title: str) -> None:
-    url = state.triage.url or state.pull.html_url
+def other_owner(repo: Repo, state: State, workflows: Sequence[str]) -> str:
+    """Names what the commit's status speaks for, unless that is this pull request.
+
+    Anyone can open a pull request at any commit. The status stays with a merge group, else with a writer's
+    pull request from the repository's own branch, else with the one that had the commit first.
+    """
+    pull, runs = state.pull, state.on_commit
+    if any(run.event == "merge_group" for run in runs):
+        return "the merge queue"
+    rivals = [one for one in repo.open_pulls if one.head.sha == pull.head.sha and one.number != pull.number]
+
+    def rank(one: Pull) -> tuple[bool, bool, datetime, int]:
+        is_own = one.head.repo is not None and one.head.repo.full_name.lower() == repo.name.lower()
+        is_trusted = is_own and repo.permission(login_of(one.user)).writes
+        had_it_by = min([one.updated_at, *(run.created_at for run in runs_for(one, runs, workflows))])
+        return not one.is_open, not is_trusted, had_it_by, one.number
+
+    owner = min([pull, *rivals], key=rank) if rivals else pull
+    return "" if owner is pull else f"#{owner.number}"
+
+
+def publish(repo: Repo, state: State, verdict: str) -> None:
+    url, title = state.triage.url or state.pull.html_url, headline(state.triage)
     if verdict == "waiting" and state.awaited:
         url += "#awaits" + "".join(f"-{run}" for run in state.awaited[:MAX_AWAITED])
     description = title if len(title) <= MAX_DESCRIPTION else title[: MAX_DESCRIPTION - 1] + "…"
-    wanted = Status(NAME, _STATES[verdict], url or None, description)
+    wanted = Status(REQUIRED_CHECK, _STATES[verdict], url or None, description)
     shown = ours(state.statuses)
     if shown is None or replace(shown, updated_at=LONG_AGO) != wanted:
         repo.add_status(state.pull.head.sha, wanted)

@@ -34,7 +34,7 @@ MAX_RUNS = 3 * PAGE_SIZE
 
 def sweep(bot: Bot) -> bool:
     """Whether anything is left for a later pass."""
-    pulls = {pull.number: pull for pull in bot.repo.open_pulls()}
+    pulls = {pull.number: pull for pull in bot.repo.open_pulls}
     now = bot.repo.api.now()
     threads = _recent_threads(bot, now)
     commands = {number: _lost_commands(bot, thread, now) for number, thread in threads.items()}

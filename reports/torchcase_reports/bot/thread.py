@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from torchcase_reports.bot import markers
-from torchcase_reports.bot.api import Refused
+from torchcase_reports.bot.api import tolerating
 from torchcase_reports.bot.markers import Answered, Live, Marker, Merging
 from torchcase_reports.bot.records import Comment, login_of
 from torchcase_reports.bot.repo import Repo
@@ -51,14 +51,10 @@ class Thread:
         if not still_wanted():
             return "left alone"
         if live:
-            try:
+            with tolerating(404):
                 self.repo.edit_comment(live[0], body)
-            except Refused as refusal:
-                if refusal.status != 404:
-                    raise
-                self.comments.remove(live[0])
-            else:
                 return "edited"
+            self.comments.remove(live[0])
         kept = self._add(marker, body)
         if kept and kept.body.strip() != body and still_wanted():
             self.repo.edit_comment(kept, body)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache, partial
 from itertools import islice
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from torchcase_reports.bot import artifacts, jobs
 from torchcase_reports.bot.records import Artifact, Pull, WorkflowRun
 from torchcase_reports.bot.repo import Repo
+from torchcase_reports.bot.runs import cases_run
 from torchcase_reports.bot.trunk_runs import TrunkRuns
 from torchcase_reports.formats.results import Results
 from torchcase_reports.settings.bot import BotSettings
@@ -42,17 +44,31 @@ class Trunk:
         self._repo = repo
         self._settings = settings
         self.runs = TrunkRuns(repo, branch)
-        self._jobs: dict[int, CiJob] = {}
+        self._read_once = cache(self._read)
+        # By each run's address. A baseline's workflows need not share one.
+        self._commits: dict[str, str] = {}
+        self._reader = cache(partial(artifacts.Reader, repo))
+        self._jobs_of = cache(partial(jobs.jobs_without_results, repo))
 
-    def baseline(self, commit: str, owners: Mapping[str, str]) -> Run | None:
-        workflows = self._settings.workflows if commit else ()
-        runs = [run for workflow in workflows for run in self._baseline_runs(commit, workflow)]
+    def bases(self, commit: str, runs: Sequence[WorkflowRun]) -> dict[str, str]:
+        """By workflow, the commit that its run was built on, given that the cases were built on `commit`.
+
+        JUnit files do not say, and a label can start one workflow again after the branch has moved.
+        """
+        bases = dict.fromkeys(self._settings.workflows, commit)
+        main = cases_run(runs, self._settings.workflows)
+        for run in runs:
+            if main and run.file in self._settings.workflows[1:] and run.event == "pull_request":
+                tip = self.runs.tip_at(run.created_at)
+                bases[run.file] = commit if tip == self.runs.tip_at(main.created_at) else tip
+        return bases
+
+    def baseline(self, bases: Mapping[str, str], owners: Mapping[str, str]) -> Run | None:
+        runs = [run for file, commit in bases.items() if commit for run in self._baseline_runs(commit, file)]
         return self.results(runs, owners) if runs else None
 
     def results(self, runs: Sequence[WorkflowRun], owners: Mapping[str, str]) -> Run:
-        """Of runs on one commit."""
-        reader = artifacts.Reader(self._repo, runs[0].commit)
-        found = [self._job(run, upload, reader, owners) for run in runs for upload in self.runs.uploads(run)]
+        found = [self._job(run, upload, owners) for run in runs for upload in self.runs.uploads(run)]
         return Run(_as_attempts(found), runs[0].commit, runs[0].html_url)
 
     def _baseline_runs(self, commit: str, workflow: str) -> list[WorkflowRun]:
@@ -87,8 +103,7 @@ class Trunk:
         Listing all of a trunk commit's checks would page through every run of the bot itself.
         """
         runs = (run for workflow in workflows for run in self.runs.on(baseline.commit, workflow)[:1])
-        found = [seen for run in runs for seen in jobs.jobs_without_results(self._repo, run)]
-        plain = {seen.job.name: seen for seen in found}
+        plain = {seen.job.name: seen for run in runs for seen in self._jobs_of(run)}
         known = {job.name for job in baseline.jobs}
         added = [seen.job for name, seen in plain.items() if name not in known and not seen.skipped]
 
@@ -117,23 +132,28 @@ class Trunk:
         )
         by_commit: dict[str, list[CiJob]] = {}
         for run, upload in islice(candidates, limit):
-            reader = artifacts.Reader(self._repo, run.commit)
-            by_commit.setdefault(run.commit, []).append(self._job(run, upload, reader, owners))
-        if baseline and baseline.commit in by_commit:
-            by_commit[baseline.commit] += baseline.jobs
+            by_commit.setdefault(run.commit, []).append(self._job(run, upload, owners))
+        for job in baseline.jobs if baseline else ():
+            if (commit := self._commits.get(job.url)) in by_commit:
+                by_commit[commit].append(job)
         return [Run(_as_attempts(found), commit, found[0].url) for commit, found in by_commit.items()]
 
-    def _job(
-        self, run: WorkflowRun, upload: Artifact, reader: artifacts.Reader, owners: Mapping[str, str]
-    ) -> CiJob:
-        if upload.id not in self._jobs:
-            try:
-                self._jobs[upload.id] = CiJob(files=reader.read(upload))
-            except artifacts.Unreadable as problem:
-                self._jobs[upload.id] = CiJob(state="missing", reason=str(problem))
-        name = owners.get(artifacts.slug(upload.name)) or jobs.unowned_name(run, upload)
+    def _read(self, commit: str, upload: Artifact) -> CiJob:
+        try:
+            return CiJob(files=self._reader(commit).read(upload))
+        except artifacts.Unreadable as problem:
+            return CiJob(state="missing", reason=str(problem))
+
+    def _job(self, run: WorkflowRun, upload: Artifact, owners: Mapping[str, str]) -> CiJob:
+        job = self._read_once(run.commit, upload)
+        self._commits[run.html_url] = run.commit
+        slug = artifacts.slug(upload.name)
+        if slug not in owners and not all(isinstance(file, Results) for file in job.files):
+            # A JUnit test is found by its job's name, and the pull request's matrix lacks this job.
+            owners = {artifacts.artifact_name(seen.short_name): seen.job.name for seen in self._jobs_of(run)}
+        name = owners.get(slug) or jobs.unowned_name(run, upload)
         uploaded = int(upload.created_at.timestamp()) if upload.created_at else upload.id
-        return replace(self._jobs[upload.id], name=name, url=run.html_url, attempt=uploaded)
+        return replace(job, name=name, url=run.html_url, attempt=uploaded)
 
 
 def _as_attempts(found: Iterable[CiJob]) -> tuple[CiJob, ...]:

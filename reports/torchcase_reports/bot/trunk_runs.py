@@ -1,12 +1,13 @@
 """Finds the base repository's own runs on a commit, and starts one where there is none."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import cache
 from itertools import islice
 
 from torchcase_reports.bot import artifacts
-from torchcase_reports.bot.api import PAGE_SIZE, Refused
-from torchcase_reports.bot.records import Artifact, WorkflowRun
+from torchcase_reports.bot.api import PAGE_SIZE, Refused, tolerating
+from torchcase_reports.bot.records import WorkflowRun
 from torchcase_reports.bot.repo import Repo
 
 # A baseline is started only this soon after the run that needs it. Otherwise the first scheduled passes
@@ -24,17 +25,16 @@ class TrunkRuns:
     def __init__(self, repo: Repo, branch: str) -> None:
         self._repo = repo
         self._branch = branch
-        self._recent: dict[str, list[WorkflowRun]] = {}
-        self._by_commit: dict[tuple[str, str], list[WorkflowRun]] = {}
-        self._uploads: dict[int, list[Artifact]] = {}
-        self._started: dict[tuple[str, str], str | None] = {}
+        self.recent = cache(self._recent)
+        self.uploads = cache(lambda run: list(filter(artifacts.holds_results, repo.artifacts(run))))
+        self._listed = cache(lambda commit, workflow: list(repo.runs(workflow, head_sha=commit)))
+        self._pushes = cache(lambda: repo.pushes(branch))
+        self._start_once = cache(self._start)
 
-    def recent(self, workflow: str) -> list[WorkflowRun]:
+    def _recent(self, workflow: str) -> list[WorkflowRun]:
         """On the branch, the newest first."""
-        if workflow not in self._recent:
-            listed = islice(self._repo.runs(workflow, branch=self._branch), PAGE_SIZE)
-            self._recent[workflow] = [run for run in listed if is_trusted(run, self._repo)]
-        return self._recent[workflow]
+        listed = islice(self._repo.runs(workflow, branch=self._branch), PAGE_SIZE)
+        return [run for run in listed if is_trusted(run, self._repo)]
 
     def on(self, commit: str, workflow: str) -> list[WorkflowRun]:
         """From any branch, since one may have been cut from another. The latest to reach its end is first."""
@@ -53,17 +53,13 @@ class TrunkRuns:
         """Leaves out any that is not the branch's own."""
         runs = []
         for identifier in identifiers:
-            try:
+            with tolerating(404):
                 runs.append(self._repo.run(identifier))
-            except Refused as refusal:
-                if refusal.status != 404:
-                    raise
         return [run for run in runs if is_trusted(run, self._repo) and run.head_branch == self._branch]
 
-    def uploads(self, run: WorkflowRun) -> list[Artifact]:
-        if run.id not in self._uploads:
-            self._uploads[run.id] = list(filter(artifacts.holds_results, self._repo.artifacts(run)))
-        return self._uploads[run.id]
+    def tip_at(self, moment: datetime) -> str:
+        """Empty if that is too long ago."""
+        return next((push.after for push in self._pushes() if push.timestamp <= moment), "")
 
     def has_results(self, run: WorkflowRun) -> bool:
         return any(not upload.expired for upload in self.uploads(run))
@@ -80,9 +76,7 @@ class TrunkRuns:
         is_late = not failed.is_under_way and self._repo.api.now() - failed.updated_at > START_WITHIN
         if was_tried or is_late or any(run.has_verdict and self.has_results(run) for run in runs):
             return None
-        if (commit, failed.file) not in self._started:
-            self._started[commit, failed.file] = self._start(commit, failed.file)
-        return self._started[commit, failed.file]
+        return self._start_once(commit, failed.file)
 
     def _start(self, commit: str, workflow: str) -> str | None:
         # A pull request's results name the commit, and a fork's code must never run as the trunk's.
@@ -91,7 +85,7 @@ class TrunkRuns:
             return None
 
         def address() -> str:
-            self._recent.pop(workflow, None)
+            self.recent.cache_clear()
             runs = (run for run in self.recent(workflow) if run.commit == commit and run.is_under_way)
             return next((run.html_url for run in runs), "")
 
@@ -99,7 +93,7 @@ class TrunkRuns:
             # Any workflow can be started on the tip. An earlier commit needs the input.
             earlier = "" if divergence.status == "identical" else commit
             # A merge also brings in a fork's unreviewed steps on the way to what was approved.
-            if earlier and earlier not in self._repo.recent_tips(self._branch):
+            if earlier and all(push.after != earlier for push in self._pushes()):
                 return None
             self._repo.dispatch(workflow, self._branch, lambda: bool(address()), earlier)
         except Refused as refusal:
@@ -110,11 +104,6 @@ class TrunkRuns:
             return None
         print(f"started {workflow} on {commit[:7]} for a baseline")
         return address()
-
-    def _listed(self, commit: str, workflow: str) -> list[WorkflowRun]:
-        if (commit, workflow) not in self._by_commit:
-            self._by_commit[commit, workflow] = list(self._repo.runs(workflow, head_sha=commit))
-        return self._by_commit[commit, workflow]
 
 
 def _best_first(runs: Iterable[WorkflowRun]) -> list[WorkflowRun]:

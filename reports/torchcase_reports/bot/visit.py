@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from torchcase_reports.bot import replies, reruns
 from torchcase_reports.bot.api import Refused
 from torchcase_reports.bot.command import AddLabels, Command, Malformed, MergePull, find_command
 from torchcase_reports.bot.markers import Answered
 from torchcase_reports.bot.merge import Merger
-from torchcase_reports.bot.merge_rules import Obstacle
 from torchcase_reports.bot.publish import Publisher
 from torchcase_reports.bot.records import Comment, Pull, WorkflowRun, login_of
 from torchcase_reports.bot.repo import Repo
@@ -42,18 +41,19 @@ class Visit:
         self._repo = bot.repo
         self._settings = bot.settings
         self._pull = pull
-        self._state: State | None = None
-        self._runs: list[WorkflowRun] | None = None
+        self._published = cache(self._publish)
 
     @cached_property
     def thread(self) -> Thread:
         return Thread(self._repo, self._pull.number)
 
+    @cached_property
+    def _on_commit(self) -> list[WorkflowRun]:
+        return list(self._repo.runs(head_sha=self._pull.head.sha))
+
     @property
     def runs(self) -> list[WorkflowRun]:
-        if self._runs is None:
-            self._runs = head_runs(self._repo, self._pull, self._settings.workflows)
-        return self._runs
+        return head_runs(self._pull, self._on_commit, self._settings.workflows)
 
     @property
     def _merger(self) -> Merger:
@@ -84,11 +84,10 @@ class Visit:
                 self.refresh()
         print(f"#{self._pull.number}: comment {comment.id} {'done' if succeeded else 'refused'}")
 
-    def _published(self) -> State:
-        if self._state is None:
-            self._state = self._bot.inspector.inspect(self._pull, self.runs)
-            self._bot.publisher.publish(self._state, self.thread)
-        return self._state
+    def _publish(self) -> State:
+        state = self._bot.inspector.inspect(self._pull, self._on_commit)
+        self._bot.publisher.publish(state, self.thread)
+        return state
 
     def _carry_out(self, comment: Comment, command: Command) -> bool:
         if isinstance(command, Malformed):
@@ -108,10 +107,6 @@ class Visit:
         return True
 
     def _merge(self, comment: Comment, command: MergePull) -> bool:
-        if not self._settings.merge.enabled:
-            return self._reply(
-                comment, replies.merge_refused(Obstacle("disabled"), False, self._settings.mention)
-            )
         typed = {"plain": "merge", "ignore": "merge -i", "force": "merge -f"}[command.kind]
         if not self._permits(comment, typed, author_may=command.kind == "plain"):
             return False
@@ -148,7 +143,7 @@ class Visit:
         return [name for name in names if not any(names_match(pattern, name) for pattern in allowed)]
 
     def _rerun(self, comment: Comment) -> bool:
-        state = self._bot.inspector.inspect(self._pull, self.runs)
+        state = self._bot.inspector.inspect(self._pull, self._on_commit)
         started = False
         refusals = []
         earlier = (seen.run for seen in state.seen if seen.run and seen.job.state == "failed")
@@ -170,8 +165,8 @@ class Visit:
 
     def _show_restart(self) -> None:
         """A run that Actions' token starts may send no event."""
-        self._state = self._runs = None
-        self._published()
+        del self._on_commit
+        self._publish()
 
     def _is_author(self, comment: Comment) -> bool:
         return login_of(comment.user) == login_of(self._pull.user)
