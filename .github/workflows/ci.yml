@@ -28,10 +28,8 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.11"
-      - name: Install micromamba
-        # GitHub's Ubuntu runners come with conda.
-        run: |
-          "$CONDA/bin/conda" create --yes --quiet --prefix "$RUNNER_TEMP/mamba" \
-            --override-channels --channel conda-forge micromamba
+      - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
+        with:
+          init-shell: none
       - name: Lint and test
-        run: PATH="$PATH:$RUNNER_TEMP/mamba/bin" .ci/run
+        run: .ci/run

@@ -137,6 +137,16 @@ def test_the_source_defaults_to_where_this_copy_came_from(root, monkeypatch):
         (["--source", "https://git.invalid/${{ secrets.KEY }}"], "", "would not stay text"),
         (["--source", SOURCE, "--branch", "a b"], "", "the name of a branch"),
         (["--source", SOURCE, "nowhere"], "", "not a folder"),
+        (["--source", SOURCE, "--tests", "nowhere"], "", "no such file or folder"),
+        (["--source", SOURCE, "--tests", ".."], "", "no such file or folder"),
+        (["--source", SOURCE, "--target", "mylib.*"], "", "Name those with --tests"),
+        (["--source", SOURCE, "--tests", ".", "--target", "src/mylib"], "", "a glob of dotted names"),
+        (
+            ["--source", SOURCE, "--tests", "."],
+            '[tool.torchcase]\ntests = ["a"]',
+            'already sets tests = ["a"]',
+        ),
+        (["--source", SOURCE, "--tests", "."], "[tool]\ntorchcase.timeout = 9", "dotted keys"),
         (["--source", SOURCE], "[project", "not valid TOML"),
         (["--source", SOURCE], 'project.requires-python = ">=three"', "not a range of Python versions"),
         (["--source", SOURCE], "tool = { ruff = {} }", "inline table"),
@@ -164,7 +174,9 @@ def install_inputs(root):
         ('project.requires-python = ">= 3.13"', "", "3.13"),
         ('project.requires-python = ">=3.10, <3.12"', "", "3.11"),
         ('project.requires-python = "~=3.11.4"', "", "3.11"),
-        ('project.requires-python = "==3.12.3"', "", "3.12.3"),
+        ('project.requires-python = "==3.12.3"', "", "3.12"),
+        ('project.requires-python = ">=3.9,<=3.12"', "", "3.11"),
+        ('project.requires-python = ">=3.9,<=3.11"', "", "3.11"),
         ('[tool.poetry.dependencies]\npython = "^3.13"', "", "3.13"),
         ('[tool.poetry.dependencies]\npython = "~3.9 || ~3.11"', "", "3.11"),
         ('[tool.poetry.dependencies]\npython = ">=3.8 <3.12"', "", "3.11"),
@@ -220,16 +232,6 @@ def test_the_bot_may_write_code_only_where_merging_is_on(root, enabled, level):
         assert load(root / ".github" / name)["jobs"]["bot"]["permissions"]["contents"] == level
 
 
-def test_a_released_workflows_schedule_is_not_doubled(root, capsys):
-    (root / ".github/workflows").mkdir(parents=True)
-    (root / ".github" / workflows.BOT_WORKFLOW).write_text(
-        'on:\n  schedule:\n    - cron: "7-59/15 * * * *"\n'
-    )
-    main(["init", "--source", SOURCE])
-    assert not (root / ".github" / workflows.CATCH_UP_WORKFLOW).exists()
-    assert "torchcase-bot.yml has a schedule. Delete it" in capsys.readouterr().out
-
-
 @pytest.mark.parametrize("package", ["mylib", "src/mylib"])
 def test_setuptools_still_finds_the_one_package(root, package):
     (root / "pyproject.toml").write_text('[project]\nname = "mylib"\nversion = "1"')
@@ -242,3 +244,62 @@ def test_setuptools_still_finds_the_one_package(root, package):
     (folder,) = load_project(root, check_names()).case_paths
     assert (folder / "first_case.py").is_file()
     assert install_inputs(root)["project"] == ("--editable=." if "src" in package else "")
+
+
+def test_a_library_with_no_cases_is_set_up_by_one_command(root, monkeypatch):
+    (root / "tests").mkdir()
+    monkeypatch.chdir(root / "tests")
+    assert main(["init", "--source", SOURCE, "--tests", ".", "--target", "mylib.*"]) == 0
+    before = contents(root)
+    settings = load_project(root, check_names()).settings
+    assert (settings.tests, settings.targets, settings.paths) == (("tests",), ("mylib.*",), ())
+    assert not any("first_case" in name for name in before)
+    for again in ([], ["--tests", ".", "--target", "mylib.*"]):
+        assert main(["init", "--source", SOURCE, *again]) == 0
+        assert contents(root) == before
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"[tool.torchcase]",
+        b"[tool.torchcase]  # ours\r\ntimeout = 9\r\n",
+        b"[tool.torchcase.bot]\nquiet = true\n",
+    ],
+)
+def test_tests_and_targets_join_the_settings_that_are_there(root, text):
+    (root / "pyproject.toml").write_bytes(text)
+    (root / 'my "tests"').mkdir()
+    assert (
+        main(["init", "--source", SOURCE, "--tests", 'my "tests"', "--target", "a.*", "--target", "b"]) == 0
+    )
+    settings = load_project(root, check_names()).settings
+    assert (settings.tests, settings.targets, settings.paths) == (('my "tests"',), ("a.*", "b"), ())
+    after = (root / "pyproject.toml").read_bytes()
+    assert set(text.splitlines()) <= set(after.splitlines()) and after.count(b"\r\n") in (
+        0,
+        after.count(b"\n"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "file", "project", "extras"),
+    [
+        (
+            "[project.optional-dependencies]\ndev = []\ntest = []",
+            "a",
+            "",
+            "--extra=test\n--requirement=pyproject.toml",
+        ),
+        ("[dependency-groups]\ntests = []", "uv.lock", "", "--group=tests"),
+        ("[tool.poetry.group.dev.dependencies]\npytest = '*'", "poetry.lock", "", "--with=dev"),
+        ("[tool.poetry.extras]\nall = ['torch', 'jax']\npt = ['torch']", "poetry.lock", "", "--extras=pt"),
+        ("", "requirements-dev.txt", "--requirement=requirements-dev.txt", ""),
+    ],
+)
+def test_what_the_tests_need_is_installed(root, settings, file, project, extras):
+    (root / "pyproject.toml").write_text(settings)
+    (root / file).touch()
+    assert main(["init", "--source", SOURCE, "--tests", "."]) == 0
+    inputs = install_inputs(root)
+    assert (inputs["project"], inputs["cpu-extras"], inputs["gpu-extras"]) == (project, extras, extras)

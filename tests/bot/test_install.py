@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ import uv
 from bot.bot_tools import assert_linters_pass
 from bot.github_world import zipped
 from bot.workflow_runner import git
-from bot.workflow_syntax import expand, load
+from bot.workflow_syntax import evaluate, expand, load
 from torchcase.author.init.workflows import INSTALL_ACTION
 from torchcase.cli import main
 
@@ -30,9 +31,11 @@ INDEXES = {
         "nvidia_ml_py-12.0": [],
         "einops-0.7": [],
         "einops-0.8": [],
+        "hypothesis-6": [],
     },
     "cpu": {"torch-2.0.1+cpu": [], "torch-2.6.0+cpu": [], "torch-2.9.1+cpu": []},
     "cu126": {"torch-2.6.0+cu126": [CUDA]},
+    "cu128": {"torch-2.9.1+cu128": [CUDA]},
 }
 # What Poetry 2 exports for the project below. Poetry itself is not run.
 POETRY_EXPORT = f"""--extra-index-url https://download.pytorch.org/whl/cu126
@@ -41,16 +44,21 @@ einops==0.7 ; python_version >= "3.11" and python_version < "4.0"
 {CUDA}==12.0 ; python_version >= "3.11" and platform_system == "Linux"
 torch==2.6.0+cu126 ; python_version >= "3.11" and python_version < "4.0"
 """
+# Stands before the job's Python. It lends this environment's pip and uv, which would take seconds to install.
 PYTHON = """#!/bin/bash
+python="$(PATH="${PATH#*:}" command -v python)"
 case "$*" in
-  "-m pip install --quiet uv") ;;
-  "-m pip "*) exec "$OUTER_PYTHON" -m pip --python "$PREFIX/bin/python" "${@:3}" ;;
+  "-m venv "*) exec "$python" "$@" --without-pip ;;
+  "-m pip install --quiet uv")
+    ln -sf "$LENT_UV" "${python%/bin/python}"/lib/python3*/site-packages
+    ln -sf "$LENT_UV_PROGRAM" "${python%/python}" ;;
+  "-m pip "*) exec "$python" "$LENT_PIP/__pip-runner__.py" "${@:3}" ;;
   "-m uv tool run "*" poetry export "*" --output "*) echo "$POETRY_EXPORT" >"${*: -1}" ;;
   "-m uv "*)
     if [[ "$3 $UV_TORCH_BACKEND" == "pip cpu" ]]; then export UV_INDEX="$INDEXES/cpu"; fi
     unset UV_TORCH_BACKEND
-    exec "$PREFIX/bin/python" "$@" ;;
-  *) exec "$PREFIX/bin/python" "$@" ;;
+    exec "$python" "$@" ;;
+  *) exec "$python" "$@" ;;
 esac
 """
 PACKAGE = """
@@ -102,7 +110,7 @@ def write_wheel(folder, stem, requires):
 
 
 def runners_python(prefix):
-    """With uv. Like the one from setup-python it is no virtual environment, which uv treats differently."""
+    """Like the one in a runner's tool cache, it is no virtual environment."""
     library = Path(sysconfig.get_path("stdlib"))
     packages = prefix / "lib" / library.name / "site-packages"
     packages.mkdir(parents=True)
@@ -111,79 +119,186 @@ def runners_python(prefix):
             packages.with_name(entry.name).symlink_to(entry)
     for shared in library.parent.glob("libpython*"):
         (prefix / "lib" / shared.name).symlink_to(shared)
-    (packages.parent / "uv").symlink_to(uv.__path__[0])
     (prefix / "bin").mkdir()
     shutil.copy(sys.executable, prefix / "bin/python")
-    (prefix / "bin/uv").symlink_to(uv.find_uv_bin())
 
 
 class Checkout:
-    def __init__(self, folder, files):
-        self.root, self._prefix, indexes = folder / "my project", folder / "tool", folder / "indexes"
+    """A project in which `init` has run, on a runner that keeps its tool cache from job to job."""
+
+    def __init__(self, folder, files, *options):
+        self.root, self._folder, indexes = folder / "my project", folder, folder / "indexes"
         for index, wheels in INDEXES.items():
             for stem, requires in wheels.items():
                 wheel = write_wheel(indexes / index / stem.split("-")[0].replace("_", "-"), stem, requires)
                 with wheel.with_name("index.html").open("a") as page:
                     page.write(f'<a href="{wheel.name}">{wheel.name}</a>')
-        runners_python(self._prefix)
+        runners_python(folder / "tool")
         (folder / "python").write_text(PYTHON)
         (folder / "python").chmod(0o755)
-        self._environment = {
-            "PATH": f"{folder}:/usr/bin:/bin",
+        self._runner = {
             "HOME": str(folder),
             "TMPDIR": str(folder),
-            "GITHUB_ENV": str(folder / "env"),
-            "PREFIX": str(self._prefix),
-            "OUTER_PYTHON": sys.executable,
+            "LENT_PIP": str(Path(sysconfig.get_path("purelib"), "pip")),
+            "LENT_UV": uv.__path__[0],
+            "LENT_UV_PROGRAM": uv.find_uv_bin(),
             "INDEXES": indexes.as_uri(),
-            "POETRY_EXPORT": POETRY_EXPORT,
             "UV_OFFLINE": "1",
             "UV_DEFAULT_INDEX": f"{indexes.as_uri()}/pypi",
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_INDEX_URL": f"{indexes.as_uri()}/pypi",
         }
-        for name, text in (files | {"src/widgets/__init__.py": ""}).items():
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.root / name).write_text(text.replace("INDEXES", indexes.as_uri()))
-        if "[tool.uv." in files.get("pyproject.toml", ""):
-            self.shell("python -m uv lock --python python --upgrade-package einops==0.7", check=True)
+        self.poetry_export = POETRY_EXPORT
+        self.write(files | {"src/widgets/__init__.py": ""})
         git(self.root, "init", "--initial-branch=main")
         source = write_wheel(self.root / "$(exit 1) vendor", "torchcase-1", ["torch>=2.1"])
-        assert main(["init", str(self.root), "--source", str(source)]) == 0
+        assert main(["init", str(self.root), "--source", str(source), *options]) == 0
 
-    def shell(self, script, check=False, **variables):
-        command = ["bash", "-eo", "pipefail", "-c", script]
-        environment = self._environment | variables
-        return subprocess.run(
-            command, cwd=self.root, env=environment, capture_output=True, text=True, check=check
-        )
+    def write(self, files):
+        for name, text in files.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_text(text.replace("INDEXES", self._runner["INDEXES"]))
+        if "[tool.uv" in files.get("pyproject.toml", ""):
+            lock = [uv.find_uv_bin(), "lock", "--python", sys.executable, "--upgrade-package", "einops==0.7"]
+            subprocess.run(lock, cwd=self.root, env=self._runner, capture_output=True, check=True)
 
     def install(self, device="cpu"):
+        """Starts a job, and runs the action's shell steps until one fails."""
+        self._job = Path(tempfile.mkdtemp(prefix="job ", dir=self._folder))
+        for name in ("env", "path"):
+            (self._job / name).touch()
         action = load(self.root / ".github" / INSTALL_ACTION)
         inputs = {name: spec["default"] for name, spec in action["inputs"].items()} | {"device": device}
-        step = action["runs"]["steps"][-1]
-        return self.shell(step["run"], **{k: expand(v, {"inputs": inputs}) for k, v in step["env"].items()})
+        context = {"inputs": inputs}
+        for step in action["runs"]["steps"]:
+            if "run" in step and evaluate(step.get("if", "'yes'"), context):
+                done = self.shell(
+                    step["run"], **{k: expand(v, context) for k, v in step.get("env", {}).items()}
+                )
+                if done.returncode:
+                    break
+        return done
+
+    def shell(self, script, **variables):
+        """A further step of the job."""
+        added = (self._job / "path").read_text().splitlines()
+        environment = self._runner | self.exported() | variables
+        environment |= {
+            "PATH": os.pathsep.join(
+                map(str, [self._folder, *added, self._folder / "tool/bin", "/usr/bin:/bin"])
+            ),
+            "RUNNER_TEMP": str(self._job),
+            "GITHUB_ENV": str(self._job / "env"),
+            "GITHUB_PATH": str(self._job / "path"),
+            "POETRY_EXPORT": self.poetry_export,
+        }
+        command = ["bash", "-eo", "pipefail", "-c", script]
+        return subprocess.run(command, cwd=self.root, env=environment, capture_output=True, text=True)
+
+    def exported(self):
+        return dict(line.split("=", 1) for line in (self._job / "env").read_text().splitlines())
 
     def installed(self):
-        return {path.stem for path in self._prefix.glob("**/*-packages/*.dist-info")}
+        """What the job's `python` has."""
+        listing = (
+            "from importlib.metadata import *; [print(f'{d.name}-{d.version}') for d in distributions()]"
+        )
+        return set(self.shell('python -I -c "$LISTING"', LISTING=listing).stdout.split())
+
+
+# What makes each project's torch 2.9.1.
+UPGRADES = {"pip": ("torch<2.7", "torch"), "uv": ("cu126", "cu128"), "poetry": ("", "")}
 
 
 @pytest.mark.parametrize("tool", PROJECTS)
-def test_a_cpu_job_gets_the_projects_versions_and_no_cuda_and_the_linters_pass(tmp_path, tool):
+def test_each_job_on_one_runner_gets_its_own_projects_versions_and_the_linters_pass(tmp_path, tool):
     checkout = Checkout(tmp_path, PROJECTS[tool])
     done = checkout.install()
     assert done.returncode == 0, done.stderr
-    project = set() if tool == "poetry" else {"widgets-1"}
-    assert checkout.installed() == {"torch-2.6.0+cpu", "einops-0.7", "torchcase-1", *project}
-    assert (tmp_path / "env").read_text() == "UV_TORCH_BACKEND=cpu\n"
+    others = {"einops-0.7", "torchcase-1"} | (set() if tool == "poetry" else {"widgets-1"})
+    assert checkout.installed() == {"torch-2.6.0+cpu", *others}
+    assert checkout.exported()["UV_TORCH_BACKEND"] == "cpu"
     assert_linters_pass(checkout.root)
 
+    checkout.write({name: text.replace(*UPGRADES[tool]) for name, text in PROJECTS[tool].items()})
+    checkout.poetry_export = POETRY_EXPORT.replace("2.6.0+cu126", "2.9.1+cu128")
+    done = checkout.install()
+    assert checkout.installed() == {"torch-2.9.1+cpu", *others}, done.stderr
 
-def test_a_gpu_job_gets_a_cuda_build_of_the_locked_version(tmp_path):
+
+def test_a_gpu_job_gets_a_cuda_build_of_the_locked_version_even_after_a_cpu_job(tmp_path):
     checkout = Checkout(tmp_path, PROJECTS["uv"])
+    checkout.install()
     checkout.install("cuda")
     assert {"torch-2.6.0", "nvidia_cublas_cu12-12.0"} <= checkout.installed()
-    assert not (tmp_path / "env").exists()
+    assert "UV_TORCH_BACKEND" not in checkout.exported()
+
+
+CHOICE = f"""{PACKAGE}dependencies = ["einops"]
+[TABLE]
+cpu = ["torch<2.7"]
+cu128 = ["torch"]
+test = ["hypothesis"]
+[tool.uv]
+conflicts = [[{{ KIND = "cpu" }}, {{ KIND = "cu128" }}]]
+DEFAULT
+[tool.uv.sources]
+torch = [{{ index = "cpu", KIND = "cpu" }}, {{ index = "cu128", KIND = "cu128" }}]
+[[tool.uv.index]]
+name = "cpu"
+url = "INDEXES/cpu"
+explicit = true
+[[tool.uv.index]]
+name = "cu128"
+url = "INDEXES/cu128"
+explicit = true
+"""
+
+
+@pytest.mark.parametrize(
+    ("table", "kind", "default"),
+    [
+        ("project.optional-dependencies", "extra", ""),
+        ("dependency-groups", "group", 'default-groups = ["cpu"]'),
+    ],
+    ids=["extras", "groups"],
+)
+def test_of_conflicting_builds_each_device_takes_its_own_beside_the_tests_needs(
+    tmp_path, table, kind, default
+):
+    text = CHOICE.replace("TABLE", table).replace("KIND", kind).replace("\nDEFAULT", f"\n{default}")
+    checkout = Checkout(tmp_path, {"pyproject.toml": text, "tests/test_a.py": ""}, "--tests", "tests")
+    others = {"einops-0.7", "hypothesis-6", "torchcase-1", "widgets-1"}
+    done = checkout.install()
+    assert checkout.installed() == {"torch-2.6.0+cpu", *others}, done.stderr
+    done = checkout.install("cuda")
+    assert checkout.installed() == {"torch-2.9.1", "nvidia_cublas_cu12-12.0", *others}, done.stderr
+
+
+@pytest.mark.parametrize("file", ["pyproject.toml", "uv.toml"])
+def test_a_workspace_that_requires_another_uv_is_installed_with_its_other_settings(tmp_path, file):
+    top = PROJECTS["uv"]["pyproject.toml"].replace('"einops"', '"einops", "part"')
+    top = top.replace("[tool.uv.sources]", "[tool.uv.sources]\npart = { workspace = true }")
+    member = {"part/pyproject.toml": PACKAGE.replace("widgets", "part"), "part/src/part/__init__.py": ""}
+    checkout = Checkout(
+        tmp_path, member | {"pyproject.toml": f'{top}[tool.uv.workspace]\nmembers = ["part"]'}
+    )
+    write_wheel(checkout.root / "wheels", "private-1", [])
+    with (checkout.root / file).open("a") as settings:
+        settings.write("[tool.uv]\n" if file == "pyproject.toml" else "")
+        settings.write('required-version = "==0.5.14"\nfind-links = ["wheels"]\n')
+    done = checkout.install()
+    assert done.returncode == 0, done.stderr
+    checkout.shell("python -m uv pip install private")
+    assert checkout.installed() >= {"torch-2.6.0+cpu", "einops-0.7", "widgets-1", "part-1", "private-1"}
+
+
+def test_a_project_for_one_patch_release_keeps_its_dependencies_on_another(tmp_path):
+    patch = f"3.{sys.version_info.minor}.{int(not sys.version_info.micro)}"
+    checkout = Checkout(tmp_path, {k: text.replace("^3.11", patch) for k, text in PROJECTS["poetry"].items()})
+    checkout.poetry_export = f'torch==2.6.0 ; python_full_version == "{patch}"'
+    done = checkout.install()
+    assert checkout.installed() == {"torch-2.6.0+cpu", "torchcase-1"}, done.stderr
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])

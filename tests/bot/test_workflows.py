@@ -6,6 +6,7 @@ import subprocess
 import sys
 import venv
 import zipfile
+from importlib.metadata import version
 from itertools import count
 from types import SimpleNamespace
 
@@ -67,6 +68,10 @@ def environment_with_torch(folder):
     venv.create(folder, symlinks=True)
     (site,) = folder.glob("lib/python*/site-packages")
     (site / "outer.pth").write_text("\n".join(path for path in sys.path if path.endswith("site-packages")))
+    # uv reads no `.pth` file, and must find nothing to fetch.
+    facts = site / f"torch-{version('torch')}.dist-info"
+    facts.mkdir()
+    (facts / "METADATA").write_text(f"Metadata-Version: 2.1\nName: torch\nVersion: {version('torch')}\n")
     return folder
 
 

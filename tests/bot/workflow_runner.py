@@ -62,6 +62,7 @@ class Runner:
             "GITHUB_EVENT_PATH": str(home / "event.json"),
             "GITHUB_WORKSPACE": str(self._workspace),
             "GITHUB_ENV": str(home / "env"),
+            "UV_OFFLINE": "1",
             "RUNNER_TEMP": str(self._temp),
             **dict(environment),
         }
@@ -86,6 +87,9 @@ class Runner:
 
     def _shell(self, step, context):
         assert "${{" not in step["run"], "an expression in a script would be run as code"
+        if step["name"] == "Make a new environment":
+            # `pythons` stand in for it. test_install.py runs this step.
+            return False, {}
         if step["name"].startswith("Install"):
             # Installing once for all jobs keeps the test short.
             if step["name"] in self._installed:

@@ -1,5 +1,5 @@
 name: Install torchcase
-description: Sets up Python and installs torchcase, alone or with torch and your project.
+description: Makes a virtual environment for the job, and installs torchcase, alone or with torch and your project.
 
 inputs:
   source:
@@ -9,16 +9,24 @@ inputs:
     description: With "false", installs only what `torchcase bot` and `torchcase report` need.
     default: "true"
   device:
-    description: Picks the build of torch, where the interpreter has none.
+    description: Picks the build of torch.
     default: cpu
   python-version:
-    description: 3.11 or later.
+    description: 3.11 or later. Name no patch release, since the runners have only the latest few.
     default: "3.12"
   lock:
     description: With "uv" or "poetry", installs the versions in that tool's lock file. With "pip", requirements.txt.
     default: ""
   project:
     description: Arguments of `uv pip install` that install your project, one a line.
+    default: ""
+  cpu-extras:
+    description: >-
+      Arguments that select extras and groups for a job on the CPU, one a line. They go to `uv export` or
+      `poetry export`, or to `uv pip install` where there is no such lock file.
+    default: ""
+  gpu-extras:
+    description: The same for a job on any other device.
     default: ""
 
 runs:
@@ -27,6 +35,15 @@ runs:
     - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       with:
         python-version: ${{ inputs.python-version }}
+
+    # A self-hosted runner keeps that Python from job to job, with whatever was installed into it.
+    - name: Make a new environment
+      shell: bash
+      run: | # zizmor: ignore[github-env] It exports only a path that mktemp made.
+        environment="$(mktemp -d "$RUNNER_TEMP/torchcase-environment.XXXXXX")"
+        python -m venv "$environment"
+        echo "$environment/bin" >>"$GITHUB_PATH"
+        echo "VIRTUAL_ENV=$environment" >>"$GITHUB_ENV"
 
     - name: Install torchcase without torch
       if: inputs.torch == 'false'
@@ -46,6 +63,7 @@ runs:
         DEVICE: ${{ inputs.device }}
         LOCK: ${{ inputs.lock }}
         PROJECT: ${{ inputs.project }}
+        SELECTION: ${{ inputs.device == 'cpu' && inputs.cpu-extras || inputs.device != 'cpu' && inputs.gpu-extras || '' }}
       run: |
         # pip, `uv sync` and `poetry install` would fetch gigabytes of CUDA for a job that has no GPU.
         export UV_TORCH_BACKEND=auto
@@ -58,14 +76,27 @@ runs:
         # uv splits the values of some options at spaces, which the runner's own folders can hold.
         lists="$(mktemp -d)"
 
+        # The uv that a project requires may lack options used below, and this job writes no lock file.
+        # Only `--no-config` would get past that setting, and it would drop the project's indexes too.
+        if [[ "$(python -m uv pip list 2>&1)" == *"Required uv version"* ]]; then
+          for file in pyproject.toml uv.toml; do
+            if [[ -f "$file" ]]; then sed -i -E "s/^[^#{=]*required-version[\"']? *=/# &/" "$file"; fi
+          done
+        fi
+
+        extras=()
+        while IFS= read -r line; do
+          if [[ -n "$line" ]]; then extras+=("$line"); fi
+        done <<<"$SELECTION"
+        arguments=()
         case "$LOCK" in
-          uv) python -m uv export --frozen --no-hashes --no-emit-project >"$lists/locked.txt" ;;
+          uv) python -m uv export --frozen --no-hashes --no-emit-project "${extras[@]}" >"$lists/locked.txt" ;;
           poetry)
             # Poetry mixes its own messages into what it prints.
             python -m uv tool run --quiet --with poetry-plugin-export \
-              poetry export --without-hashes --output "$lists/locked.txt" ;;
-          pip) cp requirements.txt "$lists/locked.txt" ;;
-          "") touch "$lists/locked.txt" ;;
+              poetry export --without-hashes "${extras[@]}" --output "$lists/locked.txt" ;;
+          pip) cp requirements.txt "$lists/locked.txt"; arguments=("${extras[@]}") ;;
+          "") touch "$lists/locked.txt"; arguments=("${extras[@]}") ;;
           *) echo "The input 'lock' must be uv, poetry, pip or empty." >&2; exit 1 ;;
         esac
         # The lock file decides torch's version. The device decides its build, what that needs, and its hash.
@@ -75,20 +106,20 @@ runs:
           -e 's/^(torch(vision|audio)?==[^+ ]+)[+][^ ;]+/\1/' "$lists/locked.txt" >"$lists/wanted.txt"
         sed -En '/^torch(vision|audio)?==/p' "$lists/wanted.txt" >"$lists/torch.txt"
 
-        arguments=()
         if [[ -n "$LOCK" ]]; then
           # From standard input, the paths in the list stay relative to the project.
           arguments+=(--requirement -)
         fi
-        if [[ -s "$lists/torch.txt" ]]; then arguments+=(--overrides "$lists/torch.txt"); fi
+        if [[ -s "$lists/torch.txt" ]]; then
+          arguments+=(--overrides "$lists/torch.txt")
+        else
+          # Only where no override sets the project's own index aside: with this, uv finds no workspace members.
+          arguments+=(--no-sources-package={torch,torchvision,torchaudio})
+        fi
         while IFS= read -r line; do
           if [[ -n "$line" ]]; then arguments+=("$line"); fi
         done <<<"$PROJECT"
-        if ! python -m pip show --quiet torch 2>/dev/null; then arguments+=(torch); fi
-        if ((${#arguments[@]})); then
-          python -m uv pip install --quiet --no-sources-package torch \
-            --no-sources-package torchvision --no-sources-package torchaudio "${arguments[@]}" <"$lists/wanted.txt"
-        fi
+        python -m uv pip install --quiet "${arguments[@]}" torch <"$lists/wanted.txt"
 
         # Held where it is, a torch that is too old for torchcase fails this step instead of being replaced.
         python -I -c 'from importlib.metadata import version; print("torch==" + version("torch"))' >"$lists/held.txt"

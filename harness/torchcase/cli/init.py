@@ -16,9 +16,28 @@ from torchcase.cli.parameters import PATH
     "or a path in the repository. Default: the address that this copy was installed from.",
 )
 @click.option("--branch", help="The trunk. Default: the remote's default branch, or main.")
-def command(folder: Path | None, source: str | None, branch: str | None) -> None:
+@click.option(
+    "--tests",
+    multiple=True,
+    metavar="PATH",
+    help="Have `run` and the workflows run these pytest tests, in place of a first case. Repeatable.",
+)
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="GLOB",
+    help="In those tests, compile and export the functions and modules that match. Repeatable.",
+)
+def command(
+    folder: Path | None,
+    source: str | None,
+    branch: str | None,
+    tests: tuple[str, ...],
+    targets: tuple[str, ...],
+) -> None:
     """Add the GitHub workflows, the settings and a first case to a repository. Nothing is overwritten.
 
     FOLDER is the repository's top folder. The default is the repository that you are in.
     """
-    set_up(folder, source, branch)
+    set_up(folder, source, branch, tests, targets)

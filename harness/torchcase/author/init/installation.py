@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from torchcase.author.init.extras import Extra, for_tests, for_torch, read_extras, table
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import read_text
 from torchcase_reports.settings.pyproject import Pyproject
@@ -14,6 +15,15 @@ from torchcase_reports.settings.pyproject import Pyproject
 # Those that torchcase runs on, the most widely supported first.
 PYTHONS = ("3.12", "3.13", "3.11", "3.14")
 _LAST_PATCH = 30
+_TEST_REQUIREMENTS = (
+    "requirements-test.txt",
+    "requirements_test.txt",
+    "test-requirements.txt",
+    "requirements/test.txt",
+    "tests/requirements.txt",
+    "requirements-dev.txt",
+    "requirements/dev.txt",
+)
 LockFormat = Literal["uv", "poetry", "pip", ""]
 
 
@@ -23,12 +33,15 @@ class Installation:
 
     python: str
     lock: LockFormat = ""
-    # An argument of `uv pip install`.
-    project: str = ""
+    # Arguments of `uv pip install`.
+    project: tuple[str, ...] = ()
+    # Arguments of the tool that reads the dependencies, for a job on the CPU and for one on another device.
+    cpu_extras: tuple[str, ...] = ()
+    gpu_extras: tuple[str, ...] = ()
     warning: str = ""
 
 
-def detect(pyproject: Pyproject) -> Installation:
+def detect(pyproject: Pyproject, *, runs_tests: bool) -> Installation:
     root, document = pyproject.path.parent, pyproject.document()
     python = _python(pyproject, document)
     if python is None:
@@ -39,25 +52,50 @@ def detect(pyproject: Pyproject) -> Installation:
             "environment of its own, and pass `--python` in the run action's `arguments`.",
         )
     lock = _lock_format(root, document)
+    project = []
     if _is_package(root, document):
-        return Installation(python, lock, "--editable=.")
-    if lock in ("pip", "") and _table(document, "project").get("dependencies"):
-        return Installation(python, lock, "--requirement=pyproject.toml")
-    return Installation(python, lock)
+        project.append("--editable=.")
+    elif lock in ("pip", "") and table(document, "project").get("dependencies"):
+        project.append("--requirement=pyproject.toml")
+    minor = ".".join(python.split(".")[:2])
+    if python != minor:
+        # A runner has only a release's latest patches. Without this, Poetry's markers would match nothing.
+        project.append(f"--python-version={python}")
+    tests = for_tests(document) if runs_tests else None
+    if runs_tests and not tests:
+        project += [f"--requirement={name}" for name in _TEST_REQUIREMENTS if (root / name).is_file()][:1]
+    cpu, gpu = (
+        _selecting([for_torch(document, on_cpu=on_cpu), tests], lock, document) for on_cpu in (True, False)
+    )
+    return Installation(minor, lock, tuple(project), cpu, gpu)
+
+
+def _selecting(wanted: list[Extra | None], lock: LockFormat, document: dict[str, Any]) -> tuple[str, ...]:
+    """The arguments that select `wanted`, for the tool that reads the project's dependencies."""
+    chosen = list(dict.fromkeys(filter(None, wanted)))
+    options = {"extra": "--extras", "group": "--with"} if lock == "poetry" else {}
+    arguments = [f"{options.get(one.kind, f'--{one.kind}')}={one.name}" for one in chosen]
+    if lock == "uv" and any(one.conflicts for one in chosen):
+        # One of its rivals may be a default group.
+        rivals = (one for one in read_extras(document) if one.conflicts and one.has_torch)
+        arguments += [f"--no-group={one.name}" for one in rivals if one.kind == "group" and one not in chosen]
+    elif lock in ("pip", "") and any(one.kind == "extra" for one in chosen):
+        arguments.append("--requirement=pyproject.toml")
+    return tuple(arguments)
 
 
 def _lock_format(root: Path, document: dict[str, Any]) -> LockFormat:
     if (root / "uv.lock").is_file():
         return "uv"
-    if (root / "poetry.lock").is_file() or _table(document, "tool", "poetry"):
+    if (root / "poetry.lock").is_file() or table(document, "tool", "poetry"):
         return "poetry"
     return "pip" if (root / "requirements.txt").is_file() else ""
 
 
 def _is_package(root: Path, document: dict[str, Any]) -> bool:
     """If not, cases still import from its top folder."""
-    poetry = _table(document, "tool", "poetry")
-    if poetry.get("package-mode") is False or _table(document, "tool", "uv").get("package") is False:
+    poetry = table(document, "tool", "poetry")
+    if poetry.get("package-mode") is False or table(document, "tool", "uv").get("package") is False:
         return False
     if (root / "setup.py").is_file():
         return True
@@ -71,14 +109,15 @@ def _is_package(root: Path, document: dict[str, Any]) -> bool:
 def searches_top_folder(root: Path, document: dict[str, Any]) -> bool:
     """Whether setuptools may take a new folder there for a package, which breaks the project's build."""
     is_built = document.keys() & {"project", "build-system"} or any(root.glob("setup.*"))
-    backend = str(_table(document, "build-system").get("build-backend", "setuptools"))
-    is_told = _table(document, "tool", "setuptools").keys() & {"packages", "py-modules", "package-dir"}
+    backend = str(table(document, "build-system").get("build-backend", "setuptools"))
+    is_told = table(document, "tool", "setuptools").keys() & {"packages", "py-modules", "package-dir"}
     return bool(is_built) and backend.startswith("setuptools") and not (is_told or (root / "src").is_dir())
 
 
 def _python(pyproject: Pyproject, document: dict[str, Any]) -> str | None:
-    required = _table(document, "project").get("requires-python")
-    required = required or _table(document, "tool", "poetry", "dependencies").get("python", "")
+    """A minor release whose latest patches the project allows, or else the last patch that it allows."""
+    required = table(document, "project").get("requires-python")
+    required = required or table(document, "tool", "poetry", "dependencies").get("python", "")
     try:
         allowed = [_specifiers(choice) for choice in re.split(r"\|\|?", str(required))]
     except InvalidSpecifier:
@@ -87,12 +126,11 @@ def _python(pyproject: Pyproject, document: dict[str, Any]) -> str | None:
         ) from None
     pin = pyproject.path.with_name(".python-version")
     preferred = re.findall(r"^3\.\d+", read_text(pin))[:1] if pin.is_file() else []
-    for minor in sorted(PYTHONS, key=lambda minor: minor not in preferred):
-        patches = [f"{minor}.{patch}" for patch in range(_LAST_PATCH + 1)]
-        if fitting := [version for version in patches if any(version in one for one in allowed)]:
-            # A runner takes the newest patch of a minor release.
-            return minor if fitting[-1] == patches[-1] else fitting[-1]
-    return None
+    minors = sorted(PYTHONS, key=lambda minor: minor not in preferred)
+    patches = (f"{minor}.{patch}" for minor in minors for patch in range(_LAST_PATCH, -1, -1))
+    fitting = [version for version in patches if any(version in one for one in allowed)]
+    whole = [minor for minor in minors if f"{minor}.{_LAST_PATCH}" in fitting]
+    return next(iter(whole or fitting), None)
 
 
 def _specifiers(text: str) -> SpecifierSet:
@@ -108,10 +146,3 @@ def _specifiers(text: str) -> SpecifierSet:
         elif version != "*":
             clauses.append(f"=={version}.*" if len(parts) == 2 and "*" not in parts else f"=={version}")
     return SpecifierSet(",".join(clauses))
-
-
-def _table(document: dict[str, Any], *keys: str) -> dict[str, Any]:
-    found: object = document
-    for key in keys:
-        found = found.get(key) if isinstance(found, dict) else None
-    return found if isinstance(found, dict) else {}

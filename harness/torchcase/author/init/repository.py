@@ -4,13 +4,14 @@ import codecs
 import json
 import re
 import subprocess
-from dataclasses import replace
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from torchcase.author.init.installation import detect, searches_top_folder
-from torchcase.author.init.workflows import already_scheduled, github_files
+from torchcase.author.init.settings import STARTER, appended, with_settings
+from torchcase.author.init.workflows import github_files
 from torchcase.case.project import case_files, load_project
 from torchcase.checks import check_names
 from torchcase_reports.errors import UserError
@@ -19,10 +20,11 @@ from torchcase_reports.settings.pyproject import Pyproject, read_pyproject
 
 RESULTS_FOLDER = "torchcase-results/"
 _USUAL_FOLDER = "cases"
-_STARTER = Path(__file__).with_name("starter")
 
 
-def set_up(folder: Path | None, source: str | None, branch: str | None) -> None:
+def set_up(
+    folder: Path | None, source: str | None, branch: str | None, tests: Sequence[str], targets: Sequence[str]
+) -> None:
     root = folder or Path(_git(Path(), "rev-parse", "--show-toplevel") or ".")
     if not root.is_dir():
         raise UserError(f"{root}: not a folder. Name the repository's top folder.")
@@ -33,15 +35,21 @@ def set_up(folder: Path | None, source: str | None, branch: str | None) -> None:
     # Everything is read and checked before anything is written.
     project = load_project(root, check_names())
     pyproject = read_pyproject(root)
-    installation = detect(pyproject)
-    repeats = already_scheduled(root)
+    runs_tests = bool(tests or project.settings.tests)
+    if targets and not runs_tests:
+        raise UserError("--target makes sites in a project's own tests. Name those with --tests PATH.")
+    installation = detect(pyproject, runs_tests=runs_tests)
     texts = github_files(root, source, branch, installation)
-    files = {root / ".github" / name: text for name, text in texts.items() if name not in repeats}
-    folder_name = _folder_for_cases(pyproject)
-    case_paths = project.case_paths if folder_name == _USUAL_FOLDER else (root / folder_name,)
-    if not any(case_files(path for path in case_paths if path.exists())):
-        files[case_paths[0] / "first_case.py"] = (_STARTER / "first_case.py.txt").read_text("utf-8")
-    settings = _with_settings(pyproject, folder_name)
+    files = {root / ".github" / name: text for name, text in texts.items()}
+    keys = {"tests": [_checked_tests(path, root) for path in tests], "targets": _checked_targets(targets)}
+    case_paths = [root / path for path in project.settings.paths]
+    if not runs_tests and not case_paths:
+        case_paths = [root / _folder_for_cases(pyproject)]
+        if not pyproject.table():
+            keys["paths"] = [case_paths[0].relative_to(root).as_posix()]
+    if case_paths and not any(case_files(path for path in case_paths if path.exists())):
+        files[case_paths[0] / "first_case.py"] = (STARTER / "first_case.py.txt").read_text("utf-8")
+    settings = with_settings(pyproject, {key: values for key, values in keys.items() if values})
     ignore_rules = _with_results_ignored(root)
 
     for path, text in files.items():
@@ -56,11 +64,10 @@ def set_up(folder: Path | None, source: str | None, branch: str | None) -> None:
     if ignore_rules is not None:
         write_atomically(root / ".gitignore", ignore_rules)
         _say("wrote", root / ".gitignore", root, f" (its line for {RESULTS_FOLDER})")
-    for name, older in repeats.items():
-        print(f"note: .github/{older} has a schedule. Delete it and run this again to get .github/{name}.")
     if installation.warning:
         print(f"warning: {installation.warning}")
-    print(f"\nNext: try `torchcase run`, then commit these files to {branch}, which starts the bot.")
+    bless = ", and `torchcase bless` to record what fails today" if runs_tests else ""
+    print(f"\nNext: try `torchcase run`{bless}. Then commit these files to {branch}, which starts the bot.")
 
 
 def _say(verb: str, path: Path, root: Path, note: str) -> None:
@@ -107,6 +114,26 @@ def _checked_source(source: str, root: Path) -> str:
     return str(path)
 
 
+def _checked_tests(text: str, root: Path) -> str:
+    """From the repository's top, as the settings hold it."""
+    name, separator, test = text.partition("::")
+    top = root.resolve()
+    found = [path.resolve() for path in (Path(name), root / name) if name and path.exists()]
+    inside = next((path for path in found if path.is_relative_to(top)), None)
+    if inside is None or not text.isprintable():
+        raise UserError(
+            f"--tests {text!r}: no such file or folder in {top}. Name the project's pytest tests."
+        )
+    return inside.relative_to(top).as_posix() + separator + test
+
+
+def _checked_targets(targets: Sequence[str]) -> list[str]:
+    for glob in targets:
+        if not re.fullmatch(r"[\w.*?\[\]!-]+", glob):
+            raise UserError(f"--target {glob!r}: expected a glob of dotted names, such as 'mylib.*'.")
+    return list(targets)
+
+
 def _trunk(root: Path) -> str:
     if remote := _git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
         return remote.removeprefix("origin/")
@@ -127,30 +154,9 @@ def _git(folder: Path, *arguments: str) -> str:
 
 def _folder_for_cases(pyproject: Pyproject) -> str:
     root, document = pyproject.path.parent, pyproject.document()
-    is_settled = "torchcase" in document.get("tool", {}) or (root / _USUAL_FOLDER).exists()
+    is_settled = bool(pyproject.table()) or (root / _USUAL_FOLDER).exists()
     # setuptools never takes `tests` for a package.
     return "tests/cases" if searches_top_folder(root, document) and not is_settled else _USUAL_FOLDER
-
-
-def _with_settings(pyproject: Pyproject, folder_name: str) -> bytes | None:
-    """The file with the tables that it lacks at its end, or None if it lacks none."""
-    before = pyproject.data
-    existing = pyproject.document().get("tool", {}).get("torchcase")
-    template = (_STARTER / "settings.toml").read_text("utf-8")
-    blocks = template.replace(f'["{_USUAL_FOLDER}"]', f'["{folder_name}"]').split("\n\n\n")
-    is_missing = (existing is None, *(key not in (existing or {}) for key in ("ciflow", "bot")))
-    added = "\n\n".join(block.strip() for block, missing in zip(blocks, is_missing, strict=True) if missing)
-    if not added:
-        return None
-    after = _appended(before, added)
-    try:
-        replace(pyproject, data=after).document()
-    except UserError:
-        raise UserError(
-            f"{pyproject.path}: `tool` or `torchcase` is an inline table, which cannot be added to. "
-            "Write it under a [tool.torchcase] heading, then run this again."
-        ) from None
-    return after
 
 
 def _with_results_ignored(root: Path) -> bytes | None:
@@ -158,10 +164,4 @@ def _with_results_ignored(root: Path) -> bytes | None:
     path = root / ".gitignore"
     before = read_bounded(path) if path.exists() else b""
     rules = {line.strip(b" /") for line in before.removeprefix(codecs.BOM_UTF8).splitlines()}
-    return None if RESULTS_FOLDER.strip("/").encode() in rules else _appended(before, RESULTS_FOLDER)
-
-
-def _appended(before: bytes, text: str) -> bytes:
-    """After a blank line, and with the file's own line endings."""
-    gap = "" if not before else "\n" if before.endswith(b"\n") else "\n\n"
-    return before + f"{gap}{text}\n".replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()
+    return None if RESULTS_FOLDER.strip("/").encode() in rules else appended(before, RESULTS_FOLDER)

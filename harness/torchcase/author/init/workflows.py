@@ -16,8 +16,6 @@ NIGHTLY_WORKFLOW = "workflows/torchcase-nightly.yml"
 INSTALL_ACTION = "actions/torchcase-install/action.yml"
 RUN_ACTION = "actions/torchcase-run/action.yml"
 _FILES = (CASES_WORKFLOW, BOT_WORKFLOW, CATCH_UP_WORKFLOW, NIGHTLY_WORKFLOW, INSTALL_ACTION, RUN_ACTION)
-# The first release kept each schedule in the workflow that it ran.
-_ONCE_SCHEDULED_IN = {CATCH_UP_WORKFLOW: BOT_WORKFLOW, NIGHTLY_WORKFLOW: CASES_WORKFLOW}
 _PACKAGE = Path(torchcase.__file__).parent
 
 
@@ -31,23 +29,15 @@ def github_files(root: Path, source: str, branch: str, installation: Installatio
         (INSTALL_ACTION, ("source", "default"), source),
         (INSTALL_ACTION, ("python-version", "default"), installation.python),
         (INSTALL_ACTION, ("lock", "default"), installation.lock),
-        (INSTALL_ACTION, ("project", "default"), installation.project),
+        (INSTALL_ACTION, ("project", "default"), "\n".join(installation.project)),
+        (INSTALL_ACTION, ("cpu-extras", "default"), "\n".join(installation.cpu_extras)),
+        (INSTALL_ACTION, ("gpu-extras", "default"), "\n".join(installation.gpu_extras)),
     ):
         texts[name] = _with_value(texts[name], keys, value)
     if read_bot_settings(root).merge.enabled:
         for name in (BOT_WORKFLOW, CATCH_UP_WORKFLOW):
             texts[name] = re.sub(r"contents: read.*", "contents: write # merges", texts[name])
     return texts
-
-
-def already_scheduled(root: Path) -> dict[str, str]:
-    """The scheduled workflows that would repeat the schedule of a file that is there, and that file."""
-    return {
-        name: older
-        for name, older in _ONCE_SCHEDULED_IN.items()
-        if (path := root / ".github" / older).is_file()
-        and re.search(r"^ +schedule:", read_text(path), re.MULTILINE)
-    }
 
 
 def _with_value(text: str, keys: tuple[str, ...], value: object) -> str:
