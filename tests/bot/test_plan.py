@@ -95,6 +95,15 @@ def test_an_annotation_of_a_test_stands_at_its_site(bot):
     assert "::error file=tests/test_a.py,line=12," in bot.output
 
 
+def test_an_annotation_of_an_exception_stands_at_the_cases_innermost_line(bot):
+    cell = next(cell for cell in results("a").cells if cell.findings)
+    frames = "cases/a.py:15 in forward: return gate(y)\ncases/a.py:9 in gate: if y.sum()\nlib.py:3 in f: g()"
+    cell = replace(cell, findings=(replace(cell.findings[0], check="raises", detail=frames),))
+    write_results(replace(results("a"), cells=(cell,)), bot.root / "results.json")
+    bot.cli("bot", "summarize", "--results", "results.json")
+    assert "::error file=cases/a.py,line=9," in bot.output
+
+
 def test_an_annotation_stays_one_command_whatever_the_text(bot):
     write_results(results("a,b::c", message="100%\n::add-mask::x"), bot.root / "results.json")
     bot.cli("bot", "summarize", "--results", "results.json")

@@ -223,6 +223,9 @@ def test_a_library_starts_green_and_sees_only_changes(shop):
     first = shop.run()
     failed = {cell.id: cell.findings[0].stage for cell in first.results.cells if cell.fails_run}
     assert failed == {"tests/test_plain.py::test_positive::export.nonstrict-cpu": "export"}, first.output
+    (refusal,) = cell_of(first, "test_positive", "export.nonstrict").findings
+    file, _, definition = refusal.site.rpartition(":")
+    assert refusal.message.endswith(f", at {file}:{int(definition) + 1}")
     assert first.results.tests_without_site == 1 and len(first.results.cells) == 12
     warnings = cell_of(first, "test_discount[discount]", "compile.eager").warnings
     assert "past the first 8 of a target" in warnings[0] and "under a tracer" in warnings[1]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from report_builders import WRONG, Rendered, cell, failing, flaky, job, junit, results, run
 from torchcase_reports.errors import UserError
-from torchcase_reports.formats.results import Finding
+from torchcase_reports.formats.results import Finding, PlannedCell
 from torchcase_reports.render import markdown
 from torchcase_reports.render.comment import LIMIT, Link, Template, render_comment
 from torchcase_reports.triage.decide import triage
@@ -240,3 +240,22 @@ def test_a_projects_own_template_is_escaped_and_bounded():
 def test_a_bad_template_is_named_with_its_cause(text, cause):
     with pytest.raises(UserError, match=f"^(?=mine.md).*{cause}"):
         own(text)
+
+
+def test_a_case_that_ran_nowhere_is_named_among_many_that_only_lack_a_device():
+    absent = [cell(name, "unsupported", device="cuda", reason="no cuda device") for name in "abcdefz"]
+    file = results(*map(cell, "abcdef"), *absent, not_run=(PlannedCell("cases/late.py", "eager", "cpu"),))
+    page = Rendered(render_comment(triage(run(file))))
+    section = page.text.partition("RAN NOWHERE (2)")[2].partition("UNSUPPORTED")[0]
+    assert "no cuda device (1): cases/z.py" in section and "the run ended first (1): cases/late.py" in section
+    waiting = triage(run(job(file, name="cpu"), job(name="cuda", state="pending")))
+    assert "RAN NOWHERE" not in render_comment(waiting)
+
+
+@pytest.mark.parametrize(
+    ("stage", "words"), [("call", "the call of the exported program"), ("@maya", "@maya")]
+)
+def test_a_stage_is_put_in_words_and_an_unknown_one_stays_code(stage, words):
+    page = Rendered(render_comment(triage(run(failing("a", Finding("raises", "boom", stage=stage))))))
+    assert f"First appears in {words}." in page.text
+    assert (words in page.code) == (words == stage)

@@ -105,6 +105,7 @@ def mismatch(number: int, eager: Raised | None, other: Raised | None) -> Differe
         actual=other.name,
         exception=other.number,
         during=other.stage,
+        raised_at=other.raised_at if other.stage == "export" else "",
         origin=other.origin if is_bare(other.summary) else "",
         particulars={
             "account": f"{when}: {other.summary}" if other.summary else when,

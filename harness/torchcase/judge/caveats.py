@@ -12,8 +12,6 @@ from torchcase.plan.cells import Planned
 from torchcase.worker.protocol import Answer
 from torchcase_reports.formats.results import NotCompared
 
-_MAX_REASONS = 3
-
 
 def warnings(planned: Planned, answer: Answer, reference: Answer, has_findings: bool) -> Iterator[str]:
     """The ways in which a cell can pass having tested less than it seems to."""
@@ -46,15 +44,11 @@ def warnings(planned: Planned, answer: Answer, reference: Answer, has_findings: 
 
 
 def not_compared(omissions: Iterable[Omission]) -> Iterator[NotCompared]:
-    """A few reasons for each check, and a count of the rest."""
-    by_check: dict[str, dict[str, list[Omission]]] = {}
+    """One entry for each check and reason."""
+    groups: dict[tuple[str, str], list[Omission]] = {}
     for omission in omissions:
-        by_check.setdefault(omission.check, {}).setdefault(omission.text, []).append(omission)
-    for check, by_text in by_check.items():
-        groups = list(by_text.items())
-        yield from (_entry(check, text, group) for text, group in groups[:_MAX_REASONS])
-        if rest := groups[_MAX_REASONS:]:
-            yield _entry(check, f"{len(rest)} more places", [one for _, group in rest for one in group])
+        groups.setdefault((omission.check, omission.text), []).append(omission)
+    return (_entry(check, text, group) for (check, text), group in groups.items())
 
 
 def _entry(check: str, reason: str, omissions: list[Omission]) -> NotCompared:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from torchcase_reports.formats.locate_command import locate_command
 from torchcase_reports.formats.results import Cell, Finding, Verdict
+from torchcase_reports.render import wording
 
 STYLES: dict[Verdict, str] = {
     "pass": "green",
@@ -62,4 +63,4 @@ def printable(text: str) -> str:
 
 def _stage(finding: Finding) -> str:
     ruled_out = f" (not in {', '.join(finding.ruled_out)})" if finding.ruled_out else ""
-    return f"first appears in: {finding.stage}{ruled_out}"
+    return f"first appears in: {wording.stage(finding.stage)}{ruled_out}"

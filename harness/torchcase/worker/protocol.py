@@ -362,6 +362,8 @@ class Raised:
     is_expected: bool = False
     # Tells one exception of a run from another, since a site's may also be the one that ends the script.
     number: int = 0
+    # The user's innermost line in `traceback`, as in `mylib/net.py:12`.
+    raised_at: str = ""
 
     @property
     def name(self) -> str:

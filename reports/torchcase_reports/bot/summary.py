@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torchcase_reports.bot.actions import ActionStep, annotation
 from torchcase_reports.formats.params import params_suffix
-from torchcase_reports.formats.results import Cell, is_test_id
+from torchcase_reports.formats.results import Cell, Finding, is_test_id
 from torchcase_reports.formats.results_file import read_results
 from torchcase_reports.render.comment import render_comment
 from torchcase_reports.triage.decide import triage
@@ -40,9 +40,8 @@ def _annotations(root: Path, cells: Iterable[Cell]) -> Iterator[str]:
         message = "\n".join(line for cell in failed for line in _lines(cell))[:MAX_ANNOTATION]
         title = f"{case}: {', '.join(dict.fromkeys(cell.mode for cell in failed))}"
         file = case.partition("::")[0] if is_test_id(case) else case
-        sites = (finding.site.rpartition(":") for cell in failed for finding in cell.findings)
-        own = (int(line) for path, _, line in sites if path == file and line.isdecimal())
-        line = next(own, 0) or _model_line(root / file)
+        lines = (line for cell in failed for finding in cell.findings for line in _lines_in(file, finding))
+        line = next(lines, 0) or _model_line(root / file)
         yield annotation("error", message, file=file, line=line, title=title[:250])
 
 
@@ -54,6 +53,12 @@ def _lines(cell: Cell) -> Iterator[str]:
         yield f"  {cell.reason}"
     if cell.rerun:
         yield f"  rerun: {cell.rerun}"
+
+
+def _lines_in(file: str, finding: Finding) -> list[int]:
+    """Those of its traceback, the innermost first, and then its site."""
+    text = f"{finding.site}\n{finding.detail if finding.check == 'raises' else ''}"
+    return [int(line) for line in re.findall(rf"(?m)^{re.escape(file)}:(\d{{1,9}})\b", text)[::-1]]
 
 
 def _model_line(file: Path) -> int:

@@ -97,6 +97,8 @@ def render_comment(
         "built_on": triage.built_on,
         "torch_changes": triage.torch_changes,
         "sections": comment_view.sections(triage),
+        # Our own words. Any other stage is a name from the results, and goes in as code.
+        "stage_phrases": list(wording.STAGES.values()),
         "gaps": comment_view.gaps(triage),
         "grid": comment_view.grid(triage),
         "notes": comment_view.notes(triage),

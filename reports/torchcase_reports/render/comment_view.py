@@ -98,7 +98,7 @@ def _cause(failures: list[Failure]) -> Cause:
     return Cause(
         tests=[Test(one.outcome.test, wording.place(one.outcome), one.outcome.url) for one in failures],
         symptoms=[wording.symptom(finding) for finding in outcome.findings],
-        stage=next((finding.stage for finding in outcome.findings if finding.stage), ""),
+        stage=wording.first_stage(outcome),
         rerun=wording.rerun(outcome),
         locate=locate_command(outcome.cell) if outcome.cell else "",
         evidence=wording.evidence(first),
@@ -136,7 +136,25 @@ def notes(triage: Triage) -> list[Notes]:
         if outcome.verdict in SKIPPED:
             kind = "unsupported" if outcome.verdict == "unsupported" else "not_run"
             items[kind].append((outcome.reason or "no reason given", outcome))
-    return [*_asides(triage), *(_notes(kind, items[kind]) for kind in wording.NOTES if items[kind])]
+    listed = (_notes(kind, items[kind]) for kind in wording.NOTES if items[kind])
+    return [*_asides(triage), *_ran_nowhere(triage), *listed]
+
+
+def _ran_nowhere(triage: Triage) -> Iterator[Notes]:
+    """Among the many cells that lack a device, a case that was not tested at all would go unseen."""
+    # A job that is still to come may run it.
+    if any(not gap.blocks and gap.kind != "awaiting_baseline" for gap in triage.gaps):
+        return
+    cells = [outcome.cell for outcome in triage.outcomes if outcome.cell]
+    # Each case gets its first reason. A device that is absent for every case says the least.
+    reasons = {cell.program: "the run ended first" for gap in triage.gaps for cell in gap.cells}
+    for cell in sorted(cells, key=lambda cell: (cell.verdict != "skipped", cell.device != "cpu")):
+        reasons.setdefault(cell.program, cell.reason or "no reason given")
+    ran = {cell.program for cell in cells if cell.verdict not in SKIPPED}
+    idle = [(reason, case) for case, reason in reasons.items() if case not in ran]
+    if idle:
+        kind, found = "ran_nowhere", [Note(*group) for group in _grouped(idle).items()]
+        yield Notes(kind, wording.NOTES[kind], wording.MEANINGS[kind], len(idle), found)
 
 
 def _asides(triage: Triage) -> Iterator[Notes]:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from torchcase_reports.formats.results import Cell, Environment, Finding, PlannedCell
+from torchcase_reports.formats.results import FAILED, PASSED, SKIPPED, Cell, Environment, Finding, PlannedCell
 from torchcase_reports.render import comment_view, wording
 from torchcase_reports.render.history_text import HistoryRow, history_rows
 from torchcase_reports.triage.history import histories, release_order
@@ -10,6 +10,7 @@ from torchcase_reports.triage.record import Class, Failure, Gap, Outcome, Triage
 
 # Stands where a verdict would, for a test that was planned and has none.
 _NEVER_RAN = "never ran"
+_TOTALS = {"passed": PASSED, "failed": FAILED, "skipped": SKIPPED}
 # A label, a torch version and a device.
 _SiteKey = tuple[str, str, str]
 
@@ -64,6 +65,10 @@ class PageView(Struct, frozen=True):
     sites: list[PageSite]
     modes: list[str]
     classes: dict[Class, str]
+    # The words for each stage that a finding names.
+    stages: dict[str, str]
+    # For each verdict, the word under which the totals count it.
+    totalled_as: dict[str, str]
     gaps: list[PageGap]
     notes: list[comment_view.Notes]
     history: list[HistoryRow]
@@ -92,11 +97,19 @@ def page_view(triage: Triage) -> PageView:
         sites=[_site(*key) for key in sites],
         modes=sorted(modes, key=wording.mode_order),
         classes=wording.CLASSES,
+        stages={name: wording.stage(name) for name in _stages(triage, cells)},
+        totalled_as={verdict: word for word, verdicts in _TOTALS.items() for verdict in sorted(verdicts)},
         gaps=[_gap(gap) for gap in sorted(triage.gaps, key=lambda gap: not gap.blocks)],
         notes=comment_view.notes(triage),
         history=_history(triage, cells),
         environments=triage.environments,
     )
+
+
+def _stages(triage: Triage, cells: list[Cell]) -> list[str]:
+    shown = [cell.findings for cell in cells] + [one.findings for cell in cells for one in cell.attempts]
+    shown += [failure.baseline_findings for failure in triage.failures]
+    return sorted({finding.stage for findings in shown for finding in findings})
 
 
 def _history(triage: Triage, cells: list[Cell]) -> list[HistoryRow]:
@@ -140,7 +153,7 @@ def _failure(failure: Failure) -> PageFailure:
         class_=failure.class_,
         blocks=failure.blocks,
         symptoms=[wording.symptom(finding) for finding in findings],
-        stage=next((finding.stage for finding in findings if finding.stage), ""),
+        stage=wording.first_stage(failure.outcome),
         place=wording.place(failure.outcome),
         evidence=wording.evidence(failure),
         evidence_url=failure.url,

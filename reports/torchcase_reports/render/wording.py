@@ -34,6 +34,7 @@ ASIDES = {
 }
 
 NOTES = {
+    "ran_nowhere": "RAN NOWHERE",
     "removed": "REMOVED",
     "dropped": "NO LONGER RUN",
     "skipped": "NEWLY SKIPPED",
@@ -66,6 +67,7 @@ MEANINGS = {
     "not_awaited": "still running, and marked unstable by the project",
     "ignored_check": "not passing, and ignored by the settings of this project",
     "deselected": "not run, because of these standing pytest options of the project",
+    "ran_nowhere": "cases that were not run in any mode, on any device or release",
     "removed": "on the baseline, and absent from this run",
     "dropped": "ran on the baseline, and not selected here",
     "skipped": "ran on the baseline, and skipped or unsupported here",
@@ -100,6 +102,14 @@ _EVIDENCE: dict[Evidence, str] = {
     "broken_environment": "The machine is at fault, which is never excused",
 }
 
+# The stages whose names alone would tell a reader nothing.
+STAGES = {
+    "call": "the call of the exported program",
+    "backward": "the exported program's backward pass",
+    "load": "loading the saved program",
+    "cache": "the run from the compile cache",
+}
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
@@ -119,6 +129,15 @@ def symptom(finding: Finding) -> str:
         return finding.message or "failed with no message"
     check = "collection error" if finding.check == "collection" else finding.check
     return f"{check}: {finding.message}" if finding.message else check
+
+
+def stage(name: str) -> str:
+    """What follows "first appears in"."""
+    return " or ".join(STAGES.get(one, one) for one in name.split(" or "))
+
+
+def first_stage(outcome: Outcome) -> str:
+    return next((stage(finding.stage) for finding in outcome.findings if finding.stage), "")
 
 
 def environment(label: str, torch: str) -> str:

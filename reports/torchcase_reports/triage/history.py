@@ -61,6 +61,10 @@ def histories(cells: Iterable[Cell]) -> list[History]:
         seen[cell.program, cell.mode, cell.device][point.release].append(point)
     found = []
     for (case, mode, device), by_release in sorted(seen.items()):
+        if any(point.state == "bad" for points in by_release.values() for point in points):
+            # Left unsaid, such a release would seem to pass, as the case's other modes do there.
+            for release in set(releases) - by_release.keys():
+                by_release[release].append(Point(release, "unknown", reason="it was not selected there"))
         points = tuple(max(by_release[release], key=_weight) for release in releases if release in by_release)
         found.append(History(case, mode, device, points, tuple(_boundaries(points))))
     return found

@@ -2,6 +2,8 @@
 
 from urllib.parse import quote
 
+import pytest
+
 from report_builders import cell, failing, job, junit, results, run
 from reports.page.page_driver import cases, go_to, on_both_screens, texts, toggle
 from reports.page.page_runs import FAILS, LAST, LAST_CASE, suite
@@ -92,3 +94,40 @@ def test_each_combination_of_params_has_a_row(show):
     assert sorted(cases(page)) == sorted(one.program for one in cells)
     page.click("#grid .badge:has-text('fail')")
     assert cells[1].id in page.inner_text("#detail")
+
+
+def test_a_pass_is_said_only_of_the_modes_that_ran_on_a_release(show):
+    old = cell(mode="eager", torch="2.3.0", label="2.3.0")
+    page = show(triage(run(old, cell(mode="eager"), failing(mode="export.strict"))))
+    assert texts(page, "#steady .title") == [
+        "cases/a.py export.strict: fails on 2.13.0",
+        "cases/a.py eager: passes on 2.3.0, 2.13.0",
+    ]
+    assert "not run on 2.3.0" in texts(page, "#steady li")[0]
+
+
+def test_a_case_that_ran_nowhere_is_named_over_the_grid_and_in_a_section(show):
+    page = show(triage(run(*suite(), cell("gpu", "unsupported", device="cuda", reason="no cuda device"))))
+    assert texts(page, "#grid .remark a") == ["cases/gpu.py"]
+    page.click("#notes summary:has-text('RAN NOWHERE (1)')")
+    page.click("#notes summary:has-text('no cuda device (1)')")
+    page.click("#notes a")
+    assert page.inner_text("#detail h2") == "cases/gpu.py::compile.inductor-cuda"
+
+
+@pytest.mark.parametrize(("count", "folds"), [(4, []), (5, ["gradients: 2 more places"])])
+def test_every_place_that_was_not_compared_can_be_opened(show, count, folds):
+    omitted = tuple(NotCompared("gradients", f"w{n}: not held", (f"w{n}",)) for n in range(count))
+    page = show(triage(run(cell(not_compared=omitted))), link="#cases/a.py")
+    assert texts(page, "#detail summary") == folds
+    for summary in page.locator("#detail summary").all():
+        summary.click()
+    page.wait_for_selector(f"#detail p:has-text('w{count - 1}: not held')")
+
+
+def test_places_that_a_reason_only_counts_can_be_opened(show):
+    omitted = (NotCompared("values", "2 more places", ("output[3]", "output[4]")),)
+    page = show(triage(run(cell(not_compared=omitted))), link="#cases/a.py")
+    page.click("#detail summary")
+    page.wait_for_selector("#detail li")
+    assert texts(page, "#detail li") == ["output[3]", "output[4]"]

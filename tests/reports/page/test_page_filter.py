@@ -1,6 +1,6 @@
 """The search box and the toggles."""
 
-from report_builders import run
+from report_builders import WRONG, cell, failing, flaky, run
 from reports.page.page_driver import cases, texts, toggle
 from reports.page.page_runs import FAILS, LAST_CASE, sample, suite, with_a_baseline
 from torchcase_reports.formats.results import Finding, NotCompared
@@ -85,3 +85,26 @@ def test_a_reload_after_another_run_keeps_no_filter_that_cannot_be_seen(show, tm
     (tmp_path / "report.html").write_text(render_page(triage(run(*suite(FAILS)))))
     page.reload()
     assert texts(page, "#blocking h2") == ["Blocking failures 1"]
+
+
+def test_search_finds_the_words_that_the_page_prints(show):
+    refused = failing("b", Finding("raises", "boom", stage="call"))
+    idle = cell("gpu", "unsupported", device="cuda", reason="no GPU")
+    head = run(cell("a"), refused, cell("old", "known", WRONG), flaky("slow"), idle)
+    page = show(triage(head, run(failing("a"), cell("b"))))
+    assert "3 passed (1 known bug, 1 on a retry), 1 failed, 1 skipped" in page.inner_text("#summary")
+    for words, names in {
+        "passed": {"a", "old", "slow"},
+        # The flaky one "failed, then passed on a retry".
+        "failed": {"b", "slow"},
+        "skipped": {"gpu"},
+        "known bugs": {"old"},
+        "fixed": {"a"},
+        "blocking": {"b"},
+        "unrelated failure": {"slow"},
+        "first appears in the call of the exported program": {"b"},
+        "ran nowhere": {"gpu"},
+        "torch 2.13.0 cuda": {"gpu"},
+    }.items():
+        page.fill("#search", words)
+        assert set(cases(page)) == {f"cases/{name}.py" for name in names}, words

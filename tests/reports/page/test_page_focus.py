@@ -3,7 +3,7 @@
 import pytest
 
 from reports.page.page_driver import PHONE, in_view, on_both_screens, toggle
-from reports.page.page_runs import LAST, with_a_baseline
+from reports.page.page_runs import LAST, sample, with_a_baseline
 
 
 def test_the_headings_stay_in_view_and_never_hide_the_focus(show):
@@ -59,3 +59,45 @@ def test_back_does_not_scroll_the_focus_out_of_view(show):
     page.wait_for_selector("#detail", state="hidden")
     page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     assert in_view(page.locator("#search:focus"))
+
+
+def rings(page):
+    """How the page draws each outline that it shows."""
+    return page.locator("main *").evaluate_all(
+        "nodes => nodes.map(node => getComputedStyle(node).outlineStyle).filter(style => style !== 'none')"
+    )
+
+
+@pytest.mark.parametrize("by_mouse", [False, True], ids=["keyboard", "mouse"])
+def test_after_back_nothing_looks_open(show, by_mouse):
+    page = show(sample())
+    badge = page.locator("#grid .badge.blocks")
+    badge.click() if by_mouse else badge.press("Enter")
+    page.wait_for_selector("#detail")
+    (open_ring,) = set(rings(page))
+    page.go_back()
+    page.wait_for_selector("#detail", state="hidden")
+    assert open_ring not in rings(page) and page.locator("[aria-current]").count() == 0
+
+
+def test_shift_tab_retraces_tab_through_the_panel_and_back_to_its_link(show):
+    page = show(sample())
+
+    def walk(key, steps):
+        places = []
+        for _ in range(steps):
+            places.append(page.evaluate_handle("document.activeElement"))
+            page.keyboard.press(key)
+        return places
+
+    def assert_retraced(places):
+        for place in reversed(places):
+            page.keyboard.press("Shift+Tab")
+            assert place.evaluate("node => node === document.activeElement")
+
+    page.locator("#blocking a.name").first.focus()
+    opener = walk("Enter", 1)
+    page.wait_for_selector("#detail:focus")
+    assert_retraced(opener + walk("Tab", 3))
+    page.locator("main a:visible").last.focus()
+    assert_retraced(walk("Tab", 3))

@@ -48,7 +48,9 @@ def test_failures_then_changed_histories_then_the_grid(show):
         "Cases 70",
         "Unchanged between releases 70",
     ]
-    assert texts(page, "#history .title") == [f"{LAST_CASE} appeared after 2.6.0, by 2.13.0"]
+    assert texts(page, "#history .title") == [
+        f"{LAST_CASE} export.nonstrict.aoti: appeared after 2.6.0, by 2.13.0"
+    ]
     assert texts(page, "#history .badge") == ["torch 2.3.0 pass", "torch 2.6.0 pass", "torch 2.13.0 fail new"]
     assert texts(page, "#grid tbody:first-of-type .site") == ["torch 2.3.0", "torch 2.6.0", "torch 2.13.0"]
     assert page.is_visible("#grid thead")
@@ -126,3 +128,17 @@ def test_1500_cells_are_drawn_in_batches_and_all_can_be_reached(show):
     assert page.get_attribute(":focus", "href") == "#cases/n200.py::eager-cpu"
     page.fill("#search", "n299.py")
     assert cases(page) == ["cases/n299.py"]
+
+
+@on_both_screens
+def test_whatever_can_be_pressed_is_at_least_24_pixels_each_way(show, screen):
+    page = show(sample(), screen)
+    page.click("#notes summary")
+    page.click("#grid .badge.blocks")
+    small = page.locator("a, button, input, summary").evaluate_all(
+        """nodes => nodes.filter(node => node.checkVisibility()).filter(node => {
+            const box = node.getBoundingClientRect();
+            return Math.min(box.width, box.height) < 24;
+        }).map(node => node.outerHTML)"""
+    )
+    assert small == []

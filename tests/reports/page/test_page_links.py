@@ -73,7 +73,7 @@ def test_a_dead_link_says_so(show):
 
 def test_a_note_links_to_the_cell_under_its_label(show):
     page = show(triage(run(*(cell("a", "skipped", label=label) for label in ("default", "old (cpu)")))))
-    page.click("#notes summary")
+    page.click("#notes summary:has-text('SKIPPED')")
     page.click("#notes li summary")
     page.click("#notes a:has-text('old (cpu)')")
     assert "Label old (cpu)" in texts(page, "#detail dl")[0]

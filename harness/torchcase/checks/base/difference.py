@@ -74,6 +74,8 @@ class Difference:
     is_held: bool = False
     # The `number` of the exception that it is about.
     exception: int = 0
+    # For an exception in export: the user's line that export could not trace.
+    raised_at: str = ""
     # Set by the judge.
     ranks: tuple[int, ...] = ()
     # Further sites that it may come from.

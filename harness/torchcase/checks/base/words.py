@@ -24,7 +24,7 @@ def as_finding(found: Difference, side: str) -> Finding:
     steady, varying = wording.steady.format_map(blanks), wording.varying.format_map(blanks)
     site = found.site.where if found.site else ""
     # Last, and no part of the symptom: any edit further up the file moves a line.
-    where = f", at {found.line or site}" if found.line or site else ""
+    where = f", at {found.raised_at or found.line or site}" if found.line or site else ""
     return Finding(
         check=found.check,
         message=heading + steady + varying + where,

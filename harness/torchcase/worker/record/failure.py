@@ -28,6 +28,7 @@ _ADVICE = re.compile(
     r"|For more (info|details|debug)|User Stack|Original traceback"
     r"|Developer debug context|While executing|Traceback \(most)"
 )
+_QUOTED_FRAME = re.compile(r'^ *File "(.+)", line (\d+), in (\S+)$', re.MULTILINE)
 
 
 def describe(error: BaseException, stage: str) -> Raised:
@@ -42,6 +43,7 @@ def describe(error: BaseException, stage: str) -> Raised:
         stage,
         _origin(error),
         no_room_in(_text(error)),
+        raised_at=_users_line(error),
     )
 
 
@@ -87,8 +89,22 @@ def _split(error: BaseException) -> tuple[str, str]:
 
 
 def user_traceback(error: BaseException) -> str:
+    return format_frames(_frames(error))
+
+
+def _users_line(error: BaseException) -> str:
+    """The innermost line of the project's own code, or else of a package that it uses."""
+    frames = [frame for frame in _frames(error) if is_users(frame.filename)]
+    own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
+    return location(own[-1].filename, own[-1].lineno) if own else ""
+
+
+def _frames(error: BaseException) -> list[traceback.FrameSummary]:
     frames = [*traceback.extract_tb(error.__traceback__), *torch_compat.traced_frames(error)]
-    return format_frames(frames)
+    # Export checks shapes once the trace is over, and only its message says which line fixed one.
+    stack = _text(error).partition("User stack:")[2].partition("\n\n")[0]
+    quoted = _QUOTED_FRAME.findall(stack)
+    return frames + [traceback.FrameSummary(file, int(line), name) for file, line, name in quoted]
 
 
 def format_frames(frames: list[traceback.FrameSummary], limit: int = _MAX_FRAMES) -> str:

@@ -9,6 +9,8 @@ const panelCoversPage = matchMedia("(max-width: 800px)");
 let selected;
 // The link on the page that stands for the selected test. Focus goes back to it.
 let returnTo;
+// Where the focus was before it entered the panel.
+let cameFrom;
 
 function linksTo(test) {
   const href = hash(test);
@@ -98,6 +100,7 @@ function showSelected() {
     returnTo?.scrollIntoView({ block: "nearest" });
     byId("detail").scrollTop = 0;
     byId("detail").focus({ preventScroll: true });
+    cameFrom = returnTo;
   } else if (dead) {
     byId("dead-link").focus();
   } else if (focusNeedsHome) {
@@ -120,6 +123,14 @@ function onEscape(event) {
   event.preventDefault();
   if (selected) closePanel();
   else if (event.target === byId("search")) changeFilter({ text: "" });
+}
+
+// The panel comes last in the document, but Shift+Tab should lead back to the link that opened it.
+function onPanelKey(event) {
+  const isLeaving = event.key === "Tab" && event.shiftKey && event.target === byId("detail");
+  if (!isLeaving || !cameFrom?.isConnected || panelCoversPage.matches) return;
+  event.preventDefault();
+  cameFrom.focus();
 }
 
 function withStorage(use) {
@@ -150,6 +161,10 @@ byId("clear").addEventListener("click", () => changeFilter(emptyFilter()));
 byId("theme").addEventListener("click", switchTheme);
 document.querySelector("main").addEventListener("click", (event) => {
   returnTo = event.target.closest("a[href^='#']") ?? returnTo;
+});
+byId("detail").addEventListener("keydown", onPanelKey);
+byId("detail").addEventListener("focusin", (event) => {
+  if (event.relatedTarget?.closest("main")) cameFrom = event.relatedTarget;
 });
 // Unlike `hashchange`, this also fires between two entries that differ only in their filter.
 addEventListener("popstate", followHistory);

@@ -1,15 +1,33 @@
 // The panel that holds all that is known of one test.
 
+const MAX_OMISSIONS = 3;
+
 function drawFinding(finding) {
   const remarks = present([
     finding.known && "known",
-    finding.stage && `first appears in ${finding.stage}`,
+    finding.stage && `first appears in ${data.stages[finding.stage]}`,
     finding.ruled_out && `not in ${finding.ruled_out.join(", ")}`,
   ]);
   return [
     el("p", {}, el("b", {}, finding.check), remarks.length && el("small", {}, ` (${remarks.join("; ")})`),
       message(finding.message)),
     finding.detail && el("pre", {}, finding.detail),
+  ];
+}
+
+function drawOmission({ check, reason, places = [] }) {
+  const words = [el("b", {}, check), `: ${reason}`];
+  const isSaid = places.every((place) => reason.includes(place));
+  return isSaid ? el("p", { class: "text" }, words) : folded(words, () => list(places, message, LONG_BATCH));
+}
+
+// One check can pass over hundreds of places. The rest of them open on request.
+function drawOmissions(omissions) {
+  if (omissions.length <= MAX_OMISSIONS + 1) return omissions.map(drawOmission);
+  const rest = omissions.slice(MAX_OMISSIONS);
+  return [
+    omissions.slice(0, MAX_OMISSIONS).map(drawOmission),
+    folded([el("b", {}, rest[0].check), `: ${rest.length} more places`], () => list(rest, drawOmission, LONG_BATCH)),
   ];
 }
 
@@ -59,6 +77,8 @@ function drawDetail(test, close) {
     paragraph(`${place + 1}. ${attempt.verdict} ${attempt.reason ?? ""}`),
     attempt.findings?.map(drawFinding),
   ];
+  const omissions = new Map();
+  for (const one of cell.not_compared ?? []) addTo(omissions, one.check, one);
   const environment = facts(test);
   return [
     el("header", {}, el("h2", {}, testLink(test)), button("Close", close)),
@@ -72,7 +92,7 @@ function drawDetail(test, close) {
     part("Findings", cell.findings ?? test.findings, drawFinding),
     part("On the baseline", failure?.baseline_findings, drawFinding),
     part("Known entries that matched nothing", cell.unmatched_known, (one) => message(`${one.check}: ${one.match}`)),
-    part("Not compared", cell.not_compared, (one) => paragraph(el("b", {}, one.check), `: ${one.reason}`)),
+    part("Not compared", [...omissions.values()], drawOmissions),
     part("Ignored checks", cell.ignored, (check) => paragraph(check)),
     part("Rerun", present([cell.rerun, test.rerun]), copyable),
     drawNamesakes(test),

@@ -8,6 +8,7 @@ const GROUPS = {
 };
 // These would match nearly everything, or are not on show.
 const NOT_SEARCHED = new Set(["rerun", "url", "evidence_url", "anchor", "symptom", "aspect"]);
+const VERDICT_REMARKS = { flaky: "on a retry", fixed: BUG_GONE };
 
 // The box and the toggles are drawn from this, and never read otherwise, so they cannot fall out of step.
 const emptyFilter = () => ({ text: "", verdict: [], class: [], mark: [] });
@@ -23,8 +24,37 @@ function collectTexts(record, texts) {
   }
 }
 
+// The titles of the collapsed sections that list each test.
+let sectionsOf;
+
+function indexSections() {
+  const index = new Map();
+  for (const { kind, title, notes } of data.notes) {
+    for (const name of notes.flatMap((note) => note.names)) {
+      for (const test of testsInNote(kind, name)) addTo(index, test, title);
+    }
+  }
+  return index;
+}
+
+// What the page says of a test in words of its own, which the results do not hold.
+function printedWords(test) {
+  const { failure, verdict } = test;
+  const stages = (test.cell?.findings ?? []).filter((finding) => finding.stage);
+  return present([
+    data.totalled_as[verdict],
+    VERDICT_REMARKS[verdict],
+    classTitle(test),
+    failure && (failure.blocks ? "blocking failures" : "unrelated failures"),
+    stages.map((finding) => `first appears in ${data.stages[finding.stage]}`),
+    marksOf(test).map((field) => MARKS[field].title),
+    siteTitle(test),
+    (sectionsOf ??= indexSections()).get(test),
+  ]);
+}
+
 function searchText(test) {
-  const texts = [classTitle(test), ...marksOf(test).map((field) => MARKS[field].title)];
+  const texts = printedWords(test);
   collectTexts(test, texts);
   return texts.join("\n").toLowerCase();
 }

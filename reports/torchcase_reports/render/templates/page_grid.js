@@ -36,7 +36,7 @@ function drawGridCell(tests, column) {
       el("small", { class: "mode" }, mode),
       mode !== column && el("small", { class: "variant" }, mode.slice(column.length)),
     ];
-    const after = [test.verdict === "fixed" && el("small", {}, "bug gone: run bless"), jobTag(test)];
+    const after = [test.verdict === "fixed" && el("small", {}, BUG_GONE), jobTag(test)];
     return el("div", { class: "cell" }, badge(test, before, after));
   };
   const inOrder = tests.toSorted((one, other) => one.cell.mode.localeCompare(other.cell.mode));
@@ -94,11 +94,20 @@ function drawGrid(wanted, showIdle) {
 
   const drawn = new Set(cells);
   const leftOut = matching.filter((test) => !drawn.has(test));
+  const absentCases = [...new Set(leftOut.map(programOf))]
+    .filter((name) => !cases.has(name) && testsByCase.get(name).every(isIdle));
+  const unnamed = absentCases.length - SHORT_BATCH;
   const remarks = [
     labels.shared && `On ${labels.shared}.`,
     leftOut.length && [
       `Left out, as skipped or unsupported: ${absentFromGrid(leftOut, sites, columns)} `,
       `(${counted(leftOut.length, "cell")}). `,
+      absentCases.length && [
+        "Ran nowhere: ",
+        joined(absentCases.slice(0, SHORT_BATCH).map((name) => testLink(testsByCase.get(name)[0], name)), ", "),
+        unnamed > 0 && ` and ${counted(unnamed, "more case")}`,
+        " ",
+      ],
       button("Show", showIdle),
     ],
   ];

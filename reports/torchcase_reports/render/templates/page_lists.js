@@ -10,6 +10,8 @@ const MAX_SYMPTOMS = 3;
 const MAX_MESSAGE = 600;
 // These name the baseline's tests. One of the same name in this run is another test.
 const BASELINE_NOTES = ["removed", "dropped"];
+// This one names cases.
+const RAN_NOWHERE = "ran_nowhere";
 
 const clipped = (text) => message(text.length > MAX_MESSAGE ? `${text.slice(0, MAX_MESSAGE)}…` : text);
 
@@ -43,7 +45,8 @@ function drawHistoryRow(row) {
   const releases = (mode) => cells.filter((test) => test.cell.mode === mode);
   const release = (test) => badge(test, el("small", {}, data.sites[test.site].environment), jobTag(test));
   return [
-    el("div", { class: "title" }, el("span", { class: "name" }, breakable(row.case)), " ", el("b", {}, row.summary)),
+    el("div", { class: "title" }, el("span", { class: "name" }, breakable(row.case)), " ",
+      el("b", {}, `${row.modes.join(", ")}: ${row.summary}`)),
     row.modes.map((mode) => el("div", {}, el("small", {}, `${mode}-${row.device} `), releases(mode).map(release))),
     row.details.map(message),
   ];
@@ -91,8 +94,16 @@ function drawGaps() {
   return count && [heading("Missing from this run", count, count), list(data.gaps, draw, BLOCKING_BATCH)];
 }
 
+function testsInNote(kind, name) {
+  if (BASELINE_NOTES.includes(kind)) return [];
+  return (kind === RAN_NOWHERE ? testsByCase.get(name) : testsById.get(name) ?? cellsByLabelledId.get(name)) ?? [];
+}
+
 function drawNotes({ kind, title, count, meaning, notes }) {
-  const find = (name) => (BASELINE_NOTES.includes(kind) ? [] : (testsById.get(name) ?? cellsByLabelledId.get(name)));
+  const find = (name) => {
+    const tests = testsInNote(kind, name);
+    return kind === RAN_NOWHERE ? tests.slice(0, 1) : tests;
+  };
   const drawNote = (note) => {
     const text = el("span", { class: "text" }, link(note.text || "Tests", note.url));
     return note.names.length ? folded([text, ` (${note.names.length})`], () => drawNames(note.names, find)) : text;

@@ -2,6 +2,7 @@
 
 const data = JSON.parse(byId("data").textContent);
 const NEVER_RAN = "never ran";
+const BUG_GONE = "bug gone: run bless";
 // Worst first.
 const TONES = {
   fail: "bad", error: "bad", fixed: "bad", [NEVER_RAN]: "absent", flaky: "warn",
