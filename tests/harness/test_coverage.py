@@ -178,7 +178,8 @@ def test_a_sound_onnx_model_passes_with_every_call_compared(run, name):
 def test_reports_say_how_many_calls_were_compared(run, module_project):
     cell = run.cell("late_and_right", "as_written")
     assert (cell.calls_compared, cell.calls_made) == (101, 1200)
-    assert "101 of 1,200 calls" in run.output
+    comment = (module_project.root / "torchcase-results/comment.md").read_text()
+    assert "101 of 1,200 calls" in run.output and "101 of 1,200 calls" in comment
 
 
 @pytest.mark.parametrize(

@@ -411,6 +411,8 @@ class Raised:
     number: int = 0
     # For the one that ends a script: the statement that a further run would have to go past.
     statement: Statement | None = None
+    # The user's innermost line in `traceback`, as in `mylib/net.py:12`.
+    raised_at: str = ""
 
     @property
     def name(self) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from torchcase.case.declaration import Case
 from torchcase.checks.base.words import shorten
 from torchcase_reports.formats.results import EAGER, Cell, Environment, Finding
-from torchcase_reports.render import markdown
+from torchcase_reports.render import markdown, wording
 
 _SHORTENED = "Its paths were shortened afterwards, and name files that only the reporter has."
 
@@ -38,7 +38,11 @@ def issue_text(facts: IssueFacts, script: str, tried: TrialRun | None, root: Pat
     case, cell, finding = facts.case, facts.cell, facts.finding
     tag = f"[{markdown.text(finding.stage)}] " if finding.stage else ""
     ruled_out = f", and not in {', '.join(finding.ruled_out)}" if finding.ruled_out else ""
-    stage = f" It first appears in {markdown.text(finding.stage + ruled_out)}." if finding.stage else ""
+    stage = (
+        f" It first appears in {markdown.text(wording.stage(finding.stage) + ruled_out)}."
+        if finding.stage
+        else ""
+    )
     paragraphs = [
         f"# {tag}{markdown.text(case.title.rstrip('.') or shorten(finding.message))}",
         "### 🐛 Describe the bug",
