@@ -4,8 +4,11 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
+from torchcase.author.bless.bounds import bounded, identified
 from torchcase.cli import main
+from torchcase_reports.formats.results import Magnitude
 
 BACKENDS = """\
 import copy, os, threading, time, unittest
@@ -173,6 +176,13 @@ def test_a_sound_onnx_model_passes_with_every_call_compared(run, name):
     cell = run.cell(name, ONNX[name][2])
     assert_finds(cell, [])
     assert cell.calls_compared == cell.calls_made > 0
+
+
+def test_a_known_exception_may_not_spread_to_more_calls(run):
+    finding = run.cell("declared_behind_an_exception", "compile.refusing_half").findings[0]
+    entry = bounded(identified(finding), finding)
+    assert entry.max_elements == 2 and entry.matches(finding)
+    assert not entry.matches(replace(finding, magnitude=Magnitude(3, None)))
 
 
 def test_reports_say_how_many_calls_were_compared(run, module_project):

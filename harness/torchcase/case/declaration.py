@@ -105,7 +105,8 @@ class Known(Selector, frozen=True, kw_only=True):
 
     def _allows(self, size: Magnitude | None) -> bool:
         if size is None:
-            return self.max_elements is None and self.max_error is None
+            # An exception has a size only where there are several calls.
+            return self.check == "raises" or (self.max_elements is None and self.max_error is None)
         if self.max_error is not None and size.error is None:
             return False
         # A bound on the error leaves no room for a NaN, unless the entry makes some.

@@ -1,5 +1,6 @@
 """Compares the calls behind one that failed, so that a known failure does not hide another."""
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from torchcase.judge.same_inputs import on_the_same_inputs, without_lasting_stat
 from torchcase.judge.variation import Rerun, Variation
 from torchcase.judge.weighed import Weighed, sifted
 from torchcase.modes.mode import Mode
+from torchcase_reports.formats.results import Magnitude
 
 
 def weigh_declared(comparison: Comparison, rerun: Rerun) -> Weighed:
@@ -40,15 +42,25 @@ def raising_in_eager(eager: Observation) -> tuple[str, ...]:
 
 
 def mark_repeats(weighed: Weighed, comparison: Comparison) -> None:
-    """A call like the one that failed, which makes no new graph and fails alike, is no news."""
+    """A later call that fails alike is no news if it raises, or runs the same graph on the same shapes.
+
+    An exception's magnitude counts its calls, so that its `known` entry still notices when it spreads.
+    """
     calls = comparison.other.answer.calls
+    in_calls = [
+        (index, found)
+        for index, found in enumerate(weighed.differences)
+        if 0 < found.call <= len(calls)
+        and not (found.is_held or found.of_gradient or found.during == "backward")
+    ]
+    counts = Counter(fault_of(found) for _, found in in_calls)
     seen: set[Hashable] = set()
-    for index, found in sorted(enumerate(weighed.differences), key=lambda pair: pair[1].call):
-        if 0 < found.call <= len(calls) and not (
-            found.is_held or found.of_gradient or found.during == "backward"
-        ):
-            call = calls[found.call - 1]
-            like = fault_of(found), call.program, coverage.form_of(call)
-            is_same_graph = found.check == "raises" or not call.new_graphs
-            weighed.differences[index] = replace(found, is_repeat=like in seen and is_same_graph)
-            seen.add(like)
+    for index, found in sorted(in_calls, key=lambda pair: pair[1].call):
+        call, like = calls[found.call - 1], fault_of(found)
+        if found.check == "raises":
+            size = Magnitude(counts[like], None) if len(calls) > 1 else None
+            weighed.differences[index] = replace(found, is_repeat=like in seen, magnitude=size)
+        else:
+            like = like, call.program, coverage.form_of(call)
+            weighed.differences[index] = replace(found, is_repeat=like in seen and not call.new_graphs)
+        seen.add(like)

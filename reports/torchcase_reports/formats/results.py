@@ -45,7 +45,7 @@ class Magnitude(Record, frozen=True):
     """How bad a finding is, at its worst in any of the calls and places that it counts."""
 
     # Wrong numbers. Beneath another dtype, shape or length, those that are far off; in printed text, lines.
-    # For a budget of graphs or breaks, by how many it was missed.
+    # For a budget of graphs or breaks, by how many it was missed. For an exception, the calls that raise it.
     elements: int
     # The largest finite difference as a part of eager's largest value. None if there are no such numbers.
     error: float | None
