@@ -7,8 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from torchcase.author.bless.bounds import bounded, identified
+from torchcase.case.declaration import Known
 from torchcase.cli import main
-from torchcase_reports.formats.results import Magnitude
+from torchcase_reports.formats.results import Finding, Magnitude
 
 BACKENDS = """\
 import copy, os, threading, time, unittest
@@ -87,7 +88,7 @@ SCRIPTS = {
     "pickled": ("import pickle\nnet = torch.compile(Net(), backend='eager')\nnet(torch.ones(2))\npickle.loads(pickle.dumps(net)).eval()(torch.ones(2))", ["unchecked outside any call"]),
     "vmap": ("f = torch.compile(lambda v: v + torch.compiler.is_compiling(), backend='eager')\ntorch.vmap(f, in_dims=1)(torch.ones(2, 3))", ["values 6 of 6"]),
     "transforms": (RIGHT + "v = torch.randn(2, 3)\nf(v)\ntorch.vmap(torch.vmap(f), in_dims=1)(v)\ntorch.func.jvp(f, (v,), (v,))\ntorch.func.grad(lambda u: f(u).sum())(v)\ntorch.func.jacfwd(f)(v)", []),
-    "jvp": ("f = torch.compile(lambda v: (v * 1).detach() if torch.compiler.is_compiling() else v * 1, backend='eager')\ntorch.func.jvp(f, (torch.ones(2),), (torch.ones(2),))", ["gradients output.tangent"]),
+    "jvp": ("f = torch.compile(lambda v: (v * 1).detach() if graphs else v * 1, backend=second_wrong)\nf(torch.ones(2))\ntorch.func.jvp(f, (torch.ones(2),), (torch.ones(2),))", ["gradients output.tangent"]),
     "tangent_lost_by_inductor": ("from torch.autograd import forward_ad\nwith forward_ad.dual_level():\n    torch.compile(lambda v: (v ** 2).sum())(forward_ad.make_dual(torch.ones(3), torch.ones(3)))", ["gradients output.tangent"]),
     "only_traced": (RIGHT + "from torch.fx.experimental.proxy_tensor import make_fx\ntorch._dynamo.config.error_on_nested_fx_trace = False\nmake_fx(f)(torch.ones(2))", ["unchecked under a tracer"]),
     "late_after_drift": ("late = False\nf = torch.compile(lambda v: v * (1.01 if not late else 1.02 + torch.compiler.is_compiling()), backend=last_place)\nv = torch.ones(2)\nfor step in range(1200):\n    late = step > 1100\n    v = f(v)", ["values call 101"]),
@@ -103,6 +104,20 @@ SCRIPTS = {
     "behind_an_exception": ("f = torch.compile(lambda v: v.exp(), backend=refusing_half)\nf(torch.ones(2).half())\nf(torch.ones(2))", ["raises no half", "values call 2"]),
     "behind_an_assert": (WRONG + "assert f(torch.ones(2))[0] > 0\ntorch.compile(lambda v: v.double(), backend='negating')(torch.ones(2))", ["raises ended by AssertionError", "values call 1", "values call 2"]),
     "wrong_in_a_loop": (WRONG + "v = torch.ones(2)\nfor _ in range(5):\n    v = f(v).sin()", ["values output, call 1:"]),
+    "behind_an_assert_about_the_compiler": (SECOND + "assert len(graphs) == 5\nassert len(graphs) == 6\nf(torch.ones(3))", ["raises it fails without the compiler too", "raises ended by AssertionError, at", "values call 2"]),
+    "guarding_assert": (RIGHT + "f(torch.ones(2))\nassert not os.path.exists('pyproject.toml')\nos.abort()", ["raises it fails without the compiler too"]),
+    "one_line": (SECOND + "v = torch.ones(3); assert graphs; f(v)", ["values call 2"]),
+    "displaced_exception": ("def g(v):\n    if v.sum() > 0:\n        raise RuntimeError('too large')\nwith check.assertRaises(RuntimeError):\n    torch.compile(g, backend=refusing_half)(torch.ones(2).half())", ["raises no half"]),
+    "in_a_backward_pass": (WRONG + "class Fused(torch.autograd.Function):\n    forward = staticmethod(lambda context, v: v.clone())\n    backward = staticmethod(lambda context, grad: f(grad))\nFused.apply(torch.ones(2, requires_grad=True)).sum().backward()", ["values call 1"]),
+    "checkpointed": (RIGHT + "from torch.utils.checkpoint import checkpoint\nv = torch.ones(2, requires_grad=True)\nv.register_hook(f)\nfor again in (True, False):\n    checkpoint(f, v, use_reentrant=again).sum().backward()", []),
+    "gradcheck": ("torch.autograd.gradcheck(torch.compile(lambda v: v.sin(), backend='aot_eager'), torch.ones(2, dtype=torch.float64, requires_grad=True))", []),
+    "one_site_without_a_graph": (RIGHT + "f(torch.ones(2))\ndef skipped(v):\n    for _ in range(1):\n        print(end='')\n    return v.exp()\ntorch.compile(skipped, backend='negating')(torch.ones(2))", ["unchecked no graph was captured for skipped"]),
+    "two_sites_of_one_graph": ("for _ in range(2):\n    torch.compile(Net(), backend='eager')(torch.ones(2))\ntorch.compile(Net(), backend='eager')(torch.ones(2))", []),
+    "after_the_last_line": (SECOND + "threading.Timer(0.05, f, (torch.ones(3),)).start()", ["values call 2"]),
+    "at_exit": (SECOND + "import atexit\natexit.register(f, torch.ones(3))", ["values call 2"]),
+    "prefixed_keys": ("net = torch.compile(Net(), backend='eager')\nweights = net.state_dict()\nNet().load_state_dict({key[len('_orig_mod.'):]: value for key, value in weights.items()})\nnet.load_state_dict(weights)\nnet(torch.ones(2))", []),
+    "seeded_by_the_clock": ("torch.manual_seed(time.time_ns())\ntorch.compile(torch.nn.Dropout(), backend='negating')(torch.ones(64))", ["values call 1"]),
+    "own_onnx_run": ("import onnxruntime\nclass Mean(torch.nn.Module):\n    def forward(self, v):\n        return v / len(v)\ntorch.onnx.export(Mean(), (torch.ones(2),), 'mean.onnx', dynamo=False, input_names=['v'], dynamic_axes={'v': {0: 'n'}})\nonnxruntime.InferenceSession('mean.onnx').run(None, {'v': torch.ones(5).numpy()})", ["values call 2: eager 0.2, exported 0.5"]),
     "compiled_autograd": (AUTOGRAD.format("torch.compile(backend='eager')"), []),
     "compiled_autograd_wrong": (AUTOGRAD.format("lambda graph: lambda *given: (graph(*given), v.grad.neg_())[0]"), ["gradients v.grad"]),
     "aot_compile": (AHEAD.format(1) + "f.save_compiled_function('saved.bin')\nwith open('saved.bin', 'rb') as file:\n    torch.compiler.load_compiled_function(file)(torch.ones(2))", []),
@@ -183,6 +198,12 @@ def test_a_known_exception_may_not_spread_to_more_calls(run):
     entry = bounded(identified(finding), finding)
     assert entry.max_elements == 2 and entry.matches(finding)
     assert not entry.matches(replace(finding, magnitude=Magnitude(3, None)))
+
+
+def test_a_known_exception_is_not_one_that_only_starts_alike():
+    entry = Known(check="raises", match="call 1: no lowering for aten.sin")
+    messages = [f"{entry.match}{rest}" for rest in ("", ", at a.py:1", "h", "_backward")]
+    assert [entry.describes(Finding("raises", message)) for message in messages] == [True, True, False, False]
 
 
 def test_reports_say_how_many_calls_were_compared(run, module_project):

@@ -133,6 +133,15 @@ def test_till():
 def test_positive():
     assert positive(-torch.ones(2)).sum() == 2
 
+def test_in_a_thread():
+    from concurrent.futures import ThreadPoolExecutor
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(discount, torch.full((2,), 4.0)).result().sum() == 4
+
+def test_late_option():
+    for part in (*[0.5] * 40, 0.25):
+        discount(torch.ones(2), part)
+
 def test_nothing():
     assert new_till().sales == []
 """,
@@ -228,12 +237,12 @@ def test_a_library_starts_green_and_sees_only_changes(shop):
     (refusal,) = cell_of(first, "test_positive", "export.nonstrict").findings
     file, _, definition = refusal.site.rpartition(":")
     assert refusal.message.endswith(f", at {file}:{int(definition) + 1}")
-    assert first.results.tests_without_site == 1 and len(first.results.cells) == 12
+    assert first.results.tests_without_site == 1 and len(first.results.cells) == 18
     counts = [
         cell_of(first, test, "compile.eager").calls_compared
-        for test in ("test_discount[discount]", "test_till")
+        for test in ("test_discount[discount]", "test_till", "test_late_option")
     ]
-    assert counts == [10, 2]
+    assert counts == [11, 2, 9]
     base = (shop.root / "torchcase-results/results.json").rename(shop.root / "base.json")
 
     known = shop.write(

@@ -1,5 +1,6 @@
 """What a case declares."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -26,6 +27,7 @@ DEFAULT_MODES = ("eager", "compile.inductor", "export.nonstrict")
 SCRIPT_MODES = ("eager", "as_written")
 DEFAULT_DEVICES = ("cpu", "cuda")
 DEFAULT_TIMEOUT = 300.0
+_IN_A_WORD = re.compile(r"\w[A-Za-z_]")
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,12 @@ class Known(Selector, frozen=True, kw_only=True):
         origins = (finding.origin, finding.users_origin)
         is_there = self.raised_in is None or any(self.raised_in in origin for origin in origins)
         has_words = all(words in finding.message for words in (self.match, *(self.says or ())))
-        return self.check == finding.check and has_words and is_there
+        # An error about `aten.sin` is not one about `aten.sinh`.
+        rest = finding.message.removeprefix(self.match)
+        is_cut = (
+            self.check == "raises" and rest != finding.message and _IN_A_WORD.match(self.match[-1] + rest)
+        )
+        return self.check == finding.check and has_words and is_there and not is_cut
 
     def matches(self, finding: Finding) -> bool:
         is_confined = self.also_in is None or set(finding.also_in) <= set(self.also_in)

@@ -54,11 +54,25 @@ def _in_script(comparison: Comparison) -> Iterator[Difference | Omission]:
     other = comparison.other.answer
     for number, ours, theirs in comparison.pairs():
         if not all(end_alike(ours, theirs, stage) for stage in ("call", "backward")):
-            yield unless_expected(mismatch(number, ours.raised, theirs.raised), theirs.raised, other.raised)
+            found = mismatch(number, ours.raised, theirs.raised)
+            yield (
+                found
+                if _displaces(ours.raised, theirs.raised)
+                else unless_expected(found, theirs.raised, other.raised)
+            )
     for number, in_eager, point in paired_checkpoints(comparison):
         if not is_same_exception(in_eager.raised, point.raised):
             found = replace(mismatch(number, in_eager.raised, point.raised), line=point.line, is_held=True)
             yield unless_expected(found, point.raised, other.raised)
+
+
+def _displaces(eager: Raised | None, other: Raised | None) -> bool:
+    """Whether a fault has taken the place of the program's own exception, which a test would not notice."""
+    if eager is None or other is None or not eager.is_programs_own or other.stage != "call":
+        return False
+    # With `fullgraph`, Dynamo refuses a program that raises, and the test may ask for just that.
+    is_refusal = any(name in other.bases for name in ("Unsupported", "UserError"))
+    return not (is_refusal or (eager.summary and eager.summary in f"{other.summary}\n{other.text}"))
 
 
 def unless_expected(found: Difference, raised: Raised | None, ending: Raised | None) -> Difference | Omission:

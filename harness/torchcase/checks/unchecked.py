@@ -4,14 +4,14 @@ This file finds what one run shows by itself. `judge/coverage.py` adds what the 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import first_lines
-from torchcase.worker.protocol import Graphs, ScriptRecord, Site
+from torchcase.checks.compare.tree import tensors_in
+from torchcase.worker.protocol import Call, Graphs, ScriptRecord, Site
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import UNCHECKED
 
@@ -64,6 +64,8 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
 def _in_graphs(comparison: Comparison, graphs: Graphs) -> Iterator[Difference | Omission]:
     if not (graphs.count or graphs.others):
         yield from _without_graph(comparison, graphs)
+    else:
+        yield from _sites_without_graph(comparison)
     for cause in graphs.fallbacks:
         if "recompile limit" in cause:
             mend, detail = "Raise the limit in `config`, or vary the calls less", graphs.recompiles
@@ -92,13 +94,32 @@ def _without_graph(comparison: Comparison, graphs: Graphs) -> Iterator[Differenc
     # `--target` also compiles functions that hold no tensor operation.
     if only_raises or (is_of_targets and not graphs.breaks):
         return
-    what = "no graph was captured, so the compiler was not tested"
+    found = _no_graph(comparison, "no graph was captured, so the compiler was not tested")
+    breaks = first_lines([f"graph break: {reason}" for reason in graphs.breaks], _MAX_BREAKS)
+    yield found.with_detail(breaks) if isinstance(found, Difference) else found
+
+
+def _sites_without_graph(comparison: Comparison) -> Iterator[Difference | Omission]:
+    """One site's graphs say nothing about another's."""
+    answer = comparison.other.answer
+    compiled = {"", *(call.code for call in answer.calls if call.new_graphs or call.raised)}
+    late = {missed.site for missed in answer.script.missed} if answer.script else set()
+    for call in answer.calls:
+        if call.site and call.code not in compiled and call.site not in late and _computes(call):
+            compiled.add(call.code)
+            yield _no_graph(comparison, f"no graph was captured for {call.site.name}", call.site)
+
+
+def _computes(call: Call) -> bool:
+    given = {tensor.identity for _, tensor in tensors_in(call.before)}
+    return any(tensor.identity not in given for _, tensor in tensors_in(call.output))
+
+
+def _no_graph(comparison: Comparison, what: str, site: Site | None = None) -> Difference | Omission:
     if comparison.header.min_graphs == 0:
-        yield Omission(UNCHECKED, f"{what}; `min_graphs = 0` accepts that")
-        return
-    found = unchecked(NOTHING_COMPILED, what, "")
-    found = replace(found, particulars={"what": what, "mend": "If that is expected, set `min_graphs = 0`"})
-    yield found.with_detail(first_lines([f"graph break: {reason}" for reason in graphs.breaks], _MAX_BREAKS))
+        return Omission(UNCHECKED, f"{what}; `min_graphs = 0` accepts that")
+    particulars = {"what": what, "mend": "If that is expected, set `min_graphs = 0`"}
+    return Difference(UNCHECKED, NOTHING_COMPILED, _WORDING, particulars=particulars, site=site)
 
 
 def _in_script(record: ScriptRecord, reference: ScriptRecord) -> Iterator[Difference]:
@@ -116,7 +137,7 @@ def _in_script(record: ScriptRecord, reference: ScriptRecord) -> Iterator[Differ
 
 def _follows_from(found: Difference, cause: Difference) -> bool:
     if found.aspect == NOTHING_COMPILED:
-        return cause.check in ("raises", "graphs") or "suppressed" in cause.aspect
+        return (cause.check in ("raises", "graphs") and not found.site) or "suppressed" in cause.aspect
     return "recompile limit" in found.aspect and cause.aspect in ("max_graphs", "max_recompiles")
 
 

@@ -33,6 +33,12 @@ def outside_calls(comparison: Comparison, reported: Collection[int]) -> Iterator
         yield from _ending(comparison, ending)
 
 
+def later_ending(ending: Raised) -> Difference:
+    """An assert that fails too, once the one that ends the script is gone past."""
+    found = replace(mismatch(0, None, ending), wording=ENDED, line=ending.line, aspect=SHARED_ENDING)
+    return found.with_detail("found in a further run, which went past the assert before it")
+
+
 def before_any_site(eager: Observation) -> Difference | None:
     """A failure that cannot be about the compiler, nor about what we hand back in its place."""
     record, ending = eager.answer.script, eager.answer.raised

@@ -1,14 +1,24 @@
 """Pairs a script's calls with eager's by site and number, so that the checks can take them in order."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from torchcase.execute.observation import Observation
 from torchcase.judge.variation import Rerun, Variation
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Statement
+from torchcase.worker.protocol import Raised, Statement
 
 _MAX_STATEMENTS = 50
+_COMPILER_WORDS = re.compile(
+    r"count|cnt|graph|compil|frame|guard|break|kernel|code|backend|dynamo|inductor", re.I
+)
+
+
+def is_about_the_compiler(ending: Raised) -> bool:
+    """Whether it is an assert that counts graphs or reads their code, and so guards nothing."""
+    is_assert = "AssertionError" in ending.bases and not (ending.site or ending.is_expected)
+    return is_assert and bool(_COMPILER_WORDS.search(ending.users_origin.partition(": ")[2]))
 
 
 def keys_of(run: Observation) -> list[str]:
@@ -50,6 +60,20 @@ class GoingPast:
                 break
             run, self._statements[mode.name] = further, statements
         return run
+
+    def past_compiler_asserts(self, mode: Mode) -> tuple[Observation, list[Raised]]:
+        """Goes past those too, although no run did. Returns the last run, and the asserts that it skipped."""
+        run, skipped = self.run(mode, Variation(), ()), []
+        while (ending := run.answer.raised) and ending.statement and is_about_the_compiler(ending):
+            statements = self._statements.get(mode.name, ())
+            if ending.statement in statements or len(statements) == _MAX_STATEMENTS:
+                break
+            further = self._rerun(mode, Variation(goes_past=(*statements, ending.statement)))
+            if not further.completed:
+                break
+            run, self._statements[mode.name] = further, (*statements, ending.statement)
+            skipped.append(ending)
+        return run, skipped
 
     def paired(self, keys: Sequence[str]) -> Rerun:
         """Its runs hold these calls and no others."""

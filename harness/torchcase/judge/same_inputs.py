@@ -6,18 +6,20 @@ from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.execute.observation import Observation
 from torchcase.judge.starts import Starts, start_of, unlike_paths
-from torchcase.judge.variation import Rerun, Variation, always_with
+from torchcase.judge.variation import Rerun, Variation
 from torchcase.modes import eager_mode
 from torchcase.modes.mode import Mode
 
 # An input with few outcomes, such as a coin flip, often comes out the same twice.
 _MAX_REPEATS = 8
+# None that the search for a mode's own draws uses.
+_SEED = 97
 
 
 def on_the_same_inputs(comparison: Comparison, rerun: Rerun) -> tuple[Comparison, Rerun]:
     """Where eager's inputs vary from run to run, every further run gets those of its first."""
-    varying = {} if comparison.header.ranks else _varying(comparison, rerun)
-    if not varying:
+    varying, draws_vary = ({}, False) if comparison.header.ranks else _varying(comparison, rerun)
+    if not (varying or draws_vary):
         return comparison, rerun
     starts = Starts()
     for _, eager, other in comparison.pairs():
@@ -29,9 +31,16 @@ def on_the_same_inputs(comparison: Comparison, rerun: Rerun) -> tuple[Comparison
             eager,
             [one for one in varying.get(eager.key, ()) if one in reachable],
         )
-    steady = always_with(rerun, starts=starts)
+
+    def steady(mode: Mode, variation: Variation) -> Observation:
+        seed = variation.reseed or _SEED * draws_vary
+        return rerun(mode, replace(variation, starts=starts, reseed=seed))
+
+    eager_run = steady(eager_mode(), Variation()) if draws_vary else comparison.eager
     other_run = steady(comparison.mode, Variation())
-    return (replace(comparison, other=other_run), steady) if other_run.completed else (comparison, rerun)
+    if not (eager_run.completed and other_run.completed):
+        return comparison, rerun
+    return replace(comparison, eager=eager_run, other=other_run), steady
 
 
 def without_lasting_state(comparison: Comparison, rerun: Rerun) -> tuple[Comparison, Rerun]:
@@ -62,20 +71,23 @@ def without_lasting_state(comparison: Comparison, rerun: Rerun) -> tuple[Compari
     )
 
 
-def _varying(comparison: Comparison, rerun: Rerun) -> dict[str, list[str]]:
-    """By each call's key, the paths at which two runs of eager start it from other values."""
+def _varying(comparison: Comparison, rerun: Rerun) -> tuple[dict[str, list[str]], bool]:
+    """Where two runs of eager start unlike: the paths by each call's key, and whether the generator does."""
     pairs = [pair for _, *pair in comparison.pairs() if not any(call.may_start_unlike for call in pair)]
-    if not any(unlike_paths(*pair) for pair in pairs):
-        return {}
+    # As after `torch.manual_seed(time.time())`.
+    is_reseeded = bool(pairs) and pairs[0][0].generator_before != pairs[0][1].generator_before
+    if not (is_reseeded or any(unlike_paths(*pair) for pair in pairs)):
+        return {}, False
     # Nothing that the mode has done can explain the arguments of the first call.
     is_unexplained = any(path.startswith(("args", "kwargs")) for path in unlike_paths(*pairs[0]))
     for attempt in range(_MAX_REPEATS if is_unexplained else 1):
         repeat = rerun(eager_mode(), Variation(afresh=True) if attempt else Variation(dirty_memory=True))
         again = {call.key: call for call in repeat.answer.calls}
-        moved = {
-            path for eager, _ in pairs if eager.key in again for path in unlike_paths(eager, again[eager.key])
-        }
-        if moved:
+        twins = [(eager, again[eager.key]) for eager, _ in pairs if eager.key in again]
+        moved = {path for twin in twins for path in unlike_paths(*twin)}
+        draws_vary = any(first.generator_before != second.generator_before for first, second in twins)
+        if moved or draws_vary:
             # A path that varies in one call may agree in another by chance.
-            return {eager.key: [path for path in start_of(eager) if path in moved] for eager, _ in pairs}
-    return {}
+            paths = {eager.key: [path for path in start_of(eager) if path in moved] for eager, _ in pairs}
+            return paths, draws_vary and comparison.eager.drew_random_numbers
+    return {}, False

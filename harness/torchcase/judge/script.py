@@ -10,9 +10,9 @@ from torchcase.checks.base.difference import Difference, Omission
 from torchcase.checks.base.words import listing, plural
 from torchcase.execute.observation import Observation
 from torchcase.judge import coverage
-from torchcase.judge.endings import outside_calls, why_not_repeatable
+from torchcase.judge.endings import later_ending, outside_calls, why_not_repeatable
 from torchcase.judge.later_calls import mark_repeats, raising_in_eager
-from torchcase.judge.pairing import GoingPast, keys_of, shared_keys, with_only
+from torchcase.judge.pairing import GoingPast, is_about_the_compiler, keys_of, shared_keys, with_only
 from torchcase.judge.same_inputs import on_the_same_inputs
 from torchcase.judge.script_gradients import weigh_with_gradients
 from torchcase.judge.starts import Starts, unlike_paths
@@ -105,7 +105,11 @@ def _weigh_the_rest(weighed: Weighed, whole: Comparison, runs: GoingPast) -> Com
     is_left = not set(keys_of(eager)) <= weighed.compared
     has_raised = any(found.check == "raises" and found.call for found in weighed.differences)
     recovers = raising_in_eager(eager) if has_raised and not whole.mode.traces else None
-    if (is_left and (ending or recovers is not None)) or (ending and has_raised and eager.answer.raised):
+    if ending and is_about_the_compiler(ending) and whole.header.expect.raises not in ending.bases:
+        other, skipped = runs.past_compiler_asserts(whole.mode)
+        weighed.absorb(sifted(map(later_ending, skipped[1:]), whole))
+        eager = runs.run(eager_mode(), Variation(), keys_of(other))
+    elif (is_left and (ending or recovers is not None)) or (ending and has_raised and eager.answer.raised):
         other = runs.run(whole.mode, Variation(recovers=recovers), keys_of(eager))
         eager = runs.run(eager_mode(), Variation(), keys_of(other))
     keys = shared_keys(eager, other)
@@ -113,9 +117,11 @@ def _weigh_the_rest(weighed: Weighed, whole: Comparison, runs: GoingPast) -> Com
     if not only:
         return None
     rest = replace(whole, eager=with_only(eager, keys), other=with_only(other, keys), only=only)
-    starts = Starts() if any(unlike_paths(*pair) for _, *pair in rest.pairs()) else None
-    for _, _, call in rest.pairs() if starts else ():
-        starts.add(call.key, rest.other, call)  # type: ignore[union-attr]
+    starts = None
+    if any(unlike_paths(*pair) for _, *pair in rest.pairs()):
+        starts = Starts()
+        for _, _, call in rest.pairs():
+            starts.add(call.key, rest.other, call)
 
     def rerun(mode: Mode, variation: Variation) -> Observation:
         recovering = None if mode.is_eager else recovers

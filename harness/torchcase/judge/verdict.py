@@ -49,12 +49,26 @@ def _marked(finding: Finding, known: Sequence[Known]) -> Finding:
     if any(entry.matches(finding) for entry in known):
         return replace(finding, known=True)
     hints = [
-        f"worse than its known entry, which allows {one.bounds}" for one in known if one.describes(finding)
+        f"worse than its known entry, which allows {one.bounds}{_size(finding)}"
+        for one in known
+        if one.describes(finding)
     ]
     hints += [
         f"its known entry is for one raised in {one.raised_in}" for one in known if _moved(one, finding)
     ]
     return replace(finding, detail="\n".join(filter(None, (finding.detail, *hints[:1]))))
+
+
+def _size(finding: Finding) -> str:
+    if (size := finding.magnitude) is None:
+        return ""
+    measures = {
+        "elements": size.elements,
+        "nonfinite": size.nonfinite,
+        "error": size.error,
+        "gradient_error": size.gradient_error,
+    }
+    return "; found " + ", ".join(f"{name} = {value:.3g}" for name, value in measures.items() if value)
 
 
 def _moved(entry: Known, finding: Finding) -> bool:

@@ -117,7 +117,9 @@ def _with_site(outcome: Difference | Omission, comparison: Comparison) -> Differ
     called = f", called at {call.caller}" if call.caller not in ("", call.site.where) else ""
     # Findings count only the calls that were compared.
     number = (
-        f", in its call {call.key.rpartition(' ')[2]}" if call.may_start_unlike and not call.in_thread else ""
+        f", in its call {call.key.rpartition(' ')[2]} of all"
+        if call.may_start_unlike and not call.in_thread
+        else ""
     )
     return replace(outcome, site=call.site).with_detail(f"in {call.site.name}{called}{number}")
 

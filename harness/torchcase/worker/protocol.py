@@ -445,6 +445,8 @@ class Call:
     key: str = ""
     # How many graphs were compiled or exported for it.
     new_graphs: int = 0
+    # In a script: the same for calls that may run each other's graphs. Empty if Dynamo does not run it.
+    code: str = ""
     # In a script: the site, and the line that made it.
     site: Site | None = None
     caller: str = ""

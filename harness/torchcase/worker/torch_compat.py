@@ -127,6 +127,7 @@ def is_sharding_state(kind: type) -> bool:
 
 # Modules
 
+COMPILE_PREFIX = "_orig_mod."
 _BOOKKEEPING = set(vars(torch.nn.Module())) - {"training"}
 # Second names for its module's tensors, and handles that show nothing.
 _DDP_BOOKKEEPING = _BOOKKEEPING | {
@@ -203,7 +204,7 @@ def state_keys(module: torch.nn.Module) -> list[str]:
 
 
 def without_compile_prefix(name: str) -> str:
-    return name.replace("_orig_mod.", "")
+    return name.replace(COMPILE_PREFIX, "")
 
 
 # Devices
@@ -417,10 +418,19 @@ def after_backends(action: Callable[[], object]) -> None:
     graph.call_user_compiler = call_user_compiler
 
 
+def is_called_from(*packages: str) -> bool:
+    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(name.startswith(packages) for name in modules)
+
+
 def is_compiling_for_torch() -> bool:
     """Whether torch asked for the present compile itself, as `cond` and flex attention do."""
-    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
-    return any(name.startswith(("torch._higher_order_ops", "torch.nn.attention")) for name in modules)
+    return is_called_from("torch._higher_order_ops", "torch.nn.attention")
+
+
+def is_recomputing() -> bool:
+    """In a backward pass: whether a checkpoint is running its function again."""
+    return is_called_from("torch.utils.checkpoint", "torch.distributed._composable.checkpoint")
 
 
 def uncompiled() -> Any:
@@ -701,6 +711,12 @@ def owner_of_call(function: Any) -> Any:
 
 def leaves_of(value: Any) -> list[Any]:
     return list(torch.utils._pytree.tree_flatten(value)[0])
+
+
+def flattened(value: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
+    """Its leaves, and a function that puts others in their places."""
+    leaves, spec = torch.utils._pytree.tree_flatten(value)
+    return list(leaves), lambda others: torch.utils._pytree.tree_unflatten(others, spec)
 
 
 def keep_buffers_for_backward() -> None:

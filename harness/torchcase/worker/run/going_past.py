@@ -70,14 +70,17 @@ class _Swallowing:
 class _Guarding(ast.NodeTransformer):
     def __init__(self, lines: set[int]) -> None:
         self._lines = lines
+        self._taken: set[tuple[int, int]] = set()
 
     def visit(self, node: ast.AST) -> ast.AST:
-        # The innermost statement comes first, and takes the line.
+        before = set(self._taken)
         self.generic_visit(node)
         if not isinstance(node, ast.stmt):
             return node
-        own = self._lines.intersection(range(node.lineno, (node.end_lineno or node.lineno) + 1))
-        self._lines -= own
+        # A line belongs to the innermost statements on it.
+        spanned = self._lines.intersection(range(node.lineno, (node.end_lineno or node.lineno) + 1))
+        own = spanned - {line for line, _ in self._taken - before}
+        self._taken.update((line, id(node)) for line in own)
         item = ast.withitem(ast.Name(_NAME, ast.Load()))
         return ast.copy_location(ast.With([item], [node]), node) if own else node
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import gc
 import sys
 import types
@@ -39,6 +40,8 @@ def fake_tensors(program: Program) -> dict[int, str]:
                 seen.add(id(item))
                 if issubclass(type(item), torch.Tensor) and torch_compat.is_fake(item):
                     found[id(item)] = name
+                elif type(item) is contextvars.ContextVar:
+                    pending.append(item.get(None))
                 elif _is_entered(type(item)):
                     pending += gc.get_referents(item)
     return found

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
+import threading
 import types
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -35,6 +39,8 @@ def drive(setting: Setting) -> Answer:
     Exports(hub)
     AheadOfTime(hub)
     watch = Watch(setting, hub, Expecting(hub.patches), vars(module))
+    at_exit: list[Callable[[], object]] = []
+    hub.patches.hook("atexit:register", functools.partial(_register_at_exit, at_exit, vars(module)))
     generators.seed_all(generators.seed_for(job))
     generators.seed_new_generators(generators.seed_for(job))
     grad_mode = contextlib.nullcontext() if job.grad else torch.no_grad()
@@ -47,6 +53,30 @@ def drive(setting: Setting) -> Answer:
             watch.end(None)
         with contextlib.suppress(ScriptStopped):
             hub.make_last_calls()
+            _shut_down(at_exit)
     answer = watch.answer()
     answer.stopped = stops_rank(job, answer.raised)
     return answer
+
+
+def _register_at_exit(
+    at_exit: list[Callable[[], object]],
+    namespace: dict[str, Any],
+    original: Any,
+    function: Any,
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """The process never runs Python's own list, which holds the server's functions too."""
+    if sys._getframe(2).f_globals is namespace:
+        at_exit.append(functools.partial(function, *args, **kwargs))
+    return original(function, *args, **kwargs)
+
+
+def _shut_down(at_exit: list[Callable[[], object]]) -> None:
+    """As Python does after the last line: a thread or an exit function may still call a site."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    for function in reversed(at_exit):
+        with contextlib.suppress(Exception):
+            function()

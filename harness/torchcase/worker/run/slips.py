@@ -23,7 +23,11 @@ _SYNONYMS = {"inputs": "args", "example_inputs": "args", "loss_fn": "loss", "cri
 def refuse_misspelt_names(program: Program) -> None:
     """Raises CaseError for a name that is bound, never used, and like a body name that the case lacks."""
     meant = {name: _meant_by(name) for name in program.namespace if name not in BODY_NAMES}
-    suspects = {name: right for name, right in meant.items() if right and right not in program.body}
+    suspects = {
+        name: right
+        for name, right in meant.items()
+        if right and right not in program.body and _could_be(right, program.namespace[name])
+    }
     if not suspects:
         return
     nodes = list(_nodes(program))
@@ -68,6 +72,13 @@ def misfit(program: Program, arguments: Arguments) -> str:
 
 def _nodes(program: Program) -> Iterator[ast.AST]:
     return ast.walk(ast.parse(Path(program.namespace["__file__"]).read_bytes()))
+
+
+def _could_be(body_name: str, value: object) -> bool:
+    """An empty list `losses` is no misspelt `loss`."""
+    if body_name in ("loss", "observe"):
+        return callable(value)
+    return body_name == "dynamic_shapes" or not isinstance(value, (str, int, float, type(None)))
 
 
 def _meant_by(name: str) -> str:

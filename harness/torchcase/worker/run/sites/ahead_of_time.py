@@ -81,7 +81,7 @@ class AheadOfTime:
                 result = (real or compiled.aot_compile)(example_inputs)
             else:
                 result = _Uncompiled(plain)
-        own = self._observe(self._hub.door(door.site, plain, plain=plain), result)
+        own = self._observe(self._hub.door(door.site, plain, plain=plain, is_ahead=True), result)
         self._hub.last_calls.append(lambda: own.calls or result(*owner, *spare.args, **spare.kwargs))
         return result
 
@@ -105,7 +105,7 @@ class AheadOfTime:
             return original(file, *more, **options)
         with self._hub.at_work(saved.site, "load"):
             result = original(file, *more, **options) if self._hub.compiles else _Uncompiled(saved.plain)
-        self._observe(self._hub.door(saved.site, saved.plain, plain=saved.plain), result)
+        self._observe(self._hub.door(saved.site, saved.plain, plain=saved.plain, is_ahead=True), result)
         return result
 
     def _export_joint(self, original: Function, *args: Any, **options: Any) -> Any:

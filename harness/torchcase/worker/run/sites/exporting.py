@@ -58,6 +58,7 @@ class Exports:
         self._hub = hub
         # Exported programs by their ids, and files by their contents.
         self._lineages: dict[object, tuple[_Lineage, Any]] = {}
+        self._onnx_sites = onnx_models.OnnxSites(hub)
         hooks: dict[str, Function] = {
             "export": self._export,
             "export to a graph": self._export_graph,
@@ -302,16 +303,12 @@ class Exports:
             # The ONNX model takes its place.
             lineage.origin.latest = None
         program = torch_compat.unwrapped(program)
-        site, device = Site(where, name_of(program), step="onnx"), self._watch.setting.job.device
+        site = Site(where, name_of(program), step="onnx")
         self._hub.used[site] = None
         with self._hub.at_work(site, "onnx"):
             spare = tracing.spare_copy(example)
             result = original(*map(real_of, args), **kwargs)
-        draws = generators.save(device)
-        onnx_models.compare(
-            self._hub, self._watch, site, onnx_models.OnnxExport(program, spare, given, result)
-        )
-        generators.restore(draws, device)
+        self._onnx_sites.add(self._watch, site, onnx_models.OnnxExport(program, spare, given, result))
         return result
 
     def _explain(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:

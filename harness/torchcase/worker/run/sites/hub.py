@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import os
 import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FrameType
 from typing import Any, Protocol
 
@@ -45,6 +46,23 @@ class Door:
     # It was called inside another site's call, or in a forked process.
     is_passed: bool = False
     is_forked: bool = False
+
+    # It was compiled before any call, as by `aot_compile`.
+    is_ahead: bool = False
+
+    @functools.cached_property
+    def in_backward(self) -> Door:
+        """Those calls are numbered apart: the compiler may trace through some that eager makes."""
+        self.is_passed = True
+        return replace(self, key=f"{self.key} backward", calls=0)
+
+    @property
+    def code(self) -> str:
+        """The same for the programs whose graphs Dynamo may share. Empty if it is not Dynamo that runs it."""
+        source = inspect.unwrap(getattr(self.source, "__func__", self.source))
+        code = getattr(source, "__code__", None)
+        name = f"{code.co_filename}:{code.co_firstlineno}" if code else type(source).__qualname__
+        return "" if self.is_ahead or self.site.step else name
 
     @property
     def latest_key(self) -> str:
@@ -110,12 +128,16 @@ class Hub:
             yield
 
     @contextlib.contextmanager
-    def inside(self, for_compiler: bool = True) -> Iterator[None]:
-        """No site that is met meanwhile is an outermost one."""
+    def inside(self, for_compiler: bool = True, lifts_in_threads: bool = False) -> Iterator[None]:
+        """No site that is met meanwhile is an outermost one.
+
+        Lifting the hooks hides sites from all threads. So another thread does it only for a target, whose
+        code the compiler must see as it was written.
+        """
         was_inside, self._thread.is_inside = self.is_inside, True
         is_main = threading.current_thread() is threading.main_thread()
         try:
-            with self.lifted(for_compiler) if is_main else contextlib.nullcontext():
+            with self.lifted(for_compiler) if is_main or lifts_in_threads else contextlib.nullcontext():
                 yield
         finally:
             self._thread.is_inside = was_inside

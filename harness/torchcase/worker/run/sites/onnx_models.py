@@ -1,10 +1,11 @@
-"""Runs the model that a script's `torch.onnx.export` has made, on the example that the script gave it."""
+"""Runs the model that a script's `torch.onnx.export` has made, and compares it with its source."""
 
 from __future__ import annotations
 
 import contextlib
 import importlib
 import importlib.util
+import io
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,11 +15,13 @@ import torch
 
 from ... import torch_compat
 from ...protocol import Site, Unobserved
+from ...record import generators
 from ...record.arguments import Arguments
 from .. import state
 from ..program import Program
-from .hub import Hub
+from .hub import Function, Hub
 from .rollback import rolled_back
+from .unexported import digest_of, frozen_copy
 from .watch import Watch
 
 _NUMBERS = (torch.Tensor, bool, int, float)
@@ -43,45 +46,125 @@ def example_of(options: dict[str, Any]) -> Arguments:
     return Arguments(args if isinstance(args, tuple) else (args,), dict(kwargs or {}))
 
 
-def compare(hub: Hub, watch: Watch, site: Site, export: OnnxExport) -> None:
-    """Makes one call through the site. Either side returns a flat tuple of the program's tensors."""
-    program, example = export.program, export.example
-    if example is None or not callable(program):
-        watch.record.unobserved.append(Unobserved("no example", site))
-        return
-    if hub.recipe and hub.recipe.traces:
-        return
-    if importlib.util.find_spec("onnxruntime") is None:
-        watch.record.unobserved.append(Unobserved("no onnxruntime", site))
-        return
-    outer = state.outer_values(Program(watch.namespace, program))
-    touched = (program, *example.by_path().values(), *outer.values())
+class OnnxSite:
+    """Its calls are the export's example, and then each run that the script makes of the model itself.
 
-    def in_torch(*args: Any, **kwargs: Any) -> list[Any]:
-        with (
-            torch.no_grad(),
-            _evaluating(program) if export.is_in_eval_mode else contextlib.nullcontext(),
-        ):
-            return [leaf for leaf in torch_compat.leaves_of(program(*args, **kwargs)) if leaf is not None]
+    Either side returns a flat tuple of the program's tensors.
+    """
 
-    def run(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        leaves = model.run(Arguments(args, kwargs)) if model else in_torch(*args, **kwargs)
-        return tuple(
-            leaf.detach().as_subclass(torch.Tensor) for leaf in leaves if isinstance(leaf, torch.Tensor)
-        )
+    def __init__(self, hub: Hub, watch: Watch, site: Site, export: OnnxExport) -> None:
+        self._hub, self._watch, self._site, self._export = hub, watch, site, export
+        # The script may go on to train it.
+        self._program = frozen_copy(export.program, shares=False)
+        self._door = hub.door(site, self._program)
+        self._model: _Model | None = None
+        self._is_usable = not (hub.recipe and hub.recipe.traces)
 
-    model = None
-    with contextlib.suppress(Exception):  # It is on record, and the script made no such call.
-        if hub.compiles:
-            with hub.inside(), rolled_back(touched):
-                like = in_torch(*example.args, **example.kwargs)
-            with hub.at_work(site, "onnxruntime"):
-                model = _Model(export, like)
-            if problem := model.problem(example, site):
-                watch.record.unobserved.append(problem)
-                return
-        with rolled_back(touched):
-            hub.enter(hub.door(site, program), run, example)
+    def compare_example(self) -> None:
+        example, unobserved = self._export.example, self._watch.record.unobserved
+        if self._is_usable and (example is None or not callable(self._program)):
+            unobserved.append(Unobserved("no example", self._site))
+        elif self._is_usable and importlib.util.find_spec("onnxruntime") is None:
+            unobserved.append(Unobserved("no onnxruntime", self._site))
+        elif self._is_usable and example:
+            self._is_usable = False
+            with contextlib.suppress(Exception):  # It is on record.
+                self._is_usable = not self._hub.compiles or self._load(example)
+            self.compare(example)
+            return
+        self._is_usable = False
+
+    def compare(self, arguments: Arguments) -> None:
+        if self._is_usable:
+            device = self._watch.setting.job.device
+            draws = generators.save(device)
+            # Any exception is on record, and the script made no such call.
+            with contextlib.suppress(Exception), self._undone(arguments):
+                self._hub.enter(self._door, self._run, arguments)
+            generators.restore(draws, device)
+
+    def compare_feed(self, arrays: list[Any]) -> None:
+        """For a run of an ONNX Runtime session, with its inputs in the model's order."""
+        example = self._export.example
+        leaves, rebuild = torch_compat.flattened((example.args, example.kwargs) if example else ())
+        places = [index for index, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
+        if example and len(places) == len(arrays):
+            for index, array in zip(places, arrays):
+                tensor = torch.tensor(array, device=leaves[index].device)
+                leaves[index] = torch.view_as_complex(tensor) if leaves[index].is_complex() else tensor
+            self.compare(Arguments(*rebuild(leaves)))
+
+    def _load(self, example: Arguments) -> bool:
+        with self._hub.inside(), self._undone(example):
+            draws = generators.save(self._watch.setting.job.device)
+            like = self._in_torch(example)
+            generators.restore(draws, self._watch.setting.job.device)
+        with self._hub.at_work(self._site, "onnxruntime"):
+            self._model = _Model(self._export, like)
+        problem = self._model.problem(example, self._site)
+        self._watch.record.unobserved += [problem] if problem else []
+        return problem is None
+
+    def _undone(self, arguments: Arguments) -> Any:
+        outer = state.outer_values(Program(self._watch.namespace, self._program))
+        return rolled_back((self._program, *arguments.by_path().values(), *outer.values()))
+
+    def _in_torch(self, arguments: Arguments) -> list[Any]:
+        if self._export.is_in_eval_mode:
+            evaluating: Any = _evaluating(self._program)
+        else:
+            evaluating = contextlib.nullcontext()
+        with torch.no_grad(), evaluating:
+            output = self._program(*arguments.args, **arguments.kwargs)
+        return [leaf for leaf in torch_compat.leaves_of(output) if leaf is not None]
+
+    def _run(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        leaves = (self._model.run if self._model else self._in_torch)(Arguments(args, kwargs))
+        return tuple(leaf.detach().as_subclass(torch.Tensor) for leaf in leaves if torch.is_tensor(leaf))
+
+
+class OnnxSites:
+    """Leads a script's own runs of an ONNX model back to the site that exported it."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        # By the id of each ONNXProgram, and by the contents of each file.
+        self._sites: dict[object, tuple[OnnxSite, Any]] = {}
+        hub.patches.hook("onnxruntime.capi.onnxruntime_inference_collection:Session.run", self._run_session)
+        hub.patches.hook("torch.onnx:ONNXProgram.__call__", self._call_program)
+        hub.patches.hook("torch.onnx:ONNXProgram.save", self._save_program)
+
+    def add(self, watch: Watch, site: Site, export: OnnxExport) -> None:
+        made = OnnxSite(self._hub, watch, site, export)
+        for key in (id(export.result), digest_of(export.options.get("f"))):
+            self._sites[key] = made, export.result
+        made.compare_example()
+
+    def _site_of(self, key: object) -> OnnxSite | None:
+        return None if key is None or key not in self._sites or self._hub.passes_by() else self._sites[key][0]
+
+    def _call_program(self, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(program, *args, **kwargs)
+        if site := self._site_of(id(program)):
+            site.compare(Arguments(args, kwargs))
+        return result
+
+    def _save_program(self, original: Function, program: Any, destination: Any, **options: Any) -> Any:
+        result = original(program, destination, **options)
+        if site := self._site_of(id(program)):
+            self._sites[digest_of(destination)] = site, program
+        return result
+
+    def _run_session(
+        self, original: Function, session: Any, output_names: Any, input_feed: Any, *more: Any, **options: Any
+    ) -> Any:
+        result = original(session, output_names, input_feed, *more, **options)
+        if self._sites and not hasattr(session, "_torchcase_digest"):
+            content = getattr(session, "_model_bytes", None)
+            session._torchcase_digest = digest_of(io.BytesIO(content) if content else session._model_path)
+        if site := self._site_of(getattr(session, "_torchcase_digest", None)):
+            site.compare_feed([input_feed[slot.name] for slot in session.get_inputs()])
+        return result
 
 
 class _Model:

@@ -7,8 +7,6 @@ program only makes a trial call. That is recorded and undone, and the script get
 from __future__ import annotations
 
 import contextlib
-import sys
-import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -192,7 +190,6 @@ def _is_dense(value: Any) -> bool:
 
 def _outside_checkpoints() -> Any:
     """Activation checkpointing counts the tensors that a call saves, and must not count the trial's."""
-    files = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe()))
-    if "torch.utils.checkpoint" not in files:
+    if not torch_compat.is_called_from("torch.utils.checkpoint"):
         return contextlib.nullcontext()
     return torch.autograd.graph.saved_tensors_hooks(lambda saved: saved, lambda saved: saved)

@@ -75,6 +75,8 @@ def uncompiled(hub: Hub, door: Door, program: Any, lacking: Callable[[str], Any]
     own.update((name, getattr(shell, name)) for name in _REGISTER_HOOKS)
     if not door.site.step:
         own["forward"] = hub.through(door, shell.forward)
+        own["state_dict"] = functools.partial(_state_dict, module)
+        own["load_state_dict"] = functools.partial(_load_state_dict, module)
 
     def get(self: Any, name: str) -> Any:
         if name in own:
@@ -98,6 +100,18 @@ def uncompiled(hub: Hub, door: Door, program: Any, lacking: Callable[[str], Any]
         },
     }
     return object.__new__(type(type(module).__name__, (torch_compat.ModuleWrapper,), members))
+
+
+def _state_dict(module: torch.nn.Module, *args: Any, **options: Any) -> Any:
+    """With the keys of a compiled module. A parent names a prefix, and loads this one's entries itself."""
+    return module.state_dict(
+        *args, **{"prefix": torch_compat.COMPILE_PREFIX, **options} if not args else options
+    )
+
+
+def _load_state_dict(module: torch.nn.Module, state_dict: Any, *args: Any, **options: Any) -> Any:
+    entries = {key.removeprefix(torch_compat.COMPILE_PREFIX): value for key, value in state_dict.items()}
+    return module.load_state_dict(entries, *args, **options)
 
 
 def _compile_in_place(stand_in: Any, module: torch.nn.Module, *args: Any, **kwargs: Any) -> None:

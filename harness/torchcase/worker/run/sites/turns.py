@@ -36,6 +36,9 @@ class Turns:
         top = sys._current_frames().get(self._holder)
         for frame, _ in traceback.walk_stack(top) if top else ():
             module = str(frame.f_globals.get("__name__"))
+            if frame is top and module.startswith("torch.autograd"):
+                # A device's backward pass runs in a thread of its own.
+                return type(threading.current_thread()).__name__ == "_DummyThread"
             if not module.startswith(_WAITING_MODULES):
                 is_programs = failure.is_users(frame.f_code.co_filename) or module.startswith("torch.nn.")
                 return is_programs and frame is not top

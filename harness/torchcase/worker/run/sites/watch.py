@@ -61,6 +61,8 @@ class Watch:
         self._turns = Turns()
         self._gaps = Gaps(hub, setting, self.record)
         self._replaced = ""
+        # Of the last call outside a backward pass.
+        self._last_key = ""
         self._ending: Raised | None = None
         # The latest from a site, which may go on to end the script.
         self._last_error: tuple[BaseException, Raised] | None = None
@@ -70,7 +72,7 @@ class Watch:
         if job.differentiates:
             torch_compat.keep_buffers_for_backward()
         going_past.install(job.goes_past)
-        BackwardPasses(hub, self)
+        self._passes = BackwardPasses(hub, self)
         hub.recipe, hub.observer, hub.pid = job.recipe, self, os.getpid()
         setting.progress.enter("script")
 
@@ -84,6 +86,12 @@ class Watch:
         if door.is_target and (torch_compat.is_traced() or torch_compat.is_under_transform()):
             with self._hub.inside(for_compiler=False):
                 return run(*arguments.args, **arguments.kwargs)
+        if self._passes.is_running and torch_compat.is_recomputing():
+            # A checkpoint must compute again just what it did, which has been compared.
+            with self._hub.inside(self._hub.compiles):
+                return run(*arguments.args, **arguments.kwargs)
+        if self._passes.is_running:
+            door = door.in_backward
         if not self._turns.take():
             return self._pass_on(door, run, arguments)
         try:
@@ -110,7 +118,7 @@ class Watch:
         """The script's last line has run, or `error` has ended it."""
         if error is None:
             if self.compares_held and self._recorder.calls and not (self._is_cut_off or self.has_drifted):
-                self.checkpoint("the end", self.held.tensors())
+                self.checkpoint("the end", self._last_key, self.held.tensors())
         elif not (self._ending or self._is_cut_off or self._obstacle):
             self._ending = self._describe_ending(error)
 
@@ -150,7 +158,8 @@ class Watch:
             self._replaced = self._replaced or replaced.first_replaced()
         door.is_recorded = True
         self.held.keep_callers()
-        with self.at(door.site), self._hub.inside(not self._job.recipe.is_eager):
+        self._last_key = self._last_key if self._passes.is_running and self._last_key else key
+        with self.at(door.site), self._hub.inside(not self._job.recipe.is_eager, door.is_target):
             output = self._recorded_call(door, run, arguments)
         if self._is_cut_off:
             raise ScriptStopped
@@ -178,7 +187,7 @@ class Watch:
         __tracebackhide__ = True
         self.has_drifted = True
         try:
-            with self.at_work(door.site, "call"), self._hub.inside(self._hub.compiles):
+            with self.at_work(door.site, "call"), self._hub.inside(self._hub.compiles, door.is_target):
                 return run(*arguments.args, **arguments.kwargs)
         finally:
             if self._recorder.take_new_graphs() or door.calls == 1:
@@ -250,7 +259,8 @@ class Watch:
             caller=self.own_line(),
             inner_sites=tuple(inner.site for inner in self._hub.passed if inner is not door),
             raised=raised,
-            may_start_unlike=self.has_drifted,
+            may_start_unlike=self.has_drifted or self._passes.is_running,
+            code=door.code,
             in_thread=threading.current_thread() is not threading.main_thread(),
         )
         self.has_called_with_grad |= torch.is_grad_enabled()
@@ -258,9 +268,8 @@ class Watch:
         return output, error
 
     def checkpoint(
-        self, key: str, values: dict[str, Any], line: str = "", raised: Raised | None = None
+        self, key: str, after: str, values: dict[str, Any], line: str = "", raised: Raised | None = None
     ) -> None:
-        after = self._recorder.calls[-1].key
         self.record.checkpoints.append(Checkpoint(key, after, self._recorder.snapshot(values), line, raised))
 
     @contextlib.contextmanager
@@ -269,12 +278,12 @@ class Watch:
         imports.stop_watching()
         if self._hub.compiles and not site.step and (site.backend or self._job.recipe.backend):
             self._start_graph_log()
-        progress.site = site
+        outer, stage, progress.site = progress.site, progress.stage, site
         try:
             yield
         finally:
-            progress.site = None
-            progress.enter("script")
+            progress.site = outer
+            progress.enter(stage if outer else "script")
             if self._graphs:
                 self._graphs.gather()
 
