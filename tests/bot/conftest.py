@@ -63,5 +63,5 @@ def pull(bot, world):
     bot.configure(MERGING)
     bot.tested()
     pull = world.open_pull()
-    world.review(pull, "maya")
+    world.approve(pull)
     return pull

@@ -131,6 +131,16 @@ class World:
         pull["updated_at"] = self.now()
         return pull["head"]["sha"]
 
+    def update_branch(self, pull, sha=None):
+        """A push that GitHub carries approvals over: they name the new head, and keep their time.
+
+        As reported in sonichi/sutando#3664.
+        """
+        old, new = pull["head"]["sha"], self.push(pull, "Merge branch 'main'", sha)
+        for review in pull["_reviews"]:
+            if (review["state"], review["commit_id"]) == ("APPROVED", old):
+                review["commit_id"] = new
+
     def force_push(self, pull, sha=None):
         """Of an earlier head, or else of a new commit on the base."""
         pull["head"]["sha"] = pull["base"]["sha"]
@@ -146,6 +156,11 @@ class World:
     def review(self, pull, login, state="APPROVED"):
         review = {"user": user(login), "state": state, "commit_id": pull["head"]["sha"]}
         pull["_reviews"].append(review | {"submitted_at": self.now()})
+
+    def approve(self, pull, login="maya"):
+        """After the push has started a workflow, here one that has nothing to do."""
+        self.end(self.start(pull, (), "greeting.yml"), "skipped")
+        self.review(pull, login)
 
     def open_issue(self, title, author="maya", labels=(), body=""):
         number = next(self._numbers)

@@ -49,7 +49,7 @@ def test_a_merge_waits_while_a_skipped_commit_gets_its_run(bot, world, moves_on,
     bot.configure(MERGING)
     skipped = world.land("Tidy up [skip ci]")
     pull = world.open_pull("ann", fork=True)
-    world.review(pull, "maya")
+    world.approve(pull)
     run = world.start(pull)
     bot.tell(pull, "maya", "merge")
     if moves_on:

@@ -108,7 +108,7 @@ def test_an_idle_private_repository_is_billed_under_300_minutes_a_month(
 def test_the_schedule_wakes_for_what_sends_no_event_and_then_sleeps(bot, world, asleep):
     bot.configure(MERGING)
     pull = world.open_pull()
-    world.review(pull, "maya")
+    world.approve(pull)
     docs = world.add_check(pull["head"]["sha"], "docs", None)
     bot.on_run(bot.tested(pull))
     bot.tell(pull, "wren", "merge")
@@ -124,7 +124,7 @@ def test_the_schedule_wakes_for_what_sends_no_event_and_then_sleeps(bot, world, 
 def test_a_merge_wakes_it_for_the_trunks_run(bot, world, asleep):
     bot.configure(MERGING)
     pull = world.open_pull()
-    world.review(pull, "maya")
+    world.approve(pull)
     bot.tested(pull)
     bot.tell(pull, "wren", "merge")
     assert world.schedules[CATCH_UP] == "active"

@@ -17,7 +17,7 @@ def pull(bot, world):
     bot.configure(MERGING)
     bot.tested()
     pull = world.open_pull("ann", fork=True)
-    world.review(pull, "maya")
+    world.approve(pull)
     return pull
 
 

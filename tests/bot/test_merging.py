@@ -119,6 +119,42 @@ def test_a_commit_that_ran_and_is_pushed_back_over_the_approved_one_is_not_merge
     assert_not_merged(world, pull, REAPPROVE)
 
 
+@pytest.mark.parametrize("has_run", [True, False])
+@pytest.mark.parametrize("command", ["merge", FORCE])
+def test_an_approval_that_github_moves_to_a_later_commit_does_not_count(bot, world, pull, command, has_run):
+    world.update_branch(pull)
+    if has_run:
+        bot.tested(pull)
+    bot.tell(pull, "wren", command)
+    assert_not_merged(world, pull, REAPPROVE)
+    assert "once a workflow has started" in world.replies(pull)[-1]
+    bot.tested(pull)
+    world.review(pull, "maya")
+    bot.tell(pull, "wren", command)
+    assert_merged(world, pull)
+
+
+@pytest.mark.parametrize("ran", ["before a force push", "in an earlier pull request", "on another branch"])
+def test_nor_if_that_commit_ran_before_it_was_this_head(bot, world, pull, ran):
+    pull = world.open_pull("ann", fork=True, branch="work")
+    harmless, unseen = pull["head"]["sha"], world.push(pull)
+    if ran == "on another branch":
+        world.force_push(pull, harmless)
+        world.finish(world.start(world.open_pull("ann", fork=True), sha=unseen), results())
+    elif ran == "before a force push":
+        bot.tested(pull)
+        world.force_push(pull, harmless)
+    else:
+        world.finish(world.start(pull, ["ruff"], "lint.yml"), job="ruff")
+        pull["state"] = "closed"
+        pull = world.open_pull("ann", fork=True, branch="work")
+    world.approve(pull)
+    world.update_branch(pull, unseen)
+    bot.tested(pull)
+    bot.tell(pull, "ann", "merge")
+    assert_not_merged(world, pull, REAPPROVE)
+
+
 def test_a_command_is_not_carried_over_to_a_commit_that_was_approved_earlier(bot, world, pull):
     earlier = bot.tested(pull)["head_sha"]
     world.push(pull)
@@ -163,7 +199,7 @@ def test_a_rule_is_not_picked_by_the_files_of_another_commit(bot, github, world)
     bot.configure(RULES)
     pull = world.open_pull("ann", fork=True)
     head, files = pull["head"]["sha"], pull["_files"]
-    world.review(pull, "rita")
+    world.approve(pull, "rita")
 
     def swap(call):
         if call.operation == "pulls_list_files":
@@ -284,7 +320,7 @@ def test_whoever_asks_only_the_approved_commit_is_merged(bot, world, pull, login
 def test_one_rule_must_cover_every_file_even_under_force(bot, world, files, approver, reason):
     bot.configure(RULES)
     pull = world.open_pull(files=files)
-    world.review(pull, approver)
+    world.approve(pull, approver)
     bot.tell(pull, "wren", FORCE)
     assert_not_merged(world, pull, reason) if reason else assert_merged(world, pull)
 

@@ -174,7 +174,7 @@ def test_a_pull_requests_whole_life(project, bot, world, fork):
     pending = ("⏳ No Failures, 1 Pending", "in_progress")
     assert seen == [pending, ("❌ 1 New Failure", "failure"), pending, ("✅ No Failures", "success")]
 
-    world.review(pull, "maya")
+    world.approve(pull)
     bot.tell(pull, author, "merge")
     assert world.replies(pull)[-1].startswith(f"### Merged\n\n{project.mended}")
     assert [run["head_sha"] for run in world.dispatched()] == [pull["merge_commit_sha"]]

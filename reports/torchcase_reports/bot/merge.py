@@ -14,6 +14,7 @@ from torchcase_reports.bot.markers import Answered, Merging
 from torchcase_reports.bot.merge_rules import Approvals, Obstacle
 from torchcase_reports.bot.records import Comment, Pull, login_of
 from torchcase_reports.bot.repo import Repo
+from torchcase_reports.bot.runs import runs_for
 from torchcase_reports.bot.state import State
 from torchcase_reports.bot.thread import Thread
 from torchcase_reports.settings.bot import BotSettings
@@ -100,7 +101,9 @@ class Merger:
         files = self._files(state.pull) if rules else ()
         if obstacle := merge_rules.pull_obstacle(self.repo.pull(number), request.commit):
             return obstacle
-        approvals = Approvals(self.repo.reviews(number), self.repo.events(number), writes, comment.created_at)
+        reviews, events = self.repo.reviews(number), self.repo.events(number)
+        runs = runs_for(state.pull, state.on_commit, self.settings.workflows)
+        approvals = Approvals(reviews, events, runs, writes, comment.created_at)
         failing = merge_rules.failing_at(state, comment.created_at) if request.kind == "ignore" else {}
         proven = replace(request, ignored=tuple(one for one in request.ignored if one in failing))
         return merge_rules.decide(proven, state, rules, files, approvals)

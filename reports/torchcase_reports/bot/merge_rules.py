@@ -8,7 +8,7 @@ from typing import Literal
 
 from torchcase_reports.bot.jobs import Seen
 from torchcase_reports.bot.markers import Merging, digest
-from torchcase_reports.bot.records import LONG_AGO, IssueEvent, Pull, Review, login_of
+from torchcase_reports.bot.records import LONG_AGO, IssueEvent, Pull, Review, WorkflowRun, login_of
 from torchcase_reports.bot.state import State
 from torchcase_reports.settings.bot import MergeRule
 from torchcase_reports.triage.record import Failure, Gap
@@ -16,12 +16,8 @@ from torchcase_reports.triage.record import Failure, Gap
 MAX_EXCUSED = 10
 DEFAULT_RULE = MergeRule("default")
 # After one of these, what would land may not be what a reviewer saw, even if the head is the same.
-_REWRITES = (
-    "head_ref_force_pushed",
-    "base_ref_changed",
-    "base_ref_force_pushed",
-    "automatic_base_change_succeeded",
-)
+_FORCE_PUSH = "head_ref_force_pushed"
+_BASE_CHANGES = ("base_ref_changed", "base_ref_force_pushed", "automatic_base_change_succeeded")
 
 Why = Literal[
     "disabled",
@@ -65,23 +61,30 @@ class Obstacle:
 class Approvals:
     reviews: Sequence[Review]
     events: Sequence[IssueEvent]
+    # The pull request's own, on its head.
+    runs: Sequence[WorkflowRun]
     writes: Callable[[str], bool]
     commanded_at: datetime
 
-    def of_commit(self, commit: str) -> set[str]:
-        """Who approved `commit` before the command, with nothing rewritten since.
+    def of_head(self, pull: Pull) -> set[str]:
+        """Who approved the head before the command, with nothing rewritten since.
 
-        A command does not name a commit, but a review does. Only a force push brings a branch back to a
-        commit, so `commit` has then been the head from the approval, through the command, until now.
+        A review names a commit, but GitHub can move it to a later one. So a run must show that this commit
+        was the head by then. Only a force push brings a branch back, so it has been the head ever since.
         """
-        rewrites = [event.created_at for event in self.events if event.event in _REWRITES]
+        pushed = self.latest(_FORCE_PUSH) or pull.created_at
+        starts = [run.created_at for run in self.runs if run.event == "pull_request"]
+        rebased = self.latest(*_BASE_CHANGES) or LONG_AGO
         earlier = _latest_reviews(one for one in self.reviews if one.submitted_at <= self.commanded_at)
         return {
             login
             for login, review in earlier.items()
-            if review.state == "APPROVED" and review.commit_id == commit
-            if all(moment < review.submitted_at for moment in rewrites)
+            if review.state == "APPROVED" and review.commit_id == pull.head.sha
+            if rebased < review.submitted_at and any(pushed <= one < review.submitted_at for one in starts)
         }
+
+    def latest(self, *kinds: str) -> datetime | None:
+        return max((event.created_at for event in self.events if event.event in kinds), default=None)
 
 
 def pull_obstacle(pull: Pull, commit: str) -> Obstacle | None:
@@ -183,7 +186,7 @@ def _approval_obstacle(
     ]
     if not counted:
         return Obstacle("needs_approval", tuple(sorted(named)), rule.name)
-    return Obstacle("stale_approval") if approvals.of_commit(pull.head.sha).isdisjoint(counted) else None
+    return Obstacle("stale_approval") if approvals.of_head(pull).isdisjoint(counted) else None
 
 
 def _failure_obstacle(state: State, ignored: Collection[str]) -> Obstacle | None:

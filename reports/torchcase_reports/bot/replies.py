@@ -124,8 +124,9 @@ def merge_refused(obstacle: Obstacle, started: bool, mention: str) -> str:
         "too_many_files": "GitHub lists only 3,000 changed files, so only a rule for `**` can cover these.",
         "needs_approval": f"It needs an approval from {approvers}",
         "stale_approval": (
-            "The approval is of another commit, or came before a force push or a change of base, or after "
-            f"the command. Get a new approval, then {again}."
+            "The approval must come after this commit's first workflow run, any force push and any change of "
+            f"base, and before the command. Get a new approval once a workflow has started, then {again}. "
+            "If none starts, push a commit without `[skip ci]`, or use GitHub's merge button."
         ),
         "conflict": f"The branch conflicts with its base. Resolve that, then {again}.",
         "sev": f"A SEV is open. When it is closed, {again}.{names}",
