@@ -196,6 +196,7 @@ def test_an_approval_against_another_base_does_not_land_that_bases_commits(bot, 
 
 
 def test_a_rule_is_not_picked_by_the_files_of_another_commit(bot, github, world):
+    world.roles["rita"] = "write"
     bot.configure(RULES)
     pull = world.open_pull("ann", fork=True)
     head, files = pull["head"]["sha"], pull["_files"]
@@ -318,11 +319,20 @@ def test_whoever_asks_only_the_approved_commit_is_merged(bot, world, pull, login
     ],
 )
 def test_one_rule_must_cover_every_file_even_under_force(bot, world, files, approver, reason):
+    world.roles["rita"] = "write"
     bot.configure(RULES)
     pull = world.open_pull(files=files)
     world.approve(pull, approver)
     bot.tell(pull, "wren", FORCE)
     assert_not_merged(world, pull, reason) if reason else assert_merged(world, pull)
+
+
+def test_an_approver_whom_a_rule_names_needs_write_access_too(bot, world):
+    bot.configure(RULES)
+    pull = world.open_pull(files=["docs/a.md"])
+    world.approve(pull, "rita")
+    bot.tell(pull, "wren", FORCE)
+    assert_not_merged(world, pull, "write access")
 
 
 @pytest.mark.parametrize("conclusion", ["success", "skipped"])

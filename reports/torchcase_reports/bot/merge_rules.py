@@ -182,7 +182,7 @@ def _approval_obstacle(
         login
         for login, review in latest.items()
         if review.state == "APPROVED" and login != login_of(pull.user)
-        if (login in named if named else approvals.writes(login))
+        if (not named or login in named) and approvals.writes(login)
     ]
     if not counted:
         return Obstacle("needs_approval", tuple(sorted(named)), rule.name)

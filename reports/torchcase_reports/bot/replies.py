@@ -108,9 +108,7 @@ def merge_refused(obstacle: Obstacle, started: bool, mention: str) -> str:
     names, rule = _listed(obstacle.names), _code(obstacle.rule)
     again = f"comment `{mention} merge` again"
     ignore = f"someone with write access can comment `{mention} merge -i`"
-    approvers = (
-        f"one of these, under the merge rule {rule}:{names}" if names else "someone with write access."
-    )
+    approvers = f" Under the merge rule {rule}, that must be one of these:{names}" if names else ""
     reason = {
         "disabled": "Merging is turned off. `enabled = true` in `[tool.torchcase.bot.merge]` turns it on.",
         "closed": "The pull request is closed.",
@@ -122,7 +120,7 @@ def merge_refused(obstacle: Obstacle, started: bool, mention: str) -> str:
         "changes_requested": f"Changes were requested. These reviewers must approve, or be dismissed:{names}",
         "no_rule": f"No merge rule covers every changed file. The closest, {rule}, leaves out:{names}",
         "too_many_files": "GitHub lists only 3,000 changed files, so only a rule for `**` can cover these.",
-        "needs_approval": f"It needs an approval from {approvers}",
+        "needs_approval": f"It needs an approval from someone with write access.{approvers}",
         "stale_approval": (
             "The approval must come after this commit's first workflow run, any force push and any change of "
             f"base, and before the command. Get a new approval once a workflow has started, then {again}. "
