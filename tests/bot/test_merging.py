@@ -188,10 +188,23 @@ def test_an_approval_against_another_base_does_not_land_that_bases_commits(bot, 
     bot.tested(pull)
     world.review(pull, "maya")
     world.retarget(pull, "main")
-    bot.tell(pull, "ann", "merge")
+    bot.tell(pull, "maya", "merge")
     assert_not_merged(world, pull, REAPPROVE)
     world.review(pull, "maya")
+    bot.tell(pull, "maya", "merge")
+    assert_merged(world, pull)
+
+
+def test_after_a_change_of_base_only_a_writers_command_merges(bot, world, pull):
+    world.move("draft", world.branches["main"])
+    pull = world.open_pull("ann", fork=True, base="draft")
+    bot.tested(pull)
+    world.retarget(pull, "main")
+    # From a page that still shows the diff against the former base.
+    world.review(pull, "maya")
     bot.tell(pull, "ann", "merge")
+    assert_not_merged(world, pull, "base has changed")
+    bot.tell(pull, "wren", "merge")
     assert_merged(world, pull)
 
 

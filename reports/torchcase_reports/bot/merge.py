@@ -104,6 +104,9 @@ class Merger:
         reviews, events = self.repo.reviews(number), self.repo.events(number)
         runs = runs_for(state.pull, state.on_commit, self.settings.workflows)
         approvals = Approvals(reviews, events, runs, writes, comment.created_at)
+        # A review does not name its base, and can come from a page that shows the diff against the former.
+        if approvals.latest(*merge_rules.BASE_CHANGES) and not writes(asker):
+            return Obstacle("retargeted")
         failing = merge_rules.failing_at(state, comment.created_at) if request.kind == "ignore" else {}
         proven = replace(request, ignored=tuple(one for one in request.ignored if one in failing))
         return merge_rules.decide(proven, state, rules, files, approvals)

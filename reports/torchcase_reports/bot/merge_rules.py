@@ -17,13 +17,14 @@ MAX_EXCUSED = 10
 DEFAULT_RULE = MergeRule("default")
 # After one of these, what would land may not be what a reviewer saw, even if the head is the same.
 _FORCE_PUSH = "head_ref_force_pushed"
-_BASE_CHANGES = ("base_ref_changed", "base_ref_force_pushed", "automatic_base_change_succeeded")
+BASE_CHANGES = ("base_ref_changed", "base_ref_force_pushed", "automatic_base_change_succeeded")
 
 Why = Literal[
     "disabled",
     "closed",
     "draft",
     "other_base",
+    "retargeted",
     "pushed",
     "withdrawn",
     "timed_out",
@@ -74,7 +75,7 @@ class Approvals:
         """
         pushed = self.latest(_FORCE_PUSH) or pull.created_at
         starts = [run.created_at for run in self.runs if run.event == "pull_request"]
-        rebased = self.latest(*_BASE_CHANGES) or LONG_AGO
+        rebased = self.latest(*BASE_CHANGES) or LONG_AGO
         earlier = _latest_reviews(one for one in self.reviews if one.submitted_at <= self.commanded_at)
         return {
             login

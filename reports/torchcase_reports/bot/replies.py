@@ -114,6 +114,7 @@ def merge_refused(obstacle: Obstacle, started: bool, mention: str) -> str:
         "closed": "The pull request is closed.",
         "draft": f"The pull request is a draft. Mark it ready for review, then {again}.",
         "other_base": f"The bot merges only into the default branch:{names}",
+        "retargeted": f"The base has changed. Someone with write access must read the diff, then {again}.",
         "pushed": f"A new commit was pushed after the command. Check it, then {again}.",
         "withdrawn": "The command was deleted, edited or never given, or its author may no longer merge.",
         "timed_out": f"The merge has waited too long. When all jobs have finished, {again}.{names}",
