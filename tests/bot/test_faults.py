@@ -142,7 +142,10 @@ def test_every_call_failing_once_changes_nothing(bot, github, world, monkeypatch
         return None
 
     github.interfere = once_each
-    act(exits=0)
+    is_put_off = scenario is merging and not fault.lands
+    act(exits=4 if is_put_off else 0)
+    if is_put_off:
+        bot.on_schedule()
     verify()
     assert bot.sleeps
 

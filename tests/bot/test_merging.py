@@ -3,6 +3,7 @@
 import pytest
 
 from bot.bot_driver import MERGING, results
+from bot.github_server import Fault
 from bot.github_world import BOT, CPU
 from torchcase_reports.bot.merge_rules import matches
 
@@ -249,6 +250,40 @@ def test_a_push_at_the_last_moment_is_caught_by_the_sha(bot, github, world, pull
     github.interfere = lambda call: world.push(pull) and None if call.operation == "pulls_merge" else None
     bot.tell(pull, "wren", "merge")
     assert_not_merged(world, pull, "new commit was pushed")
+
+
+@pytest.mark.parametrize("fault", [Fault(502), Fault(None), Fault(429)], ids=["502", "lost", "429"])
+def test_the_merge_is_not_sent_again_without_new_checks(bot, github, world, pull, fault):
+    world.move("release", world.branches["main"])
+    bot.tested(pull)
+
+    def retarget(call):
+        if call.operation == "pulls_merge" and pull["base"]["ref"] == "main":
+            world.retarget(pull, "release")
+            return fault
+        return None
+
+    github.interfere = retarget
+    bot.tell(pull, "wren", "merge", exits=None)
+    assert bot.writes().count("pulls_merge") == 1
+    bot.on_schedule()
+    assert_not_merged(world, pull, "only into the default branch")
+
+
+def test_the_base_is_read_again_after_a_wait_among_the_checks(bot, github, world, pull):
+    world.move("release", world.branches["main"])
+    run = world.start(pull)
+    bot.tell(pull, "wren", "merge")
+
+    def retarget(call):
+        if call.path.endswith("/maya/permission") and pull["base"]["ref"] == "main":
+            world.retarget(pull, "release")
+            return Fault(429)
+        return None
+
+    github.interfere = retarget
+    bot.on_run(world.finish(run, results()))
+    assert_not_merged(world, pull, "only into the default branch")
 
 
 def test_the_decision_ignores_what_the_comment_and_the_check_say(bot, world, pull):

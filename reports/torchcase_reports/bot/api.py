@@ -20,6 +20,8 @@ from github import Auth, Github
 from torchcase_reports.errors import UserError
 
 T = TypeVar("T")
+Fields = Mapping[str, object]
+Happened = Callable[[], bool]
 PUBLIC_API = "https://api.github.com"
 PAGE_SIZE = 100
 TIMEOUT = 30
@@ -146,11 +148,12 @@ class Api:
             yield from items
 
     def write(
-        self, verb: str, path: str, body: Mapping[str, object], happened: Callable[[], bool] | None = None
+        self, verb: str, path: str, body: Fields, happened: Happened | None = None, once: bool = False
     ) -> Any:
         """The reply's data, or None if it was lost or this is a dry run.
 
         A write that is unsafe to repeat needs `happened`, which is asked after every doubtful try.
+        One that is unsafe to send late is tried only `once`.
         """
         if self.dry_run:
             rest = {key: value for key, value in body.items() if key != "body"}
@@ -159,7 +162,7 @@ class Api:
                 print(body["body"])
             return None
         try:
-            return self._request(verb, path, body=body, happened=happened).data
+            return self._request(verb, path, body=body, happened=happened, once=once).data
         except Refused as refusal:
             if refusal.status == 422 and re.search(r"already[ _]exists", refusal.message, re.IGNORECASE):
                 return None
@@ -196,13 +199,14 @@ class Api:
         self,
         verb: str,
         path: str,
-        query: Mapping[str, object] | None = None,
-        body: Mapping[str, object] | None = None,
-        happened: Callable[[], bool] | None = None,
+        query: Fields | None = None,
+        body: Fields | None = None,
+        happened: Happened | None = None,
         redirect: bool = False,
+        once: bool = False,
     ) -> Reply:
         request = f"{verb} {path}"
-        pauses = iter(BACK_OFF)
+        pauses = iter(() if once else BACK_OFF)
         while True:
             try:
                 reply = self._send(verb, path, query, body)
@@ -212,10 +216,11 @@ class Api:
                 if reply.status < 300 or (redirect and reply.status == 302):
                     return reply
                 message = self._clean(_message(reply.data))
-                if (wait := self._rate_limit_wait(reply, message)) is not None:
+                wait = self._rate_limit_wait(reply, message)
+                if wait is not None and not once:
                     self._wait_for_rate_limit(wait, request)
                     continue
-                if reply.status < 500:
+                if wait is None and reply.status < 500:
                     raise Refused(request, reply.status, message)
                 cause = f"status {reply.status}"
             pause = next(pauses, None)
@@ -223,11 +228,9 @@ class Api:
             if happened and happened():
                 return Reply(200, {}, None)
             if pause is None:
-                raise Unavailable(f"{request} failed {len(BACK_OFF) + 1} times: {cause}. Try again later.")
+                raise Unavailable(f"{request} failed: {cause}. Try again later.")
 
-    def _send(
-        self, verb: str, path: str, query: Mapping[str, object] | None, body: Mapping[str, object] | None
-    ) -> Reply:
+    def _send(self, verb: str, path: str, query: Fields | None, body: Fields | None) -> Reply:
         self.requests_made += 1
         accept = {"Accept": "application/vnd.github+json"}
         try:

@@ -109,7 +109,9 @@ class Merger:
             return Obstacle("retargeted")
         failing = merge_rules.failing_at(state, comment.created_at) if request.kind == "ignore" else {}
         proven = replace(request, ignored=tuple(one for one in request.ignored if one in failing))
-        return merge_rules.decide(proven, state, rules, files, approvals)
+        obstacle = merge_rules.decide(proven, state, rules, files, approvals)
+        # Any request above may have waited for minutes, and the merge cannot name its base.
+        return obstacle or merge_rules.pull_obstacle(self.repo.pull(number), request.commit)
 
     def _files(self, pull: Pull) -> list[str] | None:
         """A renamed file counts under both its names."""

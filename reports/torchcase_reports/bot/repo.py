@@ -113,10 +113,10 @@ class Repo:
         return list(self.api.every(f"{self._path}/issues/{number}/events", IssueEvent))
 
     def merge(self, number: int, sha: str, method: str) -> str:
-        """The commit that landed. GitHub refuses if the head is no longer `sha`."""
+        """The commit that landed. GitHub refuses if the head is no longer `sha`, but takes any base."""
         path = f"{self._path}/pulls/{number}/merge"
         body = {"sha": sha, "merge_method": method}
-        data = self.api.write("PUT", path, body, lambda: self.pull(number).merged_at is not None)
+        data = self.api.write("PUT", path, body, lambda: self.pull(number).merged_at is not None, once=True)
         return self.api.convert(data, Merged, path).sha if data else self.pull(number).merge_commit_sha or ""
 
     def commits(self, sha: str, since: datetime) -> Iterator[Commit]:
