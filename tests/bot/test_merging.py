@@ -286,6 +286,49 @@ def test_the_base_is_read_again_after_a_wait_among_the_checks(bot, github, world
     assert_not_merged(world, pull, "only into the default branch")
 
 
+def test_a_job_that_read_an_earlier_head_leaves_a_later_merge_alone(bot, github, world, pull):
+    slow = bot.tested(pull)
+    earlier = pull["head"]["sha"]
+    world.push(pull)
+    run = world.start(pull)
+    world.review(pull, "maya")
+    bot.tell(pull, "wren", "merge")
+
+    def read_before_the_push(call):
+        pull["head"]["sha"] = earlier if call.operation == "pulls_list" else run["head_sha"]
+
+    github.interfere = read_before_the_push
+    bot.on_run(slow)
+    assert len(world.replies(pull)) == 1
+    github.interfere = lambda call: None
+    bot.on_run(world.finish(run, results()))
+    assert_merged(world, pull)
+
+
+@pytest.mark.parametrize("has_started", [True, False])
+def test_a_job_that_another_beats_to_the_merge_says_nothing(bot, github, world, pull, has_started):
+    bot.tested(pull)
+    comment = world.say(pull, "wren", "@torchcase merge")
+    marker = f'{{"is":"merging","command":{comment["id"]},"commit":"{pull["head"]["sha"]}"}}'
+
+    def other_job(call):
+        is_due = bool(world.replies(pull)) == has_started and not pull.get("merged_at")
+        if is_due and call.operation == (
+            "pulls_list_reviews" if has_started else "repos_create_commit_status"
+        ):
+            world.say(pull, BOT, f"<!-- torchcase {marker} -->\n### Merge started")
+            landed = world.land("Change the ops (#1)")
+            pull.update(
+                state="closed", merged_at=world.now(), merge_commit_sha=landed, merged_by={"login": BOT}
+            )
+
+    github.interfere = other_job
+    bot.on_comment(comment)
+    assert pull["merged_at"] and not any("closed" in reply for reply in world.replies(pull))
+    bot.on_schedule()
+    assert_merged(world, pull)
+
+
 def test_the_decision_ignores_what_the_comment_and_the_check_say(bot, world, pull):
     bot.on_run(bot.tested(pull, results("a")))
     (comment,) = world.comments.values()

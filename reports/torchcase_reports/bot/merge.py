@@ -39,7 +39,10 @@ class Merger:
         is_too_many = len(ignored) > MAX_IGNORED
         obstacle = Obstacle("too_many_ignored") if is_too_many else self._obstacle(request, comment, state)
         if obstacle and not obstacle.passes:
-            self._stop(request, obstacle, started=False)
+            # Another job may have taken up this command, and even merged.
+            self.thread.reload()
+            if not self.thread.has_reply(comment):
+                self._stop(request, obstacle, started=False)
             return False
         text = replies.merge_started(
             request, command, list(ignored.values()), obstacle, self.settings.mention
@@ -62,17 +65,20 @@ class Merger:
             return
         request, comment = under_way[-1]
         pull = self.repo.settled_pull(state.pull.number)
-        if pull.merged_at and pull.head.sha == request.commit:
+        if _has_landed(request, pull):
             self._finish(
                 request, pull, pull.merge_commit_sha or "", login_of(pull.merged_by) == self.repo.login
             )
+            return
+        if pull.head.sha == request.commit != state.pull.head.sha:
+            # This job's results are from before the push that the command followed.
             return
         obstacle = merge_rules.pull_obstacle(pull, request.commit) or self._obstacle(request, comment, state)
         if self.repo.api.now() - comment.created_at > MAX_WAIT and (not obstacle or obstacle.passes):
             obstacle = Obstacle("timed_out", obstacle.names if obstacle else ())
         if obstacle is None:
             self._land(request, pull)
-        elif not obstacle.passes:
+        elif not obstacle.passes and not _has_landed(request, self.repo.pull(pull.number)):
             self._stop(request, obstacle, started=True)
 
     def _command_behind(self, request: Merging) -> Comment | None:
@@ -85,8 +91,6 @@ class Merger:
 
     def _obstacle(self, request: Merging, comment: Comment, state: State) -> Obstacle | None:
         """A marker's word on the commit and on what to ignore is no proof, so both are checked each time."""
-        if state.pull.head.sha != request.commit:
-            return Obstacle("pushed")
         if not self.settings.merge.enabled:
             return Obstacle("disabled")
 
@@ -126,8 +130,7 @@ class Merger:
             landed = self.repo.merge(pull.number, request.commit, self.settings.merge.method)
         except Refused as refusal:
             pull = self.repo.pull(pull.number)
-            if pull.merged_at:
-                # Another job or a person was quicker. That job says so, or the next scheduled run does.
+            if _has_landed(request, pull):
                 return
             if "base branch was modified" in refusal.message.lower():
                 raise Unavailable(f"{refusal} The next event or scheduled run tries again.") from None
@@ -184,3 +187,8 @@ class Merger:
             Answered(request.command), replies.merge_refused(obstacle, started, self.settings.mention)
         )
         print(f"#{self.thread.number}: not merged ({obstacle.why.replace('_', ' ')})")
+
+
+def _has_landed(request: Merging, pull: Pull) -> bool:
+    """If that happens during a job's checks, the job that merged says so, or the next scheduled run does."""
+    return pull.merged_at is not None and pull.head.sha == request.commit
