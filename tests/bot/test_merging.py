@@ -466,6 +466,15 @@ def test_ignore_does_not_cover_what_failed_after_the_command(bot, world, pull):
     assert_not_merged(world, pull, "These are failing")
 
 
+def test_ignore_forgets_a_failure_whose_job_runs_again(bot, world, pull):
+    run = world.finish(world.start(pull, [CPU, "cases (cuda)"]), results("a"))
+    bot.tell(pull, "wren", "merge -i")
+    world.restart(run)
+    world.finish(run, results("a"))
+    bot.on_run(world.finish(run, results(passing=["d"]), "cases (cuda)"))
+    assert_not_merged(world, pull, "These are failing")
+
+
 def test_force_skips_ci_and_sevs_with_a_warning(bot, world, pull):
     world.open_issue("Outage", labels=["ci: sev"])
     world.finish(world.start(pull, [CPU, "cases (cuda)"]), results("a"))
