@@ -183,3 +183,19 @@ def test_evidence_of_flakiness_survives_100_unrelated_artifacts(bot, world):
     pull = world.open_pull()
     bot.on_run(bot.tested(pull, results("a")))
     assert world.headline(pull) == EXCUSED
+
+
+@pytest.mark.parametrize("command", ["help", "dance", "rerun"])
+def test_others_leave_half_of_the_hours_requests_to_writers(bot, github, world, command):
+    bot.add_schedules()
+    pull = world.open_pull("ann", fork=True)
+    github.remaining = 450
+    bot.tell(pull, "stranger", command)
+    assert (bot.requests(), world.replies(pull)) == (1, [])
+    bot.on_schedule()
+    assert world.replies(pull) == []
+    bot.tell(pull, "wren", "help")
+    assert len(world.replies(pull)) == 1
+    github.remaining = 1000
+    bot.on_schedule()
+    assert len(world.replies(pull)) == 2

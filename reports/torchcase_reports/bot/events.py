@@ -44,11 +44,13 @@ def answer_event(step: ActionStep, *, dry_run: bool) -> None:
 def _on_comment(bot: Bot, schedules: Schedules, event: Event) -> None:
     is_new_on_pull = event.action == "created" and event.issue and event.issue.pull_request is not None
     command = bot.command_in(event.comment) if is_new_on_pull and event.comment else None
-    if command and event.issue and event.comment:
+    if not (command and event.issue and event.comment):
+        print("no new command on a pull request")
+    elif bot.can_afford(event.comment):
         schedules.wake()
         Visit(bot, bot.repo.pull(event.issue.number)).answer(event.comment, command)
     else:
-        print("no new command on a pull request")
+        print("few requests are left in this hour, so this command is left to a later scheduled run")
 
 
 def _on_run(bot: Bot, schedules: Schedules, run: WorkflowRun) -> None:

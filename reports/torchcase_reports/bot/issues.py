@@ -8,7 +8,7 @@ from itertools import islice
 from torchcase_reports.bot import markers
 from torchcase_reports.bot.api import GitHubError
 from torchcase_reports.bot.markers import IssueMarker
-from torchcase_reports.bot.records import Issue, login_of
+from torchcase_reports.bot.records import Issue
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.triage.inputs import UnstableIssue
 from torchcase_reports.triage.record import Triage
@@ -59,7 +59,7 @@ class Issues:
         use are checked."""
 
         def may_excuse(issue: Issue) -> bool:
-            return self._repo.permission(login_of(issue.user)).writes and not is_barred(issue)
+            return self._repo.writes(issue.user) and not is_barred(issue)
 
         issues = list(self._unstable)
         while issues:

@@ -93,12 +93,8 @@ class Merger:
         """A marker's word on the commit and on what to ignore is no proof, so both are checked each time."""
         if not self.settings.merge.enabled:
             return Obstacle("disabled")
-
-        def writes(login: str) -> bool:
-            return self.repo.permission(login).writes
-
-        asker = login_of(comment.user)
-        if not (writes(asker) or (request.kind == "plain" and asker == login_of(state.pull.user))):
+        is_author = login_of(comment.user) == login_of(state.pull.user)
+        if not (self.repo.writes(comment.user) or (request.kind == "plain" and is_author)):
             return Obstacle("withdrawn")
         number, rules = state.pull.number, self.settings.merge.rules
         # In this order, a push that swaps the files while they are listed shows in the head or the events.
@@ -107,9 +103,9 @@ class Merger:
             return obstacle
         reviews, events = self.repo.reviews(number), self.repo.events(number)
         runs = runs_for(state.pull, state.on_commit, self.settings.workflows)
-        approvals = Approvals(reviews, events, runs, writes, comment.created_at)
+        approvals = Approvals(reviews, events, runs, self.repo.writes, comment.created_at)
         # A review does not name its base, and can come from a page that shows the diff against the former.
-        if approvals.latest(*merge_rules.BASE_CHANGES) and not writes(asker):
+        if approvals.latest(*merge_rules.BASE_CHANGES) and not self.repo.writes(comment.user):
             return Obstacle("retargeted")
         failing = merge_rules.failing_at(state, comment.created_at) if request.kind == "ignore" else {}
         proven = replace(request, ignored=tuple(one for one in request.ignored if one in failing))

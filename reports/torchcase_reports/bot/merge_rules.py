@@ -8,7 +8,7 @@ from typing import Literal
 
 from torchcase_reports.bot.jobs import Seen
 from torchcase_reports.bot.markers import Merging, digest
-from torchcase_reports.bot.records import LONG_AGO, IssueEvent, Pull, Review, WorkflowRun, login_of
+from torchcase_reports.bot.records import LONG_AGO, IssueEvent, Pull, Review, User, WorkflowRun, login_of
 from torchcase_reports.bot.state import State
 from torchcase_reports.settings.bot import MergeRule
 from torchcase_reports.triage.record import Failure, Gap
@@ -64,7 +64,7 @@ class Approvals:
     events: Sequence[IssueEvent]
     # The pull request's own, on its head.
     runs: Sequence[WorkflowRun]
-    writes: Callable[[str], bool]
+    writes: Callable[[User | None], bool]
     commanded_at: datetime
 
     def of_head(self, pull: Pull) -> set[str]:
@@ -122,7 +122,7 @@ def decide(
     """`files` is None when GitHub cannot list them all."""
     latest = _latest_reviews(approvals.reviews)
     objectors = [login for login, review in latest.items() if review.state == "CHANGES_REQUESTED"]
-    if counted := tuple(filter(approvals.writes, objectors)):
+    if counted := tuple(login for login in objectors if approvals.writes(latest[login].user)):
         return Obstacle("changes_requested", counted)
     rules = rules or [DEFAULT_RULE]
     covering = [rule for rule in rules if _covers(rule, files)]
@@ -183,7 +183,7 @@ def _approval_obstacle(
         login
         for login, review in latest.items()
         if review.state == "APPROVED" and login != login_of(pull.user)
-        if (not named or login in named) and approvals.writes(login)
+        if (not named or login in named) and approvals.writes(review.user)
     ]
     if not counted:
         return Obstacle("needs_approval", tuple(sorted(named)), rule.name)

@@ -155,10 +155,6 @@ class Permission(ApiRecord, frozen=True):
     permission: str = "none"
     role_name: str = ""
 
-    @property
-    def writes(self) -> bool:
-        return self.permission in ("admin", "maintain", "write")
-
 
 class WorkflowRun(ApiRecord, frozen=True):
     id: int

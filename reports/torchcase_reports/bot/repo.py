@@ -73,12 +73,16 @@ class Repo:
     def facts(self) -> Repository:
         return self.api.get(self._path, Repository)
 
-    def permission(self, login: str) -> Permission:
+    def permission(self, user: User | None) -> Permission:
+        login = login_of(user)
         if login and login not in self._permissions:
             with tolerating(404):
                 path = f"{self._path}/collaborators/{quote(login, safe='')}/permission"
                 self._permissions[login] = self.api.get(path, Permission)
         return self._permissions.setdefault(login, Permission())
+
+    def writes(self, user: User | None) -> bool:
+        return self.permission(user).permission in ("admin", "maintain", "write")
 
     # Pull requests
 

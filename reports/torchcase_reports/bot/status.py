@@ -11,7 +11,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from torchcase_reports.bot.jobs import REQUIRED_CHECK
-from torchcase_reports.bot.records import LONG_AGO, Pull, Status, WorkflowRun, login_of
+from torchcase_reports.bot.records import LONG_AGO, Pull, Status, WorkflowRun
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.bot.runs import runs_for
 from torchcase_reports.bot.state import State
@@ -40,7 +40,7 @@ def other_owner(repo: Repo, state: State, workflows: Sequence[str]) -> str:
 
     def rank(one: Pull) -> tuple[bool, bool, datetime, int]:
         is_own = one.head.repo is not None and one.head.repo.full_name.lower() == repo.name.lower()
-        is_trusted = is_own and repo.permission(login_of(one.user)).writes
+        is_trusted = is_own and repo.writes(one.user)
         had_it_by = min([one.updated_at, *(run.created_at for run in runs_for(one, runs, workflows))])
         return not one.is_open, not is_trusted, had_it_by, one.number
 

@@ -140,7 +140,7 @@ def _lost_commands(bot: Bot, thread: Thread, now: datetime) -> list[tuple[Commen
         command = bot.command_in(comment) if GRACE <= now - comment.created_at < MEMORY else None
         if not command or thread.has_reply(comment) or _acknowledged(bot, comment, now):
             continue
-        if not bot.repo.was_edited(comment):
+        if bot.can_afford(comment) and not bot.repo.was_edited(comment):
             lost.append((comment, command))
     return lost
 

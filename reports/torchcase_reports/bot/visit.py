@@ -19,6 +19,9 @@ from torchcase_reports.settings.bot import BotSettings
 from torchcase_reports.settings.ciflow import is_ciflow
 from torchcase_reports.triage.names import names_match
 
+# Of the hour's requests. Anyone can comment, and merges and checks must go on.
+KEPT_FOR_WRITERS = 500
+
 
 @dataclass(frozen=True)
 class Bot:
@@ -33,6 +36,10 @@ class Bot:
             return None
         command = find_command(comment.body, self.settings.mention)
         return command if command and login_of(comment.user) != self.repo.login else None
+
+    def can_afford(self, comment: Comment) -> bool:
+        """The permission comes first: its reply says how many requests are left."""
+        return self.repo.writes(comment.user) or self.repo.api.requests_left >= KEPT_FOR_WRITERS
 
 
 class Visit:
@@ -136,8 +143,7 @@ class Visit:
         return True
 
     def _barred_labels(self, comment: Comment, names: list[str]) -> list[str]:
-        access = self._repo.permission(login_of(comment.user))
-        if access.writes or access.role_name == "triage":
+        if self._repo.writes(comment.user) or self._repo.permission(comment.user).role_name == "triage":
             return []
         allowed = self._settings.author_labels if self._is_author(comment) else ()
         return [name for name in names if not any(names_match(pattern, name) for pattern in allowed)]
@@ -172,7 +178,7 @@ class Visit:
         return login_of(comment.user) == login_of(self._pull.user)
 
     def _permits(self, comment: Comment, typed: str, author_may: bool) -> bool:
-        if (author_may and self._is_author(comment)) or self._repo.permission(login_of(comment.user)).writes:
+        if (author_may and self._is_author(comment)) or self._repo.writes(comment.user):
             return True
         return self._reply(comment, replies.not_permitted(typed, author_may))
 
