@@ -142,7 +142,8 @@ class Operations:
         return 200, {"items": [one for one in issues if any(matches(one, terms) for terms in choices)]}
 
     def issues_list_events(self, number):
-        return 200, _one(self.world.pulls, number)["_events"]
+        issues = {issue["number"]: issue for issue in self.world.issues}
+        return 200, _one(self.world.pulls | issues, number)["_events"]
 
     def issues_list_comments(self, number):
         return 200, [_with_reactions(c) for c in self.world.comments.values() if c["_number"] == int(number)]

@@ -165,8 +165,16 @@ class World:
     def open_issue(self, title, author="maya", labels=(), body=""):
         number = next(self._numbers)
         issue = {"number": number, "title": title, "body": body, "user": user(author), "state": "open"}
-        self.issues.append(issue | {"html_url": f"{SITE}/issues/{number}", "labels": named(labels)})
+        self.issues.append(issue | {"html_url": f"{SITE}/issues/{number}", "labels": [], "_events": []})
+        # A template's labels are added in the author's name.
+        for name in labels:
+            self.label(self.issues[-1], author, name)
         return self.issues[-1]
+
+    def label(self, issue, login, name):
+        issue["labels"] += [label for label in named([name]) if label not in issue["labels"]]
+        event = {"event": "labeled", "actor": user(login), "label": {"name": name, "color": "ededed"}}
+        issue["_events"].append(event | {"created_at": self.now()})
 
     def say(self, pull, login, body):
         identifier, moment, number = self.new_id(), self.now(), pull["number"]

@@ -475,6 +475,18 @@ def test_ignore_forgets_a_failure_whose_job_runs_again(bot, world, pull):
     assert_not_merged(world, pull, "These are failing")
 
 
+@pytest.mark.parametrize(
+    ("login", "label", "counts"),
+    [("tess", "ci: sev", False), ("maya", "bug", False), ("maya", "ci: sev", True)],
+)
+def test_a_strangers_sev_counts_only_once_a_writer_has_labelled_it(bot, world, pull, login, label, counts):
+    world.label(world.open_issue("Outage", "stranger", ["ci: sev"]), login, label)
+    bot.tested(pull)
+    bot.tell(pull, "wren", "merge")
+    assert ("Outage" in world.report(pull)) == counts
+    assert_not_merged(world, pull, "SEV is open") if counts else assert_merged(world, pull)
+
+
 def test_force_skips_ci_and_sevs_with_a_warning(bot, world, pull):
     world.open_issue("Outage", labels=["ci: sev"])
     world.finish(world.start(pull, [CPU, "cases (cuda)"]), results("a"))

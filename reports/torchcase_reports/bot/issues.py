@@ -36,8 +36,17 @@ class Issues:
 
     @cached_property
     def sevs(self) -> list[Issue]:
-        issues = self._including(labels=SEV_LABEL)
-        return [i for i in issues if any(label.name.lower() == SEV_LABEL for label in i.labels)]
+        return list(filter(self._is_sev, self._including(labels=SEV_LABEL)))
+
+    def _is_sev(self, issue: Issue) -> bool:
+        """An issue template lets anyone apply a label."""
+        if all(label.name.lower() != SEV_LABEL for label in issue.labels):
+            return False
+        return self._repo.writes(issue.user) or any(
+            event.label and event.label.name.lower() == SEV_LABEL and self._repo.writes(event.actor)
+            for event in self._repo.events(issue.number)
+            if event.event == "labeled"
+        )
 
     @cached_property
     def own(self) -> list[tuple[Issue, IssueMarker]]:

@@ -113,6 +113,8 @@ class Review(ApiRecord, frozen=True):
 class IssueEvent(ApiRecord, frozen=True):
     event: str
     created_at: datetime
+    actor: User | None = None
+    label: Label | None = None
 
 
 class ChangedFile(ApiRecord, frozen=True):
