@@ -227,6 +227,7 @@ class World:
             "updated_at": moment,
             "run_started_at": moment,
             "pull_requests": [],
+            "actor": pull["user"] if pull else user("maya"),
             "_base": self.branches[pull["base"]["ref"]] if pull else "",
             "_jobs": {},
         }

@@ -4,6 +4,7 @@ import pytest
 
 from bot.bot_driver import CELL, GREEN, MERGING, NEW, results
 from bot.github_server import Fault
+from bot.github_world import user
 
 
 @pytest.fixture
@@ -141,13 +142,63 @@ def test_a_second_pull_request_at_the_commit_neither_resets_nor_sets_it(bot, wor
 
 
 def test_nor_does_one_from_the_same_branch_that_ran_sooner(bot, world, pull):
-    world.move("release", world.branches["main"])
-    second = world.open_pull("mallory", base="release")
-    second["head"] = pull["head"]
+    second = from_the_branch_of(world, pull)
     sooner = bot.tested(second)
     world.start(pull)
     bot.on_run(sooner)
     assert world.check(pull) == "in_progress"
+
+
+def from_the_branch_of(world, pull):
+    """A stranger's pull request from the same branch, into another base."""
+    world.move("release", world.branches["main"])
+    second = world.open_pull("mallory", base="release")
+    second["head"] = pull["head"]
+    return second
+
+
+def linted(world, pull, conclusion):
+    return world.finish(world.start(pull, ["ruff"], "lint.yml"), job="ruff", conclusion=conclusion)
+
+
+@pytest.mark.parametrize("state", ["open", "closed"])
+@pytest.mark.parametrize(("own", "other"), [("success", "failure"), ("failure", "success")])
+def test_nor_do_its_other_workflows_replace_the_first_ones(bot, world, pull, own, other, state):
+    bot.tested(pull)
+    linted(world, pull, own)
+    second = from_the_branch_of(world, pull)
+    bot.tested(second)
+    second["state"] = state
+    bot.on_run(linted(world, second, other))
+    assert world.check(pull) == own
+
+
+@pytest.mark.parametrize(("own", "state"), [("failure", "failure"), (None, "in_progress")])
+def test_where_one_push_starts_the_runs_of_both_neither_hides_the_other(bot, world, pull, own, state):
+    second = from_the_branch_of(world, pull)
+    linted(world, pull, own) if own else world.start(pull, ["ruff"], "lint.yml")
+    runs = [bot.tested(pull), bot.tested(second), linted(world, second, "success")]
+    for run in runs:
+        run["actor"] = pull["user"]
+    bot.on_run(runs[-1])
+    assert world.check(pull) == state
+
+
+@pytest.mark.parametrize(("fork", "is_older"), [("ann", True), ("ann", False), ("anns-lab", False)])
+def test_of_two_from_one_forks_branch_it_stays_with_the_owners_or_the_older(bot, world, fork, is_older):
+    bot.tested()
+    first = world.open_pull(fork, fork=True)
+    second = from_the_branch_of(world, first)
+    own, other = (second, first) if is_older else (first, second)
+    own["user"], other["user"] = user("ann"), user("mallory")
+    world.push(own)
+    other["updated_at"] = world.now()
+    sooner = bot.tested(other)
+    own["updated_at"] = world.now()
+    bot.tested(own, results("a"))
+    bot.on_run(sooner)
+    assert world.check(own) == "failure"
+    assert f"belongs to #{own['number']}" in world.report(other)
 
 
 def test_a_stranger_who_is_quicker_does_not_take_it_from_the_repositorys_own_branch(bot, world):

@@ -37,6 +37,10 @@ class Branch(ApiRecord, frozen=True):
     # None once a fork is deleted.
     repo: Repository | None = None
 
+    @property
+    def origin(self) -> str:
+        return self.repo.full_name.lower() if self.repo else ""
+
 
 class Pull(ApiRecord, frozen=True):
     number: int
@@ -167,6 +171,8 @@ class WorkflowRun(ApiRecord, frozen=True):
     display_title: str = ""
     head_branch: str | None = None
     head_repository: Repository | None = None
+    # Of its first attempt.
+    actor: User | None = None
     status: str | None = None
     conclusion: str | None = None
     run_attempt: int = 1
@@ -243,8 +249,8 @@ class WorkflowRun(ApiRecord, frozen=True):
         """Whether it ran on the pull request's branch. A deleted fork leaves only the branch's name."""
         if self.pull_number:
             return self.pull_number == pull.number
-        origin = pull.head.repo
-        return self.is_from(origin.full_name, pull.head.ref) if origin else self.head_branch == pull.head.ref
+        head = pull.head
+        return self.is_from(head.origin, head.ref) if head.origin else self.head_branch == head.ref
 
 
 class JobStep(ApiRecord, frozen=True):

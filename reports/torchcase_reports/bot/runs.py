@@ -19,23 +19,34 @@ _SHORTEST_HANG = timedelta(minutes=10)
 
 
 def runs_for(pull: Pull, on_commit: Iterable[WorkflowRun], workflows: Sequence[str]) -> list[WorkflowRun]:
-    """Another pull request can have the same commit, or even the same branch, merged into something else."""
+    """Another pull request can have the same commit, or even the same branch, merged into something else.
 
-    def names_another(run: WorkflowRun) -> bool:
-        named = _RUN_ON.match(run.display_title) if run.file == workflows[0] else None
-        return named is not None and int(named[1]) != pull.number
+    Only the cases' runs name theirs. Whoever started none but another's has no run that counts here.
+    """
+    listed = [run for run in on_commit if run.event not in _NOT_ABOUT_THE_COMMIT and run.is_for(pull)]
+    foreign = _of_another(pull, listed, workflows)
+    own = {run.actor for run in listed if run.file == workflows[0] and run not in foreign}
+    outsiders = {run.actor for run in foreign} - own - {pull.user}
+    return [run for run in listed if run not in foreign and run.actor not in outsiders]
 
-    listed = (run for run in on_commit if run.event not in _NOT_ABOUT_THE_COMMIT)
-    return [run for run in listed if run.is_for(pull) and not names_another(run)]
+
+def _of_another(pull: Pull, runs: Iterable[WorkflowRun], workflows: Sequence[str]) -> list[WorkflowRun]:
+    """The cases' runs on its branch that name another pull request."""
+    named = ((run, _RUN_ON.match(run.display_title)) for run in runs if run.file == workflows[0])
+    return [run for run, name in named if name and int(name[1]) != pull.number and run.is_for(pull)]
 
 
-def head_runs(pull: Pull, on_commit: Iterable[WorkflowRun], workflows: Sequence[str]) -> list[WorkflowRun]:
+def head_runs(pull: Pull, on_commit: Sequence[WorkflowRun], workflows: Sequence[str]) -> list[WorkflowRun]:
     """The latest of each workflow and event. One that a label left, and that never ran, hides no other."""
     listed = runs_for(pull, on_commit, workflows)
     runs = [run for run in listed if not any(_displaced(run, other) for other in listed)]
     runs.sort(key=lambda run: (run.conclusion != "skipped", not run.awaits_approval, run.started, run.id))
+    # A push starts the runs of every pull request from the branch. Any may be this one's, so all count.
+    shared = {run.actor for run in _of_another(pull, on_commit, workflows)}
+    in_doubt = [run for run in runs if run.actor in shared and run.file != workflows[0]]
     latest = {(run.path, run.event): run for run in runs}
-    chosen = sorted(latest.values(), key=lambda run: (run.event not in CHANGE_EVENTS, run.path, run.event))
+    chosen = [run for run in runs if run in in_doubt or run is latest[run.path, run.event]]
+    chosen.sort(key=lambda run: (run.event not in CHANGE_EVENTS, run.path, run.event))
     main = cases_run(chosen, workflows)
     if main and any(is_ciflow(label.name) for label in pull.labels):
         # This label asks for more cases than the earlier run had.

@@ -11,7 +11,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from torchcase_reports.bot.jobs import REQUIRED_CHECK
-from torchcase_reports.bot.records import LONG_AGO, Pull, Status, WorkflowRun
+from torchcase_reports.bot.records import LONG_AGO, Pull, Status, WorkflowRun, login_of
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.bot.runs import runs_for
 from torchcase_reports.bot.state import State
@@ -32,17 +32,24 @@ def other_owner(repo: Repo, state: State, workflows: Sequence[str]) -> str:
 
     Anyone can open a pull request at any commit. The status stays with a merge group, else with a writer's
     pull request from the repository's own branch, else with the one that had the commit first.
+    Of those from one branch, only its owner's competes, or else the oldest.
     """
     pull, runs = state.pull, state.on_commit
     if any(run.event == "merge_group" for run in runs):
         return "the merge queue"
     rivals = [one for one in repo.open_pulls if one.head.sha == pull.head.sha and one.number != pull.number]
 
-    def rank(one: Pull) -> tuple[bool, bool, datetime, int]:
-        is_own = one.head.repo is not None and one.head.repo.full_name.lower() == repo.name.lower()
-        is_trusted = is_own and repo.writes(one.user)
+    def is_trusted(one: Pull) -> bool:
+        return one.head.origin == repo.name.lower() and repo.writes(one.user)
+
+    def rank_on_branch(one: Pull) -> tuple[bool, bool, int]:
+        is_owners = is_trusted(one) or one.head.origin.startswith(f"{login_of(one.user)}/")
+        return not one.is_open, not is_owners, one.number
+
+    def rank(one: Pull) -> tuple[bool, bool, bool, datetime, int]:
+        first = min((other for other in (pull, *rivals) if other.head == one.head), key=rank_on_branch)
         had_it_by = min([one.updated_at, *(run.created_at for run in runs_for(one, runs, workflows))])
-        return not one.is_open, not is_trusted, had_it_by, one.number
+        return not one.is_open, one is not first, not is_trusted(one), had_it_by, one.number
 
     owner = min([pull, *rivals], key=rank) if rivals else pull
     return "" if owner is pull else f"#{owner.number}"
