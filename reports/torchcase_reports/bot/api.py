@@ -67,10 +67,6 @@ def tolerating(*statuses: int) -> Iterator[None]:
             raise
 
 
-class TooLarge(Exception):
-    pass
-
-
 @dataclass(frozen=True)
 class Reply:
     status: int
@@ -169,7 +165,7 @@ class Api:
             raise
 
     def download(self, path: str, limit: int) -> bytes:
-        """Follows GitHub's redirect to its storage, which must not see the token."""
+        """Follows GitHub's redirect to its storage, which must not see the token. Stops once past `limit`."""
         for pause in (*BACK_OFF, None):
             # The address lasts a minute, so each try asks for a new one.
             location = self._request("GET", path, redirect=True).headers.get("location", "")
@@ -281,7 +277,7 @@ def _fetch(location: str, limit: int) -> bytes:
         for chunk in response.iter_content(2**16):
             data += chunk
             if len(data) > limit:
-                raise TooLarge
+                break
             if time.monotonic() > deadline:
                 raise requests.Timeout
     return bytes(data)

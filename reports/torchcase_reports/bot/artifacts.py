@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 
-from torchcase_reports.bot.api import Refused, TooLarge
+from torchcase_reports.bot.api import tolerating
 from torchcase_reports.bot.records import Artifact
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.errors import UserError
@@ -62,20 +62,17 @@ class Reader:
 
     def _download(self, artifact: Artifact) -> bytes:
         self._artifacts_left -= 1
-        try:
-            if artifact.expired:
-                raise Unreadable("its artifact has expired")
-            if self._artifacts_left < 0:
-                raise Unreadable(f"the commit has more than {MAX_ARTIFACTS} artifacts of results")
-            if artifact.size_in_bytes > MAX_ZIP_BYTES:
-                raise TooLarge
-            return self._repo.download(artifact, MAX_ZIP_BYTES)
-        except TooLarge:
-            raise Unreadable(f"its artifact is larger than {MAX_ZIP_BYTES >> 20} MiB") from None
-        except Refused as refusal:
-            if refusal.status in (404, 410):
-                raise Unreadable("its artifact has expired or was deleted") from None
-            raise
+        if artifact.expired:
+            raise Unreadable("its artifact has expired")
+        if self._artifacts_left < 0:
+            raise Unreadable(f"the commit has more than {MAX_ARTIFACTS} artifacts of results")
+        with tolerating(404, 410):
+            fits = artifact.size_in_bytes <= MAX_ZIP_BYTES
+            archive = self._repo.download(artifact, MAX_ZIP_BYTES) if fits else b""
+            if not fits or len(archive) > MAX_ZIP_BYTES:
+                raise Unreadable(f"its artifact is larger than {MAX_ZIP_BYTES >> 20} MiB")
+            return archive
+        raise Unreadable("its artifact has expired or was deleted")
 
     def _unpack(self, archive: bytes) -> Iterator[tuple[str, bytes]]:
         try:

@@ -1,11 +1,10 @@
 """What the bot's own issues say. Names and messages go in as code, so they stay text."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
-from torchcase_reports.bot.markers import Landmark, Onset
+from torchcase_reports.bot.markers import Landmark, Onset, RedTrunk
 from torchcase_reports.bot.records import WorkflowRun
 from torchcase_reports.render import markdown, wording
 from torchcase_reports.triage.record import Outcome
@@ -13,18 +12,14 @@ from torchcase_reports.triage.record import Outcome
 WIDTH = 160
 
 
-@dataclass(frozen=True)
-class Breakage:
-    outcome: Outcome
-    onset: Onset
-
-
 def red_title(branch: str) -> str:
     return _title(f"torchcase: tests are failing on {branch}")
 
 
-def red_trunk(runs: Sequence[WorkflowRun], listed: Sequence[Breakage], count: int) -> str:
-    entries = [f"{_failure(one.outcome)}\n  - {_since(one.onset, runs[0])}" for one in listed]
+def red_trunk(
+    runs: Sequence[WorkflowRun], listed: Mapping[str, Outcome], marker: RedTrunk, count: int
+) -> str:
+    entries = [f"{_failure(one)}\n  - {_since(marker.onsets[key], runs[0])}" for key, one in listed.items()]
     if count > len(listed):
         entries.append(f"- and {count - len(listed):,} more")
     return (

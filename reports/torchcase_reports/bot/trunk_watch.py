@@ -7,7 +7,6 @@ from functools import cache, partial
 from itertools import takewhile
 
 from torchcase_reports.bot import artifacts, flaky_watch, issue_texts, jobs
-from torchcase_reports.bot.issue_texts import Breakage
 from torchcase_reports.bot.markers import Landmark, Onset, RedTrunk, digest
 from torchcase_reports.bot.own_issues import OwnIssues
 from torchcase_reports.bot.records import WorkflowRun
@@ -73,18 +72,19 @@ def _keep_issue(bot: Bot, trunk: TrunkRuns, listed: list[list[WorkflowRun]], iss
     attempts = tuple((run.id, 0 if run.is_under_way else run.run_attempt) for run in latest)
     if not latest or (shown and not _has_news(shown, attempts, listed, histories)):
         return
-    breakages: dict[str, Breakage] = {}
+    named: dict[str, Outcome] = {}
+    onsets: dict[str, Onset] = {}
     count = 0
     for runs in histories:
         failing = judge(runs[0]).failing
         count += len(failing)
-        wanted = dict(list(failing.items())[: MAX_LISTED - len(breakages)])
-        onsets = _onsets(judge, runs, wanted, shown.onsets if shown else {})
-        breakages |= {key: Breakage(outcome, onsets[key]) for key, outcome in wanted.items()}
-    marker = RedTrunk(attempts, {key: breakage.onset for key, breakage in breakages.items()})
+        wanted = dict(list(failing.items())[: MAX_LISTED - len(named)])
+        onsets |= _onsets(judge, runs, wanted, shown.onsets if shown else {})
+        named |= wanted
+    marker = RedTrunk(attempts, onsets)
     if count:
         title = issue_texts.red_title(bot.repo.facts.default_branch)
-        issues.show(marker, title, issue_texts.red_trunk(latest, list(breakages.values()), count))
+        issues.show(marker, title, issue_texts.red_trunk(latest, named, marker, count))
     else:
         issues.close(marker, issue_texts.green_trunk(latest))
     print(f"the trunk at {latest[0].commit[:7]}: {wording.counted(count, 'failure')}")
