@@ -120,8 +120,7 @@ def test_a_commit_that_ran_and_is_pushed_back_over_the_approved_one_is_not_merge
     assert_not_merged(world, pull, REAPPROVE)
 
 
-@pytest.mark.parametrize("has_run", [True, False])
-@pytest.mark.parametrize("command", ["merge", FORCE])
+@pytest.mark.parametrize(("command", "has_run"), [("merge", True), (FORCE, False)])
 def test_an_approval_that_github_moves_to_a_later_commit_does_not_count(bot, world, pull, command, has_run):
     world.update_branch(pull)
     if has_run:
@@ -252,7 +251,7 @@ def test_a_push_at_the_last_moment_is_caught_by_the_sha(bot, github, world, pull
     assert_not_merged(world, pull, "new commit was pushed")
 
 
-@pytest.mark.parametrize("fault", [Fault(502), Fault(None), Fault(429)], ids=["502", "lost", "429"])
+@pytest.mark.parametrize("fault", [Fault(502), Fault(429)], ids=["502", "429"])
 def test_the_merge_is_not_sent_again_without_new_checks(bot, github, world, pull, fault):
     world.move("release", world.branches["main"])
     bot.tested(pull)

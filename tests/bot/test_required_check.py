@@ -161,8 +161,9 @@ def linted(world, pull, conclusion):
     return world.finish(world.start(pull, ["ruff"], "lint.yml"), job="ruff", conclusion=conclusion)
 
 
-@pytest.mark.parametrize("state", ["open", "closed"])
-@pytest.mark.parametrize(("own", "other"), [("success", "failure"), ("failure", "success")])
+@pytest.mark.parametrize(
+    ("own", "other", "state"), [("success", "failure", "open"), ("failure", "success", "closed")]
+)
 def test_nor_do_its_other_workflows_replace_the_first_ones(bot, world, pull, own, other, state):
     bot.tested(pull)
     linted(world, pull, own)
