@@ -131,6 +131,16 @@ class World:
         pull["updated_at"] = self.now()
         return pull["head"]["sha"]
 
+    def update_branch(self, pull, sha=None):
+        """A push that GitHub carries approvals over: they name the new head, and keep their time.
+
+        As reported in sonichi/sutando#3664.
+        """
+        old, new = pull["head"]["sha"], self.push(pull, "Merge branch 'main'", sha)
+        for review in pull["_reviews"]:
+            if (review["state"], review["commit_id"]) == ("APPROVED", old):
+                review["commit_id"] = new
+
     def force_push(self, pull, sha=None):
         """Of an earlier head, or else of a new commit on the base."""
         pull["head"]["sha"] = pull["base"]["sha"]
@@ -147,11 +157,24 @@ class World:
         review = {"user": user(login), "state": state, "commit_id": pull["head"]["sha"]}
         pull["_reviews"].append(review | {"submitted_at": self.now()})
 
+    def approve(self, pull, login="maya"):
+        """After the push has started a workflow, here one that has nothing to do."""
+        self.end(self.start(pull, (), "greeting.yml"), "skipped")
+        self.review(pull, login)
+
     def open_issue(self, title, author="maya", labels=(), body=""):
         number = next(self._numbers)
         issue = {"number": number, "title": title, "body": body, "user": user(author), "state": "open"}
-        self.issues.append(issue | {"html_url": f"{SITE}/issues/{number}", "labels": named(labels)})
+        self.issues.append(issue | {"html_url": f"{SITE}/issues/{number}", "labels": [], "_events": []})
+        # A template's labels are added in the author's name.
+        for name in labels:
+            self.label(self.issues[-1], author, name)
         return self.issues[-1]
+
+    def label(self, issue, login, name):
+        issue["labels"] += [label for label in named([name]) if label not in issue["labels"]]
+        event = {"event": "labeled", "actor": user(login), "label": {"name": name, "color": "ededed"}}
+        issue["_events"].append(event | {"created_at": self.now()})
 
     def say(self, pull, login, body):
         identifier, moment, number = self.new_id(), self.now(), pull["number"]
@@ -204,6 +227,7 @@ class World:
             "updated_at": moment,
             "run_started_at": moment,
             "pull_requests": [],
+            "actor": pull["user"] if pull else user("maya"),
             "_base": self.branches[pull["base"]["ref"]] if pull else "",
             "_jobs": {},
         }

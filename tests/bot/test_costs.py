@@ -108,7 +108,7 @@ def test_an_idle_private_repository_is_billed_under_300_minutes_a_month(
 def test_the_schedule_wakes_for_what_sends_no_event_and_then_sleeps(bot, world, asleep):
     bot.configure(MERGING)
     pull = world.open_pull()
-    world.review(pull, "maya")
+    world.approve(pull)
     docs = world.add_check(pull["head"]["sha"], "docs", None)
     bot.on_run(bot.tested(pull))
     bot.tell(pull, "wren", "merge")
@@ -124,7 +124,7 @@ def test_the_schedule_wakes_for_what_sends_no_event_and_then_sleeps(bot, world, 
 def test_a_merge_wakes_it_for_the_trunks_run(bot, world, asleep):
     bot.configure(MERGING)
     pull = world.open_pull()
-    world.review(pull, "maya")
+    world.approve(pull)
     bot.tested(pull)
     bot.tell(pull, "wren", "merge")
     assert world.schedules[CATCH_UP] == "active"
@@ -183,3 +183,19 @@ def test_evidence_of_flakiness_survives_100_unrelated_artifacts(bot, world):
     pull = world.open_pull()
     bot.on_run(bot.tested(pull, results("a")))
     assert world.headline(pull) == EXCUSED
+
+
+@pytest.mark.parametrize("command", ["help", "dance", "rerun"])
+def test_others_leave_half_of_the_hours_requests_to_writers(bot, github, world, command):
+    bot.add_schedules()
+    pull = world.open_pull("ann", fork=True)
+    github.remaining = 450
+    bot.tell(pull, "stranger", command)
+    assert (bot.requests(), world.replies(pull)) == (1, [])
+    bot.on_schedule()
+    assert world.replies(pull) == []
+    bot.tell(pull, "wren", "help")
+    assert len(world.replies(pull)) == 1
+    github.remaining = 1000
+    bot.on_schedule()
+    assert len(world.replies(pull)) == 2

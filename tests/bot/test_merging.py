@@ -3,6 +3,7 @@
 import pytest
 
 from bot.bot_driver import MERGING, results
+from bot.github_server import Fault
 from bot.github_world import BOT, CPU
 from torchcase_reports.bot.merge_rules import matches
 
@@ -119,6 +120,41 @@ def test_a_commit_that_ran_and_is_pushed_back_over_the_approved_one_is_not_merge
     assert_not_merged(world, pull, REAPPROVE)
 
 
+@pytest.mark.parametrize(("command", "has_run"), [("merge", True), (FORCE, False)])
+def test_an_approval_that_github_moves_to_a_later_commit_does_not_count(bot, world, pull, command, has_run):
+    world.update_branch(pull)
+    if has_run:
+        bot.tested(pull)
+    bot.tell(pull, "wren", command)
+    assert_not_merged(world, pull, REAPPROVE)
+    assert "once a workflow has started" in world.replies(pull)[-1]
+    bot.tested(pull)
+    world.review(pull, "maya")
+    bot.tell(pull, "wren", command)
+    assert_merged(world, pull)
+
+
+@pytest.mark.parametrize("ran", ["before a force push", "in an earlier pull request", "on another branch"])
+def test_nor_if_that_commit_ran_before_it_was_this_head(bot, world, pull, ran):
+    pull = world.open_pull("ann", fork=True, branch="work")
+    harmless, unseen = pull["head"]["sha"], world.push(pull)
+    if ran == "on another branch":
+        world.force_push(pull, harmless)
+        world.finish(world.start(world.open_pull("ann", fork=True), sha=unseen), results())
+    elif ran == "before a force push":
+        bot.tested(pull)
+        world.force_push(pull, harmless)
+    else:
+        world.finish(world.start(pull, ["ruff"], "lint.yml"), job="ruff")
+        pull["state"] = "closed"
+        pull = world.open_pull("ann", fork=True, branch="work")
+    world.approve(pull)
+    world.update_branch(pull, unseen)
+    bot.tested(pull)
+    bot.tell(pull, "ann", "merge")
+    assert_not_merged(world, pull, REAPPROVE)
+
+
 def test_a_command_is_not_carried_over_to_a_commit_that_was_approved_earlier(bot, world, pull):
     earlier = bot.tested(pull)["head_sha"]
     world.push(pull)
@@ -152,18 +188,32 @@ def test_an_approval_against_another_base_does_not_land_that_bases_commits(bot, 
     bot.tested(pull)
     world.review(pull, "maya")
     world.retarget(pull, "main")
-    bot.tell(pull, "ann", "merge")
+    bot.tell(pull, "maya", "merge")
     assert_not_merged(world, pull, REAPPROVE)
     world.review(pull, "maya")
+    bot.tell(pull, "maya", "merge")
+    assert_merged(world, pull)
+
+
+def test_after_a_change_of_base_only_a_writers_command_merges(bot, world, pull):
+    world.move("draft", world.branches["main"])
+    pull = world.open_pull("ann", fork=True, base="draft")
+    bot.tested(pull)
+    world.retarget(pull, "main")
+    # From a page that still shows the diff against the former base.
+    world.review(pull, "maya")
     bot.tell(pull, "ann", "merge")
+    assert_not_merged(world, pull, "base has changed")
+    bot.tell(pull, "wren", "merge")
     assert_merged(world, pull)
 
 
 def test_a_rule_is_not_picked_by_the_files_of_another_commit(bot, github, world):
+    world.roles["rita"] = "write"
     bot.configure(RULES)
     pull = world.open_pull("ann", fork=True)
     head, files = pull["head"]["sha"], pull["_files"]
-    world.review(pull, "rita")
+    world.approve(pull, "rita")
 
     def swap(call):
         if call.operation == "pulls_list_files":
@@ -199,6 +249,83 @@ def test_a_push_at_the_last_moment_is_caught_by_the_sha(bot, github, world, pull
     github.interfere = lambda call: world.push(pull) and None if call.operation == "pulls_merge" else None
     bot.tell(pull, "wren", "merge")
     assert_not_merged(world, pull, "new commit was pushed")
+
+
+@pytest.mark.parametrize("fault", [Fault(502), Fault(429)], ids=["502", "429"])
+def test_the_merge_is_not_sent_again_without_new_checks(bot, github, world, pull, fault):
+    world.move("release", world.branches["main"])
+    bot.tested(pull)
+
+    def retarget(call):
+        if call.operation == "pulls_merge" and pull["base"]["ref"] == "main":
+            world.retarget(pull, "release")
+            return fault
+        return None
+
+    github.interfere = retarget
+    bot.tell(pull, "wren", "merge", exits=None)
+    assert bot.writes().count("pulls_merge") == 1
+    bot.on_schedule()
+    assert_not_merged(world, pull, "only into the default branch")
+
+
+def test_the_base_is_read_again_after_a_wait_among_the_checks(bot, github, world, pull):
+    world.move("release", world.branches["main"])
+    run = world.start(pull)
+    bot.tell(pull, "wren", "merge")
+
+    def retarget(call):
+        if call.path.endswith("/maya/permission") and pull["base"]["ref"] == "main":
+            world.retarget(pull, "release")
+            return Fault(429)
+        return None
+
+    github.interfere = retarget
+    bot.on_run(world.finish(run, results()))
+    assert_not_merged(world, pull, "only into the default branch")
+
+
+def test_a_job_that_read_an_earlier_head_leaves_a_later_merge_alone(bot, github, world, pull):
+    slow = bot.tested(pull)
+    earlier = pull["head"]["sha"]
+    world.push(pull)
+    run = world.start(pull)
+    world.review(pull, "maya")
+    bot.tell(pull, "wren", "merge")
+
+    def read_before_the_push(call):
+        pull["head"]["sha"] = earlier if call.operation == "pulls_list" else run["head_sha"]
+
+    github.interfere = read_before_the_push
+    bot.on_run(slow)
+    assert len(world.replies(pull)) == 1
+    github.interfere = lambda call: None
+    bot.on_run(world.finish(run, results()))
+    assert_merged(world, pull)
+
+
+@pytest.mark.parametrize("has_started", [True, False])
+def test_a_job_that_another_beats_to_the_merge_says_nothing(bot, github, world, pull, has_started):
+    bot.tested(pull)
+    comment = world.say(pull, "wren", "@torchcase merge")
+    marker = f'{{"is":"merging","command":{comment["id"]},"commit":"{pull["head"]["sha"]}"}}'
+
+    def other_job(call):
+        is_due = bool(world.replies(pull)) == has_started and not pull.get("merged_at")
+        if is_due and call.operation == (
+            "pulls_list_reviews" if has_started else "repos_create_commit_status"
+        ):
+            world.say(pull, BOT, f"<!-- torchcase {marker} -->\n### Merge started")
+            landed = world.land("Change the ops (#1)")
+            pull.update(
+                state="closed", merged_at=world.now(), merge_commit_sha=landed, merged_by={"login": BOT}
+            )
+
+    github.interfere = other_job
+    bot.on_comment(comment)
+    assert pull["merged_at"] and not any("closed" in reply for reply in world.replies(pull))
+    bot.on_schedule()
+    assert_merged(world, pull)
 
 
 def test_the_decision_ignores_what_the_comment_and_the_check_say(bot, world, pull):
@@ -282,11 +409,20 @@ def test_whoever_asks_only_the_approved_commit_is_merged(bot, world, pull, login
     ],
 )
 def test_one_rule_must_cover_every_file_even_under_force(bot, world, files, approver, reason):
+    world.roles["rita"] = "write"
     bot.configure(RULES)
     pull = world.open_pull(files=files)
-    world.review(pull, approver)
+    world.approve(pull, approver)
     bot.tell(pull, "wren", FORCE)
     assert_not_merged(world, pull, reason) if reason else assert_merged(world, pull)
+
+
+def test_an_approver_whom_a_rule_names_needs_write_access_too(bot, world):
+    bot.configure(RULES)
+    pull = world.open_pull(files=["docs/a.md"])
+    world.approve(pull, "rita")
+    bot.tell(pull, "wren", FORCE)
+    assert_not_merged(world, pull, "write access")
 
 
 @pytest.mark.parametrize("conclusion", ["success", "skipped"])
@@ -327,6 +463,27 @@ def test_ignore_does_not_cover_what_failed_after_the_command(bot, world, pull):
     world.finish(run, results("a"))
     bot.on_comment(comment)
     assert_not_merged(world, pull, "These are failing")
+
+
+def test_ignore_forgets_a_failure_whose_job_runs_again(bot, world, pull):
+    run = world.finish(world.start(pull, [CPU, "cases (cuda)"]), results("a"))
+    bot.tell(pull, "wren", "merge -i")
+    world.restart(run)
+    world.finish(run, results("a"))
+    bot.on_run(world.finish(run, results(passing=["d"]), "cases (cuda)"))
+    assert_not_merged(world, pull, "These are failing")
+
+
+@pytest.mark.parametrize(
+    ("login", "label", "counts"),
+    [("tess", "ci: sev", False), ("maya", "bug", False), ("maya", "ci: sev", True)],
+)
+def test_a_strangers_sev_counts_only_once_a_writer_has_labelled_it(bot, world, pull, login, label, counts):
+    world.label(world.open_issue("Outage", "stranger", ["ci: sev"]), login, label)
+    bot.tested(pull)
+    bot.tell(pull, "wren", "merge")
+    assert ("Outage" in world.report(pull)) == counts
+    assert_not_merged(world, pull, "SEV is open") if counts else assert_merged(world, pull)
 
 
 def test_force_skips_ci_and_sevs_with_a_warning(bot, world, pull):

@@ -14,6 +14,7 @@ from torchcase_reports.bot.markers import Answered, Merging
 from torchcase_reports.bot.merge_rules import Approvals, Obstacle
 from torchcase_reports.bot.records import Comment, Pull, login_of
 from torchcase_reports.bot.repo import Repo
+from torchcase_reports.bot.runs import runs_for
 from torchcase_reports.bot.state import State
 from torchcase_reports.bot.thread import Thread
 from torchcase_reports.settings.bot import BotSettings
@@ -38,7 +39,10 @@ class Merger:
         is_too_many = len(ignored) > MAX_IGNORED
         obstacle = Obstacle("too_many_ignored") if is_too_many else self._obstacle(request, comment, state)
         if obstacle and not obstacle.passes:
-            self._stop(request, obstacle, started=False)
+            # Another job may have taken up this command, and even merged.
+            self.thread.reload()
+            if not self.thread.has_reply(comment):
+                self._stop(request, obstacle, started=False)
             return False
         text = replies.merge_started(
             request, command, list(ignored.values()), obstacle, self.settings.mention
@@ -61,17 +65,20 @@ class Merger:
             return
         request, comment = under_way[-1]
         pull = self.repo.settled_pull(state.pull.number)
-        if pull.merged_at and pull.head.sha == request.commit:
+        if _has_landed(request, pull):
             self._finish(
                 request, pull, pull.merge_commit_sha or "", login_of(pull.merged_by) == self.repo.login
             )
+            return
+        if pull.head.sha == request.commit != state.pull.head.sha:
+            # This job's results are from before the push that the command followed.
             return
         obstacle = merge_rules.pull_obstacle(pull, request.commit) or self._obstacle(request, comment, state)
         if self.repo.api.now() - comment.created_at > MAX_WAIT and (not obstacle or obstacle.passes):
             obstacle = Obstacle("timed_out", obstacle.names if obstacle else ())
         if obstacle is None:
             self._land(request, pull)
-        elif not obstacle.passes:
+        elif not obstacle.passes and not _has_landed(request, self.repo.pull(pull.number)):
             self._stop(request, obstacle, started=True)
 
     def _command_behind(self, request: Merging) -> Comment | None:
@@ -84,26 +91,27 @@ class Merger:
 
     def _obstacle(self, request: Merging, comment: Comment, state: State) -> Obstacle | None:
         """A marker's word on the commit and on what to ignore is no proof, so both are checked each time."""
-        if state.pull.head.sha != request.commit:
-            return Obstacle("pushed")
         if not self.settings.merge.enabled:
             return Obstacle("disabled")
-
-        def writes(login: str) -> bool:
-            return self.repo.permission(login).writes
-
-        asker = login_of(comment.user)
-        if not (writes(asker) or (request.kind == "plain" and asker == login_of(state.pull.user))):
+        is_author = login_of(comment.user) == login_of(state.pull.user)
+        if not (self.repo.writes(comment.user) or (request.kind == "plain" and is_author)):
             return Obstacle("withdrawn")
         number, rules = state.pull.number, self.settings.merge.rules
         # In this order, a push that swaps the files while they are listed shows in the head or the events.
         files = self._files(state.pull) if rules else ()
         if obstacle := merge_rules.pull_obstacle(self.repo.pull(number), request.commit):
             return obstacle
-        approvals = Approvals(self.repo.reviews(number), self.repo.events(number), writes, comment.created_at)
+        reviews, events = self.repo.reviews(number), self.repo.events(number)
+        runs = runs_for(state.pull, state.on_commit, self.settings.workflows)
+        approvals = Approvals(reviews, events, runs, self.repo.writes, comment.created_at)
+        # A review does not name its base, and can come from a page that shows the diff against the former.
+        if approvals.latest(*merge_rules.BASE_CHANGES) and not self.repo.writes(comment.user):
+            return Obstacle("retargeted")
         failing = merge_rules.failing_at(state, comment.created_at) if request.kind == "ignore" else {}
         proven = replace(request, ignored=tuple(one for one in request.ignored if one in failing))
-        return merge_rules.decide(proven, state, rules, files, approvals)
+        obstacle = merge_rules.decide(proven, state, rules, files, approvals)
+        # Any request above may have waited for minutes, and the merge cannot name its base.
+        return obstacle or merge_rules.pull_obstacle(self.repo.pull(number), request.commit)
 
     def _files(self, pull: Pull) -> list[str] | None:
         """A renamed file counts under both its names."""
@@ -118,8 +126,7 @@ class Merger:
             landed = self.repo.merge(pull.number, request.commit, self.settings.merge.method)
         except Refused as refusal:
             pull = self.repo.pull(pull.number)
-            if pull.merged_at:
-                # Another job or a person was quicker. That job says so, or the next scheduled run does.
+            if _has_landed(request, pull):
                 return
             if "base branch was modified" in refusal.message.lower():
                 raise Unavailable(f"{refusal} The next event or scheduled run tries again.") from None
@@ -176,3 +183,8 @@ class Merger:
             Answered(request.command), replies.merge_refused(obstacle, started, self.settings.mention)
         )
         print(f"#{self.thread.number}: not merged ({obstacle.why.replace('_', ' ')})")
+
+
+def _has_landed(request: Merging, pull: Pull) -> bool:
+    """If that happens during a job's checks, the job that merged says so, or the next scheduled run does."""
+    return pull.merged_at is not None and pull.head.sha == request.commit

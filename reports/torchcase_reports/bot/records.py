@@ -37,6 +37,10 @@ class Branch(ApiRecord, frozen=True):
     # None once a fork is deleted.
     repo: Repository | None = None
 
+    @property
+    def origin(self) -> str:
+        return self.repo.full_name.lower() if self.repo else ""
+
 
 class Pull(ApiRecord, frozen=True):
     number: int
@@ -113,6 +117,8 @@ class Review(ApiRecord, frozen=True):
 class IssueEvent(ApiRecord, frozen=True):
     event: str
     created_at: datetime
+    actor: User | None = None
+    label: Label | None = None
 
 
 class ChangedFile(ApiRecord, frozen=True):
@@ -155,10 +161,6 @@ class Permission(ApiRecord, frozen=True):
     permission: str = "none"
     role_name: str = ""
 
-    @property
-    def writes(self) -> bool:
-        return self.permission in ("admin", "maintain", "write")
-
 
 class WorkflowRun(ApiRecord, frozen=True):
     id: int
@@ -169,6 +171,8 @@ class WorkflowRun(ApiRecord, frozen=True):
     display_title: str = ""
     head_branch: str | None = None
     head_repository: Repository | None = None
+    # Of its first attempt.
+    actor: User | None = None
     status: str | None = None
     conclusion: str | None = None
     run_attempt: int = 1
@@ -245,8 +249,8 @@ class WorkflowRun(ApiRecord, frozen=True):
         """Whether it ran on the pull request's branch. A deleted fork leaves only the branch's name."""
         if self.pull_number:
             return self.pull_number == pull.number
-        origin = pull.head.repo
-        return self.is_from(origin.full_name, pull.head.ref) if origin else self.head_branch == pull.head.ref
+        head = pull.head
+        return self.is_from(head.origin, head.ref) if head.origin else self.head_branch == head.ref
 
 
 class JobStep(ApiRecord, frozen=True):

@@ -108,24 +108,24 @@ def merge_refused(obstacle: Obstacle, started: bool, mention: str) -> str:
     names, rule = _listed(obstacle.names), _code(obstacle.rule)
     again = f"comment `{mention} merge` again"
     ignore = f"someone with write access can comment `{mention} merge -i`"
-    approvers = (
-        f"one of these, under the merge rule {rule}:{names}" if names else "someone with write access."
-    )
+    approvers = f" Under the merge rule {rule}, that must be one of these:{names}" if names else ""
     reason = {
         "disabled": "Merging is turned off. `enabled = true` in `[tool.torchcase.bot.merge]` turns it on.",
         "closed": "The pull request is closed.",
         "draft": f"The pull request is a draft. Mark it ready for review, then {again}.",
         "other_base": f"The bot merges only into the default branch:{names}",
+        "retargeted": f"The base has changed. Someone with write access must read the diff, then {again}.",
         "pushed": f"A new commit was pushed after the command. Check it, then {again}.",
         "withdrawn": "The command was deleted, edited or never given, or its author may no longer merge.",
         "timed_out": f"The merge has waited too long. When all jobs have finished, {again}.{names}",
         "changes_requested": f"Changes were requested. These reviewers must approve, or be dismissed:{names}",
         "no_rule": f"No merge rule covers every changed file. The closest, {rule}, leaves out:{names}",
         "too_many_files": "GitHub lists only 3,000 changed files, so only a rule for `**` can cover these.",
-        "needs_approval": f"It needs an approval from {approvers}",
+        "needs_approval": f"It needs an approval from someone with write access.{approvers}",
         "stale_approval": (
-            "The approval is of another commit, or came before a force push or a change of base, or after "
-            f"the command. Get a new approval, then {again}."
+            "The approval must come after this commit's first workflow run, any force push and any change of "
+            f"base, and before the command. Get a new approval once a workflow has started, then {again}. "
+            "If none starts, push a commit without `[skip ci]`, or use GitHub's merge button."
         ),
         "conflict": f"The branch conflicts with its base. Resolve that, then {again}.",
         "sev": f"A SEV is open. When it is closed, {again}.{names}",
