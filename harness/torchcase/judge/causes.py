@@ -1,5 +1,6 @@
 """Reports a cause once, and leaves out what merely follows from it."""
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
@@ -29,7 +30,7 @@ def causes(differences: Sequence[Difference]) -> list[Difference]:
 
 def fault_of(found: Difference) -> Hashable:
     """The same for the differences of several calls that are one finding. Two exceptions may be two."""
-    words = tuple(telling_phrases(found.particulars.get("account", "")))
+    words = tuple(telling_phrases(re.sub(r"\b\d+\b", "", found.particulars.get("account", ""))))
     return found.key, (found.actual, words, found.users_origin) if found.check == "raises" else ()
 
 

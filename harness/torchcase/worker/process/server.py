@@ -25,7 +25,7 @@ import torch
 
 from .. import torch_compat
 from ..protocol import MAX_RANKS, Job, ServerReply, ServerRequest, encode
-from ..run import suite
+from ..run import replaced, suite
 from . import child, keeper, preload, readings, warmup
 from .forks import Forks
 
@@ -101,6 +101,7 @@ def _serve_tests(job: Job, fd: int) -> NoReturn:
 
         def go_on() -> NoReturn:
             torch.set_num_threads = set_threads
+            replaced.remember_originals()
             _serve_with_compiler(job, fd)
 
         suite.collect(job, go_on)

@@ -44,15 +44,18 @@ def guarded(file: str, statements: Sequence[Statement]) -> types.CodeType:
     return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
 
 
-def install(statements: Sequence[Statement]) -> None:
-    """Changes the functions that hold them, now or once their module is imported."""
+def install(statements: Sequence[Statement], namespace: dict[str, Any]) -> None:
+    """Changes the functions that hold them, now or once their module is imported.
+
+    `namespace` is that of the script or the test, whose module need not be among those that Python lists.
+    """
     if statements:
         setattr(builtins, _NAME, _Swallowing())
     for module, file in dict.fromkeys((one.module, one.file) for one in statements):
-        change = functools.partial(_change_functions, file, statements)
-        # A test's module need not be among those that Python lists.
-        change(None)
-        when_imported(module, change)
+        if file == namespace.get("__file__"):
+            _change_functions(file, statements, namespace)
+        else:
+            when_imported(module, functools.partial(_change_module, file, statements))
 
 
 class _Swallowing:
@@ -85,11 +88,15 @@ class _Guarding(ast.NodeTransformer):
         return ast.copy_location(ast.With([item], [node]), node) if own else node
 
 
-def _change_functions(file: str, statements: Sequence[Statement], module: object) -> None:
+def _change_module(file: str, statements: Sequence[Statement], module: types.ModuleType) -> None:
+    _change_functions(file, statements, vars(module))
+
+
+def _change_functions(file: str, statements: Sequence[Statement], scope: dict[str, Any]) -> None:
     changed = {_identity(code): code for code in _holding(guarded(file, statements))}
-    # Only the collector knows of a function that a decorator or a fixture keeps.
+    # Only the collector knows of a function that a decorator or a fixture keeps. A server has frozen it.
     gc.unfreeze()
-    for item in gc.get_objects():
+    for item in gc.get_referrers(scope):
         if type(item) is types.FunctionType and item.__code__.co_filename == file:
             item.__code__ = changed.get(_identity(item.__code__), item.__code__)
     gc.freeze()

@@ -17,7 +17,6 @@ from _pytest.skipping import evaluate_xfail_marks
 from ..errors import CaseError
 from ..protocol import SUITE_PLUGIN, Answer, Job, ListedTest, Listing
 from ..record import generators
-from . import replaced
 from .going_past import ScriptStopped
 from .setting import Setting
 from .sites import compiling
@@ -126,7 +125,6 @@ class SuiteSession:
         except CaseError as error:
             self._problem = error
             return True
-        replaced.remember_originals()
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         return self._then(self)
 

@@ -71,7 +71,7 @@ class Watch:
         modes.require_needs(job.recipe, {})
         if job.differentiates:
             torch_compat.keep_buffers_for_backward()
-        going_past.install(job.goes_past)
+        going_past.install(job.goes_past, namespace)
         self._passes = BackwardPasses(hub, self)
         hub.recipe, hub.observer, hub.pid = job.recipe, self, os.getpid()
         setting.progress.enter("script")
