@@ -4,6 +4,7 @@ It holds that commit's `cases/`, and two results files that it wrote: `cases.jso
 `planted.json` for the planted bugs. The processes' own output, which names the machine, is left out.
 """
 
+import re
 import tempfile
 import zipfile
 from pathlib import Path
@@ -24,11 +25,15 @@ def released_results(name):
 
 
 def released_verdicts(*, edited):
-    """On the CPU, for the cases that `cases/` has since edited, or for the others."""
+    """On the CPU, for the cases that `cases/` has since edited beyond `known`, or for the others."""
+
+    def without_known(text):
+        return re.sub(r"(?m)^# known = \[(\{.*\]\n|\n(#  .*\n)*# \]\n)", "", text)
 
     def is_edited(case):
         shipped = Path(__file__).parents[1] / case
-        return not shipped.exists() or shipped.read_bytes() != zipfile.Path(ARCHIVE, case).read_bytes()
+        released = zipfile.Path(ARCHIVE, case).read_text()
+        return not shipped.exists() or without_known(shipped.read_text()) != without_known(released)
 
     cells = released_results("cases").cells
     return {

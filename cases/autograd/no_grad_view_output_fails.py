@@ -7,7 +7,7 @@
 # modes = ["eager", "compile.aot_eager"]
 # known = [
 #   { mode = "compile.aot_eager", torch = ">=2.13", check = "autograd", match = "output[1], call 1: eager is a leaf that requires grad, compiled requires grad and is not a leaf" },
-#   { mode = "compile.aot_eager", torch = ">=2.1,<2.13", check = "raises", match = "call 1: eager returned, compiled raised BackendCompilerFailed: RuntimeError: element 1 of tensors does not require grad and" },
+#   { mode = "compile.aot_eager", torch = ">=2.1,<2.13", check = "raises", match = "call 1: eager returned, compiled raised BackendCompilerFailed: RuntimeError: element 1 of tensors does not require grad and", says = ["does not have a grad_fn"] },
 # ]
 # ///
 import torch

@@ -5,7 +5,7 @@
 # issue = "pytorch/pytorch#139789"
 # tags = ["autograd"]
 # modes = ["eager", "compile.aot_eager"]
-# known = [{ mode = "compile.aot_eager", torch = ">=2.1", check = "values", match = "output, call 2:" }]
+# known = [{ mode = "compile.aot_eager", torch = ">=2.1", check = "values", match = "output, call 2:", max_elements = 4, max_error = 2.0 }]
 # ///
 import torch
 

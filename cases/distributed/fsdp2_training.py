@@ -7,7 +7,7 @@
 # modes = ["eager", "as_written"]
 # min_graphs = 1
 # skip = [{ torch = "<2.6", reason = "fully_shard is public from 2.6" }]
-# known = [{ torch = "<2.7", device = "cpu", check = "raises", match = "record_event" }]
+# known = [{ device = "cpu", torch = "<2.7", check = "raises", match = "record_event", raised_in = "decorate_context > foreach_all_gather: all_gather_event = all_gather_stream.record_event()" }]
 # ///
 import torch
 import torch.distributed as dist

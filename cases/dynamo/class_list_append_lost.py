@@ -5,7 +5,7 @@
 # issue = "pytorch/pytorch#169253"
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
-# known = [{ mode = "compile.eager", torch = ">=2.4,<2.13", check = "observe", match = "observe.recorded: eager 1, compiled 0" }]
+# known = [{ mode = "compile.eager", torch = ">=2.4,<2.13", check = "observe", match = "observe.recorded: eager 1, compiled 0", max_elements = 1, max_error = 1.0 }]
 # ///
 import torch
 

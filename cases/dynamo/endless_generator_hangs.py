@@ -6,7 +6,10 @@
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
 # timeout = 20
-# known = [{ mode = "compile.eager", torch = ">=2.1,<2.6", check = "timeout", match = "call 1: the process was still running" }]
+# known = [
+#   { mode = "compile.eager", torch = ">=2.1,<2.6", check = "timeout", match = "call 1: the process was still running" },
+#   { mode = "compile.eager", torch = ">=2.6,<2.9", check = "unchecked", match = "no graph was captured, so the compiler was not tested" },
+# ]
 # ///
 import torch
 

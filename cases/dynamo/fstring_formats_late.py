@@ -5,7 +5,10 @@
 # issue = "pytorch/pytorch#177582"
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
-# known = [{ mode = "compile.eager", torch = ">=2.3,<2.16", check = "stdout", match = "call 1: eager printed 'was Counter(0) now Counter(1)', compiled printed 'was Counter(0) now Counter(0)'" }]
+# known = [
+#   { mode = "compile.eager", torch = ">=2.3,<2.16", check = "stdout", match = "call 1: eager printed 'was Counter(0) now Counter(1)', compiled printed 'was Counter(0) now Counter(0)'", max_elements = 2 },
+#   { mode = "compile.eager", torch = ">=2.1,<2.3", check = "unchecked", match = "no graph was captured, so the compiler was not tested" },
+# ]
 # ///
 import torch
 

@@ -6,9 +6,10 @@
 # tags = ["dynamo"]
 # modes = ["eager", "compile.aot_eager"]
 # known = [
-#   { mode = "compile.aot_eager", torch = ">=2.6,<2.16", check = "values", match = "output, call 1:" },
-#   { mode = "eager", torch = ">=2.3,<2.4", check = "raises", match = "call 1: eager raised RuntimeError: clone is not supported by NestedIntSymNode" },
-#   { mode = "compile.aot_eager", torch = ">=2.1,<2.4", check = "raises", match = "call 1: eager returned, compiled raised InternalTorchDynamoError: Cannot access data pointer of Tensor that doesn't have storage" },
+#   { mode = "compile.aot_eager", torch = ">=2.6,<2.16", check = "values", match = "output, call 1:", max_elements = 4, max_error = 2.0 },
+#   { mode = "eager", torch = ">=2.3,<2.4", check = "raises", match = "call 1: eager raised RuntimeError: clone is not supported by NestedIntSymNode", raised_in = "<module> > __torch_function__: return func(*args, **kwargs)" },
+#   { mode = "compile.aot_eager", torch = ">=2.1,<2.4", check = "raises", match = "call 1: eager returned, compiled raised InternalTorchDynamoError: Cannot access data pointer of Tensor that doesn't have storage", raised_in = "<resume in model>: return torch.func.grad(lambda u: PassThroughRound.apply(u).sum())(v)" },
+#   { mode = "compile.aot_eager", torch = ">=2.4,<2.6", check = "unchecked", match = "no graph was captured, so the compiler was not tested" },
 # ]
 # ///
 import torch

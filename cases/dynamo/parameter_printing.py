@@ -7,9 +7,9 @@
 # modes = ["eager", "compile.eager", "compile.aot_eager", "compile.inductor", "export.strict", "export.nonstrict"]
 # skip = [{ mode = "export.strict", reason = "the bug needs a graph break, which strict export refuses" }]
 # known = [
-#   { mode = "compile.aot_eager", torch = ">=2.4,<2.8", check = "stdout", match = "call 1: eager printed '[Parameter containing:', compiled printed '[tensor([1., 1.]," },
-#   { mode = "compile.inductor", torch = ">=2.4,<2.8", check = "stdout", match = "call 1: eager printed '[Parameter containing:', compiled printed '[tensor([1., 1.]," },
-#   { mode = "compile.eager", torch = ">=2.4,<2.8", check = "stdout", match = "call 1: eager printed '[Parameter containing:', compiled printed '[tensor([1., 1.]," },
+#   { mode = "compile.aot_eager", torch = ">=2.4,<2.8", check = "stdout", match = "call 1: eager printed '[Parameter containing:', compiled printed '[tensor([1., 1.],", max_elements = 3 },
+#   { mode = "compile.inductor", torch = ">=2.4,<2.8", check = "stdout", match = "call 1: eager printed '[Parameter containing:', compiled printed '[tensor([1., 1.],", max_elements = 3 },
+#   { mode = "compile.eager", torch = ">=2.4,<2.8", check = "stdout", match = "call 1: eager printed '[Parameter containing:', compiled printed '[tensor([1., 1.],", max_elements = 3 },
 # ]
 # ///
 import torch

@@ -6,8 +6,8 @@
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
 # known = [
-#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "state", match = "model.slots, call 2:" },
-#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "state", match = "model.current, call 2:" },
+#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "state", match = "model.slots, call 2:", max_elements = 12, max_error = 2.0 },
+#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "state", match = "model.current, call 2:", max_elements = 6, max_error = 2.0 },
 # ]
 # ///
 import torch

@@ -5,7 +5,7 @@
 # issue = "pytorch/pytorch#197859"
 # tags = ["dynamo"]
 # modes = ["eager", "compile.eager"]
-# known = [{ mode = "compile.eager", torch = ">=2.1,<2.16", check = "values", match = "output, call 2:" }]
+# known = [{ mode = "compile.eager", torch = ">=2.1,<2.16", check = "values", match = "output, call 2:", max_elements = 4, max_error = 3.0 }]
 # ///
 import torch
 

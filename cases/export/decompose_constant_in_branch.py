@@ -6,8 +6,8 @@
 # modes = ["eager", "export.nonstrict", "export.nonstrict.decomposed"]
 # skip = [{ torch = "<2.2", reason = "torch.cond came in 2.2" }]
 # known = [
-#   { mode = "export.nonstrict*", torch = ">=2.3,<2.9", check = "raises", match = "eager returned, exported raised SpecViolationError in export: Invalid get_attr type <class 'torch.Tensor'>." },
-#   { mode = "export.nonstrict.decomposed", torch = ">=2.9", check = "raises", match = "eager returned, exported raised RuntimeError in decompositions: Attempting to use FunctionalTensor on its own. Instead," },
+#   { mode = "export.nonstrict*", torch = ">=2.3,<2.9", check = "raises", match = "eager returned, exported raised SpecViolationError in export: Invalid get_attr type <class 'torch.Tensor'>.", raised_in = "check > _check_graph_module: raise SpecViolationError(" },
+#   { mode = "export.nonstrict.decomposed", torch = ">=2.9", check = "raises", match = "eager returned, exported raised RuntimeError in decompositions: Attempting to use FunctionalTensor on its own. Instead,", says = ["please use it with a corresponding FunctionalTensorMode()"] },
 # ]
 # ///
 import torch

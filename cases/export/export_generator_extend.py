@@ -5,7 +5,7 @@
 # issue = "pytorch/pytorch#148144"
 # tags = ["export"]
 # modes = ["eager", "export.strict"]
-# known = [{ mode = "export.strict", torch = ">=2.1,<2.9", check = "values", match = "output, call 1:" }]
+# known = [{ mode = "export.strict", torch = ">=2.1,<2.9", check = "values", match = "output, call 1:", max_elements = 4, max_error = 1.0 }]
 # ///
 import torch
 

@@ -7,7 +7,7 @@
 # modes = ["eager", "export.nonstrict"]
 # known = [
 #   { mode = "export.nonstrict", torch = ">=2.6", check = "source", match = "model.bias: export changed it from None to torch._subclasses.fake_tensor.FakeTensor in the user's own module" },
-#   { mode = "export.nonstrict", torch = ">=2.3,<2.6", check = "raises", match = "eager returned, exported raised RuntimeError in export: Attempting to use FunctionalTensor on its own. Instead, please" },
+#   { mode = "export.nonstrict", torch = ">=2.3,<2.6", check = "raises", match = "eager returned, exported raised RuntimeError in export: Attempting to use FunctionalTensor on its own. Instead, please", says = ["use it with a corresponding FunctionalTensorMode()"] },
 # ]
 # ///
 import torch

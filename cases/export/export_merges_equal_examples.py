@@ -5,7 +5,7 @@
 # issue = "pytorch/pytorch#139805"
 # tags = ["export"]
 # modes = ["eager", "export.nonstrict"]
-# known = [{ mode = "export.nonstrict", torch = ">=2.6", check = "values", match = "output, call 2:" }]
+# known = [{ mode = "export.nonstrict", torch = ">=2.6", check = "values", match = "output, call 2:", max_elements = 6, max_error = 2.0 }]
 # ///
 import torch
 

@@ -4,7 +4,7 @@
 # [tool.torchcase]
 # tags = ["healthy"]
 # modes = ["eager", "compile.inductor", "export.nonstrict"]
-# known = [{ mode = "export.nonstrict", torch = ">=2.3,<2.6", check = "raises", match = "call 1 and 1 more: eager returned, exported raised RuntimeError in backward: one of the variables needed for gradient computation has been" }]
+# known = [{ mode = "export.nonstrict", torch = ">=2.3,<2.6", check = "raises", match = "call 1 and 1 more: eager returned, exported raised RuntimeError in backward: one of the variables needed for gradient computation has been", says = ["modified by an inplace operation: [torch.FloatTensor [8]] is at version 2; expected version 1 instead. Hint: enable"] }]
 # ///
 import torch
 

@@ -5,7 +5,7 @@
 # issue = "pytorch/pytorch#198131"
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
-# known = [{ mode = "compile.inductor", torch = ">=2.3,<2.16", check = "inputs", match = "args[0], call 1:" }]
+# known = [{ mode = "compile.inductor", torch = ">=2.3,<2.16", check = "inputs", match = "args[0], call 1:", max_elements = 12, max_error = 1.0 }]
 # ///
 import torch
 

@@ -5,7 +5,7 @@
 # issue = "pytorch/pytorch#182012"
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
-# known = [{ mode = "compile.inductor", torch = ">=2.6,<2.13", check = "gradients", match = "gradient of args[0], call 1:" }]
+# known = [{ mode = "compile.inductor", torch = ">=2.6,<2.13", check = "gradients", match = "gradient of args[0], call 1:", max_elements = 24, max_error = 2.0 }]
 # ///
 import torch
 

@@ -5,7 +5,7 @@
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
 # devices = ["cpu"]
-# known = [{ mode = "compile.inductor", torch = ">=2.13", check = "values", match = "output, call 1:", max_elements = 84, max_error = 2.0 }]
+# known = [{ mode = "compile.inductor", torch = ">=2.9", check = "values", match = "output, call 1:", max_elements = 84, max_error = 2.0 }]
 # ///
 import torch
 

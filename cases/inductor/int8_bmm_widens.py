@@ -6,7 +6,7 @@
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
 # devices = ["cpu"]
-# known = [{ mode = "compile.inductor", torch = ">=2.4,<2.16", check = "dtype", match = "output, call 1: eager int8, compiled int64" }]
+# known = [{ mode = "compile.inductor", torch = ">=2.4,<2.16", check = "dtype", match = "output, call 1: eager int8, compiled int64", max_elements = 0 }]
 # ///
 import torch
 

@@ -7,7 +7,7 @@
 # modes = ["eager", "compile.inductor"]
 # devices = ["cpu"]
 # expect = { raises = "RuntimeError" }
-# known = [{ mode = "compile.inductor", torch = ">=2.1,<2.13", check = "crash", match = "call 1: the process died" }]
+# known = [{ mode = "compile.inductor", torch = ">=2.1,<2.13", check = "crash", match = "call 1: the process died", raised_in = "model: def model(total, count):" }]
 # ///
 import torch
 

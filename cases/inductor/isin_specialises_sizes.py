@@ -7,8 +7,8 @@
 # modes = ["eager", "compile.inductor"]
 # max_graphs = 3
 # known = [
-#   { mode = "compile.inductor", torch = ">=2.4,<2.6", check = "graphs", match = "max_graphs is 3, but" },
-#   { mode = "compile.inductor", torch = ">=2.1,<2.3", check = "raises", match = "call 2: eager returned, compiled raised TorchRuntimeError: Failed running call_function <built-in method isin of type object at" },
+#   { mode = "compile.inductor", torch = ">=2.4,<2.6", check = "graphs", match = "max_graphs is 3, but", max_elements = 3 },
+#   { mode = "compile.inductor", torch = ">=2.1,<2.3", check = "raises", match = "call 2: eager returned, compiled raised TorchRuntimeError: Failed running call_function <built-in method isin of type object at", says = [">(*(FakeTensor(..., size=", "), dtype=torch.int64), FakeTensor(..., size=(5,), dtype=torch.int64)), **{}): Cannot call sizes() on tensor with"], raised_in = "forward: return torch.isin(ids, STOP_IDS)", max_elements = 5 },
 # ]
 # ///
 import torch

@@ -6,7 +6,7 @@
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
 # devices = ["cpu"]
-# known = [{ mode = "compile.inductor", torch = ">=2.13,<2.16", check = "values", match = "output, call 1:" }]
+# known = [{ mode = "compile.inductor", torch = ">=2.13,<2.16", check = "values", match = "output, call 1:", max_elements = 8, max_nonfinite = 8, max_error = 0.0 }]
 # ///
 import torch
 

@@ -17,13 +17,15 @@
 #   { torch = ">=2.1", check = "expect", match = "observe.fixed_after_step: expected 1.0, got" },
 #   { mode = "compile.eager", torch = ">=2.4", check = "expect", match = "observe.store: expected ['live'], got ['fixed', 'live']" },
 #   { mode = "eager", torch = ">=2.1", check = "expect", match = "observe.store: expected ['live'], got ['fixed', 'live']" },
-#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "observe", match = "observe.store: eager has length 2, compiled has length 0" },
+#   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "observe", match = "observe.store: eager has length 2, compiled has length 0", max_elements = 0 },
 #   { mode = "compile.eager", torch = ">=2.4", check = "frozen", match = "model.fixed, call 1: requires_grad changed from False to True" },
 #   { mode = "eager", torch = ">=2.1", check = "frozen", match = "model.fixed, call 1: requires_grad changed from False to True" },
 #   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "state", match = "model.live, call 1: eager has .unconstrained, compiled has nothing more" },
 #   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "state", match = "model.fixed, call 1: eager has .unconstrained, compiled has nothing more" },
 #   { mode = "compile.eager", torch = ">=2.1,<2.4", check = "state", match = "model.fixed, call 1: eager is a leaf that requires grad, compiled does not require grad" },
 #   { mode = "export.nonstrict", torch = ">=2.3", check = "state", match = "model.fixed, call 1: eager is a leaf that requires grad, exported does not require grad" },
+#   { mode = "compile.eager", torch = ">=2.6,<2.9", check = "unchecked", match = "no graph was captured, so the compiler was not tested" },
+#   { mode = "export.nonstrict", torch = ">=2.6", check = "source", match = "pyro.nn.module:_PYRO_PARAM_STORE: export left a fake tensor in it, so a later eager call gets no numbers from there" },
 # ]
 # ///
 import pyro

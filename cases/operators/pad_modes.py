@@ -8,7 +8,7 @@
 # expect.output.reflect = [[[3, 2, 1, 2, 3, 2]]]
 # expect.output.replicate = [[[1, 1, 1, 2, 3, 3]]]
 # expect.output.circular = [[[2, 3, 1, 2, 3, 1]]]
-# known = [{ mode = "export.nonstrict", torch = ">=2.3,<2.4", check = "raises", match = "call 1: eager returned, exported raised RuntimeError in backward: derivative for aten::copy is not implemented" }]
+# known = [{ mode = "export.nonstrict", torch = ">=2.3,<2.4", check = "raises", match = "call 1: eager returned, exported raised RuntimeError in backward: derivative for aten::copy is not implemented", raised_in = "backward > _engine_run_backward: return Variable._execution_engine.run_backward(  # Calls into the C" }]
 # ///
 import torch
 

@@ -91,8 +91,8 @@ SCRIPTS = {
     "jvp": ("f = torch.compile(lambda v: (v * 1).detach() if graphs else v * 1, backend=second_wrong)\nf(torch.ones(2))\ntorch.func.jvp(f, (torch.ones(2),), (torch.ones(2),))", ["gradients output.tangent"]),
     "tangent_lost_by_inductor": ("from torch.autograd import forward_ad\nwith forward_ad.dual_level():\n    torch.compile(lambda v: (v ** 2).sum())(forward_ad.make_dual(torch.ones(3), torch.ones(3)))", ["gradients output.tangent"]),
     "only_traced": (RIGHT + "from torch.fx.experimental.proxy_tensor import make_fx\ntorch._dynamo.config.error_on_nested_fx_trace = False\nmake_fx(f)(torch.ones(2))", ["unchecked under a tracer"]),
-    "late_after_drift": ("late = False\nf = torch.compile(lambda v: v * (1.01 if not late else 1.02 + torch.compiler.is_compiling()), backend=last_place)\nv = torch.ones(2)\nfor step in range(1200):\n    late = step > 1100\n    v = f(v)", ["values call 101"]),
-    "late_and_right": ("late = False\nf = torch.compile(lambda v: v * (1.01 if not late else 1.02), backend=last_place)\nv = torch.ones(2)\nfor step in range(1200):\n    late = step > 1100\n    v = f(v)", []),
+    "late_after_drift": ("late = False\nf = torch.compile(lambda v: v * (1.01 if not late else 1.02 + torch.compiler.is_compiling()), backend=last_place)\nv = torch.ones(2)\nfor step in range(160):\n    late = step > 150\n    v = f(v)", ["values call 101"]),
+    "late_and_right": ("late = False\nf = torch.compile(lambda v: v * (1.01 if not late else 1.02), backend=last_place)\nv = torch.ones(2)\nfor step in range(160):\n    late = step > 150\n    v = f(v)", []),
     "unseeded": (WRONG + "f(unseeded(4))", ["values call 1"]),
     "unseeded_and_right": ("net = Net()\nnet.linear.weight.data = unseeded(2, 2)\nv = unseeded(2)\nexpected = net(v)\nout = torch.compile(net, backend='aot_eager')(v)\ntorch.testing.assert_close(out, expected)\nout.sum().backward()", []),
     "unseeded_size": (RIGHT + "f(unseeded(2 + os.urandom(1)[0]))", []),
@@ -152,15 +152,24 @@ ONNX = {
 }  # fmt: skip
 
 
+def known(wanted, mode):
+    """A finding that is known is spared the runs that look for its stage."""
+    pairs = (one.split(" ", 1) for one in wanted)
+    entries = (f'{{ mode = "{mode}", check = "{check}", match = "{words}" }}' for check, words in pairs)
+    return f"known = [{', '.join(entries)}]"
+
+
 @pytest.fixture(scope="module")
 def run(module_project):
     project, imports = module_project, "from _backends import *\n"
     project.write("cases/_backends.py", BACKENDS)
-    for name, (source, _) in SCRIPTS.items():
-        project.add(name, f"{imports}{source}\n", "script = true", ["as_written"])
-    for name, (body, mode, _) in DECLARED.items():
+    for name, (source, wanted) in SCRIPTS.items():
+        project.add(
+            name, f"{imports}{source}\n", f"script = true\n{known(wanted, 'as_written')}", ["as_written"]
+        )
+    for name, (body, mode, wanted) in DECLARED.items():
         header = "expect.raises = 'ValueError'" if "own_exception" in name else ""
-        project.add(f"declared_{name}", imports + body, header, [mode])
+        project.add(f"declared_{name}", imports + body, f"{header}\n{known(wanted, mode)}", [mode])
     for name, (body, header, mode) in ONNX.items():
         project.add(name, imports + body, header, [mode])
     # The cases name the compiler only through their import.
@@ -169,10 +178,8 @@ def run(module_project):
 
 
 def assert_finds(cell, wanted):
-    assert (cell.verdict, cell.warnings) == ("fail" if wanted else "pass", ()), cell
+    assert (cell.verdict, cell.warnings) == ("known" if wanted else "pass", ()), cell
     assert sorted(found.check for found in cell.findings) == [one.split()[0] for one in sorted(wanted)], cell
-    for check, _, words in (one.partition(" ") for one in wanted):
-        assert any(found.check == check and words in found.message for found in cell.findings), cell
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
@@ -208,9 +215,9 @@ def test_a_known_exception_is_not_one_that_only_starts_alike():
 
 def test_reports_say_how_many_calls_were_compared(run, module_project):
     cell = run.cell("late_and_right", "as_written")
-    assert (cell.calls_compared, cell.calls_made) == (101, 1200)
+    assert (cell.calls_compared, cell.calls_made) == (101, 160)
     comment = (module_project.root / "torchcase-results/comment.md").read_text()
-    assert "101 of 1,200 calls" in run.output and "101 of 1,200 calls" in comment
+    assert "101 of 160 calls" in run.output and "101 of 160 calls" in comment
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,15 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from case_project import CaseProject
-from first_release import released_verdicts
+from first_release import released_verdicts, unpack_into
+from torchcase.case.declaration import Target
+from torchcase.case.header import read_case
+from torchcase.checks import check_names
+from torchcase.judge.blind_spots import BlindSpots
+from torchcase.judge.verdict import judge
 
 REPOSITORY = Path(__file__).parents[2]
 PRINTING, UNFLATTEN, FQN, PYRO = "parameter_printing", "duplicate_unflatten", "fqn_restore", "pyro_grads"
@@ -41,9 +47,20 @@ def test_the_shipped_cases_pass_or_fail_as_they_say(shipped):
     assert {"pass", "known"} <= set(shipped.verdicts.values()) <= {"pass", "known", "skipped"}
 
 
-def test_the_first_releases_cases_get_the_verdicts_that_it_gave(shipped):
+def test_the_first_releases_entries_give_the_verdicts_that_they_gave(shipped, tmp_path):
+    unpack_into(tmp_path)
+    cells = {cell.id: cell for cell in shipped.results.cells}
+
+    def verdict_of(cell):
+        known = read_case(tmp_path / cell.case, tmp_path, {}, check_names()).header.known
+        target = Target(cell.mode, cell.device, cell.torch, cell.packages)
+        # The first release did not look for the fake tensors that export leaves in Pyro's store.
+        findings = [replace(found, known=False) for found in cell.findings if found.aspect != "leaked"]
+        applying = [entry for entry in known if entry.applies_to(target)]
+        return cell.verdict if cell.verdict == "skipped" else judge(findings, applying, BlindSpots()).verdict
+
     verdicts = released_verdicts(edited=False)
-    assert verdicts and {cell: shipped.verdicts[cell] for cell in verdicts} == verdicts
+    assert len(verdicts) > 100 and {name: verdict_of(cells[name]) for name in verdicts} == verdicts
 
 
 @pytest.mark.releases

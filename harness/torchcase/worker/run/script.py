@@ -45,15 +45,17 @@ def drive(setting: Setting) -> Answer:
     generators.seed_new_generators(generators.seed_for(job))
     grad_mode = contextlib.nullcontext() if job.grad else torch.no_grad()
     with grad_mode, setting.recorder.whole_script(), imports.watched(job):
+        ending = None
         try:
             exec(code, vars(module))
         except BaseException as error:  # noqa: BLE001 - the user's code
-            watch.end(None if isinstance(error, SystemExit) and not error.code else error)
-        else:
-            watch.end(None)
+            ending = None if isinstance(error, SystemExit) and not error.code else error
+        watch.end(ending)
         with contextlib.suppress(ScriptStopped):
             hub.make_last_calls()
-            _shut_down(at_exit)
+            # After an error, a thread may wait for good.
+            if ending is None:
+                _shut_down(at_exit)
     answer = watch.answer()
     answer.stopped = stops_rank(job, answer.raised)
     return answer
