@@ -102,6 +102,7 @@ SCRIPTS = {
     "never_called": ("torch.compile(lambda v: v * 2)", ["unchecked neither calls"]),
     "asserts_on_the_wrapper": ("net = Net()\nassert torch.compile(net).linear is net.linear", []),
     "behind_an_exception": ("f = torch.compile(lambda v: v.exp(), backend=refusing_half)\nf(torch.ones(2).half())\nf(torch.ones(2))", ["raises no half", "values call 2"]),
+    "crash_behind_an_exception": ("torch.compile(lambda v: v.exp(), backend=refusing_half)(torch.ones(2).half())\ntorch.compile(lambda v: v.sin(), backend=lambda graph, _: os._exit(3))(torch.ones(2))", ["raises no half", "crash status 3"]),
     "behind_an_assert": (WRONG + "assert f(torch.ones(2))[0] > 0\ntorch.compile(lambda v: v.double(), backend='negating')(torch.ones(2))", ["raises ended by AssertionError", "values call 1", "values call 2"]),
     "wrong_in_a_loop": (WRONG + "v = torch.ones(2)\nfor _ in range(5):\n    v = f(v).sin()", ["values output, call 1:"]),
     "behind_an_assert_about_the_compiler": (SECOND + "assert len(graphs) == 5\nassert len(graphs) == 6\nf(torch.ones(3))", ["raises it fails without the compiler too", "raises ended by AssertionError, at", "values call 2"]),

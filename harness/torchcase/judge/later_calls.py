@@ -11,7 +11,7 @@ from torchcase.judge.causes import fault_of
 from torchcase.judge.evidence import weigh
 from torchcase.judge.same_inputs import on_the_same_inputs, without_lasting_state
 from torchcase.judge.variation import Rerun, Variation
-from torchcase.judge.weighed import Weighed, sifted
+from torchcase.judge.weighed import Weighed, apply_checks, sifted
 from torchcase.modes.mode import Mode
 from torchcase_reports.formats.results import Magnitude
 
@@ -27,7 +27,9 @@ def weigh_declared(comparison: Comparison, rerun: Rerun) -> Weighed:
         def recovering(mode: Mode, variation: Variation) -> Observation:
             return rerun(mode, variation if mode.is_eager else replace(variation, recovers=recovers))
 
-        if (other := recovering(comparison.mode, Variation())).completed:
+        other = recovering(comparison.mode, Variation())
+        weighed.absorb(apply_checks("death", replace(comparison, other=other)))
+        if other.completed:
             comparison = replace(comparison, other=other, only=later)
             rest = weigh(comparison, recovering)
             rest.differences = [found for found in rest.differences if found.call]

@@ -99,19 +99,13 @@ def _drop_what_follows(weighed: Weighed, comparison: Comparison) -> None:
 
 def _weigh_the_rest(weighed: Weighed, whole: Comparison, runs: GoingPast) -> Comparison | None:
     """Compares the calls that are left, each from the values that it had in the mode."""
-    eager, other, ending = whole.eager, whole.other, whole.other.answer.raised
     if whole.header.ranks:
         return None
-    is_left = not set(keys_of(eager)) <= weighed.compared
     has_raised = any(found.check == "raises" and found.call for found in weighed.differences)
-    recovers = raising_in_eager(eager) if has_raised and not whole.mode.traces else None
-    if ending and is_about_the_compiler(ending) and whole.header.expect.raises not in ending.bases:
-        other, skipped = runs.past_compiler_asserts(whole.mode)
-        weighed.absorb(sifted(map(later_ending, skipped[1:]), whole))
-        eager = runs.run(eager_mode(), Variation(), keys_of(other))
-    elif (is_left and (ending or recovers is not None)) or (ending and has_raised and eager.answer.raised):
-        other = runs.run(whole.mode, Variation(recovers=recovers), keys_of(eager))
-        eager = runs.run(eager_mode(), Variation(), keys_of(other))
+    recovers = raising_in_eager(whole.eager) if has_raised and not whole.mode.traces else None
+    other = _as_far_as_it_goes(weighed, whole, runs, recovers)
+    weighed.absorb(apply_checks("death", replace(whole, other=other)))
+    eager = whole.eager if other is whole.other else runs.run(eager_mode(), Variation(), keys_of(other))
     keys = shared_keys(eager, other)
     only = frozenset(number for number, key in enumerate(keys, 1) if key not in weighed.compared)
     if not only:
@@ -133,6 +127,26 @@ def _weigh_the_rest(weighed: Weighed, whole: Comparison, runs: GoingPast) -> Com
     found.differences = [replace(one, exception=0) for one in found.differences]
     weighed.absorb(found)
     return rest
+
+
+def _as_far_as_it_goes(
+    weighed: Weighed, whole: Comparison, runs: GoingPast, recovers: tuple[str, ...] | None
+) -> Observation:
+    """The mode's run, or a further one if a failure has ended it or spoilt its later calls."""
+    ending = whole.other.answer.raised
+    if ending and is_about_the_compiler(ending) and whole.header.expect.raises not in ending.bases:
+        run, skipped = runs.past_compiler_asserts(whole.mode)
+        weighed.absorb(sifted(map(later_ending, skipped[1:]), whole))
+        return run
+    has_calls_left = not set(keys_of(whole.eager)) <= weighed.compared
+    if recovers is None:
+        goes_on = bool(ending) and has_calls_left
+    else:
+        # An eager run that ends early may have further calls too.
+        goes_on = has_calls_left or bool(ending and whole.eager.answer.raised)
+    return (
+        runs.run(whole.mode, Variation(recovers=recovers), keys_of(whole.eager)) if goes_on else whole.other
+    )
 
 
 def _calls_alone(run: Observation) -> Observation:
