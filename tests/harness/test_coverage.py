@@ -14,7 +14,7 @@ from torchcase_reports.formats.results import Finding, Magnitude
 BACKENDS = """\
 import copy, os, threading, time, unittest
 import torch
-from torch._dynamo.testing import CompileCounter
+import torch._dynamo
 
 check, graphs = unittest.TestCase(), []
 
@@ -173,8 +173,9 @@ def run(module_project):
         project.add(f"declared_{name}", imports + body, f"{header}\n{known(wanted, mode)}", [mode])
     for name, (body, header, mode) in ONNX.items():
         project.add(name, imports + body, header, [mode])
-    # The cases name the compiler only through their import.
-    project.write("pyproject.toml", "[tool.torchcase]\npreload = ['torch._dynamo.testing']")
+    # These spare each cell the compiler's import, and the runs that look for rounding.
+    settings = "preload = ['torch._dynamo']\ntolerance = { rtol = 1e-4, atol = 1e-5 }"
+    project.write("pyproject.toml", f"[tool.torchcase]\n{settings}")
     return project.run("--device", "cpu")
 
 

@@ -13,6 +13,7 @@ from torchcase.case.header import read_case
 from torchcase.checks import check_names
 from torchcase.judge.blind_spots import BlindSpots
 from torchcase.judge.verdict import judge
+from torchcase.modes import mode_named
 
 REPOSITORY = Path(__file__).parents[2]
 PRINTING, UNFLATTEN, FQN, PYRO = "parameter_printing", "duplicate_unflatten", "fqn_restore", "pyro_grads"
@@ -57,7 +58,8 @@ def test_the_first_releases_entries_give_the_verdicts_that_they_gave(shipped, tm
         # The first release did not look for the fake tensors that export leaves in Pyro's store.
         findings = [replace(found, known=False) for found in cell.findings if found.aspect != "leaked"]
         applying = [entry for entry in known if entry.applies_to(target)]
-        return cell.verdict if cell.verdict == "skipped" else judge(findings, applying, BlindSpots()).verdict
+        blind = BlindSpots(mode_named(cell.mode).unpromised, cell.not_compared, findings)
+        return cell.verdict if cell.verdict == "skipped" else judge(findings, applying, blind).verdict
 
     verdicts = released_verdicts(edited=False)
     assert len(verdicts) > 100 and {name: verdict_of(cells[name]) for name in verdicts} == verdicts

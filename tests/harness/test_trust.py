@@ -28,6 +28,9 @@ def copy_into(folder):
     shutil.copytree(TRUST, folder, dirs_exist_ok=True)
     shutil.copy(folder / "cases/_wrong.py", folder / "worse")
     shutil.copytree(folder / "hidden", folder / "worse", dirs_exist_ok=True)
+    # Otherwise each eager cell of a planted fault would import the compiler.
+    settings = folder / "pyproject.toml"
+    settings.write_text(f'{settings.read_text()}preload = ["torch._dynamo"]\n')
     return project
 
 
@@ -36,9 +39,11 @@ def trusted(tmp_path_factory):
     project = copy_into(tmp_path_factory.mktemp("trust"))
     for variant in VARIANTS:
         variant.write(project.root / "cases")
-    # Otherwise each eager run of a planted fault would import the compiler.
-    settings = project.root / "pyproject.toml"
-    settings.write_text(f'{settings.read_text()}preload = ["torch._dynamo"]\n')
+    onnx = project.root / "cases/onnx_in_a_script.py"
+    # Each further run that looks for rounding would export it again.
+    onnx.write_text(
+        onnx.read_text().replace("# script = true\n", "# script = true\n# tolerance = { atol = 1e-3 }\n")
+    )
     return project, project.run()
 
 

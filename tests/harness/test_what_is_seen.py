@@ -113,7 +113,10 @@ TF32 = """
 @pytest.fixture(scope="module")
 def run(module_project):
     project = module_project
-    project.write("pyproject.toml", "[tool.pytest.ini_options]\npythonpath = ['site-packages']")
+    project.write(
+        "pyproject.toml",
+        "[tool.pytest.ini_options]\npythonpath = ['site-packages']\n[tool.torchcase]\npreload = ['torch._dynamo']",
+    )
     for name, text in {"_wrong": WRONG, "library": LIBRARY, "site-packages/installed": INSTALLED}.items():
         project.write(f"{name}.py", text)
     for name, (body, _) in FAULTY.items():

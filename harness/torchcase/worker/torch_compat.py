@@ -543,7 +543,8 @@ def share_function_names(folder: Path) -> None:
 
 
 def import_compiler() -> None:
-    _dynamo()
+    """With AOTAutograd, which nearly every backend is built on."""
+    _dynamo("backends.common")
 
 
 def graph_cache_hits() -> int:
