@@ -2,14 +2,14 @@
 
 import contextlib
 import os
-from collections import Counter
 
 import pytest
 import torch
 
 from torchcase.modes import mode_named
-from torchcase.worker.run.sites import watch
+from torchcase.worker import torch_compat
 from torchcase.worker.run.sites.hub import Hub
+from torchcase.worker.run.sites.sampling import Sample
 from torchcase.worker.run.sites.targets import Targets
 
 MODE = mode_named(os.environ["PLAIN_MODE"])
@@ -27,24 +27,19 @@ class Forward(torch.nn.Module):
 
 class Caller:
     def __init__(self):
-        self.calls = Counter()
+        self.sample = Sample(())
         self.exported = {}
 
     def at_work(self, site, stage):
         return contextlib.nullcontext()
 
     def call(self, door, run, arguments):
-        is_counted = (
-            self.calls[door.site] < watch.MAX_RECORDED_OF_A_TARGET
-            and self.calls.total() < watch.MAX_RECORDED_OF_ALL_TARGETS
-            and not watch.torch_compat.is_transformed()
-        )
-        self.calls[door.site] += is_counted
+        is_passed_over = torch_compat.is_traced() or torch_compat.is_under_transform()
         with hub.inside():
-            if is_counted and MODE.traces:
-                self.try_export(door, arguments)
-            elif is_counted:
+            if not (is_passed_over or MODE.traces):
                 run = door.compile_late()
+            elif not is_passed_over and self.sample.takes(door, "", arguments):
+                self.try_export(door, arguments)
             return run(*arguments.args, **arguments.kwargs)
 
     def try_export(self, door, arguments):
