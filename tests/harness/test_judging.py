@@ -123,6 +123,17 @@ def test_an_unseeded_mask_is_set_aside_though_some_elements_never_had_their_turn
     assert not result.differences and "does not agree with itself" in left_out(result)[0][1]
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_an_output_that_is_all_noise_is_always_unchecked(seed):
+    generator = numpy.random.default_rng(seed)
+
+    def draw():
+        return observation(tensor(generator.normal(size=2000)))
+
+    result, _ = weighed(draw(), draw(), dirty_memory=draw, afresh=draw)
+    assert not result.differences and [place for place, _ in left_out(result)] == ["output"]
+
+
 def test_a_nan_is_never_rounding():
     sides = observation(RIGHT), observation(tensor(float("nan")))
     assert weighed(*sides, float64=observation(tensor(float("nan"), "float64")))[0].differences

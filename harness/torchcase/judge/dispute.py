@@ -134,7 +134,11 @@ class Dispute:
     def allow_for_rare_outcomes(self) -> None:
         """Where each run moves other elements, as with an unseeded mask, a few have not had their turn."""
         is_like_the_rest = 0 < self._remaining.largest <= FACTOR * self._movement.largest < _GARBAGE
-        if self.is_unsteady and is_like_the_rest and self._count <= self._moved_late:
+        if not (self.is_unsteady and is_like_the_rest):
+            return
+        # Where nearly all of it is noise, a few elements stay close to eager's in every repeat by chance.
+        is_all_noise = self.is_mostly_noise and float(numpy.mean(self._has_moved)) > 0.5
+        if is_all_noise or self._count <= self._moved_late:
             self._left &= self._never_excused
 
     def remainder(self) -> Difference:
