@@ -1,7 +1,7 @@
 """Pairs a script's calls with eager's by site and number, so that the checks can take them in order."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from torchcase.execute.observation import Observation
@@ -34,8 +34,8 @@ def shared_keys(eager: Observation, other: Observation) -> list[str]:
 class GoingPast:
     """Runs a script as far as another run got, going past each statement that ends it sooner.
 
-    That is usually an assert about the compiler, in eager. It never goes past one that the other run did not,
-    since an assert may guard what follows it.
+    That is usually an assert about the compiler, in eager. An assert may guard what follows it, so one that
+    no run got past is skipped only if it is plainly about the compiler.
     """
 
     def __init__(self, rerun: Rerun) -> None:
@@ -45,33 +45,28 @@ class GoingPast:
     def run(
         self, mode: Mode, variation: Variation, keys: Sequence[str], to_the_end: bool = False
     ) -> Observation:
-        statements = self._statements.get(mode.name, ())
+        def falls_short(run: Observation, ending: Raised) -> bool:
+            return to_the_end or not set(keys) <= set(keys_of(run))
+
+        return self._go_on(mode, variation, falls_short)[0]
+
+    def past_compiler_asserts(self, mode: Mode) -> tuple[Observation, list[Raised]]:
+        """Goes past those too, although no run did. Returns the last run, and the asserts that it skipped."""
+        return self._go_on(mode, Variation(), lambda run, ending: is_about_the_compiler(ending))
+
+    def _go_on(
+        self, mode: Mode, variation: Variation, should: Callable[[Observation, Raised], bool]
+    ) -> tuple[Observation, list[Raised]]:
+        statements, skipped = self._statements.get(mode.name, ()), []
         run = self._rerun(mode, replace(variation, goes_past=statements))
-        while (ending := run.answer.raised) and (to_the_end or not set(keys) <= set(keys_of(run))):
-            if (
-                ending.statement is None
-                or ending.statement in statements
-                or len(statements) == _MAX_STATEMENTS
-            ):
+        while (ending := run.answer.raised) and ending.statement and should(run, ending):
+            if ending.statement in statements or len(statements) == _MAX_STATEMENTS:
                 break
             statements = (*statements, ending.statement)
             further = self._rerun(mode, replace(variation, goes_past=statements))
             if not further.completed:
                 break
             run, self._statements[mode.name] = further, statements
-        return run
-
-    def past_compiler_asserts(self, mode: Mode) -> tuple[Observation, list[Raised]]:
-        """Goes past those too, although no run did. Returns the last run, and the asserts that it skipped."""
-        run, skipped = self.run(mode, Variation(), ()), []
-        while (ending := run.answer.raised) and ending.statement and is_about_the_compiler(ending):
-            statements = self._statements.get(mode.name, ())
-            if ending.statement in statements or len(statements) == _MAX_STATEMENTS:
-                break
-            further = self._rerun(mode, Variation(goes_past=(*statements, ending.statement)))
-            if not further.completed:
-                break
-            run, self._statements[mode.name] = further, (*statements, ending.statement)
             skipped.append(ending)
         return run, skipped
 

@@ -711,7 +711,7 @@ def owner_of_call(function: Any) -> Any:
 
 
 def leaves_of(value: Any) -> list[Any]:
-    return list(torch.utils._pytree.tree_flatten(value)[0])
+    return flattened(value)[0]
 
 
 def flattened(value: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:

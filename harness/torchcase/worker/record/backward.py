@@ -43,7 +43,7 @@ class Backward:
         if total is None:
             return None
         wanted = {id(tensor): tensor for tensor in sources.values() if tensor.requires_grad}
-        unnamed = [(self._name(leaf), leaf) for leaf in leaves_of(total, past) if id(leaf) not in wanted]
+        unnamed = [(self._name(leaf), leaf) for leaf in _leaves(total, past) if id(leaf) not in wanted]
         every = {**wanted, **{id(leaf): leaf for _, leaf in unnamed}}
         arrived = _ask(total, every) if self._keeps_graph else _differentiate(total, every, bool(loss))
         found = {path: arrived.get(id(tensor)) for path, tensor in sources.items() if id(tensor) in wanted}
@@ -116,7 +116,7 @@ def _sum(first: torch.Tensor | None, second: torch.Tensor | None) -> torch.Tenso
     return first + second
 
 
-def leaves_of(total: torch.Tensor, past: set[Any]) -> Iterator[torch.Tensor]:
+def _leaves(total: torch.Tensor, past: set[Any]) -> Iterator[torch.Tensor]:
     pending, seen = [total.grad_fn], {None, *past}
     while pending:
         node = pending.pop()

@@ -46,7 +46,6 @@ class Door:
     # It was called inside another site's call, or in a forked process.
     is_passed: bool = False
     is_forked: bool = False
-
     # It was compiled before any call, as by `aot_compile`.
     is_ahead: bool = False
 
