@@ -119,6 +119,7 @@ SCRIPTS = {
     "prefixed_keys": ("net = torch.compile(Net(), backend='eager')\nweights = net.state_dict()\nNet().load_state_dict({key[len('_orig_mod.'):]: value for key, value in weights.items()})\nnet.load_state_dict(weights)\nnet(torch.ones(2))", []),
     "seeded_by_the_clock": ("torch.manual_seed(time.time_ns())\ntorch.compile(torch.nn.Dropout(), backend='negating')(torch.ones(64))", ["values call 1"]),
     "own_onnx_run": ("import onnxruntime\nclass Mean(torch.nn.Module):\n    def forward(self, v):\n        return v / len(v)\ntorch.onnx.export(Mean(), (torch.ones(2),), 'mean.onnx', dynamo=False, input_names=['v'], dynamic_axes={'v': {0: 'n'}})\nonnxruntime.InferenceSession('mean.onnx').run(None, {'v': torch.ones(5).numpy()})", ["values call 2: eager 0.2, exported 0.5"]),
+    "onnx_example_that_does_not_fit": ("class Scaled(torch.nn.Module):\n    def forward(self, v, k):\n        return v * k\ntorch.onnx.export(Scaled(), (torch.ones(2), {'k': torch.ones(2)}), 'scaled.onnx', dynamo=False)", ["unchecked cannot be paired"]),
     "compiled_autograd": (AUTOGRAD.format("torch.compile(backend='eager')"), []),
     "compiled_autograd_wrong": (AUTOGRAD.format("lambda graph: lambda *given: (graph(*given), v.grad.neg_())[0]"), ["gradients v.grad"]),
     "aot_compile": (AHEAD.format(1) + "f.save_compiled_function('saved.bin')\nwith open('saved.bin', 'rb') as file:\n    torch.compiler.load_compiled_function(file)(torch.ones(2))", []),

@@ -97,7 +97,11 @@ class OnnxSite:
     def _load(self, example: Arguments) -> bool:
         with self._hub.inside(), self._undone(example):
             draws = generators.save(self._watch.setting.job.device)
-            like = self._in_torch(example)
+            try:
+                like = self._in_torch(example)
+            except Exception:  # noqa: BLE001 - the user's program, which the exporter may call in another way
+                self._watch.record.unobserved.append(Unobserved("onnx form", self._site))
+                return False
             generators.restore(draws, self._watch.setting.job.device)
         with self._hub.at_work(self._site, "onnxruntime"):
             self._model = _Model(self._export, like)
