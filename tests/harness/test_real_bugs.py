@@ -1,12 +1,12 @@
 """The shipped cases, and the founding bugs red and green, on real torch releases."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from case_project import CaseProject
+from checkout import REPOSITORY
 from first_release import released_verdicts, unpack_into
 from torchcase.case.declaration import Target
 from torchcase.case.header import read_case
@@ -15,7 +15,6 @@ from torchcase.judge.blind_spots import BlindSpots
 from torchcase.judge.verdict import judge
 from torchcase.modes import mode_named
 
-REPOSITORY = Path(__file__).parents[2]
 PRINTING, UNFLATTEN, FQN, PYRO = "parameter_printing", "duplicate_unflatten", "fqn_restore", "pyro_grads"
 # Where each bug shows. On 2.13.0, the same cells must be clean.
 RED = {

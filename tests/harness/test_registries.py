@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 import torchcase
+from checkout import REPOSITORY
 
-INTERNALS = (Path(__file__).parents[2] / "docs/internals.md").read_text()
+INTERNALS = (REPOSITORY / "docs/internals.md").read_text()
 CHECK, FAMILY = re.findall(r"```python\n(.*?)```", INTERNALS, re.DOTALL)
 BRANCHING = """
 def model(v):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from case_project import CaseProject, case_text
+from checkout import REPOSITORY
 from report_builders import decision
 from report_builders import run as as_run
 from torchcase.cli import main
@@ -16,7 +17,6 @@ from torchcase_reports.formats.junit import parse_junit
 from torchcase_reports.formats.results import Results
 from torchcase_reports.formats.results_file import write_results
 
-REPOSITORY = Path(__file__).parents[2]
 TRUST = REPOSITORY / "tests/trust"
 ROWS = list(csv.DictReader((TRUST / "expected.tsv").read_text().splitlines(), delimiter="\t"))
 WORSE = [file.stem for folder in ("worse", "hidden") for file in sorted(TRUST.glob(f"{folder}/[a-z]*.py"))]

@@ -5,14 +5,13 @@ import re
 import subprocess
 import sys
 from importlib.resources import files
-from pathlib import Path
 
 import pytest
 import yaml
 
+from checkout import REPOSITORY
 from torchcase.cli import main
 
-REPOSITORY = Path(__file__).parents[2]
 SHARED_WITH_PYTEST = (
     "--mode --device --python --require --label --out --retries --fresh --shard --durations-from "
     "--ciflow --no-default-ciflow"

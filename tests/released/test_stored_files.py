@@ -1,16 +1,14 @@
 """The case files and results of the first release still open, whole, and mean the same."""
 
 import json
-from pathlib import Path
 
 import jsonschema
 import pytest
 
+from checkout import REPOSITORY
 from first_release import released_verdicts, unpack_into
 from torchcase.cli import main
 from torchcase_reports.formats.results_file import read_results, write_results
-
-REPOSITORY = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")

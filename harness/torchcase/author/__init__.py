@@ -1,1 +1,1 @@
-"""Commands that write files for people. Each is independent of the others."""
+"""The commands that write the user's files: `new`, `bless` and `init`."""

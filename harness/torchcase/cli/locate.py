@@ -7,14 +7,14 @@ import click
 from msgspec import structs
 from rich.console import Console
 
-from torchcase.author.locate.account import account
-from torchcase.author.locate.experiments import Experiments
-from torchcase.author.locate.location import Location
-from torchcase.author.locate.search import locate
-from torchcase.author.suspect import Suspect, find_suspect
 from torchcase.cli.one_cell import check_option, named_cell, target_option
 from torchcase.cli.parameters import PATH_TEXT, at_most_one, interpreter_options
 from torchcase.execute.machine import Machine
+from torchcase.explore.locate.account import account
+from torchcase.explore.locate.experiments import Experiments
+from torchcase.explore.locate.location import Location
+from torchcase.explore.locate.search import locate
+from torchcase.explore.suspect import Suspect, find_suspect
 from torchcase.plan.cells import Planned
 from torchcase.show.cell_text import findings_text, heading, printable
 

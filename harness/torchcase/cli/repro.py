@@ -5,18 +5,18 @@ from pathlib import Path
 
 import click
 
-from torchcase.author.locate.account import account
-from torchcase.author.repro.choice import stored_facts
-from torchcase.author.repro.issue import IssueFacts, TrialRun, issue_text
-from torchcase.author.repro.program import read_program
-from torchcase.author.repro.script import write_script
-from torchcase.author.repro.trial import tried_script
-from torchcase.author.suspect import choose_finding, find_suspect
 from torchcase.cli.locate import located
 from torchcase.cli.one_cell import check_option, named_cell
 from torchcase.cli.output_file import OutputFile, force_option
 from torchcase.cli.parameters import PATH, PATH_TEXT, at_most_one, interpreter_options
 from torchcase.execute.machine import Machine
+from torchcase.explore.locate.account import account
+from torchcase.explore.repro.choice import stored_facts
+from torchcase.explore.repro.issue import IssueFacts, TrialRun, issue_text
+from torchcase.explore.repro.program import read_program
+from torchcase.explore.repro.script import write_script
+from torchcase.explore.repro.trial import tried_script
+from torchcase.explore.suspect import choose_finding, find_suspect
 from torchcase.judge.engine import Engine
 from torchcase.plan.cells import Planned
 from torchcase_reports.errors import UserError

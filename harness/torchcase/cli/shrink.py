@@ -8,13 +8,13 @@ import click
 import psutil
 from rich.console import Console
 
-from torchcase.author.shrink.scratch import require_confinement
-from torchcase.author.shrink.session import Budget, Shrunk, shrink
 from torchcase.cli import INTERRUPTED
 from torchcase.cli.locate import shown_suspect
 from torchcase.cli.one_cell import check_option, named_cell, target_option
 from torchcase.cli.output_file import OutputFile, force_option
 from torchcase.cli.parameters import PATH, PATH_TEXT, at_most_one, interpreter_options
+from torchcase.explore.shrink.scratch import require_confinement
+from torchcase.explore.shrink.session import Budget, Shrunk, shrink
 from torchcase_reports.errors import UserError
 
 # Each process keeps servers with torch and its compiler loaded.

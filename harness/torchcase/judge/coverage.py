@@ -10,8 +10,8 @@ from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.places import is_ignored
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.checks.unchecked import NOTHING_COMPILED, unchecked
+from torchcase.judge.outcome import Outcome
 from torchcase.judge.variation import Rerun, Variation
-from torchcase.judge.weighed import Weighed
 from torchcase.modes import eager_mode
 from torchcase.worker.protocol import Call, ScriptRecord
 
@@ -21,15 +21,15 @@ def form_of(call: Call) -> Hashable:
     return tuple((path, tensor.dtype, tensor.shape) for path, tensor in tensors_in(call.inputs))
 
 
-def of_values(weighed: Weighed, comparison: Comparison) -> Iterator[Difference]:
+def of_values(outcome: Outcome, comparison: Comparison) -> Iterator[Difference]:
     """The outputs of a graph that none of its calls could compare."""
     calls = comparison.other.answer.calls
-    compared = [(number, call) for number, call in enumerate(calls, 1) if call.key in weighed.compared]
+    compared = [(number, call) for number, call in enumerate(calls, 1) if call.key in outcome.compared]
     blind = {
         (one.place, one.of_gradient, one.call): one
-        for one in (*_all_nan(weighed, comparison), *weighed.uncompared)
+        for one in (*_all_nan(outcome, comparison), *outcome.uncompared)
     }
-    reported = {(found.place, found.of_gradient, found.call) for found in weighed.differences}
+    reported = {(found.place, found.of_gradient, found.call) for found in outcome.differences}
     firsts = {call.program: number for number, call in reversed(compared)}
     for (place, of_gradient, number), found in blind.items():
         call = calls[number - 1]
@@ -44,15 +44,15 @@ def of_values(weighed: Weighed, comparison: Comparison) -> Iterator[Difference]:
             yield found
 
 
-def of_script(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> Iterator[Difference]:
+def of_script(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> Iterator[Difference]:
     """The programs and the graphs that took part in no call that was compared."""
     answer, eager = comparison.other.answer, comparison.eager.answer
     assert answer.script is not None and eager.script is not None
-    programs = {call.program for call in answer.calls if call.key in weighed.compared}
+    programs = {call.program for call in answer.calls if call.key in outcome.compared}
     for call in answer.calls:
         if (
             call.site
-            and call.key not in weighed.compared
+            and call.key not in outcome.compared
             and (call.new_graphs or call.program not in programs)
         ):
             why = (
@@ -114,11 +114,11 @@ def _later_calls_of_its_graph(
                 yield number
 
 
-def _all_nan(weighed: Weighed, comparison: Comparison) -> Iterator[Difference]:
+def _all_nan(outcome: Outcome, comparison: Comparison) -> Iterator[Difference]:
     expect = comparison.header.expect
     blank = unchecked("NaN", "eager gives only NaN, which hides most faults", "Change the inputs")
     for number, call in enumerate(comparison.eager.answer.calls[: len(comparison.other.answer.calls)], 1):
-        if call.key not in weighed.compared or expect.output is not UNSET or expect.outputs is not UNSET:
+        if call.key not in outcome.compared or expect.output is not UNSET or expect.outputs is not UNSET:
             continue
         outputs = [path for path, tensor in tensors_in(call.output) if tensor.is_all_nan]
         yield from (replace(blank, place=path, call=number) for path in outputs)

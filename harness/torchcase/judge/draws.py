@@ -7,8 +7,8 @@ from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.words import place_of
 from torchcase.judge.noise import allow_for_noise
+from torchcase.judge.outcome import Outcome, apply_checks, places
 from torchcase.judge.variation import Rerun, Variation, against_eager, covered
-from torchcase.judge.weighed import Weighed, apply_checks, places
 from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import INDUCTOR_DRAWS, Draws
@@ -29,22 +29,22 @@ def own_draws(comparison: Comparison) -> Draws | None:
     return None if draws is None or settings.get(draws.switch) else draws
 
 
-def allow_for_own_draws(weighed: Weighed, comparison: Comparison, draws: Draws, rerun: Rerun) -> None:
-    random = _depending_on_draws(weighed.differences, comparison, rerun)
+def allow_for_own_draws(outcome: Outcome, comparison: Comparison, draws: Draws, rerun: Rerun) -> None:
+    random = _depending_on_draws(outcome.differences, comparison, rerun)
     if not random:
         return
     observation = rerun(comparison.mode, Variation(config=draws.aligning)) if draws.aligning else None
     aligned = replace(comparison, other=observation) if observation and observation.completed else None
-    second = apply_checks("against eager", aligned) if aligned else Weighed()
+    second = apply_checks("against eager", aligned) if aligned else Outcome()
     is_lined_up = aligned and not any(found.aspect in ("generator", "raises") for found in second.differences)
     reason = f"it depends on {draws.owner}'s own random numbers"
-    weighed.set_aside(random, reason, is_random=True, is_compared_apart=bool(is_lined_up))
+    outcome.set_aside(random, reason, is_random=True, is_compared_apart=bool(is_lined_up))
     if not (aligned and is_lined_up):
         reason = f"{draws.owner}'s draws cannot be lined up with eager's"
-        weighed.leave_unchecked(random, reason, "Draw the numbers outside the program")
+        outcome.leave_unchecked(random, reason, "Draw the numbers outside the program")
         return
     wanted = {(found.check, place_of(found)) for found in random}
-    second = Weighed(
+    second = Outcome(
         [
             found
             for found in second.differences
@@ -56,7 +56,7 @@ def allow_for_own_draws(weighed: Weighed, comparison: Comparison, draws: Draws, 
     config = tuple(draws.aligning.items())
     second.differences = [replace(found, config=config).with_detail(how) for found in second.differences]
     second.notes.insert(0, f"{places(random)}: {how}")
-    weighed.absorb(second)
+    outcome.absorb(second)
 
 
 def _depending_on_draws(

@@ -15,12 +15,12 @@ from torchcase.execute.machine import Machine
 from torchcase.judge import caveats, obstacles, stages
 from torchcase.judge.blind_spots import BlindSpots
 from torchcase.judge.causes import causes
+from torchcase.judge.checker import Checker
 from torchcase.judge.installation import broken_installation
 from torchcase.judge.obstacles import CellObstacle
+from torchcase.judge.outcome import CheckedRun
 from torchcase.judge.runs import Runs
-from torchcase.judge.trial import Trial
 from torchcase.judge.verdict import Judgement, judge
-from torchcase.judge.weighed import Examined
 from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.plan.cells import Planned
@@ -34,8 +34,8 @@ class Engine:
         self.machine = machine
         self._required = required or Required()
         self._retries = retries
-        # The latest trial only: a case's cells come together, and a reference can be large.
-        self._latest: tuple[object, Trial] | None = None
+        # The latest checker only: a case's cells come together, and a reference can be large.
+        self._latest: tuple[object, Checker] | None = None
 
     def run(
         self,
@@ -61,17 +61,17 @@ class Engine:
 
     def lacks_reference(self, planned: Planned) -> bool:
         """Whether the cell could run, but for a failure in eager."""
-        return not (planned.mode.is_eager or self._obstacle(planned) or self._trial(planned).has_reference)
+        return not (planned.mode.is_eager or self._obstacle(planned) or self._checker(planned).has_reference)
 
     def _timed(self, planned: Planned, eager_is_selected: bool, foreground: Foreground | None) -> Cell:
         started = time.monotonic()
         if obstacle := self._obstacle(planned):
             return self._stopped(planned, obstacle)
-        if planned.mode.is_eager or self._trial(planned).has_reference:
-            cell = self._conclude(planned, self._trial(planned).examine(planned.mode, foreground))
+        if planned.mode.is_eager or self._checker(planned).has_reference:
+            cell = self._conclude(planned, self._checker(planned).check(planned.mode, foreground))
         else:
             cell = self._without_reference(planned, eager_is_selected)
-        runs = self._trial(planned).runs
+        runs = self._checker(planned).runs
         imports = {package: round(seconds, 3) for package, seconds in runs.import_seconds.items()}
         runs.import_seconds.clear()
         duration = round(time.monotonic() - started, 3)
@@ -80,15 +80,15 @@ class Engine:
         )
 
     def _without_reference(self, planned: Planned, eager_is_selected: bool) -> Cell:
-        eager, trial = replace_fields(planned, mode=eager_mode()), self._trial(planned)
-        cell = self._conclude(eager, trial.examine(eager.mode))
+        eager, checker = replace_fields(planned, mode=eager_mode()), self._checker(planned)
+        cell = self._conclude(eager, checker.check(eager.mode))
         if cell.verdict in ("error", "unsupported", "skipped"):
             return self._stopped(
                 planned, CellObstacle(cell.verdict, cell.reason, cell.broken_environment, output=cell.output)
             )
         reason = f"eager gives no reference; see {cell.id}"
-        if trial.reference.completed and not planned.case.header.script:
-            own = self._conclude(planned, trial.examine(planned.mode))
+        if checker.reference.completed and not planned.case.header.script:
+            own = self._conclude(planned, checker.check(planned.mode))
             # Where eager's exception is a known bug, a mode that does not share it is not at fault.
             differing = [found for found in own.findings if found.check != UNCHECKED]
             if own.verdict in ("error", "unsupported", "known") or (differing and cell.verdict == "fail"):
@@ -100,24 +100,24 @@ class Engine:
         # No eager cell will carry the failure, so this one must.
         return self._stopped(planned, CellObstacle("error", f"{reason}: {cell.findings[0].message}"))
 
-    def _conclude(self, planned: Planned, examined: Examined) -> Cell:
-        obstacle = obstacles.in_answer(planned, examined, self._required)
-        if obstacle := obstacle or broken_installation(self.machine, planned, examined, self._required):
+    def _conclude(self, planned: Planned, checked: CheckedRun) -> Cell:
+        obstacle = obstacles.in_answer(planned, checked, self._required)
+        if obstacle := obstacle or broken_installation(self.machine, planned, checked, self._required):
             return self._stopped(planned, obstacle)
-        weighed, answer = examined.weighed, examined.observation.answer
+        outcome, answer = checked.outcome, checked.observation.answer
         header, target, graphs = planned.case.header, self._target(planned), answer.graphs
         applying = [entry for entry in header.ignore if entry.applies_to(target)]
         ignored = {entry.check: entry.reason for entry in applying if not entry.place}
         omissions = [
-            *weighed.omissions,
+            *outcome.omissions,
             *(Omission(name, f"ignored: {why}") for name, why in ignored.items() if name != UNCHECKED),
         ]
         not_compared = tuple(caveats.not_compared(omissions))
-        differences = causes(weighed.differences)
+        differences = causes(outcome.differences)
         judgement = self._judge(
             planned, differences, BlindSpots({*planned.mode.unpromised, *ignored}, not_compared)
         )
-        reference = self._trial(planned).reference.answer if not planned.mode.is_eager else answer
+        reference = self._checker(planned).reference.answer if not planned.mode.is_eager else answer
         return replace(
             self._blank(planned),
             verdict=judgement.verdict,
@@ -125,17 +125,17 @@ class Engine:
             unmatched_known=judgement.unmatched,
             not_compared=not_compared,
             ignored=(*ignored, *(f"{one.check} at {one.place}" for one in applying if one.place)),
-            warnings=tuple(dict.fromkeys(weighed.warnings)),
-            notes=tuple(dict.fromkeys(weighed.notes)),
-            calls_compared=None if planned.mode.is_eager else len(weighed.compared),
+            warnings=tuple(dict.fromkeys(outcome.warnings)),
+            notes=tuple(dict.fromkeys(outcome.notes)),
+            calls_compared=None if planned.mode.is_eager else len(outcome.compared),
             calls_made=None
             if planned.mode.is_eager
-            else max(_calls_made(answer), _calls_made(reference), len(weighed.compared)),
+            else max(_calls_made(answer), _calls_made(reference), len(outcome.compared)),
             graphs=graphs.count if graphs else None,
             graph_breaks=len(graphs.breaks) if graphs else None,
             min_graphs=header.min_graphs if graphs else None,
             cache_hits=graphs.cache_hits if graphs and planned.mode.is_second_run else None,
-            output=examined.observation.output,
+            output=checked.observation.output,
         )
 
     def _judge(self, planned: Planned, differences: list[Difference], blind: BlindSpots) -> Judgement:
@@ -150,17 +150,17 @@ class Engine:
         # The earlier stages cost a process each, so only a new failure pays for them.
         if judgement.verdict != "fail" or mode.is_eager:
             return judgement
-        trial = self._trial(planned)
-        return judged(stages.with_stages(differences, mode, lambda rung: trial.examine_rung(rung, of=mode)))
+        checker = self._checker(planned)
+        return judged(stages.with_stages(differences, mode, lambda rung: checker.check_stage(rung, of=mode)))
 
     def _obstacle(self, planned: Planned) -> CellObstacle | None:
         return obstacles.before_running(self.machine, planned, self._target(planned), self._required)
 
-    def _trial(self, planned: Planned) -> Trial:
+    def _checker(self, planned: Planned) -> Checker:
         key = (planned.case.path, planned.cell.program, planned.device, planned.interpreter)
         if self._latest is None or self._latest[0] != key:
             runs = Runs(self.machine, planned.case, planned.interpreter, planned.device)
-            self._latest = key, Trial(runs, planned.case, self._target(planned))
+            self._latest = key, Checker(runs, planned.case, self._target(planned))
         return self._latest[1]
 
     def _target(self, planned: Planned) -> Target:

@@ -12,60 +12,60 @@ from torchcase.checks.unchecked import unchecked
 from torchcase.judge.draws import allow_for_own_draws, own_draws
 from torchcase.judge.followers import separate_gradients
 from torchcase.judge.noise import allow_for_noise
+from torchcase.judge.outcome import Outcome, apply_checks, places
 from torchcase.judge.variation import Rerun, with_both_sides
-from torchcase.judge.weighed import Weighed, apply_checks, places
 
 # TF32 keeps three digits, so what it changes by more than this part of a value is a fault all the same.
 _TF32_SHARE = 0.05
 _FLUSHING = "on this torch, every Inductor kernel makes its process flush subnormal numbers to zero"
 
 
-def weigh(comparison: Comparison, rerun: Rerun) -> Weighed:
-    def weigh_without(outputs: tuple[str, ...]) -> Weighed | None:
+def weigh(comparison: Comparison, rerun: Rerun) -> Outcome:
+    def weigh_without(outputs: tuple[str, ...]) -> Outcome | None:
         changed = with_both_sides(comparison, rerun, left_out=outputs)
         return _weigh_on_device(*changed) if changed else None
 
-    weighed = _weigh_on_device(comparison, rerun)
-    separate_gradients(weighed, comparison, weigh_without)
-    return weighed
+    outcome = _weigh_on_device(comparison, rerun)
+    separate_gradients(outcome, comparison, weigh_without)
+    return outcome
 
 
-def _weigh_on_device(comparison: Comparison, rerun: Rerun) -> Weighed:
-    weighed = _weigh(comparison, rerun)
+def _weigh_on_device(comparison: Comparison, rerun: Rerun) -> Outcome:
+    outcome = _weigh(comparison, rerun)
     if comparison.device != "cpu" and comparison.allows_rounding:
-        _allow_for_tf32(weighed, comparison, rerun)
-    return weighed
+        _allow_for_tf32(outcome, comparison, rerun)
+    return outcome
 
 
-def _weigh(comparison: Comparison, rerun: Rerun) -> Weighed:
-    weighed = apply_checks("against eager", comparison)
-    weighed.compared = {call.key for _, _, call in comparison.pairs()}
-    weighed.uncompared += [
+def _weigh(comparison: Comparison, rerun: Rerun) -> Outcome:
+    outcome = apply_checks("against eager", comparison)
+    outcome.compared = {call.key for _, _, call in comparison.pairs()}
+    outcome.uncompared += [
         replace(unchecked("unreadable", one.reason, "Return what it holds"), place=one.place, call=one.call)
-        for one in weighed.omissions
+        for one in outcome.omissions
         if one.is_output
     ]
     flushing = [
-        found for found in weighed.differences if (found.check, found.place) == ("globals", "flush to zero")
+        found for found in outcome.differences if (found.check, found.place) == ("globals", "flush to zero")
     ]
     if flushing and comparison.other.answer.kernels_flush:
         # It would fail every case, whatever the case is about. A value that it changes is still a finding.
-        weighed.set_aside(flushing, _FLUSHING)
-        weighed.warnings.append(_FLUSHING)
+        outcome.set_aside(flushing, _FLUSHING)
+        outcome.warnings.append(_FLUSHING)
     draws = own_draws(comparison)
     if draws and (comparison.eager.drew_random_numbers or comparison.other.drew_random_numbers):
-        weighed.differences = [found for found in weighed.differences if found.aspect != "generator"]
+        outcome.differences = [found for found in outcome.differences if found.aspect != "generator"]
         reason = f"{draws.owner} draws its own numbers"
-        weighed.omissions.append(Omission("globals", reason, "the random generator"))
-    allow_for_noise(weighed, comparison, rerun)
-    if draws and weighed.differences:
-        allow_for_own_draws(weighed, comparison, draws, rerun)
-    return weighed
+        outcome.omissions.append(Omission("globals", reason, "the random generator"))
+    allow_for_noise(outcome, comparison, rerun)
+    if draws and outcome.differences:
+        allow_for_own_draws(outcome, comparison, draws, rerun)
+    return outcome
 
 
-def _allow_for_tf32(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> None:
+def _allow_for_tf32(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> None:
     """cuDNN rounds float32 to TF32 by default, and the two sides need not choose the same kernels."""
-    measured = [found for found in weighed.differences if found.numbers and found.aspect == "values"]
+    measured = [found for found in outcome.differences if found.numbers and found.aspect == "values"]
     if not measured:
         return
     from torchcase.judge.dispute import Dispute
@@ -81,8 +81,8 @@ def _allow_for_tf32(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> N
     staying = {(place_of(found), found.call) for found in without}
     if gone := [one for one in small if (place_of(one.difference), one.difference.call) not in staying]:
         excused = [dispute.difference for dispute in gone]
-        weighed.drop(excused)
+        outcome.drop(excused)
         size = max(dispute.found.largest for dispute in gone)
-        weighed.notes.append(
+        outcome.notes.append(
             f"{places(excused)}: differs from eager by up to {size:.2g}, and agrees with TF32 off"
         )

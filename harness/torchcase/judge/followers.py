@@ -10,25 +10,25 @@ from torchcase.checks.base.difference import GROSS, Difference
 from torchcase.checks.base.places import lies_under
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.checks.gradients import is_wrong_output
-from torchcase.judge.weighed import Weighed
+from torchcase.judge.outcome import Outcome
 from torchcase.worker.protocol import Call
 from torchcase_reports.formats.results import UNMEASURED
 
 # Weighs both sides again with these outputs left out of the backward pass. None if they cannot run so.
-WeighWithout = Callable[[tuple[str, ...]], Weighed | None]
+WeighWithout = Callable[[tuple[str, ...]], Outcome | None]
 # How many times its output's error a gradient's may be, and still be taken to follow from it.
 _MAX_GROWTH = 100
 
 
-def separate_gradients(weighed: Weighed, comparison: Comparison, weigh_without: WeighWithout) -> None:
-    _drop_accumulated(weighed, comparison)
+def separate_gradients(outcome: Outcome, comparison: Comparison, weigh_without: WeighWithout) -> None:
+    _drop_accumulated(outcome, comparison)
     wrong: dict[int, set[str]] = {}
-    for found in filter(is_wrong_output, weighed.differences):
+    for found in filter(is_wrong_output, outcome.differences):
         wrong.setdefault(found.call, set()).add(found.place)
-    errors = _largest_errors(filter(is_wrong_output, weighed.differences))
+    errors = _largest_errors(filter(is_wrong_output, outcome.differences))
     suspects = [
         found
-        for found in weighed.differences
+        for found in outcome.differences
         if found.of_gradient and found.call in wrong and not _outgrows(found, errors[found.call], comparison)
     ]
     left_out: set[str] = set()
@@ -42,13 +42,13 @@ def separate_gradients(weighed: Weighed, comparison: Comparison, weigh_without: 
             if _learning(eager, {"output"}) - spoilt:
                 mixed.add(number)
     followers = [found for found in suspects if found.call in tainted]
-    weighed.set_aside(followers, "the output that it comes from is wrong")
+    outcome.set_aside(followers, "the output that it comes from is wrong")
     errors = _largest_errors(followers)
-    weighed.differences = [_with_gradient_error(found, errors, comparison) for found in weighed.differences]
+    outcome.differences = [_with_gradient_error(found, errors, comparison) for found in outcome.differences]
     if any(found.call in mixed for found in followers) and (rest := weigh_without(tuple(sorted(left_out)))):
         how = "found with the wrong outputs left out of the backward pass"
-        kept = {(found.key, found.call) for found in weighed.differences}
-        weighed.differences += [
+        kept = {(found.key, found.call) for found in outcome.differences}
+        outcome.differences += [
             found.with_detail(how)
             for found in rest.differences
             if found.of_gradient and found.call in mixed and (found.key, found.call) not in kept
@@ -86,19 +86,19 @@ def _error_of(found: Difference) -> float:
     return UNMEASURED if size is None or size.error is None or size.nonfinite else min(size.error, UNMEASURED)
 
 
-def _drop_accumulated(weighed: Weighed, comparison: Comparison) -> None:
+def _drop_accumulated(outcome: Outcome, comparison: Comparison) -> None:
     """A case's own `loss` adds each wrong gradient to `.grad`, where it would be found again."""
     if not any(call.accumulated for call in comparison.eager.answer.calls):
         return
     first: dict[str, int] = {}
-    for found in reversed(weighed.differences):
+    for found in reversed(outcome.differences):
         if found.of_gradient:
             first[f"{found.place}.grad"] = found.call
 
     def is_echo(found: Difference) -> bool:
         return found.place in first and first[found.place] <= found.call
 
-    weighed.differences = [found for found in weighed.differences if not is_echo(found)]
+    outcome.differences = [found for found in outcome.differences if not is_echo(found)]
 
 
 def _learning(call: Call, places: set[str]) -> set[str]:

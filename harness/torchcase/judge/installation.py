@@ -8,7 +8,7 @@ from torchcase.execute.machine import Machine
 from torchcase.execute.observation import Observation
 from torchcase.execute.toolchain import find_compiler
 from torchcase.judge.obstacles import CellObstacle, broken, unsupported
-from torchcase.judge.weighed import Examined
+from torchcase.judge.outcome import CheckedRun
 from torchcase.modes import ladder
 from torchcase.modes.at_site import mode_at
 from torchcase.plan.cells import Planned
@@ -22,17 +22,17 @@ NO_GRAPH = (
 
 
 def broken_installation(
-    machine: Machine, planned: Planned, examined: Examined, required: Required
+    machine: Machine, planned: Planned, checked: CheckedRun, required: Required
 ) -> CellObstacle | None:
-    header, answer = planned.case.header, examined.observation.answer
+    header, answer = planned.case.header, checked.observation.answer
     no_graph = answer.graphs is not None and answer.graphs.count == 0
-    stopped = any(found.check in ("raises", "crash") for found in examined.weighed.differences)
+    stopped = any(found.check in ("raises", "crash") for found in checked.outcome.differences)
     if planned.mode.is_eager or not (no_graph or stopped):
         return None
     # Settings that break every program may be the very bug; settings that switch Dynamo off never are.
     config = {} if stopped else flatten(header.config)
     # The trivial program cannot register the case's own backend, so the stage before stands in for that.
-    sites = [found.site for found in examined.weighed.differences] + [
+    sites = [found.site for found in checked.outcome.differences] + [
         site for site in answer.sites if not site.step
     ]
     suspect = mode_at(planned.mode, next(filter(None, sites), None))

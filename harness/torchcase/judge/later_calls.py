@@ -9,16 +9,16 @@ from torchcase.execute.observation import Observation
 from torchcase.judge import coverage
 from torchcase.judge.causes import fault_of
 from torchcase.judge.evidence import weigh
+from torchcase.judge.outcome import Outcome, apply_checks, sifted
 from torchcase.judge.same_inputs import on_the_same_inputs, without_lasting_state
 from torchcase.judge.variation import Rerun, Variation
-from torchcase.judge.weighed import Weighed, apply_checks, sifted
 from torchcase.modes.mode import Mode
 from torchcase_reports.formats.results import Magnitude
 
 
-def weigh_declared(comparison: Comparison, rerun: Rerun) -> Weighed:
+def weigh_declared(comparison: Comparison, rerun: Rerun) -> Outcome:
     comparison, rerun = without_lasting_state(*on_the_same_inputs(comparison, rerun))
-    weighed = weigh(comparison, rerun)
+    outcome = weigh(comparison, rerun)
     failed = next((n for n, eager, other in comparison.pairs() if not end_alike(eager, other, "call")), 0)
     later = frozenset(range(failed + 1, len(comparison.eager.answer.calls) + 1))
     if failed and later and not comparison.header.ranks:
@@ -28,22 +28,22 @@ def weigh_declared(comparison: Comparison, rerun: Rerun) -> Weighed:
             return rerun(mode, variation if mode.is_eager else replace(variation, recovers=recovers))
 
         other = recovering(comparison.mode, Variation())
-        weighed.absorb(apply_checks("death", replace(comparison, other=other)))
+        outcome.absorb(apply_checks("death", replace(comparison, other=other)))
         if other.completed:
             comparison = replace(comparison, other=other, only=later)
             rest = weigh(comparison, recovering)
             rest.differences = [found for found in rest.differences if found.call]
-            weighed.absorb(rest)
-            mark_repeats(weighed, comparison)
-    weighed.absorb(sifted(coverage.of_values(weighed, comparison), comparison))
-    return weighed
+            outcome.absorb(rest)
+            mark_repeats(outcome, comparison)
+    outcome.absorb(sifted(coverage.of_values(outcome, comparison), comparison))
+    return outcome
 
 
 def raising_in_eager(eager: Observation) -> tuple[str, ...]:
     return tuple(call.key for call in eager.answer.calls if call.raised)
 
 
-def mark_repeats(weighed: Weighed, comparison: Comparison) -> None:
+def mark_repeats(outcome: Outcome, comparison: Comparison) -> None:
     """A later call that fails alike is no news if it raises, or runs the same graph on the same shapes.
 
     An exception's magnitude counts its calls, so that its `known` entry still notices when it spreads.
@@ -51,7 +51,7 @@ def mark_repeats(weighed: Weighed, comparison: Comparison) -> None:
     calls = comparison.other.answer.calls
     in_calls = [
         (index, found)
-        for index, found in enumerate(weighed.differences)
+        for index, found in enumerate(outcome.differences)
         if 0 < found.call <= len(calls)
         and not (found.is_held or found.of_gradient or found.during == "backward")
     ]
@@ -61,8 +61,8 @@ def mark_repeats(weighed: Weighed, comparison: Comparison) -> None:
         call, like = calls[found.call - 1], fault_of(found)
         if found.check == "raises":
             size = Magnitude(counts[like], None) if len(calls) > 1 else None
-            weighed.differences[index] = replace(found, is_repeat=like in seen, magnitude=size)
+            outcome.differences[index] = replace(found, is_repeat=like in seen, magnitude=size)
         else:
             like = like, call.program, coverage.form_of(call)
-            weighed.differences[index] = replace(found, is_repeat=like in seen and not call.new_graphs)
+            outcome.differences[index] = replace(found, is_repeat=like in seen and not call.new_graphs)
         seen.add(like)

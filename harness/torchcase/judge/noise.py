@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.words import place_of
+from torchcase.judge.outcome import Outcome, places
 from torchcase.judge.variation import Rerun, Variation, against_eager, covered
-from torchcase.judge.weighed import Weighed, places
 from torchcase.modes import eager_mode
 
 if TYPE_CHECKING:
@@ -19,10 +19,10 @@ _UNSTEADY = "eager does not agree with itself from one run to the next"
 _NOISE = "rounding alone can change it by much of its own size"
 
 
-def allow_for_noise(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> None:
+def allow_for_noise(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> None:
     allows_rounding = comparison.allows_rounding
-    disputes = [_dispute(found, allows_rounding) for found in weighed.differences if found.numbers]
-    others = [found for found in weighed.differences if not found.numbers]
+    disputes = [_dispute(found, allows_rounding) for found in outcome.differences if found.numbers]
+    others = [found for found in outcome.differences if not found.numbers]
     unsteady: list[Difference] = []
     if others or _open(disputes):
         unsteady = _repeat_eager(disputes, others, comparison, rerun)
@@ -32,13 +32,13 @@ def allow_for_noise(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> N
 
     left = {id(each.difference): each.remainder().with_detail(doubt) for each in _open(disputes)}
     left |= {id(found): found for found in others if id(found) not in whole}
-    weighed.differences = [left[id(found)] for found in weighed.differences if id(found) in left]
-    weighed.set_aside(
+    outcome.differences = [left[id(found)] for found in outcome.differences if id(found) in left]
+    outcome.set_aside(
         unsteady + [dispute.difference for dispute in disputes if dispute.is_unsteady], _UNSTEADY
     )
     drowned = [dispute.difference for dispute in disputes if dispute.is_drowned]
-    weighed.leave_unchecked(unsteady + drowned, _UNSTEADY, "Seed what is random in it")
-    _account_for(weighed, [dispute for dispute in disputes if dispute.is_excused and not dispute.is_unsteady])
+    outcome.leave_unchecked(unsteady + drowned, _UNSTEADY, "Seed what is random in it")
+    _account_for(outcome, [dispute for dispute in disputes if dispute.is_excused and not dispute.is_unsteady])
 
 
 def _dispute(difference: Difference, allows_rounding: bool) -> "Dispute":
@@ -94,7 +94,7 @@ def _round_otherwise(disputes: list["Dispute"], comparison: Comparison, rerun: R
     return ""
 
 
-def _account_for(weighed: Weighed, excused: list["Dispute"]) -> None:
+def _account_for(outcome: Outcome, excused: list["Dispute"]) -> None:
     if not excused:
         return
     most = max(excused, key=lambda dispute: dispute.found.largest / (dispute.values.largest or 1))
@@ -103,7 +103,7 @@ def _account_for(weighed: Weighed, excused: list["Dispute"]) -> None:
     )
     elements = most.difference.elements
     count = f" ({elements.differing:,} of {elements.total:,} elements)" if elements else ""
-    weighed.notes.append(
+    outcome.notes.append(
         f"{places([dispute.difference for dispute in excused])}: differs from eager by rounding only: "
         f"by up to {most.found.largest:.2g}{where}, whose largest value is {most.values.largest:.3g}{count}"
     )
@@ -113,6 +113,6 @@ def _account_for(weighed: Weighed, excused: list["Dispute"]) -> None:
         for dispute in excused
         if dispute.is_mostly_noise or dispute.difference.aspect in ("shape", "structure")
     ]
-    weighed.set_aside(hidden, _NOISE)
+    outcome.set_aside(hidden, _NOISE)
     # A gradient may rightly cancel to nothing, as that of a bias before a normalisation does.
-    weighed.leave_unchecked([found for found in hidden if not found.of_gradient], _NOISE, "Set a `tolerance`")
+    outcome.leave_unchecked([found for found in hidden if not found.of_gradient], _NOISE, "Set a `tolerance`")

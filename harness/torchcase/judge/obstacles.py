@@ -8,7 +8,7 @@ from torchcase.case.declaration import Case, Target, device_type, is_satisfied
 from torchcase.execute.machine import Machine
 from torchcase.judge import eager_script
 from torchcase.judge.endings import before_any_site
-from torchcase.judge.weighed import Examined
+from torchcase.judge.outcome import CheckedRun
 from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
 from torchcase.worker.protocol import Flaw
@@ -65,8 +65,8 @@ def before_running(
     return None
 
 
-def in_answer(planned: Planned, examined: Examined, required: Required) -> CellObstacle | None:
-    observation, answer = examined.observation, examined.observation.answer
+def in_answer(planned: Planned, checked: CheckedRun, required: Required) -> CellObstacle | None:
+    observation, answer = checked.observation, checked.observation.answer
     if answer.flaw:
         reason = _located(answer.flaw, planned.case) + _advice_for_a_plain_script(planned.case)
         return CellObstacle("error", reason, output=observation.output)
@@ -77,11 +77,11 @@ def in_answer(planned: Planned, examined: Examined, required: Required) -> CellO
         return CellObstacle("error", reason + _advice_for_a_plain_script(planned.case))
     if answer.unsupported:
         return unsupported(answer.unsupported, required.has_mode(planned.mode.name))
-    if examined.weighed.flaw:
-        return CellObstacle("error", examined.weighed.flaw)
-    if obstacle := _without_site(planned, examined):
+    if checked.outcome.flaw:
+        return CellObstacle("error", checked.outcome.flaw)
+    if obstacle := _without_site(planned, checked):
         return obstacle
-    if not answer.reached_device and not examined.weighed.differences:
+    if not answer.reached_device and not checked.outcome.differences:
         if planned.case.suite:
             return CellObstacle("skipped", f"the test puts no tensor on {planned.device}")
         advice = 'If the case is for the CPU only, set devices = ["cpu"].'
@@ -89,10 +89,10 @@ def in_answer(planned: Planned, examined: Examined, required: Required) -> CellO
     return None
 
 
-def _without_site(planned: Planned, examined: Examined) -> CellObstacle | None:
-    case, answer, differences = planned.case, examined.observation.answer, examined.weighed.differences
+def _without_site(planned: Planned, checked: CheckedRun) -> CellObstacle | None:
+    case, answer, differences = planned.case, checked.observation.answer, checked.outcome.differences
     record, ending = answer.script, answer.raised
-    if not examined.observation.completed:
+    if not checked.observation.completed:
         return None
     if record is None:
         if planned.mode.recipe.as_written and not answer.sites:
@@ -106,18 +106,18 @@ def _without_site(planned: Planned, examined: Examined) -> CellObstacle | None:
         return None if record.met_site or differences else CellObstacle("skipped", NO_SITE)
     if case.is_eager_script:
         mistake = eager_script.mistake(case, answer)
-        return CellObstacle("error", mistake, output=examined.observation.output) if mistake else None
-    if ending and planned.mode.is_eager and before_any_site(examined.observation):
+        return CellObstacle("error", mistake, output=checked.observation.output) if mistake else None
+    if ending and planned.mode.is_eager and before_any_site(checked.observation):
         reason = f"the script fails before any site, with {ending.name}: {ending.summary}".rstrip(": ")
         return CellObstacle(
             "error",
             f"{ending.line or case.name}: {reason}\n{ending.traceback}".strip()
             + ("" if record.met_site else f"\n{eager_script.ADVICE}"),
-            output=examined.observation.output,
+            output=checked.observation.output,
         )
     if not (record.met_site or differences):
         reason = f"the script reaches no site: it neither compiles nor exports. {eager_script.ADVICE}"
-        return CellObstacle("error", f"{case.name}: {reason}", output=examined.observation.output)
+        return CellObstacle("error", f"{case.name}: {reason}", output=checked.observation.output)
     return None
 
 

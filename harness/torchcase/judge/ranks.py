@@ -7,7 +7,7 @@ from dataclasses import replace
 from torchcase.checks.base.difference import Difference, Omission
 from torchcase.checks.base.words import ranks_of
 from torchcase.execute.observation import Observation
-from torchcase.judge.weighed import Examined, Weighed
+from torchcase.judge.outcome import CheckedRun, Outcome
 from torchcase.worker.protocol import Raised
 
 # How gloo, NCCL, the store and RPC say that the other end is gone or silent.
@@ -18,23 +18,23 @@ _REFUSED_MESSAGE = re.compile(r"op\.preamble\.length <= op\.nbytes.*")
 _WAITED_IN_VAIN = re.compile(r"(?i)timed out (waiting|after)|timeout waiting|socket timeout|rpc ran for more")
 
 
-def examined_together(
-    observations: Sequence[Observation], references: Sequence[Observation], weigh: Callable[[int], Weighed]
-) -> Examined:
+def checked_together(
+    observations: Sequence[Observation], references: Sequence[Observation], weigh: Callable[[int], Outcome]
+) -> CheckedRun:
     bystanders = _bystanders(observations)
     each = {rank: weigh(rank) for rank in range(len(observations)) if rank not in bystanders}
     receivers = {rank for rank, one in each.items() if _was_handed(one, observations[rank], references[rank])}
     _set_aside_followers(each, receivers)
-    whole = Weighed()
-    for rank, weighed in each.items():
-        weighed.differences = [replace(found, ranks=(rank,)) for found in weighed.differences]
-        whole.absorb(weighed)
-        whole.flaw = whole.flaw or weighed.flaw
+    whole = Outcome()
+    for rank, outcome in each.items():
+        outcome.differences = [replace(found, ranks=(rank,)) for found in outcome.differences]
+        whole.absorb(outcome)
+        whole.flaw = whole.flaw or outcome.flaw
     whole.warnings, whole.notes = (list(dict.fromkeys(lines)) for lines in (whole.warnings, whole.notes))
     _account_for_stops(whole, observations, bystanders)
     telling = most_telling([observations[rank] for rank in each])
     outputs = (f"[rank {rank}]\n{one.output}" for rank, one in enumerate(observations) if one.output)
-    return Examined(replace(telling, output="\n".join(outputs)), whole)
+    return CheckedRun(replace(telling, output="\n".join(outputs)), whole)
 
 
 def most_telling(observations: Sequence[Observation]) -> Observation:
@@ -93,7 +93,7 @@ def _stop_of(observation: Observation) -> Raised | None:
     return (answer.raised or answer.calls[-1].raised) if answer.stopped else None
 
 
-def _account_for_stops(whole: Weighed, observations: Sequence[Observation], bystanders: set[int]) -> None:
+def _account_for_stops(whole: Outcome, observations: Sequence[Observation], bystanders: set[int]) -> None:
     finished = [rank for rank, one in enumerate(observations) if one.completed and not one.answer.stopped]
     details = [f"this held up {ranks_of(sorted(bystanders))}"] if bystanders else []
     if early := sorted(_lagging(observations, set(finished))):
@@ -129,7 +129,7 @@ def _with_gloos_words(found: Difference, observations: Sequence[Observation]) ->
     return found.with_detail(f"{advice}: {refusal[0]}") if refusal else found
 
 
-def _set_aside_followers(each: dict[int, Weighed], receivers: set[int]) -> None:
+def _set_aside_followers(each: dict[int, Outcome], receivers: set[int]) -> None:
     """A wrong number reaches the other ranks at the next collective, as when DDP averages gradients."""
     firsts = {rank: min(map(_moment, _spreading(one))) for rank, one in each.items() if _spreading(one)}
     suspects = {rank: first for rank, first in firsts.items() if rank not in receivers} or firsts
@@ -138,14 +138,14 @@ def _set_aside_followers(each: dict[int, Weighed], receivers: set[int]) -> None:
         each[rank].set_aside(_spreading(each[rank]), f"on other ranks it may follow from {ranks_of(sources)}")
 
 
-def _spreading(weighed: Weighed) -> list[Difference]:
-    return [found for found in weighed.differences if found.aspect in ("values", "nonfinite")]
+def _spreading(outcome: Outcome) -> list[Difference]:
+    return [found for found in outcome.differences if found.aspect in ("values", "nonfinite")]
 
 
-def _was_handed(weighed: Weighed, observation: Observation, reference: Observation) -> bool:
+def _was_handed(outcome: Outcome, observation: Observation, reference: Observation) -> bool:
     """Whether, in a script, its first wrong numbers were already in a call's arguments."""
-    first = min((found.call for found in _spreading(weighed) if found.call), default=0)
-    if not any(found.check == "inputs" and found.call == first for found in _spreading(weighed)):
+    first = min((found.call for found in _spreading(outcome) if found.call), default=0)
+    if not any(found.check == "inputs" and found.call == first for found in _spreading(outcome)):
         return False
     ours, eagers = (run.answer.calls[first - 1 : first] for run in (observation, reference))
     return [call.before for call in ours] != [call.before for call in eagers]

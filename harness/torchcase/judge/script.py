@@ -12,12 +12,12 @@ from torchcase.execute.observation import Observation
 from torchcase.judge import coverage
 from torchcase.judge.endings import later_ending, outside_calls, why_not_repeatable
 from torchcase.judge.later_calls import mark_repeats, raising_in_eager
+from torchcase.judge.outcome import Outcome, apply_checks, sifted
 from torchcase.judge.pairing import GoingPast, is_about_the_compiler, keys_of, shared_keys, with_only
 from torchcase.judge.same_inputs import on_the_same_inputs
 from torchcase.judge.script_gradients import weigh_with_gradients
 from torchcase.judge.starts import Starts, unlike_paths
 from torchcase.judge.variation import Rerun, Variation, against_eager, always_with, covered
-from torchcase.judge.weighed import Weighed, apply_checks, sifted
 from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
@@ -27,7 +27,7 @@ from torchcase.worker.protocol import Answer
 _CONFINED = ("strides", "stdout", "type")
 
 
-def weigh_script(first: Comparison, first_rerun: Rerun) -> Weighed:
+def weigh_script(first: Comparison, first_rerun: Rerun) -> Outcome:
     """The calls that start as in eager are compared as they ran, and the others in further runs."""
     whole, rerun = _with_missed_calls(first, first_rerun)
     runs, record = GoingPast(rerun), whole.other.answer.script
@@ -39,25 +39,25 @@ def weigh_script(first: Comparison, first_rerun: Rerun) -> Weighed:
 
     comparison, paired = on_the_same_inputs(as_run, runs.paired(keys))
     comparison = replace(comparison, only=frozenset(_in_step(comparison)))
-    weighed = weigh_with_gradients(comparison, paired)
-    _allow_for_clocks(weighed, comparison, paired)
-    raised = [found for found in weighed.differences if found.exception]
-    _drop_what_follows(weighed, comparison)
-    latest = _weigh_the_rest(weighed, whole, runs) or comparison
-    mark_repeats(weighed, latest)
+    outcome = weigh_with_gradients(comparison, paired)
+    _allow_for_clocks(outcome, comparison, paired)
+    raised = [found for found in outcome.differences if found.exception]
+    _drop_what_follows(outcome, comparison)
+    latest = _weigh_the_rest(outcome, whole, runs) or comparison
+    mark_repeats(outcome, latest)
 
-    weighed.differences += _of_exports(whole)
+    outcome.differences += _of_exports(whole)
     # The script's own backward pass may raise what ours already has.
-    kept = [(found.actual, found.particulars) for found in weighed.differences if found.check == "raises"]
+    kept = [(found.actual, found.particulars) for found in outcome.differences if found.check == "raises"]
     reported = {found.exception for found in raised if (found.actual, found.particulars) in kept}
-    weighed.absorb(sifted(outside_calls(as_run, reported), as_run))
-    weighed.differences = [_with_other_sites(found, latest) for found in weighed.differences]
-    weighed.flaw = why_not_repeatable(first, first_rerun)
-    weighed.omissions += _unpaired(whole, weighed)
+    outcome.absorb(sifted(outside_calls(as_run, reported), as_run))
+    outcome.differences = [_with_other_sites(found, latest) for found in outcome.differences]
+    outcome.flaw = why_not_repeatable(first, first_rerun)
+    outcome.omissions += _unpaired(whole, outcome)
     if not record.skipped:
-        gaps = [*coverage.of_values(weighed, latest), *coverage.of_script(weighed, whole, rerun)]
-        weighed.absorb(sifted(gaps, latest))
-    return weighed
+        gaps = [*coverage.of_values(outcome, latest), *coverage.of_script(outcome, whole, rerun)]
+        outcome.absorb(sifted(gaps, latest))
+    return outcome
 
 
 def _with_missed_calls(comparison: Comparison, rerun: Rerun) -> tuple[Comparison, Rerun]:
@@ -77,37 +77,37 @@ def _in_step(comparison: Comparison) -> Iterator[int]:
             yield number
 
 
-def _drop_what_follows(weighed: Weighed, comparison: Comparison) -> None:
+def _drop_what_follows(outcome: Outcome, comparison: Comparison) -> None:
     """After the first difference, a call that starts unlike eager's says nothing of its own."""
-    timed = [found for found in weighed.differences if found.call or found.is_held]
+    timed = [found for found in outcome.differences if found.call or found.is_held]
     first = min(map(_moment, timed), default=math.inf)
     spoilt, has_raised = set(), False
     for number, eager, other in comparison.pairs():
         # In an export mode, the script goes on with eager's results.
         if number > first and not comparison.mode.traces and (has_raised or unlike_paths(eager, other)):
             spoilt.add(number)
-            weighed.compared.remove(other.key)
+            outcome.compared.remove(other.key)
         has_raised |= not end_alike(eager, other, "call")
 
     def follows(held: Difference) -> bool:
         earlier = (found for found in timed if _moment(found) < _moment(held))
         return any(found.check not in _CONFINED or found.aspect == held.aspect for found in earlier)
 
-    weighed.drop([found for found in timed if (follows(found) if found.is_held else found.call in spoilt)])
-    weighed.uncompared = [found for found in weighed.uncompared if found.call not in spoilt]
+    outcome.drop([found for found in timed if (follows(found) if found.is_held else found.call in spoilt)])
+    outcome.uncompared = [found for found in outcome.uncompared if found.call not in spoilt]
 
 
-def _weigh_the_rest(weighed: Weighed, whole: Comparison, runs: GoingPast) -> Comparison | None:
+def _weigh_the_rest(outcome: Outcome, whole: Comparison, runs: GoingPast) -> Comparison | None:
     """Compares the calls that are left, each from the values that it had in the mode."""
     if whole.header.ranks:
         return None
-    has_raised = any(found.check == "raises" and found.call for found in weighed.differences)
+    has_raised = any(found.check == "raises" and found.call for found in outcome.differences)
     recovers = raising_in_eager(whole.eager) if has_raised and not whole.mode.traces else None
-    other = _as_far_as_it_goes(weighed, whole, runs, recovers)
-    weighed.absorb(apply_checks("death", replace(whole, other=other)))
+    other = _as_far_as_it_goes(outcome, whole, runs, recovers)
+    outcome.absorb(apply_checks("death", replace(whole, other=other)))
     eager = whole.eager if other is whole.other else runs.run(eager_mode(), Variation(), keys_of(other))
     keys = shared_keys(eager, other)
-    only = frozenset(number for number, key in enumerate(keys, 1) if key not in weighed.compared)
+    only = frozenset(number for number, key in enumerate(keys, 1) if key not in outcome.compared)
     if not only:
         return None
     rest = replace(whole, eager=with_only(eager, keys), other=with_only(other, keys), only=only)
@@ -125,20 +125,20 @@ def _weigh_the_rest(weighed: Weighed, whole: Comparison, runs: GoingPast) -> Com
     found = weigh_with_gradients(rest, rerun)
     # Those exceptions are another run's, and their numbers mean nothing in the first.
     found.differences = [replace(one, exception=0) for one in found.differences]
-    weighed.absorb(found)
+    outcome.absorb(found)
     return rest
 
 
 def _as_far_as_it_goes(
-    weighed: Weighed, whole: Comparison, runs: GoingPast, recovers: tuple[str, ...] | None
+    outcome: Outcome, whole: Comparison, runs: GoingPast, recovers: tuple[str, ...] | None
 ) -> Observation:
     """The mode's run, or a further one if a failure has ended it or spoilt its later calls."""
     ending = whole.other.answer.raised
     if ending and is_about_the_compiler(ending) and whole.header.expect.raises not in ending.bases:
         run, skipped = runs.past_compiler_asserts(whole.mode)
-        weighed.absorb(sifted(map(later_ending, skipped[1:]), whole))
+        outcome.absorb(sifted(map(later_ending, skipped[1:]), whole))
         return run
-    has_calls_left = not set(keys_of(whole.eager)) <= weighed.compared
+    has_calls_left = not set(keys_of(whole.eager)) <= outcome.compared
     if recovers is None:
         goes_on = bool(ending) and has_calls_left
     else:
@@ -155,12 +155,12 @@ def _calls_alone(run: Observation) -> Observation:
     return replace(run, answer=replace(run.answer, script=record and replace(record, checkpoints=[])))
 
 
-def _allow_for_clocks(weighed: Weighed, comparison: Comparison, rerun: Rerun) -> None:
+def _allow_for_clocks(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> None:
     """A script may keep its timings in a tensor, and compiling moves those further than any repeat does."""
-    at_the_end = [found for found in weighed.differences if found.is_held and not found.call]
+    at_the_end = [found for found in outcome.differences if found.is_held and not found.call]
     if at_the_end:
         varying = against_eager(comparison, rerun(eager_mode(), Variation(dirty_memory=True)))
-        weighed.set_aside(covered(at_the_end, varying), "it varies from one eager run to the next")
+        outcome.set_aside(covered(at_the_end, varying), "it varies from one eager run to the next")
 
 
 def _moment(found: Difference) -> float:
@@ -193,9 +193,9 @@ def _of_exports(comparison: Comparison) -> Iterator[Difference]:
         yield from (replace(found, site=traced.site) for found in apply_checks("every mode", one).differences)
 
 
-def _unpaired(whole: Comparison, weighed: Weighed) -> Iterator[Omission]:
-    eager, other = (set(keys_of(run)) - weighed.compared for run in (whole.eager, whole.other))
-    first = len(weighed.compared) + 1
+def _unpaired(whole: Comparison, outcome: Outcome) -> Iterator[Omission]:
+    eager, other = (set(keys_of(run)) - outcome.compared for run in (whole.eager, whole.other))
+    first = len(outcome.compared) + 1
     if other:
         yield Omission(
             "values", f"{len(other)} {plural('call', len(other))} had no reference", from_call=first

@@ -12,13 +12,13 @@ from torchcase.checks.base.difference import Difference, Omission
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.checks.unchecked import unchecked
 from torchcase.judge.evidence import weigh
+from torchcase.judge.outcome import Outcome, apply_checks
 from torchcase.judge.variation import Rerun, Variation, always_with
-from torchcase.judge.weighed import Weighed, apply_checks
 from torchcase.modes import eager_mode
 
 
-def weigh_with_gradients(comparison: Comparison, rerun: Rerun) -> Weighed:
-    weighed = weigh(comparison, rerun)
+def weigh_with_gradients(comparison: Comparison, rerun: Rerun) -> Outcome:
+    outcome = weigh(comparison, rerun)
     learning = {
         number
         for number, eager, _ in comparison.calls()
@@ -26,37 +26,37 @@ def weigh_with_gradients(comparison: Comparison, rerun: Rerun) -> Weighed:
         and any(tensor.requires_grad for _, tensor in tensors_in(eager.output))
     }
     if not (learning and comparison.header.grad) or comparison.ignores("gradients"):
-        return weighed
+        return outcome
     differentiating = always_with(rerun, differentiates=True)
     eager, other = (differentiating(mode, Variation()) for mode in (eager_mode(), comparison.mode))
     both = replace(comparison, eager=eager, other=other)
     if eager.completed and (deaths := apply_checks("death", both).differences):
-        weighed.differences += deaths
-        return weighed
+        outcome.differences += deaths
+        return outcome
     reached = min(len(eager.answer.calls), len(other.answer.calls))
-    weighed.uncompared += [_not_differentiated(number) for number in sorted(learning) if number > reached]
+    outcome.uncompared += [_not_differentiated(number) for number in sorted(learning) if number > reached]
     if eager.completed and other.completed:
         refused = {number for number, call in enumerate(eager.answer.calls, 1) if call.raised}
-        _take_gradients(weighed, weigh(both, differentiating), learning - refused)
-        weighed.omissions += [
+        _take_gradients(outcome, weigh(both, differentiating), learning - refused)
+        outcome.omissions += [
             Omission("gradients", "eager cannot differentiate it", f"call {n}")
             for n in sorted(learning & refused)
         ]
-    return weighed
+    return outcome
 
 
-def _take_gradients(weighed: Weighed, differentiated: Weighed, calls: set[int]) -> None:
+def _take_gradients(outcome: Outcome, differentiated: Outcome, calls: set[int]) -> None:
     sizes = {(found.key, found.call): found.magnitude for found in differentiated.differences}
-    for index, found in enumerate(weighed.differences):
+    for index, found in enumerate(outcome.differences):
         if found.magnitude and (size := sizes.get((found.key, found.call))):
             magnitude = structs.replace(found.magnitude, gradient_error=size.gradient_error)
-            weighed.differences[index] = replace(found, magnitude=magnitude)
-    weighed.differences += [
+            outcome.differences[index] = replace(found, magnitude=magnitude)
+    outcome.differences += [
         one for one in differentiated.differences if one.call in calls and _is_backward(one)
     ]
-    weighed.uncompared += [found for found in differentiated.uncompared if found.of_gradient]
-    weighed.omissions += [one for one in differentiated.omissions if one.check == "gradients"]
-    weighed.notes += [note for note in differentiated.notes if note.startswith("gradient")]
+    outcome.uncompared += [found for found in differentiated.uncompared if found.of_gradient]
+    outcome.omissions += [one for one in differentiated.omissions if one.check == "gradients"]
+    outcome.notes += [note for note in differentiated.notes if note.startswith("gradient")]
 
 
 def _is_backward(found: Difference) -> bool:

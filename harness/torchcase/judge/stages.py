@@ -7,7 +7,7 @@ from functools import cache
 from torchcase.checks import all_checks
 from torchcase.checks.base.difference import Difference
 from torchcase.judge.endings import SHARED_ENDING
-from torchcase.judge.weighed import Examined
+from torchcase.judge.outcome import CheckedRun
 from torchcase.modes import eager_mode, ladder, mode_named
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
@@ -25,14 +25,14 @@ def with_certain_stages(differences: Sequence[Difference], mode: Mode) -> list[D
 
 
 def with_stages(
-    differences: Sequence[Difference], mode: Mode, examine: Callable[[Mode], Examined]
+    differences: Sequence[Difference], mode: Mode, examine: Callable[[Mode], CheckedRun]
 ) -> list[Difference]:
     """`examine` runs another mode. It is called only while some stage is still open."""
 
     @cache
     def shown_in(name: str) -> tuple[set[Hashable], bool]:
-        examined = examine(mode_named(name))
-        return {_signature(found) for found in examined.weighed.differences}, examined.stopped_early
+        checked = examine(mode_named(name))
+        return {_signature(found) for found in checked.outcome.differences}, checked.stopped_early
 
     def staged(found: Difference) -> Difference:
         # Whether it is the script's own fault or an assert about the compiler, no run can tell.

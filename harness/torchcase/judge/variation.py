@@ -7,8 +7,8 @@ from typing import Any
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference
 from torchcase.execute.observation import Observation
+from torchcase.judge.outcome import apply_checks
 from torchcase.judge.starts import Starts
-from torchcase.judge.weighed import apply_checks
 from torchcase.modes import eager_mode
 from torchcase.modes.mode import Mode
 from torchcase.worker.protocol import Statement

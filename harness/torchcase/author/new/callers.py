@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from torchcase.author.new.invocations import UnknownFixture, calls_of, required_parameters
 from torchcase.author.new.listing import CodeListing, TextEdit, commenting_out, inserting, lines_of, replacing
 from torchcase.author.new.remark import Remark
-from torchcase.author.scopes import Definition
+from torchcase.syntax.scopes import Definition
 
 _RUNNERS = re.compile(r"unittest\.main|(.*\.)?run_tests")
 _EXITS = ("exit", "quit", "sys.exit", "os._exit", "SystemExit")

@@ -7,7 +7,7 @@ from itertools import groupby
 from torchcase.author.new.imports import CELL_DEVICE
 from torchcase.author.new.listing import CodeListing, TextEdit, indenting, inserting, lines_of
 from torchcase.author.new.names import Names
-from torchcase.author.scopes import parameters
+from torchcase.syntax.scopes import parameters
 
 _FIXTURE_METHODS = ("setUp", "tearDown")
 # What the classes of torch's own suites have, beyond their base.

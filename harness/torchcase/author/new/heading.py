@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from torchcase.author.new.listing import CodeListing, TextEdit, inserting, replacing, start_of
 from torchcase.author.new.remark import Remark
 from torchcase.author.new.stand_ins import needs_expecttest
-from torchcase.author.preamble import preamble
+from torchcase.case.preamble import preamble
 
 # Only these become `dependencies`: `--torch` installs them, and another name may be the reporter's own file.
 _DISTRIBUTIONS = {

@@ -11,8 +11,8 @@ from torchcase.author.new import torch_source
 from torchcase.author.new.listing import CodeListing, inserting, lines_of
 from torchcase.author.new.names import Names
 from torchcase.author.new.remark import Remark
-from torchcase.author.scopes import bound_names
-from torchcase.author.syntax import top_packages
+from torchcase.syntax.parsing import top_packages
+from torchcase.syntax.scopes import bound_names
 
 CELL_DEVICE = "torch.empty(0).device.type"
 _CUSTOMARY = {

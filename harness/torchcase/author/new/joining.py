@@ -7,8 +7,8 @@ from itertools import takewhile
 from torchcase.author.new.blocks import CodeBlock
 from torchcase.author.new.listing import CodeListing, TextEdit, commenting_out, inserting, lines_of
 from torchcase.author.new.programs import ReportedProgram, runs_something
-from torchcase.author.scopes import bound_names
-from torchcase.author.syntax import top_packages
+from torchcase.syntax.parsing import top_packages
+from torchcase.syntax.scopes import bound_names
 
 
 def join(program: ReportedProgram, every: Iterable[CodeBlock]) -> CodeListing:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from torchcase.author.new.names import Names
-from torchcase.author.syntax import parse
+from torchcase.syntax.parsing import parse
 
 # As the syntax tree counts: lines from 1, and columns in UTF-8 bytes from 0.
 Position = tuple[int, int]

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TypeVar
 
-from torchcase.author.scopes import Definition, bound_names, free_names
-from torchcase.author.syntax import top_packages
+from torchcase.syntax.parsing import top_packages
+from torchcase.syntax.scopes import Definition, bound_names, free_names
 
 N = TypeVar("N", bound=ast.AST)
 _PROVIDED = {*dir(builtins), "__file__", "__builtins__", "__class__", "__annotations__"} - {"_"}

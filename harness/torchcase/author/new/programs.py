@@ -8,8 +8,8 @@ from torchcase.author.new.blocks import CodeBlock, ReportParts
 from torchcase.author.new.claims import is_remedy, is_shown_as_output, suspicion
 from torchcase.author.new.imports import can_supply
 from torchcase.author.new.remark import Remark
-from torchcase.author.scopes import Definition, bound_names, own_nodes
-from torchcase.author.syntax import top_packages
+from torchcase.syntax.parsing import top_packages
+from torchcase.syntax.scopes import Definition, bound_names, own_nodes
 
 _GENERATED = re.compile(
     r"async_compile|^# AOT ID|triton_heuristics|^def call\(args\)|^class GraphModule\(|^def forward\(self\b"

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from torchcase.author.scopes import bound_names, own_nodes
-from torchcase.author.syntax import parse
+from torchcase.syntax.parsing import parse
+from torchcase.syntax.scopes import bound_names, own_nodes
 
 # What reports borrow from, the likeliest first. Only these can own a plain word such as `same` or `export`.
 _FAVOURED = (

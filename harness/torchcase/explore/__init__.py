@@ -1,0 +1,1 @@
+"""The commands that ask why a cell fails: `locate`, `shrink` and `repro`."""

@@ -1,0 +1,188 @@
+"""One reduction, from a cell's finding to the text of a case."""
+
+import functools
+import re
+import time
+from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Protocol
+
+from torchcase.case.declaration import Case
+from torchcase.execute.machine import Machine
+from torchcase.explore.shrink.draft import Draft
+from torchcase.explore.shrink.obstacles import Obstacles
+from torchcase.explore.shrink.oracle import OutOfTime, started_oracle
+from torchcase.explore.shrink.probe import Standard, raised_in, transcript_of
+from torchcase.explore.shrink.reduce import Reduction
+from torchcase.explore.shrink.search import Search
+from torchcase.explore.shrink.start import as_declared, starts, whole_draft
+from torchcase.explore.shrink.writing import case_text, formatted, lines_of_code
+from torchcase.explore.suspect import Suspect, identity
+from torchcase.modes import eager_mode, ladder
+from torchcase.modes.at_site import mode_at
+from torchcase.worker.protocol import Raised, Transcript
+from torchcase_reports.errors import UserError
+
+_MIN_TIMEOUT = 30
+_TIMEOUT_FACTOR = 5
+_CONFIRMATIONS = 2
+Ending = Literal["done", "time limit", "interrupt", "death of one of its processes"]
+
+
+@dataclass(frozen=True)
+class Budget:
+    processes: int
+    # By `time.monotonic`.
+    deadline: float | None
+
+
+class Listener(Protocol):
+    def tried(self, statements: int, runs: int) -> None:
+        """Gets the statements of the best draft, and the runs so far."""
+
+    def improved(self, text: str) -> None:
+        """Gets the best draft as a case, whenever there is a new one."""
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    text: str
+    mode: str
+    lines: int
+    runs: int
+    # What it imports beside torch.
+    packages: frozenset[str]
+    ending: Ending
+
+
+def shrink(
+    machine: Machine, suspect: Suspect, budget: Budget, listener: Listener, is_confined: bool
+) -> Shrunk:
+    """`machine` runs only the program as it is. Each draft runs in the oracle's processes."""
+    _refuse_expectations(suspect)
+    planned = suspect.planned
+    ending: Ending = "done"
+    standard = _standard(suspect, _import_paths(machine, suspect.planned.case), is_confined)
+    with started_oracle(standard, suspect.mode.name, budget.processes, budget.deadline) as oracle:
+        search = Search(
+            oracle,
+            lambda: listener.tried(search.best.code.count("\n") + 1 if search.history else 0, oracle.runs),
+            lambda draft: listener.improved(_text(draft, suspect)),
+        )
+        transcript = transcript_of(machine, planned.case, planned.interpreter, planned.device, eager_mode())
+        # Its servers would hold a gigabyte for nothing.
+        machine.close()
+        try:
+            _take_a_start(search, suspect, transcript, is_confined)
+            Reduction(search, functools.partial(as_declared, suspect)).run()
+            best = _confirmed(search, suspect)
+        except (OutOfTime, KeyboardInterrupt, BrokenExecutor) as stop:
+            if not search.history:
+                raise _nothing_yet(stop) from None
+            best, ending = search.best, _ending_by(stop)
+    lines = lines_of_code(formatted(best))
+    return Shrunk(_text(best, suspect), best.mode, lines, oracle.runs, frozenset(best.packages), ending)
+
+
+def _take_a_start(search: Search, suspect: Suspect, transcript: Transcript, is_confined: bool) -> None:
+    whole, obstacles = whole_draft(suspect, transcript), Obstacles(search.oracle)
+    if search.take_first(starts(suspect, whole, transcript)):
+        return
+    for cleared in obstacles.removed_from(whole):
+        if search.take_first(starts(suspect, cleared, transcript)):
+            return
+    raise UserError(_not_on_its_own(suspect, obstacles.first, is_confined))
+
+
+def _refuse_expectations(suspect: Suspect) -> None:
+    raised = suspect.checker.reference.answer.raised
+    is_asserted = suspect.mode.is_eager and raised is not None and _is_a_verdict(raised, suspect.planned.case)
+    if suspect.finding.check == "expect" or is_asserted:
+        raise UserError(
+            f"{suspect.cell.id} fails only by what the case itself expects, which any smaller program "
+            "would miss too. Shrink a cell that differs from eager, raises or crashes."
+        )
+
+
+def _is_a_verdict(raised: Raised, case: Case) -> bool:
+    """Whether it is how the program says that a check failed. A script may also exit, or raise by itself."""
+    is_own = case.header.script and re.fullmatch(
+        rf"{re.escape(raised.line)} in \S+: raise\b.*", raised.traceback.rpartition("\n")[2]
+    )
+    return raised.type in ("AssertionError", "SystemExit") or bool(is_own)
+
+
+def _import_paths(machine: Machine, case: Case) -> list[Path]:
+    """What the original can import. pytest adds the folder above a test's package."""
+    folders = case.path.parents if case.suite else [case.path.parent]
+    return [
+        *machine.import_paths,
+        next(one for one in folders if not case.suite or not (one / "__init__.py").exists()),
+    ]
+
+
+def _standard(suspect: Suspect, import_paths: Sequence[Path], is_confined: bool) -> Standard:
+    planned, checker, finding = suspect.planned, suspect.checker, identity(suspect.difference)
+    started = time.monotonic()
+    earlier = ladder(mode_at(suspect.mode, suspect.difference.site))[-2:-1]
+    is_inherited = any(suspect.is_in(checker.check_stage(rung, of=suspect.mode)) for rung in earlier)
+    seconds = suspect.cell.duration + time.monotonic() - started
+    return Standard(
+        planned.interpreter,
+        planned.device,
+        tuple(import_paths),
+        finding,
+        not is_inherited,
+        frozenset(suspect.difference.config),
+        raised_in(checker.reference),
+        max(_MIN_TIMEOUT, _TIMEOUT_FACTOR * seconds),
+        is_confined,
+    )
+
+
+def _confirmed(search: Search, suspect: Suspect) -> Draft:
+    """The last draft that shows the finding every time, as it is written. One may have shown it by luck."""
+    cell_mode = suspect.planned.mode
+    for draft in reversed(search.history):
+        named = cell_mode if draft.is_script else mode_at(cell_mode, suspect.difference.site)
+        for mode in dict.fromkeys((named.name, draft.mode)):
+            final = replace(draft, mode=mode)
+            if search.oracle.accepts_afresh(_text(final, suspect), mode, _CONFIRMATIONS):
+                return final
+    raise UserError(f"{suspect.cell.id} is unsteady: no smaller program shows its finding every time.")
+
+
+def _text(draft: Draft, suspect: Suspect) -> str:
+    case = suspect.planned.case
+    return case_text(draft, case.title or f"Shrunk from {case.name}.", case.dependencies)
+
+
+def _not_on_its_own(suspect: Suspect, obstacle: str, is_confined: bool) -> str:
+    needs = "a fixture, a conftest.py, or " if suspect.planned.case.suite else ""
+    sentences = (
+        f"{suspect.cell.id} does not show its finding when its program runs from a scratch folder.",
+        obstacle and f"There, {obstacle.rstrip('.')}.",
+        f"It may need {needs}a file that it reads by a relative path or `__file__`.",
+        "Make such a path absolute, or write the program as a case.",
+        "It can write only there: give a file that it writes a relative path." if is_confined else "",
+    )
+    return " ".join(filter(None, sentences))
+
+
+def _ending_by(stop: BaseException) -> Ending:
+    if isinstance(stop, OutOfTime):
+        return "time limit"
+    return "interrupt" if isinstance(stop, KeyboardInterrupt) else "death of one of its processes"
+
+
+def _nothing_yet(stop: BaseException) -> BaseException:
+    if isinstance(stop, OutOfTime):
+        return UserError("the time limit passed before any program had been tried. Give a longer one.")
+    if isinstance(stop, BrokenExecutor):
+        return UserError(
+            "one of shrink's processes died before any program had been tried. "
+            "If memory ran out, give a smaller -n."
+        )
+    return stop

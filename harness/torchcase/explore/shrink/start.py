@@ -1,0 +1,127 @@
+"""The drafts that a reduction may start from: the parts of the cell's program, and then all of it."""
+
+import ast
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from torchcase.case.declaration import Case, Expect, Header
+from torchcase.case.header import read_source
+from torchcase.explore.shrink.draft import Draft
+from torchcase.explore.shrink.library import with_absolute_imports
+from torchcase.explore.shrink.parts import parts
+from torchcase.explore.shrink.passes.plain import without_title
+from torchcase.explore.shrink.recorded import Recorded, modules_named
+from torchcase.explore.shrink.trees import edited, functions, names_read, statements
+from torchcase.explore.shrink.unused import needed
+from torchcase.explore.suspect import Suspect
+from torchcase.modes.at_site import mode_at
+from torchcase.syntax.scopes import bound_names
+from torchcase.worker.protocol import Transcript
+
+# These say what to make of a run, or which runs to make.
+_NOT_OF_THE_PROGRAM = ("modes", "skip", "known", "tags")
+_SET_UPS = ("setup_module", "setup_function", "setup_class", "setUpClass", "setup_method", "setUp")
+
+
+def whole_draft(suspect: Suspect, transcript: Transcript) -> Draft:
+    case = suspect.planned.case
+    tree = ast.Module(statements(read_source(case.path, case.name)), [])
+    body = edited(tree, without_title(tree)).body
+    conftests = (Path(file) for file in transcript.modules.values() if Path(file).name == "conftest.py")
+    bodies = (body, *(statements(read_source(path, path.name)) for path in conftests))
+    for_effect = (name for one in bodies for name in _imported_for_effect(one, transcript))
+    preload = list(dict.fromkeys((*case.header.preload, *for_effect, *_slow_imports(case, transcript))))
+    if case.suite:
+        body = _test_as_script(case, body, transcript)
+    draft = Draft.of(body, _keys(case, suspect.planned.device), suspect.mode.name)
+    return draft.with_keys(preload=preload or None)
+
+
+def _slow_imports(case: Case, transcript: Transcript) -> Iterator[str]:
+    """What the cell's server has loaded, and the modules that the parts of it come from."""
+    packages = {*case.imports.first} if case.dependencies else set()
+    named = (name for one in transcript.invoked for name in modules_named(one.callee))
+    wanted = dict.fromkeys((*sorted(packages), *named))
+    return (name for name in wanted if name in transcript.modules and name.partition(".")[0] in packages)
+
+
+def _imported_for_effect(body: list[ast.stmt], transcript: Transcript) -> Iterator[str]:
+    """As `preload`, these stay with each part of the program."""
+    read = names_read(*body)
+    for statement in body:
+        if isinstance(statement, ast.Import):
+            unread = (alias.name for alias in statement.names if not bound_names(alias) & read)
+            yield from (name for name in unread if name in transcript.modules)
+
+
+def starts(suspect: Suspect, whole: Draft, transcript: Transcript) -> Iterator[Draft]:
+    case = suspect.planned.case
+    if not case.header.ranks:
+        yield from parts(as_declared(suspect, whole), transcript.invoked, _module_name(case, transcript))
+    yield whole
+
+
+def as_declared(suspect: Suspect, draft: Draft) -> Draft:
+    """With the mode and the options that a script's site has, for the parts that lose that site."""
+    if not (site := suspect.difference.site) or not draft.is_script:
+        return draft
+    keywords = {**draft.keys.get("compile", {}), **json.loads(site.keywords)}
+    return replace(draft.with_keys(compile=keywords or None), mode=mode_at(suspect.mode, site).name)
+
+
+def _keys(case: Case, device: str) -> dict[str, Any]:
+    header = msgspec.structs.replace(
+        case.header,
+        params={name: [value] for name, value in case.combination.values.items()},
+        devices=case.header.devices
+        if case.lists_devices and device in case.header.devices
+        else Header().devices,
+        expect=Expect(raises=case.header.expect.raises),
+        ignore=tuple(one for one in case.header.ignore if not one.params),
+    )
+    given, defaults = msgspec.to_builtins(header), msgspec.to_builtins(Header())
+    return {
+        key: _without_empty(value)
+        for key, value in given.items()
+        if value != defaults[key] and key not in _NOT_OF_THE_PROGRAM
+    }
+
+
+def _without_empty(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_empty(one) for key, one in value.items() if one not in (None, (), {})}
+    return [_without_empty(one) for one in value] if isinstance(value, list | tuple) else value
+
+
+def _module_name(case: Case, transcript: Transcript) -> str:
+    return next((name for name, file in transcript.modules.items() if Path(file) == case.path), "")
+
+
+def _test_as_script(case: Case, body: list[ast.stmt], transcript: Transcript) -> list[ast.stmt]:
+    """It calls the test with the values that its fixtures had."""
+    *classes, name = case.name.partition("[")[0].split("::")[1:]
+    module = _module_name(case, transcript)
+    tree = with_absolute_imports(ast.Module(body, []), module.rpartition(".")[0])
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            node.decorator_list = [one for one in node.decorator_list if "mark." not in ast.unparse(one)]
+    given = {key: one or "None" for key, one in transcript.fixtures.items() if key != "self" or not classes}
+    recorded = Recorded(module)
+    call = f"{'test.' if classes else ''}{name}({', '.join(f'{key}={one}' for key, one in given.items())})"
+    steps = [*statements("\n".join(_set_up(tree, classes))), ast.Expr(recorded.expression(call))]
+    return [*recorded.imports, *needed(tree.body, names_read(*steps)), *steps]
+
+
+def _set_up(tree: ast.Module, classes: list[str]) -> Iterator[str]:
+    defined = {one.name: one for one in functions(tree)}
+    yield from [f"test = {'.'.join(classes)}()"] if classes else []
+    for name in (name for name in _SET_UPS if name in defined):
+        is_method = defined[name] not in tree.body
+        if classes or not is_method:
+            unused = ["None"] * (len(defined[name].args.args) - is_method)
+            yield f"{'test.' if is_method else ''}{name}({', '.join(unused)})"

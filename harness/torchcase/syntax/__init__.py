@@ -1,0 +1,1 @@
+"""Reads Python source for the commands that rewrite it."""

@@ -1,0 +1,43 @@
+"""The examples in the manual work as written."""
+
+import re
+from pathlib import Path
+
+from checkout import REPOSITORY
+from report_builders import cell, run
+from torchcase.cli import main
+from torchcase_reports.render import comment
+from torchcase_reports.triage.decide import triage
+
+DOCS = REPOSITORY / "docs"
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def test_the_settings_the_template_and_the_smallest_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path(".github").mkdir()
+    Path(".github/torchcase-comment.md").write_text(examples("triage.md", "jinja")[0])
+    Path("pyproject.toml").write_text("".join(examples("triage.md", "toml")))
+    Path("results.json").write_text(examples("results.md", "json")[0])
+    assert main(["report", "results.json"]) == 1
+    printed = capsys.readouterr().out
+    assert "[How to read this](https://example.com/ci)" in printed
+    assert printed.endswith("1 failed. Stuck? Ask in the CI channel.")
+
+
+def test_the_promised_template_names_exist():
+    rows = dict(
+        re.findall(r"^\| (Blocks|Variables) \| ([^\n]*)", (DOCS / "triage.md").read_text(), re.MULTILINE)
+    )
+    blocks, variables = (re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", row)) for row in rows.values())
+    text = "".join(f"{{% block {name} %}}[{name}]{{% endblock %}}" for name in blocks)
+    decided = triage(run(cell()))
+    body = comment.render_comment(
+        decided, template=comment.Template("t", '{% extends "torchcase/comment.md" %}' + text)
+    )
+    assert re.findall(r"\w+", body) == blocks
+    text = " ".join(f"{{{{ {name} is defined }}}}" for name in variables)
+    assert set(comment.render_comment(decided, template=comment.Template("t", text)).split()) == {"True"}
