@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from case_project import CaseProject
 from checkout import REPOSITORY
-from first_release import released_verdicts, unpack_into
+from released_files import released_verdicts, unpack_into
 from torchcase.case.declaration import Target
 from torchcase.case.header import read_case
 from torchcase.checks import check_names

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from first_release import released_results
 from planted_cases import BUGS, HEALTHY, plant_in
+from released_files import released_results
 from torchcase.checks import all_checks
 from torchcase.cli import main
 from torchcase_reports.formats.results_file import write_results

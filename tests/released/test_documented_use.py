@@ -1,4 +1,4 @@
-"""What release 940edff offered to programs. Nothing listed here may ever be removed or changed."""
+"""What releases 940edff and ad88983 offered to programs. None of it may ever be removed or changed."""
 
 import json
 import re
@@ -29,6 +29,13 @@ FLAGS = {
     "doctor": "--python",
     "init": "--source --branch",
     "bot": "--dry-run --results",
+}
+FLAGS_SINCE_AD88983 = {
+    "run": "--tests --target --watch",
+    "debug": "--target --rank",
+    "repro": "--format",
+    "locate": "--check --target --python --torch --provider",
+    "shrink": "-o --out --time-limit -n --check --target --python --torch --provider",
 }
 CHECKS = (
     "values dtype shape strides device type autograd gradients aliasing inputs state observe raises stdout "
@@ -93,11 +100,11 @@ def options_in(help_text):
     return set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", help_text))
 
 
-@pytest.mark.parametrize("command", FLAGS)
+@pytest.mark.parametrize(("command", "flags"), [*FLAGS.items(), *FLAGS_SINCE_AD88983.items()])
 @pytest.mark.parametrize("ask", ["-h", "--help"])
-def test_commands_and_flags(command, ask, capsys):
+def test_commands_and_flags(command, flags, ask, capsys):
     assert main([command, ask]) == 0
-    assert set(FLAGS[command].split()) <= options_in(capsys.readouterr().out)
+    assert set(flags.split()) <= options_in(capsys.readouterr().out)
 
 
 def test_pytest_options():

@@ -1,14 +1,9 @@
 """The case files and results of the first release still open, whole, and mean the same."""
 
-import json
-
-import jsonschema
 import pytest
 
-from checkout import REPOSITORY
-from first_release import released_verdicts, unpack_into
+from released_files import assert_opens_whole, released_verdicts, unpack_into
 from torchcase.cli import main
-from torchcase_reports.formats.results_file import read_results, write_results
 
 
 @pytest.fixture(scope="module")
@@ -19,12 +14,7 @@ def stored(module_project):
 
 @pytest.mark.parametrize("name", ["cases.json", "planted.json"])
 def test_its_results_open_whole(stored, tmp_path, name):
-    written = json.loads((stored.root / name).read_text())
-    write_results(read_results(stored.root / name), tmp_path / name)
-    assert json.loads((tmp_path / name).read_text()) == written
-    jsonschema.validate(
-        written, json.loads((REPOSITORY / "reports/torchcase_reports/results.schema.json").read_text())
-    )
+    assert_opens_whole(stored.root / name, tmp_path / name)
 
 
 @pytest.mark.parametrize(
