@@ -1,5 +1,6 @@
 """Observations built by hand, so that checks and judging are tested with no torch and no process."""
 
+import dataclasses
 import hashlib
 
 import numpy
@@ -9,7 +10,10 @@ from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.words import as_finding
 from torchcase.execute.observation import Observation, Printed
 from torchcase.modes import mode_named
-from torchcase.worker.protocol import Answer, Call, Node, Raised, Stored, Tensor
+from torchcase.worker.protocol.answer import Answer, DeclaredRecord, ProcessRecord
+from torchcase.worker.protocol.calls import Call, Raised
+from torchcase.worker.protocol.tracing import Tracing
+from torchcase.worker.protocol.values import Node, StoredElements, Tensor
 
 # One tensor file for all observations.
 _BYTES = bytearray()
@@ -17,7 +21,7 @@ _BYTES = bytearray()
 
 def tensor(values, dtype="float32", **fields):
     array = numpy.array(values, dtype)
-    stored = Stored(dtype, len(_BYTES), hashlib.sha1(array.tobytes()).hexdigest())
+    stored = StoredElements(dtype, len(_BYTES), hashlib.sha1(array.tobytes()).hexdigest())
     _BYTES.extend(array.tobytes())
     fields = {"strides": tuple(stride // array.itemsize for stride in array.strides), **fields}
     return Node("torch.Tensor", "tensor", tensor=Tensor(dtype, array.shape, elements=stored, **fields))
@@ -39,6 +43,11 @@ def observation(*calls, printed=(), death=None, **answer):
     """A call may be given as its output alone."""
     calls = [each if isinstance(each, Call) else call(each) for each in calls]
     texts = [Printed(text.encode(), len(text), text) for text in printed or [""] * len(calls)]
+    parts = {"declared": DeclaredRecord, "tracing": Tracing, "process": ProcessRecord}
+    for name, record in parts.items():
+        answer[name] = record(
+            **{one.name: answer.pop(one.name) for one in dataclasses.fields(record) if one.name in answer}
+        )
     return Observation(Answer(calls=calls, **answer), bytes(_BYTES), texts, death=death)
 
 

@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from torchcase.case.params import Combination, combinations
-from torchcase.worker.protocol import MAX_RANKS, TestSuite
+from torchcase.worker.protocol.jobs import MAX_RANKS, TestSuite
 from torchcase_reports.formats.params import spelled_value
 from torchcase_reports.formats.results import EAGER, Finding, Magnitude
 from torchcase_reports.settings.tables import Table, Text

@@ -12,7 +12,7 @@ from torchcase.case import header_rules
 from torchcase.case.declaration import SCRIPT_MODES, Case, Header
 from torchcase.case.header import merged_settings
 from torchcase.case.project import Project
-from torchcase.worker.protocol import TestSuite
+from torchcase.worker.protocol.jobs import TestSuite
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import read_text
 from torchcase_reports.formats.results import is_test_id

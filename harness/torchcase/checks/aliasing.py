@@ -8,7 +8,8 @@ from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.places import OF_CALL
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.compare.tree import tensors_in
-from torchcase.worker.protocol import ALIASING_LOOK_BACK, WITHOUT_ADDRESSES, Call, Tensor
+from torchcase.worker.protocol.calls import ALIASING_LOOK_BACK, Call
+from torchcase.worker.protocol.values import WITHOUT_ADDRESSES, Tensor
 
 LOST = Wording("eager shares memory with {related}, {side} does not")
 GAINED = Wording("{side} shares memory with {related}, eager does not")

@@ -18,7 +18,7 @@ from torchcase.checks.compare.value_probe import closeness
 from torchcase.checks.raises import is_declared
 from torchcase.checks.stdout import CAPTURE, CAPTURING
 from torchcase.modes.mode import literal
-from torchcase.worker.protocol import Node
+from torchcase.worker.protocol.values import Node
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.formats.results import Elements
 from torchcase_reports.formats.volatile import has_fraction
@@ -35,7 +35,7 @@ OTHER_FRACTION = Wording("expected {expected}, got ", "{actual}{extent}")
 
 def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     expected, answer = comparison.header.expect, comparison.other.answer
-    if answer.source_changed and expected != type(expected)():
+    if answer.declared.source_changed and expected != type(expected)():
         yield Omission("expect", "the calls after the generator changed the source were not made")
         return
     raised = [error for error in (answer.raised, *(call.raised for call in answer.calls)) if error]
@@ -82,7 +82,7 @@ def _stdout(comparison: Comparison) -> Iterator[Difference]:
 
 def _observed(comparison: Comparison) -> Iterator[Difference]:
     answer = comparison.other.answer
-    observed = answer.observed or {}
+    observed = answer.declared.observed or {}
     for key, value in comparison.header.expect.observe.items():
         place = f"observe.{key}"
         if place in observed:

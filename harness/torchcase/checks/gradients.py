@@ -12,7 +12,8 @@ from torchcase.checks.base.words import listing
 from torchcase.checks.compare.held import compare_held
 from torchcase.checks.compare.tree import Walk
 from torchcase.checks.compare.value_probe import value_probe
-from torchcase.worker.protocol import UNNAMED, Call, Node
+from torchcase.worker.protocol.calls import Call
+from torchcase.worker.protocol.values import UNNAMED, Node
 
 FREED = Wording("eager can run backward, {side} finds its graph already freed")
 _NONE = Node("NoneType", "scalar", "None")

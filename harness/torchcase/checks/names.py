@@ -7,7 +7,7 @@ from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Wording
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import listing
-from torchcase.worker.protocol import Naming
+from torchcase.worker.protocol.tracing import ModuleNames
 
 LOST_KEYS = Wording("the state_dict lost {related}")
 RENAMED_KEYS = Wording("the state_dict lost {related}", "; it has {actual}")
@@ -21,23 +21,28 @@ _NAMES = {
 }
 
 
-def _ties(key: str, naming: Naming, kept: set[str]) -> str:
+def _ties(key: str, naming: ModuleNames, kept: set[str]) -> str:
     identity = naming.identities.get(key)
     others = [name for name, one in naming.identities.items() if one == identity and name in kept]
     return f"{key} is tied to {listing(others)}, which it kept" if others else ""
 
 
 def find(comparison: Comparison) -> Iterator[Difference]:
-    answer, reference = comparison.other.answer, comparison.eager.answer.final_naming
-    if answer.source_naming and answer.final_naming and reference:
+    answer, reference = comparison.other.answer, comparison.eager.answer.tracing.final_naming
+    if answer.tracing.source_naming and answer.tracing.final_naming and reference:
         # A key that the program itself removes is not the mode's doing.
-        kept, final = set(reference.keys), set(answer.final_naming.keys)
-        lost = tuple(key for key in answer.source_naming.keys if key in kept and key not in final)
-        new = listing(key for key in answer.final_naming.keys if key not in kept)
+        kept, final = set(reference.keys), set(answer.tracing.final_naming.keys)
+        lost = tuple(key for key in answer.tracing.source_naming.keys if key in kept and key not in final)
+        new = listing(key for key in answer.tracing.final_naming.keys if key not in kept)
         if lost:
-            wording, detail = RENAMED_KEYS if new else LOST_KEYS, _ties(lost[0], answer.source_naming, final)
+            wording, detail = (
+                RENAMED_KEYS if new else LOST_KEYS,
+                _ties(lost[0], answer.tracing.source_naming, final),
+            )
             yield Difference("names", "keys", wording, related=lost, actual=new, detail=detail)
-    unnamed = [constant for constant in answer.constants if not set(constant.names) & set(constant.given)]
+    unnamed = [
+        constant for constant in answer.tracing.constants if not set(constant.names) & set(constant.given)
+    ]
     names = tuple(constant.names[0] for constant in unnamed)
     if unnamed and unnamed[0].mapped:
         yield Difference("names", "map", NOT_IN_MAP, related=names)

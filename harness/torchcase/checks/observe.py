@@ -13,11 +13,11 @@ from torchcase.execute.observation import Observation
 def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     made_every_call = len(list(comparison.calls())) == len(comparison.eager.answer.calls)
     if _has_observed(comparison.other) and made_every_call:
-        yield from Walk(comparison, 0, lambda observation: observation.answer.observed, "observe")
+        yield from Walk(comparison, 0, lambda observation: observation.answer.declared.observed, "observe")
 
 
 def _has_observed(observation: Observation) -> bool:
-    return observation.answer.observed is not None
+    return observation.answer.declared.observed is not None
 
 
 CHECKS = (Check("observe", find, value_probe, position=70, has_subject=_has_observed),)

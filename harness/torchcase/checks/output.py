@@ -15,9 +15,11 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     for number, _, _ in comparison.calls():
         yield from Walk.of_call(comparison, number, lambda call: call.output)
     answer = comparison.other.answer
-    if answer.detached:
-        yield Omission("autograd", f"export makes {listing(answer.detached)} a constant: no module holds it")
-    if answer.source_changed:
+    if answer.tracing.detached:
+        yield Omission(
+            "autograd", f"export makes {listing(answer.tracing.detached)} a constant: no module holds it"
+        )
+    if answer.declared.source_changed:
         later_calls = f"calls after call {len(answer.calls)}"
         yield Omission(
             "values",

@@ -10,7 +10,7 @@ from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import steady_quote
 from torchcase.checks.compare.held import paired_checkpoints
 from torchcase.execute.observation import Observation
-from torchcase.worker.protocol import Raised
+from torchcase.worker.protocol.calls import Raised
 from torchcase_reports.formats.volatile import is_bare
 
 UNDECLARED = Wording("eager raised {actual}{account}", quotes=True)
@@ -43,7 +43,9 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
             return
     if other.raised:
         yield mismatch(0, None, other.raised)
-    elif len(other.calls) != len(eager_calls) and not (other.source_changed or _device_failed(comparison)):
+    elif len(other.calls) != len(eager_calls) and not (
+        other.declared.source_changed or _device_failed(comparison)
+    ):
         yield Difference(
             "values", "structure", CALL_COUNT, "", 0, str(len(eager_calls)), str(len(other.calls))
         )

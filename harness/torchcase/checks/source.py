@@ -9,7 +9,7 @@ from torchcase.checks.base.difference import Difference, Wording
 from torchcase.checks.base.places import lies_under
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.compare.tree import describe
-from torchcase.worker.protocol import Node
+from torchcase.worker.protocol.values import Node
 
 REPLACED = Wording("export changed it from {expected} to {actual} in the user's own module", quotes=True)
 WRITTEN = Wording("export changed it in place in the user's own module")
@@ -27,7 +27,7 @@ _HOLDS_FAKE = (
 def find(comparison: Comparison) -> Iterator[Difference]:
     changes = list(_changes(comparison))
     yield from changes
-    for name in comparison.other.answer.leaks:
+    for name in comparison.other.answer.tracing.leaks:
         if not any(lies_under(changed.place, name) for changed in changes):
             yield Difference("source", "leaked", LEAKED, name, during="export")
 
@@ -35,9 +35,9 @@ def find(comparison: Comparison) -> Iterator[Difference]:
 def _changes(comparison: Comparison) -> Iterator[Difference]:
     """Only tensors count: other Python side effects of tracing are by design."""
     answer = comparison.other.answer
-    for root in dict.fromkeys([*answer.source_before, *answer.source_after]):
-        before = dict(_nodes(root, answer.source_before.get(root)))
-        after = dict(_nodes(root, answer.source_after.get(root)))
+    for root in dict.fromkeys([*answer.tracing.source_before, *answer.tracing.source_after]):
+        before = dict(_nodes(root, answer.tracing.source_before.get(root)))
+        after = dict(_nodes(root, answer.tracing.source_after.get(root)))
         changed = (path for path in before | after if _essence(before.get(path)) != _essence(after.get(path)))
         if path := next(changed, None):
             first, second = describe(before.get(path), "nothing"), describe(after.get(path), "nothing")

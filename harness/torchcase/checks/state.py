@@ -14,7 +14,7 @@ from torchcase.checks.compare.tree import ABSENT, Walk, after_backward, is_the_c
 from torchcase.checks.compare.value_probe import value_probe
 from torchcase.checks.gradients import follows_in_backward
 from torchcase.execute.observation import Observation
-from torchcase.worker.protocol import Node
+from torchcase.worker.protocol.values import Node
 
 
 def find(comparison: Comparison) -> Iterator[Difference | Omission]:
@@ -28,7 +28,7 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     )
     yield from (found for found in later if _counts(found, comparison))
     yield from compare_held(comparison, "state", at_the_end=True)
-    if unwatched := comparison.eager.answer.unwatched:
+    if unwatched := comparison.eager.answer.declared.unwatched:
         yield Omission("state", "the calls write to it, but it is an installed package's", listing(unwatched))
     if comparison.mode.traces:
         yield from _lost_in_tracing(comparison)
@@ -43,7 +43,7 @@ def _counts(found: Difference | Omission, comparison: Comparison) -> bool:
     for answer in (comparison.eager.answer, comparison.other.answer):
         call = answer.calls[found.call - 1]
         now.append(node_at(found.place, (call.state_after_backward if found.during else None) or call.state))
-        before.append(node_at(found.place, answer.initial_state))
+        before.append(node_at(found.place, answer.declared.initial_state))
     # A plain value that neither side changed, such as a start time, is not the mode's doing.
     if now == before and not any(node and node.tensor for node in now):
         return False
@@ -60,7 +60,7 @@ def _lost_in_tracing(comparison: Comparison) -> Iterator[Omission]:
     unseen = [
         path
         for path, node in state.items()
-        if path not in kept and _digest(node) not in ("", _digest(other.source_before.get(path)))
+        if path not in kept and _digest(node) not in ("", _digest(other.tracing.source_before.get(path)))
     ]
     if unseen:
         yield Omission("state", "the exported program does not hold it under this name", listing(unseen))
@@ -81,7 +81,7 @@ def _has_state(eager: Observation) -> bool:
 
 def _written_or_held(eager: Observation) -> dict[str, Node]:
     """Less the plain values that never change."""
-    initial = eager.answer.initial_state
+    initial = eager.answer.declared.initial_state
     return {path: node for path, node in _last_state(eager).items() if node != initial.get(path)}
 
 

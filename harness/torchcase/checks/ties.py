@@ -13,7 +13,7 @@ SPLIT = Wording("{related} are one tensor in eager and separate tensors when {si
 
 
 def find(comparison: Comparison) -> Iterator[Difference]:
-    final = comparison.other.answer.final_naming
+    final = comparison.other.answer.tracing.final_naming
     if final is None:
         return
     for group in _tied(comparison.eager):
@@ -23,7 +23,7 @@ def find(comparison: Comparison) -> Iterator[Difference]:
 
 
 def _tied(eager: Observation) -> list[list[str]]:
-    naming = eager.answer.final_naming
+    naming = eager.answer.tracing.final_naming
     groups = defaultdict(list)
     for name, identity in naming.identities.items() if naming else ():
         groups[identity].append(name)

@@ -11,7 +11,9 @@ from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.base.words import first_lines
 from torchcase.checks.compare.tree import tensors_in
-from torchcase.worker.protocol import Call, Graphs, ScriptRecord, Site
+from torchcase.worker.protocol.calls import Call, Site
+from torchcase.worker.protocol.scripts import ScriptRecord
+from torchcase.worker.protocol.tracing import Graphs
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import UNCHECKED
 
@@ -54,10 +56,10 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     if answer.raised and not (answer.script or answer.calls) and len(reference.calls) > 1:
         what = "nothing was exported, since the first call raises"
         yield unchecked(NOTHING_COMPILED, what, "Put a call that returns first, or skip the mode")
-    if reference.compiles_itself:
+    if reference.declared.compiles_itself:
         what = "the case calls torch.compile itself, so the reference is not purely eager"
         yield unchecked("reference", what, f'Add "{comparison.mode.name}" to its `modes`')
-    if reference.loss_is_idle and comparison.mode.recipe.differentiable and comparison.header.grad:
+    if reference.declared.loss_is_idle and comparison.mode.recipe.differentiable and comparison.header.grad:
         yield unchecked("loss", "`loss` has no `return`, so no gradient was compared", "Return the loss")
 
 

@@ -50,32 +50,26 @@ def command(python: str | None) -> int:
 
 def _rows(machine: Machine, interpreter: Interpreter) -> Iterator[Diagnosis]:
     try:
-        answer = machine.facts(interpreter)
+        info = machine.info(interpreter)
     except UserError as error:
         yield Diagnosis("FAIL", "cache", str(error))
         return
-    facts = answer.facts
-    yield Diagnosis("ok", "interpreter", f"{interpreter.executable} {facts.python}".strip())
-    if answer.flaw:
+    yield Diagnosis("ok", "interpreter", f"{interpreter.executable} {info.python}".strip())
+    if info.error:
         yield Diagnosis(
-            "FAIL",
-            "torch",
-            answer.flaw.message,
-            "Install torch 2.1 or later there, or use `run --torch VERSION`.",
+            "FAIL", "torch", info.error, "Install torch 2.1 or later there, or use `run --torch VERSION`."
         )
         return
-    yield Diagnosis("ok", "torch", f"{facts.torch} on {facts.platform}")
+    yield Diagnosis("ok", "torch", f"{info.torch} on {info.platform}")
     yield from _compiler(machine, interpreter)
     for device in _DEVICES:
-        answer = machine.facts(interpreter, device)
-        if answer.facts.device_count:
-            yield Diagnosis("ok", device, f"{answer.facts.device_count} available")
+        info = machine.info(interpreter, device)
+        if info.device_count:
+            yield Diagnosis("ok", device, f"{info.device_count} available")
             yield from _modes(machine, interpreter, device)
         elif device == "cuda":
             advice = "CUDA cells will be `unsupported`. They need a GPU and a CUDA build of torch."
-            yield Diagnosis(
-                "note", device, answer.flaw.message if answer.flaw else answer.unsupported, advice
-            )
+            yield Diagnosis("note", device, info.error or info.unsupported, advice)
     if setback := machine.setback(interpreter):
         yield Diagnosis(
             "note", "isolation", f"no warm server: {setback}", "Results hold, but cells are slower."
@@ -128,11 +122,11 @@ def _modes(machine: Machine, interpreter: Interpreter, device: str) -> Iterator[
             yield Diagnosis(state, subject, f"{name} captured no graph", NO_GRAPH if is_common else "")
         else:
             yield Diagnosis("ok", subject, f"{name} runs a trivial program")
-        if trivial.answer.vector_isa == "scalar":
+        if trivial.answer.process.vector_isa == "scalar":
             advice = "Bugs in vector code will not show. In a conda environment, install sleef."
             yield Diagnosis("note", "vector ISA", "none: Inductor emits scalar code", advice)
-        elif trivial.answer.vector_isa:
-            yield Diagnosis("ok", "vector ISA", trivial.answer.vector_isa)
+        elif trivial.answer.process.vector_isa:
+            yield Diagnosis("ok", "vector ISA", trivial.answer.process.vector_isa)
 
 
 def _size(folder: Path) -> str:

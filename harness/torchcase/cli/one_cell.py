@@ -19,7 +19,7 @@ from torchcase.modes import mode_named
 from torchcase.modes.mode import Mode
 from torchcase.plan.cells import Planned
 from torchcase.plan.typed_cell import parse_cell
-from torchcase.worker.protocol import TestSuite
+from torchcase.worker.protocol.jobs import TestSuite
 from torchcase_reports.errors import UserError, nearest
 
 

@@ -18,21 +18,20 @@ from torchcase.execute import disk
 from torchcase.execute.capture import Stdout, Stream
 from torchcase.execute.observation import Death, Observation
 from torchcase.execute.processes import Slot
-from torchcase.worker.protocol import (
+from torchcase.worker.protocol.answer import Answer, SetupError
+from torchcase.worker.protocol.calls import Call, Site
+from torchcase.worker.protocol.encoding import encode_request
+from torchcase.worker.protocol.files import (
     ANSWER_FILE,
     COLLECTIVES_FILE,
     JOB_FILE,
     PROGRESS_FILE,
     READINGS_FILE,
+    REPLY_FILE,
     STACK_FILE,
     TENSOR_FILE,
-    Answer,
-    Call,
-    Flaw,
-    Job,
-    Site,
-    encode,
 )
+from torchcase.worker.protocol.jobs import Job, ProgramJob
 
 _SMALL_FILE = 2**20
 _LIBRARY_FRAME = re.compile(
@@ -45,7 +44,8 @@ class Attendant:
     def __init__(self, folder: Path, job: Job, expected_text: str | None) -> None:
         marker = "" if job.foreground else f"\0{secrets.token_hex(8)}\0"
         folder.mkdir()
-        (folder / JOB_FILE).write_bytes(encode(dataclasses.replace(job, marker=marker)))
+        marked = dataclasses.replace(job, marker=marker) if isinstance(job, ProgramJob) else job
+        (folder / JOB_FILE).write_bytes(encode_request(marked))
         self._folder, self._job = folder, job
         self._stdout, self._stderr = Stdout(marker or "\0", expected_text), Stream()
         self.slot = Slot(folder, self._stdout.fd, self._stderr.fd)
@@ -62,7 +62,9 @@ class Attendant:
     @property
     def has_failed(self) -> bool:
         answer = self.answer
-        return bool(answer.stopped or answer.flaw or answer.unsupported) if answer else not self.is_open
+        return (
+            bool(answer.stopped or answer.setup_error or answer.unsupported) if answer else not self.is_open
+        )
 
     @property
     def has_stack(self) -> bool:
@@ -109,8 +111,10 @@ class Attendant:
         disk.require_room(answer, ending, output)
         if answer is None and ending.kind != "left" and not (self._folder / PROGRESS_FILE).exists():
             cause = output.strip().rpartition("\n")[2] or ending.cause
-            return Observation(Answer(flaw=Flaw(f"the worker could not start: {cause}")), output=output)
-        if answer is not None and memory and answer.peak_memory > memory:
+            return Observation(
+                Answer(setup_error=SetupError(f"the worker could not start: {cause}")), output=output
+            )
+        if answer is not None and memory and answer.process.peak_memory > memory:
             answer, ending = None, _outgrew(memory)
         collectives = json.loads(self._read(COLLECTIVES_FILE) or "{}") if self._job.rank else {}
         if answer is None:
@@ -118,7 +122,13 @@ class Attendant:
         printed = None if self._job.foreground else self._stdout.calls
         tensor_bytes = _mapped(self._folder / TENSOR_FILE)
         return Observation(
-            answer, tensor_bytes, printed, self._stdout.found_expected, output, collectives=collectives
+            answer,
+            tensor_bytes,
+            printed,
+            self._stdout.found_expected,
+            output,
+            collectives=collectives,
+            reply=self._read(REPLY_FILE),
         )
 
     def _located(self, ending: Death) -> Death:
@@ -127,7 +137,7 @@ class Attendant:
         dump = re.findall(r'File "(.*)", line (\d+) in (.*)', self._read(STACK_FILE).decode(errors="replace"))
         linecache.clearcache()
         frames = [
-            f"{file.removeprefix(f'{self._job.root}{os.sep}')}:{line} in {name}: "
+            f"{file.removeprefix(f'{self._job.project.root}{os.sep}')}:{line} in {name}: "
             + linecache.getline(file, int(line)).strip()
             for file, line, name in dump
             if not _LIBRARY_FRAME.search(file) and "/kernels/" not in file

@@ -4,15 +4,16 @@ import tempfile
 
 from torchcase.execute.observation import Death
 from torchcase.interpreters.cache import cache_root
-from torchcase.worker.protocol import CANNOT_WRITE, Answer, no_room_in
+from torchcase.worker.protocol.answer import Answer
+from torchcase.worker.protocol.files import CANNOT_WRITE, no_room_in
 from torchcase_reports.errors import UserError
 
 
 def require_room(answer: Answer | None, ending: Death, output: str) -> None:
     if answer is None and (ending.kind, ending.actual) == ("exit", str(CANNOT_WRITE)):
         raise no_room(output.strip().rpartition("\n")[2])
-    if answer is None or answer.flaw:
-        signs = [no_room_in(answer.flaw.message if answer and answer.flaw else output)]
+    if answer is None or answer.setup_error:
+        signs = [no_room_in(answer.setup_error.message if answer and answer.setup_error else output)]
     else:
         signs = [one.no_room for one in (answer.raised, *(call.raised for call in answer.calls)) if one]
     if sign := next(filter(None, signs), None):

@@ -11,7 +11,7 @@ from torchcase.execute.launch import start_fresh
 from torchcase.execute.observation import Observation
 from torchcase.execute.processes import WORKER, Process, Running, Separate, Slot
 from torchcase.execute.supervise import Limits, Supervisor
-from torchcase.worker.protocol import Job
+from torchcase.worker.protocol.jobs import Job
 
 DEFAULT_LOGS = "graph_breaks,recompiles,graph_code"
 

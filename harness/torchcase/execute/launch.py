@@ -4,13 +4,13 @@ import contextlib
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from torchcase.execute.processes import WORKER, Fresh, Running, Separate, Server, ServerLost, Slot
 from torchcase.modes import mode_named
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Job, ServerRequest, TestSuite
+from torchcase.worker.protocol.jobs import Job, Preload, ProgramJob, TestSuite
+from torchcase.worker.protocol.server import ServerRequest, ServerSetup
 
 # macOS frameworks are not safe after a fork, and Windows has none.
 FORK_IS_SAFE = sys.platform == "linux"
@@ -27,14 +27,14 @@ class _Branch:
         self._imported = imported
         self._warm: Server | None = None
         self._warmed: set[str] = set()
-        # By the job that describes it, and by how warm its parent was.
-        self._preloaded: dict[tuple[str, int], Server] = {}
+        # By its setup, and by how warm its parent was.
+        self._preloaded: dict[tuple[ServerSetup, int], Server] = {}
 
-    def server(self, warm_ups: set[str], preloading: Job | None = None) -> Server:
+    def server(self, warm_ups: set[str], preloading: ServerSetup | None = None) -> Server:
         parent = self._warmed_up(warm_ups) if warm_ups else self._imported
         if preloading is None:
             return parent
-        key = repr(replace(preloading, preload_timeout=0)), len(self._warmed) if warm_ups else 0
+        key = preloading, len(self._warmed) if warm_ups else 0
         self._preloaded[key] = (
             self._preloaded.pop(key) if key in self._preloaded else parent.derive(preloading)
         )
@@ -53,7 +53,7 @@ class _Branch:
             server.close()
 
     def _warmed_up(self, warm_ups: set[str]) -> Server:
-        self._warm = self._warm or self._imported.derive(Job())
+        self._warm = self._warm or self._imported.derive(ServerSetup())
         if missing := sorted(warm_ups - self._warmed):
             self._warm.send(ServerRequest(warm=tuple(mode_named(name).recipe_with({}) for name in missing)))
             self._warmed |= warm_ups
@@ -142,7 +142,7 @@ class Launcher:
 
     def _start_in_branch(self, slots: Sequence[Slot], job: Job, warm_ups: set[str]) -> Running:
         branch, lost = self._branch(job), {}
-        while modules := [name for name in job.preload if (name, job.device) not in self.not_preloaded]:
+        while isinstance(job, ProgramJob) and (modules := self._preloadable(job)):
             server = branch.server(warm_ups, _preloading(job, modules))
             try:
                 return server.start(slots)
@@ -160,6 +160,9 @@ class Launcher:
         self.not_preloaded |= lost
         return running
 
+    def _preloadable(self, job: ProgramJob) -> list[str]:
+        return [name for name in job.preload.modules if (name, job.device) not in self.not_preloaded]
+
     def _plain_server(self) -> Server:
         if self._plain is None:
             self._plain = Server()
@@ -172,7 +175,9 @@ class Launcher:
     def _branch(self, job: Job) -> _Branch:
         key = job.device, job.gpu
         if key not in self._branches:
-            self._branches[key] = _Branch(self._plain_server().derive(Job(device=job.device, gpu=job.gpu)))
+            self._branches[key] = _Branch(
+                self._plain_server().derive(ServerSetup(device=job.device, gpu=job.gpu))
+            )
         return self._branches[key]
 
     def _collected(self, job: Job) -> _Branch:
@@ -181,7 +186,7 @@ class Launcher:
             for earlier in [key for key in self._branches if isinstance(key, TestSuite)]:
                 self._branches.pop(earlier).close()
             self._branches[job.suite] = _Branch(
-                self._plain_server().derive(replace(_in_project(job), suite=job.suite))
+                self._plain_server().derive(ServerSetup(job.project, suite=job.suite))
             )
         return self._branches[job.suite]
 
@@ -191,20 +196,10 @@ def start_fresh(executable: str, variables: Mapping[str, str], slot: Slot) -> Fr
     return Fresh(command, variables, stdout=slot.stdout, stderr=slot.stderr)
 
 
-def _in_project(job: Job) -> Job:
-    return Job(root=job.root, import_paths=job.import_paths, lists_readings=job.lists_readings)
-
-
-def _preloading(job: Job, modules: Sequence[str]) -> Job:
+def _preloading(job: ProgramJob, modules: Sequence[str]) -> ServerSetup:
     """Cases in any folder share the server, unless a module lies beside them."""
     folder = Path(job.case).parent
     names = (folder / module.partition(".")[0] for module in modules)
     is_beside = any(path.is_dir() or path.with_suffix(".py").exists() for path in names)
-    return replace(
-        _in_project(job),
-        case=str(folder / "any.py") if is_beside else "",
-        preload=tuple(modules),
-        preload_timeout=job.preload_timeout,
-        device=job.device,
-        gpu=job.gpu,
-    )
+    preload = Preload(tuple(modules), job.preload.timeout)
+    return ServerSetup(job.project, job.device, job.gpu, None, preload, str(folder) if is_beside else "")

@@ -1,6 +1,7 @@
 """Runs jobs on this machine's interpreters, and remembers what it has learnt about them."""
 
 import functools
+import json
 import math
 import os
 import tempfile
@@ -9,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+import msgspec
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -22,7 +24,19 @@ from torchcase.execute.processes import BOOT_SECONDS, WORKER
 from torchcase.execute.supervise import Limits, Supervisor
 from torchcase.interpreters.choice import Interpreter
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Answer, Flaw, Job, Listing, Rank, TestSuite
+from torchcase.worker.protocol.interpreter import CollectedTests, InterpreterInfo
+from torchcase.worker.protocol.jobs import (
+    DeclaredJob,
+    InfoJob,
+    Job,
+    ListingJob,
+    Preload,
+    ProgramJob,
+    ProjectPaths,
+    Rank,
+    ScriptJob,
+    TestSuite,
+)
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import EAGER, Environment
 
@@ -47,7 +61,7 @@ class Machine:
         self.root = root
         self.import_paths = (*import_paths, root)
         paths = tuple(map(str, self.import_paths))
-        self._base = Job(root=str(root), import_paths=paths, lists_readings=on_readings is not None)
+        self._project = ProjectPaths(str(root), paths, lists_readings=on_readings is not None)
         self._on_readings = on_readings
         self._fresh = fresh
         self._worker_index = worker_index
@@ -64,37 +78,45 @@ class Machine:
     def prepare(self, interpreter: Interpreter, modes: Iterable[Mode] = ()) -> None:
         self._launcher(interpreter, ()).prepare(modes)
 
-    def facts(self, interpreter: Interpreter, device: str = "cpu", packages: Iterable[str] = ()) -> Answer:
-        job = replace(self._base, device=device, packages=tuple(sorted(packages)), warm=False)
+    def info(
+        self, interpreter: Interpreter, device: str = "cpu", packages: Iterable[str] = ()
+    ) -> InterpreterInfo:
+        job = InfoJob(self._project, device, warm=False, packages=tuple(sorted(packages)))
         observation = self._ask_once(interpreter, (), job)
+        answer = observation.answer
         if observation.death:
-            return Answer(flaw=Flaw(f"while looking for {device}, {observation.death.cause}"))
-        return observation.answer
+            return InterpreterInfo(error=f"while looking for {device}, {observation.death.cause}")
+        if answer.setup_error or answer.unsupported:
+            return InterpreterInfo(
+                error=answer.setup_error.message if answer.setup_error else "", unsupported=answer.unsupported
+            )
+        return msgspec.json.decode(observation.reply, type=InterpreterInfo)
 
-    def listing(self, interpreter: Interpreter, suite: TestSuite, env: Mapping[str, str | int]) -> Listing:
+    def listing(
+        self, interpreter: Interpreter, suite: TestSuite, env: Mapping[str, str | int]
+    ) -> CollectedTests:
         """Raises UserError."""
-        observation = self._ask_once(interpreter, _variables(env), replace(self._base, suite=suite))
+        observation = self._ask_once(interpreter, _variables(env), ListingJob(self._project, suite=suite))
         if observation.death:
             raise UserError(
                 f"while pytest collected the tests, {observation.death.cause}.\n{observation.output}".strip()
             )
-        if observation.answer.flaw:
-            raise UserError(observation.answer.flaw.message)
-        assert observation.answer.listing is not None
-        return observation.answer.listing
+        if observation.answer.setup_error:
+            raise UserError(observation.answer.setup_error.message)
+        return msgspec.convert(json.loads(observation.reply), CollectedTests)
 
     def why_unforkable(self, interpreter: Interpreter, suite: TestSuite, env: Mapping[str, str | int]) -> str:
         return self._launcher(interpreter, _variables(env)).unforkable.get(suite, "")
 
     def environment(self, interpreter: Interpreter) -> Environment:
-        facts = self.facts(interpreter).facts
+        facts = self.info(interpreter)
         compiler = toolchain.compiler_version(toolchain.find_compiler(os.environ))
         isa = self._vector_isa.get(interpreter, "")
         return Environment(interpreter.label, facts.torch, facts.python, facts.platform, compiler, isa)
 
     def jobs(
         self, case: Case, interpreter: Interpreter, mode: Mode, device: str, may_preload: bool
-    ) -> list[Job]:
+    ) -> list[ProgramJob]:
         """One, or one for each rank."""
         header = case.header
         may_preload &= not case.suite
@@ -102,16 +124,14 @@ class Machine:
         named = [name for name in header.preload if may_preload and name.partition(".")[0] not in late]
         # A module may read its rank when it is imported.
         preload = self._preload(case, interpreter, named) if may_preload and not header.ranks else ()
-        job = replace(
-            self._base,
+        imports_first = tuple(name for name in named if name not in case.imports.first)
+        declared = DeclaredJob(params=dict(case.combination.values), keeps_sites=set(header.modes) <= {EAGER})
+        job: ProgramJob = replace(
+            ScriptJob() if header.script else declared,
+            project=self._project,
             case=case.name if case.suite else str(case.path),
-            params=dict(case.combination.values),
-            is_script=header.script,
             suite=case.suite,
-            keeps_sites=not header.script and set(header.modes) <= {EAGER},
-            preload=preload,
-            imports_first=tuple(name for name in named if name not in case.imports.first),
-            preload_timeout=math.ceil(min(header.timeout, BOOT_SECONDS)),
+            preload=Preload(preload, math.ceil(min(header.timeout, BOOT_SECONDS)), imports_first),
             recipe=mode.recipe_with(header.compile),
             device=device,
             gpu=self._gpu(interpreter) if device == "cuda" and not header.ranks else "",
@@ -128,7 +148,7 @@ class Machine:
         case: Case,
         interpreter: Interpreter,
         mode: Mode,
-        jobs: Sequence[Job],
+        jobs: Sequence[ProgramJob],
         foreground: Foreground | None = None,
     ) -> list[Observation]:
         header, variables = case.header, _variables(case.header.env)
@@ -145,14 +165,16 @@ class Machine:
             return foreground.run(interpreter.executable, environment, jobs)
 
         observations = _second_run(jobs, in_background, observed) if mode.is_second_run else observed(jobs)
-        if (isa := observations[0].answer.vector_isa) and not (header.config or header.env):
+        if (isa := observations[0].answer.process.vector_isa) and not (header.config or header.env):
             self._vector_isa.setdefault(interpreter, isa)
         return observations
 
-    def not_preloaded(self, case: Case, interpreter: Interpreter, job: Job) -> dict[str, str]:
+    def not_preloaded(self, case: Case, interpreter: Interpreter, job: ProgramJob) -> dict[str, str]:
         """Why each of the job's `preload` that its server refused is imported in the cell."""
         refused = self._launcher(interpreter, _variables(case.header.env)).not_preloaded
-        return {name: refused[name, job.device] for name in job.preload if (name, job.device) in refused}
+        return {
+            name: refused[name, job.device] for name in job.preload.modules if (name, job.device) in refused
+        }
 
     def forget_preloaded(self) -> None:
         for launcher in self._launchers.values():
@@ -166,8 +188,8 @@ class Machine:
         env: Mapping[str, str | int] | None = None,
         config: Mapping[str, object] | None = None,
     ) -> Observation:
-        job = replace(
-            self._base,
+        job = DeclaredJob(
+            self._project,
             case=_TRIVIAL_PROGRAM,
             recipe=mode.recipe_with({}),
             device=device,
@@ -202,7 +224,7 @@ class Machine:
 
     def _preload(self, case: Case, interpreter: Interpreter, named: Sequence[str]) -> tuple[str, ...]:
         """In the order in which the cell would import them."""
-        facts = self.facts(interpreter, packages=case.package_names).facts
+        facts = self.info(interpreter, packages=case.package_names)
         declared = {canonicalize_name(Requirement(text).name) for text in case.dependencies}
         wanted = {*named, *(module for name in declared for module in facts.modules.get(name, ()))}
         first = case.imports.first
@@ -222,7 +244,7 @@ class Machine:
         return launcher
 
     def _gpu(self, interpreter: Interpreter) -> str:
-        count = self.facts(interpreter, "cuda").facts.device_count
+        count = self.info(interpreter, "cuda").device_count
         return gpu_for_worker(self._worker_index, count, os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
@@ -233,7 +255,7 @@ def gpu_for_worker(index: int | None, count: int, visible: str | None) -> str:
     return visible.split(",")[index % count].strip() if visible else str(index % count)
 
 
-def _second_run(jobs: Sequence[Job], first: _Run, second: _Run) -> list[Observation]:
+def _second_run(jobs: Sequence[ProgramJob], first: _Run, second: _Run) -> list[Observation]:
     """The two processes share graph caches that start empty, so a hit is never another cell's graph."""
     with tempfile.TemporaryDirectory(prefix="torchcase-", ignore_cleanup_errors=True) as folder:
         jobs = [replace(job, graph_cache=str(Path(folder, str(rank)))) for rank, job in enumerate(jobs)]

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from torchcase.worker.protocol import Answer, Site, Tensor
+from torchcase.worker.protocol.answer import Answer
+from torchcase.worker.protocol.calls import Site
+from torchcase.worker.protocol.values import Tensor
 
 DeathKind = Literal["signal", "exit", "server", "timeout", "memory", "left"]
 # Each in two parts: the words that are the same on every machine, and the rest. One fault gives SIGFPE or
@@ -66,10 +68,12 @@ class Observation:
     filling: "Observation | None" = None
     # For a rank: how many it started in each process group.
     collectives: Mapping[str, int] = field(default_factory=dict)
+    # For a job that runs no program: its `REPLY_FILE`.
+    reply: bytes = b""
 
     @property
     def completed(self) -> bool:
-        return not (self.death or self.answer.flaw or self.answer.unsupported)
+        return not (self.death or self.answer.setup_error or self.answer.unsupported)
 
     @property
     def drew_random_numbers(self) -> bool:

@@ -15,7 +15,8 @@ from typing import Any, Protocol
 import psutil
 
 from torchcase import worker
-from torchcase.worker.protocol import Job, ServerReply, ServerRequest, encode
+from torchcase.worker.protocol.encoding import encode_request
+from torchcase.worker.protocol.server import ServerReply, ServerRequest, ServerSetup
 
 WORKER = str(Path(worker.__file__).with_name("__main__.py"))
 # For importing torch and warming up with a cold kernel cache, on a slow and busy machine.
@@ -130,15 +131,15 @@ class Server:
             raise ServerLost("the server does not answer")
         self._statuses = {}
 
-    def derive(self, job: Job) -> "Server":
+    def derive(self, setup: ServerSetup) -> "Server":
         derived = Server()
         with derived.far_end as end:
-            self.send(ServerRequest(derive=encode(job).decode()), end.fileno())
+            self.send(ServerRequest(derive=setup), end.fileno())
         return derived
 
     def send(self, request: ServerRequest, *fds: int) -> None:
         try:
-            socket.send_fds(self._channel, [encode(request)], fds)
+            socket.send_fds(self._channel, [encode_request(request)], fds)
         except OSError:
             raise ServerLost("the server died") from None
 

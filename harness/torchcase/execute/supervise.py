@@ -15,7 +15,9 @@ from torchcase.execute import disk
 from torchcase.execute.attendant import Attendant
 from torchcase.execute.observation import Death, Observation
 from torchcase.execute.processes import BOOT_SECONDS, Running, ServerLost, Slot
-from torchcase.worker.protocol import Answer, Job, no_room_in
+from torchcase.worker.protocol.answer import Answer
+from torchcase.worker.protocol.files import no_room_in
+from torchcase.worker.protocol.jobs import Job
 
 _POLL_SECONDS = 0.02
 # After one rank has failed, the others go on only while they are busy. So a fault that all of them have is

@@ -107,7 +107,7 @@ def find_suspect(machine: Machine, planned: Planned, check: str | None) -> Suspe
 
 
 def checker_of(machine: Machine, case: Case, interpreter: Interpreter, device: str, mode: Mode) -> Checker:
-    facts = machine.facts(interpreter, packages=case.package_names).facts
+    facts = machine.info(interpreter, packages=case.package_names)
     target = Target(mode.name, device, facts.torch, facts.packages, case.combination)
     return Checker(Runs(machine, case, interpreter, device), case, target)
 

@@ -18,9 +18,10 @@ from torchcase.judge.later_calls import weigh_declared
 from torchcase.judge.outcome import CheckedRun, Outcome, apply_checks, left_out_by_mode
 from torchcase.judge.runs import Runs, Together
 from torchcase.judge.script import weigh_script
-from torchcase.judge.variation import Rerun, Variation
+from torchcase.judge.variation import Rerun
 from torchcase.modes import eager_mode
 from torchcase.modes.mode import Mode
+from torchcase.worker.protocol.variant import Variant
 from torchcase_reports.formats.results import UNCHECKED
 
 
@@ -41,18 +42,20 @@ class Checker:
             return False
         return all(eager.completed and self._undeclared(eager) is None for eager in self.runs.reference)
 
-    def check(self, mode: Mode, foreground: Foreground | None = None) -> CheckedRun:
+    def check(
+        self, mode: Mode, foreground: Foreground | None = None, variant: Variant = Variant()
+    ) -> CheckedRun:
         if foreground is None:
-            return self.check_stage(mode, of=mode)
+            return self.check_stage(mode, mode, variant)
         return self._together(mode, self.runs.in_foreground(mode, foreground), ignores_of=mode)
 
-    def check_stage(self, rung: Mode, of: Mode) -> CheckedRun:
+    def check_stage(self, rung: Mode, of: Mode, variant: Variant = Variant()) -> CheckedRun:
         """An earlier stage of a mode, under that mode's `ignore` entries."""
         if of.recipe.as_written and rung.recipe.backend:
             # Still only the program's own sites, with their own options.
             rung = replace(rung, recipe=replace(rung.recipe, steps=of.recipe.steps, as_written=True))
-        observations = self.runs.of(rung, Variation())
-        checked = self._together(rung, observations, ignores_of=of)
+        observations = self.runs.of(rung, variant)
+        checked = self._together(rung, observations, of, variant)
         fillings = [observation.filling for observation in observations if observation.filling]
         if fillings and all(found.check == UNCHECKED for found in checked.outcome.differences):
             differences = self._together(rung, fillings, ignores_of=of).outcome.differences
@@ -62,13 +65,15 @@ class Checker:
             ]
         return checked
 
-    def _together(self, mode: Mode, observations: Together, ignores_of: Mode) -> CheckedRun:
+    def _together(
+        self, mode: Mode, observations: Together, ignores_of: Mode, base: Variant = Variant()
+    ) -> CheckedRun:
         # One further run of the group is evidence for each of its ranks.
         shared = cache(self.runs.of) if len(observations) > 1 else self.runs.of
 
-        def rerun(rank: int, mode: Mode, variation: Variation) -> Observation:
-            run: Callable[[Mode, Variation], Together] = self.runs.of if variation.afresh else shared
-            return run(mode, variation)[rank]
+        def rerun(rank: int, mode: Mode, variant: Variant) -> Observation:
+            run: Callable[[Mode, Variant], Together] = self.runs.of if variant.afresh else shared
+            return run(mode, variant if mode.is_eager else base | variant)[rank]
 
         if not self._case.header.ranks:
             return self._checked(mode, observations[0], ignores_of, partial(rerun, 0))
@@ -81,7 +86,7 @@ class Checker:
     def _checked(self, mode: Mode, observation: Observation, ignores_of: Mode, rerun: Rerun) -> CheckedRun:
         target, header = replace(self._target, mode=ignores_of.name), self._case.header
         header = structs.replace(header, ignore=tuple(one for one in header.ignore if one.applies_to(target)))
-        reference = observation if mode.is_eager else rerun(eager_mode(), Variation())
+        reference = observation if mode.is_eager else rerun(eager_mode(), Variant())
         comparison = Comparison(header, mode, reference, observation, self._target.device)
         if not observation.completed:
             return CheckedRun(observation, apply_checks("death", comparison))

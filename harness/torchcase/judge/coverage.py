@@ -11,9 +11,11 @@ from torchcase.checks.base.places import is_ignored
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.checks.unchecked import NOTHING_COMPILED, unchecked
 from torchcase.judge.outcome import Outcome
-from torchcase.judge.variation import Rerun, Variation
+from torchcase.judge.variation import Rerun
 from torchcase.modes import eager_mode
-from torchcase.worker.protocol import Call, ScriptRecord
+from torchcase.worker.protocol.calls import Call
+from torchcase.worker.protocol.scripts import ScriptRecord
+from torchcase.worker.protocol.variant import Variant
 
 
 def form_of(call: Call) -> Hashable:
@@ -81,7 +83,7 @@ def _uncalled(
     # A library may compile many functions that this script has no use for.
     if not any(one.is_module or not record.calls_made for one in reference.uncalled):
         return
-    watched = rerun(eager_mode(), Variation(finds_bypasses=True)).answer.script or reference
+    watched = rerun(eager_mode(), Variant(finds_bypasses=True)).answer.script or reference
     uncalled = {one.site for one in record.uncalled}
     bypassed = [one for one in watched.uncalled if one.bypass and one.site in uncalled]
     for one in bypassed:

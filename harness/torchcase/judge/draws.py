@@ -8,10 +8,11 @@ from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.words import place_of
 from torchcase.judge.noise import allow_for_noise
 from torchcase.judge.outcome import Outcome, apply_checks, places
-from torchcase.judge.variation import Rerun, Variation, against_eager, covered
+from torchcase.judge.variation import Rerun, against_eager, covered
 from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import INDUCTOR_DRAWS, Draws
+from torchcase.worker.protocol.variant import Variant
 
 # A value with few outcomes, such as one coin flip, often repeats under another seed.
 _SEEDS = 8
@@ -19,7 +20,7 @@ _SEEDS = 8
 
 def own_draws(comparison: Comparison) -> Draws | None:
     # A backend of the user's may call Inductor.
-    ran_inductor = comparison.other.answer.vector_isa is not None
+    ran_inductor = comparison.other.answer.process.vector_isa is not None
     modes = (comparison.mode, *(mode_at(comparison.mode, site) for site in comparison.other.answer.sites))
     draws = next((mode.draws for mode in modes if mode.draws), None) or (
         INDUCTOR_DRAWS if ran_inductor else None
@@ -33,7 +34,7 @@ def allow_for_own_draws(outcome: Outcome, comparison: Comparison, draws: Draws, 
     random = _depending_on_draws(outcome.differences, comparison, rerun)
     if not random:
         return
-    observation = rerun(comparison.mode, Variation(config=draws.aligning)) if draws.aligning else None
+    observation = rerun(comparison.mode, Variant(config=dict(draws.aligning))) if draws.aligning else None
     aligned = replace(comparison, other=observation) if observation and observation.completed else None
     second = apply_checks("against eager", aligned) if aligned else Outcome()
     is_lined_up = aligned and not any(found.aspect in ("generator", "raises") for found in second.differences)
@@ -66,12 +67,12 @@ def _depending_on_draws(
     varying: list[Difference] = []
     # One more seed even without a draw: a program can hide its draws by restoring the generator.
     for seed in range(1, (_SEEDS if drew else 1) + 1):
-        varying += against_eager(comparison, rerun(eager_mode(), Variation(reseed=seed)))
+        varying += against_eager(comparison, rerun(eager_mode(), Variant(reseed=seed)))
         if len(covered(differences, varying)) == len(differences):
             return differences
     if drew and any(found.aspect == "values" for found in differences):
         # A rare outcome that the mode drew is one that no eager seed may show.
-        again = rerun(comparison.mode, Variation(reseed=1))
+        again = rerun(comparison.mode, Variant(reseed=1))
         if again.completed:
             itself = replace(comparison, eager=comparison.other, other=again)
             varying += apply_checks("against eager", itself).differences

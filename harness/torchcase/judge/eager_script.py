@@ -7,7 +7,8 @@ from torchcase.case.declaration import Case, Header
 from torchcase.checks.base.difference import Difference
 from torchcase.checks.raises import UNDECLARED, mismatch
 from torchcase.execute.observation import Observation
-from torchcase.worker.protocol import Answer, Raised
+from torchcase.worker.protocol.answer import Answer
+from torchcase.worker.protocol.calls import Raised
 
 ADVICE = 'If the script is about eager alone, set modes = ["eager"], and its own asserts decide.'
 # What this machine or this release lacks says nothing about the bug.

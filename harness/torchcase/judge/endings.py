@@ -7,9 +7,11 @@ from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.raises import mismatch, unless_expected
 from torchcase.execute.observation import Observation
-from torchcase.judge.variation import Rerun, Variation
+from torchcase.judge.variation import Rerun
 from torchcase.modes import eager_mode
-from torchcase.worker.protocol import Answer, Raised
+from torchcase.worker.protocol.answer import Answer
+from torchcase.worker.protocol.calls import Raised
+from torchcase.worker.protocol.variant import Variant
 
 AT_SITE = Wording("the site raised {actual}{account}", quotes=True)
 ENDED = Wording("ended by {actual}{account}", quotes=True)
@@ -55,7 +57,7 @@ def why_not_repeatable(comparison: Comparison, rerun: Rerun) -> str:
     first, ending = comparison.eager.answer.raised, comparison.other.answer.raised
     if ending is None or ending.site or (first and first.line == ending.line):
         return ""
-    again = rerun(eager_mode(), Variation(afresh=True)).answer.raised
+    again = rerun(eager_mode(), Variant(afresh=True)).answer.raised
     if again is None or (again.line, again.type) != (ending.line, ending.type):
         return ""
     return (

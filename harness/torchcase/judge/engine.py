@@ -25,7 +25,7 @@ from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
-from torchcase.worker.protocol import Answer
+from torchcase.worker.protocol.answer import Answer
 from torchcase_reports.formats.results import FAILED, PASSED, UNCHECKED, Attempt, Cell
 
 
@@ -164,7 +164,7 @@ class Engine:
         return self._latest[1]
 
     def _target(self, planned: Planned) -> Target:
-        facts = self.machine.facts(planned.interpreter, packages=planned.case.package_names).facts
+        facts = self.machine.info(planned.interpreter, packages=planned.case.package_names)
         return Target(
             planned.mode.name, planned.device, facts.torch, facts.packages, planned.case.combination
         )

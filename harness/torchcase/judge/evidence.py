@@ -48,7 +48,7 @@ def _weigh(comparison: Comparison, rerun: Rerun) -> Outcome:
     flushing = [
         found for found in outcome.differences if (found.check, found.place) == ("globals", "flush to zero")
     ]
-    if flushing and comparison.other.answer.kernels_flush:
+    if flushing and comparison.other.answer.process.kernels_flush:
         # It would fail every case, whatever the case is about. A value that it changes is still a finding.
         outcome.set_aside(flushing, _FLUSHING)
         outcome.warnings.append(_FLUSHING)

@@ -11,7 +11,7 @@ from torchcase.checks.base.places import lies_under
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.checks.gradients import is_wrong_output
 from torchcase.judge.outcome import Outcome
-from torchcase.worker.protocol import Call
+from torchcase.worker.protocol.calls import Call
 from torchcase_reports.formats.results import UNMEASURED
 
 # Weighs both sides again with these outputs left out of the backward pass. None if they cannot run so.

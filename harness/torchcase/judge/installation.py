@@ -40,7 +40,7 @@ def broken_installation(
         return None
     for mode in reversed(ladder(suspect)):
         trivial = machine.run_trivial_program(planned.interpreter, mode, planned.device, header.env, config)
-        if not (trivial.answer.flaw and trivial.answer.flaw.is_unknown_backend):
+        if not (trivial.answer.setup_error and trivial.answer.setup_error.is_unknown_backend):
             break
     cause, graphs = failure_of(trivial), trivial.answer.graphs
     if not cause and (graphs is None or graphs.count):
@@ -65,4 +65,4 @@ def failure_of(observation: Observation) -> str:
         return f"{raised.name}: {raised.summary}"
     if observation.death:
         return observation.death.cause
-    return answer.flaw.message if answer.flaw else ""
+    return answer.setup_error.message if answer.setup_error else ""

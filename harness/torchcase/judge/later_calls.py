@@ -11,8 +11,9 @@ from torchcase.judge.causes import fault_of
 from torchcase.judge.evidence import weigh
 from torchcase.judge.outcome import Outcome, apply_checks, sifted
 from torchcase.judge.same_inputs import on_the_same_inputs, without_lasting_state
-from torchcase.judge.variation import Rerun, Variation
+from torchcase.judge.variation import Rerun
 from torchcase.modes.mode import Mode
+from torchcase.worker.protocol.variant import Variant
 from torchcase_reports.formats.results import Magnitude
 
 
@@ -24,10 +25,10 @@ def weigh_declared(comparison: Comparison, rerun: Rerun) -> Outcome:
     if failed and later and not comparison.header.ranks:
         recovers = raising_in_eager(comparison.eager)
 
-        def recovering(mode: Mode, variation: Variation) -> Observation:
-            return rerun(mode, variation if mode.is_eager else replace(variation, recovers=recovers))
+        def recovering(mode: Mode, variant: Variant) -> Observation:
+            return rerun(mode, variant if mode.is_eager else replace(variant, recovers=recovers))
 
-        other = recovering(comparison.mode, Variation())
+        other = recovering(comparison.mode, Variant())
         outcome.absorb(apply_checks("death", replace(comparison, other=other)))
         if other.completed:
             comparison = replace(comparison, other=other, only=later)

@@ -7,8 +7,9 @@ from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.words import place_of
 from torchcase.judge.outcome import Outcome, places
-from torchcase.judge.variation import Rerun, Variation, against_eager, covered
+from torchcase.judge.variation import Rerun, against_eager, covered
 from torchcase.modes import eager_mode
+from torchcase.worker.protocol.variant import Variant
 
 if TYPE_CHECKING:
     from torchcase.judge.dispute import Dispute
@@ -56,13 +57,13 @@ def _repeat_eager(
     disputes: list["Dispute"], others: list[Difference], comparison: Comparison, rerun: Rerun
 ) -> list[Difference]:
     """Returns the differences at places that vary in a way that cannot be measured."""
-    run = rerun(eager_mode(), Variation(dirty_memory=True))
+    run = rerun(eager_mode(), Variant(dirty_memory=True))
     own = against_eager(comparison, run)
     measured = {(place_of(found), found.call) for found in own if found.numbers}
     varying = [one for one in _open(disputes) if (place_of(one.difference), one.difference.call) in measured]
     for number in range(_MAX_REPEATS):
         if listeners := [dispute for dispute in varying if dispute.wants_witness]:
-            run = rerun(eager_mode(), Variation(afresh=True)) if number else run
+            run = rerun(eager_mode(), Variant(afresh=True)) if number else run
             for dispute in listeners:
                 dispute.hear_repeat(run)
     for dispute in varying:
@@ -77,17 +78,17 @@ def _round_otherwise(disputes: list["Dispute"], comparison: Comparison, rerun: R
         return ""
     # DDP stops averaging the gradients of widened weights, so that run would vouch for a mode that forgot to.
     if not comparison.header.ranks:
-        exact = rerun(eager_mode(), Variation(float64=True))
+        exact = rerun(eager_mode(), Variant(float64=True))
         for dispute in _open(disputes):
             dispute.consult_float64(exact)
     for seed in range(1, _MAX_NUDGED_RUNS + 1):
         listeners = [dispute for dispute in disputes if dispute.may_be_rounding and dispute.wants_witness]
         if not listeners:
             break
-        run = rerun(eager_mode(), Variation(nudge=seed))
+        run = rerun(eager_mode(), Variant(perturbation=seed))
         if seed == 1 and not run.completed:
             return "eager could not be run with other roundings, so this may be rounding"
-        if seed == 1 and not run.answer.has_rounded:
+        if seed == 1 and not run.answer.process.has_rounded:
             break
         for dispute in listeners:
             dispute.hear_nudged(run)

@@ -11,7 +11,7 @@ from torchcase.judge.endings import before_any_site
 from torchcase.judge.outcome import CheckedRun
 from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
-from torchcase.worker.protocol import Flaw
+from torchcase.worker.protocol.answer import SetupError
 from torchcase_reports.formats.results import NO_SITE, Verdict
 from torchcase_reports.settings.tables import find_line
 
@@ -38,25 +38,25 @@ def unsupported(reason: str, is_required: bool) -> CellObstacle:
 def before_running(
     machine: Machine, planned: Planned, target: Target, required: Required
 ) -> CellObstacle | None:
-    case, interpreter = planned.case, machine.facts(planned.interpreter)
-    if interpreter.flaw:
+    case, interpreter = planned.case, machine.info(planned.interpreter)
+    if interpreter.error:
         executable = planned.interpreter.executable
-        return broken(f"{executable}: {interpreter.flaw.message}. Check it with `torchcase doctor`.")
+        return broken(f"{executable}: {interpreter.error}. Check it with `torchcase doctor`.")
     if skip := next((entry for entry in case.header.skip if entry.applies_to(target)), None):
         return CellObstacle("skipped", skip.reason)
     if case.is_eager_script and not planned.mode.is_eager:
         return CellObstacle("skipped", "the script is about eager alone")
-    device = machine.facts(planned.interpreter, planned.device)
-    if device.flaw:
-        return CellObstacle("error", _located(device.flaw, case))
+    device = machine.info(planned.interpreter, planned.device)
+    if device.error:
+        return CellObstacle("error", _located(SetupError(device.error), case))
     if device.unsupported:
         return unsupported(device.unsupported, required.has_device(planned.device))
     if (ranks := case.header.ranks or 0) > 1 and planned.device != "cpu":
-        count = 1 if ":" in planned.device else device.facts.device_count
+        count = 1 if ":" in planned.device else device.device_count
         if count < ranks:
             reason = f"{ranks} ranks need {ranks} {device_type(planned.device)} devices, and have {count}"
             return unsupported(reason, required.has_device(planned.device))
-    python = interpreter.facts.python
+    python = interpreter.python
     versions = {"python_full_version": python, "python_version": python.rpartition(".")[0]}
     for text in case.dependencies:
         marker = Requirement(text).marker
@@ -67,21 +67,21 @@ def before_running(
 
 def in_answer(planned: Planned, checked: CheckedRun, required: Required) -> CellObstacle | None:
     observation, answer = checked.observation, checked.observation.answer
-    if answer.flaw:
-        reason = _located(answer.flaw, planned.case) + _advice_for_a_plain_script(planned.case)
+    if answer.setup_error:
+        reason = _located(answer.setup_error, planned.case) + _advice_for_a_plain_script(planned.case)
         return CellObstacle("error", reason, output=observation.output)
     if answer.lacks_device:
         return broken(f"{planned.device} was there when the run began, and now {answer.unsupported}")
-    if answer.misfit and planned.case.header.expect.raises not in ("TypeError", "Exception"):
-        reason = f"{planned.case.name}: {answer.misfit}. Correct `args`, `kwargs` or `calls`."
+    if answer.declared.misfit and planned.case.header.expect.raises not in ("TypeError", "Exception"):
+        reason = f"{planned.case.name}: {answer.declared.misfit}. Correct `args`, `kwargs` or `calls`."
         return CellObstacle("error", reason + _advice_for_a_plain_script(planned.case))
     if answer.unsupported:
         return unsupported(answer.unsupported, required.has_mode(planned.mode.name))
-    if checked.outcome.flaw:
-        return CellObstacle("error", checked.outcome.flaw)
+    if checked.outcome.setup_error:
+        return CellObstacle("error", checked.outcome.setup_error)
     if obstacle := _without_site(planned, checked):
         return obstacle
-    if not answer.reached_device and not checked.outcome.differences:
+    if not answer.process.reached_device and not checked.outcome.differences:
         if planned.case.suite:
             return CellObstacle("skipped", f"the test puts no tensor on {planned.device}")
         advice = 'If the case is for the CPU only, set devices = ["cpu"].'
@@ -129,8 +129,8 @@ def _advice_for_a_plain_script(case: Case) -> str:
     return "\n".join(("", advice, *(f"# {line}" for line in header)))
 
 
-def _located(flaw: Flaw, case: Case) -> str:
-    line = flaw.line
-    if flaw.header_word and any(flaw.header_word in text for text in case.header_lines.values()):
-        line = find_line(case.header_lines, flaw.header_word)
-    return f"{case.name}:{line}: {flaw.message}" if line else f"{case.name}: {flaw.message}"
+def _located(error: SetupError, case: Case) -> str:
+    line = error.line
+    if error.header_word and any(error.header_word in text for text in case.header_lines.values()):
+        line = find_line(case.header_lines, error.header_word)
+    return f"{case.name}:{line}: {error.message}" if line else f"{case.name}: {error.message}"

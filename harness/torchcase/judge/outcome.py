@@ -27,7 +27,7 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # The case itself is at fault, which makes the cell an error.
-    flaw: str = ""
+    setup_error: str = ""
 
     def drop(self, differences: list[Difference]) -> None:
         dropped = {id(found) for found in differences}

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from torchcase.execute.observation import Observation
-from torchcase.judge.variation import Rerun, Variation
+from torchcase.judge.variation import Rerun
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Raised, Statement
+from torchcase.worker.protocol.calls import Raised
+from torchcase.worker.protocol.variant import Statement, Variant
 
 _MAX_STATEMENTS = 50
 _COMPILER_WORDS = re.compile(
@@ -42,28 +43,26 @@ class GoingPast:
         self._rerun = rerun
         self._statements: dict[str, tuple[Statement, ...]] = {}
 
-    def run(
-        self, mode: Mode, variation: Variation, keys: Sequence[str], to_the_end: bool = False
-    ) -> Observation:
+    def run(self, mode: Mode, variant: Variant, keys: Sequence[str], to_the_end: bool = False) -> Observation:
         def falls_short(run: Observation, ending: Raised) -> bool:
             return to_the_end or not set(keys) <= set(keys_of(run))
 
-        return self._go_on(mode, variation, falls_short)[0]
+        return self._go_on(mode, variant, falls_short)[0]
 
     def past_compiler_asserts(self, mode: Mode) -> tuple[Observation, list[Raised]]:
         """Goes past those too, although no run did. Returns the last run, and the asserts that it skipped."""
-        return self._go_on(mode, Variation(), lambda run, ending: is_about_the_compiler(ending))
+        return self._go_on(mode, Variant(), lambda run, ending: is_about_the_compiler(ending))
 
     def _go_on(
-        self, mode: Mode, variation: Variation, should: Callable[[Observation, Raised], bool]
+        self, mode: Mode, variant: Variant, should: Callable[[Observation, Raised], bool]
     ) -> tuple[Observation, list[Raised]]:
         statements, skipped = self._statements.get(mode.name, ()), []
-        run = self._rerun(mode, replace(variation, goes_past=statements))
+        run = self._rerun(mode, replace(variant, goes_past=statements))
         while (ending := run.answer.raised) and ending.statement and should(run, ending):
             if ending.statement in statements or len(statements) == _MAX_STATEMENTS:
                 break
             statements = (*statements, ending.statement)
-            further = self._rerun(mode, replace(variation, goes_past=statements))
+            further = self._rerun(mode, replace(variant, goes_past=statements))
             if not further.completed:
                 break
             run, self._statements[mode.name] = further, statements
@@ -72,7 +71,7 @@ class GoingPast:
 
     def paired(self, keys: Sequence[str]) -> Rerun:
         """Its runs hold these calls and no others."""
-        return lambda mode, variation: with_only(self.run(mode, variation, keys), keys)
+        return lambda mode, variant: with_only(self.run(mode, variant, keys), keys)
 
 
 def with_only(run: Observation, keys: Sequence[str]) -> Observation:

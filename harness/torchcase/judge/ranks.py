@@ -8,7 +8,7 @@ from torchcase.checks.base.difference import Difference, Omission
 from torchcase.checks.base.words import ranks_of
 from torchcase.execute.observation import Observation
 from torchcase.judge.outcome import CheckedRun, Outcome
-from torchcase.worker.protocol import Raised
+from torchcase.worker.protocol.calls import Raised
 
 # How gloo, NCCL, the store and RPC say that the other end is gone or silent.
 _LOST_PEER = re.compile(
@@ -29,7 +29,7 @@ def checked_together(
     for rank, outcome in each.items():
         outcome.differences = [replace(found, ranks=(rank,)) for found in outcome.differences]
         whole.absorb(outcome)
-        whole.flaw = whole.flaw or outcome.flaw
+        whole.setup_error = whole.setup_error or outcome.setup_error
     whole.warnings, whole.notes = (list(dict.fromkeys(lines)) for lines in (whole.warnings, whole.notes))
     _account_for_stops(whole, observations, bystanders)
     telling = most_telling([observations[rank] for rank in each])
@@ -44,7 +44,13 @@ def most_telling(observations: Sequence[Observation]) -> Observation:
         answer, record = observation.answer, observation.answer.script
         # A script may compile on some of its ranks only.
         at_sites = (record.used_site, record.met_site) if record else (bool(answer.sites), False)
-        obstacles = (answer.flaw, answer.unsupported, answer.misfit, observation.death, answer.stopped)
+        obstacles = (
+            answer.setup_error,
+            answer.unsupported,
+            answer.declared.misfit,
+            observation.death,
+            answer.stopped,
+        )
         return *map(bool, obstacles), *at_sites, -answer.graphs.count if answer.graphs else 0
 
     return max(observations, key=weight)
@@ -82,8 +88,8 @@ def _lagging(observations: Sequence[Observation], suspects: set[int]) -> set[int
 
 def _complaint(observation: Observation) -> str:
     answer = observation.answer
-    if answer.flaw:
-        return answer.flaw.message
+    if answer.setup_error:
+        return answer.setup_error.message
     raised = _stop_of(observation)
     return f"{raised.summary} {raised.text}" if raised else ""
 
@@ -116,7 +122,7 @@ def _account_for_stops(whole: Outcome, observations: Sequence[Observation], byst
     # As when a script's assert about the compiler ends eager on one rank, or the exception is ignored.
     if not whole.differences and (stop := next(((rank, one) for rank, one in stops if one), None)):
         rank, raised = stop
-        whole.flaw = (
+        whole.setup_error = (
             f"rank {rank} ends with {raised.name} while {ranks_of(sorted(bystanders))} still needs it, "
             f"so nothing can be compared: {raised.summary}\n{raised.traceback}\n"
             "Make every rank end at the same point."

@@ -1,4 +1,4 @@
-"""Runs one program on one device under one interpreter, in any mode and variation. Eager's runs are kept."""
+"""Runs one program on one device under one interpreter, in any mode and variant. Eager's runs are kept."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,11 +9,12 @@ from torchcase.execute.foreground import Foreground
 from torchcase.execute.machine import Machine
 from torchcase.execute.observation import Observation
 from torchcase.interpreters.choice import Interpreter
-from torchcase.judge.variation import Variation
 from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Answer, Job
+from torchcase.worker.protocol.answer import Answer
+from torchcase.worker.protocol.jobs import DeclaredJob, ProgramJob, ScriptJob
+from torchcase.worker.protocol.variant import Variant
 
 _MAX_KEPT_BYTES = 2**23
 # One observation, or one for each rank.
@@ -27,7 +28,7 @@ class Runs:
         self._interpreter = interpreter
         self._device = device
         # Every mode of the case shares eager's runs.
-        self._eager_runs: dict[Variation, Together] = {}
+        self._eager_runs: dict[Variant, Together] = {}
         self._nudges_all = False
         self._may_fork = True
         self._may_preload = True
@@ -39,54 +40,61 @@ class Runs:
 
     @property
     def reference(self) -> Together:
-        return self.of(eager_mode(), Variation())
+        return self.of(eager_mode(), Variant())
 
-    def of(self, mode: Mode, variation: Variation) -> Together:
-        if mode.is_eager and variation in self._eager_runs:
-            return self._eager_runs[variation]
-        jobs = self._jobs(mode, variation)
+    def of(self, mode: Mode, variant: Variant) -> Together:
+        if mode.is_eager and variant in self._eager_runs:
+            return self._eager_runs[variant]
+        jobs = self._jobs(mode, variant)
         observations = self._machine.run(self._case, self._interpreter, self._warmed(mode), jobs)
         # Ranks and repeats import for themselves, whatever `preload` says.
-        for observation in () if jobs[0].rank or variation.is_repeat else observations:
-            for package, seconds in observation.answer.import_seconds.items():
+        for observation in () if jobs[0].rank or variant.is_repeat else observations:
+            for package, seconds in observation.answer.process.import_seconds.items():
                 self.import_seconds[package] += seconds
         if self._changes_course(jobs[0], observations):
-            return self.of(mode, variation)
+            return self.of(mode, variant)
         # There can be dozens of nudged runs.
-        is_bulky = variation.nudge and sum(len(one.tensor_bytes) for one in observations) > _MAX_KEPT_BYTES
-        if mode.is_eager and not (variation.afresh or is_bulky):
-            self._eager_runs[variation] = observations
+        is_bulky = (
+            variant.perturbation and sum(len(one.tensor_bytes) for one in observations) > _MAX_KEPT_BYTES
+        )
+        if mode.is_eager and not (variant.afresh or is_bulky):
+            self._eager_runs[variant] = observations
         return observations
 
     def in_foreground(self, mode: Mode, foreground: Foreground) -> Together:
-        return self._machine.run(
-            self._case, self._interpreter, mode, self._jobs(mode, Variation()), foreground
-        )
+        return self._machine.run(self._case, self._interpreter, mode, self._jobs(mode, Variant()), foreground)
 
-    def _changes_course(self, job: Job, observations: Together) -> bool:
+    def _changes_course(self, job: ProgramJob, observations: Together) -> bool:
         """Whether the run showed that it must be made again in another way."""
         if job.suite and job.warm and observations[0].death and not self._eager_runs:
             # A fork lacks any thread that the tests' imports started.
             self._may_fork = False
             return True
-        if job.preload:
+        if job.preload.modules:
             self.not_preloaded |= self._machine.not_preloaded(self._case, self._interpreter, job)
-        if (job.preload or job.imports_first) and (changed := self._changed_too_late(job, observations)):
+        if (job.preload.modules or job.preload.imports_first) and (
+            changed := self._changed_too_late(job, observations)
+        ):
             why = f"{self._case.name} changes {changed} first"
-            self.not_preloaded = dict.fromkeys(job.preload, why) | self.not_preloaded
+            self.not_preloaded = dict.fromkeys(job.preload.modules, why) | self.not_preloaded
             self._may_preload = False
             return True
-        if job.is_script and job.nudge and not job.nudges_all and self._ended_sooner(observations):
+        if (
+            isinstance(job, ScriptJob)
+            and job.variant.perturbation
+            and not job.variant.perturbs_script
+            and self._ended_sooner(observations)
+        ):
             self._nudges_all = True
             return True
         return False
 
-    def _changed_too_late(self, job: Job, observations: Together) -> str:
+    def _changed_too_late(self, job: ProgramJob, observations: Together) -> str:
         answers = [observation.answer for observation in observations]
         # A server that preloads has imported the compiler too.
-        if job.preload and job.warm and not self._eager_runs and answers[0].sets_variables:
+        if job.preload.modules and job.warm and not self._eager_runs and answers[0].process.sets_variables:
             return "one of torch's variables"
-        return next(filter(None, (answer.changed_before_import for answer in answers)), "")
+        return next(filter(None, (answer.process.changed_before_import for answer in answers)), "")
 
     def _ended_sooner(self, observations: Together) -> bool:
         return any(
@@ -102,42 +110,35 @@ class Runs:
         needed = (name for site in sites for name in mode_at(mode, site).warm_ups)
         return replace(mode, warm_ups=tuple(dict.fromkeys((*mode.warm_ups, *needed))))
 
-    def _jobs(self, mode: Mode, variation: Variation) -> list[Job]:
-        reference = None if mode.is_eager and variation == Variation() else self.reference
+    def _jobs(self, mode: Mode, variant: Variant) -> list[ProgramJob]:
+        reference = None if mode.is_eager and variant == Variant() else self.reference
         # A repeat asks whether eager agrees with itself, and a module's import may be what varies.
         jobs = self._machine.jobs(self._case, self._interpreter, mode, self._device, self._may_preload)
-        jobs = [replace(job, preload=()) for job in jobs] if variation.is_repeat else jobs
+        jobs = (
+            [replace(job, preload=replace(job.preload, modules=())) for job in jobs]
+            if variant.is_repeat
+            else jobs
+        )
         if reference is None:
             return [replace(job, warm=job.warm and self._may_fork) for job in jobs]
-        return [
-            self._varied(job, variation, eager.answer) for job, eager in zip(jobs, reference, strict=True)
-        ]
+        return [self._varied(job, variant, eager.answer) for job, eager in zip(jobs, reference, strict=True)]
 
-    def _varied(self, job: Job, variation: Variation, eager: Answer) -> Job:
-        is_evidence = (
-            job.is_script and variation != Variation() and not (variation.afresh or variation.may_go_further)
-        )
-        holds_more = eager.script and eager.script.checkpoints and not variation.differentiates
-        needs_cold_start = eager.sets_variables or bool(eager.replaced)
-        return replace(
+    def _varied(self, job: ProgramJob, variant: Variant, eager: Answer) -> ProgramJob:
+        process = eager.process
+        needs_cold_start = process.sets_variables or bool(process.replaced)
+        job = replace(
             job,
-            generator_states=tuple(eager.generator_states),
-            warm=(job.warm or eager.imported_compiler) and self._may_fork and not needs_cold_start,
-            float64=variation.float64,
-            # The other ranks may need what this one does after its last call.
-            last_call=len(eager.calls) if is_evidence and not (holds_more or job.rank) else 0,
-            nudge=variation.nudge,
-            nudges_all=self._nudges_all,
-            differentiates=variation.differentiates,
-            without_tf32=variation.without_tf32,
-            left_out=variation.left_out,
-            dirty_memory=variation.dirty_memory,
-            reseed=variation.reseed,
-            goes_past=variation.goes_past,
-            also_recorded=variation.also_recorded,
-            starts=variation.starts.values if variation.starts else {},
-            starts_file=variation.starts.file if variation.starts else "",
-            recovers=variation.recovers,
-            finds_bypasses=variation.finds_bypasses,
-            config={**job.config, **variation.config},
+            warm=(job.warm or process.imported_compiler) and self._may_fork and not needs_cold_start,
+            variant=replace(variant, perturbs_script=self._nudges_all),
+        )
+        if isinstance(job, DeclaredJob):
+            return replace(job, generator_states=tuple(eager.declared.generator_states))
+        is_evidence = replace(variant, operator_range=None) != Variant() and not (
+            variant.afresh or variant.may_go_further
+        )
+        holds_more = eager.script and eager.script.checkpoints and not variant.differentiates
+        # The other ranks may need what this one does after its last call.
+        may_end_early = is_evidence and not (holds_more or job.rank)
+        return (
+            replace(job, last_call=len(eager.calls)) if isinstance(job, ScriptJob) and may_end_early else job
         )

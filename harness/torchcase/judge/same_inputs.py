@@ -6,9 +6,10 @@ from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.execute.observation import Observation
 from torchcase.judge.starts import Starts, start_of, unlike_paths
-from torchcase.judge.variation import Rerun, Variation
+from torchcase.judge.variation import Rerun
 from torchcase.modes import eager_mode
 from torchcase.modes.mode import Mode
+from torchcase.worker.protocol.variant import Variant
 
 # An input with few outcomes, such as a coin flip, often comes out the same twice.
 _MAX_REPEATS = 8
@@ -32,12 +33,12 @@ def on_the_same_inputs(comparison: Comparison, rerun: Rerun) -> tuple[Comparison
             [one for one in varying.get(eager.key, ()) if one in reachable],
         )
 
-    def steady(mode: Mode, variation: Variation) -> Observation:
-        seed = variation.reseed or _SEED * draws_vary
-        return rerun(mode, replace(variation, starts=starts, reseed=seed))
+    def steady(mode: Mode, variant: Variant) -> Observation:
+        seed = variant.reseed or _SEED * draws_vary
+        return rerun(mode, replace(variant, starts=starts.values, reseed=seed))
 
-    eager_run = steady(eager_mode(), Variation()) if draws_vary else comparison.eager
-    other_run = steady(comparison.mode, Variation())
+    eager_run = steady(eager_mode(), Variant()) if draws_vary else comparison.eager
+    other_run = steady(comparison.mode, Variant())
     if not (eager_run.completed and other_run.completed):
         return comparison, rerun
     return replace(comparison, eager=eager_run, other=other_run), steady
@@ -60,10 +61,10 @@ def without_lasting_state(comparison: Comparison, rerun: Rerun) -> tuple[Compari
         # Nor does it write to an argument, which a later call may get again.
         starts.add(eager.key, comparison.other, other, unlike_paths(other, eager))
 
-    def forgetful(mode: Mode, variation: Variation) -> Observation:
-        return rerun(mode, replace(variation, starts=starts) if mode.is_eager else variation)
+    def forgetful(mode: Mode, variant: Variant) -> Observation:
+        return rerun(mode, replace(variant, starts=starts.values) if mode.is_eager else variant)
 
-    eager_run = forgetful(eager_mode(), Variation()) if starts.values else None
+    eager_run = forgetful(eager_mode(), Variant()) if starts.values.calls else None
     return (
         (replace(comparison, eager=eager_run), forgetful)
         if eager_run and eager_run.completed
@@ -81,7 +82,7 @@ def _varying(comparison: Comparison, rerun: Rerun) -> tuple[dict[str, list[str]]
     # Nothing that the mode has done can explain the arguments of the first call.
     is_unexplained = any(path.startswith(("args", "kwargs")) for path in unlike_paths(*pairs[0]))
     for attempt in range(_MAX_REPEATS if is_unexplained else 1):
-        repeat = rerun(eager_mode(), Variation(afresh=True) if attempt else Variation(dirty_memory=True))
+        repeat = rerun(eager_mode(), Variant(afresh=True) if attempt else Variant(dirty_memory=True))
         again = {call.key: call for call in repeat.answer.calls}
         twins = [(eager, again[eager.key]) for eager, _ in pairs if eager.key in again]
         moved = {path for twin in twins for path in unlike_paths(*twin)}

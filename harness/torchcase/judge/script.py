@@ -17,11 +17,13 @@ from torchcase.judge.pairing import GoingPast, is_about_the_compiler, keys_of, s
 from torchcase.judge.same_inputs import on_the_same_inputs
 from torchcase.judge.script_gradients import weigh_with_gradients
 from torchcase.judge.starts import Starts, unlike_paths
-from torchcase.judge.variation import Rerun, Variation, against_eager, always_with, covered
+from torchcase.judge.variation import Rerun, against_eager, always_with, covered
 from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Answer
+from torchcase.worker.protocol.answer import Answer
+from torchcase.worker.protocol.tracing import Tracing
+from torchcase.worker.protocol.variant import Variant
 
 # A difference of these checks leaves the script's later values as they are in eager.
 _CONFINED = ("strides", "stdout", "type")
@@ -33,7 +35,7 @@ def weigh_script(first: Comparison, first_rerun: Rerun) -> Outcome:
     runs, record = GoingPast(rerun), whole.other.answer.script
     assert record is not None
     has_an_end = any(not point.line for point in record.checkpoints)
-    whole = replace(whole, eager=runs.run(eager_mode(), Variation(), keys_of(whole.other), has_an_end))
+    whole = replace(whole, eager=runs.run(eager_mode(), Variant(), keys_of(whole.other), has_an_end))
     keys = shared_keys(whole.eager, whole.other)
     as_run = replace(whole, eager=with_only(whole.eager, keys), other=with_only(whole.other, keys))
 
@@ -52,7 +54,7 @@ def weigh_script(first: Comparison, first_rerun: Rerun) -> Outcome:
     reported = {found.exception for found in raised if (found.actual, found.particulars) in kept}
     outcome.absorb(sifted(outside_calls(as_run, reported), as_run))
     outcome.differences = [_with_other_sites(found, latest) for found in outcome.differences]
-    outcome.flaw = why_not_repeatable(first, first_rerun)
+    outcome.setup_error = why_not_repeatable(first, first_rerun)
     outcome.omissions += _unpaired(whole, outcome)
     if not record.skipped:
         gaps = [*coverage.of_values(outcome, latest), *coverage.of_script(outcome, whole, rerun)]
@@ -67,7 +69,7 @@ def _with_missed_calls(comparison: Comparison, rerun: Rerun) -> tuple[Comparison
     if not missed:
         return comparison, rerun
     fuller = always_with(rerun, also_recorded=missed)
-    other = fuller(comparison.mode, Variation())
+    other = fuller(comparison.mode, Variant())
     return (replace(comparison, other=other), fuller) if other.completed else (comparison, rerun)
 
 
@@ -105,7 +107,7 @@ def _weigh_the_rest(outcome: Outcome, whole: Comparison, runs: GoingPast) -> Com
     recovers = raising_in_eager(whole.eager) if has_raised and not whole.mode.traces else None
     other = _as_far_as_it_goes(outcome, whole, runs, recovers)
     outcome.absorb(apply_checks("death", replace(whole, other=other)))
-    eager = whole.eager if other is whole.other else runs.run(eager_mode(), Variation(), keys_of(other))
+    eager = whole.eager if other is whole.other else runs.run(eager_mode(), Variant(), keys_of(other))
     keys = shared_keys(eager, other)
     only = frozenset(number for number, key in enumerate(keys, 1) if key not in outcome.compared)
     if not only:
@@ -117,11 +119,15 @@ def _weigh_the_rest(outcome: Outcome, whole: Comparison, runs: GoingPast) -> Com
         for _, _, call in rest.pairs():
             starts.add(call.key, rest.other, call)
 
-    def rerun(mode: Mode, variation: Variation) -> Observation:
+    def rerun(mode: Mode, variant: Variant) -> Observation:
         recovering = None if mode.is_eager else recovers
-        return _calls_alone(runs.paired(keys)(mode, replace(variation, starts=starts, recovers=recovering)))
+        return _calls_alone(
+            runs.paired(keys)(
+                mode, replace(variant, starts=starts.values if starts else None, recovers=recovering)
+            )
+        )
 
-    rest = replace(rest, eager=rerun(eager_mode(), Variation()), other=_calls_alone(rest.other))
+    rest = replace(rest, eager=rerun(eager_mode(), Variant()), other=_calls_alone(rest.other))
     found = weigh_with_gradients(rest, rerun)
     # Those exceptions are another run's, and their numbers mean nothing in the first.
     found.differences = [replace(one, exception=0) for one in found.differences]
@@ -144,9 +150,7 @@ def _as_far_as_it_goes(
     else:
         # An eager run that ends early may have further calls too.
         goes_on = has_calls_left or bool(ending and whole.eager.answer.raised)
-    return (
-        runs.run(whole.mode, Variation(recovers=recovers), keys_of(whole.eager)) if goes_on else whole.other
-    )
+    return runs.run(whole.mode, Variant(recovers=recovers), keys_of(whole.eager)) if goes_on else whole.other
 
 
 def _calls_alone(run: Observation) -> Observation:
@@ -159,7 +163,7 @@ def _allow_for_clocks(outcome: Outcome, comparison: Comparison, rerun: Rerun) ->
     """A script may keep its timings in a tensor, and compiling moves those further than any repeat does."""
     at_the_end = [found for found in outcome.differences if found.is_held and not found.call]
     if at_the_end:
-        varying = against_eager(comparison, rerun(eager_mode(), Variation(dirty_memory=True)))
+        varying = against_eager(comparison, rerun(eager_mode(), Variant(dirty_memory=True)))
         outcome.set_aside(covered(at_the_end, varying), "it varies from one eager run to the next")
 
 
@@ -188,8 +192,10 @@ def _of_exports(comparison: Comparison) -> Iterator[Difference]:
     record = comparison.other.answer.script
     header = Header(ignore=comparison.header.ignore)
     for traced in record.exports if record else ():
-        source = Observation(Answer(final_naming=traced.answer.source_naming))
-        one = Comparison(header, mode_at(comparison.mode, traced.site), source, Observation(traced.answer))
+        source = Observation(Answer(tracing=Tracing(final_naming=traced.tracing.source_naming)))
+        one = Comparison(
+            header, mode_at(comparison.mode, traced.site), source, Observation(Answer(tracing=traced.tracing))
+        )
         yield from (replace(found, site=traced.site) for found in apply_checks("every mode", one).differences)
 
 

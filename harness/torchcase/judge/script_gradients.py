@@ -13,8 +13,9 @@ from torchcase.checks.compare.tree import tensors_in
 from torchcase.checks.unchecked import unchecked
 from torchcase.judge.evidence import weigh
 from torchcase.judge.outcome import Outcome, apply_checks
-from torchcase.judge.variation import Rerun, Variation, always_with
+from torchcase.judge.variation import Rerun, always_with
 from torchcase.modes import eager_mode
+from torchcase.worker.protocol.variant import Variant
 
 
 def weigh_with_gradients(comparison: Comparison, rerun: Rerun) -> Outcome:
@@ -28,7 +29,7 @@ def weigh_with_gradients(comparison: Comparison, rerun: Rerun) -> Outcome:
     if not (learning and comparison.header.grad) or comparison.ignores("gradients"):
         return outcome
     differentiating = always_with(rerun, differentiates=True)
-    eager, other = (differentiating(mode, Variation()) for mode in (eager_mode(), comparison.mode))
+    eager, other = (differentiating(mode, Variant()) for mode in (eager_mode(), comparison.mode))
     both = replace(comparison, eager=eager, other=other)
     if eager.completed and (deaths := apply_checks("death", both).differences):
         outcome.differences += deaths

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.execute.observation import Observation
-from torchcase.worker.protocol import Call, StartValue, Tensor
+from torchcase.worker.protocol.calls import Call
+from torchcase.worker.protocol.values import Tensor
+from torchcase.worker.protocol.variant import StartValue, StartValues
 
 
 def start_of(call: Call) -> dict[str, Tensor | str]:
@@ -37,13 +39,13 @@ def unlike_paths(first: Call, second: Call) -> list[str]:
 
 
 class Starts:
-    """Values to give to the calls of a further run. Its file lasts as long as it does."""
+    """Gathers `StartValues` for a further run. Their file lasts as long as they do."""
 
     def __init__(self) -> None:
-        self.values: dict[str, dict[str, StartValue]] = {}
-        descriptor, self.file = tempfile.mkstemp(prefix="torchcase-")
+        descriptor, file = tempfile.mkstemp(prefix="torchcase-")
         os.close(descriptor)
-        weakref.finalize(self, os.unlink, self.file)
+        self.values = StartValues(file, {})
+        weakref.finalize(self.values, os.unlink, file)
         self._offsets: dict[str, int] = {}
 
     def add(self, key: str, run: Observation, call: Call, paths: Iterable[str] | None = None) -> None:
@@ -52,12 +54,12 @@ class Starts:
         for path in start if paths is None else paths:
             value = start[path]
             stored = StartValue(number=value) if isinstance(value, str) else self._store(run, value)
-            self.values.setdefault(key, {})[path] = stored
+            self.values.calls.setdefault(key, {})[path] = stored
 
     def _store(self, run: Observation, tensor: Tensor) -> StartValue:
         assert tensor.elements is not None
         if tensor.elements.digest not in self._offsets:
-            with Path(self.file).open("ab") as stream:
+            with Path(self.values.file).open("ab") as stream:
                 self._offsets[tensor.elements.digest] = stream.tell()
                 stream.write(run.array(tensor).tobytes())
         return StartValue("", tensor.elements.dtype, tensor.shape, self._offsets[tensor.elements.digest])

@@ -1,60 +1,28 @@
 """The further runs that gather evidence on a difference."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference
 from torchcase.execute.observation import Observation
 from torchcase.judge.outcome import apply_checks
-from torchcase.judge.starts import Starts
 from torchcase.modes import eager_mode
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Statement
+from torchcase.worker.protocol.variant import Variant
 
-
-@dataclass(frozen=True)
-class Variation:
-    """How a further run differs from the first. `Job` describes the fields that it shares."""
-
-    float64: bool = False
-    nudge: int = 0
-    dirty_memory: bool = False
-    # It is made now, and not taken from another mode's evidence: a clock has moved on since.
-    afresh: bool = False
-    reseed: int = 0
-    without_tf32: bool = False
-    differentiates: bool = False
-    left_out: tuple[str, ...] = ()
-    config: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    goes_past: tuple[Statement, ...] = ()
-    also_recorded: tuple[str, ...] = ()
-    starts: Starts | None = None
-    recovers: tuple[str, ...] | None = None
-    finds_bypasses: bool = False
-
-    @property
-    def is_repeat(self) -> bool:
-        return self.dirty_memory or self.afresh
-
-    @property
-    def may_go_further(self) -> bool:
-        """Whether a script may make or record calls that its first eager run did not."""
-        return bool(self.goes_past or self.also_recorded or self.finds_bypasses or self.recovers is not None)
-
-
-Rerun = Callable[[Mode, Variation], Observation]
+Rerun = Callable[[Mode, Variant], Observation]
 
 
 def always_with(rerun: Rerun, **change: Any) -> Rerun:
-    return lambda mode, variation: rerun(mode, replace(variation, **change))
+    return lambda mode, variant: rerun(mode, replace(variant, **change))
 
 
 def with_both_sides(comparison: Comparison, rerun: Rerun, **change: Any) -> tuple[Comparison, Rerun] | None:
     """The comparison with one change to eager and the mode alike, or None if either cannot run so."""
     changed = always_with(rerun, **change)
-    eager, other = (changed(mode, Variation()) for mode in (eager_mode(), comparison.mode))
+    eager, other = (changed(mode, Variant()) for mode in (eager_mode(), comparison.mode))
     return (
         (replace(comparison, eager=eager, other=other), changed)
         if eager.completed and other.completed
@@ -82,15 +50,15 @@ def covered(differences: list[Difference], varying: list[Difference]) -> list[Di
     ]
 
 
-def _covers(variation: Difference, found: Difference) -> bool:
-    if variation.of_gradient != found.of_gradient:
+def _covers(variant: Difference, found: Difference) -> bool:
+    if variant.of_gradient != found.of_gradient:
         return False
-    if variation.key == found.key:
+    if variant.key == found.key:
         return True
-    if variation.aspect in ("structure", "type"):
-        return bool(variation.place) and found.place.startswith(variation.place)
+    if variant.aspect in ("structure", "type"):
+        return bool(variant.place) and found.place.startswith(variant.place)
     return (
-        variation.place == found.place
+        variant.place == found.place
         and found.aspect in ("values", "zero sign")
-        and variation.aspect in ("values", "shape", "nonfinite")
+        and variant.aspect in ("values", "shape", "nonfinite")
     )

@@ -7,7 +7,7 @@ from functools import cache
 from torchcase.modes import mode_named
 from torchcase.modes.families.export import ENDINGS, PLAIN
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Site
+from torchcase.worker.protocol.calls import Site
 
 
 def mode_at(mode: Mode, site: Site | None) -> Mode:

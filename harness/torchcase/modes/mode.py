@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from keyword import iskeyword
 from typing import Any
 
-from torchcase.worker.protocol import Recipe
+from torchcase.worker.protocol.recipe import Recipe
 
 # In a step's source, this stands for the header's `compile` table as keyword arguments.
 KEYWORDS = "{keywords}"

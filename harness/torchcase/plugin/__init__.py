@@ -31,7 +31,7 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
 
 
 def pytest_configure(config: "pytest.Config") -> None:
-    from torchcase.worker.protocol import SUITE_PLUGIN
+    from torchcase.worker.protocol.jobs import SUITE_PLUGIN
 
     if config.pluginmanager.has_plugin(SUITE_PLUGIN):
         return

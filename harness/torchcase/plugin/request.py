@@ -22,7 +22,7 @@ from torchcase.modes.patterns import glob_problem, option_problem
 from torchcase.plan import shards
 from torchcase.plan.cells import Selection
 from torchcase.plan.requirements import DEPENDENCIES, Required
-from torchcase.worker.protocol import TestSuite
+from torchcase.worker.protocol.jobs import TestSuite
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, select_flows
 

@@ -11,7 +11,7 @@ from torchcase.case.own_tests import OwnTests
 from torchcase.interpreters.choice import Interpreter
 from torchcase.plan.cells import Planned, plan_cells
 from torchcase.plugin.items import CellItem, Unrunnable, item_name
-from torchcase.worker.protocol import ListedTest
+from torchcase.worker.protocol.interpreter import ListedTest
 from torchcase_reports.formats.results import EAGER, PlannedCell
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from torchcase.interpreters.cache import cache_root
 from torchcase.watch.stamps import Stamps
-from torchcase.worker.protocol import Job
+from torchcase.worker.protocol.jobs import Job, ProgramJob
 
 # The project's own tests are imported together, so they are one reader. Each case is one, by its path.
 OWN_TESTS = "own tests"
@@ -70,11 +70,12 @@ class Readers:
         for file in named["server"] - self._by_servers:
             self._stamps.note(file, self._servers_started)
         self._by_servers |= named["server"]
-        reader = OWN_TESTS if job.suite else job.case
+        case, graph_cache = (job.case, job.graph_cache) if isinstance(job, ProgramJob) else ("", "")
+        reader = OWN_TESTS if job.suite else case
         preloaded = self._watchable(named["preloaded"] - named["written"])
         self._preloaded |= preloaded
         for file in preloaded | self._watchable(named["read"] - named["written"]):
-            if job.graph_cache and file.startswith(os.path.dirname(job.graph_cache)):  # noqa: PTH120
+            if graph_cache and file.startswith(os.path.dirname(graph_cache)):  # noqa: PTH120
                 continue
             if not file.endswith(_CODE):
                 # C++ may have written it, as for torch.save. To rerun the case for that would never end.
@@ -84,7 +85,7 @@ class Readers:
             if file in self._stamps:
                 self._stamps.accept_change(file, after=self._job_started)
         self._imports[reader] |= {name.rpartition(".")[2] for name in named["import"]}
-        for folder in job.import_paths:
+        for folder in job.project.import_paths:
             self._list(folder)
         self._job_started = time.time_ns()
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from .protocol import Flaw
+from .protocol.answer import SetupError
 
 
 class CaseError(Exception):
-    """Takes the fields of a `Flaw`."""
+    """Takes the fields of a `SetupError`."""
 
     def __init__(self, message: str, **where: Any) -> None:
         super().__init__(message)
-        self.flaw = Flaw(message, **where)
+        self.setup_error = SetupError(message, **where)
 
 
 class Unsupported(Exception):

@@ -8,7 +8,8 @@ from torchcase.case.declaration import Expect, Ignore, Known, Tolerance
 from torchcase.checks.base.words import as_finding
 from torchcase.execute.observation import Death
 from torchcase.judge.outcome import apply_checks, left_out_by_mode
-from torchcase.worker.protocol import Constant, Graphs, Naming, Node
+from torchcase.worker.protocol.tracing import Constant, Graphs, ModuleNames
+from torchcase.worker.protocol.values import Node
 from torchcase_reports.formats.results import Elements
 
 ONE, TWO = tensor([1, 1]), tensor([1, 2])
@@ -116,16 +117,16 @@ def test_a_mode_names_what_it_leaves_out_of_this_program():
     assert [omission.check for omission in left_out_by_mode(sides)] == ["stdout"]
 
 
-TIED = Naming(("a", "b"), {"a": 1, "b": 1})
+TIED = ModuleNames(("a", "b"), {"a": 1, "b": 1})
 
 
 @pytest.mark.parametrize(
     ("other", "header", "finding"),
     [
         (observation(call(ONE, state={"model.w": ONE}, learnable={"model.w": True})), {}, "frozen: model.w, call 1: requires_grad changed from True to False"),
-        (observation(ONE, source_naming=TIED, final_naming=Naming(("a",), {})), {}, "names: the state_dict lost b"),
+        (observation(ONE, source_naming=TIED, final_naming=ModuleNames(("a",), {})), {}, "names: the state_dict lost b"),
         (observation(ONE, constants=(Constant(("table",), ("lifted_0",)),)), {}, "names: the program lost the constant's name table; it has lifted_0"),
-        (observation(ONE, final_naming=Naming(("a", "b"), {"a": 1, "b": 2})), {}, "ties: a, b are one tensor in eager and separate tensors when compiled"),
+        (observation(ONE, final_naming=ModuleNames(("a", "b"), {"a": 1, "b": 2})), {}, "ties: a, b are one tensor in eager and separate tensors when compiled"),
         (observation(ONE, source_before={"model.t": ONE}, source_after={"model.t": TWO}), {}, "source: model.t: export changed it in place in the user's own module"),
         (observation(ONE, graphs=Graphs(2, recompiles=("a guard",))), {"max_graphs": 1}, "graphs: max_graphs is 1, but the calls made 2 graphs; first cause: a guard"),
         (observation(tensor(3)), {"expect": Expect(output=2.0)}, "expect: output, call 1: expected 2.0, got 3.0"),

@@ -13,7 +13,7 @@ from torchcase.explore.shrink.passes import statements as statement_passes
 from torchcase.explore.shrink.passes.coverage import Coverage
 from torchcase.explore.shrink.trees import statements
 from torchcase.explore.shrink.writing import formatted, lines_of_code
-from torchcase.worker.protocol import Invoked
+from torchcase.worker.protocol.exploring import Invocation
 
 
 def draft_of(code, **keys):
@@ -136,7 +136,7 @@ def test_build_is_opened_with_the_cells_values():
 
 def test_a_part_has_only_what_it_needs():
     whole = draft_of("import os\nSCALE = 2\ndef f(v): return v * SCALE\nprint(f(os.getpid()))", script=True)
-    (part,) = parts(whole, [Invoked("_named('__main__', 'f')", calls=[["1"], ["2"]])])
+    (part,) = parts(whole, [Invocation("_named('__main__', 'f')", calls=[["1"], ["2"]])])
     assert part.code == normal("SCALE = 2\ndef f(v): return v * SCALE\nmodel = f\ncalls = [(1,), (2,)]")
     assert not part.is_script
 

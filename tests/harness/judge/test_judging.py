@@ -14,8 +14,8 @@ from torchcase.judge.causes import causes
 from torchcase.judge.evidence import weigh
 from torchcase.judge.outcome import CheckedRun, apply_checks
 from torchcase.judge.stages import with_stages
-from torchcase.judge.variation import Variation
 from torchcase.modes import ladder, listed_modes, mode_named
+from torchcase.worker.protocol.variant import Variant
 from torchcase_reports.triage.symptoms import has_moved_or_grown
 
 RIGHT, WRONG = tensor(1), tensor(2)
@@ -26,7 +26,7 @@ def outcome(eager, other, mode="compile.eager", header=None, **further):
     asked = []
 
     def rerun(in_mode, variation):
-        (kind,) = [name for name, value in vars(variation).items() if value != getattr(Variation(), name)]
+        (kind,) = [name for name, value in vars(variation).items() if value != getattr(Variant(), name)]
         asked.append(kind)
         run = further.get(kind, eager if in_mode.is_eager else other)
         return run() if callable(run) else run
@@ -59,7 +59,7 @@ def test_a_difference_below_the_floor_costs_no_further_run():
 @pytest.mark.parametrize(("moved", "is_excused"), [(1.006, True), (0.994, True), (1.004, False)])
 def test_an_element_gets_twice_its_own_movement(size, moved, is_excused):
     sides = observation(tensor([size, size])), observation(tensor([size, 1.01 * size]))
-    result, _ = outcome(*sides, nudge=nudged([1.1 * size, moved * size]))
+    result, _ = outcome(*sides, perturbation=nudged([1.1 * size, moved * size]))
     assert bool(result.differences) != is_excused
 
 
@@ -70,7 +70,7 @@ def test_the_float64_run_excuses_only_what_agrees_with_it(exact, is_excused):
 
 
 def test_a_value_that_is_mostly_noise_is_not_called_compared():
-    result, _ = outcome(observation(RIGHT), observation(WRONG), nudge=nudged(0))
+    result, _ = outcome(observation(RIGHT), observation(WRONG), perturbation=nudged(0))
     assert not result.differences and result.omissions[0].hides == ("output",)
     assert left_out(result) == [("output", "rounding alone can change it by much of its own size")]
 
@@ -86,7 +86,7 @@ def test_a_mode_that_is_right_where_eager_overflows_is_unchecked():
 
 def test_large_integers_are_compared_exactly():
     sides = (observation(tensor(2**62 + offset, "int64")) for offset in (0, 1))
-    assert outcome(*sides, nudge=nudged(2**62, "int64"))[0].differences
+    assert outcome(*sides, perturbation=nudged(2**62, "int64"))[0].differences
 
 
 @settings(derandomize=True, deadline=None, max_examples=25, database=None)
@@ -99,9 +99,13 @@ def test_noise_is_excused_and_one_percent_in_one_element_is_not(seed, size, expo
         return exact * (1 + generator.normal(0, level, size))
 
     eager, other = observation(tensor(noisy(1e-4))), noisy(1e-4)
-    assert not outcome(eager, observation(tensor(other)), nudge=lambda: nudged(noisy(5e-4)))[0].differences
+    assert not outcome(eager, observation(tensor(other)), perturbation=lambda: nudged(noisy(5e-4)))[
+        0
+    ].differences
     other[seed % size] *= 1.01
-    (found,) = outcome(eager, observation(tensor(other)), nudge=lambda: nudged(noisy(5e-4)))[0].differences
+    (found,) = outcome(eager, observation(tensor(other)), perturbation=lambda: nudged(noisy(5e-4)))[
+        0
+    ].differences
     assert found.elements.worst == (seed % size,)
 
 
@@ -141,7 +145,7 @@ def test_a_nan_is_never_rounding():
 
 def test_further_runs_that_fail_excuse_nothing():
     dead = observation(death=Death("signal"))
-    result, _ = outcome(observation(RIGHT), observation(WRONG), float64=dead, nudge=dead)
+    result, _ = outcome(observation(RIGHT), observation(WRONG), float64=dead, perturbation=dead)
     assert "so this may be rounding" in result.differences[0].detail
 
 

@@ -13,7 +13,10 @@ import pytest
 import torch
 
 from torchcase.execute.observation import Observation
-from torchcase.worker.protocol import Answer, Job, encode
+from torchcase.worker.protocol.answer import Answer
+from torchcase.worker.protocol.encoding import encode
+from torchcase.worker.protocol.jobs import DeclaredJob
+from torchcase.worker.protocol.variant import Variant
 from torchcase.worker.record import generators, modules
 from torchcase.worker.record.arguments import Arguments
 from torchcase.worker.record.progress import Progress
@@ -21,10 +24,10 @@ from torchcase.worker.record.recorder import Callee, Recorder
 from torchcase.worker.record.tensors import TensorStore
 
 
-def record(callee, *args, **job):
+def record(callee, *args, **variant):
     """The call as the host receives it, and a reader of its tensors."""
     file = io.BytesIO()
-    recorder = Recorder(Job(**job), TensorStore(file), Progress(None))
+    recorder = Recorder(DeclaredJob(variant=Variant(**variant)), TensorStore(file), Progress(None))
     recorder.record(callee if isinstance(callee, Callee) else Callee(callee), Arguments(args))
     seen = Observation(
         msgspec.json.decode(encode(Answer(calls=recorder.calls)), type=Answer), file.getvalue()
@@ -184,7 +187,7 @@ def test_tied_weights_share_an_identity():
 
 
 def nudged(function, *args):
-    call, values = record(function, *args, nudge=1)
+    call, values = record(function, *args, perturbation=1)
     return torch.tensor(values(call.output["output"]), dtype=torch.float64)
 
 

@@ -8,7 +8,7 @@ from torchcase.case.header_rules import flatten
 from torchcase.execute.observation import Observation
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import Call, Raised
+from torchcase.worker.protocol.calls import Call, Raised
 from torchcase_reports.formats.volatile import without_decimals, without_identities, without_noise
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from torchcase.execute.observation import Observation
-from torchcase.worker.protocol import Site
+from torchcase.worker.protocol.calls import Site
 from torchcase_reports.formats.results import Elements, Magnitude
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from torchcase.case.declaration import Ignore
-from torchcase.worker.protocol import UNNAMED
+from torchcase.worker.protocol.values import UNNAMED
 from torchcase_reports.errors import UserError
 
 STEP = r"""(?:\.[^\s.\[,:]+|\[(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\]])*\])"""

@@ -8,7 +8,7 @@ from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission
 from torchcase.checks.compare.tree import Roots, Walk
 from torchcase.execute.observation import Observation
-from torchcase.worker.protocol import Checkpoint
+from torchcase.worker.protocol.scripts import Checkpoint
 
 
 def paired_checkpoints(comparison: Comparison) -> Iterator[tuple[int, Checkpoint, Checkpoint]]:

@@ -11,7 +11,7 @@ from torchcase.checks.base.difference import GROSS, Difference, Numbers, Wording
 from torchcase.checks.compare import numerics
 from torchcase.checks.compare.flat import Array, Flat, mask_of, pieces
 from torchcase.execute.observation import Observation
-from torchcase.worker.protocol import Node
+from torchcase.worker.protocol.values import Node
 from torchcase_reports.formats.results import Elements, Magnitude
 
 # The numbers vary between CPUs, so only their place is steady.

@@ -12,7 +12,8 @@ from torchcase.checks.base.words import listing, shorten
 from torchcase.checks.compare.text import text_diff
 from torchcase.execute.observation import Observation
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import NO_DATA, TANGENT, UNNAMED, Call, Node, Tensor
+from torchcase.worker.protocol.calls import Call
+from torchcase.worker.protocol.values import NO_DATA, TANGENT, UNNAMED, Node, Tensor
 from torchcase_reports.formats.results import Magnitude
 
 Roots = Mapping[str, Node]
@@ -180,7 +181,7 @@ class Walk:
 
     def _only_constants_learn(self) -> bool:
         """Whether all of eager's gradients go to tensors that export turns into constants."""
-        detached = self.comparison.other.answer.detached
+        detached = self.comparison.other.answer.tracing.detached
         if self.comparison.header.script:
             return self._mode.traces and bool(detached)
         gradients = self.comparison.eager.answer.calls[self.call - 1].gradients or {}

@@ -2,7 +2,7 @@
 
 from torchcase.checks.base.words import listing
 from torchcase.explore.locate.location import Location
-from torchcase.worker.protocol import Operator
+from torchcase.worker.protocol.exploring import Operator
 from torchcase_reports.formats.results import Finding
 
 _WITHOUT_OPERATOR = {

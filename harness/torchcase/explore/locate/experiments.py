@@ -11,7 +11,8 @@ from torchcase.execute.machine import Machine
 from torchcase.explore.suspect import Suspect, checker_of, identity, steady_part
 from torchcase.judge.outcome import CheckedRun
 from torchcase.modes.families.compile import DYNAMO
-from torchcase.worker.protocol import Cut, CutRecord
+from torchcase.worker.protocol.exploring import RangeRecord
+from torchcase.worker.protocol.variant import OperatorRange, Variant
 
 # A run that fails in another way may have ended before the finding, and so proves nothing.
 Sight = Literal["there", "gone", "unclear"]
@@ -22,7 +23,7 @@ class Experiments:
         self.suspect = suspect
         self._on_each = on_each
         self._mode, self._checker = suspect.mode, suspect.checker
-        self._made: dict[Cut, tuple[Sight, CutRecord]] = {}
+        self._made: dict[OperatorRange, tuple[Sight, RangeRecord]] = {}
         if suspect.mode.traces:
             # Dynamo finds the operators, and the mode's steps take the backend's place.
             planned, recipe = suspect.planned, suspect.mode.recipe
@@ -33,17 +34,17 @@ class Experiments:
             case = replace(planned.case, header=header)
             self._checker = checker_of(machine, case, planned.interpreter, planned.device, planned.mode)
 
-    def sight(self, cut: Cut) -> Sight:
+    def sight(self, cut: OperatorRange) -> Sight:
         return self._outcome(cut)[0]
 
-    def record(self, cut: Cut) -> CutRecord:
+    def record(self, cut: OperatorRange) -> RangeRecord:
         return self._outcome(cut)[1]
 
-    def check(self, cut: Cut) -> CheckedRun:
+    def check(self, cut: OperatorRange) -> CheckedRun:
         self._on_each()
         own = self.suspect.mode
         cut = replace(cut, steps=own.recipe.steps if own.traces else ())
-        return self._checker.check(replace(self._mode, recipe=replace(self._mode.recipe, cut=cut)))
+        return self._checker.check(self._mode, variant=Variant(operator_range=cut))
 
     def shows(self, checked: CheckedRun) -> bool:
         wanted = self.suspect.difference
@@ -52,10 +53,13 @@ class Experiments:
         # A piece is exported during a call, so the same error is worded as that call's.
         return any(_error_of(found) == _error_of(wanted) for found in checked.outcome.differences)
 
-    def _outcome(self, cut: Cut) -> tuple[Sight, CutRecord]:
+    def _outcome(self, cut: OperatorRange) -> tuple[Sight, RangeRecord]:
         if cut not in self._made:
             checked = self.check(cut)
-            self._made[cut] = self._seen_in(checked), checked.observation.answer.cut or CutRecord()
+            self._made[cut] = (
+                self._seen_in(checked),
+                checked.observation.answer.operator_range or RangeRecord(),
+            )
         return self._made[cut]
 
     def _seen_in(self, checked: CheckedRun) -> Sight:

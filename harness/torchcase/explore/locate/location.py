@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from torchcase.worker.protocol import Operator, Transformation
+from torchcase.worker.protocol.exploring import Operator, Transformation
 from torchcase_reports.formats.results import Finding
 
 Outcome = Literal[

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from torchcase.explore.locate.experiments import Experiments
 from torchcase.explore.locate.location import Location, WrongValue
 from torchcase.explore.locate.values import first_wrong_value
-from torchcase.worker.protocol import Cut, Operator, Transformation
+from torchcase.worker.protocol.exploring import Operator, Transformation
+from torchcase.worker.protocol.variant import OperatorRange
 
-_ALL = Cut(stop=2**31)
+_ALL = OperatorRange(stop=2**31)
 _MAX_CULPRITS = 3
 _OF_NO_VALUE = ("names", "ties", "source", "frozen", "graphs")
 # Leaving out a lowering also undoes what the passes before it did, so it is the least telling of Inductor's.
@@ -19,7 +20,7 @@ _KINDS = ("pre_grad_passes", "joint_graph_passes", "post_grad_passes", "lowering
 @dataclass(frozen=True)
 class _Culprit:
     # The least that must be compiled, and the operator in it that goes wrong.
-    cut: Cut
+    cut: OperatorRange
     number: int
     value: WrongValue | None
     # The same operator wherever its line runs, as in each of several blocks.
@@ -32,11 +33,11 @@ def locate(experiments: Experiments) -> Location:
         return Location("in eager")
     if suspect.finding.check in _OF_NO_VALUE:
         return Location("in no value")
-    if experiments.sight(Cut()) == "there":
+    if experiments.sight(OperatorRange()) == "there":
         is_dynamos = suspect.finding.stage == "dynamo"
         return Location("in dynamo" if is_dynamos else "lost in pieces")
-    operators = experiments.record(Cut()).operators
-    if experiments.sight(Cut()) != "gone" or not operators or experiments.sight(_ALL) != "there":
+    operators = experiments.record(OperatorRange()).operators
+    if experiments.sight(OperatorRange()) != "gone" or not operators or experiments.sight(_ALL) != "there":
         return Location("lost in pieces")
     culprits = [_culprit(experiments, operators, ())]
     while len(culprits) < _MAX_CULPRITS and experiments.sight(_without(culprits)) == "there":
@@ -62,13 +63,13 @@ def locate(experiments: Experiments) -> Location:
     )
 
 
-def _without(culprits: Sequence[_Culprit]) -> Cut:
+def _without(culprits: Sequence[_Culprit]) -> OperatorRange:
     return replace(_ALL, spared=tuple(number for one in culprits for number in one.twins))
 
 
 def _culprit(experiments: Experiments, operators: Sequence[Operator], spared: tuple[int, ...]) -> _Culprit:
     def shows(start: int, stop: int) -> bool:
-        return experiments.sight(Cut(start, stop, spared)) == "there"
+        return experiments.sight(OperatorRange(start, stop, spared)) == "there"
 
     stop = bisect.bisect_left(range(len(operators)), True, lo=1, key=lambda stop: shows(0, stop))
     # Most faults need one operator or a few, and a short range is quick to compile.
@@ -77,7 +78,7 @@ def _culprit(experiments: Experiments, operators: Sequence[Operator], spared: tu
         length *= 2
     lengths = range(min(length, stop))
     length = bisect.bisect_left(lengths, True, lo=length // 2 + 1, key=lambda n: shows(stop - n, stop))
-    cut = Cut(max(stop - length, 0), stop, spared)
+    cut = OperatorRange(max(stop - length, 0), stop, spared)
     number, value = first_wrong_value(experiments, cut) or (stop - 1, None)
     place = operators[number].name, operators[number].where
     return _Culprit(
@@ -85,7 +86,7 @@ def _culprit(experiments: Experiments, operators: Sequence[Operator], spared: tu
     )
 
 
-def _transformation(experiments: Experiments, cut: Cut) -> Transformation | None:
+def _transformation(experiments: Experiments, cut: OperatorRange) -> Transformation | None:
     def is_gone_without(skipped: Sequence[Transformation]) -> bool:
         return experiments.sight(replace(cut, skipped=tuple(one.key for one in skipped))) == "gone"
 

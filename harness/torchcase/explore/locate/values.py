@@ -13,7 +13,8 @@ from torchcase.execute.observation import Observation
 from torchcase.explore.locate.experiments import Experiments
 from torchcase.explore.locate.location import WrongValue
 from torchcase.modes.at_site import mode_at
-from torchcase.worker.protocol import Answer, Cut
+from torchcase.worker.protocol.answer import Answer
+from torchcase.worker.protocol.variant import OperatorRange
 
 # No run is asked about rounding here, so an error counts only beside the largest.
 _SHARE_OF_LARGEST = 0.01
@@ -21,7 +22,7 @@ _SHARE_OF_LARGEST = 0.01
 _RELATIVE = Header(tolerance=Tolerance(rtol=0.5, atol=0))
 
 
-def first_wrong_value(experiments: Experiments, cut: Cut) -> tuple[int, WrongValue] | None:
+def first_wrong_value(experiments: Experiments, cut: OperatorRange) -> tuple[int, WrongValue] | None:
     """With the number of its operator."""
     suspect, observing = experiments.suspect, replace(cut, observes=True)
     compiled = experiments.check(observing)
@@ -52,7 +53,7 @@ def _differences(comparison: Comparison) -> list[Difference]:
 
 
 def _of_range(observation: Observation) -> Observation:
-    record = observation.answer.cut
+    record = observation.answer.operator_range
     return replace(observation, answer=Answer(calls=record.passes if record else []))
 
 

@@ -9,7 +9,7 @@ from torchcase.case.header import read_source
 from torchcase.modes.mode import literal
 from torchcase.syntax.parsing import bare_module, parse, top_packages
 from torchcase.syntax.scopes import bound_names
-from torchcase.worker.protocol import BODY_NAMES
+from torchcase.worker.protocol.jobs import BODY_NAMES
 from torchcase_reports.errors import UserError
 
 _IS_MAIN = "__name__ == '__main__'"

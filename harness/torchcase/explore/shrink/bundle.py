@@ -11,7 +11,7 @@ from torchcase.explore.shrink.passes.plain import without_ornament
 from torchcase.explore.shrink.trees import Import, all_names, edited, parents, unused_names
 from torchcase.explore.shrink.unused import concerned_names, is_setting
 from torchcase.syntax.scopes import Definition, bound_names, free_names, own_nodes
-from torchcase.worker.protocol import BODY_NAMES
+from torchcase.worker.protocol.jobs import BODY_NAMES
 
 _MAX_STATEMENTS = 1500
 

@@ -13,7 +13,7 @@ from torchcase.explore.shrink.trees import Edit, Import, Insertion, edited, name
 from torchcase.explore.shrink.unused import is_setting, of_backends, unused
 from torchcase.syntax.parsing import top_packages
 from torchcase.syntax.scopes import Definition, bound_names
-from torchcase.worker.protocol import BODY_NAMES
+from torchcase.worker.protocol.jobs import BODY_NAMES
 
 _STATEMENT_WEIGHT = 4
 _serial = itertools.count(1_000_000)

@@ -10,7 +10,7 @@ from torchcase.case.header import read_source
 from torchcase.explore.shrink.trees import Import, changed, edited, statements
 from torchcase.syntax.parsing import top_packages
 from torchcase.syntax.scopes import bound_names
-from torchcase.worker.protocol import CASE_MODULE_PREFIX
+from torchcase.worker.protocol.jobs import CASE_MODULE_PREFIX
 from torchcase_reports.errors import UserError
 
 # Mostly compiled code, or of no use without their own machinery.

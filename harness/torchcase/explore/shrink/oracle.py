@@ -14,7 +14,7 @@ from torchcase.explore.shrink import probe
 from torchcase.explore.shrink.draft import Draft
 from torchcase.explore.shrink.probe import Standard
 from torchcase.explore.shrink.writing import trial_text
-from torchcase.worker.protocol import Transcript
+from torchcase.worker.protocol.exploring import Transcript
 
 
 class OutOfTime(Exception):

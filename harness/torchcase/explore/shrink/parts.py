@@ -10,14 +10,15 @@ from torchcase.explore.shrink.recorded import Recorded
 from torchcase.explore.shrink.trees import assignment, edited, names_read, statements
 from torchcase.explore.shrink.unused import needed, of_backends
 from torchcase.syntax.scopes import bound_names
-from torchcase.worker.protocol import BODY_NAMES, Invoked
+from torchcase.worker.protocol.exploring import Invocation
+from torchcase.worker.protocol.jobs import BODY_NAMES
 
 # Each costs a run. One that is left out is still inside a larger part.
 _MAX_OF_ONE_KIND = 3
 _CONSTRUCTOR_ARGUMENTS = re.compile(r"(?<!_named)\(.*")
 
 
-def parts(whole: Draft, invoked: Sequence[Invoked], own_module: str = "") -> Iterator[Draft]:
+def parts(whole: Draft, invoked: Sequence[Invocation], own_module: str = "") -> Iterator[Draft]:
     """The smallest first. Weights are written out only for a fault that random ones do not show."""
     counts: Counter[tuple[str, str]] = Counter()
     chosen = []
@@ -29,7 +30,7 @@ def parts(whole: Draft, invoked: Sequence[Invoked], own_module: str = "") -> Ite
     yield from (_part(whole, one, own_module, one.state) for one in chosen if one.state)
 
 
-def _part(whole: Draft, invoked: Invoked, own_module: str, state: str) -> Draft:
+def _part(whole: Draft, invoked: Invocation, own_module: str, state: str) -> Draft:
     recorded = Recorded(own_module)
     callee = recorded.expression(invoked.callee)
     own: list[ast.stmt] = [assignment("model", callee)]

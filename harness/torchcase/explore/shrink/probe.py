@@ -23,7 +23,9 @@ from torchcase.judge.outcome import CheckedRun
 from torchcase.modes import eager_mode, ladder, mode_named
 from torchcase.modes.mode import Mode
 from torchcase.worker.process.keeper import die_with_parent
-from torchcase.worker.protocol import Raised, Transcript
+from torchcase.worker.protocol.calls import Raised
+from torchcase.worker.protocol.exploring import Transcript
+from torchcase.worker.protocol.variant import Variant
 from torchcase_reports.errors import UserError
 
 FILE_NAME = "shrunk.py"
@@ -58,7 +60,7 @@ class _Prober:
     def accepts(self, text: str, mode: Mode) -> bool:
         standard, case = self._standard, self._case(text)
         checker = checker_of(self.machine, case, standard.interpreter, standard.device, mode)
-        if checker.reference.answer.flaw:
+        if checker.reference.answer.setup_error:
             return False
         if not mode.is_eager and not (
             checker.has_reference and raised_in(checker.reference) <= standard.eager_raises
@@ -79,7 +81,7 @@ class _Prober:
         checker = checker_of(
             self.machine, self._case(text), standard.interpreter, standard.device, eager_mode()
         )
-        if flaw := checker.reference.answer.flaw:
+        if flaw := checker.reference.answer.setup_error:
             return flaw.message
         new = (one for key, one in _exceptions(checker.reference).items() if key not in standard.eager_raises)
         return next((f"{one.name}: {one.summary}\n{one.traceback}" for one in new), "")
@@ -102,7 +104,10 @@ def transcript_of(
     machine: Machine, case: Case, interpreter: Interpreter, device: str, mode: Mode
 ) -> Transcript:
     """In eager, of the program's functions, and else of its graphs."""
-    jobs = [replace(job, transcribes=True) for job in machine.jobs(case, interpreter, mode, device, True)]
+    jobs = [
+        replace(job, variant=Variant(transcribes=True))
+        for job in machine.jobs(case, interpreter, mode, device, True)
+    ]
     return machine.run(case, interpreter, mode, jobs)[0].answer.transcript or Transcript()
 
 

@@ -4,7 +4,8 @@ import ast
 import re
 
 from torchcase.explore.shrink.trees import edited, expression, statements
-from torchcase.worker.protocol import CASE_MODULE_PREFIX, NAMED
+from torchcase.worker.protocol.exploring import NAMED
+from torchcase.worker.protocol.jobs import CASE_MODULE_PREFIX
 
 
 class Recorded:

@@ -22,7 +22,8 @@ from torchcase.explore.shrink.writing import case_text, formatted, lines_of_code
 from torchcase.explore.suspect import Suspect, identity
 from torchcase.modes import eager_mode, ladder
 from torchcase.modes.at_site import mode_at
-from torchcase.worker.protocol import Raised, Transcript
+from torchcase.worker.protocol.calls import Raised
+from torchcase.worker.protocol.exploring import Transcript
 from torchcase_reports.errors import UserError
 
 _MIN_TIMEOUT = 30

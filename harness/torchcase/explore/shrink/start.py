@@ -21,7 +21,7 @@ from torchcase.explore.shrink.unused import needed
 from torchcase.explore.suspect import Suspect
 from torchcase.modes.at_site import mode_at
 from torchcase.syntax.scopes import bound_names
-from torchcase.worker.protocol import Transcript
+from torchcase.worker.protocol.exploring import Transcript
 
 # These say what to make of a run, or which runs to make.
 _NOT_OF_THE_PROGRAM = ("modes", "skip", "known", "tags")

@@ -1,7 +1,7 @@
 """`as_written`: each site does what the code says there."""
 
 from torchcase.modes.mode import Family, Mode
-from torchcase.worker.protocol import Recipe, Step
+from torchcase.worker.protocol.recipe import Recipe, Step
 
 AS_WRITTEN = Mode(
     Recipe("as_written", (Step("compile", "program = model"),), as_written=True),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from torchcase.modes.mode import INDUCTOR_DRAWS, KEYWORDS, Family, Mode
-from torchcase.worker.protocol import Need, Recipe, Step
+from torchcase.worker.protocol.recipe import Need, Recipe, Step
 
 # These two configure Inductor, and the other built-in backends reject them.
 _INDUCTOR_KEYWORDS = ("mode", "options")

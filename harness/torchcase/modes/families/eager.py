@@ -1,7 +1,7 @@
 """The program as written: the reference for every other mode."""
 
 from torchcase.modes.mode import Family, Mode
-from torchcase.worker.protocol import Recipe
+from torchcase.worker.protocol.recipe import Recipe
 from torchcase_reports.formats.results import EAGER
 
 FAMILY = Family((Mode(Recipe(EAGER), side="eager", stage="eager", seconds=0.03),))

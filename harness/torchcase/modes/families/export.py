@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from torchcase.modes.mode import INDUCTOR_DRAWS, Draws, Family, Mode
-from torchcase.worker.protocol import Need, Recipe, Step
+from torchcase.worker.protocol.recipe import Need, Recipe, Step
 
 SIDE_EFFECTS = "Python side effects run while export traces, or not at all"
 _UNPROMISED = {"stdout": SIDE_EFFECTS, "observe": SIDE_EFFECTS}

@@ -17,18 +17,12 @@ from typing import IO, NoReturn
 
 from .. import torch_compat
 from ..errors import CaseError, NoDevice, Unsupported
-from ..protocol import (
-    ANSWER_FILE,
-    JOB_FILE,
-    PROGRESS_FILE,
-    STACK_FILE,
-    TENSOR_FILE,
-    Answer,
-    Call,
-    Flaw,
-    Job,
-    encode,
-)
+from ..protocol.answer import Answer, SetupError
+from ..protocol.calls import Call
+from ..protocol.encoding import decode_request, encode
+from ..protocol.files import ANSWER_FILE, JOB_FILE, PROGRESS_FILE, REPLY_FILE, STACK_FILE, TENSOR_FILE
+from ..protocol.jobs import DeclaredJob, InfoJob, Job, ProgramJob, ProjectPaths, ScriptJob
+from ..protocol.server import ServerSetup
 from ..record import failure
 from ..record.progress import Progress, flush_output, give_up_writing
 from ..run import declared, imports, script, suite
@@ -58,33 +52,37 @@ class _NoStdin(io.TextIOBase):
 def run_job(folder: Path, has_server: bool = False) -> NoReturn:
     with _ending_the_process():
         job = read_job(folder)
-        progress = Progress(folder / PROGRESS_FILE, job.marker)
+        marker, case = (job.marker, job.case) if isinstance(job, ProgramJob) else ("", "")
+        progress = Progress(folder / PROGRESS_FILE, marker)
         _set_up(job, folder)
         if job.suite and suite.session is None:
             try:
-                suite.collect(job, lambda: _finish(job, folder, progress, has_server))
+                suite.collect(
+                    job.project, job.suite, case, lambda: _finish(job, folder, progress, has_server)
+                )
             except CaseError as error:
-                _write(Answer(flaw=error.flaw), folder)
+                _write(Answer(setup_error=error.setup_error), folder)
         else:
             _finish(job, folder, progress, has_server)
     os._exit(0)
 
 
 def read_job(folder: Path) -> Job:
-    return Job.decode((folder / JOB_FILE).read_bytes())
+    job: Job = decode_request((folder / JOB_FILE).read_bytes())
+    return job
 
 
-def enter_project(job: Job) -> None:
+def enter_project(project: ProjectPaths, case_folder: str = "") -> None:
     global _entered
-    os.chdir(job.root)
+    os.chdir(project.root)
     failure.show_paths_from(str(Path.cwd()))
     # A server that has preloaded has done so already.
     if not _entered:
-        sys.path[:0] = job.import_paths
+        sys.path[:0] = project.import_paths
     _entered = True
     # Last, so that a case named like a library does not shadow it.
-    if job.case and not job.suite and (folder := str(Path(job.case).parent)) not in sys.path:
-        sys.path.append(folder)
+    if case_folder and case_folder not in sys.path:
+        sys.path.append(case_folder)
 
 
 @contextlib.contextmanager
@@ -104,7 +102,7 @@ def _finish(job: Job, folder: Path, progress: Progress, has_server: bool) -> NoR
     with _ending_the_process():
         _report_faults(job, folder)
         with (folder / TENSOR_FILE).open("wb") as tensor_file:
-            answer = _answer(job, tensor_file, progress)
+            answer = _answer(job, folder, tensor_file, progress)
         imports.report(answer)
         flush_output()
         # A copy of this process that the program forked must not answer for it.
@@ -140,7 +138,7 @@ def _call_lines(calls: list[Call]) -> Iterator[bytes]:
         last = fields
 
 
-def hide_gpus(job: Job) -> None:
+def hide_gpus(job: Job | ServerSetup) -> None:
     """Any compile initialises CUDA where it can see a GPU, even for CPU tensors."""
     if job.device == "cpu" or job.gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = job.gpu
@@ -150,10 +148,13 @@ def _set_up(job: Job, folder: Path) -> None:
     hide_gpus(job)
     # A server that has collected is there already.
     if suite.session is None:
-        enter_project(job)
-    torch_compat.keep_graph_caches_in(job.graph_cache or str(folder))
+        enter_project(
+            job.project, str(Path(job.case).parent) if isinstance(job, ProgramJob) and not job.suite else ""
+        )
+    shared_cache = job.graph_cache if isinstance(job, ProgramJob) else ""
+    torch_compat.keep_graph_caches_in(shared_cache or str(folder))
     torch_compat.share_function_names(Path(os.environ[PARENT_VARIABLE], "function-names"))
-    if job.lists_readings:
+    if job.project.lists_readings:
         readings.write_to(folder)
     if job.rank:
         rank.join(job, folder)
@@ -172,25 +173,28 @@ def _report_faults(job: Job, folder: Path) -> None:
     faulthandler.enable(stack, all_threads=False)
     if hasattr(signal, "SIGUSR1"):
         faulthandler.register(signal.SIGUSR1, stack, all_threads=False)
-    if job.dirty_memory:
+    if isinstance(job, ProgramJob) and job.variant.dirty_memory:
         # Two forks of one server hold the same garbage, so uninitialised values would seem to agree.
         with contextlib.suppress(AttributeError, OSError, TypeError):
             ctypes.CDLL(None).mallopt(_M_PERTURB, 0x80)
 
 
-def _answer(job: Job, tensor_file: IO[bytes], progress: Progress) -> Answer:
+def _answer(job: Job, folder: Path, tensor_file: IO[bytes], progress: Progress) -> Answer:
     try:
-        if suite.session is None:
-            drive = script.drive if job.is_script else declared.drive
-            return observe(job, tensor_file, progress, drive) if job.case else Answer(facts=facts.gather(job))
-        if job.case:
-            return observe(job, tensor_file, progress, suite.session.drive)
-        return Answer(listing=suite.session.listing())
+        if isinstance(job, DeclaredJob):
+            return observe(job, tensor_file, progress, declared.drive)
+        if isinstance(job, ScriptJob):
+            return observe(job, tensor_file, progress, suite.session.drive if suite.session else script.drive)
+        reply = facts.gather(job) if isinstance(job, InfoJob) else suite.session and suite.session.listing()
+        (folder / REPLY_FILE).write_bytes(encode(reply))
+        return Answer()
     except CaseError as error:
-        return Answer(flaw=error.flaw)
+        return Answer(setup_error=error.setup_error)
     except Unsupported as reason:
         return Answer(unsupported=str(reason), lacks_device=isinstance(reason, NoDevice))
     except Exception:  # noqa: BLE001 - a check that cannot run says so
         return Answer(
-            flaw=Flaw(f"torchcase could not observe this program:\n{traceback.format_exc(limit=-6)}")
+            setup_error=SetupError(
+                f"torchcase could not observe this program:\n{traceback.format_exc(limit=-6)}"
+            )
         )

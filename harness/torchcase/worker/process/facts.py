@@ -8,13 +8,14 @@ from typing import Any
 
 import torch
 
-from ..protocol import Facts, Job
+from ..protocol.interpreter import InterpreterInfo
+from ..protocol.jobs import InfoJob
 from ..run import devices
 
 
-def gather(job: Job) -> Facts:
+def gather(job: InfoJob) -> InterpreterInfo:
     installed = _installed(job.packages)
-    return Facts(
+    return InterpreterInfo(
         torch=str(torch.__version__),
         python=platform.python_version(),
         platform=f"{platform.system()} {platform.machine()}",

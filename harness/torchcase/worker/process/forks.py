@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from ..protocol import ANSWER_FILE
+from ..protocol.files import ANSWER_FILE
 from . import child, keeper, warmup
 from .pages import WrittenPages
 

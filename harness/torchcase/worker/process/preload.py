@@ -1,4 +1,4 @@
-"""Imports a job's `preload` in a server, unless a fork would then differ from a cell that did so itself."""
+"""Imports `preload` in a server, unless a fork would then differ from a cell that did so itself."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from pathlib import Path
 import torch
 
 from .. import torch_compat
-from ..protocol import Job, ServerReply
+from ..protocol.server import ServerReply, ServerSetup
 from ..record import failure, generators
 from ..run import imports, replaced
 from ..run.sites.forwarders import Forwarders
@@ -30,17 +30,17 @@ _SEED = 7919
 _READ_BY_TORCH = re.compile(r"the variable (TORCH|PYTORCH|AOT)")
 
 
-def import_ahead(job: Job, settle: Callable[[], str]) -> ServerReply | None:
+def import_ahead(setup: ServerSetup, settle: Callable[[], str]) -> ServerReply | None:
     """Returns the refusal, if there is one. `settle` says why a fork would not be safe."""
     # A module that hangs ends this server, and then hangs in its cell, under that cell's limit.
-    signal.alarm(job.preload_timeout)
+    signal.alarm(setup.preload.timeout)
     warmup.restore_threads()
-    child.enter_project(job)
-    if job.device != "cpu":
-        torch.set_default_device(job.device)
+    child.enter_project(setup.project, setup.case_folder)
+    if setup.device != "cpu":
+        torch.set_default_device(setup.device)
     generators.seed_all(_SEED)
     sites = Forwarders()
-    for name in job.preload:
+    for name in setup.preload.modules:
         before, descriptors = _lasting_state(), _descriptors()
         try:
             with _noting_calls() as deeds:
@@ -52,7 +52,7 @@ def import_ahead(job: Job, settle: Callable[[], str]) -> ServerReply | None:
         if problem := sites.problem or next(iter(deeds), "") or _left_behind(before, descriptors, settle):
             return ServerReply(unsafe=problem, module=name)
     sites.remove()
-    if job.device != "cpu":
+    if setup.device != "cpu":
         torch.set_default_device(None)
     signal.alarm(0)
     return None

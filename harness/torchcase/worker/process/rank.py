@@ -13,7 +13,8 @@ from typing import NoReturn
 import torch
 
 from .. import torch_compat
-from ..protocol import COLLECTIVES_FILE, Job
+from ..protocol.files import COLLECTIVES_FILE
+from ..protocol.jobs import Job
 
 _COUNT_EVERY_SECONDS = 0.1
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import torch_compat
-from ..protocol import READINGS_FILE
+from ..protocol.files import READINGS_FILE
 from . import kernel_cache
 
 _WRITES = os.O_WRONLY | os.O_RDWR

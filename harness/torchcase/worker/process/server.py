@@ -24,7 +24,9 @@ from typing import NoReturn
 import torch
 
 from .. import torch_compat
-from ..protocol import MAX_RANKS, Job, ServerReply, ServerRequest, encode
+from ..protocol.encoding import decode_request, encode
+from ..protocol.jobs import MAX_RANKS, TestSuite
+from ..protocol.server import ServerReply, ServerRequest, ServerSetup
 from ..run import replaced, suite
 from . import child, keeper, preload, readings, warmup
 from .forks import Forks
@@ -46,7 +48,7 @@ def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False
         message, fds, _, _ = socket.recv_fds(channel, MAX_MESSAGE, 2 * MAX_RANKS)
         if not message:
             os._exit(0)
-        request = ServerRequest.decode(message)
+        request: ServerRequest = decode_request(message)
         if not request.folders:
             forks.forget_next()
         if request.warm:
@@ -54,7 +56,7 @@ def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False
         elif request.derive:
             # Its first job is refused in its turn, since the host waits for no answer now.
             if not forks.fork():
-                _serve_derived(Job.decode(request.derive.encode()), fds[0], refusal)
+                _serve_derived(request.derive, fds[0], refusal)
         elif refusal:
             _send(channel, refusal)
         else:
@@ -66,35 +68,35 @@ def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False
             os.close(unused)
 
 
-def _serve_derived(job: Job, fd: int, refusal: ServerReply | None) -> NoReturn:
+def _serve_derived(setup: ServerSetup, fd: int, refusal: ServerReply | None) -> NoReturn:
     if refusal:
         serve(fd, replace(refusal, module=""))
-    child.hide_gpus(job)
-    if job.suite:
-        _serve_tests(job, fd)
-    _serve_with_compiler(job, fd)
+    child.hide_gpus(setup)
+    if setup.suite:
+        _serve_tests(setup, setup.suite, fd)
+    _serve_with_compiler(setup, fd)
 
 
-def _serve_with_compiler(job: Job, fd: int) -> NoReturn:
+def _serve_with_compiler(setup: ServerSetup, fd: int) -> NoReturn:
     gc.disable()
     # A cell meets the same problem again, and reports it.
     with contextlib.suppress(Exception):
         torch_compat.import_compiler()
     gc.freeze()
     gc.enable()
-    is_for_gpus, refusal = job.device.startswith("cuda"), None
-    if job.preload:
-        if job.lists_readings:
+    is_for_gpus, refusal = setup.device.startswith("cuda"), None
+    if setup.preload.modules:
+        if setup.project.lists_readings:
             readings.start()
-        refusal = preload.import_ahead(job, lambda: _settle(is_for_gpus))
+        refusal = preload.import_ahead(setup, lambda: _settle(is_for_gpus))
     serve(fd, refusal, is_for_gpus)
 
 
-def _serve_tests(job: Job, fd: int) -> NoReturn:
+def _serve_tests(setup: ServerSetup, tests: TestSuite, fd: int) -> NoReturn:
     """The tests are imported before the compiler, since a conftest.py may set its variables."""
     try:
-        child.enter_project(job)
-        if job.lists_readings:
+        child.enter_project(setup.project)
+        if setup.project.lists_readings:
             readings.start()
         warmup.use_one_thread()
         set_threads, torch.set_num_threads = torch.set_num_threads, warmup.set_threads_later
@@ -102,9 +104,9 @@ def _serve_tests(job: Job, fd: int) -> NoReturn:
         def go_on() -> NoReturn:
             torch.set_num_threads = set_threads
             replaced.remember_originals()
-            _serve_with_compiler(job, fd)
+            _serve_with_compiler(setup, fd)
 
-        suite.collect(job, go_on)
+        suite.collect(setup.project, tests, "", go_on)
     finally:
         # Each cell then collects for itself, and reports the problem.
         os._exit(1)

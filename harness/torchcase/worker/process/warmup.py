@@ -12,7 +12,8 @@ from pathlib import Path
 import torch
 
 from .. import torch_compat
-from ..protocol import Job, Recipe
+from ..protocol.jobs import DeclaredJob
+from ..protocol.recipe import Recipe
 from ..record import switches
 from ..record.progress import Progress
 from ..run import modes
@@ -38,7 +39,7 @@ def warm(recipes: Iterable[Recipe]) -> str:
         for recipe in recipes:
             # A cell meets the same problem again, and reports it.
             with contextlib.suppress(Exception):
-                _exercise(Job(case=_PROGRAM, recipe=recipe))
+                _exercise(DeclaredJob(case=_PROGRAM, recipe=recipe))
     # On old releases, loading a kernel turns this on. A cell's own kernels will again.
     torch.set_flush_denormal(False)
     gc.enable()
@@ -69,7 +70,7 @@ def restore_threads() -> None:
         torch.set_num_threads(_threads)
 
 
-def _exercise(job: Job) -> None:
+def _exercise(job: DeclaredJob) -> None:
     program = load_program(job)
     call = next(program.calls())
     prepared = modes.prepare(program, call, job.recipe, Progress(None))

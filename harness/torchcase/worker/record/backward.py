@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from .. import torch_compat
-from ..protocol import UNNAMED
+from ..protocol.values import UNNAMED
 from . import tensors
 from .default_loss import weighted_sum
 from .snapshot import find_tensors

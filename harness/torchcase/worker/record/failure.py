@@ -13,7 +13,9 @@ from pathlib import Path
 import torch
 
 from .. import torch_compat
-from ..protocol import CASE_MODULE_PREFIX, Raised, no_room_in
+from ..protocol.calls import Raised
+from ..protocol.files import no_room_in
+from ..protocol.jobs import CASE_MODULE_PREFIX
 
 _WORKER = str(Path(__file__).parents[1]) + os.sep
 _TORCH = str(Path(torch.__file__).parent) + os.sep

@@ -16,13 +16,13 @@ from typing import Any
 import torch
 
 from .. import torch_compat
-from ..protocol import Job
+from ..protocol.jobs import ProgramJob
 from . import failure, tensors
 
 _SEED_PYTHON = random.Random.seed
 
 
-def seed_for(job: Job) -> int:
+def seed_for(job: ProgramJob) -> int:
     """Ranks with equal inputs would hide a gradient that is never reduced."""
     return job.rank.index if job.rank else 0
 

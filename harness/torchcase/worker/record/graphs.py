@@ -7,7 +7,7 @@ import traceback
 from typing import Any
 
 from .. import torch_compat
-from ..protocol import Graphs
+from ..protocol.tracing import Graphs
 from .failure import format_frames
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .. import torch_compat
-from ..protocol import Naming
+from ..protocol.tracing import ModuleNames
 
 
 def module_entries(root: torch.nn.Module) -> dict[str, Any]:
@@ -24,9 +24,9 @@ def module_tensors(root: torch.nn.Module) -> dict[str, torch.Tensor]:
     return {name: item for name, item in module_entries(root).items() if isinstance(item, torch.Tensor)}
 
 
-def naming(module: torch.nn.Module) -> Naming:
+def naming(module: torch.nn.Module) -> ModuleNames:
     name = torch_compat.without_compile_prefix
-    return Naming(
+    return ModuleNames(
         keys=tuple(name(key) for key in torch_compat.state_keys(module)),
         identities={name(key): id(tensor) for key, tensor in torch_compat.registered_tensors(module)},
     )

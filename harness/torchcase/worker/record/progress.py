@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from ..protocol import CANNOT_WRITE, Site, encode
+from ..protocol.calls import Site
+from ..protocol.encoding import encode
+from ..protocol.files import CANNOT_WRITE
 
 _LIBC = ctypes.CDLL(None) if os.name == "posix" else None
 

@@ -11,7 +11,9 @@ from typing import Any
 import torch
 
 from .. import torch_compat
-from ..protocol import Call, Job, Node, Raised
+from ..protocol.calls import Call, Raised
+from ..protocol.jobs import ProgramJob, ScriptJob
+from ..protocol.values import Node
 from . import backward, failure, generators, graphs, switches
 from .arguments import Arguments
 from .float64 import Float64
@@ -39,7 +41,7 @@ class Callee:
 class Recorder:
     def __init__(
         self,
-        job: Job,
+        job: ProgramJob,
         store: TensorStore,
         progress: Progress,
         on_error: Callable[[BaseException], None] | None = None,
@@ -49,9 +51,9 @@ class Recorder:
         self._store = store
         self._progress = progress
         self._on_error = on_error
-        self._float64 = Float64() if job.float64 else None
-        self._nudging = Nudging(job.nudge, job.device) if job.nudge else None
-        self._backward = backward.Backward(job.left_out, keeps_graph=job.differentiates)
+        self._float64 = Float64() if job.variant.float64 else None
+        self._nudging = Nudging(job.variant.perturbation, job.device) if job.variant.perturbation else None
+        self._backward = backward.Backward(job.variant.left_out, keeps_graph=job.variant.differentiates)
         # Those of the two that are on for a whole script, and so not entered again for each call.
         self._lasting: list[object] = []
         self._device_failed = False
@@ -64,7 +66,7 @@ class Recorder:
     @contextlib.contextmanager
     def whole_script(self) -> Iterator[None]:
         """A float64 output must not meet float32 tensors in the script's own code."""
-        mode = self._float64 or (self._nudging if self._job.nudges_all else None)
+        mode = self._float64 or (self._nudging if self._job.variant.perturbs_script else None)
         self._lasting = [mode]
         with mode or contextlib.nullcontext():
             yield
@@ -76,7 +78,9 @@ class Recorder:
             surroundings = find_tensors(callee.read_surroundings())
             with torch_compat.without_overrides():
                 self._float64.widen_in_place([*sources.values(), *surroundings.values()])
-        before = self.snapshot({**inputs, **state} if self._job.is_script or not self.calls else inputs)
+        before = self.snapshot(
+            {**inputs, **state} if isinstance(self._job, ScriptJob) or not self.calls else inputs
+        )
         learnable = {
             path: value.requires_grad
             for path, value in state.items()
@@ -170,8 +174,8 @@ class Recorder:
     @contextlib.contextmanager
     def user_code(self, stage: str) -> Iterator[None]:
         self._progress.enter(stage, self._number)
-        reseed = self._job.reseed
-        if self._job.without_tf32:
+        reseed = self._job.variant.reseed
+        if self._job.variant.without_tf32:
             torch_compat.turn_off_tf32()
         seeding = generators.reseeded(reseed, self._number) if reseed else contextlib.nullcontext()
         try:

@@ -20,7 +20,7 @@ from typing import Any, Literal
 import torch
 
 from .. import torch_compat
-from ..protocol import TANGENT, Node
+from ..protocol.values import TANGENT, Node
 from . import tensors
 from .failure import class_name, is_standard_library, is_test_runner
 from .modules import module_entries

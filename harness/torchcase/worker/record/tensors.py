@@ -10,7 +10,8 @@ from typing import IO, Any
 import torch
 
 from .. import torch_compat
-from ..protocol import ALIASING_LOOK_BACK, NO_DATA, WITHOUT_ADDRESSES, Stored, Tensor
+from ..protocol.calls import ALIASING_LOOK_BACK
+from ..protocol.values import NO_DATA, WITHOUT_ADDRESSES, StoredElements, Tensor
 from .progress import give_up_writing
 
 MAX_ELEMENTS = 2**29
@@ -78,10 +79,10 @@ class TensorStore:
         self._storages[-1].append(storage)
         return start, start + size
 
-    def _write(self, tensor: torch.Tensor) -> Stored:
+    def _write(self, tensor: torch.Tensor) -> StoredElements:
         return self._store(memory_of(tensor), dtype_name(tensor.dtype))
 
-    def _store(self, content: bytes | memoryview, dtype: str) -> Stored:
+    def _store(self, content: bytes | memoryview, dtype: str) -> StoredElements:
         digest = hashlib.sha256(content).hexdigest()[:32]
         if digest not in self._offsets:
             try:
@@ -90,7 +91,7 @@ class TensorStore:
                 self._file.write(bytes(-len(content) % 16))
             except OSError as error:
                 give_up_writing(error)
-        return Stored(dtype, self._offsets[digest], digest)
+        return StoredElements(dtype, self._offsets[digest], digest)
 
 
 def parts(tensor: torch.Tensor) -> dict[str, torch.Tensor]:

@@ -11,10 +11,13 @@ import torch
 
 from .. import torch_compat
 from ..errors import CaseError, Unsupported
-from ..protocol import Answer, Call, Job
-from ..record import failure, generators, starts
+from ..protocol.answer import Answer, DeclaredRecord
+from ..protocol.calls import Call
+from ..protocol.jobs import DeclaredJob
+from ..record import failure, generators
 from ..record.arguments import Arguments
 from ..record.graphs import GraphLog
+from ..record.input_changes import changed_inputs
 from ..record.modules import naming
 from ..record.progress import Progress, stdout_to_stderr
 from ..record.recorder import Callee, Recorder
@@ -31,6 +34,7 @@ MAX_CALLS = 10_000
 
 def drive(setting: Setting) -> Answer:
     job = setting.job
+    assert isinstance(job, DeclaredJob)
     # Export takes the whole model, with whatever that compiles.
     keeps_sites = job.keeps_sites or job.recipe.traces
     hub = Hub(job.recipe)
@@ -54,15 +58,17 @@ def drive(setting: Setting) -> Answer:
     answer.sites = list(hub.used)
     answer.stopped = stops_rank(job, answer.raised or (answer.calls[-1].raised if answer.calls else None))
     # torch.cond and the like compile too, and are still eager's own behaviour.
-    answer.compiles_itself = (
+    answer.declared.compiles_itself = (
         keeps_sites and torch_compat.graph_count() > 0 and b"torch.compile" in Path(job.case).read_bytes()
     )
     return answer
 
 
 class _Driver:
-    def __init__(self, job: Job, program: Program, recorder: Recorder, progress: Progress) -> None:
-        self._answer = Answer(calls=recorder.calls, loss_is_idle=slips.loss_is_idle(program))
+    def __init__(self, job: DeclaredJob, program: Program, recorder: Recorder, progress: Progress) -> None:
+        self._answer = Answer(
+            calls=recorder.calls, declared=DeclaredRecord(loss_is_idle=slips.loss_is_idle(program))
+        )
         self._arguments = Arguments()
         self._draws = generators.StateSeries(job.device)
         self._job = job
@@ -78,11 +84,11 @@ class _Driver:
             raise CaseError("`calls` is empty, so nothing would run. Give it at least one item.")
         self._arguments = arguments
         # Before the mode is applied, since export may take a copy of the weights.
-        arguments = self._started(arguments)
+        arguments = self._changed(arguments)
         if self._recipe.is_eager:
-            self._answer.replaced = replaced.first_replaced()
+            self._answer.process.replaced = replaced.first_replaced()
         plain = {path: one for path, one in self._source_state().items() if not isinstance(one, torch.Tensor)}
-        self._answer.initial_state = self._recorder.snapshot(plain)
+        self._answer.declared.initial_state = self._recorder.snapshot(plain)
         prepared = self._prepare(arguments)
         if prepared is None:
             return self._answer
@@ -90,7 +96,7 @@ class _Driver:
         marks = state.installed_marks(self._program) if self._recipe.is_eager else {}
         while arguments is not None:
             self._arguments = arguments
-            call = self._call(callee, self._started(arguments))
+            call = self._call(callee, self._changed(arguments) if self._recorder.calls else arguments)
             if self._recipe.is_eager and call.raised and call.raised.type == "TypeError":
                 self._note_misfit(arguments)
             if call.device_failed or stops_rank(self._job, call.raised):
@@ -98,11 +104,14 @@ class _Driver:
             arguments = self._between_calls(calls, callee)
         if marks:
             later = state.installed_marks(self._program)
-            self._answer.unwatched = tuple(name for name, mark in marks.items() if later.get(name) != mark)
+            self._answer.declared.unwatched = tuple(
+                name for name, mark in marks.items() if later.get(name) != mark
+            )
         if self._recipe.keeps_modules:
             is_module = isinstance(prepared.run, torch.nn.Module)
-            self._answer.final_naming = naming(prepared.run if is_module else state.holder(self._program))
-        self._answer.has_rounded = self._recorder.has_rounded
+            self._answer.tracing.final_naming = naming(
+                prepared.run if is_module else state.holder(self._program)
+            )
         if not self._recipe.traces:
             self._observe_further()
         return self._answer
@@ -111,18 +120,16 @@ class _Driver:
     def _key(self) -> str:
         return str(len(self._recorder.calls) + 1)
 
-    def _started(self, arguments: Arguments) -> Arguments:
-        if self._key not in self._job.starts:
-            return arguments
-        return starts.restore(self._job, self._key, arguments, self._source_state())
+    def _changed(self, arguments: Arguments) -> Arguments:
+        return changed_inputs(self._job.variant, self._key, arguments, self._source_state)
 
     def _call(self, callee: Callee, arguments: Arguments) -> Call:
-        if self._job.recovers is None:
+        if self._job.variant.recovers is None:
             return self._recorder.record(callee, arguments, self._key)
         touched = (self._program.model, *arguments.by_path().values(), *self._outer_values().values())
         recover = recovering(touched, self._job.device)
         call = self._recorder.record(callee, arguments, self._key)
-        if call.raised or call.key in self._job.recovers:
+        if call.raised or call.key in self._job.variant.recovers:
             with contextlib.suppress(Exception):  # Eager's own, which its run has recorded.
                 output = recover(self._program.model, arguments)
                 if callee.loss and self._job.grad:
@@ -132,7 +139,7 @@ class _Driver:
     def _prepare(self, example: Arguments) -> modes.Prepared | None:
         """None if the mode's steps raised."""
         answer, traces = self._answer, self._recipe.traces
-        answer.source_naming = naming(state.holder(self._program))
+        answer.tracing.source_naming = naming(state.holder(self._program))
         before = self._recorder.snapshot(self._modules_and_tensors()) if traces else {}
         draws = generators.save(self._job.device) if traces else b""
         fakes = leaks.fake_tensors(self._program) if traces else {}
@@ -145,10 +152,10 @@ class _Driver:
             return None
         if traces:
             generators.restore(draws, self._job.device)
-            answer.leaks = leaks.new_leaks(fakes, self._program)
-            answer.source_before = before
-            answer.source_after = self._recorder.snapshot(self._modules_and_tensors())
-        answer.constants, answer.detached = prepared.constants, prepared.detached
+            answer.tracing.leaks = leaks.new_leaks(fakes, self._program)
+            answer.tracing.source_before = before
+            answer.tracing.source_after = self._recorder.snapshot(self._modules_and_tensors())
+        answer.tracing.constants, answer.tracing.detached = prepared.constants, prepared.detached
         return prepared
 
     def _callee(self, prepared: modes.Prepared) -> Callee:
@@ -169,8 +176,10 @@ class _Driver:
         )
 
     def _note_misfit(self, arguments: Arguments) -> None:
-        if not self._answer.misfit and (problem := slips.misfit(self._program, arguments)):
-            self._answer.misfit = f"the arguments of call {len(self._recorder.calls)} do not fit {problem}"
+        if not self._answer.declared.misfit and (problem := slips.misfit(self._program, arguments)):
+            self._answer.declared.misfit = (
+                f"the arguments of call {len(self._recorder.calls)} do not fit {problem}"
+            )
 
     def _between_calls(self, calls: Iterator[Arguments], callee: Callee) -> Arguments | None:
         if not self._program.runs_between_calls:
@@ -181,15 +190,15 @@ class _Driver:
         if done <= len(self._job.generator_states):
             self._draws.restore_next(self._job.generator_states[done - 1])
         else:
-            self._answer.generator_states.append(self._draws.save_next())
+            self._answer.declared.generator_states.append(self._draws.save_next())
         if not self._recipe.traces:
             return self._next(calls)
         before = self._everything_traced(callee)
         arguments = self._next(calls)
         # Eager may train what export has made a constant.
-        may_diverge = bool(self._answer.detached) and callee.loss is not None
+        may_diverge = bool(self._answer.tracing.detached) and callee.loss is not None
         if arguments is not None and (may_diverge or self._everything_traced(callee) != before):
-            self._answer.source_changed = True
+            self._answer.declared.source_changed = True
             return None
         return arguments
 
@@ -218,7 +227,9 @@ class _Driver:
             return
         if not isinstance(values, Mapping):
             raise CaseError(f"observe() returned a {type(values).__name__}. Return a dict.")
-        self._answer.observed = self._recorder.snapshot({f"observe.{k}": v for k, v in values.items()})
+        self._answer.declared.observed = self._recorder.snapshot(
+            {f"observe.{k}": v for k, v in values.items()}
+        )
 
     def _outer_values(self) -> dict[str, Any]:
         return state.outer_values(self._program, self._given())

@@ -13,7 +13,7 @@ from traceback import walk_tb
 from typing import Any
 
 from ..import_hook import when_imported
-from ..protocol import Statement
+from ..protocol.variant import Statement
 from ..record import failure
 
 _NAME = "_torchcase_going_past"

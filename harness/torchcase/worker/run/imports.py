@@ -14,7 +14,8 @@ import torch
 
 from .. import torch_compat
 from ..errors import CaseError
-from ..protocol import Answer, Job
+from ..protocol.answer import Answer
+from ..protocol.jobs import ProgramJob
 from ..record import failure, switches
 
 
@@ -28,15 +29,15 @@ class _ImportWatch:
         self._surroundings: dict[str, str] = {}
         self._is_importing = False
 
-    def start(self, job: Job) -> None:
+    def start(self, job: ProgramJob) -> None:
         self._original, builtins.__import__ = builtins.__import__, self.hook
-        for name in job.imports_first:
+        for name in job.preload.imports_first:
             try:
                 __import__(name)
             except Exception as error:  # noqa: BLE001 - the user's module
                 message = f"importing {name}, which `preload` names, raised {failure.summary(error)}"
                 raise CaseError(message, header_word=name) from None
-        ahead = (name for name in (*job.preload, *job.imports_first) if name in sys.modules)
+        ahead = (name for name in (*job.preload.modules, *job.preload.imports_first) if name in sys.modules)
         self._awaited = {name.partition(".")[0] for name in ahead}
         self._surroundings = _with_path() if self._awaited else {}
 
@@ -70,7 +71,7 @@ stop_watching = _WATCH.stop
 
 
 @contextlib.contextmanager
-def watched(job: Job) -> Iterator[None]:
+def watched(job: ProgramJob) -> Iterator[None]:
     try:
         _WATCH.start(job)
         yield
@@ -79,8 +80,10 @@ def watched(job: Job) -> Iterator[None]:
 
 
 def report(answer: Answer) -> None:
-    answer.changed_before_import = _WATCH.changed
-    answer.import_seconds = {name: seconds for name, seconds in _WATCH.seconds.items() if seconds > 0.01}
+    answer.process.changed_before_import = _WATCH.changed
+    answer.process.import_seconds = {
+        name: seconds for name, seconds in _WATCH.seconds.items() if seconds > 0.01
+    }
 
 
 def surroundings() -> dict[str, str]:

@@ -12,7 +12,9 @@ import torch
 
 from .. import torch_compat
 from ..errors import CaseError, Unsupported
-from ..protocol import Constant, Job, Need, Recipe, Step
+from ..protocol.jobs import ProgramJob
+from ..protocol.recipe import Need, Recipe, Step
+from ..protocol.tracing import Constant
 from ..record.arguments import Arguments
 from ..record.failure import first_line
 from ..record.modules import module_tensors
@@ -33,9 +35,9 @@ class Prepared:
     detached: tuple[str, ...] = ()
 
 
-def configure(job: Job) -> None:
+def configure(job: ProgramJob) -> None:
     """Applies the header's `config`, before the case is executed."""
-    for name, value in job.config.items():
+    for name, value in {**job.config, **job.variant.config}.items():
         section, *path, setting = name.split(".")
         owner = torch_compat.config_module(section)
         for part in path:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 from ..errors import CaseError
-from ..protocol import BODY_NAMES, CASE_MODULE_PREFIX, Job
+from ..protocol.jobs import BODY_NAMES, CASE_MODULE_PREFIX, DeclaredJob
 from ..record import failure, generators
 from ..record.arguments import Arguments
 from . import imports
@@ -56,7 +56,7 @@ class Program:
                 )
 
 
-def load_program(job: Job, on_error: OnError = None) -> Program:
+def load_program(job: DeclaredJob, on_error: OnError = None) -> Program:
     path = Path(job.case)
     module = types.ModuleType(CASE_MODULE_PREFIX + re.sub(r"\W", "_", path.stem, flags=re.ASCII))
     module.__file__ = job.case

@@ -22,7 +22,7 @@ from typing import Any
 import torch
 
 from .. import torch_compat
-from ..protocol import Node
+from ..protocol.values import Node
 from ..record.failure import is_users
 
 # Of one container, in the search for code.

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from ..protocol import Answer
+from ..protocol.answer import Answer
 from ..record import generators
 from . import going_past, imports
 from .going_past import ScriptStopped
@@ -28,7 +28,11 @@ from .sites.watch import Watch
 
 def drive(setting: Setting) -> Answer:
     job = setting.job
-    code = going_past.guarded(job.case, job.goes_past) if job.goes_past else compiled_file(job.case)
+    code = (
+        going_past.guarded(job.case, job.variant.goes_past)
+        if job.variant.goes_past
+        else compiled_file(job.case)
+    )
     module = types.ModuleType("__main__")
     module.__file__ = job.case
     # The worker's own main module must outlive its name.

@@ -11,7 +11,9 @@ from typing import IO
 import torch
 
 from .. import torch_compat
-from ..protocol import Answer, Job, Raised
+from ..protocol.answer import Answer
+from ..protocol.calls import Raised
+from ..protocol.jobs import ProgramJob
 from ..record.progress import Progress
 from ..record.recorder import Recorder
 from ..record.tensors import TensorStore
@@ -23,19 +25,19 @@ if sys.platform == "linux":
 
 @dataclass(frozen=True)
 class Setting:
-    job: Job
+    job: ProgramJob
     recorder: Recorder
     progress: Progress
     # Opens the debugger.
     on_error: Callable[[BaseException], None] | None
 
 
-def stops_rank(job: Job, raised: Raised | None) -> bool:
+def stops_rank(job: ProgramJob, raised: Raised | None) -> bool:
     return bool(job.rank and raised and job.rank.may_raise not in raised.bases)
 
 
 def observe(
-    job: Job, tensor_file: IO[bytes], progress: Progress, drive: Callable[[Setting], Answer]
+    job: ProgramJob, tensor_file: IO[bytes], progress: Progress, drive: Callable[[Setting], Answer]
 ) -> Answer:
     if job.rank and job.device != "cpu":
         devices.take_own(job.device, job.rank.index)
@@ -48,18 +50,22 @@ def observe(
         torch.set_default_device(job.device)
     on_error = _debugger() if job.foreground else None
     store, variables = TensorStore(tensor_file), _torch_variables()
-    if job.recipe.cut or job.transcribes:
+    if job.variant.operator_range or job.variant.transcribes:
         drive = _with_inquiry(drive)
-    answer = drive(Setting(job, Recorder(job, store, progress, on_error), progress, on_error))
+    recorder = Recorder(job, store, progress, on_error)
+    answer = drive(Setting(job, recorder, progress, on_error))
+    answer.process.has_rounded = recorder.has_rounded
     allocated = torch_compat.allocation_count(job.device) > allocations
-    answer.reached_device = job.device == "cpu" or allocated or torch.device(job.device).type in store.devices
-    answer.vector_isa = None if job.recipe.is_eager else torch_compat.inductor_isa()
-    answer.kernels_flush = bool(answer.vector_isa) and torch_compat.KERNELS_MAY_FLUSH
-    answer.sets_variables = not job.suite and _torch_variables() != variables
+    answer.process.reached_device = (
+        job.device == "cpu" or allocated or torch.device(job.device).type in store.devices
+    )
+    answer.process.vector_isa = None if job.recipe.is_eager else torch_compat.inductor_isa()
+    answer.process.kernels_flush = bool(answer.process.vector_isa) and torch_compat.KERNELS_MAY_FLUSH
+    answer.process.sets_variables = not job.suite and _torch_variables() != variables
     if job.recipe.is_eager and not job.suite:
-        answer.replaced = answer.replaced or replaced.first_replaced()
-    answer.imported_compiler = "torch._dynamo" in sys.modules
-    answer.peak_memory = _peak_memory()
+        answer.process.replaced = answer.process.replaced or replaced.first_replaced()
+    answer.process.imported_compiler = "torch._dynamo" in sys.modules
+    answer.process.peak_memory = _peak_memory()
     return answer
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from ..errors import CaseError
-from ..protocol import BODY_NAMES
+from ..protocol.jobs import BODY_NAMES
 from ..record.arguments import Arguments
 from .program import Program
 

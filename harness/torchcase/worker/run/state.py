@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from ..protocol import Node
+from ..protocol.values import Node
 from ..record.modules import module_entries
 from ..record.snapshot import Snapshot
 from .program import Program

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
 from ..errors import CaseError
-from ..protocol import Job
+from ..protocol.jobs import ProjectPaths, TestSuite
 
 if TYPE_CHECKING:
     from .suite_session import SuiteSession
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 session: SuiteSession | None = None
 
 
-def collect(job: Job, then: Callable[[], NoReturn]) -> NoReturn:
+def collect(
+    project: ProjectPaths, suite: TestSuite, only_test: str, then: Callable[[], NoReturn]
+) -> NoReturn:
     """Goes on with `then` inside pytest's session, which never ends. Raises CaseError."""
     if importlib.util.find_spec("pytest") is None:
         raise CaseError("this interpreter has no pytest. Install it there, with whatever the tests need.")
@@ -27,4 +29,4 @@ def collect(job: Job, then: Callable[[], NoReturn]) -> NoReturn:
         session = collected
         then()
 
-    SuiteSession(job, go_on).start()
+    SuiteSession(suite, go_on).start(project.root, only_test)

@@ -15,7 +15,9 @@ from _pytest.runner import runtestprotocol
 from _pytest.skipping import evaluate_xfail_marks
 
 from ..errors import CaseError
-from ..protocol import SUITE_PLUGIN, Answer, Job, ListedTest, Listing
+from ..protocol.answer import Answer
+from ..protocol.interpreter import CollectedTests, ListedTest
+from ..protocol.jobs import SUITE_PLUGIN, TestSuite
 from ..record import generators
 from .going_past import ScriptStopped
 from .setting import Setting
@@ -34,9 +36,8 @@ Wrapper = Generator[None, Any, None]
 class SuiteSession:
     __name__ = SUITE_PLUGIN
 
-    def __init__(self, job: Job, then: Callable[[SuiteSession], NoReturn]) -> None:
-        assert job.suite is not None
-        self._job, self._suite, self._then = job, job.suite, then
+    def __init__(self, suite: TestSuite, then: Callable[[SuiteSession], NoReturn]) -> None:
+        self._suite, self._then = suite, then
         self._hub = hub = Hub(None)
         compiling.install(hub)
         Exports(hub)
@@ -48,12 +49,12 @@ class SuiteSession:
         self._problem: CaseError | None = None
         self._watch: Watch
 
-    def start(self) -> NoReturn:
+    def start(self, root: str, only_test: str) -> NoReturn:
         # A cell that has to collect for itself needs only its own file.
-        paths = [self._job.case.partition("::")[0]] if self._job.case else self._suite.paths
+        paths = [only_test.partition("::")[0]] if only_test else self._suite.paths
         arguments = [*self._suite.arguments, *(f"./{one}" if one[:1] in "-@" else one for one in paths)]
         # Capturing would hide what a call prints, and pytest-randomly would give each process other inputs.
-        arguments += [f"--rootdir={self._job.root}", "--capture=no", "--color=no", "-qq", "-pno:randomly"]
+        arguments += [f"--rootdir={root}", "--capture=no", "--color=no", "-qq", "-pno:randomly"]
         generators.seed_all()
         generators.seed_new_generators()
         errors = _Copying(sys.stderr)
@@ -65,12 +66,12 @@ class SuiteSession:
         lines = errors.text.getvalue().strip().splitlines()[-_MAX_ERROR_LINES:]
         raise self._problem or CaseError("\n".join(("pytest cannot collect the tests:", *lines)))
 
-    def listing(self) -> Listing:
+    def listing(self) -> CollectedTests:
         tests = (
             ListedTest(name, tuple(dict.fromkeys(marker.name for marker in item.iter_markers())))
             for name, item in self._items.items()
         )
-        return Listing((*self._uncollected, *tests), max(0, self._found - len(self._items)))
+        return CollectedTests((*self._uncollected, *tests), max(0, self._found - len(self._items)))
 
     def drive(self, setting: Setting) -> Answer:
         item = self._items.get(setting.job.case)

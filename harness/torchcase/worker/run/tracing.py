@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .. import torch_compat
-from ..protocol import Constant
+from ..protocol.tracing import Constant
 from ..record.arguments import Arguments
 from ..record.modules import module_tensors
 from ..record.snapshot import find_tensors

@@ -26,7 +26,7 @@ from torchcase.explore.shrink.trees import (
     unused_names,
 )
 from torchcase.syntax.scopes import Definition, Function, bound_names
-from torchcase.worker.protocol import SEEN
+from torchcase.worker.protocol.exploring import SEEN
 
 _COMPUTED = (ast.Call, ast.BinOp, ast.Attribute, ast.Subscript, ast.Compare, ast.IfExp, ast.BoolOp, ast.Name)
 _SHORT = (ast.Constant, ast.UnaryOp, ast.Tuple, ast.List, ast.Attribute)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...protocol import Answer
+from ...protocol.answer import Answer
 from ..setting import Setting
 from .cutting import Cutter
 from .transcribing import Transcriber
@@ -12,10 +12,10 @@ from .transcribing import Transcriber
 
 def inquiring(drive: Callable[[Setting], Answer]) -> Callable[[Setting], Answer]:
     def driven(setting: Setting) -> Answer:
-        if cut := setting.job.recipe.cut:
+        if cut := setting.job.variant.operator_range:
             cutter = Cutter(cut, setting.recorder)
             answer = drive(setting)
-            answer.cut = cutter.record
+            answer.operator_range = cutter.record
             return answer
         with Transcriber(setting).at_work() as transcript:
             answer = drive(setting)

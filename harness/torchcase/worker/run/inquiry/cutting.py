@@ -10,7 +10,9 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol import Call, Cut, CutRecord, Transformation
+from ...protocol.calls import Call
+from ...protocol.exploring import RangeRecord, Transformation
+from ...protocol.variant import OperatorRange
 from ...record.recorder import Recorder
 from . import operators
 
@@ -19,8 +21,8 @@ Function = Callable[..., Any]
 
 
 class Cutter:
-    def __init__(self, cut: Cut, recorder: Recorder) -> None:
-        self.record = CutRecord()
+    def __init__(self, cut: OperatorRange, recorder: Recorder) -> None:
+        self.record = RangeRecord()
         self._cut = cut
         self._recorder = recorder
         # Dynamo captures a piece again, to give it guards and example values of its own.

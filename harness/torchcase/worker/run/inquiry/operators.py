@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol import Operator
+from ...protocol.exploring import Operator
 from ...record import failure
 
 _FRAME = re.compile(r'File "(.+)", line (\d+), in')

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol import NAMED
+from ...protocol.exploring import NAMED
 from ...record.arguments import Arguments
 
 # A larger tensor is written as random numbers of the same spread.

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol import NAMED, SEEN, Invoked, Transcript
+from ...protocol.exploring import NAMED, SEEN, Invocation, Transcript
 from ...record import failure
 from ...record.arguments import Arguments
 from ..setting import Setting
@@ -31,8 +31,8 @@ class Transcriber:
         self._transcript = Transcript()
         self._setting = setting
         self._writer = SourceWriter()
-        self._invoked: dict[object, Invoked] = {}
-        self._open: dict[FrameType, tuple[Invoked, int]] = {}
+        self._invoked: dict[object, Invocation] = {}
+        self._open: dict[FrameType, tuple[Invocation, int]] = {}
         self._calls_made = self._text = 0
         self._test = setting.job.case.partition("[")[0].rpartition("::")[2] if setting.job.suite else ""
 
@@ -101,9 +101,9 @@ class Transcriber:
         name, given = frame.f_code.co_name, _arguments(frame)
         owner = given.args[0] if given.args else None
         if _has_code(frame.f_globals.get(name), frame):
-            invoked = Invoked(f"{NAMED}({frame.f_globals['__name__']!r}, {name!r})")
+            invoked = Invocation(f"{NAMED}({frame.f_globals['__name__']!r}, {name!r})")
         elif _has_code(inspect.getattr_static(type(owner), name, None), frame):
-            invoked = Invoked(self._source(owner), "" if name in ("forward", "__call__") else name)
+            invoked = Invocation(self._source(owner), "" if name in ("forward", "__call__") else name)
             given = Arguments(given.args[1:], given.kwargs)
         else:
             return
@@ -113,7 +113,7 @@ class Transcriber:
         if is_first and isinstance(owner, torch.nn.Module) and name not in frame.f_globals:
             invoked.state = self._state(owner)
 
-    def _note(self, invoked: Invoked, given: Arguments) -> Invoked:
+    def _note(self, invoked: Invocation, given: Arguments) -> Invocation:
         """Returns the record that it is kept in."""
         invoked.keywords = {key: self._source(value) for key, value in given.kwargs.items()}
         invoked.grad = torch.is_grad_enabled()
@@ -138,7 +138,8 @@ class Transcriber:
         def run(*inputs: Any) -> Any:
             if definition:
                 self._note(
-                    Invoked("forward", definition=definition, size=len(graph.graph.nodes)), Arguments(inputs)
+                    Invocation("forward", definition=definition, size=len(graph.graph.nodes)),
+                    Arguments(inputs),
                 )
             return graph(*inputs)
 

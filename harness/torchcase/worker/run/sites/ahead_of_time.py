@@ -12,7 +12,8 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol import Site, Unobserved
+from ...protocol.calls import Site
+from ...protocol.scripts import Unobserved
 from ...record import generators, graphs
 from ...record.arguments import Arguments
 from .. import tracing

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol import Recipe, Site
+from ...protocol.calls import Site
+from ...protocol.recipe import Recipe
 from ...record import graphs
 from .. import modes
 from . import copies, stand_ins

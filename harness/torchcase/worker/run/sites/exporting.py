@@ -16,7 +16,9 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol import Answer, Site, Traced, Unobserved
+from ...protocol.calls import Site
+from ...protocol.scripts import ExportRecord, Unobserved
+from ...protocol.tracing import Tracing
 from ...record import generators, graphs, switches
 from ...record.arguments import Arguments
 from ...record.modules import module_tensors, naming
@@ -48,7 +50,7 @@ class _Lineage:
     site: Site
     # As written, the user's own program. In eager, a copy that later changes to it do not reach.
     source: Any
-    traced: Answer
+    traced: Tracing
     # Whether eager's copy shares the program's tensors.
     shares: bool = True
 
@@ -120,7 +122,7 @@ class Exports:
             export = lambda source: original(source, **options)(*args, **kwargs)  # noqa: E731
             lineage, make = self._begin(where, program, Arguments(args, kwargs), export)
             result = functools.cache(make)
-            graph = self._callable(replace(lineage, traced=Answer()), lambda: result()[0])
+            graph = self._callable(replace(lineage, traced=Tracing()), lambda: result()[0])
             lineage.origin.latest = lambda: graph
             return torch_compat.export_result(graph, result()[1] if self._hub.compiles else None)
 
@@ -146,7 +148,7 @@ class Exports:
             if not self._hub.compiles:
                 origin.baked = origin.read_baked()
                 source, to_trace = frozen_copy(program, shares=True), frozen_copy(program, shares=True)
-                return _Lineage(origin, site, source, Answer()), lambda: self._unseen(
+                return _Lineage(origin, site, source, Tracing()), lambda: self._unseen(
                     lambda: export(to_trace)
                 )
             before, draws = recorder.snapshot(_tensors_of(traced)), generators.save(device)
@@ -158,14 +160,14 @@ class Exports:
             # Eager has not run the program here.
             generators.restore(draws, device)
             is_named = is_module and isinstance(result, torch.export.ExportedProgram)
-            found = Answer(
+            found = Tracing(
                 leaks=leaks.new_leaks(fakes, traced),
                 source_before=before,
                 source_after=recorder.snapshot(_tensors_of(traced)),
                 constants=tracing.exported_constants(traced.model, attributes, result) if is_named else (),
             )
-            watch.record.exports.append(Traced(site, found))
-        return _Lineage(origin, site, program, Answer(source_naming=names)), lambda: result
+            watch.record.exports.append(ExportRecord(site, found))
+        return _Lineage(origin, site, program, Tracing(source_naming=names)), lambda: result
 
     def _program(self, lineage: _Lineage, make: Callable[[], Any]) -> Any:
         if self._hub.compiles:
@@ -205,7 +207,7 @@ class Exports:
         """Up to torch 2.2, the exported program itself can be called."""
         if id(program) not in self._lineages:
             return original(program, *args, **kwargs)
-        lineage = replace(self._lineages[id(program)][0], traced=Answer())
+        lineage = replace(self._lineages[id(program)][0], traced=Tracing())
         return self._callable(lineage, lambda: lambda *a, **k: original(program, *a, **k))(*args, **kwargs)
 
     def _decompose(self, where: str, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
@@ -247,7 +249,7 @@ class Exports:
             self._watch.compares_held &= not theirs or bool(own & theirs) == lineage.shares
         if is_module and lineage.traced.source_naming:
             self._watch.record.exports.append(
-                Traced(door.site, replace(lineage.traced, final_naming=naming(result)))
+                ExportRecord(door.site, replace(lineage.traced, final_naming=naming(result)))
             )
         return stand_ins.observed(self._hub, door, result)
 

@@ -15,7 +15,8 @@ from types import FrameType
 from typing import Any, Protocol
 
 from ... import torch_compat
-from ...protocol import Recipe, Site
+from ...protocol.calls import Site
+from ...protocol.recipe import Recipe
 from ...record import failure
 from ...record.arguments import Arguments
 from .patches import Patches

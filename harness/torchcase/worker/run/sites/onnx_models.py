@@ -14,7 +14,8 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol import Site, Unobserved
+from ...protocol.calls import Site
+from ...protocol.scripts import Unobserved
 from ...record import generators
 from ...record.arguments import Arguments
 from .. import state

@@ -14,7 +14,8 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol import Answer, Traced
+from ...protocol.scripts import ExportRecord
+from ...protocol.tracing import Tracing
 from ...record import generators, graphs, switches
 from ...record.arguments import Arguments
 from ...record.modules import naming
@@ -36,7 +37,7 @@ class _Exported:
 
 
 class Replicas:
-    def __init__(self, setting: Setting, exports: list[Traced]) -> None:
+    def __init__(self, setting: Setting, exports: list[ExportRecord]) -> None:
         self.detached: dict[str, None] = {}
         self._setting = setting
         self._exports = exports
@@ -100,7 +101,7 @@ class Replicas:
         except Exception as error:  # noqa: BLE001 - the user's code runs while it is traced
             return Callee(_Refusal(error, progress.stage, self._setting))
         outer_now = state.outer_values(replace(program, outer=None), arguments.by_path().values())
-        traced = Answer(
+        traced = Tracing(
             leaks=leaks.new_leaks(fakes, program),
             source_before=before,
             source_after=recorder.snapshot(state.program_state(program, outer_now)),
@@ -108,9 +109,9 @@ class Replicas:
             final_naming=naming(prepared.run) if recipe.keeps_modules else None,
             constants=prepared.constants,
         )
-        self._exports.append(Traced(door.site, traced))
+        self._exports.append(ExportRecord(door.site, traced))
         self.detached.update(dict.fromkeys(prepared.detached))
-        return bound.callee(prepared, self._setting.job.differentiates and recipe.differentiable)
+        return bound.callee(prepared, self._setting.job.variant.differentiates and recipe.differentiable)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ import torch
 from ... import torch_compat
 from ...errors import CaseError
 from ...import_hook import on_later_imports
-from ...protocol import Site
+from ...protocol.calls import Site
 from ...record import failure
 from ...record.arguments import Arguments
 from ...record.snapshot import find_tensors

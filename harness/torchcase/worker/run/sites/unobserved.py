@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol import ScriptRecord, Uncalled, Unobserved
+from ...protocol.scripts import ScriptRecord, Uncalled, Unobserved
 from ...record import failure
 from ..setting import Setting
 from .bypasses import Bypasses
@@ -30,7 +30,7 @@ class Gaps:
         self._forked = Path(setting.progress.folder or os.curdir, _FORKED_FILE)
         # A suite's are made when it is imported, and each test uses few of them.
         hub.doors.clear()
-        self._bypasses = Bypasses(hub) if setting.job.finds_bypasses else None
+        self._bypasses = Bypasses(hub) if setting.job.variant.finds_bypasses else None
         self._spawners = [name for name in _SPAWNERS if name not in sys.modules]
 
     def note_graph(self) -> None:

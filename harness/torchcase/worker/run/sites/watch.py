@@ -16,10 +16,15 @@ import torch
 
 from ... import torch_compat
 from ...errors import CaseError, Unsupported
-from ...protocol import Answer, Checkpoint, MissedCall, Raised, ScriptRecord, Site
-from ...record import failure, starts
+from ...protocol.answer import Answer, ProcessRecord
+from ...protocol.calls import Raised, Site
+from ...protocol.jobs import ScriptJob
+from ...protocol.scripts import Checkpoint, MissedCall, ScriptRecord
+from ...protocol.tracing import Tracing
+from ...record import failure
 from ...record.arguments import Arguments
 from ...record.graphs import GraphLog
+from ...record.input_changes import changed_inputs
 from ...record.progress import stdout_to_stderr
 from ...record.recorder import Callee
 from .. import going_past, imports, modes, replaced, state
@@ -47,17 +52,18 @@ class Watch:
         self.namespace = namespace
         self.held = Held(namespace, with_globals=setting.job.suite is None)
         # Whether what the script holds can be compared with eager's.
-        self.compares_held = not (setting.job.recipe.traces or setting.job.differentiates)
+        self.compares_held = not (setting.job.recipe.traces or setting.job.variant.differentiates)
         self.has_called_with_grad = False
         # After a compiled call that was not recorded, or one in another thread.
         self.has_drifted = False
         self._hub = hub
         self._expecting = expecting
+        assert isinstance(setting.job, ScriptJob)
         self._job = job = setting.job
         self._recorder = setting.recorder
         self._replicas = Replicas(setting, self.record.exports) if job.recipe.traces else None
         self._graphs: GraphLog | None = None
-        self._sample = Sample(job.also_recorded)
+        self._sample = Sample(job.variant.also_recorded)
         self._turns = Turns()
         self._gaps = Gaps(hub, setting, self.record)
         self._replaced = ""
@@ -69,9 +75,9 @@ class Watch:
         self._obstacle: Exception | None = None
         self._is_cut_off = False
         modes.require_needs(job.recipe, {})
-        if job.differentiates:
+        if job.variant.differentiates:
             torch_compat.keep_buffers_for_backward()
-        going_past.install(job.goes_past, namespace)
+        going_past.install(job.variant.goes_past, namespace)
         self._passes = BackwardPasses(hub, self)
         hub.recipe, hub.observer, hub.pid = job.recipe, self, os.getpid()
         setting.progress.enter("script")
@@ -133,9 +139,8 @@ class Watch:
             sites=list(self._hub.used),
             raised=self._ending,
             graphs=graphs,
-            detached=tuple(self._replicas.detached) if self._replicas else (),
-            has_rounded=self._recorder.has_rounded,
-            replaced=self._replaced,
+            tracing=Tracing(detached=tuple(self._replicas.detached) if self._replicas else ()),
+            process=ProcessRecord(replaced=self._replaced),
         )
 
     def _pass_on(self, door: Door, run: Function, arguments: Arguments) -> Any:
@@ -197,8 +202,7 @@ class Watch:
         __tracebackhide__ = True
         program = Program(self.namespace, door.source)
         read_state = door.read_state or (lambda: self._state_of(program, arguments))
-        if door.latest_key in self._job.starts:
-            arguments = starts.restore(self._job, door.latest_key, arguments, read_state())
+        arguments = changed_inputs(self._job.variant, door.latest_key, arguments, read_state)
         if self._replicas:
             with self._replicas.trial(door, program, arguments) as callee:
                 self._record(door, callee, arguments)
@@ -209,15 +213,17 @@ class Watch:
             read_state=read_state,
             read_surroundings=lambda: {**state.outer_values(program), **self.held.tensors()},
             # A transform's tensors refuse a backward pass of ours. The script's own is recorded.
-            differentiates=lambda output: self._job.differentiates and not torch_compat.is_under_transform(),
+            differentiates=lambda output: (
+                self._job.variant.differentiates and not torch_compat.is_under_transform()
+            ),
         )
         recover = None
-        if self._job.recovers is not None and door.plain:
+        if self._job.variant.recovers is not None and door.plain:
             given = arguments.by_path().values()
             touched = (door.source, *given, *state.outer_values(program, given).values())
             recover = recovering(touched, self._job.device)
         output, error = self._record(door, callee, arguments)
-        if recover and (error is not None or door.latest_key in (self._job.recovers or ())):
+        if recover and (error is not None or door.latest_key in (self._job.variant.recovers or ())):
             return recover(door.plain, arguments)
         if error is not None:
             raise error

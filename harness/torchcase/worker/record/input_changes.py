@@ -1,4 +1,4 @@
-"""Gives a call the values that it had in another run, so that two runs can be compared call by call."""
+"""The one point at which a variant changes what a call starts from, for cases, scripts and tests alike."""
 
 from __future__ import annotations
 
@@ -6,22 +6,49 @@ import ast
 import contextlib
 import math
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from .. import torch_compat
-from ..protocol import Job, StartValue
+from ..errors import CaseError
+from ..protocol.variant import StartValue, Variant
+from . import failure
 from .arguments import Arguments
 from .snapshot import find_tensors
 
 
-def restore(job: Job, key: str, arguments: Arguments, state: dict[str, Any]) -> Arguments:
-    """Tensors are written in place, so that they keep their strides and whatever they share."""
-    values = job.starts.get(key)
-    if not values:
-        return arguments
+def changed_inputs(
+    variant: Variant, key: str, arguments: Arguments, read_state: Callable[[], dict[str, Any]]
+) -> Arguments:
+    """Returns the arguments that the call with this key gets in the variant. May write to the state."""
+    for change in variant.inputs:
+        if change.call in ("", key):
+            arguments = _edited(arguments, change.source)
+    if variant.starts and key in variant.starts.calls:
+        return _started(arguments, read_state(), variant.starts.calls[key], variant.starts.file)
+    return arguments
+
+
+def _edited(arguments: Arguments, source: str) -> Arguments:
+    namespace: dict[str, Any] = {
+        "torch": torch,
+        "args": list(arguments.args),
+        "kwargs": dict(arguments.kwargs),
+    }
+    try:
+        exec(source, namespace)
+    except Exception as error:  # noqa: BLE001 - any of torch's refusals
+        raise CaseError(f"changing the inputs raised {failure.summary(error)}") from None
+    return Arguments(tuple(namespace["args"]), namespace["kwargs"])
+
+
+def _started(
+    arguments: Arguments, state: dict[str, Any], values: dict[str, StartValue], file: str
+) -> Arguments:
+    """Gives a call another run's values. Tensors are written in place, so they keep strides and sharing."""
     given = arguments.by_path()
     tensors = find_tensors({**given, **state})
     with torch_compat.without_overrides():
@@ -31,13 +58,13 @@ def restore(job: Job, key: str, arguments: Arguments, state: dict[str, Any]) -> 
                 if type(held) in (int, float):
                     given[path] = ast.literal_eval(value.number)
             elif isinstance(held, torch.Tensor) and not torch_compat.is_under_transform():
-                stored = _read(job.starts_file, value)
+                stored = _read(file, value)
                 if held.shape == stored.shape:
                     _overwrite(held, stored)
                 elif path in given:
                     given[path] = stored.to(held).requires_grad_(held.requires_grad)
             elif "numpy" in sys.modules and type(held) is sys.modules["numpy"].ndarray:
-                given[path] = _read(job.starts_file, value).numpy()
+                given[path] = _read(file, value).numpy()
     items = list(given.values())
     count = len(arguments.args)
     return Arguments(tuple(items[:count]), dict(zip(arguments.kwargs, items[count:])))

@@ -1,0 +1,81 @@
+"""What `locate` and `shrink` learn from a run, beside its calls."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .calls import Call
+
+# In the source of a `Transcript`: `_named("a.b", "C")` stands for `C` of the module `a.b`.
+NAMED = "_named"
+# A program that defines `_seen(key, value)` gets each value that it passes there into its `Transcript`.
+SEEN = "_seen"
+
+
+@dataclass(frozen=True)
+class Operator:
+    """One node of a graph that Dynamo captured. Its number is its place among those of all graphs."""
+
+    name: str
+    # The innermost line of the user's code, as in `cases/a.py:12`, and its text.
+    where: str = ""
+    line: str = ""
+    # The lines that led there, outermost first.
+    callers: tuple[str, ...] = ()
+    module: str = ""
+    # As torch.cond and a checkpoint have.
+    has_body: bool = False
+
+
+@dataclass(frozen=True)
+class Transformation:
+    """A pass, a decomposition or a lowering, as torch's bisector knows it."""
+
+    kind: str
+    name: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+@dataclass
+class RangeRecord:
+    """What a run with an `OperatorRange` saw of Dynamo's graphs."""
+
+    operators: list[Operator] = field(default_factory=list)
+    transformations: list[Transformation] = field(default_factory=list)
+    # One for each time that an observed range ran. A value's key is the number of the operator that made or
+    # last changed it, a space, and what it is to that operator.
+    passes: list[Call] = field(default_factory=list)
+
+
+@dataclass
+class Invocation:
+    """A function or module that ran inside a call, as Python source that makes it again."""
+
+    callee: str
+    # If set, `callee` is an object, and this method of it was called.
+    method: str = ""
+    # The source of each call's arguments, and of the keywords that they share.
+    calls: list[list[str]] = field(default_factory=list)
+    keywords: dict[str, str] = field(default_factory=dict)
+    # A module's state_dict.
+    state: str = ""
+    # For a captured graph: the `def` of `callee`, with its imports.
+    definition: str = ""
+    grad: bool = True
+    # How many Python calls its largest call made.
+    size: int = 0
+
+
+@dataclass
+class Transcript:
+    """What `shrink` needs to know about a run. A value that has no source is an empty string."""
+
+    invoked: list[Invocation] = field(default_factory=list)
+    seen: dict[str, list[str]] = field(default_factory=dict)
+    # The file of each module that is neither torch's nor Python's, in the order in which their import ended.
+    modules: dict[str, str] = field(default_factory=dict)
+    # A test's arguments.
+    fixtures: dict[str, str] = field(default_factory=dict)
