@@ -6,7 +6,7 @@ BIN := .venv/bin
 run: .venv/installed
 	$(BIN)/torchcase run $(ARGS)
 
-# xdist's own order would start the slowest files last, since they have the fewest tests.
+# tests/conftest.py puts the slowest files first. xdist's own order goes by the number of tests.
 test: .venv/installed
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
@@ -20,6 +20,6 @@ lint: .venv/installed
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Use Python 3.11 or later: make PYTHON=...")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet torch==2.13.0
-	$(BIN)/python -m pip install --quiet pyro-ppl --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet $(PIP_OPTIONS) torch==2.13.0
+	$(BIN)/python -m pip install --quiet $(PIP_OPTIONS) pyro-ppl --editable '.[dev]'
 	touch $@
