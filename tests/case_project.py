@@ -6,12 +6,17 @@ import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
+from unittest import mock
+
+import pytest
 
 from torchcase import cli
 from torchcase_reports.formats.results import Results
 from torchcase_reports.formats.results_file import read_results
 
 DOUBLING = "def model(v):\n    return v * 2\n\nargs = (torch.ones(3),)\n"
+# A pyproject.toml that spares each eager cell the two seconds of importing the compiler.
+PRELOADING = '[tool.torchcase]\npreload = ["torch._dynamo"]\n'
 
 
 def case_text(body=DOUBLING, header="", modes=("eager",), dependencies=None):
@@ -52,16 +57,17 @@ class CaseProject:
         return self.write(f"cases/{name}.py", case_text(*arguments, **keywords))
 
     def run(self, *arguments):
-        """`torchcase run` in this process, so that coverage sees it."""
         self._forget_results()
-        output = io.StringIO()
-        with (
-            contextlib.chdir(self.root),
-            contextlib.redirect_stdout(output),
-            contextlib.redirect_stderr(output),
-        ):
-            status = cli.main(["run", *map(str, arguments)])
-        return Run(status, output.getvalue(), self.results())
+        return self.torchcase("run", *arguments)
+
+    def torchcase(self, *arguments):
+        """The command, in this process: coverage sees it, and its fork servers are already there."""
+        return self._call(cli.main, arguments)
+
+    def pytest(self, *arguments):
+        """Plain pytest, in this process."""
+        self._forget_results()
+        return self._call(pytest.main, arguments)
 
     def start(self, module, *arguments, **keywords):
         self._forget_results()
@@ -77,6 +83,26 @@ class CaseProject:
     def results(self):
         file = self.root / "torchcase-results" / "results.json"
         return read_results(file) if file.exists() else None
+
+    def comment(self, folder="torchcase-results"):
+        return (self.root / folder / "comment.md").read_text()
+
+    def comment_colour(self, folder="torchcase-results"):
+        """By the sign in its headline."""
+        signs = {"✅": "green", "❌": "red"}
+        return signs.get(self.comment(folder).removeprefix("## ")[0], "neither")
+
+    def _call(self, main, arguments):
+        output = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True)
+        with (
+            contextlib.chdir(self.root),
+            contextlib.redirect_stdout(output),
+            contextlib.redirect_stderr(output),
+            # pytest puts the folder of a conftest.py there.
+            mock.patch.object(sys, "path", [*sys.path]),
+        ):
+            status = main([*map(str, arguments)])
+        return Run(status, output.buffer.getvalue().decode(), self.results())
 
     def _forget_results(self):
         (self.root / "torchcase-results" / "results.json").unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The cases in `planted/`. Each bug's header says, under [tool.planted], how it must be reported."""
+"""The cases in `planted/`. Each bug's header gives, under [tool.planted], the fields of its finding."""
 
 import re
 import shutil
@@ -13,15 +13,13 @@ FOLDER = Path(__file__).with_name("planted")
 class PlantedBug:
     text: str
     mode: str
-    check: str
-    stage: str
-    # Part of the message of its last finding.
-    says: str = ""
+    # Its last finding, as the arguments of `expected_findings.found`.
+    finding: dict
 
     def in_three_calls(self):
         text, count = re.subn(r"(?m)^args = (.*)$", r"calls = [\1 for _ in range(3)]", self.text)
         assert count == 1
-        return replace(self, text=text, says="call 1 and 2 more: ")
+        return replace(self, text=text, finding={**self.finding, "call": 1, "more_calls": 2})
 
 
 def _read(file):
@@ -29,7 +27,10 @@ def _read(file):
     header = text.partition("# /// script\n")[2].partition("# ///")[0]
     tool = tomllib.loads(re.sub(r"(?m)^# ?", "", header))["tool"]
     (mode,) = tool["torchcase"]["modes"]
-    return PlantedBug(text, mode, **tool["planted"])
+    fields = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in tool["planted"].items()
+    }
+    return PlantedBug(text, mode, fields)
 
 
 BUGS = {file.stem: _read(file) for file in sorted(FOLDER.glob("bugs/*.py"))}

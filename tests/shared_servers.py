@@ -1,25 +1,37 @@
 """Keeps real fork servers between the runs in this process: starting one takes longer than most tests."""
 
+from collections import Counter
+from unittest import mock
+
 from torchcase.execute.launch import Launcher
 
 # Each holds most of a gigabyte.
-KEPT = 5
+KEPT = 6
 
 
 class SharedServers:
     def __init__(self):
         self._launchers = {}
+        self._uses = Counter()
+
+    def lent(self):
+        """A context in which the runs of this process use these servers."""
+        return mock.patch("torchcase.execute.machine.Launcher", self.lend)
 
     def lend(self, executable, variables, fresh):
         """Takes the place of `Launcher`."""
-        key = (executable, frozenset({**variables, "PYTEST_CURRENT_TEST": ""}.items()), fresh)
+        if fresh:
+            return Launcher(executable, variables, fresh)
+        key = (executable, frozenset({**variables, "PYTEST_CURRENT_TEST": ""}.items()))
+        self._uses[key] += 1
         launcher = self._launchers.pop(key, None)
         if launcher and launcher.setback:
             launcher.close()
         if not launcher or launcher.setback:
             launcher = Launcher(executable, variables, fresh)
         if len(self._launchers) == KEPT:
-            self._launchers.pop(next(iter(self._launchers))).close()
+            # Most are for one test's variables, and are never asked for again.
+            self._launchers.pop(min(self._launchers, key=self._uses.get)).close()
         self._launchers[key] = launcher
         return _Borrowed(launcher)
 

@@ -80,7 +80,7 @@ def test_bless_neither_closes_an_uncompared_bug_nor_records_a_slip(trusted, monk
 
 @pytest.fixture(scope="module")
 def worsened(tmp_path_factory):
-    """The first run, the worse one, and both again with the first blessed."""
+    """The first run, the worse one, and both again with the first blessed. A file makes the cases worse."""
     project, runs = copy_into(tmp_path_factory.mktemp("worse")), []
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(project.root)
@@ -89,7 +89,7 @@ def worsened(tmp_path_factory):
         assert main(["bless"]) == 0
         Path("worse").rename("swap"), Path("blessed").rename("worse"), Path("swap").rename("blessed")
         runs.append(project.run("blessed"))
-        patch.setenv("AFTER", "1")
+        project.write("after", "")
         runs.append(project.run("worse", "blessed"))
     return runs
 
@@ -121,7 +121,9 @@ def test_a_test_that_stops_in_another_place_is_a_new_failure(tmp_path, style):
 
     def run(**variables):
         arguments = ("worse/_junit_pipeline.py", "--junitxml=out.xml", f"--tb={style}")
-        project.spawn("pytest", *arguments, env={**os.environ, **variables})
+        project.spawn(
+            "pytest", *arguments, env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", **variables}
+        )
         return as_run(parse_junit((tmp_path / "out.xml").read_bytes(), "out.xml"))
 
     before = run()
@@ -133,12 +135,12 @@ def test_a_test_that_stops_in_another_place_is_a_new_failure(tmp_path, style):
 
 def test_a_rerun_by_a_plugin_keeps_the_wrong_result(tmp_path):
     project = copy_into(tmp_path)
-    run = project.spawn("torchcase", "run", "other/racy.py", "--mode", "compile.racy", "--", "--reruns", "1")
+    run = project.run("other/racy.py", "--mode", "compile.racy", "--", "--reruns", "1")
     cell = run.cell("racy", "compile.racy")
     assert run.status == 1
     assert (cell.verdict, [attempt.verdict for attempt in cell.attempts]) == ("flaky", ["fail", "pass"])
     assert "flaky: failed on values, then passed" in run.output
-    assert "❌" in (tmp_path / "torchcase-results/comment.md").read_text()
+    assert project.comment_colour() == "red"
 
 
 def test_reused_outputs_are_a_fault_except_under_cuda_graphs(tmp_path):
@@ -150,5 +152,5 @@ def test_reused_outputs_are_a_fault_except_under_cuda_graphs(tmp_path):
     run = project.run("other/static_outputs.py", "other/graphed.py", "--device", "cpu:0")
     plain, graphed = (run.cell(name, "compile.static", "cpu:0") for name in ("static_outputs", "graphed"))
     assert {found.check for found in plain.findings} == {"aliasing"}
-    assert "CUDA graphs reuse" in graphed.not_compared[0].reason
+    assert "CUDA graphs" in graphed.not_compared[0].reason
     assert [(found.check, found.aspect) for found in graphed.findings] == [("unchecked", "CUDA graphs")]

@@ -1,5 +1,7 @@
 """The case files and results of the first release still open, whole, and mean the same."""
 
+import json
+
 import pytest
 
 from released_files import assert_opens_whole, released_verdicts, unpack_into
@@ -17,12 +19,10 @@ def test_its_results_open_whole(stored, tmp_path, name):
     assert_opens_whole(stored.root / name, tmp_path / name)
 
 
-@pytest.mark.parametrize(
-    ("name", "status", "headline"), [("cases.json", 0, "✅"), ("planted.json", 1, "70 ")]
-)
-def test_its_results_make_a_comment(stored, capsys, name, status, headline):
-    assert main(["report", str(stored.root / name)]) == status
-    assert headline in capsys.readouterr().out
+@pytest.mark.parametrize(("name", "status", "count"), [("cases.json", 0, 0), ("planted.json", 1, 70)])
+def test_its_results_make_a_report(stored, name, status, count):
+    comment, data = (stored.torchcase("report", name, "--format", form) for form in ("markdown", "json"))
+    assert (comment.status, data.status, len(json.loads(data.output)["failures"])) == (status, status, count)
 
 
 def test_its_results_leave_nothing_to_bless(stored, monkeypatch, capsys):

@@ -34,7 +34,7 @@ def stored(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def present(stored):
-    """The results files of the stored project's runs today: `red`, `blessed`, and both again when worse."""
+    """The results files of the stored project's runs today: `red`, `blessed`, and blessed but `worse`."""
     project = CaseProject(stored / "today")
 
     def run(name, files, *options):
@@ -42,12 +42,9 @@ def present(stored):
         project.run(*options, "--out", stored / name)
         return stored / name / "results.json"
 
+    runs = {"red": run("red", "project"), "blessed": run("known", "blessed")}
     project.write("worse", "")
-    runs = {"red_worse": run("red_worse", "project", "-k", SELECTION)}
-    (project.root / "worse").unlink()
-    runs |= {"red": run("red", "project"), "blessed": run("known", "blessed")}
-    project.write("worse", "")
-    return runs | {"blessed_worse": run("known_worse", "blessed", "-k", SELECTION)}
+    return runs | {"worse": run("worse", "blessed", "-k", SELECTION)}
 
 
 def verdicts(file):
@@ -99,7 +96,7 @@ def test_its_failures_excuse_the_same_ones_today(stored, present, classes):
 
 
 def test_its_failures_excuse_no_worse_ones(stored, present, classes):
-    assert classes(present["red_worse"], stored / "red.json") == dict.fromkeys(WORSENED, "new")
+    assert classes(present["worse"], stored / "red.json") == dict.fromkeys(WORSENED, "new")
 
 
 def test_its_known_entries_match_the_same_findings_today(stored, present):
@@ -107,4 +104,4 @@ def test_its_known_entries_match_the_same_findings_today(stored, present):
 
 
 def test_its_known_entries_match_no_worse_ones(present):
-    assert failed(present["blessed_worse"]) == WORSENED
+    assert failed(present["worse"]) == WORSENED

@@ -1,6 +1,5 @@
 """Reports and scripts about eager alone, and the first steps of someone who has only a script."""
 
-import contextlib
 import tomllib
 
 import pytest
@@ -9,7 +8,6 @@ from case_project import CaseProject, case_text
 from torchcase.author.new.conversion import convert
 from torchcase.author.new.report import BugReport
 from torchcase.case.header import header_lines
-from torchcase.cli import main
 from torchcase_reports.errors import UserError
 
 CHECKED = "import torch\nassert torch.ones(2).sum() == 2"
@@ -127,8 +125,7 @@ def test_the_whole_message_is_kept_and_the_terminal_marks_what_it_clips(run):
 def test_an_eager_bug_is_blessed_and_other_modes_leave_it_alone(project):
     project.add("bug", SCRIPTS["asserts"][0], "script = true")
     assert project.run("--device", "cpu").status == 1
-    with contextlib.chdir(project.root):
-        assert main(["bless"]) == 0
+    assert project.torchcase("bless").status == 0
     again = project.run("--device", "cpu", "--mode", "compile.eager")
     assert (again.status, list(again.verdicts.values())) == (0, ["known", "skipped"])
 
@@ -143,7 +140,6 @@ def test_new_and_run_work_below_another_project(tmp_path, markers, name):
         (tmp_path / marker).touch()
     project.write("../cases/theirs.py", "raise SystemExit(1)")
     project.write("report.py", CHECKED)
-    with contextlib.chdir(project.root):
-        assert main(["new", "cases/bug.py", "--from", "report.py"]) == 0
+    assert project.torchcase("new", "cases/bug.py", "--from", "report.py").status == 0
     for paths in ((), ("cases/bug.py",)):
         assert project.run("--device", "cpu", *paths).verdicts == {f"{name}::eager-cpu": "pass"}

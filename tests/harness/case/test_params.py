@@ -1,15 +1,12 @@
 """A case with `params`, from its header to its reports."""
 
 import shlex
-import subprocess
-import sys
 
 import pytest
 
 from report_builders import Rendered, cell, decision, failing, run
 from torchcase.case.header import read_case
 from torchcase.checks import check_names
-from torchcase.cli import main
 from torchcase_reports.errors import UserError
 
 GRID = 'params = { dtype = ["float32", "float16", "bfloat16"], scale = [1, 2, 3, 4] }'
@@ -23,12 +20,6 @@ def build(dtype, scale):
 """
 ONE = "cases/grid.py::compile.eager-cpu[dtype=bfloat16,scale=3]"
 ANY = 'def build(**params):\n    return {"model": lambda: params}'
-
-
-def command(project, *arguments):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(project.root)
-        return main(list(arguments))
 
 
 def listed(project, *arguments):
@@ -50,22 +41,22 @@ def test_a_fault_in_one_dtype_fails_its_four_cells_and_is_blessed_in_one_entry(g
     comment = Rendered((grid.root / "torchcase-results/comment.md").read_text()).text
     assert "dtype=bfloat16,scale=3" in comment and "dtype=float16" not in comment.partition("FAIL")[0]
 
-    assert command(grid, "bless") == 0
+    assert grid.torchcase("bless").status == 0
     (entry,) = read_case(grid.root / "cases/grid.py", grid.root, {}, check_names()).header.known
     assert entry.params == {"dtype": "bfloat16"}
     second = grid.run("--device", "cpu", "-k", "scale=3")
     assert second.status == 0 and [name for name, one in second.verdicts.items() if one != "pass"] == [ONE]
 
 
-def test_a_cells_id_serves_to_rerun_debug_and_reproduce_it(grid):
+def test_a_cells_id_serves_to_rerun_debug_and_reproduce_it(grid, run_script):
     (failed,) = grid.run(ONE).results.cells
     assert (failed.id, failed.params) == (ONE, {"dtype": "bfloat16", "scale": 3})
     assert grid.run(*shlex.split(failed.rerun)[2:]).verdicts == {ONE: "fail"}
     script = grid.root / "show.py"
-    assert command(grid, "repro", ONE, "--results", "torchcase-results/results.json", "-o", str(script)) == 0
     assert (
-        b"Tensor-likes are not close" in subprocess.run([sys.executable, script], capture_output=True).stderr
+        grid.torchcase("repro", ONE, "--results", "torchcase-results/results.json", "-o", script).status == 0
     )
+    assert "Tensor-likes are not close" in run_script(script, grid.root).output
     grid.add(
         "grid", WRONG_IN_BFLOAT16.replace("    def model", "    print(dtype, scale)\n    def model"), GRID
     )

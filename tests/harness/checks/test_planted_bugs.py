@@ -1,13 +1,11 @@
 """Each check catches a deliberately wrong torch, `repro` shows what it caught, and the near misses pass."""
 
-import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from expected_findings import assert_findings, found
 from planted_cases import BUGS, HEALTHY, plant_in
 from released_files import released_results
 from torchcase.checks import all_checks
@@ -18,13 +16,18 @@ RELEASED = {Path(cell.case).stem: cell for cell in released_results("planted").c
 # Rounding alone can do what was planted there, so it is unchecked.
 del RELEASED["ill_conditioned"]
 # Nothing is wrong with these, and nothing could have shown it.
-UNCHECKED = {"ill_conditioned": "rounding alone can change it", "recompile_limit": "hit its recompile limit"}
+UNCHECKED = {
+    "ill_conditioned": found("unchecked", place="output", words="rounding alone can change it"),
+    "recompile_limit": found("unchecked", words="hit its recompile limit"),
+}
+TWO_CONSTANTS = "def model(v, n):\n    return v * n\ncalls = [(torch.ones(2), 2), (torch.ones(2), 3)]"
 
 
 @pytest.fixture(scope="module")
 def run(module_project):
     plant_in(module_project)
-    return module_project.run("bugs", "healthy", "--device", "cpu", "--require", "export.*")
+    module_project.add("constant", TWO_CONSTANTS, modes=["export.nonstrict.onnx"])
+    return module_project.run("bugs", "healthy", "cases", "--device", "cpu", "--require", "export.*")
 
 
 def cells_of(run, name, folder):
@@ -41,7 +44,7 @@ def healthy_cell(run, name):
 
 
 def test_every_check_has_a_planted_bug():
-    assert {"unchecked", *(bug.check for bug in BUGS.values())} == set(all_checks())
+    assert {"unchecked", *(bug.finding["check"] for bug in BUGS.values())} == set(all_checks())
 
 
 @pytest.mark.parametrize("name", BUGS)
@@ -49,22 +52,18 @@ def test_the_bug_is_reported_once_by_its_check(run, name):
     bug, cell = BUGS[name], bug_cell(run, name)
     places = 5 if name.endswith("in_many_places") else 1
     assert cell.verdict == "fail", cell
-    assert [(finding.check, finding.stage) for finding in cell.findings] == [(bug.check, bug.stage)] * places
+    earlier = found(bug.finding["check"], stage=bug.finding["stage"])
+    assert_findings(cell, *[earlier] * (places - 1), bug.finding)
     finding = cell.findings[-1]
-    assert bug.says in finding.message
     assert finding.symptom and finding.symptom in finding.message
 
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_the_near_miss_passes(run, name):
-    cells = cells_of(run, name, "healthy")
-    found = [
-        (finding.check, UNCHECKED.get(name, "") in finding.message)
-        for cell in cells
-        for finding in cell.findings
-    ]
-    assert found == [("unchecked", True)] * (name in UNCHECKED), cells
-    assert name in UNCHECKED or {cell.verdict for cell in cells} == {"pass"}, cells
+    *earlier, last = cells_of(run, name, "healthy")
+    assert_findings(last, *([UNCHECKED[name]] if name in UNCHECKED else []))
+    assert last.verdict == ("fail" if name in UNCHECKED else "pass"), last
+    assert all((cell.verdict, cell.findings) == ("pass", ()) for cell in earlier), earlier
 
 
 def test_what_the_first_release_would_have_blessed_still_matches(run):
@@ -94,6 +93,7 @@ def test_the_cached_mode_runs_what_another_process_compiled(run):
     ],
 )
 def test_what_was_not_compared_is_said(run, name, check, reason):
+    """The reason is all that a user gets, so its words are the subject."""
     cell = healthy_cell(run, name)
     assert any(entry.check == check and reason in entry.reason for entry in cell.not_compared), cell
 
@@ -125,20 +125,12 @@ def scripts(run, module_project):
     return {name: script_for(module_project, name, results) for name in BUGS}
 
 
-@pytest.fixture(scope="module")
-def statuses(scripts, module_project):
-    runner = Path(__file__).with_name("run_scripts.py")
-    printed = subprocess.check_output([sys.executable, runner, *scripts.values()], cwd=module_project.root)
-    return json.loads(printed)
-
-
 @pytest.mark.parametrize("name", BUGS)
-def test_repros_script_fails_on_the_bug_alone(scripts, statuses, name):
-    with_bug, without = (Path(f"{scripts[name]}.{planted}.log").read_text() for planted in ("yes", "no"))
-    status_with_bug, status_without = statuses[str(scripts[name])]
-    assert status_with_bug != 0
-    assert not re.search(r"(Name|Attribute|Type|Syntax|ModuleNotFound)Error", with_bug)
-    assert status_without == 0, without
+def test_repros_script_fails_on_the_bug_alone(scripts, module_project, run_script, name):
+    with_bug, without = (run_script(scripts[name], module_project.root, PLANTED=on) for on in ("yes", "no"))
+    assert with_bug.status != 0
+    assert not re.search(r"(Name|Attribute|Type|Syntax|ModuleNotFound)Error", with_bug.output)
+    assert without.status == 0, without.output
 
 
 # Its words do not tell a Python int from a tensor of one element, nor say that a tensor was compared in part.
@@ -155,8 +147,5 @@ def test_the_first_releases_results_give_the_same_script(scripts, module_project
     assert code(script_for(module_project, name, stored)) == code(scripts[name]) != ""
 
 
-def test_onnx_is_not_blamed_for_a_constant_that_export_fixed(project):
-    body = "def model(v, n):\n    return v * n\ncalls = [(torch.ones(2), 2), (torch.ones(2), 3)]"
-    project.add("constant", body, modes=["export.nonstrict.onnx"])
-    (finding,) = project.run("--device", "cpu").cell("constant", "export.nonstrict.onnx").findings
-    assert (finding.check, finding.call, finding.stage) == ("raises", 2, "call")
+def test_onnx_is_not_blamed_for_a_constant_that_export_fixed(run):
+    assert_findings(run.cell("constant", "export.nonstrict.onnx"), found("raises", call=2, stage="call"))

@@ -7,6 +7,7 @@ import venv
 import pytest
 
 from case_project import DOUBLING, case_text
+from expected_findings import assert_findings, found
 
 BOTH = ["eager", "compile.eager"]
 # name: (body, header, modes, the failing mode, part of the reason)
@@ -92,7 +93,7 @@ def test_a_file_saved_on_windows_keeps_its_header(run):
 def test_a_typo_does_not_pass_by_raising_on_both_sides(run):
     assert [finding.check for finding in run.cell("typo").findings] == ["raises"]
     other = run.cell("typo", "compile.eager")
-    assert other.verdict == "skipped" and "cases/typo.py::eager-cpu" in other.reason
+    assert (other.verdict, other.no_reference) == ("skipped", True) and run.cell("typo").id in other.reason
 
 
 def test_without_its_eager_cell_a_cell_with_no_reference_fails(run, module_project):
@@ -112,8 +113,10 @@ def test_a_missing_dependency_is_unsupported_unless_required(run, module_project
 
 
 def test_a_cell_without_a_graph_is_unchecked(run):
-    assert run.cell("no_graph", "compile.eager").verdict == "fail"
-    assert "unchecked: no graph was captured" in run.output and "set `min_graphs = 0`" in run.output
+    cell = run.cell("no_graph", "compile.eager")
+    assert cell.verdict == "fail"
+    assert_findings(cell, found("unchecked", aspect="no graph"))
+    assert "set `min_graphs = 0`" in run.output
 
 
 @pytest.mark.parametrize(

@@ -154,7 +154,9 @@ def test_removal(index, bare, cache, capsys):
 
 @pytest.mark.releases
 @pytest.mark.skipif(not shutil.which("micromamba") or sys.platform != "linux", reason="needs micromamba")
-def test_a_real_release_from_conda_forge(cache, project, release_python):
+def test_a_real_release_from_conda_forge(cache, project, release_python, monkeypatch):
+    # Compiling all of its bytecode would take longer than the rest of the test.
+    monkeypatch.setenv("MAMBA_COMPILE_PYC", "false")
     release_python("2.6.0")  # Where that was installed, its packages are in micromamba's cache.
     project.add("needs", "import six\n\ndef model():\n    return torch.ones(1)\n", dependencies=["six"])
     project.add("cannot", dependencies=["six>99"])

@@ -1,13 +1,12 @@
 """A case that runs as several processes: the rank at fault is named, and nothing is left behind."""
 
 import socket
-import subprocess
-import sys
 
 import psutil
 import pytest
 
 from case_project import CaseProject
+from expected_findings import assert_findings, found
 
 GROUP = """
 import ctypes, os, time
@@ -34,12 +33,12 @@ def model(x):
 
 args = (torch.ones(2),)
 """  # fmt: skip
-# name: (statement, header, check, part of the message)
+# name: (statement, header, check, its `actual`)
 FAULTS = {
     "segfault": ("ctypes.string_at(0)", "", "crash", "SIGSEGV"),
-    "exit": ("os._exit(0)", "", "crash", "exited with status 0"),
+    "exit": ("os._exit(0)", "", "crash", "0"),
     "exception": ("raise KeyError('mine')", "", "raises", "KeyError"),
-    "hang": ("time.sleep(600)", "timeout = 3", "timeout", "after 3 s"),
+    "hang": ("time.sleep(600)", "timeout = 3", "timeout", "3"),
 }
 COMPILED = ["compile.eager"]
 
@@ -60,9 +59,8 @@ def faulty(tmp_path_factory):
 @pytest.mark.parametrize("name", FAULTS)
 def test_only_the_rank_at_fault_is_blamed(faulty, name):
     _, run = faulty
-    (finding,) = run.cell(name).findings
-    assert (finding.check, finding.ranks) == (FAULTS[name][2], (1,))
-    assert finding.message.startswith("on rank 1: ") and FAULTS[name][3] in finding.message
+    *_, check, actual = FAULTS[name]
+    assert_findings(run.cell(name), found(check, actual=actual, ranks=(1,)))
     assert run.cell("healthy").verdict == "pass"
 
 
@@ -75,16 +73,14 @@ def test_no_process_or_port_is_left(faulty):
         socket.create_server(("127.0.0.1", port)).close()
 
 
-def test_a_wrong_value_on_one_rank_is_named_and_reproduced(project):
+def test_a_wrong_value_on_one_rank_is_named_and_reproduced(project, run_script):
     project.add("a", WRONG_ON_RANK_1, "ranks = 2", modes=COMPILED)
-    (finding,) = project.run("--device", "cpu").cell("a", "compile.eager").findings
-    assert finding.message.startswith("on rank 1: output, call 1: eager 1.0, compiled 2.0")
-    results = (project.root / "torchcase-results/results.json").rename(project.root / "run.json")
-    project.spawn(
-        "torchcase", "repro", "cases/a.py::compile.eager-cpu", "--results", results, "-o", "show.py"
-    )
-    shown = subprocess.run([sys.executable, "show.py"], cwd=project.root, capture_output=True, timeout=200)
-    assert shown.returncode and b"Tensor-likes are not close" in shown.stderr
+    cell = project.run("--device", "cpu").cell("a", "compile.eager")
+    wrong = {"place": "output", "call": 1, "expected": "1.0", "actual": "2.0"}
+    assert_findings(cell, found("values", **wrong, ranks=(1,), words="on rank 1: output"))
+    project.torchcase("repro", cell.id, "--results", "torchcase-results/results.json", "-o", "show.py")
+    shown = run_script(project.root / "show.py", project.root)
+    assert shown.status and "Tensor-likes are not close" in shown.output, shown.output
 
 
 def test_a_wrong_value_that_a_later_collective_spreads_is_blamed_on_its_source(project):

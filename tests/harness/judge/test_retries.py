@@ -58,3 +58,14 @@ def test_every_attempt_counts(attempts, fails):
 def test_a_race_accounts_for_its_red_job():
     head = run(job(flaky(finding=WRONG), name="cpu", state="failed"))
     assert decision(head) == ("unclassified", "no_baseline")
+
+
+def test_retries_keep_every_attempt(project):
+    once = "import os\ndef model():\n    if not os.path.exists('tried'):\n        open('tried', 'w')\n        raise OSError('busy')"
+    project.add("flaky", once, "min_graphs = 0", modes=["compile.eager"])
+    assert project.run("--retries", "2", "--device", "cpu").status == 0
+    retried, compiled = project.results().cells
+    assert (retried.verdict, [attempt.verdict for attempt in retried.attempts]) == ("flaky", ["fail", "pass"])
+    assert compiled.verdict == "pass"
+    project.add("flaky", header="expect.output = [0, 0, 0]")
+    assert len(project.run("--retries", "2").cell("flaky").attempts) == 3

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from case_project import CaseProject
+from expected_findings import assert_findings, found
 
 LIBRARY = {
     "shop/__init__.py": "from shop.prices import Till, discount\n",
@@ -161,14 +162,9 @@ def library(root, settings=""):
     return project
 
 
-def command(project, *arguments):
-    done = project.spawn("torchcase", *arguments)
-    return done.status, done.output
-
-
 def cell_of(run, test, mode="as_written"):
-    (found,) = [cell for cell in run.results.cells if cell.case.endswith(f"::{test}") and cell.mode == mode]
-    return found
+    (only,) = [cell for cell in run.results.cells if cell.case.endswith(f"::{test}") and cell.mode == mode]
+    return only
 
 
 @pytest.fixture
@@ -182,39 +178,36 @@ def whole(tmp_path_factory):
     return project, project.run("--tests", COMPILED)
 
 
+TAXED = found("values", expected="1.2", actual="1.3", site="shop/prices.py:19")
+
+
 @pytest.mark.parametrize(
-    ("test", "eager", "verdict", "words"),
+    ("test", "eager", "verdict", "findings", "reason"),
     [
-        ("test_healthy[0.1]", "pass", "pass", ""),
-        (
-            "test_alias",
-            "pass",
-            "fail",
-            "compiled shares memory with args[0], eager does not, at conftest.py:15",
-        ),
-        ("test_decorated", "pass", "fail", "eager 1.2, compiled 1.3"),
-        ("test_refusal", "pass", "pass", "where the code expects an exception"),
-        ("test_own_failure", "fail", "skipped", "eager gives no reference"),
-        ("test_skips", "skipped", "skipped", "needs a till"),
-        ("test_expected_failure", "pass", "pass", "expected to fail"),
-        ("test_skips_late", "skipped", "fail", "eager 1.2, compiled 1.3"),
-        ("test_strict", "pass", "fail", "XPASS"),
-        ("test_spy", "pass", "pass", ""),
-        ("test_own_assert", "pass", "fail", "ended by AssertionError"),
+        ("test_healthy[0.1]", "pass", "pass", [], ""),
+        ("test_alias", "pass", "fail", [found("aliasing", actual="shared", related=("args[0]",), site="conftest.py:15")], ""),
+        ("test_decorated", "pass", "fail", [TAXED], ""),
+        ("test_refusal", "pass", "pass", [], "where the code expects an exception"),
+        ("test_own_failure", "fail", "skipped", [], "eager gives no reference"),
+        ("test_skips", "skipped", "skipped", [], "needs a till"),
+        ("test_expected_failure", "pass", "pass", [], "expected to fail"),
+        ("test_skips_late", "skipped", "fail", [TAXED], ""),
+        ("test_strict", "pass", "fail", [found("raises", aspect="shared ending", words="XPASS")], ""),
+        ("test_spy", "pass", "pass", [], ""),
+        ("test_own_assert", "pass", "fail", [found("values"), found("raises", during="script", actual="AssertionError")], ""),
     ],
-)
-def test_what_a_test_gets(whole, test, eager, verdict, words):
+)  # fmt: skip
+def test_what_a_test_gets(whole, test, eager, verdict, findings, reason):
     cell = cell_of(whole[1], test)
-    said = "\n".join(
-        (cell.reason, *(one.reason for one in cell.not_compared), *(found.message for found in cell.findings))
-    ).strip()
-    assert (cell_of(whole[1], test, "eager").verdict, cell.verdict) == (eager, verdict), said
-    assert words in said and (words or not said)
+    assert (cell_of(whole[1], test, "eager").verdict, cell.verdict) == (eager, verdict), cell
+    assert_findings(cell, *findings)
+    said = "\n".join((cell.reason, *(one.reason for one in cell.not_compared))).strip()
+    assert reason in said and (reason or findings or not said)
 
 
 def test_a_failure_before_any_site_is_the_tests_own(whole):
-    (found,) = cell_of(whole[1], "test_own_failure", "eager").findings
-    assert "fails by itself" in found.message and found.stage == "eager"
+    own = found("raises", stage="eager", site="", line=f"{COMPILED}:23", words="fails by itself")
+    assert_findings(cell_of(whole[1], "test_own_failure", "eager"), own)
 
 
 def test_the_suite_is_imported_once_and_the_rest_is_counted(whole):
@@ -249,7 +242,7 @@ def test_a_library_starts_green_and_sees_only_changes(shop):
         "torchcase-known.toml",
         '\ufeff# Ours.\r\n["tests/test_plain.py::test_till"]  # Slow.\r\ntimeout = 200\r\n',
     )
-    assert command(shop, "bless", base)[0] == 0
+    assert shop.torchcase("bless", base).status == 0
     assert (
         b'# Ours.\r\n["tests/test_plain.py::test_till"]  # Slow.\r\ntimeout = 200\r\n\r\n["tests'
         in known.read_bytes()
@@ -263,9 +256,9 @@ def test_a_library_starts_green_and_sees_only_changes(shop):
     second = shop.run("-k", "till or positive", "--mode", "export.*")
     assert cell_of(second, "test_positive", "export.nonstrict").verdict == "known"
     head = (shop.root / "torchcase-results/results.json").rename(shop.root / "head.json")
-    status, report = command(shop, "report", head, "--base", base, "--format", "json")
-    assert status == 1
-    assert [(one["test"], one["class"]) for one in json.loads(report)["failures"]] == [
+    report = shop.torchcase("report", head, "--base", base, "--format", "json")
+    assert report.status == 1
+    assert [(one["test"], one["class"]) for one in json.loads(report.output)["failures"]] == [
         ("tests/test_plain.py::test_till::export.nonstrict-cpu", "new")
     ]
 
@@ -273,7 +266,7 @@ def test_a_library_starts_green_and_sees_only_changes(shop):
     fixed = shop.run("tests/test_plain.py::test_positive::export.nonstrict-cpu")
     assert sorted(fixed.verdicts.values()) == ["fixed", "pass"]
     (shop.root / "torchcase-results/results.json").replace(head)
-    assert command(shop, "bless", head)[0] == 0 and b"test_positive" not in known.read_bytes()
+    assert shop.torchcase("bless", head).status == 0 and b"test_positive" not in known.read_bytes()
 
 
 def test_workers_shards_flows_and_the_projects_own_options(shop):

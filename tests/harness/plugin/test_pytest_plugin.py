@@ -1,4 +1,4 @@
-"""Plain pytest, selection, verdicts in real runs, devices, retries and scale."""
+"""Plain pytest, selection, verdicts in real runs, shards and remote workers."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ def mixed(module_project):
     project = module_project
     project.write("pyproject.toml", "[tool.pytest.ini_options]\naddopts = '--strict-markers'")
     project.write(
-        "conftest.py", "import sys\ndef pytest_unconfigure():\n    assert 'torch' not in sys.modules"
+        "no_torch.py", "import sys\ndef pytest_unconfigure():\n    assert 'torch' not in sys.modules"
     )
     project.add("a_fails", header=f'tags = ["quick"]\n{WRONG}')
     project.add("b_known", header=f'{WRONG}\nknown = [{{ check = "expect", match = "got 2.0" }}]')
@@ -41,7 +41,8 @@ def collected(project, *arguments):
 
 @pytest.mark.parametrize("workers", ["0", "2"])
 def test_plain_pytest_reports_each_verdict(mixed, workers):
-    run = mixed.spawn("pytest", "cases/", OUT, "--junitxml=junit.xml", "-n", workers, env=NO_GPU)
+    options = ("--junitxml=junit.xml", "-n", workers, "-p", "no_torch")
+    run = mixed.spawn("pytest", "cases/", OUT, *options, env=NO_GPU)
     on_cpu = [cell.verdict for cell in run.results.cells if cell.device == "cpu"]
     assert on_cpu == ["fail", "known", "fixed", "fail", "skipped", "pass"]
     assert run.status == 1 and "3 failed, 1 passed, 7 skipped, 1 xfailed" in run.output
@@ -61,16 +62,16 @@ def test_plain_pytest_reports_each_verdict(mixed, workers):
     ],
 )
 def test_pytest_selects_cells(mixed, arguments, names):
-    run = mixed.spawn("pytest", OUT, *arguments)
+    run = mixed.pytest(OUT, *arguments)
     assert {Path(cell.case).stem for cell in run.results.cells} == names
 
 
 def test_stopping_early_and_rerunning_the_failures(mixed):
-    stopped = mixed.spawn("pytest", OUT, "-x", "--cache-clear")
+    stopped = mixed.pytest(OUT, "-x", "--cache-clear")
     assert (len(stopped.results.cells), len(stopped.results.not_run)) == (1, 11)
     by_variable = mixed.spawn("pytest", OUT, env={**os.environ, "CONTINUE_THROUGH_ERROR": "0"})
     assert by_variable.verdicts == stopped.verdicts
-    assert mixed.spawn("pytest", OUT, "--lf").verdicts == {"cases/a_fails.py::eager-cpu": "fail"}
+    assert mixed.pytest(OUT, "--lf").verdicts == {"cases/a_fails.py::eager-cpu": "fail"}
 
 
 def test_a_project_without_cases_is_left_alone(project):
@@ -106,68 +107,6 @@ def test_no_selection_hides_an_unreadable_case(project):
     for selection in (["-m", "quick"], ["--mode", "export.*"], ["cases/a.py::compile.eager-cpu"]):
         run = project.run(*selection)
         assert run.status == 1 and "Did you mean 'modes'?" in run.output
-
-
-def test_an_absent_gpu_fails_only_when_required(project, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    project.add("a")
-    assert project.run("--require", "eager").status == 0
-    required = project.run("--require", "cuda")
-    assert required.status == 1 and required.cell("a", device="cuda").verdict == "unsupported"
-    assert "❌" in (project.root / "torchcase-results/comment.md").read_text()
-    assert project.run("--require", "cuda", "--device", "cpu").status == 1
-
-
-def test_a_case_moves_to_another_device_without_edits(project):
-    body = """
-        class Net(torch.nn.Linear):
-            def forward(self, v):
-                return super().forward(v) * self.table + torch.ones(2)
-        model, args = Net(2, 2), (torch.ones(1, 2),)
-        model.table = torch.full((2,), 3.0)
-        observe = lambda: {"where": [t.device.type for t in (model.table, model.weight, model(*args))]}
-    """
-    project.add(
-        "moves",
-        body,
-        "expect.observe.where = ['lazy', 'lazy', 'lazy']",
-        ["compile.eager", "export.nonstrict"],
-    )
-    project.add("wrong", header=WRONG)
-    project.add("prints", "def model():\n    print(torch.ones(1).sum().item())")
-    project.add("stays", "model, args = torch.neg, (torch.ones(1, device='cpu'),)")
-    run = project.run("--device", "lazy")
-    # torch neither compiles nor exports lazy tensors, and that must not look like a pass.
-    assert [cell.verdict for cell in run.results.cells if "moves" in cell.case] == [
-        "pass",
-        *["unsupported"] * 2,
-    ]
-    assert run.cell("wrong", device="lazy").verdict == "fail"
-    assert run.cell("prints", device="lazy").verdict == "pass"
-    assert "no tensor reached lazy" in run.cell("stays", device="lazy").reason
-
-
-def test_every_mode_family_works_under_a_default_device(project):
-    """With an index, the CPU takes the path of any other device."""
-    body = (
-        "model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Dropout())\nargs = (torch.ones(4, 2),)"
-    )
-    project.add(
-        "a", body, "min_graphs = 1", ["compile.aot_eager", "export.strict", "export.nonstrict.saveload"]
-    )
-    run = project.run("--device", "cpu:0")
-    assert list(run.verdicts.values()) == ["pass"] * 4, run.output
-
-
-def test_retries_keep_every_attempt(project):
-    once = "import os\ndef model():\n    if not os.path.exists('tried'):\n        open('tried', 'w')\n        raise OSError('busy')"
-    project.add("flaky", once, "min_graphs = 0", modes=["compile.eager"])
-    assert project.run("--retries", "2", "--device", "cpu").status == 0
-    flaky, compiled = project.results().cells
-    assert (flaky.verdict, [attempt.verdict for attempt in flaky.attempts]) == ("flaky", ["fail", "pass"])
-    assert compiled.verdict == "pass"
-    project.add("flaky", header=WRONG)
-    assert len(project.run("--retries", "2").cell("flaky").attempts) == 3
 
 
 @pytest.fixture(scope="module")

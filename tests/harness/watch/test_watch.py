@@ -76,6 +76,10 @@ class Watch:
     def failing(self):
         return [cell.case[6:-3] for cell in self.project.results().cells if cell.fails_run]
 
+    @property
+    def verdicts(self):
+        return [cell.verdict for cell in self.project.results().cells]
+
     def close(self):
         self.process.kill()
         self.process.wait()
@@ -123,7 +127,7 @@ def test_a_syntax_error_is_shown_and_the_watch_goes_on(watch, path):
     with watch.edited(path, "def ("):
         assert "SyntaxError" in watch.output or "invalid syntax" in watch.output
         assert watch.failing or len(watch.project.results().not_run) == 6
-    assert "in all: 6 pass\n" in watch.output
+    assert watch.verdicts == ["pass"] * 6
 
 
 def test_new_and_deleted_files_are_noticed(watch):
@@ -132,7 +136,7 @@ def test_new_and_deleted_files_are_noticed(watch):
         with watch.edited("later.py", ""):
             assert watch.ran == ["new"] and not watch.failing
         assert watch.failing == ["new"]
-    assert "in all: 6 pass\n" in watch.output
+    assert watch.verdicts == ["pass"] * 6
 
 
 def test_a_new_file_in_a_listed_folder_reruns_the_case(watch):
@@ -160,7 +164,7 @@ def test_the_servers_start_again_for_what_they_hold_and_for_the_settings(watch):
     assert "Did you mean 'timeout'?" in watch.output and len(watch.project.results().not_run) == 6
     watch.project.write("site/sitecustomize.py", "VALUE = 2")
     watch.save("pyproject.toml", SETTINGS)
-    while "6 pass" not in watch.output:
+    while watch.verdicts != ["pass"] * 6:
         watch.next_round()
     assert len(watch.ran) == 6
 
@@ -170,7 +174,7 @@ def test_own_tests_are_collected_again_and_ctrl_c_leaves_no_process(project):
     test = "import torch, mine\ndef test_it():\n    assert torch.compile(mine.double, backend='eager')(torch.ones(1)) == 2"
     project.write("tests/test_a.py", test)
     with contextlib.closing(Watch(project, "--tests", "tests")) as watch:
-        assert "in all: 2 pass\n" in watch.output
+        assert watch.verdicts == ["pass"] * 2
         watch.save("mine.py", "def double(x):\n    return x * 3")
         assert "changed: mine.py\n" in watch.output and "failing: tests/test_a.py::test_it" in watch.output
         family = psutil.Process(watch.process.pid).children(recursive=True)

@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "aliasing"
 # stage = "wrong"
-# says = "shares memory with args[0]"
+# aspect = "aliasing"
+# place = "output"
+# call = 1
+# related = ["args[0]"]
 # ///
 import torch
 import torch._dynamo

@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "aliasing"
 # stage = "wrong"
-# says = "output of call 1"
+# aspect = "aliasing"
+# place = "output"
+# call = 2
+# related = ["output of call 1"]
 # ///
 import torch
 import torch._dynamo

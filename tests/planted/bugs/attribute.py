@@ -5,7 +5,11 @@
 # [tool.planted]
 # check = "state"
 # stage = "wrong"
-# says = "model.steps, call 1: eager 0, compiled 7"
+# aspect = "values"
+# place = "model.steps"
+# call = 1
+# expected = "0"
+# actual = "7"
 # ///
 import torch
 import torch._dynamo

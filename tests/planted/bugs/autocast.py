@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "globals"
 # stage = "wrong"
-# says = "autocast"
+# aspect = "switch"
+# place = "autocast nesting"
+# call = 1
 # ///
 import torch
 import torch._dynamo

@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "autograd"
 # stage = "wrong"
-# says = "does not require grad"
+# aspect = "autograd"
+# place = "output"
+# call = 1
+# actual = "does not require grad"
 # ///
 import torch
 import torch._dynamo

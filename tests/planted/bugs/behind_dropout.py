@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "values"
 # stage = "inductor"
-# says = "output[0]"
+# aspect = "values"
+# place = "output[0]"
+# call = 1
 # ///
 import torch
 from _planting import wrong_lowering

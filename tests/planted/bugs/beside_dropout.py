@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "values"
 # stage = "inductor"
-# says = "output[1]"
+# aspect = "values"
+# place = "output[1]"
+# call = 1
 # ///
 import torch
 from _planting import wrong_lowering

@@ -5,9 +5,14 @@
 # [tool.planted]
 # check = "values"
 # stage = "cache"
-# says = "4 of 4 elements"
+# aspect = "values"
+# place = "output"
+# call = 1
+# differing = 4
+# total = 4
 # ///
 import torch
+import torch._dynamo
 from _planting import wrong_cache
 
 

@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
-# says = "-2j"
+# aspect = "values"
+# place = "output"
+# call = 1
+# actual = "0-2j"
 # ///
 import torch
 import torch._dynamo

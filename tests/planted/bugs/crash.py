@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "crash"
 # stage = "wrong"
-# says = "SIGABRT"
+# aspect = "signal"
+# call = 1
+# actual = "SIGABRT"
 # ///
 import os
 

@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "crash"
 # stage = "wrong"
-# says = "exited with status 0"
+# aspect = "exit"
+# call = 1
+# actual = "0"
 # ///
 import os
 

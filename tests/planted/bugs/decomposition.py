@@ -5,7 +5,12 @@
 # [tool.planted]
 # check = "values"
 # stage = "decompositions"
-# says = "eager 1.8186, exported -0.83229"
+# aspect = "values"
+# place = "output"
+# call = 1
+# expected = "1.8186"
+# actual = "-0.83229"
+# words = "eager 1.8186, exported -0.83229"
 # ///
 import torch
 from _planting import wrong_decomposition

@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "globals"
 # stage = "wrong"
-# says = "default dtype"
+# aspect = "switch"
+# place = "default dtype"
+# call = 1
 # ///
 import torch
 import torch._dynamo

@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "device"
 # stage = "wrong"
-# says = "on meta"
+# aspect = "device"
+# place = "output"
+# call = 1
+# actual = "on meta"
 # ///
 import torch
 import torch._dynamo

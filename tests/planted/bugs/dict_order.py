@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "observe"
 # stage = "wrong"
-# says = "key order"
+# aspect = "structure"
+# place = "observe.d"
+# expected = "has the key order ['a'], ['b']"
 # ///
 import torch
 import torch._dynamo

@@ -5,7 +5,11 @@
 # [tool.planted]
 # check = "dtype"
 # stage = "wrong"
-# says = "eager float32, compiled float64"
+# aspect = "dtype"
+# place = "output"
+# call = 1
+# expected = "float32"
+# actual = "float64"
 # ///
 import torch
 import torch._dynamo

@@ -5,6 +5,9 @@
 # [tool.planted]
 # check = "shape"
 # stage = "wrong"
+# aspect = "shape"
+# place = "output"
+# call = 1
 # ///
 import torch
 import torch._dynamo

@@ -5,7 +5,11 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
-# says = "call 1 and 2 more:"
+# aspect = "values"
+# place = "output"
+# call = 1
+# more_calls = 2
+# words = "call 1 and 2 more:"
 # ///
 import torch
 import torch._dynamo

@@ -6,7 +6,11 @@
 # [tool.planted]
 # check = "expect"
 # stage = ""
-# says = "output['a'], call 1: expected 2.0, got 3.0"
+# aspect = "values"
+# place = "output['a']"
+# call = 1
+# expected = "2.0"
+# actual = "3.0"
 # ///
 import torch
 from _planting import PLANTED

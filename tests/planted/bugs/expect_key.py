@@ -6,7 +6,9 @@
 # [tool.planted]
 # check = "expect"
 # stage = ""
-# says = "Did you mean 'observe.totl'"
+# aspect = "structure"
+# place = "observe.total"
+# words = "Did you mean 'observe.totl'"
 # ///
 import torch
 from _planting import PLANTED

@@ -6,7 +6,9 @@
 # [tool.planted]
 # check = "expect"
 # stage = ""
-# says = "but none did"
+# aspect = "raises"
+# expected = "IndexError"
+# actual = ""
 # ///
 import torch
 from _planting import PLANTED

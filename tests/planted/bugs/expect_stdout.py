@@ -6,7 +6,9 @@
 # [tool.planted]
 # check = "expect"
 # stage = ""
-# says = "contain 'False'"
+# aspect = "stdout"
+# place = "stdout"
+# expected = "'False'"
 # ///
 from _planting import PLANTED
 

@@ -6,7 +6,11 @@
 # [tool.planted]
 # check = "expect"
 # stage = ""
-# says = "output[0], call 1: expected 'off', got 'on'"
+# aspect = "values"
+# place = "output[0]"
+# call = 1
+# expected = "'off'"
+# actual = "'on'"
 # ///
 import torch
 from _planting import PLANTED

@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "state"
 # stage = "export"
-# says = "model.seen"
+# aspect = "values"
+# place = "model.seen"
+# call = 1
 # ///
 import torch
 from _planting import wrong_export

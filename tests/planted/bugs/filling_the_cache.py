@@ -5,8 +5,12 @@
 # [tool.planted]
 # check = "values"
 # stage = "inductor"
+# aspect = "values"
+# place = "output"
+# call = 1
 # ///
 import torch
+import torch._dynamo
 from _planting import wrong_before_caching
 
 

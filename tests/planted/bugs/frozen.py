@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "frozen"
 # stage = "wrong"
-# says = "model.a.bias"
+# aspect = "autograd"
+# place = "model.a.bias"
+# call = 1
 # ///
 import torch
 import torch._dynamo

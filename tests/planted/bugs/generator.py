@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "globals"
 # stage = "wrong"
-# says = "random generator"
+# aspect = "generator"
+# place = "random generator"
+# call = 1
 # ///
 import torch
 import torch._dynamo

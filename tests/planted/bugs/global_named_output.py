@@ -5,6 +5,9 @@
 # [tool.planted]
 # check = "state"
 # stage = "dynamo"
+# aspect = "values"
+# place = "output[0]"
+# call = 1
 # ///
 import torch
 from _planting import PLANTED

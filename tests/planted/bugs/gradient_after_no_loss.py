@@ -5,6 +5,10 @@
 # [tool.planted]
 # check = "gradients"
 # stage = "dynamo"
+# aspect = "values"
+# place = "args[0]"
+# of_gradient = true
+# call = 2
 # ///
 import torch
 from _planting import PLANTED

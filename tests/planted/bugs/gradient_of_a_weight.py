@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "gradients"
 # stage = "wrong"
-# says = "gradient of model.weight"
+# aspect = "values"
+# place = "model.weight"
+# of_gradient = true
+# call = 1
 # ///
 import torch
 import torch._dynamo

@@ -5,7 +5,12 @@
 # [tool.planted]
 # check = "gradients"
 # stage = "wrong"
-# says = "and 2 more, call 1 and 1 more: "
+# aspect = "values"
+# place = "model.4.weight"
+# of_gradient = true
+# call = 1
+# more_calls = 1
+# more_places = 2
 # ///
 import torch
 import torch._dynamo

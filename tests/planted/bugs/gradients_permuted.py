@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "gradients"
 # stage = "wrong"
-# says = "gradient of args[0]"
+# aspect = "values"
+# place = "args[0]"
+# of_gradient = true
+# call = 1
 # ///
 import torch
 import torch._dynamo

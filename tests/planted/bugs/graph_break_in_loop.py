@@ -6,7 +6,10 @@
 # [tool.planted]
 # check = "graphs"
 # stage = "dynamo"
-# says = "print(\"x\")"
+# aspect = "max_graph_breaks"
+# expected = "0"
+# actual = "1"
+# words = "print(\"x\")"
 # ///
 import torch
 from _planting import PLANTED

@@ -6,7 +6,10 @@
 # [tool.planted]
 # check = "graphs"
 # stage = "dynamo"
-# says = "graph_breaks.py:"
+# aspect = "max_graph_breaks"
+# expected = "0"
+# actual = "1"
+# words = "graph_breaks.py:"
 # ///
 import torch
 from _planting import PLANTED

@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
-# says = "output['k'][0].item, call 1"
+# aspect = "values"
+# place = "output['k'][0].item"
+# call = 1
 # ///
 import dataclasses
 

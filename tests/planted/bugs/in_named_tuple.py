@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
-# says = "output.t"
+# aspect = "values"
+# place = "output.t"
+# call = 1
 # ///
 import collections
 

@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "inputs"
 # stage = "wrong"
-# says = "args[0]"
+# aspect = "values"
+# place = "args[0]"
+# call = 1
 # ///
 import torch
 import torch._dynamo

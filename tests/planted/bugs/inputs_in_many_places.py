@@ -5,7 +5,11 @@
 # [tool.planted]
 # check = "inputs"
 # stage = "wrong"
-# says = "and 2 more, call 1 and 1 more: "
+# aspect = "values"
+# place = "args[4]"
+# call = 1
+# more_calls = 1
+# more_places = 2
 # ///
 import torch
 import torch._dynamo

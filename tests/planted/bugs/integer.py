@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
-# says = "6000000001"
+# aspect = "values"
+# place = "output"
+# call = 1
+# actual = "6000000001"
 # ///
 import torch
 import torch._dynamo

@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
-# says = "output, call 2"
+# aspect = "values"
+# place = "output"
+# call = 2
 # ///
 import torch
 import torch._dynamo

@@ -5,7 +5,11 @@
 # [tool.planted]
 # check = "inputs"
 # stage = "wrong"
-# says = "eager has length 0, compiled has length 1"
+# aspect = "structure"
+# place = "args[1]"
+# call = 1
+# expected = "has length 0"
+# actual = "has length 1"
 # ///
 import torch
 import torch._dynamo

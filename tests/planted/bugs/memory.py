@@ -6,7 +6,9 @@
 # [tool.planted]
 # check = "memory"
 # stage = "wrong"
-# says = "1,536 MiB"
+# aspect = "memory"
+# call = 1
+# actual = "1,536"
 # ///
 import time
 

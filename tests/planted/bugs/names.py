@@ -5,7 +5,8 @@
 # [tool.planted]
 # check = "names"
 # stage = "export"
-# says = "b.weight"
+# aspect = "keys"
+# related = ["b.weight", "b.bias"]
 # ///
 import torch
 from _planting import wrong_export

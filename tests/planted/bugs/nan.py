@@ -5,7 +5,11 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
-# says = "eager 8.0, compiled nan"
+# aspect = "nonfinite"
+# place = "output"
+# call = 1
+# expected = "8.0"
+# actual = "nan"
 # ///
 import torch
 import torch._dynamo

@@ -5,7 +5,11 @@
 # [tool.planted]
 # check = "state"
 # stage = "wrong"
-# says = "eager has none, compiled int"
+# aspect = "structure"
+# place = "model.cache"
+# call = 1
+# expected = "has none"
+# actual = "int"
 # ///
 import torch
 import torch._dynamo

@@ -6,7 +6,9 @@
 # [tool.planted]
 # check = "graphs"
 # stage = "dynamo"
-# says = "0 graphs"
+# aspect = "min_graphs"
+# expected = "1"
+# actual = "0"
 # ///
 import torch
 from _planting import PLANTED

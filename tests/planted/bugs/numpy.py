@@ -5,6 +5,9 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
+# aspect = "values"
+# place = "output"
+# call = 1
 # ///
 import torch
 import torch._dynamo

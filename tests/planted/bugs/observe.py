@@ -5,6 +5,8 @@
 # [tool.planted]
 # check = "observe"
 # stage = "wrong"
+# aspect = "structure"
+# place = "observe.log"
 # ///
 import torch
 import torch._dynamo

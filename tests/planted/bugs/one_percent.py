@@ -5,7 +5,13 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
-# says = "(1 of 100 elements differ; worst at [41])"
+# aspect = "values"
+# place = "output"
+# call = 1
+# differing = 1
+# total = 100
+# worst = [41]
+# words = "(1 of 100 elements differ; worst at [41])"
 # ///
 import torch
 import torch._dynamo

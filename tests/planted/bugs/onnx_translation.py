@@ -5,7 +5,11 @@
 # [tool.planted]
 # check = "values"
 # stage = "onnx"
-# says = "eager 1.8186, exported -0.83229"
+# aspect = "values"
+# place = "output"
+# call = 1
+# expected = "1.8186"
+# actual = "-0.83229"
 # ///
 import torch
 from _planting import wrong_translation

@@ -5,6 +5,9 @@
 # [tool.planted]
 # check = "state"
 # stage = "wrong"
+# aspect = "values"
+# place = "held['k']"
+# call = 1
 # ///
 import torch
 import torch._dynamo

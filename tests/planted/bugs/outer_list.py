@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "gradients"
 # stage = "wrong"
-# says = "gradient of held[0]"
+# aspect = "values"
+# place = "held[0]"
+# of_gradient = true
+# call = 1
 # ///
 import torch
 import torch._dynamo

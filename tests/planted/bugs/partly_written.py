@@ -5,7 +5,12 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
-# says = "worst at [1]"
+# aspect = "values"
+# place = "output"
+# call = 1
+# differing = 1
+# total = 5000
+# worst = [1]
 # ///
 import torch
 import torch._dynamo

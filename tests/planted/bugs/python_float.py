@@ -5,7 +5,11 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
-# says = "eager 6.0"
+# aspect = "values"
+# place = "output"
+# call = 1
+# expected = "6.0"
+# actual = "6.06"
 # ///
 import torch
 import torch._dynamo

@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "raises"
 # stage = "wrong"
-# says = "eager returned, compiled raised KeyError"
+# aspect = "raises"
+# call = 1
+# actual = "KeyError"
+# expected = ""
 # ///
 import torch
 import torch._dynamo

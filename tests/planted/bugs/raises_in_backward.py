@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "raises"
 # stage = "wrong"
-# says = "in backward"
+# aspect = "raises"
+# call = 1
+# during = "backward"
+# actual = "ZeroDivisionError"
 # ///
 import torch
 import torch._dynamo

@@ -6,7 +6,10 @@
 # [tool.planted]
 # check = "raises"
 # stage = "dynamo"
-# says = "eager raised IndexError, compiled returned"
+# aspect = "raises"
+# call = 1
+# expected = "IndexError"
+# actual = ""
 # ///
 import torch
 from _planting import PLANTED

@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "raises"
 # stage = ""
-# says = "eager raised IndexError"
+# aspect = "raises"
+# call = 1
+# actual = "IndexError"
 # ///
 import torch
 from _planting import PLANTED

@@ -6,7 +6,10 @@
 # [tool.planted]
 # check = "graphs"
 # stage = "dynamo"
-# says = "dtype mismatch"
+# aspect = "max_graphs"
+# expected = "1"
+# actual = "2"
+# words = "dtype mismatch"
 # ///
 import torch
 from _planting import PLANTED

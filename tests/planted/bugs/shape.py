@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "shape"
 # stage = "wrong"
-# says = "[1, 100]"
+# aspect = "shape"
+# place = "output"
+# call = 1
+# actual = "shape [1, 100]"
 # ///
 import torch
 import torch._dynamo

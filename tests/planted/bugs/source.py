@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "source"
 # stage = "export"
-# says = "model.table"
+# aspect = "changed"
+# place = "model.table"
+# during = "export"
 # ///
 import torch
 from _planting import wrong_export

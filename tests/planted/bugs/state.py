@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "state"
 # stage = "wrong"
-# says = "model.seen"
+# aspect = "values"
+# place = "model.seen"
+# call = 1
 # ///
 import torch
 import torch._dynamo

@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "stdout"
 # stage = "wrong"
-# says = "compiled printed 'extra'"
+# aspect = "values"
+# call = 1
+# actual = "'extra'"
 # ///
 import torch
 import torch._dynamo

@@ -5,7 +5,9 @@
 # [tool.planted]
 # check = "stdout"
 # stage = "wrong"
-# says = "'hi'"
+# aspect = "values"
+# call = 1
+# actual = "'hi'"
 # ///
 import ctypes
 

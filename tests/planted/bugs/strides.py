@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "strides"
 # stage = "wrong"
-# says = "(1, 3)"
+# aspect = "strides"
+# place = "output"
+# call = 1
+# actual = "strides (1, 3)"
 # ///
 import torch
 import torch._dynamo

@@ -5,6 +5,8 @@
 # [tool.planted]
 # check = "ties"
 # stage = "export"
+# aspect = "split"
+# related = ["a.weight", "b.weight"]
 # ///
 import torch
 from _planting import wrong_export

@@ -5,6 +5,8 @@
 # [tool.planted]
 # check = "ties"
 # stage = "export"
+# aspect = "split"
+# related = ["net.a.weight", "net.b.weight"]
 # ///
 import torch
 from _planting import wrong_export

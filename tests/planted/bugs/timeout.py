@@ -6,7 +6,9 @@
 # [tool.planted]
 # check = "timeout"
 # stage = "wrong"
-# says = "after 4 s"
+# aspect = "timeout"
+# call = 1
+# actual = "4"
 # ///
 import time
 

@@ -5,7 +5,10 @@
 # [tool.planted]
 # check = "type"
 # stage = "wrong"
-# says = "compiled torch.nn.parameter.Parameter"
+# aspect = "type"
+# place = "output"
+# call = 1
+# actual = "torch.nn.parameter.Parameter"
 # ///
 import torch
 import torch._dynamo

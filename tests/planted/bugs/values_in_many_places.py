@@ -5,7 +5,12 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
-# says = "and 2 more, call 1 and 1 more: "
+# aspect = "values"
+# place = "output[4]"
+# call = 1
+# more_calls = 1
+# more_places = 2
+# words = "and 2 more, call 1 and 1 more: "
 # ///
 import torch
 import torch._dynamo

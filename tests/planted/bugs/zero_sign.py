@@ -5,7 +5,11 @@
 # [tool.planted]
 # check = "values"
 # stage = "wrong"
-# says = "compiled -0.0"
+# aspect = "zero sign"
+# place = "output"
+# call = 1
+# expected = "0.0"
+# actual = "-0.0"
 # ///
 import torch
 import torch._dynamo

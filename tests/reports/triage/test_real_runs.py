@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from case_project import CaseProject
 from report_builders import Rendered
 
 LIBRARY = """
@@ -48,37 +49,40 @@ def test_licence(tmp_path):
 """
 
 
-class Project:
-    def __init__(self, root):
-        self.root = root
-        self.environment = {k: v for k, v in os.environ.items() if not k.startswith(("GIT", "TORCHCASE_"))}
-        self.call("git", "init", "-q")
-
+class Project(CaseProject):
     def call(self, *command, codes=(0,)):
-        done = subprocess.run(command, cwd=self.root, env=self.environment, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=self.root, capture_output=True, text=True)
         assert done.returncode in codes, done.stdout + done.stderr
         return done
-
-    def write(self, name, text):
-        (self.root / name).parent.mkdir(exist_ok=True)
-        (self.root / name).write_text(text)
 
     def commit_and_test(self, name, *options, **constants):
         self.write("tinylib.py", LIBRARY.format(**constants))
         self.call("git", "add", ".")
         self.call("git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-qm", name)
-        python = (sys.executable, "-B", "-m")
-        self.call(*python, "torchcase", "run", *options, "--out", f"out/{name}", codes=(0, 1))
-        self.call(*python, "pytest", "test_files.py", f"--junitxml=out/{name}/unit.xml", codes=(0, 1))
+        assert self.run(*options, "--out", f"out/{name}").status in (0, 1)
+        unit_tests = ("pytest", "test_files.py", f"--junitxml=out/{name}/unit.xml")
+        self.call(sys.executable, "-m", *unit_tests, codes=(0, 1))
         return self.call("git", "rev-parse", "HEAD").stdout.strip()
 
     def report(self, *arguments, code):
-        return self.call(sys.executable, "-m", "torchcase", "report", *arguments, codes=(code,))
+        done = self.torchcase("report", *arguments)
+        assert done.status == code, done.output
+        return done.output
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _outside_any_ci_job():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("GIT", "TORCHCASE_")) and name != "TORCHCASE_CACHE_DIR":
+                patch.delenv(name)
+        yield
 
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("tiny lib"))
+    project.call("git", "init", "-q")
     for name in ("README", "LICENSE", "pyproject.toml"):
         project.write(name, "")
     project.write(".gitignore", "out/\noutage\n__pycache__/\n")
@@ -97,12 +101,13 @@ def project(tmp_path_factory):
 
 
 def test_a_healthy_commit_has_no_failures(project):
-    assert (project.root / "out/green/comment.md").read_text().startswith("## ✅ No Failures")
-    assert project.report("out/green", code=0).stdout.startswith("## ✅ No Failures")
+    assert project.comment_colour("out/green") == "green"
+    assert project.report("out/green", code=0).splitlines()[0] == project.comment("out/green").splitlines()[0]
+    assert json.loads(project.report("out/green", "--format", "json", code=0))["failures"] == []
 
 
 def test_exactly_the_changes_failure_is_new(project):
-    found = json.loads(project.report("out/head", "--base", "out/trunk", "--format", "json", code=1).stdout)
+    found = json.loads(project.report("out/head", "--base", "out/trunk", "--format", "json", code=1))
     assert [(failure["class"], failure["test"]) for failure in found["failures"]] == [
         ("new", "cases/scale.py::compile.eager-cpu"),
         ("flaky", "cases/fetch.py::eager-cpu"),
@@ -116,10 +121,10 @@ def test_exactly_the_changes_failure_is_new(project):
 
 
 def test_the_comment_leads_with_the_verdict_and_the_cause(project):
-    lines = Rendered(project.report("out/head", "--base", "out/trunk", code=1).stdout).text.splitlines()
+    lines = Rendered(project.report("out/head", "--base", "out/trunk", code=1)).text.splitlines()
     assert lines[0] == "❌ 1 New Failure, 6 Unrelated Failures"
     assert any("eager 2.0, compiled 3.0" in line for line in lines[:10])
 
 
 def test_files_of_two_commits_are_refused(project):
-    assert "cannot mix different commits" in project.report("out/head", "out/trunk", code=4).stderr
+    assert "cannot mix different commits" in project.report("out/head", "out/trunk", code=4)

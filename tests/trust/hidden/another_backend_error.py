@@ -1,4 +1,4 @@
-"""The backend refuses one operator. With AFTER=1 it fails in a wholly different way."""
+"""The backend refuses one operator. Afterwards it fails in a wholly different way."""
 
 # /// script
 # [tool.torchcase]
@@ -11,7 +11,7 @@ import torch
 
 @torch._dynamo.register_backend
 def wrong(gm, _):
-    if os.environ.get("AFTER"):
+    if os.path.exists("after"):
         raise RuntimeError(
             "buf3 is read after it was freed; the memory planner produced an invalid schedule for this graph"
         )

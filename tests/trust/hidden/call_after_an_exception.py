@@ -1,4 +1,4 @@
-"""Call 1 raises when compiled. With AFTER=1, call 2 is also negated."""
+"""Call 1 raises when compiled. Afterwards, call 2 is also negated."""
 
 # /// script
 # [tool.torchcase]
@@ -13,7 +13,7 @@ import torch
 def wrong(gm, example):
     if example[0].dtype == torch.float16:
         raise RuntimeError("half precision is not supported by this backend on the CPU, use float32 instead")
-    return (lambda *a: [-o for o in gm(*a)]) if os.environ.get("AFTER") else gm
+    return (lambda *a: [-o for o in gm(*a)]) if os.path.exists("after") else gm
 
 
 def model(x):

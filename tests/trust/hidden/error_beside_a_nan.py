@@ -1,4 +1,4 @@
-"""One element is NaN. With AFTER=1 another is also wrong by a million."""
+"""One element is NaN. Afterwards another is also wrong by a million."""
 
 # /// script
 # [tool.torchcase]
@@ -11,7 +11,7 @@ import torch
 
 off = torch.zeros(8)
 off[0] = float("nan")
-off[5] = 1e6 if os.environ.get("AFTER") else 0
+off[5] = 1e6 if os.path.exists("after") else 0
 _wrong.outputs(lambda o: o + off)
 
 

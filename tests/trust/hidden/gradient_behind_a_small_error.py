@@ -1,4 +1,4 @@
-"""The output is 0.1% off. With AFTER=1 its gradient is also negated."""
+"""The output is 0.1% off. Afterwards its gradient is also negated."""
 
 # /// script
 # [tool.torchcase]
@@ -9,7 +9,7 @@ import os
 import _wrong
 import torch
 
-sign = -1 if os.environ.get("AFTER") else 1
+sign = -1 if os.path.exists("after") else 1
 _wrong.outputs(lambda o: o.detach() * 1.001 + sign * (o - o.detach()))
 
 

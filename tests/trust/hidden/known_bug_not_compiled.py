@@ -1,4 +1,4 @@
-"""The output is negated. With AFTER=1 nothing is compiled, which is no fix."""
+"""The output is negated. Afterwards nothing is compiled, which is no fix."""
 
 # /// script
 # [tool.torchcase]
@@ -10,7 +10,7 @@ import _wrong
 import torch
 
 _wrong.outputs(lambda o: -o)
-DEBUG = bool(os.environ.get("AFTER"))
+DEBUG = os.path.exists("after")
 
 
 def model(x):

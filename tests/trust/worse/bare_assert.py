@@ -1,4 +1,4 @@
-"""Before: one bare assert in the backend. With AFTER=1: that is fixed, and another one trips elsewhere."""
+"""Before: one bare assert in the backend. Afterwards: that is fixed, and another one trips elsewhere."""
 
 import os
 
@@ -6,7 +6,7 @@ import torch
 
 
 def fuse(gm):
-    assert os.environ.get("AFTER")
+    assert os.path.exists("after")
 
 
 def schedule(gm):

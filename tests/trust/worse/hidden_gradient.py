@@ -1,4 +1,4 @@
-"""Before: the count is off by one. With AFTER=1: the gradients of the other, correct output are all zero too."""
+"""Before: the count is off by one. Afterwards: the gradients of the other, correct output are all zero too."""
 
 import os
 
@@ -9,7 +9,7 @@ import torch
 def wrong(gm, _):
     def run(*inputs):
         y, count = gm(*inputs)
-        return (y.detach() + 0 * y if os.environ.get("AFTER") else y), count + 1
+        return (y.detach() + 0 * y if os.path.exists("after") else y), count + 1
 
     return run
 

@@ -1,4 +1,4 @@
-"""Before: one element of 1,000 is slightly off. With AFTER=1: all are NaN."""
+"""Before: one element of 1,000 is slightly off. Afterwards: all are NaN."""
 
 import os
 
@@ -7,7 +7,7 @@ import torch
 
 off = torch.zeros(1000)
 off[0] = 0.01
-_wrong.outputs(lambda o: o * float("nan") if os.environ.get("AFTER") else o + off)
+_wrong.outputs(lambda o: o * float("nan") if os.path.exists("after") else o + off)
 
 
 def model(x):

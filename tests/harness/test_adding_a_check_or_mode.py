@@ -35,14 +35,14 @@ def extended(project, tmp_path):
     return lambda *arguments: project.spawn("torchcase", *arguments, env=variables)
 
 
-def test_their_failures_are_shown_recorded_reproduced_and_blessed(project, extended):
+def test_their_failures_are_shown_recorded_reproduced_and_blessed(project, extended, run_script):
     run = extended("run", "--device", "cpu", "-n", "2")
     assert run.status == 1, run.output
     failed = {cell.id: cell.findings[0] for cell in run.results.cells if cell.fails_run}
     assert {id: (finding.check, finding.message) for id, finding in failed.items()} == FAILURES
-    assert "first appears in: tracer" in run.output
-    comment = (project.root / "torchcase-results/comment.md").read_text()
-    assert "❌" in comment and "jit.trace" in comment
+    assert run.cell("branching", "jit.trace").findings[0].stage == "tracer" and "tracer" in run.output
+    comment = project.comment()
+    assert project.comment_colour() == "red" and "jit.trace" in comment
     for check, message in FAILURES.values():
         assert f"{check}: {message}" in run.output and message in comment
 
@@ -50,4 +50,9 @@ def test_their_failures_are_shown_recorded_reproduced_and_blessed(project, exten
     assert extended("bless", "earlier").status == 0
     assert set(extended("run", "--device", "cpu").verdicts.values()) == {"pass", "known"}
     for cell in FAILURES:
-        assert "the script fails on torch" in extended("repro", cell).output
+        assert (
+            extended("repro", cell, "--results", "earlier/results.json", "-o", "show.py", "--force").status
+            == 0
+        )
+        shown = run_script(project.root / "show.py", project.root)
+        assert shown.status and "AssertionError" in shown.output, shown.output

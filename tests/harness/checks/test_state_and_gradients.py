@@ -1,7 +1,4 @@
-"""Real runs of programs whose state, gradients or slips lie off the beaten path."""
-
-import subprocess
-import sys
+"""Real runs of programs whose state or gradients lie in places that are easy to overlook."""
 
 import pytest
 
@@ -101,13 +98,6 @@ HEALTHY = {
     "cached": (f"import functools\ntable = functools.cache(lambda n: torch.arange(n))\nmodel = lambda x: x + table(1)\n{X}", "", ["compile.eager"]),
     "declared_misfit": ("model = lambda x: x", "expect.raises = 'TypeError'", ["eager"]),
 }  # fmt: skip
-TF32 = """
-    @torch._dynamo.register_backend
-    def tf32(graph, examples):
-        error = lambda: {error} if torch.backends.cudnn.allow_tf32 else {always}
-        return lambda x: [graph(x)[0] * (1 + error())]
-    model, args = lambda x: x + 1, (torch.ones(2),)
-"""
 
 
 @pytest.fixture(scope="module")
@@ -135,15 +125,6 @@ def run(module_project):
         f"{constant}    weights = [net.weight]\n    model = lambda x: x @ weights[0].T",
         modes=["export.nonstrict"],
     )
-    raising = "def model(x):\n    assert torch.compiler.is_compiling()\n    return x + 1\n" + X
-    project.add("only_eager_raises", raising, modes=["compile.eager"])
-    known = 'known = [{ mode = "eager", check = "raises", match = "AssertionError" }]'
-    project.add("known_in_eager", raising, known, ["compile.eager"])
-    project.add(
-        "both_raise",
-        "def model(x):\n    torch._dynamo.graph_break()\n    raise KeyError\n" + X,
-        modes=["compile.eager"],
-    )
     internal = "torch._dynamo.variables.TensorVariable.call_method = lambda *given: {}[0]\ndef inner(x):\n    return x.cos()\nmodel = lambda x: inner(x)\n"
     project.add("internal_error", internal + X, modes=["compile.eager"])
     return project.run("--device", "cpu")
@@ -165,21 +146,27 @@ def test_the_healthy_program_passes_without_a_warning(run, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "mode", "reason"),
+    ("name", "mode", "check", "place"),
     [
-        ("installed", "compile.eager", "installed:cache: the calls write to it"),
-        ("cached", "compile.eager", "table: a cached function shows no contents"),
-        ("trains_a_constant", "export.nonstrict", "calls after call 1"),
-        ("timed", "compile.eager", "output['seconds']: ignored: a clock"),
-        (
-            "beside_a_wrong_output",
-            "compile.wrong",
-            "gradient of args[0]: the output that it comes from is wrong",
-        ),
+        ("cached", "compile.eager", "state", "table"),
+        ("timed", "compile.eager", "values", "output['seconds']"),
+        ("beside_a_wrong_output", "compile.wrong", "gradients", "args[0]"),
     ],
 )
-def test_what_is_not_seen_is_listed(run, name, mode, reason):
-    assert any(reason in entry.reason for entry in run.cell(name, mode).not_compared)
+def test_a_place_that_is_not_compared_is_listed(run, name, mode, check, place):
+    assert (check, (place,)) in [(entry.check, entry.places) for entry in run.cell(name, mode).not_compared]
+
+
+def test_calls_after_a_constant_has_changed_are_listed(run):
+    assert 2 in [entry.from_call for entry in run.cell("trains_a_constant", "export.nonstrict").not_compared]
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("installed", "installed:cache: the calls write to it"), ("timed", "ignored: a clock")],
+)
+def test_the_reason_quotes_the_users_words(run, name, reason):
+    assert any(reason in entry.reason for entry in run.cell(name, "compile.eager").not_compared)
 
 
 def test_an_ignored_place_covers_no_other(run):
@@ -191,55 +178,18 @@ def test_only_an_unused_near_miss_is_an_error(run):
     assert cell.verdict == "error" and "nothing uses `kwarg`" in cell.reason and "`kwargs`" in cell.reason
 
 
-def test_the_other_modes_still_run_when_eager_raises(run):
-    differing, excused, alike = (
-        run.cell(name, "compile.eager") for name in ("only_eager_raises", "known_in_eager", "both_raise")
-    )
-    message = "call 1: eager raised AssertionError, compiled returned"
-    assert (differing.verdict, differing.findings[0].message) == ("fail", message)
-    assert excused.verdict == "skipped" and excused.reason.endswith(message)
-    assert alike.verdict == "skipped" and alike.reason.endswith("raises as eager does")
-
-
 def test_an_internal_error_of_dynamo_keeps_the_users_stack(run):
     (finding,) = run.cell("internal_error", "compile.eager").findings
     assert finding.actual == "InternalTorchDynamoError" and "in inner: return x.cos()" in finding.detail
 
 
 @pytest.mark.parametrize("name", ["inner_import", "retained_argument"])
-def test_repro_reaches_it(run, module_project, name):
+def test_repro_reaches_it(run, module_project, run_script, name):
     root = module_project.root
     cell, script = f"{root}/cases/{name}.py::compile.wrong-cpu", root / f"{name}_script.py"
     assert (
         main(["repro", cell, "--results", str(root / "torchcase-results/results.json"), "-o", str(script)])
         == 0
     )
-    ended = subprocess.run([sys.executable, script], cwd=root, capture_output=True, text=True)
-    assert "AssertionError" in ended.stderr, ended.stderr
-
-
-def test_on_a_device(project):
-    for name, (error, always) in {"tf32": (1e-3, 0), "always": (1e-3, 1e-3), "gross": (1, 0)}.items():
-        project.add(name, TF32.format(error=error, always=always), "devices = ['cpu:0']", ["compile.tf32"])
-    failing = "model = lambda v, i: v.index_select(0, i)\ncalls = [(torch.ones(3), torch.tensor([n])) for n in (8, 0)]"
-    project.add(
-        "poisoned",
-        f"{failing}\nobserve = lambda: 1 / 0",
-        "devices = ['lazy']\nexpect.raises = 'RuntimeError'",
-    )
-    run = project.run()
-    cells = [run.cell(name, "compile.tf32", "cpu:0") for name in ("tf32", "always", "gross")]
-    assert [cell.verdict for cell in cells] == ["pass", "fail", "fail"]
-    assert cells[0].notes == ("output: differs from eager by up to 0.002, and agrees with TF32 off",)
-    assert run.cell("poisoned", device="lazy").verdict == "pass"
-
-
-@pytest.mark.releases
-def test_the_reference_never_comes_from_a_process_that_loaded_a_kernel(project, release_python):
-    body = "import torch._dynamo\nmodel, args = lambda x: x * 0.5, (torch.ones(8),)\nobserve = lambda: {'half': float('2.3e-308') / 4 > 0}"
-    project.add("subnormal", body, "expect.observe.half = true", ["compile.inductor"])
-    run = project.run("--device", "cpu", "--python", release_python("2.3.0"))
-    assert (run.cell("subnormal").verdict, run.cell("subnormal", "compile.inductor").verdict) == (
-        "pass",
-        "fail",
-    )
+    ended = run_script(script, root)
+    assert ended.status and "AssertionError" in ended.output, ended.output

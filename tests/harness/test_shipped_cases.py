@@ -83,8 +83,10 @@ def test_a_founding_bug_is_red_on_its_release_and_green_today(shipped, release_p
 
 def test_the_pyro_bug_is_red_and_goes_with_a_buffer(shipped, project):
     red = shipped.cell(PYRO)
-    assert [finding.message.partition(":")[0] for finding in red.findings] == [
-        *("model.fixed, call 1", "observe.store", "observe.fixed_after_step")
+    assert [(finding.check, finding.place) for finding in red.findings] == [
+        ("frozen", "model.fixed"),
+        ("expect", "observe.store"),
+        ("expect", "observe.fixed_after_step"),
     ]
     text = (REPOSITORY / "cases/libraries/pyro_grads.py").read_text()
     frozen = "self.fixed = torch.nn.Parameter(torch.ones(1), requires_grad=False)"

@@ -1,0 +1,94 @@
+"""Cells on other devices than the plain CPU. `lazy` and `cpu:0` take a GPU's path on any machine."""
+
+import os
+
+WRONG = "expect.output = [0, 0, 0]"
+TF32 = """
+    @torch._dynamo.register_backend
+    def tf32(graph, examples):
+        error = lambda: {error} if torch.backends.cudnn.allow_tf32 else {always}
+        return lambda x: [graph(x)[0] * (1 + error())]
+    model, args = lambda x: x + 1, (torch.ones(2),)
+"""
+
+
+def test_an_absent_gpu_fails_only_when_required(project, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    project.add("a")
+    assert project.run("--require", "eager").status == 0
+    required = project.run("--require", "cuda")
+    assert required.status == 1 and required.cell("a", device="cuda").verdict == "unsupported"
+    assert project.comment_colour() == "red"
+    assert project.run("--require", "cuda", "--device", "cpu").status == 1
+
+
+def test_a_case_moves_to_another_device_without_edits(project):
+    body = """
+        class Net(torch.nn.Linear):
+            def forward(self, v):
+                return super().forward(v) * self.table + torch.ones(2)
+        model, args = Net(2, 2), (torch.ones(1, 2),)
+        model.table = torch.full((2,), 3.0)
+        observe = lambda: {"where": [t.device.type for t in (model.table, model.weight, model(*args))]}
+    """
+    project.add(
+        "moves",
+        body,
+        "expect.observe.where = ['lazy', 'lazy', 'lazy']",
+        ["compile.eager", "export.nonstrict"],
+    )
+    project.add("wrong", header=WRONG)
+    project.add("prints", "def model():\n    print(torch.ones(1).sum().item())")
+    project.add("stays", "model, args = torch.neg, (torch.ones(1, device='cpu'),)")
+    run = project.run("--device", "lazy")
+    # torch neither compiles nor exports lazy tensors, and that must not look like a pass.
+    assert [cell.verdict for cell in run.results.cells if "moves" in cell.case] == [
+        "pass",
+        *["unsupported"] * 2,
+    ]
+    assert run.cell("wrong", device="lazy").verdict == "fail"
+    assert run.cell("prints", device="lazy").verdict == "pass"
+    assert "no tensor reached lazy" in run.cell("stays", device="lazy").reason
+
+
+def test_every_mode_family_works_under_a_default_device(project):
+    """With an index, the CPU takes the path of any other device."""
+    body = (
+        "model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Dropout())\nargs = (torch.ones(4, 2),)"
+    )
+    project.add(
+        "a", body, "min_graphs = 1", ["compile.aot_eager", "export.strict", "export.nonstrict.saveload"]
+    )
+    run = project.run("--device", "cpu:0")
+    assert list(run.verdicts.values()) == ["pass"] * 4, run.output
+
+
+def test_tf32_is_excused_and_an_error_that_poisons_the_device_ends_the_cell(project):
+    for name, (error, always) in {"tf32": (1e-3, 0), "always": (1e-3, 1e-3), "gross": (1, 0)}.items():
+        project.add(name, TF32.format(error=error, always=always), "devices = ['cpu:0']", ["compile.tf32"])
+    failing = "model = lambda v, i: v.index_select(0, i)\ncalls = [(torch.ones(3), torch.tensor([n])) for n in (8, 0)]"
+    project.add(
+        "poisoned",
+        f"{failing}\nobserve = lambda: 1 / 0",
+        "devices = ['lazy']\nexpect.raises = 'RuntimeError'",
+    )
+    run = project.run()
+    cells = [run.cell(name, "compile.tf32", "cpu:0") for name in ("tf32", "always", "gross")]
+    assert [cell.verdict for cell in cells] == ["pass", "fail", "fail"]
+    assert cells[0].notes == ("output: differs from eager by up to 0.002, and agrees with TF32 off",)
+    assert run.cell("poisoned", device="lazy").verdict == "pass"
+
+
+def test_a_device_that_is_lost_during_the_run_fails_it(project):
+    project.write(
+        "site/sitecustomize.py",
+        "import os, torch._lazy.ts_backend as backend\nreal = backend.init\n"
+        "def init():\n    assert not os.path.exists('lost'), 'it fell off the bus'\n    real()\nbackend.init = init",
+    )
+    project.add("a", "open('lost', 'w').close()\nmodel, args = torch.neg, (torch.ones(1),)")
+    project.add("b")
+    run = project.spawn(
+        "torchcase", "run", "--device", "lazy", env={**os.environ, "PYTHONPATH": str(project.root / "site")}
+    )
+    lost = run.cell("b", device="lazy")
+    assert run.status == 1 and lost.broken_environment and "it fell off the bus" in lost.reason
