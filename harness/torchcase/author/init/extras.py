@@ -42,20 +42,17 @@ def read_extras(document: dict[str, Any]) -> list[Extra]:
         for kind, name in table(member).items()
     }
     return [
-        Extra(
-            kind, name, tuple(map(str, _items(requirements))), (kind, canonicalize_name(name)) in conflicting
-        )
+        Extra(kind, name, tuple(map(str, _items(listed))), (kind, canonicalize_name(name)) in conflicting)
         for kind, by_name in declared.items()
-        for name, requirements in by_name.items()
+        for name, listed in by_name.items()
     ]
 
 
 def for_torch(document: dict[str, Any], *, on_cpu: bool) -> Extra | None:
     """The one to take torch's version from, where the project leaves that to a choice such as `cpu`."""
     holding = [extra for extra in read_extras(document) if extra.has_torch]
-    is_required = any(
-        _TORCH.match(str(one)) for one in _items(table(document, "project").get("dependencies"))
-    )
+    dependencies = _items(table(document, "project").get("dependencies"))
+    is_required = any(_TORCH.match(str(one)) for one in dependencies)
     choices = [extra for extra in holding if extra.conflicts] or ([] if is_required else holding)
 
     def suitability(extra: Extra) -> tuple[bool, list[int], int]:

@@ -64,9 +64,8 @@ def detect(pyproject: Pyproject, *, runs_tests: bool) -> Installation:
     tests = for_tests(document) if runs_tests else None
     if runs_tests and not tests:
         project += [f"--requirement={name}" for name in _TEST_REQUIREMENTS if (root / name).is_file()][:1]
-    cpu, gpu = (
-        _selecting([for_torch(document, on_cpu=on_cpu), tests], lock, document) for on_cpu in (True, False)
-    )
+    cpu = _selecting([for_torch(document, on_cpu=True), tests], lock, document)
+    gpu = _selecting([for_torch(document, on_cpu=False), tests], lock, document)
     return Installation(minor, lock, tuple(project), cpu, gpu)
 
 
@@ -111,7 +110,8 @@ def searches_top_folder(root: Path, document: dict[str, Any]) -> bool:
     is_built = document.keys() & {"project", "build-system"} or any(root.glob("setup.*"))
     backend = str(table(document, "build-system").get("build-backend", "setuptools"))
     is_told = table(document, "tool", "setuptools").keys() & {"packages", "py-modules", "package-dir"}
-    return bool(is_built) and backend.startswith("setuptools") and not (is_told or (root / "src").is_dir())
+    looks_elsewhere = is_told or (root / "src").is_dir()
+    return bool(is_built) and backend.startswith("setuptools") and not looks_elsewhere
 
 
 def _python(pyproject: Pyproject, document: dict[str, Any]) -> str | None:

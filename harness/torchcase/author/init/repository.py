@@ -53,11 +53,12 @@ def set_up(
     ignore_rules = _with_results_ignored(root)
 
     for path, text in files.items():
-        is_there = path.exists() or path.is_symlink()
-        if not is_there:
+        if path.exists() or path.is_symlink():
+            is_same = path.is_file() and read_bounded(path) == text.encode()
+            _say("kept", path, root, "" if is_same else " (it differs from torchcase's)")
+        else:
             write_atomically(path, text.encode())
-        differs = is_there and not (path.is_file() and read_bounded(path) == text.encode())
-        _say("kept" if is_there else "wrote", path, root, " (it differs from torchcase's)" if differs else "")
+            _say("wrote", path, root, "")
     if settings is not None:
         write_atomically(pyproject.path, settings)
     _say("kept" if settings is None else "wrote", pyproject.path, root, " (its [tool.torchcase] settings)")

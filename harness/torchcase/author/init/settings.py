@@ -48,8 +48,10 @@ def with_settings(pyproject: Pyproject, keys: Mapping[str, Sequence[str]]) -> by
 
 def appended(before: bytes, text: str) -> bytes:
     """After a blank line, and with the file's own line endings."""
-    gap = "" if not before else "\n" if before.endswith(b"\n") else "\n\n"
-    return before + f"{gap}{text}\n".replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()
+    if before:
+        text = f"\n{text}" if before.endswith(b"\n") else f"\n\n{text}"
+    newline = "\r\n" if b"\r\n" in before else "\n"
+    return before + f"{text}\n".replace("\n", newline).encode()
 
 
 def _array(values: Sequence[str]) -> str:

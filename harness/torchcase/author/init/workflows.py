@@ -59,6 +59,7 @@ def _other_workflows(root: Path) -> list[str]:
         name = (line[1] or line[2] or line[3]) if line else path.relative_to(root).as_posix()
         is_ours = f"workflows/{path.name}" in _FILES
         tests_changes = re.search(r"(?<![.\w])(pull_request(_target)?|merge_group)\b", text)
-        if tests_changes and not is_ours and "${{" not in name:
+        can_be_listed = not is_ours and "${{" not in name
+        if tests_changes and can_be_listed:
             names.append(re.sub(r"[*?+\[\]!]", r"\\\g<0>", name))
     return list(dict.fromkeys(names))

@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from torchcase.author.new.diffs import code_of_diff, is_diff
-from torchcase.author.new.listing import CodeListing
-from torchcase.author.new.remark import Remark
+from torchcase.author.new.listing import CodeListing, Remark
 from torchcase.author.new.repairs import MATTERS, PROMPT, STARTS_CODE, is_log, is_output, repair, syntax_error
 
 _QUOTE = re.compile(r"(?: {0,3}>(?!>> ) ?)*")
@@ -55,7 +54,7 @@ def split_report(text: str) -> ReportParts:
         listing = _trimmed(start + 1, repaired.lines)
         if repaired.problem:
             problems.append(repaired.problem)
-        elif listing and not all(is_output(s) or isinstance(s, ast.Pass) for s in listing.tree.body):
+        elif listing and _has_code(listing):
             blocks.append(CodeBlock(listing, from_diff))
             remarks += repaired.remarks
             for number, line in zip(listing.origins, listing.lines, strict=True):
@@ -76,6 +75,10 @@ def _trimmed(first: int, lines: Sequence[str | None]) -> CodeListing | None:
     return CodeListing(texts, origins)
 
 
+def _has_code(listing: CodeListing) -> bool:
+    return not all(is_output(one) or isinstance(one, ast.Pass) for one in listing.tree.body)
+
+
 def _candidates(lines: list[str]) -> list[tuple[int, list[str]]]:
     if syntax_error(lines) is None:
         return [(0, lines)]
@@ -92,7 +95,11 @@ def _fenced(lines: Sequence[str], skipped_languages: Sequence[str]) -> Iterator[
     while index < len(lines):
         start, index = index, index + 1
         opener = _OPENER.fullmatch(lines[start]) if _may_hold_fence(lines[start]) else None
-        if not opener or ("~" in opener["fence"] and opener["before"].strip(" >")):
+        if not opener:
+            continue
+        # Backticks may be glued to other text, but tildes count only on a line of their own.
+        is_tildes = "~" in opener["fence"]
+        if is_tildes and opener["before"].strip(" >"):
             continue
         depth = re.match(r"[ >]*", lines[start])[0].count(">")  # type: ignore[index]
         rest = opener["rest"].strip()
@@ -101,7 +108,7 @@ def _fenced(lines: Sequence[str], skipped_languages: Sequence[str]) -> Iterator[
         while index < len(lines):
             line, index = re.sub(rf"^(?: *> ?){{0,{depth}}}", "", lines[index]), index + 1
             closed = _may_hold_fence(line) and closer.fullmatch(line)
-            if closed and not ("~" in opener["fence"] and closed[1].strip()):
+            if closed and not (is_tildes and closed[1].strip()):
                 block.append(closed[1])
                 break
             block.append(line)
@@ -117,9 +124,13 @@ def _unfenced(lines: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
     """Indented code, or code pasted as prose: each run from a line of code to the next sentence."""
     start = None
     for index, line in enumerate((*lines, "The end of it.")):
-        is_prose = re.match(r"[A-Z][a-z]*(?: [\w`']|:)|#{2,} |[`~]{3}|</?[a-z]+>", line)
         if start is None and (STARTS_CODE.match(line) or PROMPT.match(line)):
             start = index
-        elif start is not None and is_prose and (syntax_error([line]) or line.startswith("###")):
+        elif start is not None and _is_prose(line):
             yield start, list(lines[start:index])
             start = None
+
+
+def _is_prose(line: str) -> bool:
+    looks_like_it = re.match(r"[A-Z][a-z]*(?: [\w`']|:)|#{2,} |[`~]{3}|</?[a-z]+>", line)
+    return bool(looks_like_it and (syntax_error([line]) or line.startswith("###")))

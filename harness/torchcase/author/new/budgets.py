@@ -5,8 +5,7 @@ import re
 
 from torchcase.author.new.blocks import ReportParts
 from torchcase.author.new.claims import Claims
-from torchcase.author.new.listing import CodeListing
-from torchcase.author.new.remark import Remark
+from torchcase.author.new.listing import CodeListing, Remark
 
 _HANG_TIMEOUT = 60
 # One to make a size dynamic, and one for a size that torch always treats apart, such as 1.
@@ -77,7 +76,9 @@ def choose_budgets(
         budgets["timeout"] = _HANG_TIMEOUT
         remarks.append(Remark(line, "the report is about a hang, so the case has a short timeout"))
     only_exports = sites and all("export" in listing.names.path(site) for site in sites)
-    complaint = None if is_eager or only_exports else _complaint(claims, listing, parts)
+    if is_eager or only_exports:
+        return budgets, remarks
+    complaint = _complaint(claims, listing, parts)
     if complaint == "max_graph_breaks":
         budgets[complaint] = 0
         remarks.append(Remark(line, "the report is about a graph break, so the case allows none"))
@@ -85,9 +86,7 @@ def choose_budgets(
         is_endless = any(map(_KEEPS_RECOMPILING.search, filter(_RECOMPILE.search, claims.sentences)))
         budgets[complaint] = _HEALTHY_RECOMPILES if is_endless and _loops_long(listing) else 0
         remarks.append(Remark(line, "the report is about recompiles: check that max_recompiles is right"))
-    if not (is_eager or only_exports) and (
-        complaint == "max_recompiles" or _DISPATCH_MODE.search(listing.text)
-    ):
+    if complaint == "max_recompiles" or _DISPATCH_MODE.search(listing.text):
         # Dynamo recompiles frames that have no graph too, and newer releases leave a dispatch mode to eager.
         budgets["min_graphs"] = 0
         remarks.append(Remark(line, "a sound torch may capture no graph here, so the case accepts that"))
@@ -99,11 +98,12 @@ def _complaint(claims: Claims, listing: CodeListing, parts: ReportParts) -> str 
     may_be_breaks = not _BREAKS_ON_PURPOSE.search(listing.text)
     may_be_recompiles = not _HANDLES_RECOMPILES.search(listing.text)
     for index, sentence in enumerate(claims.sentences):
-        if _WRONG_VALUES.search(sentence) or (not index and _RECOMPILE_IS_WANTED.search(sentence)):
+        is_title = index == 0
+        if _WRONG_VALUES.search(sentence) or (is_title and _RECOMPILE_IS_WANTED.search(sentence)):
             return None
         if may_be_recompiles and _RECOMPILE.search(_RECOMPILE_IS_WANTED.sub("", sentence)):
             return "max_recompiles"
-        about_breaks = _BREAK_IN_PROSE if index else _BREAK_IN_A_TITLE
+        about_breaks = _BREAK_IN_A_TITLE if is_title else _BREAK_IN_PROSE
         if may_be_breaks and about_breaks.search(_BREAK_IS_THE_SETTING.sub("", sentence)):
             return "max_graph_breaks"
     # Where the words name no symptom, what the reporter logs shows it.
@@ -127,6 +127,7 @@ def _loops_long(listing: CodeListing) -> bool:
             case ast.Call(ast.Name("range"), [_, *_] as given) if listing.names.reaches_site(loop):
                 bounds = [getattr(numbers.get(listing.source(b), b), "value", None) for b in given[:3]]
                 whole = [bound for bound in bounds if isinstance(bound, int)]
-                if whole == bounds and whole[2:] != [0] and range(*whole)[_LONG_LOOP - 1 :]:
+                is_valid_range = whole == bounds and whole[2:] != [0]
+                if is_valid_range and range(*whole)[_LONG_LOOP - 1 :]:
                     return True
     return False

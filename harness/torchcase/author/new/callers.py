@@ -5,14 +5,21 @@ import re
 from collections.abc import Iterator, Sequence
 
 from torchcase.author.new.invocations import UnknownFixture, calls_of, required_parameters
-from torchcase.author.new.listing import CodeListing, TextEdit, commenting_out, inserting, lines_of, replacing
-from torchcase.author.new.remark import Remark
+from torchcase.author.new.listing import (
+    CodeListing,
+    Remark,
+    TextEdit,
+    commenting_out,
+    inserting,
+    lines_of,
+    replacing,
+)
 from torchcase.syntax.scopes import Definition
 
 _RUNNERS = re.compile(r"unittest\.main|(.*\.)?run_tests")
 _EXITS = ("exit", "quit", "sys.exit", "os._exit", "SystemExit")
 # With one of these, a failing test would count as a success, or not run at all.
-_EXCUSES = re.compile(
+_SKIP_MARKS = re.compile(
     r"(.*\.)?(skip|expectedFailure\w*|xfail\w*|requires_?(cuda|gpu|triton)\w*|only(CUDA|On)\w*)", re.I
 )
 _ENTRY_POINT = re.compile(r"main|repro\w*|run\w*|demo|bug\w*")
@@ -21,31 +28,27 @@ _ENTRY_POINT = re.compile(r"main|repro\w*|run\w*|demo|bug\w*")
 def call_tests(listing: CodeListing, device_name: str) -> tuple[CodeListing, list[Remark]]:
     names = listing.names
     edits, remarks = [], []
-    for decorator in _excuses(listing):
+    for decorator in _skip_marks(listing):
         edits += commenting_out(listing, decorator)
-        remarks.append(
-            Remark(listing.origin(decorator), "this mark could hide the failure, so it is a comment now")
-        )
+        remarks.append(listing.remark(decorator, "this mark could hide the failure, so it is a comment now"))
     runners = []
     for call in names.every(ast.Call):
         if _hides_the_result(call, listing):
             edits.append(replacing(call, "None"))
-            remarks.append(Remark(listing.origin(call), "direct calls of the tests replace this runner"))
-        elif _RUNNERS.fullmatch(names.path(call.func)) and names.path(call.func) not in names.defined:
+            remarks.append(listing.remark(call, "direct calls of the tests replace this runner"))
+        elif _RUNNERS.fullmatch(names.callee(call)) and names.callee(call) not in names.defined:
             runners.append(call)
     calls: list[str] = []
     for definition in _uncalled(listing, has_runner=bool(runners)):
         try:
             calls += calls_of(definition, listing, device_name)
-            remarks.append(
-                Remark(listing.origin(definition), f"nothing ran `{definition.name}`, so the case does")
-            )
+            text = f"nothing ran `{definition.name}`, so the case does"
         except UnknownFixture as fixture:
             text = (
                 f"cannot tell what to pass for `{fixture}`. Call `{definition.name}` at the end of the case"
             )
-            remarks.append(Remark(listing.origin(definition), text))
-    if not runners and any(names.path(call.func).endswith("_type_tests") for call in names.every(ast.Call)):
+        remarks.append(listing.remark(definition, text))
+    if not runners and names.calls(".*_type_tests"):
         # The classes that this makes have other names.
         calls.append("unittest.main()")
     if calls:
@@ -53,22 +56,16 @@ def call_tests(listing: CodeListing, device_name: str) -> tuple[CodeListing, lis
     return listing.edited(edits), remarks
 
 
-def _excuses(listing: CodeListing) -> Iterator[ast.expr]:
-    definitions: list[Definition] = [
-        *listing.names.every(ast.FunctionDef),
-        *listing.names.every(ast.ClassDef),
-    ]
-    for definition in definitions:
-        for decorator in definition.decorator_list:
-            path = listing.names.path(decorator.func if isinstance(decorator, ast.Call) else decorator)
-            is_unknown_skip = path in listing.names.missing and path.startswith("skip")
-            is_on_its_line = listing.lines[decorator.lineno - 1].lstrip().startswith("@")
-            if (
-                (_EXCUSES.fullmatch(path) or is_unknown_skip)
-                and is_on_its_line
-                and "._dynamo.skip" not in path
-            ):
-                yield decorator
+def _skip_marks(listing: CodeListing) -> Iterator[ast.expr]:
+    """Find the decorators that would skip a test or expect it to fail."""
+    names = listing.names
+    definitions: list[Definition] = [*names.every(ast.FunctionDef), *names.every(ast.ClassDef)]
+    for decorator in (one for definition in definitions for one in definition.decorator_list):
+        path = names.callee(decorator)
+        is_unknown_skip = path in names.missing and path.startswith("skip")
+        is_mark = (_SKIP_MARKS.fullmatch(path) or is_unknown_skip) and "._dynamo.skip" not in path
+        if is_mark and listing.lines[decorator.lineno - 1].lstrip().startswith("@"):
+            yield decorator
 
 
 def _hides_the_result(call: ast.Call, listing: CodeListing) -> bool:
@@ -80,9 +77,7 @@ def _uncalled(listing: CodeListing, has_runner: bool) -> Iterator[ast.FunctionDe
     names = listing.names
     definitions = {s.name: s for s in listing.tree.body if isinstance(s, ast.FunctionDef | ast.ClassDef)}
     instantiated = {
-        names.path(call.args[0])
-        for call in names.every(ast.Call)
-        if call.args and names.path(call.func).endswith("instantiate_parametrized_tests")
+        names.path(call.args[0]) for call in names.calls(".*instantiate_parametrized_tests") if call.args
     }
     for name, definition in definitions.items():
         if name in names.reads and name not in instantiated:
@@ -90,7 +85,8 @@ def _uncalled(listing: CodeListing, has_runner: bool) -> Iterator[ast.FunctionDe
         if isinstance(definition, ast.ClassDef):
             has_tests = any(getattr(member, "name", "").startswith("test") for member in definition.body)
             is_suite = "test" in " ".join((name, *map(names.path, definition.bases))).lower()
-            if has_tests and is_suite and not (has_runner and definition.bases):
+            is_found_by_runner = has_runner and definition.bases
+            if has_tests and is_suite and not is_found_by_runner:
                 yield definition
         elif name.startswith("test") or _is_entry_point(definition, listing):
             yield definition
@@ -107,6 +103,7 @@ def _before_the_end(listing: CodeListing, calls: Sequence[str]) -> TextEdit:
     last, text = listing.tree.body[-1], "\n".join(calls)
     paths = (listing.names.path(node.func) for node in ast.walk(last) if isinstance(node, ast.Call))
     exits = any(path in _EXITS or _RUNNERS.fullmatch(path) for path in paths)
-    if exits and not isinstance(last, ast.FunctionDef | ast.ClassDef) and listing.stands_alone(last):
+    ends_the_script = exits and not isinstance(last, ast.FunctionDef | ast.ClassDef)
+    if ends_the_script and listing.stands_alone(last):
         return inserting((lines_of(last)[0], 0), f"{text}\n\n")
     return inserting(listing.end, f"\n\n\n{text}")

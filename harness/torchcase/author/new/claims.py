@@ -7,46 +7,11 @@ from dataclasses import dataclass
 from torchcase.author.new.blocks import CodeBlock, ReportParts
 
 # Whole headings only: a real title may start with "Error" or speak of reproducing.
-_TEMPLATE_WORDS = {
-    *(
-        "describe",
-        "the",
-        "bug",
-        "report",
-        "summary",
-        "description",
-        "problem",
-        "issue",
-        "version",
-        "versions",
-    ),
-    *(
-        "environment",
-        "error",
-        "errors",
-        "log",
-        "logs",
-        "message",
-        "messages",
-        "minimal",
-        "minimum",
-        "minified",
-    ),
-    *("simple", "small", "standalone", "self", "contained", "step", "steps", "how", "to", "for", "and", "vs"),
-    *(
-        "example",
-        "case",
-        "expected",
-        "actual",
-        "behavior",
-        "behaviour",
-        "output",
-        "code",
-        "snippet",
-        "script",
-    ),
-    *("traceback", "context", "result", "results"),
-}
+_TEMPLATE_WORD = re.compile(
+    r"describe|the|bug|report|summary|description|problem|issue|versions?|environment|errors?|logs?|messages?"
+    r"|minimal|minimum|minified|simple|small|standalone|self|contained|steps?|how|to|for|and|vs|example|case"
+    r"|expected|actual|behaviou?r|output|code|snippet|script|traceback|context|results?|repro\w*"
+)
 _GOOD = re.compile(
     r"\b(?:works?|working|ok|okay|fine|good|correct(?:ly)?|pass(?:es)?|succeeds?|control|baseline)\b", re.I
 )
@@ -65,6 +30,8 @@ _REMEDY = re.compile(
     r"|\bfix(?:es|ed) (?:it|this|the|by|with)\b|\bto (?:fix|avoid)\b|^\W*(?:fix|solution)\b",
     re.I,
 )
+_STILL_FAILS = re.compile(r"repro|also fail|still|not work|n't work", re.I)
+_INTRODUCES_OUTPUT = re.compile(r"\b(?:outputs?|prints?|results?|logs?|gives|get|got)\W*$", re.I)
 _CONTRAST = re.compile(r"\b(?:but|while|whereas|however)\b", re.I)
 _ONE_MORE = re.compile(r"\b(?:also|another|similar\w*|same|too|related|original|larger|as well)\b", re.I)
 _LONGEST_PASSAGE = 2000
@@ -93,15 +60,11 @@ def read_claims(parts: ReportParts, given_title: str) -> Claims:
 def is_remedy(parts: ReportParts, block: CodeBlock) -> bool:
     """Whether the reporter offers this as a fix or a workaround."""
     words = f"{_lead_in(parts, block)} {_opening_comment(block)}"
-    return bool(_REMEDY.search(words)) and not re.search(
-        r"repro|also fail|still|not work|n't work", words, re.I
-    )
+    return bool(_REMEDY.search(words)) and not _STILL_FAILS.search(words)
 
 
 def is_shown_as_output(parts: ReportParts, block: CodeBlock) -> bool:
-    return bool(
-        re.search(r"(?i)\b(?:outputs?|prints?|results?|logs?|gives|get|got)\W*$", _lead_in(parts, block))
-    )
+    return bool(_INTRODUCES_OUTPUT.search(_lead_in(parts, block)))
 
 
 def suspicion(parts: ReportParts, block: CodeBlock) -> int:
@@ -115,17 +78,14 @@ def suspicion(parts: ReportParts, block: CodeBlock) -> int:
     if said > 0 and _ONE_MORE.search(lead_in):
         return 0
     last = block.listing.origins[-1]
-    after = [
-        line[:_LONGEST_PASSAGE] for line in parts.other[last : last + _LINES_AROUND] if line.strip(" `~")
-    ][:3]
+    nearby = parts.other[last : last + _LINES_AROUND]
+    after = [line[:_LONGEST_PASSAGE] for line in nearby if line.strip(" `~")][:3]
     verdict = _sentences(after[0])[0] if after else ""
     if re.match(r"(?i)works|fails|(?:this|that|it|the above)\b(?!.*:$)", verdict):
         said = said or judgement(re.split(_CONTRAST, verdict)[0])
     if any(re.match(r"\s*(?:Traceback \(most|[\w.]+Error\b)", line) for line in after):
         return said or 1
-    comments = (
-        line.partition("  # ")[2][:_LONGEST_PASSAGE] for line in block.listing.lines if "  # " in line
-    )
+    comments = (line.partition("  # ")[2][:_LONGEST_PASSAGE] for line in block.listing.lines)
     return said or max(filter(None, map(judgement, comments)), default=0)
 
 
@@ -155,9 +115,7 @@ def _opening_comment(block: CodeBlock) -> str:
 
 
 def _is_template(heading: str) -> bool:
-    return all(
-        word in _TEMPLATE_WORDS or word.startswith("repro") for word in re.findall(r"\w+", heading.lower())
-    )
+    return all(map(_TEMPLATE_WORD.fullmatch, re.findall(r"\w+", heading.lower())))
 
 
 def _sentences(text: str) -> list[str]:

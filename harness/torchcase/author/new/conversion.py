@@ -17,9 +17,8 @@ from torchcase.author.new.fragments import give_methods_a_class
 from torchcase.author.new.heading import case_text
 from torchcase.author.new.imports import add_missing_names
 from torchcase.author.new.joining import join
-from torchcase.author.new.listing import CodeListing, Located, lines_of
+from torchcase.author.new.listing import CodeListing, Located, Remark, lines_of
 from torchcase.author.new.programs import ReportedProgram, find_programs
-from torchcase.author.new.remark import Remark
 from torchcase.author.new.report import BugReport
 from torchcase.author.new.stand_ins import add_stand_ins
 from torchcase.author.new.subject import eager_remark, subject_of, uses_torch
@@ -65,8 +64,9 @@ def _convert(report: BugReport, pick: int) -> Conversion:
     subject = subject_of(listing, claims, parts)
     if not listing.names.sites and (parts.problems or subject is None):
         raise _refusal(report, parts, remarks, uses_torch(listing))
-    if parts.problems and pick == 1 and chosen.core and suspicion(parts, chosen.core) < 0:
-        # All that is left is the reporter's control.
+    # The reproducer has a syntax error, and all that is left is the code that the reporter says works.
+    is_control = chosen.core is not None and suspicion(parts, chosen.core) < 0
+    if parts.problems and pick == 1 and is_control:
         raise _refusal(report, parts, remarks)
     remarks += _choices(report, programs, pick, listing)
     variables, copied = variables_of(listing, parts)
@@ -88,23 +88,16 @@ def _convert(report: BugReport, pick: int) -> Conversion:
         "devices": placement.devices,
         "env": variables,
     }
-    text, imported = case_text(
-        add_stand_ins(listing), claims.title, {k: v for k, v in keys.items() if v} | budgets
-    )
+    header = {key: value for key, value in keys.items() if value} | budgets
+    text, imported = case_text(add_stand_ins(listing), claims.title, header)
     # Only compiling finds a stray `await` or `nonlocal`. Nothing is run.
     compile(text, "case", "exec", dont_inherit=True)
-    remarks += (
-        *([eager_remark(listing)] if is_eager else []),
-        *parts.problems,
-        *copied,
-        *passed,
-        *budgeted,
-        *placement.remarks,
-        *survived,
-        *called,
-        *parts.remarks,
-    )
-    return Conversion(text, _located(report, (*undefined, *imported, *remarks)))
+    if is_eager:
+        remarks.append(eager_remark(listing))
+    # The most important come first, since only so many are shown.
+    remarks = [*undefined, *imported, *remarks, *parts.problems, *copied, *passed, *budgeted]
+    remarks += [*placement.remarks, *survived, *called, *parts.remarks]
+    return Conversion(text, _located(report, remarks))
 
 
 def _choices(
@@ -113,11 +106,8 @@ def _choices(
     if pick < 1 or (pick > len(programs) and not _compiles_several_things(listing)):
         raise UserError(f"--pick {pick}: the programs in {report.name} count from 1 to {len(programs)}.")
     if pick > len(programs):
-        return [
-            Remark(
-                programs[0].line, f"the case keeps all that this compiles, so --pick {pick} changes nothing"
-            )
-        ]
+        text = f"the case keeps all that this compiles, so --pick {pick} changes nothing"
+        return [Remark(programs[0].line, text)]
     return [
         Remark(program.line, f"the report has another program here: --pick {number} converts that")
         for number, program in enumerate(programs, 1)
@@ -132,9 +122,8 @@ def _compiles_several_things(listing: CodeListing) -> bool:
         *names.every(ast.FunctionDef),
         *names.every(ast.ListComp),
     ]
-    return len(names.sites) > 1 or any(
-        site.lineno in lines_of(node) for node in repeaters for site in names.sites
-    )
+    is_repeated = any(site.lineno in lines_of(node) for node in repeaters for site in names.sites)
+    return len(names.sites) > 1 or is_repeated
 
 
 def _refusal(
@@ -146,9 +135,8 @@ def _refusal(
     if has_torch:
         missing = "call of torch.compile or torch.export, of which the report speaks,"
     advice = "Add the reproducer, or start from `torchcase new PATH`."
-    return UserError(
-        "\n".join((f"{report.name}: found no {missing} in it. {advice}", *_located(report, left_out)))
-    )
+    message = f"{report.name}: found no {missing} in it. {advice}"
+    return UserError("\n".join((message, *_located(report, left_out))))
 
 
 def _located(report: BugReport, remarks: Iterable[Remark]) -> tuple[str, ...]:

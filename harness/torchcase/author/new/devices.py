@@ -8,13 +8,13 @@ from torchcase.author.new.gates import GPU, Gates
 from torchcase.author.new.listing import (
     CodeListing,
     Located,
+    Remark,
     TextEdit,
     end_of,
     inserting,
     replacing,
     start_of,
 )
-from torchcase.author.new.remark import Remark
 
 _WORKS_ANYWHERE = re.compile(
     r"torch\.cuda\.(amp(\.\w+)?|is_available|device_count|manual_seed\w*|empty_cache|is_initialized|OutOfMemoryError)"
@@ -24,7 +24,7 @@ _HOUSEKEEPING = re.compile(
     r"print|torch\.cuda\.(synchronize|set_device|init|reset_\w+|get_device_\w+|current_device|\w*memory_\w+"
     r"|nvtx\.\w+|is_bf16_supported)"
 )
-_REGISTERS = ("impl", "register_kernel", "custom_op", "Library")
+_REGISTERS_A_KERNEL = r"(.*\.)?(impl|register_kernel|custom_op|Library)"
 _OTHER_DEVICES = ("mps", "xpu", "cpu")
 
 
@@ -64,9 +64,10 @@ class _Lifter(ast.NodeVisitor):
         self._gates = Gates(listing.names)
         self._opened = dict(self._gates.to_open())
         self._is_guarded = False
+        self._registrations = set(listing.names.calls(_REGISTERS_A_KERNEL))
         self._has_cpu_kernel = any(
             isinstance(node, ast.Constant) and node.value in ("cpu", "CPU")
-            for call in filter(self._registers_a_kernel, listing.names.every(ast.Call))
+            for call in self._registrations
             for node in ast.walk(call)
         )
 
@@ -137,31 +138,20 @@ class _Lifter(ast.NodeVisitor):
 
     def visit_Call(self, node: ast.Call) -> None:
         path = self._path(node.func)
-        if self._registers_a_kernel(node):
+        if node in self._registrations:
             if self._has_cpu_kernel:
                 return
             for argument in ast.walk(node):
                 if isinstance(argument, ast.Constant) and argument.value == "CUDA":
                     self._replace(argument, f"{self._device}.upper()")
-        if path == "torch.device" and len(node.args) == 2 and getattr(node.args[0], "value", None) == "cuda":
+        names_cuda_and_index = len(node.args) == 2 and getattr(node.args[0], "value", None) == "cuda"
+        if path == "torch.device" and names_cuda_and_index:
             # Tensors made on `cpu:0` are on `cpu`, which compares unequal.
             self._replace(node, f"{self._listing.source(node.func)}({self._device})")
         elif path == "torch.cuda.current_device":
             self._replace(node, self._device)
         elif path == "torch.cuda.amp.autocast":
-            first = (
-                f"{self._device}, enabled="
-                if node.args
-                else f"{self._device}, "
-                if node.keywords
-                else self._device
-            )
-            rest = self._listing.between(end_of(node.func), end_of(node)).partition("(")[2]
-            for argument, keyword in zip(node.args[1:], ("dtype", "cache_enabled"), strict=False):
-                rest = rest.replace(
-                    self._listing.source(argument), f"{keyword}={self._listing.source(argument)}", 1
-                )
-            self._replace(node, f"torch.autocast({first}{rest}")
+            self._replace(node, self._autocast(node))
         elif isinstance(node.func, ast.Attribute) and self._moves_to_gpu(node, node.func.attr):
             kept = (f", {ast.unparse(k)}" for k in node.keywords if k.arg != "device")
             line, column = end_of(node.func)
@@ -175,7 +165,8 @@ class _Lifter(ast.NodeVisitor):
         path = self._path(node)
         is_special = path.startswith(("torch.cuda.", "triton.")) and not _WORKS_ANYWHERE.fullmatch(path)
         if is_special or getattr(node, "attr", "") == "pin_memory":
-            self.needs_cuda += [] if self._is_guarded else [node]
+            if not self._is_guarded:
+                self.needs_cuda.append(node)
         elif isinstance(node, ast.Attribute) and not path:
             self.visit(node.value)
 
@@ -185,15 +176,21 @@ class _Lifter(ast.NodeVisitor):
     def _replace(self, node: ast.expr, text: str) -> None:
         self.edits.append(replacing(node, text))
 
+    def _autocast(self, call: ast.Call) -> str:
+        """Write `torch.cuda.amp.autocast(...)` as `torch.autocast(DEVICE, ...)`, whose arguments differ."""
+        rest = self._listing.between(end_of(call.func), end_of(call)).partition("(")[2]
+        for argument, keyword in zip(call.args[1:], ("dtype", "cache_enabled"), strict=False):
+            source = self._listing.source(argument)
+            rest = rest.replace(source, f"{keyword}={source}", 1)
+        if call.args:
+            rest = f"enabled={rest}"
+        return f"torch.autocast({self._device}{', ' if call.args or call.keywords else ''}{rest}"
+
     def _moves_to_gpu(self, call: ast.Call, method: str) -> bool:
         is_first_gpu = [getattr(argument, "value", None) for argument in call.args] == [0]
         return method == "cuda" or (method == "to" and is_first_gpu)
 
-    def _registers_a_kernel(self, call: ast.Call) -> bool:
-        return self._path(call.func).rpartition(".")[2] in _REGISTERS
-
     def _is_placed_right(self, node: ast.expr) -> bool:
-        """Before Python 3.12, the positions inside an f-string can be wrong."""
-        return "".join(self._listing.source(node).replace('"', "'").split()) == "".join(
-            ast.unparse(node).split()
-        )
+        """Whether the node's position is right. Before Python 3.12, those inside an f-string can be wrong."""
+        written = self._listing.source(node).replace('"', "'")
+        return "".join(written.split()) == "".join(ast.unparse(node).split())

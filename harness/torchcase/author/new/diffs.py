@@ -63,9 +63,11 @@ def _wanted_statements(texts: Sequence[str], added: Sequence[bool]) -> list[rang
         is_new = any(added[index] and texts[index].strip() for index in span)
         if is_whole and not indent_of(texts[start]):
             is_of_the_suite = texts[start].startswith(("def test", "if __name__", "instantiate_"))
-            wanted += [span] if is_new or not is_of_the_suite else []
+            if is_new or not is_of_the_suite:
+                wanted.append(span)
         elif is_whole and _DEFINITION.match(texts[start]):
-            wanted += [span] if is_new else []
+            if is_new:
+                wanted.append(span)
         elif is_whole:
             loose.append(span)
         start = span.stop
@@ -87,7 +89,8 @@ def _end_of_statement(texts: Sequence[str], start: int) -> tuple[int, bool]:
             return end, True
         # A decorator, or a string that reaches the margin.
         text = "\n".join(texts[start:end])
-        if end == len(texts) or not (text.lstrip().startswith("@") or '"""' in text or "'''" in text):
+        may_go_on = text.lstrip().startswith("@") or '"""' in text or "'''" in text
+        if end == len(texts) or not may_go_on:
             break
         end += 1
     return end, False

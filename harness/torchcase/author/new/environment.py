@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from torchcase.author.new.blocks import ReportParts
 from torchcase.author.new.claims import judgement
-from torchcase.author.new.listing import CodeListing, inserting
-from torchcase.author.new.remark import Remark
+from torchcase.author.new.listing import CodeListing, Remark, inserting
 
 # These ask for logs or choose the reporter's hardware and folders.
 _LOCAL_VARIABLE = re.compile(
@@ -27,14 +26,16 @@ def variables_of(listing: CodeListing, parts: ReportParts) -> tuple[dict[str, st
     variables, remarks = {}, []
     for number, line in _lines_on_how_to_fail(parts):
         for name, value in _SETTING.findall(line):
-            if name not in variables and name not in listing.text and not _LOCAL_VARIABLE.fullmatch(name):
+            is_new = name not in variables and name not in listing.text
+            if is_new and not _LOCAL_VARIABLE.fullmatch(name):
                 variables[name] = value
                 remarks.append(Remark(number, f"the bug seems to need {name}, so `env` sets it"))
     for statement in listing.tree.body:
         if any(re.match(r"torch\b", _subject(node)) for node in ast.walk(statement)):
             break
         for name, value in _variables_set(statement, listing):
-            if re.fullmatch(r"\w+", name) and "\0" not in value and not _LOCAL_VARIABLE.fullmatch(name):
+            is_valid = re.fullmatch(r"\w+", name) and "\0" not in value
+            if is_valid and not _LOCAL_VARIABLE.fullmatch(name):
                 variables[name] = value
     return variables, remarks
 
@@ -42,6 +43,7 @@ def variables_of(listing: CodeListing, parts: ReportParts) -> tuple[dict[str, st
 def pass_arguments(listing: CodeListing, parts: ReportParts) -> tuple[CodeListing, list[Remark]]:
     if not re.search(r"\bparse_(known_)?args\(\)|\bsys\.argv\b", listing.text):
         return listing, []
+    # The best command is said to fail, mentions compiling, and has the most arguments.
     commands = (
         (judgement(line), "compile" in found[1], len(found[1].split()), number, found[1].split())
         for number, line in _lines_on_how_to_fail(parts)
@@ -70,8 +72,12 @@ def _lines_on_how_to_fail(parts: ReportParts) -> Iterator[tuple[int, str]]:
             continue
         for passage in passages:
             is_about_running = "=" in passage or "python" in passage
-            if is_about_running and judgement(passage) >= 0 and not _CURES.search(passage):
+            if is_about_running and not _is_a_cure(passage):
                 yield number, passage
+
+
+def _is_a_cure(passage: str) -> bool:
+    return judgement(passage) < 0 or bool(_CURES.search(passage))
 
 
 def _subject(node: ast.AST) -> str:
@@ -92,7 +98,9 @@ def _variables_set(statement: ast.stmt, listing: CodeListing) -> Iterator[tuple[
             pairs = list(zip(keys, values, strict=True))
         case _:
             return
-    for pair in pairs if listing.names.path(owner) == "os.environ" else ():
+    if listing.names.path(owner) != "os.environ":
+        return
+    for pair in pairs:
         match pair:
             case ast.Constant(str(name)), ast.Constant(str(text)):
                 yield name, text

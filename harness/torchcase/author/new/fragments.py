@@ -21,15 +21,14 @@ _SUITE_MEMBERS = {
 
 def give_methods_a_class(listing: CodeListing) -> CodeListing:
     names = listing.names
-    used = {node.attr for node in names.every(ast.Attribute) if names.path(node.value) == "self"}
+    used = names.attributes_of("self")
     edits: list[TextEdit] = []
     runs = groupby(listing.tree.body, lambda statement: _is_method(statement, used, names))
     for number, methods in enumerate([[*run] for are_methods, run in runs if are_methods], 1):
         name = names.unused("ReportedTest" if number == 1 else f"ReportedTest{number}")
         edits.append(inserting((lines_of(methods[0])[0], 0), _class_opening(name, methods, names)))
-        edits += [
-            edit for method in methods for edit in indenting(method) if listing.lines[edit.start[0] - 1]
-        ]
+        for method in methods:
+            edits += [edit for edit in indenting(method) if listing.lines[edit.start[0] - 1]]
     if "self" in names.missing and not edits:
         # The body of a test, without its first line.
         first = next(s for s in listing.tree.body if lines_of(s)[-1] >= names.missing["self"].lineno)

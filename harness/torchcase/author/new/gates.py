@@ -33,9 +33,7 @@ class Gates:
             case ast.BoolOp(kind, operands):
                 answers = [self.answer_with_gpu(operand) for operand in operands]
                 return None if None in answers else (all if isinstance(kind, ast.And) else any)(answers)
-            case ast.Compare(_, [ast.Eq() | ast.NotEq() as kind], [ast.Constant(str(text))]) if GPU.fullmatch(
-                text
-            ):
+            case ast.Compare(_, [ast.Eq() | ast.NotEq() as kind], [ast.Constant(str(s))]) if GPU.fullmatch(s):
                 return isinstance(kind, ast.Eq)
             case ast.Compare(left, [ast.Eq() | ast.NotEq() as kind], [ast.Constant("cpu")]):
                 return None if _asks_a_tensor(left) else isinstance(kind, ast.NotEq)
@@ -56,7 +54,7 @@ class Gates:
                 yield check.test, True
         for call in self._names.every(ast.Call):
             passes = _SKIPS.get(self._names.path(call.func).rpartition(".")[2])
-            if passes is not None and call.args and any(self._asks(call.args[0])):
+            if passes is not None and any(map(self._asks, call.args[:1])):
                 yield call.args[0], passes
         for branch in self._names.every(ast.If):
             is_mixed = isinstance(branch.test, ast.BoolOp) and self.answer_with_gpu(branch.test) is None
@@ -64,16 +62,18 @@ class Gates:
                 if (answer := self.answer_with_gpu(test)) is None:
                     continue
                 with_gpu, without = (branch.body, branch.orelse) if answer else (branch.orelse, branch.body)
-                if self._leaves(without, test) or (self._works(with_gpu) and not self._works(without)):
+                works_only_with_gpu = self._works(with_gpu) and not self._works(without)
+                if works_only_with_gpu or self._leaves(without, test):
                     yield test, answer
 
     def asks_first(self, test: ast.expr) -> bool:
         """Whether what it guards can count on some device, and is left out on others."""
         paths = (self._names.path(node) for node in ast.walk(test))
-        return any(self._asks(test)) or any(path.endswith(".is_available") for path in paths)
+        return self._asks(test) or any(path.endswith(".is_available") for path in paths)
 
-    def _asks(self, test: ast.expr) -> Iterator[bool]:
-        return (self.answer_with_gpu(n) is not None for n in ast.walk(test) if isinstance(n, ast.expr))
+    def _asks(self, test: ast.expr) -> bool:
+        parts = (node for node in ast.walk(test) if isinstance(node, ast.expr))
+        return any(self.answer_with_gpu(part) is not None for part in parts)
 
     def _leaves(self, branch: Sequence[ast.stmt], test: ast.expr) -> bool:
         match branch[-1:]:

@@ -6,8 +6,7 @@ import re
 import tokenize
 from collections.abc import Iterator, Mapping
 
-from torchcase.author.new.listing import CodeListing, TextEdit, inserting, replacing, start_of
-from torchcase.author.new.remark import Remark
+from torchcase.author.new.listing import CodeListing, Remark, TextEdit, inserting, replacing, start_of
 from torchcase.author.new.stand_ins import needs_expecttest
 from torchcase.case.preamble import preamble
 
@@ -30,13 +29,12 @@ def case_text(listing: CodeListing, title: str, keys: Mapping[str, object]) -> t
     dependencies = sorted(_DISTRIBUTIONS[package] for package in wanted & _DISTRIBUTIONS.keys())
     advice = "add its distribution to `dependencies`, or its code to the case"
     remarks = [
-        Remark(listing.origin(statement), f"the case imports `{package}`: {advice}")
+        listing.remark(statement, f"the case imports `{package}`: {advice}")
         for package, statement in packages.items()
         if package not in _DISTRIBUTIONS
     ]
-    body = listing.edited(
-        (*_disarmed_comments(listing), *_futures_first(listing), *_without_title(listing, title))
-    )
+    edits = (*_disarmed_comments(listing), *_futures_first(listing), *_without_title(listing, title))
+    body = listing.edited(edits)
     return f"{preamble(title, dependencies, keys)}{body.text.strip()}\n", remarks
 
 
@@ -60,5 +58,7 @@ def _futures_first(listing: CodeListing) -> Iterator[TextEdit]:
 def _without_title(listing: CodeListing, title: str) -> Iterator[TextEdit]:
     """The script's own docstring goes if the title repeats all of it."""
     first = listing.tree.body[0]
-    if (ast.get_docstring(listing.tree) or "").split() == title.split() != [] and listing.stands_alone(first):
+    words = (ast.get_docstring(listing.tree) or "").split()
+    is_the_title = words and words == title.split()
+    if is_the_title and listing.stands_alone(first):
         yield replacing(first, "")

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from torchcase.author.new import torch_source
-from torchcase.author.new.listing import CodeListing, inserting, lines_of
-from torchcase.author.new.names import Names
-from torchcase.author.new.remark import Remark
+from torchcase.author.new.listing import CodeListing, Remark, inserting, lines_of
+from torchcase.author.new.names import Import, Names
 from torchcase.syntax.parsing import top_packages
 from torchcase.syntax.scopes import bound_names
 
@@ -77,36 +76,34 @@ def can_supply(name: str) -> bool:
 def add_missing_names(listing: CodeListing, device_name: str) -> tuple[CodeListing, list[Remark]]:
     names = listing.names
     additions, remarks = [], []
-    takes_everything = any(alias.name == "*" for node in names.imports for alias in node.names)
+    has_star_import = any(alias.name == "*" for node in names.imports for alias in node.names)
     for name, mention in names.missing.items():
         statement = f"{name} = {CELL_DEVICE}" if name == device_name else _supplier(name, names)
-        if statement and (name in _CUSTOMARY or name == device_name or not takes_everything):
+        # A star import may define the name, unless it is one whose meaning is beyond doubt.
+        if has_star_import and name not in _CUSTOMARY and name != device_name:
+            continue
+        if statement:
             additions.append(Addition(mention.lineno, statement))
-        elif not takes_everything:
-            remarks.append(
-                Remark(listing.origin(mention), f"`{name}` is never defined. Define it in the case")
-            )
+        else:
+            remarks.append(listing.remark(mention, f"`{name}` is never defined. Define it in the case"))
     additions += (*_imported_too_late(listing), *_submodule_imports(names))
     return _with_additions(listing, additions) if additions else listing, remarks
 
 
 def _supplier(name: str, names: Names) -> str | None:
-    if name == "device" and any(names.path(call.func) == name for call in names.every(ast.Call)):
+    if name == "device" and names.calls("device"):
         return "from torch import device"
     if name == "config":
-        used = {node.attr for node in names.every(ast.Attribute) if names.path(node.value) == name}
-        used = used - {"patch"} or _patched_settings(names)
+        used = (names.attributes_of("config") - {"patch"}) or _patched_settings(names)
         owners = (m for m in _CONFIGS if used and all(torch_source.has_setting(m, key) for key in used))
         return next((f"from {module.rpartition('.')[0]} import config" for module in owners), None)
-    if name in sys.stdlib_module_names and any(
-        names.path(n.value) == name for n in names.every(ast.Attribute)
-    ):
+    if name in sys.stdlib_module_names and names.attributes_of(name):
         return f"import {name}"
     return _statement_for(name)
 
 
 def _patched_settings(names: Names) -> set[str]:
-    calls = [call for call in names.every(ast.Call) if names.path(call.func) == "config.patch"]
+    calls = names.calls(r"config\.patch")
     keys = [key for call in calls for first in call.args[:1] for key in getattr(first, "keys", [first])]
     keys += [c.args[1] for c in names.every(ast.Call) if c.args[1:] and names.path(c.args[0]) == "config"]
     named = {str(key.value).partition(".")[0] for key in keys if isinstance(key, ast.Constant)}
@@ -126,7 +123,7 @@ def _imported_too_late(listing: CodeListing) -> Iterator[Addition]:
     last = max((statement.lineno for statement in names.imports), default=0)
     for statement in takewhile(lambda statement: statement.lineno <= last, listing.tree.body):
         bound = bound_names(statement)
-        if isinstance(statement, ast.Import | ast.ImportFrom):
+        if isinstance(statement, Import):
             for name in bound & names.reads.keys() - seen:
                 if names.reads[name].lineno < statement.lineno and not top_packages(statement):
                     yield Addition(names.reads[name].lineno, listing.source(statement))
@@ -149,11 +146,8 @@ def _submodule_imports(names: Names) -> Iterator[Addition]:
     unloaded = {path for path in modules if "._" in path or not torch_source.is_loaded_by_its_package(path)}
     for path in unloaded:
         # torch loads its own children, the private ones on first use, and Dynamo its settings.
-        if (
-            path.count(".") > 1
-            and path != "torch._dynamo.config"
-            and not any(other.startswith(f"{path}.") for other in unloaded)
-        ):
+        is_loaded_by_torch = path.count(".") == 1 or path == "torch._dynamo.config"
+        if not is_loaded_by_torch and not any(other.startswith(f"{path}.") for other in unloaded):
             yield Addition(modules[path], f"import {path}")
 
 
@@ -162,14 +156,12 @@ def _with_additions(listing: CodeListing, additions: list[Addition]) -> CodeList
     first_use = min(addition.line for addition in additions)
     after, has_torch = 0, False
     for statement in listing.tree.body:
-        is_import = isinstance(statement, ast.Import | ast.ImportFrom)
+        is_import = isinstance(statement, Import)
         if lines_of(statement)[-1] >= first_use or (has_torch and not is_import):
             break
         if is_import and listing.stands_alone(statement):
             after = lines_of(statement)[-1]
-            has_torch |= (
-                re.match(r"import (\w+, *)*torch\b(?!\S* as )", listing.source(statement)) is not None
-            )
+            has_torch |= bool(re.match(r"import (\w+, *)*torch\b(?!\S* as )", listing.source(statement)))
     texts = {addition.text for addition in additions}
     if not has_torch and any(" = torch." in text for text in texts):
         texts.add("import torch")

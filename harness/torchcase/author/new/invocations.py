@@ -28,17 +28,16 @@ def calls_of(test: ast.FunctionDef | ast.ClassDef, listing: CodeListing, device_
         return _Invocation(listing, device_name, test.decorator_list).lines(test.name, test, ())
     members = {member.name: member for member in test.body if isinstance(member, ast.FunctionDef)}
     methods = [method for name, method in members.items() if name.startswith("test")]
-    is_expanded = test.name in listing.names.reads or "instantiate" in " ".join(
-        map(listing.source, test.decorator_list)
-    )
-    if test.bases and (is_expanded or all(len(required_parameters(method)) == 1 for method in methods)):
+    is_instantiated = any("instantiate" in listing.source(one) for one in test.decorator_list)
+    is_expanded = is_instantiated or test.name in listing.names.reads
+    take_only_self = all(len(required_parameters(method)) == 1 for method in methods)
+    if test.bases and (is_expanded or take_only_self):
         return [f"unittest.defaultTestLoader.loadTestsFromTestCase({test.name}).debug()"]
     instance = listing.names.unused("test_case")
     lines = []
     for method in methods:
-        set_up = [
-            f'{instance} = {test.name}("{method.name}")' if test.bases else f"{instance} = {test.name}()"
-        ]
+        argument = f'"{method.name}"' if test.bases else ""
+        set_up = [f"{instance} = {test.name}({argument})"]
         for name in _SET_UP:
             if name in members or (name == "setUp" and test.bases):
                 takes_the_test = name in members and len(required_parameters(members[name])) > 1
@@ -62,7 +61,7 @@ def _fixtures_of(names: Names) -> dict[str, tuple[ast.FunctionDef, ast.expr]]:
         function.name: (function, mark)
         for function in names.every(ast.FunctionDef)
         for mark in function.decorator_list
-        if names.path(getattr(mark, "func", mark)).endswith("fixture") and not function.col_offset
+        if names.callee(mark).endswith("fixture") and not function.col_offset
     }
 
 
@@ -112,15 +111,11 @@ class _Invocation:
         self._loops.append(f"for {', '.join(variables)} in {ast.unparse(rows)}:")
 
     def _bare_row(self, row: ast.expr, width: int) -> ast.expr:
-        """Without the `pytest.param` or `subtest` that gives it a name and marks."""
-        path = self._listing.names.path(row.func) if isinstance(row, ast.Call) else ""
-        if (
-            not isinstance(row, ast.Call)
-            or not row.args
-            or path.rpartition(".")[2] not in ("param", "subtest")
-        ):
-            return row
-        return row.args[0] if width == 1 or path.endswith("subtest") else ast.Tuple(row.args)
+        """Unwrap a row from the `pytest.param` or `subtest` that gives it a name and marks."""
+        wrapper = self._listing.names.callee(row).rpartition(".")[2]
+        if isinstance(row, ast.Call) and row.args and wrapper in ("param", "subtest"):
+            return row.args[0] if width == 1 or wrapper == "subtest" else ast.Tuple(row.args)
+        return row
 
     def _variable(self, name: str) -> str:
         """A global, which must not displace one of the script's."""

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from torchcase.author.new.blocks import CodeBlock
 from torchcase.author.new.listing import CodeListing, TextEdit, commenting_out, inserting, lines_of
+from torchcase.author.new.names import Import
 from torchcase.author.new.programs import ReportedProgram, runs_something
 from torchcase.syntax.parsing import top_packages
 from torchcase.syntax.scopes import bound_names
@@ -27,12 +28,11 @@ def _amending(listing: CodeListing, block: CodeBlock) -> TextEdit:
     """After what it replaces, or else after the imports."""
     body, defined = listing.tree.body, block.listing.names.defined
     replaced = {name: s for s in reversed(body) for name in bound_names(s) & defined}.values()
-    imports = takewhile(lambda statement: isinstance(statement, ast.Import | ast.ImportFrom), body)
+    imports = takewhile(lambda statement: isinstance(statement, Import), body)
     line = max((lines_of(statement)[-1] for statement in (*replaced, *imports)), default=0)
-    end = (line, len(listing.lines[line - 1].encode()))
-    return (
-        inserting(end, f"\n\n{block.listing.text}") if line else inserting((1, 0), f"{block.listing.text}\n")
-    )
+    if not line:
+        return inserting((1, 0), f"{block.listing.text}\n")
+    return inserting((line, len(listing.lines[line - 1].encode())), f"\n\n{block.listing.text}")
 
 
 def _in_running_order(blocks: Sequence[CodeBlock]) -> list[CodeBlock]:
@@ -56,7 +56,7 @@ def _borrowed_imports(program: ReportedProgram, every: Iterable[CodeBlock]) -> l
     found: dict[str, str] = {}
     for block in every:
         for statement in block.listing.tree.body:
-            if isinstance(statement, ast.Import | ast.ImportFrom) and not getattr(statement, "level", 0):
+            if isinstance(statement, Import) and not getattr(statement, "level", 0):
                 for name in bound_names(statement) & program.wanted - {"torch"}:
                     found.setdefault(name, ast.unparse(statement))
     return list(dict.fromkeys(found[name] for name in sorted(found)))

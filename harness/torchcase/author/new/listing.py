@@ -20,6 +20,14 @@ class TextEdit:
     text: str
 
 
+@dataclass(frozen=True, order=True)
+class Remark:
+    """A message to the user about one line of the report."""
+
+    line: int
+    text: str
+
+
 @dataclass(frozen=True)
 class CodeListing:
     lines: tuple[str, ...]
@@ -44,6 +52,9 @@ class CodeListing:
 
     def origin(self, node: Located) -> int:
         return self.origins[node.lineno - 1]
+
+    def remark(self, node: Located, text: str) -> Remark:
+        return Remark(self.origin(node), text)
 
     def source(self, node: Located) -> str:
         return self.between(start_of(node), end_of(node))

@@ -12,6 +12,7 @@ from torchcase.syntax.parsing import top_packages
 from torchcase.syntax.scopes import Definition, bound_names, free_names
 
 N = TypeVar("N", bound=ast.AST)
+Import = ast.Import | ast.ImportFrom
 _PROVIDED = {*dir(builtins), "__file__", "__builtins__", "__class__", "__annotations__"} - {"_"}
 # What reporters mean by these, where they leave the import out.
 _ASSUMED = {
@@ -63,13 +64,24 @@ class Names:
             return f"{owner}.{node.attr}"
         return ""
 
+    def callee(self, node: ast.AST) -> str:
+        """Return the dotted name of what a call calls, or of a decorator with or without arguments."""
+        return self.path(node.func if isinstance(node, ast.Call) else node)
+
+    def calls(self, pattern: str) -> list[ast.Call]:
+        """Find the calls whose dotted name matches a regular expression."""
+        return [call for call in self.every(ast.Call) if re.fullmatch(pattern, self.callee(call))]
+
+    def attributes_of(self, owner: str) -> set[str]:
+        return {node.attr for node in self.every(ast.Attribute) if self.path(node.value) == owner}
+
     def unused(self, base: str) -> str:
         while base in self.bound or base in self._spelled:
             base += "_"
         return base
 
     @cached_property
-    def imports(self) -> list[ast.Import | ast.ImportFrom]:
+    def imports(self) -> list[Import]:
         return [*self.every(ast.Import), *self.every(ast.ImportFrom)]
 
     @cached_property
@@ -118,10 +130,7 @@ class Names:
         users: dict[str, list[ast.stmt]] = defaultdict(list)
         pending: list[ast.stmt] = []
         for statement in _innermost(self._tree.body):
-            if (
-                isinstance(statement, ast.Import | ast.ImportFrom)
-                and top_packages(statement) - _NEVER_COMPILE
-            ):
+            if isinstance(statement, Import) and top_packages(statement) - _NEVER_COMPILE:
                 pending.append(statement)
             for node in ast.walk(statement):
                 if node in self._site_set:
@@ -131,9 +140,10 @@ class Names:
         found: set[str] = set()
         seen = set()
         while pending:
-            if (statement := pending.pop()) not in seen:
+            statement = pending.pop()
+            if statement not in seen:
                 seen.add(statement)
-                changed = {*_changed_names(statement)}
+                changed = set(_changed_names(statement))
                 found |= changed
                 pending += (user for name in changed for user in users.pop(name, ()))
         return found

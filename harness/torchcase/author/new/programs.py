@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from torchcase.author.new.blocks import CodeBlock, ReportParts
 from torchcase.author.new.claims import is_remedy, is_shown_as_output, suspicion
 from torchcase.author.new.imports import can_supply
-from torchcase.author.new.remark import Remark
+from torchcase.author.new.listing import Remark
 from torchcase.syntax.parsing import top_packages
 from torchcase.syntax.scopes import Definition, bound_names, own_nodes
 
@@ -51,9 +51,9 @@ class ReportedProgram:
 def find_programs(parts: ReportParts) -> tuple[list[ReportedProgram], list[Remark]]:
     """The likeliest to be the bug comes first."""
     blocks = parts.blocks[:_MAX_BLOCKS]
-    remarks = [
-        Remark(block.line, "left out: all code from here on") for block in parts.blocks[_MAX_BLOCKS:][:1]
-    ]
+    remarks = []
+    if len(parts.blocks) > _MAX_BLOCKS:
+        remarks.append(Remark(parts.blocks[_MAX_BLOCKS].line, "left out: all code from here on"))
     # The first block has nothing before it to take names from.
     needs = [_needs(block) if index else set() for index, block in enumerate(blocks)]
     programs = [ReportedProgram()]
@@ -63,9 +63,8 @@ def find_programs(parts: ReportParts) -> tuple[list[ReportedProgram], list[Remar
         later = set[str]().union(*needs[index + 1 :])
         if _amends(parts, block, owner, lacks) and not block.listing.names.defined & later:
             owner.amendments.append(block)
-            remarks.append(
-                Remark(block.line, "this change is said to bring out the bug, so the case makes it")
-            )
+            text = "this change is said to bring out the bug, so the case makes it"
+            remarks.append(Remark(block.line, text))
         elif reason := _reason_to_leave_out(parts, block, owner, lacks, later):
             remarks.append(Remark(block.line, f"left out: {reason}"))
         elif _starts_anew(block, owner, later):
@@ -75,9 +74,8 @@ def find_programs(parts: ReportParts) -> tuple[list[ReportedProgram], list[Remar
             owner.add(block)
     programs = [program for program in programs if program.blocks]
     compiling = [program for program in programs if program.core] or programs
-    remarks += [
-        Remark(p.line, "left out: code that compiles nothing") for p in programs if p not in compiling
-    ]
+    dropped = (program for program in programs if program not in compiling)
+    remarks += [Remark(program.line, "left out: code that compiles nothing") for program in dropped]
     return sorted(compiling, key=lambda program: _rank(parts, program)), remarks
 
 
@@ -86,26 +84,30 @@ def _reason_to_leave_out(
 ) -> str | None:
     """`lacks` holds the names that no import gives the block, and `later` those that later blocks need."""
     listing, names = block.listing, block.listing.names
-    is_needed = bool(names.defined & (program.wanted | later - program.bound))
-    is_test = any(_is_test(statement) for statement in listing.tree.body)
     if _is_excerpt(block, program):
         return "an excerpt of earlier code"
     if any(isinstance(node, ast.Return | ast.Yield) for node in own_nodes(listing.tree)):
         return "a part of a function"
-    if is_needed or (names.sites and not program.core):
+    is_needed = names.defined & (program.wanted | (later - program.bound))
+    is_first_to_compile = names.sites and not program.core
+    if is_needed or is_first_to_compile:
         return None
-    if not names.sites and _GENERATED.search(listing.text) and not is_test:
-        return "generated code"
-    if not names.sites and (is_remedy(parts, block) or (block.is_diff and program.core)):
-        return "a fix or a workaround"
+    if not names.sites:
+        if _GENERATED.search(listing.text) and not _has_test(block):
+            return "generated code"
+        if is_remedy(parts, block) or (block.is_diff and program.core):
+            return "a fix or a workaround"
     unbound = sorted(lacks - program.bound - ({"self"} if names.sites else set()))
-    is_essential = (names.sites and _stands_alone(block, program)) or names.defined & later
-    if unbound and not is_essential and (program.core or not names.may_compile):
+    is_used_later = names.defined & later
+    is_essential = is_used_later or (names.sites and _stands_alone(block, program))
+    may_be_the_core = not program.core and names.may_compile
+    if unbound and not (is_essential or may_be_the_core):
         return f"code that uses `{unbound[0]}`, which the report does not define"
-    continues = (
-        names.sites or is_test or names.defined & later or program.defined & {*names.missing, *names.defined}
-    )
-    if program.core and not continues and not (later and not names.defined):
+    shares_names = is_used_later or program.defined & {*names.missing, *names.defined}
+    continues = names.sites or _has_test(block) or shares_names
+    # A block that defines nothing may still set something up for a later one.
+    may_prepare = later and not names.defined
+    if program.core and not (continues or may_prepare):
         return "code that the program does not use"
     return None
 
@@ -126,20 +128,21 @@ def _starts_anew(block: CodeBlock, program: ReportedProgram, later: set[str]) ->
 def _amends(parts: ReportParts, block: CodeBlock, program: ReportedProgram, lacks: set[str]) -> bool:
     """As in "That works. With this `f` instead, it fails"."""
     names, statements = block.listing.names, block.listing.tree.body
-    if not program.core or block.is_diff or lacks - program.bound or _code_lines(block) <= program.lines:
+    if not program.core or block.is_diff:
         return False
-    if is_shown_as_output(parts, block):
+    is_runnable_change = lacks <= program.bound and not _code_lines(block) <= program.lines
+    if not is_runnable_change or is_shown_as_output(parts, block):
         return False
     is_setting = all(isinstance(s, ast.Assign) and ".config." in names.path(s.targets[0]) for s in statements)
     only_defines = all(isinstance(s, Definition) or not names.reaches_site(s) for s in statements)
     redefines = names.defined & program.defined and not any(isinstance(s, ast.Expr) for s in statements)
-    is_change = is_setting or (only_defines and bool(redefines))
-    return is_change and suspicion(parts, block) > 0 and (is_setting or suspicion(parts, program.core) <= 0)
+    replaces_working_code = only_defines and redefines and suspicion(parts, program.core) <= 0
+    return bool(is_setting or replaces_working_code) and suspicion(parts, block) > 0
 
 
 def _stands_alone(block: CodeBlock, program: ReportedProgram) -> bool:
     names = block.listing.names
-    is_whole = runs_something(block) or any(map(_is_test, block.listing.tree.body)) or "torch" in names.bound
+    is_whole = runs_something(block) or _has_test(block) or "torch" in names.bound
     return is_whole and not (program.defined and _needs(block) & program.defined)
 
 
@@ -150,9 +153,8 @@ def _needs(block: CodeBlock) -> set[str]:
     bound: set[str] = set()
     for statement in block.listing.tree.body:
         if isinstance(statement, ast.Assign):
-            needed |= {
-                n.id for n in own_nodes(statement.value) if isinstance(n, ast.Name)
-            } - bound & names.bound
+            read = {node.id for node in own_nodes(statement.value) if isinstance(node, ast.Name)}
+            needed |= (read - bound) & names.bound
         elif isinstance(statement, ast.ImportFrom) and top_packages(statement):
             needed |= bound_names(statement)
         bound |= bound_names(statement)
@@ -162,9 +164,7 @@ def _needs(block: CodeBlock) -> set[str]:
 def _rank(parts: ReportParts, program: ReportedProgram) -> tuple[int, ...]:
     core = program.core or program.blocks[0]
     is_broken = any(not can_supply(name) and name != "self" for name in program.wanted)
-    only_defines = not any(
-        runs_something(b) or any(map(_is_test, b.listing.tree.body)) for b in program.blocks
-    )
+    only_defines = not any(runs_something(block) or _has_test(block) for block in program.blocks)
     return is_broken, only_defines, -suspicion(parts, core), core.line
 
 
@@ -187,12 +187,11 @@ def _is_excerpt(block: CodeBlock, program: ReportedProgram) -> bool:
     return not (names.sites and (calls_again or is_variant))
 
 
-def _is_test(statement: ast.stmt) -> bool:
-    return isinstance(statement, Definition) and bool(re.match(r"test|Test|main$|repro", statement.name))
+def _has_test(block: CodeBlock) -> bool:
+    definitions = (one for one in block.listing.tree.body if isinstance(one, Definition))
+    return any(re.match(r"test|Test|main$|repro", one.name) for one in definitions)
 
 
 def _code_lines(block: CodeBlock) -> set[str]:
-    return {line.partition(" #")[0].strip() for line in block.listing.lines if line.strip()[:1] != "#"} - {
-        "",
-        "...",
-    }
+    lines = {line.partition(" #")[0].strip() for line in block.listing.lines if line.strip()[:1] != "#"}
+    return lines - {"", "..."}

@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchcase.author.new.listing import dedented, indent_of, lines_of, tree_of
-from torchcase.author.new.remark import Remark
+from torchcase.author.new.listing import Remark, dedented, indent_of, lines_of, tree_of
 
 PROMPT = re.compile(r"\s*(?:>>>|\.\.\.:?|In \[\d+\]:)(?: |$)")
 STARTS_CODE = re.compile(
@@ -134,7 +133,8 @@ def _one_repair(lines: list[str], index: int, error: SyntaxError) -> list[str]:
         margin = (n for n in range(index, len(lines)) if lines[n][:1] not in " \t#" and _is_code(lines[n]))
         end = next(margin, len(lines))
         return [*lines[:index], *dedented(lines[index:end]), *lines[end:]]
-    if indent_of(lines[index]) or STARTS_CODE.match(lines[index]) or _STATEMENT.match(lines[index]):
+    is_code = indent_of(lines[index]) or STARTS_CODE.match(lines[index]) or _STATEMENT.match(lines[index])
+    if is_code:
         return lines
     resumes = (n for n in range(index + 1, log) if not indent_of(lines[n]) and _resumes_code(lines[n]))
     return _blanked(lines, index, next(resumes, len(lines)))
@@ -142,9 +142,8 @@ def _one_repair(lines: list[str], index: int, error: SyntaxError) -> list[str]:
 
 def _resumes_code(line: str) -> bool:
     is_statement = STARTS_CODE.match(line) or _STATEMENT.match(line) or MATTERS.search(line)
-    return bool(is_statement) and (
-        line.endswith((":", "(", ",", "[")) or line[0] == "@" or not syntax_error([line])
-    )
+    goes_on = line.endswith((":", "(", ",", "[")) or line.startswith("@")
+    return bool(is_statement) and (goes_on or not syntax_error([line]))
 
 
 def _blanked(lines: list[str], start: int, end: int) -> list[str]:

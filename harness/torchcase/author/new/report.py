@@ -46,10 +46,10 @@ def load_report(source: str) -> BugReport:
 
 
 def _fetch(repository: str, number: str) -> BugReport:
-    from torchcase_reports.bot.api import PUBLIC_API, Api
+    from torchcase_reports.bot.api import Api
 
-    address = os.environ.get("GITHUB_API_URL", "").strip() or PUBLIC_API
-    api = Api(address, os.environ.get("GITHUB_TOKEN", "").strip())
+    # A dry run needs no token, and this only reads.
+    api = Api.from_environment(os.environ, dry_run=True)
     issue = api.get(f"/repos/{repository}/issues/{number}", _Issue)
     name = f"{repository}#{number}"
     return BugReport(name, _decode((issue.body or "").encode(errors="replace"), name), issue.title, name)

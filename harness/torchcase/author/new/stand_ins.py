@@ -25,9 +25,8 @@ def add_stand_ins(listing: CodeListing) -> CodeListing:
         for call in names.every(ast.Call)
         if isinstance(call.func, ast.Attribute) and call.func.attr == "print_tabular"
     ]
-    if any(_TEST_SUITE.search(listing.source(node)) for node in names.imports) and not needs_expecttest(
-        names
-    ):
+    imports_test_suite = any(_TEST_SUITE.search(listing.source(node)) for node in names.imports)
+    if imports_test_suite and not needs_expecttest(names):
         edits.append(inserting((1, 0), _EXPECTTEST))
     return listing.edited(edits)
 

@@ -7,8 +7,7 @@ from typing import Literal
 from torchcase.author.new.blocks import ReportParts
 from torchcase.author.new.claims import Claims
 from torchcase.author.new.imports import add_missing_names
-from torchcase.author.new.listing import CodeListing
-from torchcase.author.new.remark import Remark
+from torchcase.author.new.listing import CodeListing, Remark
 from torchcase.case.header import COMPILER_WORDS
 
 # Not a torch that was "compiled from source", nor a shell's `export`.
@@ -23,7 +22,7 @@ _RULES_IT_OUT = re.compile(
     re.I,
 )
 _COMPILERS_FRAME = re.compile(r"torch[/.]_(?:dynamo|inductor|export)\b")
-_VERDICT = re.compile(r"assert\w*|raises|gradcheck|gradgradcheck|opcheck|exit|fail")
+_ASSERTING_CALL = r"(.*\.)?(assert\w*|raises|gradcheck|gradgradcheck|opcheck|exit|fail)"
 
 
 def subject_of(
@@ -37,14 +36,16 @@ def subject_of(
     if any(map(_RULES_IT_OUT.search, claims.sentences)):
         blaming = []
     is_blamed = bool(blaming) or any(map(_COMPILERS_FRAME.search, parts.other))
-    is_named_in_code = any(map(COMPILER_WORDS.search, _called(listing)))
+    called = {names.callee(call) for call in names.every(ast.Call)} - {"re.compile"}
+    is_named_in_code = any(map(COMPILER_WORDS.search, called))
     if names.may_compile:
         # A library may compile for it.
-        return "compiler" if is_blamed or _has_compiler_option(listing) or is_named_in_code else "eager"
+        has_option = any(COMPILER_WORDS.search(keyword.arg or "") for keyword in names.every(ast.keyword))
+        return "compiler" if is_blamed or has_option or is_named_in_code else "eager"
     if not uses_torch(listing):
         return None
     # A report about eager may mention the compiler in passing, as a control.
-    stands_alone = is_named_in_code or (_has_verdict(listing) and claims.title not in blaming)
+    stands_alone = is_named_in_code or (_has_assertion(listing) and claims.title not in blaming)
     return "eager" if stands_alone or not is_blamed else None
 
 
@@ -56,21 +57,11 @@ def uses_torch(listing: CodeListing) -> bool:
 
 def eager_remark(listing: CodeListing) -> Remark:
     text = "nothing here compiles, so the case runs in eager alone and its own asserts decide"
-    if not _has_verdict(listing):
+    if not _has_assertion(listing):
         text += ". It has none: unless the bug is an exception, a crash or a hang, add one, or it will pass"
     return Remark(listing.origins[0], text)
 
 
-def _called(listing: CodeListing) -> list[str]:
-    paths = (listing.names.path(call.func) for call in listing.names.every(ast.Call))
-    return [path for path in paths if path != "re.compile"]
-
-
-def _has_compiler_option(listing: CodeListing) -> bool:
-    return any(COMPILER_WORDS.search(keyword.arg or "") for keyword in listing.names.every(ast.keyword))
-
-
-def _has_verdict(listing: CodeListing) -> bool:
+def _has_assertion(listing: CodeListing) -> bool:
     names = listing.names
-    checks = any(_VERDICT.fullmatch(path.rpartition(".")[2]) for path in _called(listing))
-    return bool(checks or names.every(ast.Assert) or names.every(ast.Raise))
+    return bool(names.calls(_ASSERTING_CALL) or names.every(ast.Assert) or names.every(ast.Raise))

@@ -51,9 +51,8 @@ def is_module(dotted: str) -> bool:
 
 def is_loaded_by_its_package(dotted: str) -> bool:
     package, _, child = dotted.rpartition(".")
-    return child in _top_level_names(package) or any(
-        child in found.split(".") for found in _imported_by(package)
-    )
+    is_imported = any(child in found.split(".") for found in _imported_by(package))
+    return is_imported or child in _top_level_names(package)
 
 
 def has_setting(config_module: str, setting: str) -> bool:
@@ -80,12 +79,12 @@ def _site_packages() -> Path | None:
 def _definitions() -> dict[str, list[str]]:
     found = defaultdict(list)
     for path, relative in _source_files():
-        module = (
-            "torch" if relative == _C_FUNCTIONS else relative[:-3].removesuffix("/__init__").replace("/", ".")
-        )
+        module = relative.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        module = "torch" if relative == _C_FUNCTIONS else module
         for definition, variable in _DEFINITION.findall(path.read_bytes()):
             # Most lower-case variables are a module's own business, such as `log`.
-            if definition or variable.isupper() or variable == b"counters" or b"_" in variable:
+            is_shared = variable.isupper() or variable == b"counters" or b"_" in variable
+            if definition or is_shared:
                 found[(definition or variable).decode()].append(module)
     return found
 
@@ -119,13 +118,10 @@ def _tree_of(dotted: str) -> ast.Module:
 
 @cache
 def _top_level_names(dotted: str) -> set[str]:
-    """Without those that exist only for a type checker."""
-    body = (
-        s
-        for s in _tree_of(dotted).body
-        if not (isinstance(s, ast.If) and "TYPE_CHECKING" in ast.unparse(s.test))
-    )
-    return bound_names(*body)
+    """Return the names that a module binds, less those that exist only for a type checker."""
+    body = _tree_of(dotted).body
+    typing_only = [s for s in body if isinstance(s, ast.If) and "TYPE_CHECKING" in ast.unparse(s.test)]
+    return bound_names(*(statement for statement in body if statement not in typing_only))
 
 
 @cache
@@ -133,17 +129,12 @@ def _imported_by(package: str) -> set[str]:
     """The modules below it that its `__init__.py` imports, each also as `NAME.*` if it takes every name."""
     found = set()
     for node in own_nodes(_tree_of(package)):
-        if isinstance(node, ast.Import):
-            found |= {
-                alias.name.removeprefix(f"{package}.")
-                for alias in node.names
-                if alias.name.startswith(package)
-            }
-        elif (
-            isinstance(node, ast.ImportFrom)
-            and node.module
-            and (node.level == 1 or node.module.startswith(package))
-        ):
-            below = node.module.removeprefix(f"{package}.")
-            found |= {below, f"{below}.*"} if node.names[0].name == "*" else {below}
+        match node:
+            case ast.Import(aliases):
+                found |= {
+                    one.name.removeprefix(f"{package}.") for one in aliases if one.name.startswith(package)
+                }
+            case ast.ImportFrom(str(module), aliases, level) if level == 1 or module.startswith(package):
+                below = module.removeprefix(f"{package}.")
+                found |= {below, f"{below}.*"} if aliases[0].name == "*" else {below}
     return found
