@@ -48,18 +48,13 @@ def command(
         raise UserError("--dry-run goes with --post. Without --post, `report` only prints.")
     root = find_root(Path.cwd())
     settings = read_settings(root)
-    decided = triage(
-        load_run(results),
-        load_run(base) if base else None,
-        load_history(history),
-        unstable=settings.unstable,
-    )
+    head = load_run(results)
+    baseline = load_run(base) if base else None
+    decided = triage(head, baseline, load_history(history), unstable=settings.unstable)
 
     def comment(limit: int) -> str:
-        template = configured_template(settings.report, root)
-        return render_comment(
-            decided, links=configured_links(settings.report), template=template, limit=limit
-        )
+        links, template = configured_links(settings.report), configured_template(settings.report, root)
+        return render_comment(decided, links=links, template=template, limit=limit)
 
     if form == "markdown":
         report = comment(LIMIT)

@@ -122,7 +122,8 @@ class Api:
         """Asks GraphQL for what REST does not tell. It reports its errors with the status 200."""
         path = self._requester.graphql_url
         data = self._request("POST", path, body={"query": query, "variables": {"id": identifier}}).data
-        if not isinstance(data, dict) or data.get("errors") or not data.get("data"):
+        succeeded = isinstance(data, dict) and data.get("data") and not data.get("errors")
+        if not succeeded:
             raise Unavailable(f"POST {path} failed: {self._clean(_message(data))}. Try again later.")
         return self.convert(data["data"].get("node"), record, path)
 
@@ -163,6 +164,11 @@ class Api:
             if refusal.status == 422 and re.search(r"already[ _]exists", refusal.message, re.IGNORECASE):
                 return None
             raise
+
+    def create(self, path: str, body: Fields, record: type[T], happened: Happened) -> T | None:
+        """POST a new comment or issue, and return it unless the reply was lost or this is a dry run."""
+        data = self.write("POST", path, body, happened)
+        return self.convert(data, record, path) if data else None
 
     def download(self, path: str, limit: int) -> bytes:
         """Follows GitHub's redirect to its storage, which must not see the token. Stops once past `limit`."""
@@ -284,9 +290,8 @@ def _fetch(location: str, limit: int) -> bytes:
 
 
 def _message(data: object) -> str:
-    if not isinstance(data, dict):
-        return "no reason given"
-    return " ".join(str(data[key]) for key in ("message", "errors") if data.get(key)) or "no reason given"
+    fields = data if isinstance(data, dict) else {}
+    return " ".join(str(fields[key]) for key in ("message", "errors") if fields.get(key)) or "no reason given"
 
 
 def _number(header: str | None, default: float) -> float:

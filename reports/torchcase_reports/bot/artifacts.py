@@ -5,15 +5,19 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from torchcase_reports.bot.api import tolerating
-from torchcase_reports.bot.records import Artifact
+from torchcase_reports.bot.records import Artifact, WorkflowRun
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import Results
-from torchcase_reports.triage.inputs import ResultFile
+from torchcase_reports.triage.inputs import CiJob, ResultFile
 from torchcase_reports.triage.loading import parse_file
 
+J = TypeVar("J", bound=CiJob)
 PREFIX = "torchcase-"
 MAX_ZIP_BYTES = 64 * 2**20
 MAX_FILES = 1_000
@@ -34,8 +38,9 @@ def slug(name: str) -> str:
     return re.sub(r"[^\w.]+", "-", name).strip("-").lower()
 
 
-def holds_results(artifact: Artifact) -> bool:
-    return artifact.name.lower().startswith(PREFIX)
+def result_uploads(repo: Repo, run: WorkflowRun) -> list[Artifact]:
+    """List the run's artifacts that hold results."""
+    return [artifact for artifact in repo.artifacts(run) if artifact.name.lower().startswith(PREFIX)]
 
 
 class Reader:
@@ -47,7 +52,15 @@ class Reader:
         self._bytes_left = MAX_UNPACKED_BYTES
         self._artifacts_left = MAX_ARTIFACTS
 
-    def read(self, artifact: Artifact) -> tuple[ResultFile, ...]:
+    def with_results(self, job: J, artifact: Artifact) -> J:
+        """Return the job with the artifact's files, or as `missing` if they cannot be read."""
+        try:
+            return replace(job, files=self._read(artifact))
+        except Unreadable as problem:
+            failed = "the job failed, and " if job.state == "failed" else ""
+            return replace(job, state="missing", reason=f"{failed}{problem}")
+
+    def _read(self, artifact: Artifact) -> tuple[ResultFile, ...]:
         archive = self._download(artifact)
         try:
             files = tuple(parse_file(data, name) for name, data in self._unpack(archive))
@@ -55,9 +68,8 @@ class Reader:
             raise Unreadable(str(error)) from None
         if not files:
             raise Unreadable("its artifact holds neither results.json nor a JUnit file")
-        for file in files:
-            if isinstance(file, Results) and file.commit not in ("", self._commit):
-                raise Unreadable("its results name another commit than the one that the job ran for")
+        if any(isinstance(file, Results) and file.commit not in ("", self._commit) for file in files):
+            raise Unreadable("its results name another commit than the one that the job ran for")
         return files
 
     def _download(self, artifact: Artifact) -> bytes:

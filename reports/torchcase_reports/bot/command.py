@@ -9,7 +9,10 @@ from typing import Literal
 
 from markdown_it import MarkdownIt
 
-MergeKind = Literal["plain", "ignore", "force"]
+from torchcase_reports.bot.context import Bot
+from torchcase_reports.bot.markers import MergeKind
+from torchcase_reports.bot.records import Comment, login_of
+
 NAMES = ("help", "refresh", "rerun", "label", "merge")
 # Phones and word processors type these.
 _CURLY_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
@@ -58,6 +61,14 @@ def find_command(body: str, mention: str) -> Command | None:
             match = found[int(number[1])]
             return _parse(match.string[match.end() :].replace("\u00a0", " "))
     return None
+
+
+def command_in(comment: Comment, bot: Bot) -> Command | None:
+    """Return the comment's command, unless a bot wrote it: two that answer each other would never stop."""
+    if comment.user is None or comment.user.type == "Bot":
+        return None
+    command = find_command(comment.body, bot.settings.mention)
+    return command if command and login_of(comment.user) != bot.repo.login else None
 
 
 def _prose(markdown: str) -> Iterator[str]:

@@ -19,15 +19,14 @@ STABLE_AFTER = 10
 MAX_OPEN = 10
 
 
-def watch(trunk: Trunk, runs: Sequence[WorkflowRun], issues: OwnIssues) -> None:
+def update_flaky_issues(trunk: Trunk, runs: Sequence[WorkflowRun], issues: OwnIssues) -> None:
     """`runs` are one workflow's, the latest first."""
     latest = runs[0]
     disabled = {marker.test: marker for marker in issues.markers() if isinstance(marker, Disabled)}
     room = MAX_OPEN - len(disabled)
     for outcome, proof in _proofs(trunk, runs):
-        marker = Disabled(
-            digest(outcome.test), tuple(run.id for run in proof), latest.file, counted=latest.id
-        )
+        run_ids = tuple(run.id for run in proof)
+        marker = Disabled(digest(outcome.test), run_ids, latest.file, counted=latest.id)
         is_new = disabled.pop(marker.test, None) is None
         if not is_new or room > 0:
             # Here a job is known only by its artifact's name.
@@ -35,20 +34,16 @@ def watch(trunk: Trunk, runs: Sequence[WorkflowRun], issues: OwnIssues) -> None:
             issues.show(marker, issue_texts.flaky_title(outcome.test), text)
         if is_new:
             room -= 1
-    due = [
-        marker
-        for marker in disabled.values()
-        if marker.workflow == latest.file and marker.counted < latest.id
-    ]
+    due = [one for one in disabled.values() if one.workflow == latest.file and one.counted < latest.id]
     outcomes = CommitState(trunk.results([latest], {})).outcomes if due else []
     for marker in due:
         own = [outcome for outcome in outcomes if digest(outcome.test) == marker.test]
+        has_passed = any(outcome.verdict in ("pass", "known") for outcome in own)
+        # In a green run, a test that is absent has been removed.
+        was_removed = outcomes and not own and latest.conclusion == "success"
         if any(outcome.failed_attempts for outcome in own):
             issues.remark(replace(marker, passes=0, counted=latest.id))
-        # In a green run, a test that is absent has been removed.
-        elif any(outcome.verdict in ("pass", "known") for outcome in own) or (
-            outcomes and not own and latest.conclusion == "success"
-        ):
+        elif has_passed or was_removed:
             counted = replace(marker, passes=marker.passes + 1, counted=latest.id)
             if counted.passes < STABLE_AFTER:
                 issues.remark(counted)

@@ -19,7 +19,7 @@ def red_title(branch: str) -> str:
 def red_trunk(
     runs: Sequence[WorkflowRun], listed: Mapping[str, Outcome], marker: RedTrunk, count: int
 ) -> str:
-    entries = [f"{_failure(one)}\n  - {_since(marker.onsets[key], runs[0])}" for key, one in listed.items()]
+    entries = [f"{_failure(one)}\n  - {_since(marker.ranges[key], runs[0])}" for key, one in listed.items()]
     if count > len(listed):
         entries.append(f"- and {count - len(listed):,} more")
     return (

@@ -8,13 +8,14 @@ Markers stay on GitHub across upgrades: add fields only with defaults.
 
 import hashlib
 import re
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from torchcase_reports.bot.command import MergeKind
 from torchcase_reports.bot.records import Comment, Issue, login_of
 
+MergeKind = Literal["plain", "ignore", "force"]
 _LINE = re.compile(r"<!-- torchcase (\{[^\n]*?\}) -->")
 
 
@@ -76,7 +77,7 @@ class RedTrunk(_Marker, frozen=True, tag="trunk"):
     # The id and attempt of each run that it describes.
     runs: tuple[tuple[int, int], ...] = ()
     # By a digest of what fails.
-    onsets: dict[str, Onset] = {}
+    ranges: dict[str, Onset] = msgspec.field(default={}, name="onsets")
 
 
 class Disabled(_Marker, frozen=True, tag="disabled"):
@@ -130,3 +131,8 @@ def identity(marker: Marker) -> tuple[type, int]:
 
 def digest(*parts: str) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def is_same_body(on_github: str, wanted: str) -> bool:
+    """Compare two texts, leaving aside the white space that GitHub changes."""
+    return on_github.replace("\r\n", "\n").strip() == wanted.strip()

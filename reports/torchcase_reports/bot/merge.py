@@ -1,7 +1,5 @@
 """Carries a merge from its command to its end. No job waits: each event takes it as far as it can go."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
 
@@ -9,27 +7,25 @@ from msgspec.structs import replace
 
 from torchcase_reports.bot import merge_rules, replies
 from torchcase_reports.bot.api import PAGE_SIZE, GitHubError, Refused, Unavailable
-from torchcase_reports.bot.command import Command, MergePull
+from torchcase_reports.bot.command import MergePull, command_in
+from torchcase_reports.bot.context import Bot
 from torchcase_reports.bot.markers import Answered, Merging
 from torchcase_reports.bot.merge_rules import Approvals, Obstacle
 from torchcase_reports.bot.records import Comment, Pull, login_of
-from torchcase_reports.bot.repo import Repo
 from torchcase_reports.bot.runs import runs_for
 from torchcase_reports.bot.state import State
 from torchcase_reports.bot.thread import Thread
-from torchcase_reports.settings.bot import BotSettings
 
 MAX_WAIT = timedelta(hours=12)
 # Their digests must fit in one comment.
 MAX_IGNORED = 2_000
 
 
-@dataclass(frozen=True)
 class Merger:
-    repo: Repo
-    settings: BotSettings
-    thread: Thread
-    command_in: Callable[[Comment], Command | None]
+    """Starts, checks and completes the merges that were asked for on one pull request."""
+
+    def __init__(self, bot: Bot, thread: Thread) -> None:
+        self.bot, self.repo, self.settings, self.thread = bot, bot.repo, bot.settings, thread
 
     def start(self, command: MergePull, comment: Comment, state: State) -> bool:
         """Says that the merge has started, or why not. `advance` does the rest."""
@@ -66,15 +62,15 @@ class Merger:
         request, comment = under_way[-1]
         pull = self.repo.settled_pull(state.pull.number)
         if _has_landed(request, pull):
-            self._finish(
-                request, pull, pull.merge_commit_sha or "", login_of(pull.merged_by) == self.repo.login
-            )
+            by_bot = login_of(pull.merged_by) == self.repo.login
+            self._finish(request, pull, pull.merge_commit_sha or "", by_bot)
             return
         if pull.head.sha == request.commit != state.pull.head.sha:
             # This job's results are from before the push that the command followed.
             return
         obstacle = merge_rules.pull_obstacle(pull, request.commit) or self._obstacle(request, comment, state)
-        if self.repo.api.now() - comment.created_at > MAX_WAIT and (not obstacle or obstacle.passes):
+        is_overdue = self.repo.api.now() - comment.created_at > MAX_WAIT
+        if is_overdue and (not obstacle or obstacle.passes):
             obstacle = Obstacle("timed_out", obstacle.names if obstacle else ())
         if obstacle is None:
             self._land(request, pull)
@@ -84,17 +80,18 @@ class Merger:
     def _command_behind(self, request: Merging) -> Comment | None:
         """The comment that the marker cites, if it asks for this merge in its author's own words."""
         comment = self.thread.comment(request.command)
-        command = self.command_in(comment) if comment else None
-        if not (comment and isinstance(command, MergePull) and command.kind == request.kind):
-            return None
-        return None if self.repo.was_edited(comment) else comment
+        command = command_in(comment, self.bot) if comment else None
+        asks_for_it = isinstance(command, MergePull) and command.kind == request.kind
+        return comment if comment and asks_for_it and not self.repo.was_edited(comment) else None
 
     def _obstacle(self, request: Merging, comment: Comment, state: State) -> Obstacle | None:
         """A marker's word on the commit and on what to ignore is no proof, so both are checked each time."""
         if not self.settings.merge.enabled:
             return Obstacle("disabled")
-        is_author = login_of(comment.user) == login_of(state.pull.user)
-        if not (self.repo.writes(comment.user) or (request.kind == "plain" and is_author)):
+        is_authors_plain_merge = request.kind == "plain" and login_of(comment.user) == login_of(
+            state.pull.user
+        )
+        if not (self.repo.writes(comment.user) or is_authors_plain_merge):
             return Obstacle("withdrawn")
         number, rules = state.pull.number, self.settings.merge.rules
         # In this order, a push that swaps the files while they are listed shows in the head or the events.
@@ -149,9 +146,8 @@ class Merger:
     def _finish(self, request: Merging, pull: Pull, landed: str, by_bot: bool) -> None:
         """The answer comes last, so that whatever is cut short before it is done again."""
         problems = []
-        for workflow in (
-            dict.fromkeys((*self.settings.workflows, *self.settings.merge.dispatch)) if by_bot else ()
-        ):
+        workflows = (*self.settings.workflows, *self.settings.merge.dispatch) if by_bot else ()
+        for workflow in dict.fromkeys(workflows):
             try:
                 self._start_trunk_run(workflow, pull, landed)
             except Refused as refusal:
@@ -179,9 +175,8 @@ class Merger:
             self.repo.dispatch(workflow, pull.base.ref, happened)
 
     def _stop(self, request: Merging, obstacle: Obstacle, started: bool) -> None:
-        self.thread.reply(
-            Answered(request.command), replies.merge_refused(obstacle, started, self.settings.mention)
-        )
+        text = replies.merge_refused(obstacle, started, self.settings.mention)
+        self.thread.reply(Answered(request.command), text)
         print(f"#{self.thread.number}: not merged ({obstacle.why.replace('_', ' ')})")
 
 

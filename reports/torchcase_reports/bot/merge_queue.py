@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from torchcase_reports.bot import status
 from torchcase_reports.bot.api import PAGE_SIZE
+from torchcase_reports.bot.context import Bot
 from torchcase_reports.bot.records import Branch, WorkflowRun
-from torchcase_reports.bot.visit import Bot
+from torchcase_reports.bot.state import StateCollector
 from torchcase_reports.render.headline import headline
 
 # The longest that a queue can be set to wait for a check.
@@ -31,14 +32,14 @@ def report(bot: Bot, run: WorkflowRun) -> bool:
         print(f"#{pull.number} has left the merge queue")
         return False
     runs = list(bot.repo.runs(head_sha=run.head_sha))
-    state = bot.inspector.inspect(group, runs, divergence.merge_base_commit.sha)
+    state = StateCollector(bot, group, runs).collect(divergence.merge_base_commit.sha)
     triage = state.triage
     # A failure takes the pull request out of the queue for good.
     is_sure = any(map(state.is_sure_to_block, triage.failures)) or any(gap.blocks for gap in triage.gaps)
     # GitHub may not list the cases' run yet. If it never does, the queue's own time limit ends the wait.
     is_listed = any(one.file == bot.settings.workflows[0] and one.is_for(group) for one in runs)
     verdict = "waiting" if triage.status == "blocked" and not (is_sure and is_listed) else triage.status
-    bot.publisher.publish_check(state, verdict)
+    status.publish(bot, state, verdict)
     print(f"#{pull.number} in the merge queue at {run.head_sha[:7]}: {headline(triage)}")
     return verdict == "waiting"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from torchcase_reports.bot.jobs import Seen
+from torchcase_reports.bot.jobs import Job
 from torchcase_reports.bot.markers import Merging, digest
 from torchcase_reports.bot.records import LONG_AGO, IssueEvent, Pull, Review, User, WorkflowRun, login_of
 from torchcase_reports.bot.state import State
@@ -96,19 +96,16 @@ def pull_obstacle(pull: Pull, commit: str) -> Obstacle | None:
     if pull.draft:
         return Obstacle("draft")
     # The rules are the default branch's.
-    if pull.base.repo and pull.base.ref != pull.base.repo.default_branch:
+    if pull.base.repo and not pull.base.is_default:
         return Obstacle("other_base", (pull.base.repo.default_branch,))
     return Obstacle("conflict") if pull.mergeable is False else None
 
 
 def failing_at(state: State, moment: datetime) -> dict[str, str]:
     """What `merge -i` ignores: each digest with its name."""
-    ended = {seen.job.name: seen.ended for seen in state.seen}
-    problems: list[Failure | Gap] = [
-        *state.triage.failures,
-        *state.undecided,
-        *(gap for gap in state.triage.gaps if gap.blocks),
-    ]
+    ended = {job.name: job.ended for job in state.jobs}
+    gaps = (gap for gap in state.triage.gaps if gap.blocks)
+    problems: list[Failure | Gap] = [*state.triage.failures, *state.undecided, *gaps]
     return {_digest(one): _name(one) for one in problems if ended.get(_job(one), LONG_AGO) <= moment}
 
 
@@ -139,7 +136,8 @@ def decide(
     if obstacle := _failure_obstacle(state, set(request.ignored)):
         return obstacle
     pending = _pending(state, set(request.ignored))
-    obstacles = [_check_obstacle(rule, state.seen, pending) for rule in approved]
+    obstacles = [_check_obstacle(rule, state.jobs, pending) for rule in approved]
+    # One satisfied rule is enough, and one that only has to wait is the next best.
     return min(obstacles, key=lambda found: (found is not None, found is not None and not found.passes))
 
 
@@ -207,8 +205,8 @@ def _pending(state: State, ignored: Collection[str]) -> list[str]:
     return [*jobs, *(_name(failure) for failure in in_doubt if _digest(failure) not in ignored)]
 
 
-def _check_obstacle(rule: MergeRule, seen: Sequence[Seen], pending: list[str]) -> Obstacle | None:
-    found = {pattern: [job for job in seen if job.goes_by(pattern)] for pattern in rule.checks}
+def _check_obstacle(rule: MergeRule, ran: Sequence[Job], pending: list[str]) -> Obstacle | None:
+    found = {pattern: [job for job in ran if job.matches(pattern)] for pattern in rule.checks}
     if skipped := [pattern for pattern, jobs in found.items() if jobs and all(job.skipped for job in jobs)]:
         return Obstacle("check_skipped", tuple(skipped), rule.name)
     waiting = [*pending, *(pattern for pattern, jobs in found.items() if not jobs)]

@@ -26,7 +26,7 @@ class OwnIssues:
         copies = self._copies(marker)
         # Every job keeps the oldest, so they agree without a lock.
         for issue in copies[:1]:
-            if (issue.body or "").replace("\r\n", "\n").strip() != body.strip():
+            if not markers.is_same_body(issue.body or "", body):
                 self._repo.edit_issue(issue, body=body)
         for issue in copies[1:]:
             self._repo.edit_issue(issue, state="closed", state_reason="not_planned")

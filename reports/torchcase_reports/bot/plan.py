@@ -1,6 +1,6 @@
 """Turns ciflow labels into the cases workflow's matrix: one job for each torch release and device."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 
 import msgspec
 from msgspec import Struct
@@ -8,13 +8,11 @@ from msgspec import Struct
 from torchcase_reports.bot.actions import ActionStep, annotation
 from torchcase_reports.bot.api import GitHubError
 from torchcase_reports.bot.artifacts import artifact_name
-from torchcase_reports.bot.jobs import CASES_JOB, Seen
+from torchcase_reports.bot.jobs import CASES_JOB
 from torchcase_reports.bot.records import Label
 from torchcase_reports.errors import UserError, nearest
-from torchcase_reports.formats.results import Results
 from torchcase_reports.settings.bot import read_bot_settings, read_flows
 from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, is_ciflow, select_flows
-from torchcase_reports.triage.inputs import CiJob
 
 CPU = "cpu"
 CPU_RUNNER = "ubuntu-latest"
@@ -38,8 +36,8 @@ def matrix(flows: Mapping[str, Flow], runners: Mapping[str, Runner]) -> list[Ent
     """A flow that names no device runs on each that has a runner."""
     names: dict[tuple[str, str], list[str]] = {}
     for name, flow in flows.items():
-        for device in flow.devices or runners:
-            for release in flow.torch or ("",) if device in runners else ():
+        for device in (device for device in flow.devices or runners if device in runners):
+            for release in flow.torch or ("",):
                 names.setdefault((release, device), []).append(name)
     entries = []
     for (release, device), found in names.items():
@@ -109,25 +107,3 @@ def _widened(
         if devices := tuple(device for device in flow.devices or runners if device in reached):
             flows.setdefault(name, msgspec.structs.replace(flow, devices=devices))
     return flows
-
-
-def unplanned(labels: Iterable[Label], flows: Mapping[str, Flow], cases: Sequence[Seen]) -> Iterator[Seen]:
-    """What a label asks for and a finished run lacks: a label that a workflow adds starts no run."""
-    ran = [seen for seen in cases if seen.short_name.startswith(CASES_JOB)]
-    for label in labels if ran else ():
-        name = label.name.removeprefix(PREFIX)
-        if is_ciflow(label.name) and name in flows and (lacking := _lacking(name, flows[name], ran)):
-            job = CiJob(label.name, "missing", reason=f"no job ran {lacking}, which this label asks for")
-            yield Seen(job, label.name, run=ran[0].run)
-
-
-def _lacking(name: str, flow: Flow, ran: Sequence[Seen]) -> str:
-    jobs = [seen.short_name for seen in ran]
-    for device in flow.devices:
-        if not any(job.endswith((f"({device})", f", {device})")) for job in jobs):
-            return f"on {device}"
-    recorded = [
-        {one for file in seen.job.files if isinstance(file, Results) for one in file.flows} for seen in ran
-    ]
-    # A job that left no results may have had any flow.
-    return f"the flow {name}" if all(names and name not in names for names in recorded) else ""

@@ -19,13 +19,13 @@ from torchcase_reports.triage.record import Triage
 
 
 def post_report(
-    target: str, triage: Triage, body: Callable[[int], str], *, dry_run: bool, root: Path | None = None
+    target: str, triage: Triage, body: Callable[[int], str], *, dry_run: bool, root: Path
 ) -> None:
     """`body` renders the comment within a size limit. Notes go to stderr."""
     name, _, number = target.partition("#")
     if not (NAME.fullmatch(name) and re.fullmatch(r"[1-9][0-9]{0,9}", number)):
         raise UserError(f"--post {target!r}: expected OWNER/REPO#N, such as 'pytorch/pytorch#123'.")
-    settings = read_bot_settings(root or Path.cwd())
+    settings = read_bot_settings(root)
     if dry_run and not os.environ.get("GITHUB_TOKEN"):
         print(f"{target}: would post the comment. With GITHUB_TOKEN set, this says more.", file=sys.stderr)
         return
@@ -55,8 +55,9 @@ def _commit(triage: Triage, pull: Pull) -> str:
 
 
 def _shows_newer(thread: Thread, pull: Pull, commit: str) -> bool:
-    live = thread.live()
-    if live is None or commit in (live[1].commit, pull.head.sha):
+    """Whether the comment already shows the results of a later commit than `commit`."""
+    shown = thread.report_marker()
+    if shown is None or commit in (shown.commit, pull.head.sha):
         return False
     # A commit that a force push removed is older than all that remain.
     order = [*(found.sha for found in thread.repo.pull_commits(pull.number)), pull.head.sha]
@@ -64,4 +65,4 @@ def _shows_newer(thread: Thread, pull: Pull, commit: str) -> bool:
     def place(sha: str) -> int:
         return max((index for index, known in enumerate(order) if sha and known.startswith(sha)), default=-1)
 
-    return place(live[1].commit) > place(commit)
+    return place(shown.commit) > place(commit)

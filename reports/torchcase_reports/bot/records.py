@@ -41,6 +41,10 @@ class Branch(ApiRecord, frozen=True):
     def origin(self) -> str:
         return self.repo.full_name.lower() if self.repo else ""
 
+    @property
+    def is_default(self) -> bool:
+        return self.repo is not None and self.ref == self.repo.default_branch
+
 
 class Pull(ApiRecord, frozen=True):
     number: int
@@ -238,12 +242,8 @@ class WorkflowRun(ApiRecord, frozen=True):
         return (url or "").startswith(f"{self.html_url}/job/")
 
     def is_from(self, repository: str, branch: str) -> bool:
-        origin = self.head_repository
-        return (
-            origin is not None
-            and origin.full_name.lower() == repository.lower()
-            and self.head_branch == branch
-        )
+        origin = self.head_repository.full_name.lower() if self.head_repository else None
+        return (origin, self.head_branch) == (repository.lower(), branch)
 
     def is_for(self, pull: Pull) -> bool:
         """Whether it ran on the pull request's branch. A deleted fork leaves only the branch's name."""

@@ -16,15 +16,12 @@ NOTHING_TO_RERUN = "There is nothing to rerun: no finished workflow has a failed
 
 
 def usage(settings: BotSettings) -> str:
+    labellers = "triage or write access" + ("; the author, for some labels" if settings.author_labels else "")
     rows = [
         ("help", "Shows this table.", "anyone"),
         ("refresh", "Rebuilds the results comment.", "the author, or write access"),
         ("rerun", "Runs the failed, cancelled and missing jobs again.", "write access"),
-        (
-            'label "NAME" ...',
-            "Adds existing labels. A `ciflow/` label starts its jobs.",
-            _labellers(settings),
-        ),
+        ('label "NAME" ...', "Adds existing labels. A `ciflow/` label starts its jobs.", labellers),
     ]
     if settings.merge.enabled:
         rows += [
@@ -147,10 +144,6 @@ def merge_refused(obstacle: Obstacle, started: bool, mention: str) -> str:
         ),
     }[obstacle.why]
     return f"### Merge {'stopped' if started else 'refused'}\n\n{reason}"
-
-
-def _labellers(settings: BotSettings) -> str:
-    return "triage or write access" + ("; the author, for some labels" if settings.author_labels else "")
 
 
 def _suggestion(word: str, valid: Sequence[str]) -> str:

@@ -2,34 +2,22 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
 from urllib.parse import quote
 
-from torchcase_reports.bot.api import PAGE_SIZE, Api, Refused, tolerating
+from torchcase_reports.bot import records
+from torchcase_reports.bot.api import PAGE_SIZE, Api, Happened, Refused, Unavailable, tolerating
 from torchcase_reports.bot.records import (
-    Activity,
     Artifact,
-    ChangedFile,
     CheckRun,
     Comment,
-    Commit,
-    Divergence,
     Issue,
-    IssueEvent,
-    Label,
-    LastEdit,
-    Merged,
-    Permission,
     Pull,
-    Reaction,
-    Repository,
-    Review,
-    Status,
     User,
-    Workflow,
     WorkflowRun,
     login_of,
 )
@@ -39,6 +27,8 @@ ACTIONS_LOGIN = "github-actions[bot]"
 NAME = re.compile(r"[\w-]+/(?!\.+(?:$|[/#]))[\w.-]+", re.ASCII)
 # Seconds between looks while GitHub works out whether a pull request merges cleanly.
 MERGEABLE_POLLS = (1, 2, 4)
+# Seconds between looks at a run that is being cancelled.
+CANCEL_POLLS = (5, 5, 10, 10, 15, 15, 30, 30)
 # Seconds allowed for a dispatched run to be listed.
 RUN_DELAY = 5
 _LAST_EDIT = "query($id: ID!) { node(id: $id) { ... on IssueComment { lastEditedAt } } }"
@@ -50,7 +40,7 @@ class Repo:
         self.name = name
         self._login = login
         self._path = f"/repos/{name}"
-        self._permissions: dict[str, Permission] = {}
+        self._permissions: dict[str, records.Permission] = {}
         # The run in the event that is being answered.
         self.event_run: WorkflowRun | None = None
 
@@ -70,16 +60,16 @@ class Repo:
         )
 
     @cached_property
-    def facts(self) -> Repository:
-        return self.api.get(self._path, Repository)
+    def facts(self) -> records.Repository:
+        return self.api.get(self._path, records.Repository)
 
-    def permission(self, user: User | None) -> Permission:
+    def permission(self, user: User | None) -> records.Permission:
         login = login_of(user)
         if login and login not in self._permissions:
             with tolerating(404):
                 path = f"{self._path}/collaborators/{quote(login, safe='')}/permission"
-                self._permissions[login] = self.api.get(path, Permission)
-        return self._permissions.setdefault(login, Permission())
+                self._permissions[login] = self.api.get(path, records.Permission)
+        return self._permissions.setdefault(login, records.Permission())
 
     def writes(self, user: User | None) -> bool:
         return self.permission(user).permission in ("admin", "maintain", "write")
@@ -104,49 +94,56 @@ class Repo:
         """As they were when first asked for."""
         return list(self.api.every(f"{self._path}/pulls", Pull, state="open"))
 
-    def pull_commits(self, number: int) -> list[Commit]:
-        return list(self.api.every(f"{self._path}/pulls/{number}/commits", Commit))
+    def pull_commits(self, number: int) -> list[records.Commit]:
+        return list(self.api.every(f"{self._path}/pulls/{number}/commits", records.Commit))
 
-    def changed_files(self, number: int) -> list[ChangedFile]:
-        return list(self.api.every(f"{self._path}/pulls/{number}/files", ChangedFile))
+    def changed_files(self, number: int) -> list[records.ChangedFile]:
+        return list(self.api.every(f"{self._path}/pulls/{number}/files", records.ChangedFile))
 
-    def reviews(self, number: int) -> list[Review]:
-        return list(self.api.every(f"{self._path}/pulls/{number}/reviews", Review))
+    def reviews(self, number: int) -> list[records.Review]:
+        return list(self.api.every(f"{self._path}/pulls/{number}/reviews", records.Review))
 
-    def events(self, number: int) -> list[IssueEvent]:
-        return list(self.api.every(f"{self._path}/issues/{number}/events", IssueEvent))
+    def events(self, number: int) -> list[records.IssueEvent]:
+        return list(self.api.every(f"{self._path}/issues/{number}/events", records.IssueEvent))
 
     def merge(self, number: int, sha: str, method: str) -> str:
         """The commit that landed. GitHub refuses if the head is no longer `sha`, but takes any base."""
         path = f"{self._path}/pulls/{number}/merge"
         body = {"sha": sha, "merge_method": method}
         data = self.api.write("PUT", path, body, lambda: self.pull(number).merged_at is not None, once=True)
-        return self.api.convert(data, Merged, path).sha if data else self.pull(number).merge_commit_sha or ""
+        return (
+            self.api.convert(data, records.Merged, path).sha
+            if data
+            else self.pull(number).merge_commit_sha or ""
+        )
 
-    def commits(self, sha: str, since: datetime) -> Iterator[Commit]:
-        return self.api.every(f"{self._path}/commits", Commit, sha=sha, since=_timestamp(since))
+    def commits(self, sha: str, since: datetime) -> Iterator[records.Commit]:
+        return self.api.every(f"{self._path}/commits", records.Commit, sha=sha, since=_timestamp(since))
 
-    def compare(self, base: str, head: str) -> Divergence | None:
+    def compare(self, base: str, head: str) -> records.Divergence | None:
         """None if either is unknown, or they share no history."""
         path = f"{self._path}/compare/{quote(base, safe='')}...{quote(head, safe='')}"
         with tolerating(404):
-            return self.api.get(path, Divergence, per_page=1)
+            return self.api.get(path, records.Divergence, per_page=1)
         return None
 
-    def pushes(self, branch: str) -> list[Activity]:
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        """Whether the branch or commit `of` holds `commit`."""
+        comparison = self.compare(commit, of)
+        return comparison is not None and comparison.head_holds_base
+
+    def pushes(self, branch: str) -> list[records.Activity]:
         """The latest hundred, the newest first."""
         query = {"ref": f"refs/heads/{branch}", "per_page": PAGE_SIZE}
-        return self.api.get(f"{self._path}/activity", list[Activity], **query)
+        return self.api.get(f"{self._path}/activity", list[records.Activity], **query)
 
     # Issues, comments and labels
 
     def issues(self, state: str = "open", **query: str) -> Iterator[tuple[list[Issue], bool]]:
         return self.api.pages(f"{self._path}/issues", Issue, state=state, **query)
 
-    def add_issue(self, title: str, body: str, happened: Callable[[], bool]) -> Issue | None:
-        path = f"{self._path}/issues"
-        data = self.api.write("POST", path, {"title": title, "body": body}, happened)
-        return self.api.convert(data, Issue, path) if data else None
+    def add_issue(self, title: str, body: str, happened: Happened) -> Issue | None:
+        return self.api.create(f"{self._path}/issues", {"title": title, "body": body}, Issue, happened)
 
     def edit_issue(self, issue: Issue, **fields: str) -> None:
         self.api.write("PATCH", f"{self._path}/issues/{issue.number}", fields)
@@ -164,10 +161,8 @@ class Repo:
         path = f"{self._path}/issues/comments"
         return self.api.every(path, Comment, since=_timestamp(since), sort="updated", direction="desc")
 
-    def add_comment(self, number: int, body: str, happened: Callable[[], bool]) -> Comment | None:
-        path = f"{self._path}/issues/{number}/comments"
-        data = self.api.write("POST", path, {"body": body}, happened)
-        return self.api.convert(data, Comment, path) if data else None
+    def add_comment(self, number: int, body: str, happened: Happened) -> Comment | None:
+        return self.api.create(f"{self._path}/issues/{number}/comments", {"body": body}, Comment, happened)
 
     def edit_comment(self, comment: Comment, body: str) -> None:
         self.api.write("PATCH", f"{self._path}/issues/comments/{comment.id}", {"body": body})
@@ -180,7 +175,7 @@ class Repo:
         """`updated_at` can move without an edit."""
         if comment.updated_at == comment.created_at:
             return False
-        return self.api.node(_LAST_EDIT, comment.node_id, LastEdit).at is not None
+        return self.api.node(_LAST_EDIT, comment.node_id, records.LastEdit).at is not None
 
     def thumbs_up(self, comment: Comment) -> None:
         self.api.write("POST", f"{self._path}/issues/comments/{comment.id}/reactions", {"content": "+1"})
@@ -188,11 +183,12 @@ class Repo:
     def gave_thumbs_up(self, comment: Comment) -> bool:
         path = f"{self._path}/issues/comments/{comment.id}/reactions"
         return bool(comment.reactions.thumbs_up) and any(
-            login_of(reaction.user) == self.login for reaction in self.api.every(path, Reaction, content="+1")
+            login_of(reaction.user) == self.login
+            for reaction in self.api.every(path, records.Reaction, content="+1")
         )
 
     def labels(self) -> list[str]:
-        return [label.name for label in self.api.every(f"{self._path}/labels", Label)]
+        return [label.name for label in self.api.every(f"{self._path}/labels", records.Label)]
 
     def add_labels(self, number: int, names: Sequence[str]) -> None:
         self.api.write("POST", f"{self._path}/issues/{number}/labels", {"labels": list(names)})
@@ -202,15 +198,13 @@ class Repo:
     def check_runs(self, sha: str) -> list[CheckRun]:
         return list(self.api.every(f"{self._path}/commits/{sha}/check-runs", CheckRun, "check_runs"))
 
-    def statuses(self, sha: str) -> list[Status]:
-        return list(self.api.every(f"{self._path}/commits/{sha}/status", Status, "statuses"))
+    def statuses(self, sha: str) -> list[records.Status]:
+        return list(self.api.every(f"{self._path}/commits/{sha}/status", records.Status, "statuses"))
 
-    def add_status(self, sha: str, status: Status) -> None:
-        """The latest of a context replaces the others, so a repeat does no harm."""
-        fields = ("context", "state", "target_url", "description")
-        self.api.write(
-            "POST", f"{self._path}/statuses/{sha}", {name: getattr(status, name) for name in fields}
-        )
+    def add_status(self, sha: str, status: records.Status) -> None:
+        """Set a commit status. The latest of a context replaces the others, so a repeat does no harm."""
+        body = {name: getattr(status, name) for name in ("context", "state", "target_url", "description")}
+        self.api.write("POST", f"{self._path}/statuses/{sha}", body)
 
     # Actions
 
@@ -237,7 +231,7 @@ class Repo:
     def _listed_runs(self, workflow: str, **query: str) -> Iterator[WorkflowRun]:
         path = f"{self._workflow_path(workflow)}/runs" if workflow else f"{self._path}/actions/runs"
         # GitHub knows a workflow only once it has reached the default branch or run.
-        with tolerating(404) if workflow else tolerating():
+        with tolerating(404) if workflow else nullcontext():
             yield from self.api.every(path, WorkflowRun, "workflow_runs", exclude_pull_requests=True, **query)
 
     def run(self, identifier: int) -> WorkflowRun:
@@ -260,6 +254,12 @@ class Repo:
             self.api.write("POST", f"{self._path}/actions/runs/{run.id}/cancel", {})
 
     def rerun(self, run: WorkflowRun, *, only_failed: bool) -> None:
+        """Start a new attempt of a run.
+
+        A re-run keeps the read-only token and the cache of the `pull_request` event. A dispatch would run a
+        fork's code with the default branch's cache, so the bot never dispatches for a pull request.
+        """
+
         def happened() -> bool:
             return self.run(run.id).run_attempt > run.run_attempt
 
@@ -271,7 +271,23 @@ class Repo:
             if not happened():
                 raise
 
-    def dispatch(self, workflow: str, branch: str, is_listed: Callable[[], bool], commit: str = "") -> None:
+    def restart(self, run: WorkflowRun) -> None:
+        """Run every job again, first cancelling the run if it is under way."""
+        if run.status != "completed":
+            self.cancel(run)
+            if not self.api.dry_run and self._wait_for_end(run).run_attempt > run.run_attempt:
+                return
+        self.rerun(run, only_failed=False)
+
+    def _wait_for_end(self, run: WorkflowRun) -> WorkflowRun:
+        for pause in CANCEL_POLLS:
+            time.sleep(pause)
+            now = self.run(run.id)
+            if now.status == "completed" or now.run_attempt > run.run_attempt:
+                return now
+        raise Unavailable(f"{run.html_url} is slow to stop. A scheduled run will start it again.")
+
+    def dispatch(self, workflow: str, branch: str, is_listed: Happened, commit: str = "") -> None:
         """Runs the branch's tip, or `commit`, which the workflow must then take as an input."""
 
         def happened() -> bool:
@@ -281,8 +297,8 @@ class Repo:
         body = {"ref": branch, "inputs": {"commit": commit}} if commit else {"ref": branch}
         self.api.write("POST", f"{self._workflow_path(workflow)}/dispatches", body, happened)
 
-    def workflow(self, workflow: str) -> Workflow:
-        return self.api.get(self._workflow_path(workflow), Workflow)
+    def workflow(self, workflow: str) -> records.Workflow:
+        return self.api.get(self._workflow_path(workflow), records.Workflow)
 
     def switch_workflow(self, workflow: str, *, on: bool) -> None:
         self.api.write("PUT", f"{self._workflow_path(workflow)}/{'enable' if on else 'disable'}", {})

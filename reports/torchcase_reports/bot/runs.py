@@ -69,7 +69,8 @@ def _displaced(run: WorkflowRun, other: WorkflowRun) -> bool:
     """Of two runs that start together, a concurrency group can cancel either, and it can be slow to stop."""
     if run.conclusion != "cancelled" or run.path != other.path:
         return False
-    if not (other.is_under_way or (other.has_verdict and other.updated_at >= run.started)):
+    overlapped = other.has_verdict and other.updated_at >= run.started
+    if not (other.is_under_way or overlapped):
         return False
     was_outlived = other.is_under_way or other.updated_at > run.updated_at
     return _stopped_for(run, other) or (was_outlived and run.event == other.event)

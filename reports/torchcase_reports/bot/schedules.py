@@ -7,51 +7,52 @@ may need it. In a public one, GitHub switches schedules off after 60 quiet days.
 from collections.abc import Callable
 from datetime import datetime
 from itertools import islice
-from pathlib import Path
 
 from torchcase_reports.bot.api import PAGE_SIZE, GitHubError
+from torchcase_reports.bot.context import Bot
 from torchcase_reports.bot.repo import Repo
 
 CATCH_UP = "torchcase-catch-up.yml"
 NIGHTLY = "torchcase-nightly.yml"
 
 
-class Schedules:
-    def __init__(self, repo: Repo, root: Path) -> None:
-        self._repo = repo
-        # Deleting a file is how a project stops its schedule.
-        self._present = [
-            name for name in (CATCH_UP, NIGHTLY) if (root / ".github/workflows" / name).is_file()
-        ]
+def enable_catch_up(bot: Bot) -> None:
+    _enable(bot, CATCH_UP, "disabled_inactivity", "disabled_manually")
 
-    def wake(self) -> None:
-        self._switch_on(CATCH_UP, "disabled_inactivity", "disabled_manually")
 
-    def run_pass(self, work: Callable[[], bool]) -> None:
-        """`work` says whether anything is left for a later pass."""
-        is_private = CATCH_UP in self._present and self._repo.facts.private
-        began = self._repo.api.now()
-        self._switch_on(NIGHTLY, "disabled_inactivity")
-        if work():
-            self.wake()
-        elif is_private and self._repo.workflow(CATCH_UP).state == "active":
-            self._repo.switch_workflow(CATCH_UP, on=False)
-            if self._had_event_since(began):
-                # That event's job found the schedule on, and counts on it.
-                self.wake()
-            else:
-                print(f"nothing is waiting, so {CATCH_UP} is off until the next event or nightly run")
+def run_scheduled(bot: Bot, work: Callable[[Bot], bool]) -> None:
+    """Do a scheduled run's work, which returns whether any is left, and switch the schedule to suit."""
+    repo = bot.repo
+    is_private = _is_present(bot, CATCH_UP) and repo.facts.private
+    began = repo.api.now()
+    _enable(bot, NIGHTLY, "disabled_inactivity")
+    if work(bot):
+        enable_catch_up(bot)
+    elif is_private and repo.workflow(CATCH_UP).state == "active":
+        repo.switch_workflow(CATCH_UP, on=False)
+        if _had_event_since(repo, began):
+            # That event's job found the schedule on, and counts on it.
+            enable_catch_up(bot)
+        else:
+            print(f"nothing is waiting, so {CATCH_UP} is off until the next event or nightly run")
 
-    def _had_event_since(self, moment: datetime) -> bool:
-        return any(
-            run.event in ("workflow_run", "issue_comment") and (run.is_under_way or run.updated_at >= moment)
-            for run in islice(self._repo.runs(), PAGE_SIZE)
-        )
 
-    def _switch_on(self, workflow: str, *states: str) -> None:
-        try:
-            if workflow in self._present and self._repo.workflow(workflow).state in states:
-                self._repo.switch_workflow(workflow, on=True)
-        except GitHubError as error:
-            # The event's own work matters more.
-            print(f"{workflow} may be switched off: {error}")
+def _is_present(bot: Bot, workflow: str) -> bool:
+    """Whether the workflow's file exists. Deleting it is how a project stops a schedule."""
+    return (bot.root / ".github/workflows" / workflow).is_file()
+
+
+def _had_event_since(repo: Repo, moment: datetime) -> bool:
+    bot_runs = (
+        run for run in islice(repo.runs(), PAGE_SIZE) if run.event in ("workflow_run", "issue_comment")
+    )
+    return any(run.is_under_way or run.updated_at >= moment for run in bot_runs)
+
+
+def _enable(bot: Bot, workflow: str, *from_states: str) -> None:
+    try:
+        if _is_present(bot, workflow) and bot.repo.workflow(workflow).state in from_states:
+            bot.repo.switch_workflow(workflow, on=True)
+    except GitHubError as error:
+        # The event's own work matters more.
+        print(f"{workflow} may be switched off: {error}")

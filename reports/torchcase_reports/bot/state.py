@@ -1,20 +1,18 @@
 """Works out a pull request's state from what GitHub holds now, fetching only what can change the answer."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from msgspec.structs import replace
 
-from torchcase_reports.bot import jobs, plan, trunk
-from torchcase_reports.bot.issues import Issues, claims_to_fix
+from torchcase_reports.bot import trunk
+from torchcase_reports.bot.context import Bot
+from torchcase_reports.bot.issues import claims_to_fix
+from torchcase_reports.bot.jobs import Job, head_jobs, missing_for_labels
 from torchcase_reports.bot.markers import Disabled, RedTrunk, digest
 from torchcase_reports.bot.records import Issue, Pull, Status, WorkflowRun
-from torchcase_reports.bot.repo import Repo
 from torchcase_reports.bot.runs import cases_run, head_runs
-from torchcase_reports.settings.bot import BotSettings
-from torchcase_reports.settings.ciflow import Flow
-from torchcase_reports.settings.report import Unstable
 from torchcase_reports.triage.decide import triage
 from torchcase_reports.triage.inputs import Run, UnstableIssue
 from torchcase_reports.triage.record import Aside, Failure, Gap, Triage
@@ -26,7 +24,7 @@ class State:
     triage: Triage
     # The failures that the triage shows as awaiting their baseline.
     undecided: tuple[Failure, ...]
-    seen: tuple[jobs.Seen, ...]
+    jobs: tuple[Job, ...]
     # Every run on the head commit, whichever pull request it is for.
     on_commit: Sequence[WorkflowRun]
     statuses: tuple[Status, ...]
@@ -38,172 +36,154 @@ class State:
     trunk_issue_url: str
 
     def is_sure_to_block(self, failure: Failure) -> bool:
-        """For what cannot be undone, such as giving up a merge."""
-        in_doubt = (seen.job.name for seen in self.seen if seen.may_be_allowed)
+        """Whether it blocks, whatever is still running. Ask before a step that cannot be undone."""
+        in_doubt = (job.name for job in self.jobs if job.may_be_allowed)
         return failure.blocks and failure.outcome.job not in in_doubt
 
 
-class Inspector:
-    def __init__(
-        self, repo: Repo, settings: BotSettings, unstable: Unstable, flows: Mapping[str, Flow]
-    ) -> None:
-        self._repo = repo
-        self._settings = settings
-        self._flows = flows
-        self.unstable = unstable
-        self.issues = Issues(repo)
-        self.trunk = cache(lambda branch: trunk.Trunk(repo, settings, branch))
+class StateCollector:
+    """Fetches what ran on a pull request's head, and triages it against the trunk."""
 
-    def inspect(self, pull: Pull, on_commit: Sequence[WorkflowRun], base_commit: str = "") -> State:
-        """Without `base_commit`, the results say what they were built on."""
-        runs = head_runs(pull, on_commit, self._settings.workflows)
-        found = jobs.head_jobs(self._repo, pull, runs, self._settings)
-        main = cases_run(runs, self._settings.workflows)
-        seen = found.seen
-        if main and main.has_verdict and not any(run.awaits_approval for run in runs):
-            seen += tuple(plan.unplanned(pull.labels, self._flows, [one for one in seen if one.run is main]))
-        head = Run(
-            tuple(one.job for one in seen if not one.skipped), pull.head.sha, main.html_url if main else ""
-        )
+    def __init__(self, bot: Bot, pull: Pull, on_commit: Sequence[WorkflowRun]) -> None:
+        self._bot = bot
+        self._pull = pull
+        self._on_commit = on_commit
+        self._trunk = bot.trunk(pull.base.ref)
+        self._runs = head_runs(pull, on_commit, bot.settings.workflows)
+        self._cases_run = cases_run(self._runs, bot.settings.workflows)
+        self._found = head_jobs(bot.repo, pull, self._runs, bot.settings)
+        self._jobs = (*self._found.counted, *self._missing_for_labels())
+        self._run_of = {job.name: job.run for job in self._jobs if job.run}
+
+    def collect(self, base_commit: str = "") -> State:
+        """Work out the state. Without `base_commit`, the results say what they were built on."""
+        url = self._cases_run.html_url if self._cases_run else ""
+        head = Run(tuple(job for job in self._jobs if not job.skipped), self._pull.head.sha, url)
         if not base_commit and any(job.files or job.state == "failed" for job in head.jobs):
-            base_commit = trunk.recorded_base(head.jobs, pull)
-        run_of = {one.job.name: one.run for one in seen if one.run}
-        bases = self.trunk(pull.base.ref).bases(base_commit, runs)
-        result = self._triage(pull, head, bases, run_of, found.owners)
-        if self._is_foreign(base_commit, pull, result):
+            base_commit = trunk.recorded_base(head.jobs, self._pull)
+        bases = self._trunk.bases(base_commit, self._runs)
+        result = self._triage(head, bases)
+        if result.failures and self._is_of_former_base(base_commit):
             base_commit, bases = "", {}
-            result = self._triage(pull, head, bases, run_of, found.owners)
-        undecided = self._awaiting_baseline(pull, result, bases, run_of, main)
-        unpassed = [one for one in found.ignored if one.job.state != "finished"]
-        result = replace(
-            _with_undecided(result, undecided),
-            asides=(*result.asides, *(Aside("ignored_check", one.job.name) for one in unpassed)),
-        )
+            result = self._triage(head, bases)
+        undecided = self._awaiting_baseline(result, bases)
+        ignored = [job for job in self._found.ignored if job.state != "finished"]
+        asides = (*result.asides, *(Aside("ignored_check", job.name) for job in ignored))
+        result = replace(_with_undecided(result, undecided), asides=asides)
         return State(
-            pull=pull,
+            pull=self._pull,
             triage=result,
             undecided=tuple(failure for failure, _ in undecided),
-            seen=seen,
-            on_commit=on_commit,
-            statuses=found.statuses,
-            sevs=tuple(self.issues.sevs),
+            jobs=self._jobs,
+            on_commit=self._on_commit,
+            statuses=self._found.statuses,
+            sevs=tuple(self._bot.issues.sevs),
             base_commit=base_commit,
-            awaited=_awaited(result, run_of, unpassed),
-            trunk_issue_url=self._trunk_issue_url(pull, result),
+            awaited=self._awaited(result, ignored),
+            trunk_issue_url=self._trunk_issue_url(result),
         )
 
-    def _is_foreign(self, base_commit: str, pull: Pull, result: Triage) -> bool:
-        """Changing a pull request's base starts no run, and what fails on the former base is no excuse."""
-        if not (base_commit and result.failures) or base_commit == pull.base.sha:
-            return False
-        divergence = self._repo.compare(base_commit, pull.base.ref)
-        return divergence is None or not divergence.head_holds_base
+    def _missing_for_labels(self) -> Iterable[Job]:
+        main = self._cases_run
+        if not (main and main.has_verdict) or any(run.awaits_approval for run in self._runs):
+            return ()
+        cases = (job for job in self._found.counted if job.run is main)
+        return missing_for_labels(self._pull.labels, self._bot.flows, cases)
 
-    def _triage(
-        self,
-        pull: Pull,
-        head: Run,
-        bases: Mapping[str, str],
-        run_of: Mapping[str, WorkflowRun],
-        owners: dict[str, str],
-    ) -> Triage:
-        base = self.trunk(pull.base.ref)
-        baseline = base.baseline(bases, owners)
+    def _is_of_former_base(self, commit: str) -> bool:
+        """Whether the base branch lacks the commit. Changing a pull request's base starts no new run."""
+        base = self._pull.base
+        return commit not in ("", base.sha) and not self._bot.repo.is_ancestor(commit, base.ref)
+
+    def _triage(self, head: Run, bases: Mapping[str, str]) -> Triage:
+        """Triage in rounds. Each fetches further evidence only for the failures that are left."""
+        repo, pull, owners = self._bot.repo, self._pull, self._found.owners
+        baseline = self._trunk.baseline(bases, owners)
         history: list[Run] = []
 
         def decide(issues: Sequence[UnstableIssue]) -> Triage:
-            return triage(head, baseline, history, unstable=self.unstable, issues=issues)
+            return triage(head, baseline, history, unstable=self._bot.report_settings.unstable, issues=issues)
 
         result = decide(())
         if not result.failures and not result.gaps:
             return result
-        if baseline and (failed := [f.outcome.job for f in result.failures if f.outcome.kind == "job"]):
-            baseline = base.with_plain_jobs(baseline, sorted({run_of[j].file for j in failed if j in run_of}))
-        is_claimed = self._claims_of(pull)
-        issues = self.issues.excusing(decide, is_claimed)
+        failed_jobs = [f.outcome.job for f in result.failures if f.outcome.kind == "job"]
+        if baseline and failed_jobs:
+            workflows = {self._run_of[job].file for job in failed_jobs if job in self._run_of}
+            baseline = self._trunk.with_plain_jobs(baseline, sorted(workflows))
+        issues = self._bot.issues.excusing(decide, self._claims_to_fix)
         result = decide(issues)
         if blocked := [f.outcome for f in result.failures if f.blocks and f.outcome.kind != "job"]:
-            history = base.history({outcome.job for outcome in blocked}, owners, baseline)
-            cited = self._cited_runs(base, {digest(outcome.test) for outcome in blocked}, is_claimed)
-            history += [base.results(runs, owners) for runs in cited]
+            history = self._trunk.history({outcome.job for outcome in blocked}, owners, baseline)
+            cited = self._cited_runs({digest(outcome.test) for outcome in blocked})
+            history += [self._trunk.results(runs, owners) for runs in cited]
             result = decide(issues)
-        if any(f.evidence in ("fails_on_baseline", "flaky_on_trunk") for f in result.failures):
-            # History can be newer than the baseline, so search from the branch's tip too.
-            landed = trunk.landings(self._repo, pull, pull.base.ref)
-            if landed:
-                history = []
-                held = (trunk.landings(self._repo, pull, commit) for commit in set(bases.values()) - {""})
-                baseline = baseline and replace(baseline, holds_change=any(one and one[0] for one in held))
-                result = decide(issues)
+        is_excused_by_trunk = any(
+            f.evidence in ("fails_on_baseline", "flaky_on_trunk") for f in result.failures
+        )
+        # If this change has landed before, it may be what broke the trunk. History can be newer than the
+        # baseline, so the search starts from the branch's tip.
+        if is_excused_by_trunk and trunk.landings(repo, pull, pull.base.ref):
+            history = []
+            held = (trunk.landings(repo, pull, commit) for commit in set(bases.values()) - {""})
+            baseline = baseline and replace(baseline, holds_change=any(one and one[0] for one in held))
+            result = decide(issues)
         return result
 
-    def _claims_of(self, pull: Pull) -> Callable[[Issue], bool]:
-        messages = cache(lambda: [commit.commit.message for commit in self._repo.pull_commits(pull.number)])
+    @cached_property
+    def _commit_messages(self) -> list[str]:
+        return [one.commit.message for one in self._bot.repo.pull_commits(self._pull.number)]
 
-        def is_claimed(issue: Issue) -> bool:
-            texts = [pull.title, pull.body or "", *messages()]
-            return claims_to_fix(texts, self._repo.name, issue.number)
+    def _claims_to_fix(self, issue: Issue) -> bool:
+        texts = [self._pull.title, self._pull.body or "", *self._commit_messages]
+        return claims_to_fix(texts, self._bot.repo.name, issue.number)
 
-        return is_claimed
-
-    def _cited_runs(
-        self, base: trunk.Trunk, tests: set[str], is_claimed: Callable[[Issue], bool]
-    ) -> list[list[WorkflowRun]]:
-        """The trunk runs in the bot's own `DISABLED` issues, to be judged like any other history."""
+    def _cited_runs(self, tests: set[str]) -> list[list[WorkflowRun]]:
+        """Fetch the trunk runs that the bot's `DISABLED` issues cite, to be judged like any other history."""
+        if not self._bot.settings.disable_flaky:
+            return []
         cited = [
-            base.runs.by_id(marker.runs[:2])
-            for issue, marker in (self.issues.own if self._settings.disable_flaky else ())
-            if isinstance(marker, Disabled) and marker.test in tests and not is_claimed(issue)
+            self._trunk.runs.by_id(marker.runs[:2])
+            for issue, marker in self._bot.issues.own
+            if isinstance(marker, Disabled) and marker.test in tests and not self._claims_to_fix(issue)
         ]
         return [runs for runs in cited if len({run.commit for run in runs}) == 1]
 
-    def _awaiting_baseline(
-        self,
-        pull: Pull,
-        result: Triage,
-        bases: Mapping[str, str],
-        run_of: Mapping[str, WorkflowRun],
-        main: WorkflowRun | None,
-    ) -> list[tuple[Failure, str]]:
-        """Each with the address of the run that will decide it."""
+    def _awaiting_baseline(self, result: Triage, bases: Mapping[str, str]) -> list[tuple[Failure, str]]:
+        """Find the failures that a run under way will decide, each with that run's address."""
 
         @cache
         def deciding(run: WorkflowRun) -> str | None:
             if commit := bases.get(run.file):
-                return self.trunk(pull.base.ref).runs.await_baseline(commit, run)
+                return self._trunk.runs.await_baseline(commit, run)
             # JUnit files do not say what they were built on. The cases' results will.
-            return main.html_url if main and main.is_under_way else None
+            return self._cases_run.html_url if self._cases_run and self._cases_run.is_under_way else None
 
-        lacking = [failure for failure in result.failures if failure.lacks_baseline]
-        return [(one, url) for one in lacking if (url := deciding(run_of[one.outcome.job])) is not None]
+        urls = [
+            (one, deciding(self._run_of[one.outcome.job])) for one in result.failures if one.lacks_baseline
+        ]
+        return [(failure, url) for failure, url in urls if url is not None]
 
-    def _trunk_issue_url(self, pull: Pull, result: Triage) -> str:
-        is_watched = pull.base.repo is not None and pull.base.ref == pull.base.repo.default_branch
-        if not (is_watched and any(failure.class_ == "broken_trunk" for failure in result.failures)):
-            return ""
-        return next((issue.html_url for issue, marker in self.issues.own if isinstance(marker, RedTrunk)), "")
+    def _awaited(self, result: Triage, ignored: Iterable[Job]) -> tuple[int, ...]:
+        """List the pending runs, less those with a job that is not waited for and may outlast the verdict."""
+        pending = {self._run_of.get(gap.name) for gap in result.gaps if gap.kind == "pending"}
+        outlasting = {self._run_of.get(aside.name) for aside in result.asides} | {job.run for job in ignored}
+        return tuple(sorted(run.id for run in pending - outlasting if run))
+
+    def _trunk_issue_url(self, result: Triage) -> str:
+        if self._pull.base.is_default and any(one.class_ == "broken_trunk" for one in result.failures):
+            for issue, marker in self._bot.issues.own:
+                if isinstance(marker, RedTrunk):
+                    return issue.html_url
+        return ""
 
 
 def _with_undecided(result: Triage, undecided: Sequence[tuple[Failure, str]]) -> Triage:
-    """Shows them as something to wait for, not as failures that block."""
+    """Show these failures as something to wait for, not as failures that block."""
+    gaps = list(result.gaps)
+    for failure, url in undecided:
+        reason = "; ".join(finding.message for finding in failure.outcome.findings)
+        gaps.append(Gap("awaiting_baseline", failure.outcome.test, reason, url))
     moved = {id(failure) for failure, _ in undecided}
-    gaps = (
-        Gap(
-            "awaiting_baseline",
-            failure.outcome.test,
-            "; ".join(f.message for f in failure.outcome.findings),
-            url,
-        )
-        for failure, url in undecided
-    )
     failures = tuple(failure for failure in result.failures if id(failure) not in moved)
-    return replace(result, failures=failures, gaps=(*result.gaps, *gaps))
-
-
-def _awaited(
-    result: Triage, run_of: Mapping[str, WorkflowRun], ignored: Iterable[jobs.Seen]
-) -> tuple[int, ...]:
-    """A run with a job that is not waited for may go on after the verdict."""
-    pending = {run_of.get(gap.name) for gap in result.gaps if gap.kind == "pending"}
-    outlasting = {run_of.get(aside.name) for aside in result.asides} | {seen.run for seen in ignored}
-    return tuple(sorted(run.id for run in pending - outlasting if run))
+    return replace(result, failures=failures, gaps=tuple(gaps))

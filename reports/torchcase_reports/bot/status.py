@@ -10,6 +10,8 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from torchcase_reports.bot.api import Refused
+from torchcase_reports.bot.context import Bot
 from torchcase_reports.bot.jobs import REQUIRED_CHECK
 from torchcase_reports.bot.records import LONG_AGO, Pull, Status, WorkflowRun, login_of
 from torchcase_reports.bot.repo import Repo
@@ -55,7 +57,8 @@ def other_owner(repo: Repo, state: State, workflows: Sequence[str]) -> str:
     return "" if owner is pull else f"#{owner.number}"
 
 
-def publish(repo: Repo, state: State, verdict: str) -> None:
+def publish(bot: Bot, state: State, verdict: str) -> None:
+    """Set the status, unless it already says the same."""
     url, title = state.triage.url or state.pull.html_url, headline(state.triage)
     if verdict == "waiting" and state.awaited:
         url += "#awaits" + "".join(f"-{run}" for run in state.awaited[:MAX_AWAITED])
@@ -63,7 +66,11 @@ def publish(repo: Repo, state: State, verdict: str) -> None:
     wanted = Status(REQUIRED_CHECK, _STATES[verdict], url or None, description)
     shown = ours(state.statuses)
     if shown is None or replace(shown, updated_at=LONG_AGO) != wanted:
-        repo.add_status(state.pull.head.sha, wanted)
+        try:
+            bot.repo.add_status(state.pull.head.sha, wanted)
+        except Refused as refusal:
+            print("The required check is not reported. The bot's workflow needs `statuses: write`.")
+            bot.deferred_error = refusal
 
 
 def may_change(repo: Repo, run: WorkflowRun) -> bool:

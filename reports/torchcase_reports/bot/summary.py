@@ -10,6 +10,7 @@ from torchcase_reports.formats.results import Cell, Finding, is_test_id
 from torchcase_reports.formats.results_file import read_results
 from torchcase_reports.render.comment import render_comment
 from torchcase_reports.triage.decide import triage
+from torchcase_reports.triage.grouping import grouped
 from torchcase_reports.triage.inputs import CiJob, Run
 
 # GitHub drops a summary of more than 1 MiB. This leaves room for the line above it.
@@ -32,11 +33,7 @@ def summarize(step: ActionStep, path: Path) -> None:
 
 def _annotations(root: Path, cells: Iterable[Cell]) -> Iterator[str]:
     """One for each case, since GitHub shows only ten errors of a step."""
-    by_case: dict[str, list[Cell]] = {}
-    for cell in cells:
-        if cell.fails_run:
-            by_case.setdefault(cell.case, []).append(cell)
-    for case, failed in by_case.items():
+    for case, failed in grouped((cell.case, cell) for cell in cells if cell.fails_run).items():
         message = "\n".join(line for cell in failed for line in _lines(cell))[:MAX_ANNOTATION]
         title = f"{case}: {', '.join(dict.fromkeys(cell.mode for cell in failed))}"
         file = case.partition("::")[0] if is_test_id(case) else case

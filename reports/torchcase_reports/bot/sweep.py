@@ -8,14 +8,15 @@ from itertools import islice, takewhile, zip_longest
 
 from torchcase_reports.bot import merge_queue
 from torchcase_reports.bot.api import PAGE_SIZE, GitHubError, Refused
-from torchcase_reports.bot.command import Command
+from torchcase_reports.bot.command import Command, command_in
+from torchcase_reports.bot.context import Bot
 from torchcase_reports.bot.markers import Live
 from torchcase_reports.bot.merge import MAX_WAIT
 from torchcase_reports.bot.records import Comment, Pull, WorkflowRun
 from torchcase_reports.bot.runs import cases_run
 from torchcase_reports.bot.thread import Thread
 from torchcase_reports.bot.trunk_watch import watch_trunk
-from torchcase_reports.bot.visit import Bot, Visit
+from torchcase_reports.bot.visit import Visit, can_afford
 
 PERIOD = timedelta(minutes=15)
 # No visit starts after this many requests, so four passes leave room for events in the hourly 1,000.
@@ -28,6 +29,7 @@ MEMORY = timedelta(hours=24)
 RECENT = timedelta(hours=2)
 # A younger command is probably in the hands of its own job.
 GRACE = timedelta(minutes=5)
+MAX_ERRORS = 3
 MAX_COMMENTS = 10 * PAGE_SIZE
 MAX_RUNS = 3 * PAGE_SIZE
 
@@ -48,10 +50,7 @@ def sweep(bot: Bot) -> bool:
     turn = int(now.timestamp() // PERIOD.total_seconds()) * ROTATION
     in_turns = zip_longest(_rotated(stale, turn), _rotated(pulls, turn)[:ROTATION])
     due = [*_rotated(urgent, turn), *(number for pair in in_turns for number in pair if number)]
-    visits = [
-        (f"#{number}", partial(_visit, bot, number, commands.get(number, [])))
-        for number in dict.fromkeys(due)
-    ]
+    visits = [(f"#{n}", partial(_visit, bot, n, commands.get(n, []))) for n in dict.fromkeys(due)]
     chores = [
         ("the merge queue", partial(merge_queue.catch_up, bot)),
         ("the trunk", partial(_watch_trunk, bot)),
@@ -64,8 +63,9 @@ def sweep(bot: Bot) -> bool:
 
 def after_trunk_run(bot: Bot, commit: str) -> None:
     """Failures that had no baseline may have one now."""
-    lives = {number: thread.live() for number, thread in _recent_threads(bot, bot.repo.api.now()).items()}
-    numbers = [number for number, live in lives.items() if live and live[1].baseline == commit]
+    threads = _recent_threads(bot, bot.repo.api.now())
+    markers = {number: thread.report_marker() for number, thread in threads.items()}
+    numbers = [number for number, marker in markers.items() if marker and marker.baseline == commit]
     visits = [(f"#{number}", partial(_visit, bot, number, [])) for number in numbers]
     _do_all(bot, [("the trunk", partial(_watch_trunk, bot)), *visits])
 
@@ -76,7 +76,8 @@ def _do_all(bot: Bot, tasks: Sequence[tuple[str, Callable[[], bool]]]) -> bool:
     errors: list[str] = []
     is_unfinished = False
     for index, (name, task) in enumerate(tasks):
-        if api.requests_made >= BUDGET or api.requests_left < RESERVE or len(errors) >= 3:
+        is_out_of_requests = api.requests_made >= BUDGET or api.requests_left < RESERVE
+        if is_out_of_requests or len(errors) >= MAX_ERRORS:
             print(f"left for the next pass: {', '.join(name for name, _ in tasks[index:])}")
             is_unfinished = True
             break
@@ -106,7 +107,7 @@ def _visit(bot: Bot, number: int, commands: Iterable[tuple[Comment, Command]]) -
         pull = bot.repo.pull(number)
         visit = Visit(bot, pull)
     is_merging = bool(visit.thread.merges_under_way())
-    if not (is_merging or (pull.is_open and _is_in_scope(bot, pull, visit))):
+    if not is_merging and not _is_in_scope(bot, pull, visit):
         return False
     state = visit.refresh()
     is_pending = any(gap.kind in ("pending", "awaiting_baseline") for gap in state.triage.gaps)
@@ -118,7 +119,9 @@ def _visit(bot: Bot, number: int, commands: Iterable[tuple[Comment, Command]]) -
 
 def _is_in_scope(bot: Bot, pull: Pull, visit: Visit) -> bool:
     """A pull request from before the workflows were added gets no comment that says nothing ran."""
-    if visit.thread.live() or cases_run(visit.runs, bot.settings.workflows):
+    if not pull.is_open:
+        return False
+    if visit.thread.report_marker() or cases_run(visit.runs, bot.settings.workflows):
         return True
     is_recent = bot.repo.api.now() - pull.updated_at < MEMORY
     return is_recent and not pull.mergeable and bot.repo.settled_pull(pull.number).mergeable is False
@@ -137,10 +140,10 @@ def _lost_commands(bot: Bot, thread: Thread, now: datetime) -> list[tuple[Commen
     """An edited comment is left out: its text may no longer be its author's."""
     lost = []
     for comment in sorted(thread.comments, key=lambda comment: comment.id):
-        command = bot.command_in(comment) if GRACE <= now - comment.created_at < MEMORY else None
+        command = command_in(comment, bot) if GRACE <= now - comment.created_at < MEMORY else None
         if not command or thread.has_reply(comment) or _acknowledged(bot, comment, now):
             continue
-        if bot.can_afford(comment) and not bot.repo.was_edited(comment):
+        if can_afford(bot.repo, comment) and not bot.repo.was_edited(comment):
             lost.append((comment, command))
     return lost
 
@@ -169,21 +172,19 @@ def _stale(
     for run in runs:
         changed[run.head_sha] = max(run.updated_at, changed.get(run.head_sha, run.updated_at))
     baselines = {run.commit: run.updated_at for run in reversed(dispatched) if run.status == "completed"}
-    sevs = tuple(sev.number for sev in bot.inspector.issues.sevs)
+    sevs = tuple(sev.number for sev in bot.issues.sevs)
 
     def is_stale(pull: Pull) -> bool:
-        live = threads[pull.number].live() if pull.number in threads else None
-        comment, shown = live or (None, Live(pull.head.sha, sevs=sevs))
+        thread = threads.get(pull.number) or Thread(bot.repo, pull.number, ())
+        shown = thread.report_marker() or Live(pull.head.sha, sevs=sevs)
+        comment = thread.find(shown)
         since = max(now - RECENT, comment.updated_at) if comment else now - RECENT
         moments = (changed.get(pull.head.sha), baselines.get(shown.baseline))
         # A conflict starts no run.
         is_untested = comment is None and pull.head.sha not in changed and pull.updated_at >= since
-        return (
-            shown.status == "waiting"
-            or is_untested
-            or (shown.commit, shown.sevs) != (pull.head.sha, sevs)
-            or any(moment and moment >= since for moment in moments)
-        )
+        shows_other_state = shown.status == "waiting" or (shown.commit, shown.sevs) != (pull.head.sha, sevs)
+        has_newer_run = any(moment and moment >= since for moment in moments)
+        return is_untested or shows_other_state or has_newer_run
 
     return [pull.number for pull in pulls if is_stale(pull)]
 

@@ -7,8 +7,7 @@ from torchcase_reports.bot.api import tolerating
 from torchcase_reports.bot.markers import Answered, Live, Marker, Merging
 from torchcase_reports.bot.records import Comment, login_of
 from torchcase_reports.bot.repo import Repo
-
-MAX_COMMENT = 65_536
+from torchcase_reports.render.comment import LIMIT
 
 
 class Thread:
@@ -25,8 +24,9 @@ class Thread:
         ordered = sorted(self.comments, key=lambda comment: comment.id)
         return [(c, marker) for c in ordered if (marker := markers.read(c, self.repo.login))]
 
-    def live(self) -> tuple[Comment, Live] | None:
-        return next(((c, marker) for c, marker in self.marked() if isinstance(marker, Live)), None)
+    def report_marker(self) -> Live | None:
+        """Return the marker of the results comment, if there is one."""
+        return next((marker for _, marker in self.marked() if isinstance(marker, Live)), None)
 
     def comment(self, identifier: int) -> Comment | None:
         return next((found for found in self.comments if found.id == identifier), None)
@@ -43,18 +43,18 @@ class Thread:
     def show(self, marker: Live, render: Callable[[int], str], still_wanted: Callable[[], bool]) -> str:
         """Makes the live comment say what `render` gives for a size limit. Returns what it did."""
         first_line = markers.line(marker)
-        body = (first_line + render(MAX_COMMENT - len(first_line))).strip()
+        body = (first_line + render(LIMIT - len(first_line))).strip()
         self._drop_copies()
-        live = self.live()
-        if live and live[0].body.replace("\r\n", "\n").strip() == body:
+        existing = self.find(marker)
+        if existing and markers.is_same_body(existing.body, body):
             return "unchanged"
         if not still_wanted():
             return "left alone"
-        if live:
+        if existing:
             with tolerating(404):
-                self.repo.edit_comment(live[0], body)
+                self.repo.edit_comment(existing, body)
                 return "edited"
-            self.comments.remove(live[0])
+            self.comments.remove(existing)
         kept = self._add(marker, body)
         if kept and kept.body.strip() != body and still_wanted():
             self.repo.edit_comment(kept, body)

@@ -1,6 +1,5 @@
 """Remembers a commit's wrong results, so that running their job again until it passes does not erase them."""
 
-import contextlib
 from collections.abc import Iterable, Iterator
 
 from torchcase_reports.bot import artifacts
@@ -9,6 +8,7 @@ from torchcase_reports.bot.repo import Repo
 from torchcase_reports.bot.state import State
 from torchcase_reports.render import wording
 from torchcase_reports.render.markdown import one_line
+from torchcase_reports.triage.inputs import CiJob
 from torchcase_reports.triage.outcomes import file_outcomes
 from torchcase_reports.triage.record import Aside, Outcome
 from torchcase_reports.triage.symptoms import wrong_results
@@ -30,20 +30,20 @@ def wrong_results_so_far(repo: Repo, state: State, live: Live | None) -> tuple[W
 
 
 def now_passing(wrong: Iterable[WrongResult], state: State) -> list[Aside]:
-    passing = (
-        {_key(one) for one in state.triage.outcomes if one.verdict in ("pass", "known")} if wrong else ()
-    )
+    """Return a notice for each remembered wrong result whose cell passes now."""
+    if not wrong:
+        return []
+    passing = {_key(one) for one in state.triage.outcomes if one.verdict in ("pass", "known")}
     return [Aside("wrong_before_rerun", one.test, one.symptom) for one in wrong if one.key in passing]
 
 
 def _superseded(repo: Repo, state: State) -> Iterator[Outcome]:
-    """The bot may never have seen an earlier attempt."""
+    """Read the results of the jobs' earlier attempts, which the bot may never have seen."""
     reader = artifacts.Reader(repo, state.pull.head.sha)
-    for seen in state.seen:
-        for upload in seen.superseded:
-            with contextlib.suppress(artifacts.Unreadable):
-                for file in reader.read(upload):
-                    yield from file_outcomes(file, seen.job.name, "")
+    for job in state.jobs:
+        for upload in job.superseded:
+            for file in reader.with_results(CiJob(), upload).files:
+                yield from file_outcomes(file, job.name, "")
 
 
 def _key(outcome: Outcome) -> str:

@@ -15,6 +15,7 @@ from torchcase_reports.bot.trunk_runs import TrunkRuns
 from torchcase_reports.formats.results import Results
 from torchcase_reports.settings.bot import BotSettings
 from torchcase_reports.triage.decide import triage
+from torchcase_reports.triage.grouping import grouped
 from torchcase_reports.triage.inputs import CiJob, ResultFile, Run
 
 MAX_LANDING_SEARCH = 300
@@ -28,13 +29,14 @@ def recorded_base(head: Iterable[CiJob], pull: Pull) -> str:
     if not files:
         # No test can be excused, and this tells a job that broke here from one that has no baseline.
         return pull.base.sha
-    return _claimed_base(files)
+    return _stated_base(files)
 
 
-def _claimed_base(files: Iterable[ResultFile]) -> str:
-    claims = {file.base_commit for file in files if isinstance(file, Results)} - {""}
-    claim = claims.pop() if len(claims) == 1 else ""
-    return claim if re.fullmatch(r"[0-9a-f]{40,64}", claim) else ""
+def _stated_base(files: Iterable[ResultFile]) -> str:
+    """Return the base commit on which the files agree, or an empty string."""
+    stated = {file.base_commit for file in files if isinstance(file, Results)} - {""}
+    commit = stated.pop() if len(stated) == 1 else ""
+    return commit if re.fullmatch(r"[0-9a-f]{40,64}", commit) else ""
 
 
 class Trunk:
@@ -44,10 +46,10 @@ class Trunk:
         self._repo = repo
         self._settings = settings
         self.runs = TrunkRuns(repo, branch)
-        self._read_once = cache(self._read)
-        # By each run's address. A baseline's workflows need not share one.
+        # Maps each run's address to its commit. A baseline's workflows need not share one.
         self._commits: dict[str, str] = {}
-        self._reader = cache(partial(artifacts.Reader, repo))
+        reader = cache(partial(artifacts.Reader, repo))
+        self._read_once = cache(lambda commit, upload: reader(commit).with_results(CiJob(), upload))
         self._jobs_of = cache(partial(jobs.jobs_without_results, repo))
 
     def bases(self, commit: str, runs: Sequence[WorkflowRun]) -> dict[str, str]:
@@ -58,7 +60,8 @@ class Trunk:
         bases = dict.fromkeys(self._settings.workflows, commit)
         main = cases_run(runs, self._settings.workflows)
         for run in runs:
-            if main and run.file in self._settings.workflows[1:] and run.event == "pull_request":
+            is_further_workflow = run.file in self._settings.workflows[1:] and run.event == "pull_request"
+            if main and is_further_workflow:
                 tip = self.runs.tip_at(run.created_at)
                 bases[run.file] = commit if tip == self.runs.tip_at(main.created_at) else tip
         return bases
@@ -93,9 +96,8 @@ class Trunk:
 
     def _tested_head_alone(self, run: WorkflowRun) -> bool:
         """A pull request's run tests a merge, which equals its head only if that holds all of its base."""
-        base = _claimed_base(file for job in self.results([run], {}).jobs for file in job.files)
-        divergence = self._repo.compare(base, run.head_sha) if base else None
-        return divergence is not None and divergence.head_holds_base
+        base = _stated_base(file for job in self.results([run], {}).jobs for file in job.files)
+        return bool(base) and self._repo.is_ancestor(base, run.head_sha)
 
     def with_plain_jobs(self, baseline: Run, workflows: Iterable[str]) -> Run:
         """Adds the jobs of `workflows` that leave no results, such as a lint.
@@ -103,13 +105,13 @@ class Trunk:
         Listing all of a trunk commit's checks would page through every run of the bot itself.
         """
         runs = (run for workflow in workflows for run in self.runs.on(baseline.commit, workflow)[:1])
-        plain = {seen.job.name: seen for run in runs for seen in self._jobs_of(run)}
+        plain = {job.name: job for run in runs for job in self._jobs_of(run)}
         known = {job.name for job in baseline.jobs}
-        added = [seen.job for name, seen in plain.items() if name not in known and not seen.skipped]
+        added = [job for job in plain.values() if job.name not in known and not job.skipped]
 
         def with_conclusion(job: CiJob) -> CiJob:
             """A job can fail though its tests pass."""
-            failed = job.name in plain and plain[job.name].job.state == "failed"
+            failed = job.name in plain and plain[job.name].state == "failed"
             return replace(job, state="failed") if failed and not triage(Run((job,))).counts.failed else job
 
         return replace(baseline, jobs=(*map(with_conclusion, baseline.jobs), *added))
@@ -130,27 +132,21 @@ class Trunk:
             for upload in self.runs.uploads(run)
             if artifacts.slug(upload.name) in names and not upload.expired
         )
-        by_commit: dict[str, list[CiJob]] = {}
-        for run, upload in islice(candidates, limit):
-            by_commit.setdefault(run.commit, []).append(self._job(run, upload, owners))
+        by_commit = grouped(
+            (run.commit, self._job(run, upload, owners)) for run, upload in islice(candidates, limit)
+        )
         for job in baseline.jobs if baseline else ():
             if (commit := self._commits.get(job.url)) in by_commit:
                 by_commit[commit].append(job)
         return [Run(_as_attempts(found), commit, found[0].url) for commit, found in by_commit.items()]
 
-    def _read(self, commit: str, upload: Artifact) -> CiJob:
-        try:
-            return CiJob(files=self._reader(commit).read(upload))
-        except artifacts.Unreadable as problem:
-            return CiJob(state="missing", reason=str(problem))
-
     def _job(self, run: WorkflowRun, upload: Artifact, owners: Mapping[str, str]) -> CiJob:
-        job = self._read_once(run.commit, upload)
+        job: CiJob = self._read_once(run.commit, upload)
         self._commits[run.html_url] = run.commit
         slug = artifacts.slug(upload.name)
         if slug not in owners and not all(isinstance(file, Results) for file in job.files):
             # A JUnit test is found by its job's name, and the pull request's matrix lacks this job.
-            owners = {artifacts.artifact_name(seen.short_name): seen.job.name for seen in self._jobs_of(run)}
+            owners = {artifacts.artifact_name(one.short_name): one.name for one in self._jobs_of(run)}
         name = owners.get(slug) or jobs.unowned_name(run, upload)
         uploaded = int(upload.created_at.timestamp()) if upload.created_at else upload.id
         return replace(job, name=name, url=run.html_url, attempt=uploaded)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 from torchcase_reports.bot import artifacts
@@ -26,7 +26,7 @@ class TrunkRuns:
         self._repo = repo
         self._branch = branch
         self.recent = cache(self._recent)
-        self.uploads = cache(lambda run: list(filter(artifacts.holds_results, repo.artifacts(run))))
+        self.uploads = cache(partial(artifacts.result_uploads, repo))
         self._listed = cache(lambda commit, workflow: list(repo.runs(workflow, head_sha=commit)))
         self._pushes = cache(lambda: repo.pushes(branch))
         self._start_once = cache(self._start)

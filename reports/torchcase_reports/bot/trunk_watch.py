@@ -1,24 +1,25 @@
 """Keeps one issue open while the default branch is red, with what fails and since when."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
 from itertools import takewhile
 
 from torchcase_reports.bot import artifacts, flaky_watch, issue_texts, jobs
+from torchcase_reports.bot.context import Bot
 from torchcase_reports.bot.markers import Landmark, Onset, RedTrunk, digest
 from torchcase_reports.bot.own_issues import OwnIssues
 from torchcase_reports.bot.records import WorkflowRun
 from torchcase_reports.bot.runs import may_have_hung
 from torchcase_reports.bot.trunk_runs import TrunkRuns
-from torchcase_reports.bot.visit import Bot
-from torchcase_reports.formats.results import PASSED, Finding
+from torchcase_reports.formats.results import PASSED
 from torchcase_reports.render import wording
 from torchcase_reports.triage.decide import triage
 from torchcase_reports.triage.inputs import Run, UnstableIssue
 from torchcase_reports.triage.names import job_family
-from torchcase_reports.triage.record import Gap, Outcome, Triage
+from torchcase_reports.triage.outcomes import job_outcome
+from torchcase_reports.triage.record import Outcome, Triage
 
 MAX_LISTED = 30
 # Earlier runs to read for a failure's first appearance. After that the issue's marker remembers it.
@@ -44,19 +45,19 @@ def watch_trunk(bot: Bot, since: datetime) -> None:
     settings = bot.settings
     if not (settings.watch_trunk or settings.disable_flaky) or not bot.repo.facts.has_issues:
         return
-    trunk = bot.inspector.trunk(bot.repo.facts.default_branch)
+    trunk = bot.trunk(bot.repo.facts.default_branch)
     # A baseline for an earlier commit says nothing of the trunk as it is.
     listed = [
         [run for run in trunk.runs.recent(name) if run.commit == run.head_sha] for name in settings.workflows
     ]
     if not any(run.updated_at >= since for runs in listed for run in runs):
         return
-    issues = OwnIssues(bot.repo, bot.inspector.issues)
+    issues = OwnIssues(bot.repo, bot.issues)
     if settings.watch_trunk:
         _keep_issue(bot, trunk.runs, listed, issues)
-    for runs in map(_whole, listed) if settings.disable_flaky else ():
-        if runs:
-            flaky_watch.watch(trunk, runs, issues)
+    if settings.disable_flaky:
+        for runs in filter(None, map(_whole, listed)):
+            flaky_watch.update_flaky_issues(trunk, runs, issues)
 
 
 def _whole(runs: Sequence[WorkflowRun]) -> list[WorkflowRun]:
@@ -79,7 +80,7 @@ def _keep_issue(bot: Bot, trunk: TrunkRuns, listed: list[list[WorkflowRun]], iss
         failing = judge(runs[0]).failing
         count += len(failing)
         wanted = dict(list(failing.items())[: MAX_LISTED - len(named)])
-        onsets |= _onsets(judge, runs, wanted, shown.onsets if shown else {})
+        onsets |= _onsets(judge, runs, wanted, shown.ranges if shown else {})
         named |= wanted
     marker = RedTrunk(attempts, onsets)
     if count:
@@ -113,7 +114,7 @@ def _has_news(
         if any(run.id in described for run in takewhile(lambda run: run not in telling, runs)):
             return False
     return shown.runs != attempts or any(
-        _skipped_over(onset, runs) for onset in shown.onsets.values() for runs in histories
+        _skipped_over(onset, runs) for onset in shown.ranges.values() for runs in histories
     )
 
 
@@ -145,32 +146,28 @@ def _onsets(
 
 def _verdict(bot: Bot, trunk: TrunkRuns, whole: Sequence[WorkflowRun], run: WorkflowRun) -> TrunkVerdict:
     if any(upload.expired for upload in trunk.uploads(run)):
-        seen = jobs.jobs_without_results(bot.repo, run)
+        found = jobs.jobs_without_results(bot.repo, run)
     else:
         reader = artifacts.Reader(bot.repo, run.commit)
-        seen = jobs.jobs_with_results(bot.repo, run, reader, {}, run.file == bot.settings.workflows[0])
-    counted, _ = jobs.counted_and_ignored(seen, bot.settings)
-    ran = Run(tuple(one.job for one in counted if not (one.skipped or one.may_be_allowed)), run.commit)
+        found = jobs.jobs_with_results(bot.repo, run, reader, {}, run.file == bot.settings.workflows[0])
+    counted, _ = jobs.counted_and_ignored(found, bot.settings)
+    ran = Run(tuple(job for job in counted if not (job.skipped or job.may_be_allowed)), run.commit)
 
     def decide(issues: Sequence[UnstableIssue]) -> Triage:
-        return triage(ran, unstable=bot.inspector.unstable, issues=issues)
+        return triage(ran, unstable=bot.report_settings.unstable, issues=issues)
 
-    result = decide(bot.inspector.issues.excusing(decide, is_barred=lambda issue: False))
+    result = decide(bot.issues.excusing(decide, is_barred=lambda issue: False))
     failures = [one.outcome for one in result.failures if one.blocks and one.outcome.verdict != "flaky"]
     has_files = any(job.files for job in ran.jobs)
     gaps = [gap for gap in result.gaps if gap.kind != "nothing_ran" or has_files] if run in whole else []
-    failing = {_key(one.job, one.test, one.label): one for one in (*failures, *_as_outcomes(gaps, run))}
+    for gap in gaps:
+        failures.append(job_outcome(gap.name or run.title, gap.url, gap.kind, wording.gap_reason(gap)))
+    failing = {_key(one.job, one.test, one.label): one for one in failures}
     passing = {_key(job.name, job.name): "" for job in ran.jobs if job.state == "finished" or job.files}
     passing |= {
         _key(one.job, one.test, one.label): one.torch for one in result.outcomes if one.verdict in PASSED
     }
     return TrunkVerdict(failing, {key: torch for key, torch in passing.items() if key not in failing})
-
-
-def _as_outcomes(gaps: Iterable[Gap], run: WorkflowRun) -> Iterable[Outcome]:
-    for gap in gaps:
-        name, finding = gap.name or run.title, Finding(gap.kind.replace("_", " "), wording.gap_reason(gap))
-        yield Outcome("job", name, "fail", name, gap.url, ((finding,),))
 
 
 def _key(job: str, test: str, label: str = "") -> str:

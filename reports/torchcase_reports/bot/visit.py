@@ -1,21 +1,20 @@
 """One visit to a pull request: answer its commands, rebuild its comment, and move its merge along."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache, cached_property
 
-from torchcase_reports.bot import replies, reruns
+from torchcase_reports.bot import replies
 from torchcase_reports.bot.api import Refused
-from torchcase_reports.bot.command import AddLabels, Command, Malformed, MergePull, find_command
+from torchcase_reports.bot.command import AddLabels, Command, Malformed, MergePull
+from torchcase_reports.bot.context import Bot
 from torchcase_reports.bot.markers import Answered
 from torchcase_reports.bot.merge import Merger
-from torchcase_reports.bot.publish import Publisher
+from torchcase_reports.bot.publish import publish
 from torchcase_reports.bot.records import Comment, Pull, WorkflowRun, login_of
 from torchcase_reports.bot.repo import Repo
 from torchcase_reports.bot.runs import cases_run, head_runs
-from torchcase_reports.bot.state import Inspector, State
+from torchcase_reports.bot.state import State, StateCollector
 from torchcase_reports.bot.thread import Thread
-from torchcase_reports.settings.bot import BotSettings
 from torchcase_reports.settings.ciflow import is_ciflow
 from torchcase_reports.triage.names import names_match
 
@@ -23,23 +22,10 @@ from torchcase_reports.triage.names import names_match
 KEPT_FOR_WRITERS = 500
 
 
-@dataclass(frozen=True)
-class Bot:
-    repo: Repo
-    settings: BotSettings
-    inspector: Inspector
-    publisher: Publisher
-
-    def command_in(self, comment: Comment) -> Command | None:
-        """Other bots are ignored too: two that answer each other would never stop."""
-        if comment.user is None or comment.user.type == "Bot":
-            return None
-        command = find_command(comment.body, self.settings.mention)
-        return command if command and login_of(comment.user) != self.repo.login else None
-
-    def can_afford(self, comment: Comment) -> bool:
-        """The permission comes first: its reply says how many requests are left."""
-        return self.repo.writes(comment.user) or self.repo.api.requests_left >= KEPT_FOR_WRITERS
+def can_afford(repo: Repo, comment: Comment) -> bool:
+    """Whether enough of the hour's requests are left to answer the comment's author."""
+    # The permission comes first, since its reply says how many requests are left.
+    return repo.writes(comment.user) or repo.api.requests_left >= KEPT_FOR_WRITERS
 
 
 class Visit:
@@ -64,7 +50,7 @@ class Visit:
 
     @property
     def _merger(self) -> Merger:
-        return Merger(self._repo, self._settings, self.thread, self._bot.command_in)
+        return Merger(self._bot, self.thread)
 
     def refresh(self) -> State:
         state = self._published()
@@ -92,8 +78,8 @@ class Visit:
         print(f"#{self._pull.number}: comment {comment.id} {'done' if succeeded else 'refused'}")
 
     def _publish(self) -> State:
-        state = self._bot.inspector.inspect(self._pull, self._on_commit)
-        self._bot.publisher.publish(state, self.thread)
+        state = StateCollector(self._bot, self._pull, self._on_commit).collect()
+        publish(self._bot, state, self.thread)
         return state
 
     def _carry_out(self, comment: Comment, command: Command) -> bool:
@@ -130,11 +116,11 @@ class Visit:
             self._repo.add_labels(self._pull.number, new)
         if any(map(is_ciflow, known)) and self._pull.is_open:
             run = cases_run(self.runs, self._settings.workflows)
-            # A run that awaits approval reads the labels when it gets it.
             is_due = any(map(is_ciflow, new)) or (run and run.started < comment.created_at)
+            # A run reads the labels when it starts, or when it gets the approval that it awaits.
             if run and is_due and not run.awaits_approval:
                 try:
-                    reruns.restart(self._repo, run)
+                    self._repo.restart(run)
                 except Refused as refusal:
                     return self._reply(comment, replies.not_restarted(run.title, refusal.message))
                 self._show_restart()
@@ -149,15 +135,20 @@ class Visit:
         return [name for name in names if not any(names_match(pattern, name) for pattern in allowed)]
 
     def _rerun(self, comment: Comment) -> bool:
-        state = self._bot.inspector.inspect(self._pull, self._on_commit)
+        state = StateCollector(self._bot, self._pull, self._on_commit).collect()
         started = False
         refusals = []
-        earlier = (seen.run for seen in state.seen if seen.run and seen.job.state == "failed")
+        earlier = (job.run for job in state.jobs if job.run and job.state == "failed")
         for run in dict.fromkeys((*self.runs, *earlier)):
-            whole = reruns.lacks_results(state, run) or run.conclusion == "cancelled"
-            if reruns.has_restarted(run, comment.created_at):
+            # A job that left no results can have succeeded, and GitHub would not count it among the failed.
+            lacks_results = any(job.state == "missing" and job.run == run for job in state.jobs)
+            whole = lacks_results or run.conclusion == "cancelled"
+            # Running a fork's workflow again would stand in for the approval that it awaits.
+            has_ended = run.status == "completed" and not run.awaits_approval
+            has_failed = run.conclusion not in ("success", "skipped", "neutral")
+            if run.run_attempt > 1 and run.started >= comment.created_at:
                 started = True
-            elif reruns.has_ended(run) and (whole or run.conclusion not in ("success", "skipped", "neutral")):
+            elif has_ended and (whole or has_failed):
                 try:
                     self._repo.rerun(run, only_failed=not whole)
                     started = True

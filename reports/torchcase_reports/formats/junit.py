@@ -160,17 +160,11 @@ class _Reader:
         elif element.tag in _MEANINGFUL:
             self.open[-1].children.append(element)
 
-    def close(self) -> None:
-        pass
-
     def _written_by_pytest(self) -> bool:
         """A project can rename the suite, and older releases of pytest leave the root unnamed."""
         root, suite = self.suites[0].attributes, self.suites[-1].attributes
-        return (
-            root.get("name") == "pytest tests"
-            or suite.get("name") == "pytest"
-            or (not root and suite.keys() == _PYTEST_SUITE_KEYS)
-        )
+        is_named_so = root.get("name") == "pytest tests" or suite.get("name") == "pytest"
+        return is_named_so or (not root and suite.keys() == _PYTEST_SUITE_KEYS)
 
     def _end_test(self, element: _Element) -> None:
         suite = self.suites[-1]
@@ -248,11 +242,8 @@ def _merge_repeats(tests: list[JUnitTest], *, reruns: bool) -> list[JUnitTest]:
     for test in tests:
         if (place := places.get(test.id)) is not None:
             earlier = merged[place]
-            if (
-                earlier.problems
-                and test.problems
-                and test.problems[0].message.startswith("failed on teardown")
-            ):
+            is_teardown = test.problems and test.problems[0].message.startswith("failed on teardown")
+            if earlier.problems and is_teardown:
                 merged[place] = structs.replace(earlier, problems=earlier.problems + test.problems)
                 continue
             if reruns and earlier.verdict in ("pass", "flaky"):

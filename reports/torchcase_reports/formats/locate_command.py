@@ -11,13 +11,13 @@ _SHARED = ("--torch", "--python", "--target")
 
 def locate_command(cell: Cell) -> str:
     """Empty unless a compiled or exported program has a finding that fails the cell."""
-    if cell.verdict != "fail" or cell.mode == EAGER or all(one.check == UNCHECKED for one in cell.findings):
+    has_difference = cell.verdict == "fail" and any(one.check != UNCHECKED for one in cell.findings)
+    if cell.mode == EAGER or not has_difference:
         return ""
     try:
-        own = itertools.takewhile("--".__ne__, shlex.split(cell.rerun))
+        own = itertools.takewhile(lambda word: word != "--", shlex.split(cell.rerun))
     except ValueError:
         return ""
     options = (word for pair in itertools.pairwise(own) if pair[0] in _SHARED for word in pair)
-    return shlex.join(
-        ["torchcase", "locate", f"./{cell.id}" if cell.id.startswith("-") else cell.id, *options]
-    )
+    target = f"./{cell.id}" if cell.id.startswith("-") else cell.id
+    return shlex.join(["torchcase", "locate", target, *options])

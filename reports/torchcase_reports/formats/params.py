@@ -20,7 +20,8 @@ def spelled_value(value: object) -> str:
         return f"({','.join(map(spelled_value, value))})"
     if isinstance(value, dict):
         return f"{{{_pairs(value)}}}"
-    if isinstance(value, float) or (isinstance(value, str) and _WORD.fullmatch(value)) or value == "-inf":
+    is_bare_word = isinstance(value, str) and (_WORD.fullmatch(value) or value == "-inf")
+    if is_bare_word or isinstance(value, float):
         return str(value)
     return json.dumps(value, ensure_ascii=not str(value).isprintable())
 

@@ -12,14 +12,18 @@ from msgspec import Struct
 
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import read_text
+from torchcase_reports.formats.locate_command import locate_command
 from torchcase_reports.render import comment_view, markdown, wording
 from torchcase_reports.render.headline import headline
+from torchcase_reports.render.wording import counted, evidence, first_stage, place, rerun, symptom
 from torchcase_reports.settings.report import CommentSettings
 from torchcase_reports.triage.record import Triage
 
 LIMIT = 65_536
 _BUILT_IN = "torchcase/comment.md"
 _TEMPLATES = Path(__file__).with_name("templates")
+# The template uses each under its own name.
+_WORDING_FILTERS = (counted, evidence, first_stage, locate_command, place, rerun, symptom)
 
 
 class Link(Struct, frozen=True):
@@ -109,16 +113,14 @@ def render_comment(
         "help_command": help_command,
         "footer": Markup(footer),
     }
-    environment = _environment()
     # A project's template that cannot be made to fit gives way to the built-in one.
-    if template and (body := _render_own(environment, template, variables, limit)):
+    if template and (body := _render_own(template, variables, limit)):
         return body
-    if body := _first_to_fit(environment.get_template(_BUILT_IN), variables, limit):
+    if body := _first_to_fit(_environment().get_template(_BUILT_IN), variables, limit):
         return body
     rest = markdown.link("Full results", details_url) if details_url else ""
-    return f"## {headline(triage)}\n\n{wording.totals(triage)} {rest}".encode()[:limit].decode(
-        errors="ignore"
-    )
+    shortest = f"## {headline(triage)}\n\n{wording.totals(triage)} {rest}"
+    return shortest.encode()[:limit].decode(errors="ignore")
 
 
 @cache
@@ -133,31 +135,26 @@ def _environment() -> jinja2.Environment:
         autoescape=True,
         finalize=lambda value: value if isinstance(value, Markup) else markdown.text(value),
     )
-    environment.filters.update(
-        code=markdown.code, link=markdown.link, clip=markdown.one_line, counted=wording.counted
-    )
+    environment.filters.update(code=markdown.code, link=markdown.link, clip=markdown.one_line)
+    for function in _WORDING_FILTERS:
+        environment.filters[function.__name__] = function
     return environment
 
 
-def _render_own(
-    environment: jinja2.Environment, template: Template, variables: dict[str, Any], limit: int
-) -> str | None:
-    advice = "Correct the template, or remove `template` from [tool.torchcase.report]."
+def _render_own(template: Template, variables: dict[str, Any], limit: int) -> str | None:
+    """Render a project's template, and turn any fault in it into a UserError."""
     try:
-        body = _first_to_fit(environment.from_string(template.text), variables, limit)
+        body = _first_to_fit(_environment().from_string(template.text), variables, limit)
+        if body is None or body.strip():
+            return body
+        problem = f"{template.name}: the template gives an empty comment"
     except jinja2.TemplateSyntaxError as error:
-        raise UserError(
-            f"{template.name}:{error.lineno}: {str(error.message).rstrip('.')}. {advice}"
-        ) from None
+        problem = f"{template.name}:{error.lineno}: {str(error.message).rstrip('.')}"
     except jinja2.TemplateNotFound as error:
-        raise UserError(
-            f"{template.name}: cannot load {error.name!r}, only {_BUILT_IN!r}. {advice}"
-        ) from None
+        problem = f"{template.name}: cannot load {error.name!r}, only {_BUILT_IN!r}"
     except Exception as error:  # noqa: BLE001 - the template is the user's code
-        raise UserError(f"{template.name}: {type(error).__name__}: {error}. {advice}") from None
-    if body is not None and not body.strip():
-        raise UserError(f"{template.name}: the template gives an empty comment. {advice}")
-    return body
+        problem = f"{template.name}: {type(error).__name__}: {error}"
+    raise UserError(f"{problem}. Correct the template, or remove `template` from [tool.torchcase.report].")
 
 
 def _first_to_fit(template: jinja2.Template, variables: dict[str, Any], limit: int) -> str | None:

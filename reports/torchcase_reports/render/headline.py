@@ -2,31 +2,23 @@
 
 from collections import Counter
 
-from torchcase_reports.render.wording import counted
+from torchcase_reports.render.wording import CLASSES, GAPS, counted
 from torchcase_reports.triage.record import Triage
 
-_UNCOUNTED = {"conflict": "Merge Conflict", "nothing_ran": "No Tests Ran"}
-_NAMES = {
-    "new": "New Failure",
-    "unclassified": "Unclassified Failure",
-    "cancelled": "Cancelled Job",
-    "missing": "Missing Job",
-    "missing_shard": "Missing Shard",
-    "incomplete": "Incomplete Run",
-}
-_WAITING = {
-    "awaiting_approval": "Awaiting Approval",
-    "awaiting_baseline": "Awaiting Baseline",
-    "pending": "Pending",
-}
+# The kinds of failure and gap that the headline names, in its order. It uses their sections' titles.
+_UNCOUNTED = ("conflict", "nothing_ran")
+_COUNTED = ("new", "unclassified", "cancelled", "missing", "missing_shard", "incomplete")
+_WAITING = ("awaiting_approval", "awaiting_baseline", "pending")
+_NAMES: dict[str, str] = {kind: heading.title.title() for kind, heading in (CLASSES | GAPS).items()}
+_NAMES["unclassified"] += " Failure"
 
 
 def headline(triage: Triage) -> str:
     found: Counter[str] = Counter(failure.class_ for failure in triage.failures)
     found.update(gap.kind for gap in triage.gaps)
-    parts = [name for kind, name in _UNCOUNTED.items() if found[kind]]
-    parts += [counted(found[kind], name) for kind, name in _NAMES.items() if found[kind]]
-    parts += [f"{found[kind]} {name}" for kind, name in _WAITING.items() if found[kind]]
+    parts = [_NAMES[kind] for kind in _UNCOUNTED if found[kind]]
+    parts += [counted(found[kind], _NAMES[kind]) for kind in _COUNTED if found[kind]]
+    parts += [f"{found[kind]} {_NAMES[kind]}" for kind in _WAITING if found[kind]]
     if unrelated := sum(not failure.blocks for failure in triage.failures):
         parts.append(counted(unrelated, "Unrelated Failure"))
     text = ", ".join(parts)

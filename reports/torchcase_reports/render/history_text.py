@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from torchcase_reports.render import wording
+from torchcase_reports.triage.grouping import grouped
 from torchcase_reports.triage.history import History, Point
 
 _WIDTH = 160
@@ -25,13 +26,12 @@ class HistoryRow(Struct, frozen=True):
 
 
 def history_lines(histories: Iterable[History]) -> list[str]:
-    lines: list[str] = []
-    case = None
-    for row in history_rows(histories):
-        if row.case != case:
-            lines.append(case := row.case)
-        lines.append(f"  {', '.join(row.modes)} ({row.device}): {row.summary}")
-        lines += [f"    {detail}" for detail in row.details]
+    lines = []
+    for case, rows in grouped((row.case, row) for row in history_rows(histories)).items():
+        lines.append(case)
+        for row in rows:
+            lines.append(f"  {', '.join(row.modes)} ({row.device}): {row.summary}")
+            lines += [f"    {detail}" for detail in row.details]
     return lines
 
 
@@ -78,9 +78,10 @@ def _details(history: History) -> Iterator[str]:
         if state == "unknown":
             yield f"not run on {_releases(points)}: {_short(reason)}"
         elif state == "bad":
-            first, *others = points[-1].findings or (None,)
-            how = f": {_short(wording.symptom(first))}" if first else ""
-            also = f" (also {', '.join(dict.fromkeys(one.check for one in others if one))})" if others else ""
+            findings = points[-1].findings
+            how = f": {_short(wording.symptom(findings[0]))}" if findings else ""
+            other_checks = ", ".join(dict.fromkeys(one.check for one in findings[1:]))
+            also = f" (also {other_checks})" if other_checks else ""
             yield f"fails on {_releases(points)}{how}{also}"
         elif history.boundaries:
             yield f"passes on {_releases(points)}"

@@ -26,10 +26,7 @@ def render_json(triage: Triage) -> str:
         "changes": [{**_test(one.outcome), "kind": one.kind, "detail": one.detail} for one in triage.changes],
         "torch_changes": [structs.asdict(change) for change in triage.torch_changes],
         "warnings": [
-            {**_test(one), "message": warning}
-            for one in outcomes
-            if one.cell
-            for warning in one.cell.warnings
+            {**_test(one), "message": text} for one in outcomes if one.cell for text in one.cell.warnings
         ],
         "deselected": Counter(aside.detail for aside in triage.asides if aside.kind == "deselected"),
         "unsupported": Counter(one.reason for one in outcomes if one.verdict == "unsupported"),

@@ -70,7 +70,7 @@ class PageView(Struct, frozen=True):
     # For each verdict, the word under which the totals count it.
     totalled_as: dict[str, str]
     gaps: list[PageGap]
-    notes: list[comment_view.Notes]
+    notes: list[comment_view.NoteSection]
     history: list[HistoryRow]
     environments: tuple[Environment, ...]
 
@@ -94,9 +94,9 @@ def page_view(triage: Triage) -> PageView:
     modes = {cell.mode for cell in cells} | {cell.mode for cell in planned}
     return PageView(
         tests=tests,
-        sites=[_site(*key) for key in sites],
+        sites=[PageSite(wording.environment(label, torch), device) for label, torch, device in sites],
         modes=sorted(modes, key=wording.mode_order),
-        classes=wording.CLASSES,
+        classes={class_: heading.title for class_, heading in wording.CLASSES.items()},
         stages={name: wording.stage(name) for name in _stages(triage, cells)},
         totalled_as={verdict: word for word, verdicts in _TOTALS.items() for verdict in sorted(verdicts)},
         gaps=[_gap(gap) for gap in sorted(triage.gaps, key=lambda gap: not gap.blocks)],
@@ -126,10 +126,6 @@ def _history(triage: Triage, cells: list[Cell]) -> list[HistoryRow]:
     return sorted(history_rows(histories(cells)), key=blocks, reverse=True)
 
 
-def _site(label: str, torch: str, device: str) -> PageSite:
-    return PageSite(wording.environment(label, torch), device)
-
-
 def _site_key(cell: Cell) -> _SiteKey:
     return cell.label, cell.torch, cell.device
 
@@ -148,11 +144,10 @@ def _test(outcome: Outcome, sites: dict[_SiteKey, int], failure: PageFailure | N
 
 
 def _failure(failure: Failure) -> PageFailure:
-    findings = failure.outcome.findings
     return PageFailure(
         class_=failure.class_,
         blocks=failure.blocks,
-        symptoms=[wording.symptom(finding) for finding in findings],
+        symptoms=[wording.symptom(finding) for finding in failure.outcome.findings],
         stage=wording.first_stage(failure.outcome),
         place=wording.place(failure.outcome),
         evidence=wording.evidence(failure),
@@ -162,8 +157,7 @@ def _failure(failure: Failure) -> PageFailure:
 
 
 def _gap(gap: Gap) -> PageGap:
-    title, meaning = wording.GAPS[gap.kind], wording.MEANINGS[gap.kind]
-    return PageGap(title, meaning, gap.name, wording.gap_reason(gap), gap.url, gap.tests, gap.blocks)
+    return PageGap(*wording.GAPS[gap.kind], gap.name, wording.gap_reason(gap), gap.url, gap.tests, gap.blocks)
 
 
 def _torch_versions(triage: Triage, cells: list[Cell]) -> dict[str, str]:
@@ -173,5 +167,6 @@ def _torch_versions(triage: Triage, cells: list[Cell]) -> dict[str, str]:
 
 
 def _never_ran(gap: Gap, cell: PlannedCell, site: int) -> PageTest:
-    reason = f"{wording.GAPS[gap.kind]}: {gap.reason or wording.MEANINGS[gap.kind]}"
+    title, meaning = wording.GAPS[gap.kind]
+    reason = f"{title}: {gap.reason or meaning}"
     return PageTest(cell.id, _NEVER_RAN, gap.name, gap.url, cell=cell, site=site, reason=reason)

@@ -2,84 +2,68 @@
 
 import shlex
 from collections import Counter
+from typing import NamedTuple
 
 from torchcase_reports.formats.results import DEFAULT_LABEL, EAGER, Finding
 from torchcase_reports.triage.record import Class, Evidence, Failure, Gap, GapKind, Outcome, Triage
 
-CLASSES: dict[Class, str] = {
-    "new": "NEW FAILURE",
-    "unclassified": "UNCLASSIFIED",
-    "flaky": "FLAKY",
-    "broken_trunk": "BROKEN TRUNK",
-    "unstable": "UNSTABLE",
+
+class Heading(NamedTuple):
+    """A section's title, and the words after it. They go into HTML as they are, so they hold no markup."""
+
+    title: str
+    meaning: str
+
+
+CLASSES: dict[Class, Heading] = {
+    "new": Heading("NEW FAILURE", "blocking, most likely caused by this change"),
+    "unclassified": Heading(
+        "UNCLASSIFIED", "blocking, since nothing shows that this change is not the cause"
+    ),
+    "flaky": Heading("FLAKY", "not blocking, seen both to pass and to fail on one commit"),
+    "broken_trunk": Heading("BROKEN TRUNK", "not blocking, already failing before this change"),
+    "unstable": Heading("UNSTABLE", "not blocking, marked unstable by the project"),
 }
 
-GAPS: dict[GapKind, str] = {
-    "nothing_ran": "NO TESTS RAN",
-    "conflict": "MERGE CONFLICT",
-    "cancelled": "CANCELLED JOB",
-    "missing": "MISSING JOB",
-    "missing_shard": "MISSING SHARD",
-    "incomplete": "INCOMPLETE RUN",
-    "awaiting_approval": "AWAITING APPROVAL",
-    "awaiting_baseline": "AWAITING BASELINE",
-    "pending": "PENDING",
+GAPS: dict[GapKind, Heading] = {
+    "nothing_ran": Heading("NO TESTS RAN", "a run that tests nothing cannot pass"),
+    "conflict": Heading(
+        "MERGE CONFLICT", "GitHub runs nothing until the conflict with the base branch is resolved"
+    ),
+    "cancelled": Heading("CANCELLED JOB", "stopped before the end, so run it again"),
+    "missing": Heading("MISSING JOB", "its results are absent or unreadable, so run it again"),
+    "missing_shard": Heading("MISSING SHARD", "planned, but its results are not here"),
+    "incomplete": Heading("INCOMPLETE RUN", "the results cover only part of the run"),
+    "awaiting_approval": Heading(
+        "AWAITING APPROVAL", "a maintainer must approve the workflows before they run"
+    ),
+    "awaiting_baseline": Heading(
+        "AWAITING BASELINE",
+        "failing here, and the run that will show whether they failed before is under way",
+    ),
+    "pending": Heading("PENDING", "still running"),
 }
 
-ASIDES = {
-    "wrong_before_rerun": "WRONG BEFORE A RERUN",
-    "not_awaited": "NOT WAITED FOR",
-    "ignored_check": "IGNORED CHECKS",
-    "deselected": "DESELECTED",
-}
-
+# The sections below the failures, in the order in which they are shown.
 NOTES = {
-    "ran_nowhere": "RAN NOWHERE",
-    "removed": "REMOVED",
-    "dropped": "NO LONGER RUN",
-    "skipped": "NEWLY SKIPPED",
-    "marked_known": "MARKED KNOWN",
-    "ignored": "NEWLY IGNORED",
-    "fixed": "FIXED",
-    "warnings": "WARNINGS",
-    "sampled": "COMPARED IN PART",
-    "known": "KNOWN BUGS",
-    "unsupported": "UNSUPPORTED",
-    "not_run": "SKIPPED",
-}
-
-# What follows each heading above. It goes into HTML as it is, so it holds no markup characters.
-MEANINGS = {
-    "new": "blocking, most likely caused by this change",
-    "unclassified": "blocking, since nothing shows that this change is not the cause",
-    "flaky": "not blocking, seen both to pass and to fail on one commit",
-    "broken_trunk": "not blocking, already failing before this change",
-    "unstable": "not blocking, marked unstable by the project",
-    "nothing_ran": "a run that tests nothing cannot pass",
-    "cancelled": "stopped before the end, so run it again",
-    "missing": "its results are absent or unreadable, so run it again",
-    "missing_shard": "planned, but its results are not here",
-    "incomplete": "the results cover only part of the run",
-    "awaiting_approval": "a maintainer must approve the workflows before they run",
-    "awaiting_baseline": "failing here, and the run that will show whether they failed before is under way",
-    "pending": "still running",
-    "conflict": "GitHub runs nothing until the conflict with the base branch is resolved",
-    "wrong_before_rerun": "passing now, but a wrong result or crash that comes and goes may be a race",
-    "not_awaited": "still running, and marked unstable by the project",
-    "ignored_check": "not passing, and ignored by the settings of this project",
-    "deselected": "not run, because of these standing pytest options of the project",
-    "ran_nowhere": "cases that were not run in any mode, on any device or release",
-    "removed": "on the baseline, and absent from this run",
-    "dropped": "ran on the baseline, and not selected here",
-    "skipped": "ran on the baseline, and skipped or unsupported here",
-    "marked_known": "failures that this change declares known",
-    "ignored": "checks that this change switches off",
-    "fixed": "failed on the baseline, and no longer",
-    "warnings": "these may have tested less than it seems",
-    "sampled": "passing, with only these of their calls compared",
-    "known": "failing exactly as recorded, and counted as passed",
-    "unsupported": "not run, for lack of a device, a dependency or a mode",
-    "not_run": "not run, for the reasons given",
+    "wrong_before_rerun": Heading(
+        "WRONG BEFORE A RERUN", "passing now, but a wrong result or crash that comes and goes may be a race"
+    ),
+    "not_awaited": Heading("NOT WAITED FOR", "still running, and marked unstable by the project"),
+    "ignored_check": Heading("IGNORED CHECKS", "not passing, and ignored by the settings of this project"),
+    "deselected": Heading("DESELECTED", "not run, because of these standing pytest options of the project"),
+    "ran_nowhere": Heading("RAN NOWHERE", "cases that were not run in any mode, on any device or release"),
+    "removed": Heading("REMOVED", "on the baseline, and absent from this run"),
+    "dropped": Heading("NO LONGER RUN", "ran on the baseline, and not selected here"),
+    "skipped": Heading("NEWLY SKIPPED", "ran on the baseline, and skipped or unsupported here"),
+    "marked_known": Heading("MARKED KNOWN", "failures that this change declares known"),
+    "ignored": Heading("NEWLY IGNORED", "checks that this change switches off"),
+    "fixed": Heading("FIXED", "failed on the baseline, and no longer"),
+    "warnings": Heading("WARNINGS", "these may have tested less than it seems"),
+    "sampled": Heading("COMPARED IN PART", "passing, with only these of their calls compared"),
+    "known": Heading("KNOWN BUGS", "failing exactly as recorded, and counted as passed"),
+    "unsupported": Heading("UNSUPPORTED", "not run, for lack of a device, a dependency or a mode"),
+    "not_run": Heading("SKIPPED", "not run, for the reasons given"),
 }
 
 _EVIDENCE: dict[Evidence, str] = {
@@ -121,7 +105,8 @@ def evidence(failure: Failure) -> str:
     sentence = _EVIDENCE[failure.evidence]
     if failure.evidence == "flaky_on_trunk" and failure.commit:
         sentence += f" ({failure.commit[:7]})"
-    if failure.outcome.verdict == "flaky" and failure.blocks and failure.evidence != "lost_graphs":
+    blocks_despite_retry = failure.outcome.verdict == "flaky" and failure.blocks
+    if blocks_despite_retry and failure.evidence != "lost_graphs":
         sentence += ". It passed on a retry, but a wrong result or crash that comes and goes may be a race"
     return sentence
 
@@ -156,16 +141,9 @@ def place(outcome: Outcome) -> str:
 def rerun(outcome: Outcome) -> str:
     if not (cell := outcome.cell):
         return ""
+    target = cell.id if cell.params else cell.case
     return cell.rerun or shlex.join(
-        [
-            "torchcase",
-            "run",
-            cell.id if cell.params else cell.case,
-            "--mode",
-            cell.mode,
-            "--device",
-            cell.device,
-        ]
+        ["torchcase", "run", target, "--mode", cell.mode, "--device", cell.device]
     )
 
 
@@ -185,14 +163,11 @@ def totals(triage: Triage) -> str:
     counts = triage.counts
     passed = [counted(verdicts["known"], "known bug")] if verdicts["known"] else []
     passed += [f"{verdicts['flaky']} on a retry"] if verdicts["flaky"] else []
-    parts = [
-        f"{counts.passed} passed" + (f" ({', '.join(passed)})" if passed else ""),
-        f"{counts.failed} failed",
-        f"{counts.skipped} skipped"
-        + (f" ({verdicts['unsupported']} unsupported)" if verdicts["unsupported"] else ""),
-    ]
+    skipped = f" ({verdicts['unsupported']} unsupported)" if verdicts["unsupported"] else ""
+    how = f" ({', '.join(passed)})" if passed else ""
+    parts = f"{counts.passed} passed{how}, {counts.failed} failed, {counts.skipped} skipped{skipped}"
     deselected = sum(aside.kind == "deselected" for aside in triage.asides)
     more = f" {deselected} more deselected by the project's pytest options." if deselected else ""
     if triage.tests_without_site:
         more += f" {counted(triage.tests_without_site, 'more test')} reached no site."
-    return f"{counted(counts.tests, 'test')}: {', '.join(parts)}.{more}"
+    return f"{counted(counts.tests, 'test')}: {parts}.{more}"

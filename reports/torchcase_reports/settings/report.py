@@ -1,7 +1,8 @@
 """The settings that shape a report: `[tool.torchcase.unstable]` and `[tool.torchcase.report]`."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from torchcase_reports.settings.pyproject import read_pyproject
 from torchcase_reports.settings.tables import Table
@@ -26,10 +27,11 @@ class CommentSettings(Table, frozen=True):
                 raise ValueError(f"link {title!r} must start with https://")
 
 
-@dataclass(frozen=True)
-class ReportSettings:
-    unstable: Unstable = field(default_factory=Unstable)
-    report: CommentSettings = field(default_factory=CommentSettings)
+class ReportSettings(Struct, frozen=True):
+    """Both tables together."""
+
+    unstable: Unstable = Unstable()
+    report: CommentSettings = CommentSettings()
 
 
 def read_settings(root: Path) -> ReportSettings:

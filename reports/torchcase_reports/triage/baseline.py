@@ -6,7 +6,7 @@ from torchcase_reports.formats.results import Cell
 from torchcase_reports.triage.gaps import missing_shards
 from torchcase_reports.triage.names import job_family, same_family
 from torchcase_reports.triage.record import Evidence, Outcome
-from torchcase_reports.triage.snapshot import CommitState, key
+from torchcase_reports.triage.snapshot import CommitState, Key, key
 
 
 class Baseline(CommitState):
@@ -29,19 +29,15 @@ class Baseline(CommitState):
         files = [file for source, file in self.junit if same_family(source.job, outcome.job)]
         if not any(file.tests for file in files):
             return "no_baseline_for_job"
-        if (
-            any(file.stopped for file in files)
-            or any(job and same_family(job, outcome.job) for job in self._unfinished_jobs)
-            or self._failed_to_collect
-            or outcome.test.startswith(self.uncollected)
-        ):
-            return "not_run_on_baseline"
-        return "added"
+        has_unfinished_job = any(job and same_family(job, outcome.job) for job in self._unfinished_jobs)
+        ended_early = has_unfinished_job or any(file.stopped for file in files)
+        was_not_collected = self.failed_to_collect or outcome.test.startswith(self.uncollected)
+        return "not_run_on_baseline" if ended_early or was_not_collected else "added"
 
     def _why_cell_is_absent(self, outcome: Outcome, cell: Cell) -> Evidence:
-        if key(outcome) in self.by_key or key(outcome) in self.not_run:
+        if key(outcome) in self.by_key or key(outcome) in self._not_run:
             return "not_run_on_baseline"
-        if (cell.label, cell.device) not in self.devices:
+        if not any(column[:2] == (cell.label, cell.device) for column in self._columns):
             return "no_baseline_for_job"
         if self.listed_cases and cell.case not in self.listed_cases:
             return "added"
@@ -49,36 +45,39 @@ class Baseline(CommitState):
             return "not_run_on_baseline"
         if (cell.case, cell.label) in self.cases_run:
             # Either the change gave the case this mode, or the baseline's run did not select it.
-            selected = (cell.label, cell.device, cell.mode) in self.columns
+            selected = (cell.label, cell.device, cell.mode) in self._columns
             return "added" if selected and cell.case not in self._unreadable_cases else "not_run_on_baseline"
         return "not_run_on_baseline" if self.listed_cases else "added"
 
     @cached_property
-    def _unfinished_jobs(self) -> list[str]:
-        return [
-            job.name
-            for job in self.jobs
-            if job.state != "finished" and (job.state != "failed" or not job.files)
-        ]
+    def _columns(self) -> set[tuple[str, str, str]]:
+        """The labels, devices and modes that the baseline's machines were asked for and could run."""
+        ran = (cell for cell in self.cells if cell.verdict != "unsupported" and not cell.broken_environment)
+        return {(cell.label, cell.device, cell.mode) for cell in ran}
 
     @cached_property
-    def _failed_to_collect(self) -> bool:
-        return any(file.failed_to_collect for _, file in self.junit)
+    def _not_run(self) -> set[Key]:
+        return {(cell.id, cell.label) for _, file in self.results for cell in file.not_run}
+
+    @cached_property
+    def _unfinished_jobs(self) -> list[str]:
+        """The jobs that did not reach their end, or that failed before they left results."""
+        unfinished = (job for job in self.jobs if job.state != "finished")
+        return [job.name for job in unfinished if job.state != "failed" or not job.files]
 
     @cached_property
     def _unreadable_cases(self) -> set[str]:
-        return {one.cell.case for one in self.outcomes if one.cell and one.verdict == "error"}
+        return {cell.case for cell in self.cells if cell.verdict == "error"}
 
     @cached_property
     def _is_whole(self) -> bool:
         families = {job_family(source.job) for source, _ in self.results}
-        return not (
-            any(file.stopped for _, file in self.results)
-            or missing_shards(self)
-            or any(job_family(job) in families for job in self._unfinished_jobs)
-        )
+        lacks_a_job = any(job_family(job) in families for job in self._unfinished_jobs)
+        was_stopped = any(file.stopped for _, file in self.results)
+        return not (was_stopped or lacks_a_job or missing_shards(self))
 
 
 def _was_tried(outcome: Outcome) -> bool:
-    cell = outcome.cell
-    return not (cell and (cell.verdict == "unsupported" or cell.no_reference or cell.broken_environment))
+    if (cell := outcome.cell) is None:
+        return True
+    return not (cell.verdict == "unsupported" or cell.no_reference or cell.broken_environment)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torchcase_reports.formats.results import SKIPPED, UNCHECKED, Cell, Finding
 from torchcase_reports.triage.baseline import Baseline
-from torchcase_reports.triage.names import job_family
+from torchcase_reports.triage.names import same_family
 from torchcase_reports.triage.record import Change, Outcome, TorchChange
 from torchcase_reports.triage.snapshot import CommitState, failed, key
 from torchcase_reports.triage.symptoms import has_moved_or_grown
@@ -31,13 +31,11 @@ def torch_changes(head: CommitState, baseline: CommitState) -> list[TorchChange]
 def _changed(outcome: Outcome, before: list[Outcome]) -> Iterator[Change]:
     cell, earlier = outcome.cell, before[0].cell
     verdicts = {other.verdict for other in before}
-    if cell and earlier and (ignored := set(cell.ignored) - set(earlier.ignored)):
+    ignored = set(cell.ignored) - set(earlier.ignored) if cell and earlier else set()
+    has_turned_green = outcome.verdict in ("pass", "fixed") and verdicts <= {"fail", "error", "known"}
+    if ignored:
         yield Change("ignored", outcome, ", ".join(sorted(ignored)))
-    elif (
-        outcome.verdict in ("pass", "fixed")
-        and verdicts <= {"fail", "error", "known"}
-        and _has_looked(cell, earlier)
-    ):
+    elif has_turned_green and _has_looked(cell, earlier):
         yield Change("fixed", outcome)
     if cell and outcome.verdict == "known":
         known = [one for other in before for one in _known_findings(other)]
@@ -75,21 +73,21 @@ def _known_findings(outcome: Outcome) -> list[Finding]:
 
 def _gone(head: CommitState, baseline: Baseline, head_is_whole: bool) -> Iterator[Change]:
     """While results are still to come, only the list of case files can show that a test is gone."""
-    families = {job_family(source.job) for source, _ in head.junit}
-    collected = not any(file.failed_to_collect for _, file in head.junit)
+    jobs = {source.job for source, _ in head.junit}
+    has_all_junit_tests = head_is_whole and not head.failed_to_collect
+    knows_all_cases = head.results and (head.listed_cases or head_is_whole)
     cases = head.listed_cases | {case for case, _ in head.cases_run}
     for outcome, *_ in baseline.by_key.values():
         if key(outcome) in head.by_key:
             continue
         if cell := outcome.cell:
-            if cell.case not in cases and head.results and (head.listed_cases or head_is_whole):
+            if knows_all_cases and cell.case not in cases:
                 yield Change("removed", outcome)
             elif head_is_whole and outcome.verdict not in SKIPPED:
                 yield Change("dropped", outcome)
-        elif head_is_whole and collected and not outcome.test.startswith(head.uncollected):
+        elif has_all_junit_tests and not outcome.test.startswith(head.uncollected):
             if any(finding.check == "collection" for finding in outcome.findings):
                 continue
-            ran_here = (
-                job_family(outcome.job) in families or bool(families and not outcome.job) or "" in families
-            )
+            # A file that was given no job's name may be from any job.
+            ran_here = any(same_family(job, outcome.job) for job in jobs)
             yield Change("removed" if ran_here else "dropped", outcome)

@@ -1,8 +1,11 @@
 """The rules that give a failure its class. The first that fits wins."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
-from torchcase_reports.formats.results import Finding
+from msgspec.structs import replace
+
+from torchcase_reports.formats.results import SKIPPED
 from torchcase_reports.settings.report import Unstable
 from torchcase_reports.triage.baseline import Baseline
 from torchcase_reports.triage.flakiness import Flakiness
@@ -13,26 +16,23 @@ from torchcase_reports.triage.snapshot import failed
 from torchcase_reports.triage.symptoms import fails_alike, has_only_exit_code, wrong_results
 
 
+@dataclass
 class Rules:
-    def __init__(
-        self,
-        baseline: Baseline | None,
-        flakiness: Flakiness,
-        unstable: Unstable,
-        issues: Sequence[UnstableIssue],
-        allowed_to_fail: Collection[str],
-    ) -> None:
-        self._baseline = baseline
-        self._flakiness = flakiness
-        self._unstable = unstable
-        self._issues = issues
-        self._allowed_to_fail = allowed_to_fail
-        self._spent: set[int] = set()
+    """Gives each failure at the head its class, and the evidence for it."""
+
+    baseline: Baseline | None
+    flakiness: Flakiness
+    unstable: Unstable
+    issues: Sequence[UnstableIssue]
+    # The names of the jobs with `continue-on-error`.
+    allowed_to_fail: Collection[str]
+    # The `id` of each failure on the baseline that has already excused one at the head.
+    _spent: set[int] = field(default_factory=set)
 
     def classify(self, outcome: Outcome) -> Failure | None:
         """None if nothing is wrong with the test."""
         if outcome.broken_environment:
-            compared = self._baseline and self._baseline.counterparts(outcome)
+            compared = self.baseline and self.baseline.counterparts(outcome)
             return Failure(outcome, "new" if compared else "unclassified", "broken_environment")
         if not failed(outcome) and outcome.verdict != "flaky":
             return self._lost_graphs(outcome)
@@ -49,9 +49,9 @@ class Rules:
         """With no test results there is no symptom, so a failure on trunk excuses nothing."""
         if excused := self.listed_unstable(outcome):
             return excused
-        if self._baseline is None:
+        if self.baseline is None:
             return Failure(outcome, "unclassified", "no_baseline")
-        jobs = [job for job in self._baseline.jobs if job_family(job.name) == job_family(outcome.job)]
+        jobs = [job for job in self.baseline.jobs if job_family(job.name) == job_family(outcome.job)]
         jobs = [job for job in jobs if job.name == outcome.job] or jobs
         if red := next((job for job in jobs if job.state == "failed"), None):
             return self._against_baseline(outcome, "unclassified", "no_symptom", red.url)
@@ -62,77 +62,68 @@ class Rules:
     def listed_unstable(self, outcome: Outcome) -> Failure | None:
         # Outside CI a run has no job, and its label is the only name that it has.
         job = outcome.job or outcome.label
-        for issue in self._issues:
+        for issue in self.issues:
             if names_job(issue.name, job) if issue.kind == "job" else names_test(issue.name, outcome):
                 return Failure(outcome, "unstable", "unstable_issue", issue.url)
-        if any(names_job(pattern, job) for pattern in self._unstable.jobs) or any(
-            names_test(pattern, outcome) for pattern in self._unstable.tests
-        ):
+        is_job_listed = any(names_job(pattern, job) for pattern in self.unstable.jobs)
+        if is_job_listed or any(names_test(pattern, outcome) for pattern in self.unstable.tests):
             return Failure(outcome, "unstable", "unstable_setting")
-        if outcome.job in self._allowed_to_fail:
+        if outcome.job in self.allowed_to_fail:
             return Failure(outcome, "unstable", "allowed_to_fail", outcome.url)
         return Failure(outcome, "unstable", "unstable_job_name", outcome.url) if says_unstable(job) else None
 
     def _lost_graphs(self, outcome: Outcome) -> Failure | None:
         cell = outcome.cell
-        if not (self._baseline and cell and cell.graphs == 0 and cell.min_graphs != 0):
+        lacks_graphs = cell and cell.graphs == 0 and cell.min_graphs != 0
+        if not (self.baseline and lacks_graphs) or outcome.verdict in SKIPPED:
             return None
-        if outcome.verdict in ("skipped", "unsupported"):
-            return None
-        before = self._baseline.counterparts(outcome)
+        before = self.baseline.counterparts(outcome)
         if not before or not all(other.cell and other.cell.graphs for other in before):
             return None
         return self._against_baseline(outcome, "new", "lost_graphs", before[0].url)
 
     def _broken_trunk(self, outcome: Outcome) -> Failure | None:
-        if self._baseline is None:
+        if self.baseline is None:
             return None
-        before = self._baseline.counterparts(outcome)
+        before = self.baseline.counterparts(outcome)
         # Where one name stands for several tests and some passed, a failure can excuse only one other.
         mixed = not all(map(failed, before))
-        for other in before:
-            if not failed(other) or (mixed and id(other) in self._spent) or not fails_alike(outcome, other):
+        for other in filter(failed, before):
+            is_spent = mixed and id(other) in self._spent
+            if is_spent or not fails_alike(outcome, other):
                 continue
             self._spent.add(id(other))
-            if self._baseline.run.holds_change:
+            if self.baseline.run.holds_change:
                 return self._against_baseline(outcome, "new", "earlier_landing", other.url)
             if has_only_exit_code(outcome):
                 return self._against_baseline(outcome, "unclassified", "no_symptom", other.url)
-            return self._lost_graphs(outcome) or self._against_baseline(
-                outcome, "broken_trunk", "fails_on_baseline", other.url
-            )
+            excused = self._against_baseline(outcome, "broken_trunk", "fails_on_baseline", other.url)
+            return self._lost_graphs(outcome) or excused
         return None
 
     def _flaky_on_trunk(self, outcome: Outcome) -> Failure | None:
-        if found := self._flakiness.evidence(outcome):
+        if found := self.flakiness.evidence(outcome):
             other, run = found
             return Failure(outcome, "flaky", "flaky_on_trunk", other.url or run.url, run.commit)
         return None
 
     def _unexcused(self, outcome: Outcome) -> Failure:
-        if self._baseline is None:
+        if self.baseline is None:
             return Failure(outcome, "unclassified", "no_baseline")
-        before = self._baseline.counterparts(outcome)
+        before = self.baseline.counterparts(outcome)
         if not before:
-            evidence = self._baseline.why_absent(outcome)
+            evidence = self.baseline.why_absent(outcome)
             return self._against_baseline(outcome, "new" if evidence == "added" else "unclassified", evidence)
         other = min(before, key=failed)
         if failed(other):
-            return self._against_baseline(outcome, "new", "differs_on_baseline", other.url, other.findings)
+            failure = self._against_baseline(outcome, "new", "differs_on_baseline", other.url)
+            return replace(failure, baseline_findings=other.findings)
         states: dict[str, Evidence] = {"known": "known_on_baseline", "skipped": "skipped_on_baseline"}
-        return self._against_baseline(
-            outcome, "new", states.get(other.verdict, "passes_on_baseline"), other.url
-        )
+        evidence = states.get(other.verdict, "passes_on_baseline")
+        return self._against_baseline(outcome, "new", evidence, other.url)
 
     def _against_baseline(
-        self,
-        outcome: Outcome,
-        class_: Class,
-        evidence: Evidence,
-        url: str = "",
-        findings: tuple[Finding, ...] = (),
+        self, outcome: Outcome, class_: Class, evidence: Evidence, url: str = ""
     ) -> Failure:
-        assert self._baseline is not None
-        return Failure(
-            outcome, class_, evidence, url or self._baseline.run.url, self._baseline.commit, findings
-        )
+        assert self.baseline is not None
+        return Failure(outcome, class_, evidence, url or self.baseline.run.url, self.baseline.commit)

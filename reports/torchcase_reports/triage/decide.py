@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from torchcase_reports.formats.results import FAILED, PASSED, SKIPPED, Finding
+from torchcase_reports.formats.results import FAILED, PASSED, SKIPPED
 from torchcase_reports.settings.report import Unstable
 from torchcase_reports.triage.baseline import Baseline
 from torchcase_reports.triage.changes import find_changes, torch_changes
@@ -12,6 +12,7 @@ from torchcase_reports.triage.classify import Rules
 from torchcase_reports.triage.flakiness import Flakiness
 from torchcase_reports.triage.gaps import find_gaps
 from torchcase_reports.triage.inputs import Run, UnstableIssue
+from torchcase_reports.triage.outcomes import job_outcome
 from torchcase_reports.triage.record import Aside, Class, Counts, Gap, Outcome, Triage
 from torchcase_reports.triage.snapshot import CommitState, failed, key
 
@@ -39,7 +40,7 @@ def triage(
     found = find_gaps(now, not_awaited)
     gaps = []
     for gap in (gap for gap in found if gap.name not in not_awaited):
-        as_job = _job_outcome(gap.name, gap.url, gap.kind.replace("_", " "), gap.reason)
+        as_job = job_outcome(gap.name, gap.url, gap.kind, gap.reason)
         if gap.blocks and (excused := rules.listed_unstable(as_job)):
             failures.append(excused)
         else:
@@ -48,15 +49,13 @@ def triage(
         gaps += _hollow(now, rules)
 
     order = get_args(Class)
+    failures.sort(key=lambda one: (order.index(one.class_), one.outcome.test, one.outcome.label))
+    is_whole = not found and not any(job.state == "failed" and not job.files for job in now.jobs)
     return Triage(
         counts=_count(now.outcomes),
-        failures=tuple(
-            sorted(failures, key=lambda one: (order.index(one.class_), one.outcome.test, one.outcome.label))
-        ),
+        failures=tuple(failures),
         gaps=tuple(gaps),
-        changes=tuple(find_changes(now, before, head_is_whole=not found and _all_reported(now)))
-        if before
-        else (),
+        changes=tuple(find_changes(now, before, head_is_whole=is_whole)) if before else (),
         torch_changes=tuple(torch_changes(now, before)) if before else (),
         outcomes=tuple(now.outcomes),
         environments=tuple(dict.fromkeys(one for _, file in now.results for one in file.environments)),
@@ -71,20 +70,15 @@ def triage(
     )
 
 
-def _job_outcome(name: str, url: str, check: str, reason: str) -> Outcome:
-    return Outcome("job", name or "(unnamed job)", "fail", name, url, ((Finding(check, reason),),))
-
-
 def _not_awaited(now: CommitState, rules: Rules) -> dict[str, Aside]:
     """The unstable jobs that are still running, unless no other job is and no test has run."""
     pending = [job.name for job in now.jobs if job.state == "pending"]
     unstable = {
         name: Aside("not_awaited", name, url=listed.url)
         for name in pending
-        if (listed := rules.listed_unstable(_job_outcome(name, "", "job", "")))
+        if (listed := rules.listed_unstable(job_outcome(name)))
     }
-    nothing_ran = all(outcome.verdict in SKIPPED for outcome in now.outcomes)
-    return {} if nothing_ran and len(unstable) == len(pending) else unstable
+    return {} if now.nothing_ran and len(unstable) == len(pending) else unstable
 
 
 def _without_site(now: CommitState) -> int:
@@ -110,21 +104,17 @@ def _failed_jobs(now: CommitState) -> Iterator[Outcome]:
     for job in now.jobs:
         if job.state == "failed" and not (job.files and job.name in accounted):
             said = "failed, though none of its tests did" if job.files else "failed, and left no test results"
-            yield _job_outcome(job.name, job.url, "job", f"{said} ({job.reason})" if job.reason else said)
-
-
-def _all_reported(now: CommitState) -> bool:
-    return not any(job.state == "failed" and not job.files for job in now.jobs)
+            yield job_outcome(job.name, job.url, "job", f"{said} ({job.reason})" if job.reason else said)
 
 
 def _hollow(now: CommitState, rules: Rules) -> list[Gap]:
     """A run that would be green only because its tests did not run."""
-    if all(outcome.verdict in SKIPPED for outcome in now.outcomes):
+    if now.nothing_ran:
         return [Gap("nothing_ran", reason="every test was skipped or unsupported" if now.outcomes else "")]
     return [
         Gap("incomplete", source.job, "pytest ran no test after a collection error", source.url)
         for source, file in now.junit
-        if file.failed_to_collect and not rules.listed_unstable(_job_outcome(source.job, "", "job", ""))
+        if file.failed_to_collect and not rules.listed_unstable(job_outcome(source.job))
     ]
 
 

@@ -95,7 +95,8 @@ def _point(cell: Cell) -> Point:
     findings = cell.findings or tuple(filter(is_wrong_result, retried))
     if cell.mode == EAGER and cell.verdict == "fail":
         for finding in findings:
-            if finding.check == "raises" and not finding.known and _LACKS_FEATURE.search(finding.message):
+            is_new_exception = finding.check == "raises" and not finding.known
+            if is_new_exception and _LACKS_FEATURE.search(finding.message):
                 return Point(release, "unknown", reason=finding.message)
     return Point(release, "bad" if findings or cell.verdict in ("fail", "known") else "good", findings)
 

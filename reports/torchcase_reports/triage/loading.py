@@ -9,6 +9,7 @@ from torchcase_reports.files import check_size, read_bounded
 from torchcase_reports.formats.junit import parse_junit
 from torchcase_reports.formats.results import Results
 from torchcase_reports.formats.results_file import parse_results
+from torchcase_reports.triage.grouping import grouped
 from torchcase_reports.triage.inputs import CiJob, ResultFile, Run
 
 # White space, and the bytes of any byte order mark.
@@ -50,9 +51,7 @@ def load_run(paths: Sequence[Path]) -> Run:
 
 def load_history(paths: Sequence[Path]) -> list[Run]:
     """One run for each commit. A file that names no commit stands alone."""
-    groups: dict[str | Path, list[ResultFile]] = {}
-    for path, file in _read_all(paths).items():
-        groups.setdefault(_commit(file) or path, []).append(file)
+    groups = grouped((_commit(file) or path, file) for path, file in _read_all(paths).items())
     return [_run(files, _commit(files[0])) for files in groups.values()]
 
 

@@ -1,6 +1,7 @@
 """Matching the names of jobs and tests."""
 
 import re
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from torchcase_reports.formats.results import cell_id
@@ -63,15 +64,5 @@ def _dotted(test: str) -> str:
 
 
 def names_match(pattern: str, name: str) -> bool:
-    """Only `*` is special: the names of tests, jobs and labels hold brackets."""
-    first, *parts = pattern.split("*")
-    if not parts:
-        return pattern == name
-    if not name.startswith(first):
-        return False
-    position = len(first)
-    for part in parts[:-1]:
-        if (position := name.find(part, position)) < 0:
-            return False
-        position += len(part)
-    return name[position:].endswith(parts[-1])
+    """Match a glob in which only `*` is special, since the names of tests, jobs and labels hold brackets."""
+    return fnmatchcase(name, re.sub(r"[?\[]", r"[\g<0>]", pattern))

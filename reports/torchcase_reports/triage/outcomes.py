@@ -35,6 +35,12 @@ def file_outcomes(file: ResultFile, job: str, url: str) -> list[Outcome]:
     return outcomes
 
 
+def job_outcome(name: str, url: str = "", kind: str = "job", reason: str = "") -> Outcome:
+    """Describe a job that failed or is missing as one failed test, so that the same rules apply to it."""
+    finding = Finding(kind.replace("_", " "), reason)
+    return Outcome("job", name or "(unnamed job)", "fail", name, url, ((finding,),))
+
+
 def _cell_outcome(cell: Cell, job: str, url: str) -> Outcome:
     # The cell itself is its last attempt.
     failed_last = cell.fails_run and cell.verdict != "flaky"
@@ -74,7 +80,8 @@ def _junit_finding(problem: Problem) -> Finding:
         if not said:
             return Finding(problem.kind, message, problem.text, message)
         # Python ends a traceback with its cause, and Java and JavaScript begin with it.
-        from_end = raised or "Traceback (most recent call last)" in problem.text or is_exit_code_only(message)
+        is_python = raised or "Traceback (most recent call last)" in problem.text
+        from_end = is_python or is_exit_code_only(message)
         return Finding(problem.kind, said[-1] if from_end else said[0], problem.text, "\n".join(said))
     symptom = message
     if message.startswith(("assert ", "AssertionError")):

@@ -132,7 +132,7 @@ class Aside(Struct, frozen=True):
     kind: Literal["wrong_before_rerun", "not_awaited", "ignored_check", "deselected"]
     name: str
     detail: str = ""
-    # Of the issue that marks a job unstable.
+    # The address of the issue that marks a job unstable.
     url: str = ""
 
 

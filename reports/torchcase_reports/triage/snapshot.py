@@ -7,7 +7,8 @@ from functools import cached_property
 from msgspec import Struct
 
 from torchcase_reports.formats.junit import JUnit
-from torchcase_reports.formats.results import Results, Verdict
+from torchcase_reports.formats.results import SKIPPED, Results, Verdict
+from torchcase_reports.triage.grouping import grouped
 from torchcase_reports.triage.inputs import CiJob, ResultFile, Run
 from torchcase_reports.triage.outcomes import file_outcomes
 from torchcase_reports.triage.record import Outcome
@@ -24,6 +25,9 @@ class Source(Struct, frozen=True):
     job: str
     url: str
     attempt: int
+
+    def outcomes(self) -> list[Outcome]:
+        return file_outcomes(self.file, self.job, self.url)
 
 
 def key(outcome: Outcome) -> Key:
@@ -53,9 +57,13 @@ class CommitState:
         self.junit = [(s, s.file) for s in self.sources if isinstance(s.file, JUnit)]
         self.by_key: dict[Key, list[Outcome]] = {}
         for source in self.sources:
-            for outcome in file_outcomes(source.file, source.job, source.url):
+            for outcome in source.outcomes():
                 self._add(outcome)
         self.outcomes = [outcome for group in self.by_key.values() for outcome in group]
+        self.cells = [outcome.cell for outcome in self.outcomes if outcome.cell]
+        self.nothing_ran = all(outcome.verdict in SKIPPED for outcome in self.outcomes)
+        self.failed_to_collect = any(file.failed_to_collect for _, file in self.junit)
+        self.commit = run.commit or next((file.commit for _, file in self.results if file.commit), "")
 
     def _add(self, outcome: Outcome) -> None:
         """A cell that is in two files counts once, by its worse verdict. No distinct failure is lost."""
@@ -72,35 +80,14 @@ class CommitState:
         group.append(outcome)
 
     @cached_property
-    def commit(self) -> str:
-        return self.run.commit or next((file.commit for _, file in self.results if file.commit), "")
-
-    @cached_property
     def listed_cases(self) -> frozenset[str]:
         """The case files that existed, selected or not. Empty if the results do not say."""
         return frozenset(case for _, file in self.results for case in file.cases)
 
     @cached_property
     def cases_run(self) -> frozenset[tuple[str, str]]:
-        return frozenset((one.cell.case, one.label) for one in self.outcomes if one.cell)
-
-    @cached_property
-    def columns(self) -> frozenset[tuple[str, str, str]]:
-        """The labels, devices and modes that this commit's machines were asked for and could run."""
-        cells = (one.cell for one in self.outcomes if one.cell)
-        return frozenset(
-            (cell.label, cell.device, cell.mode)
-            for cell in cells
-            if cell.verdict != "unsupported" and not cell.broken_environment
-        )
-
-    @cached_property
-    def devices(self) -> frozenset[tuple[str, str]]:
-        return frozenset((label, device) for label, device, _ in self.columns)
-
-    @cached_property
-    def not_run(self) -> frozenset[Key]:
-        return frozenset((cell.id, cell.label) for _, file in self.results for cell in file.not_run)
+        """Each case that has a cell, with that cell's label."""
+        return frozenset((cell.case, cell.label) for cell in self.cells)
 
     @cached_property
     def uncollected(self) -> tuple[str, ...]:
@@ -110,11 +97,9 @@ class CommitState:
 
     @cached_property
     def torch_versions(self) -> dict[str, set[str]]:
-        versions = defaultdict(set)
-        for outcome in self.outcomes:
-            if outcome.torch:
-                versions[outcome.label].add(outcome.torch)
-        return versions
+        """The versions that ran under each label."""
+        pairs = {(cell.label, cell.torch) for cell in self.cells if cell.torch}
+        return {label: set(versions) for label, versions in grouped(pairs).items()}
 
 
 def _without_superseded(all_sources: list[Source]) -> list[Source]:

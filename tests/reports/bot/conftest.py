@@ -9,7 +9,7 @@ from reports.bot.bot_driver import MERGING, Driver
 from reports.bot.bot_tools import IN_CI, require
 from reports.bot.github_server import TOKEN, GitHub
 from reports.bot.github_world import REPO
-from torchcase_reports.bot import api, repo, reruns
+from torchcase_reports.bot import api, repo
 
 
 @pytest.fixture(scope="session")
@@ -50,7 +50,7 @@ def bot(github, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("GITHUB_REPOSITORY", REPO)
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
     driver = Driver(github, root, monkeypatch, capsys)
-    for module in (api, repo, reruns):
+    for module in (api, repo):
         monkeypatch.setattr(
             module, "time", SimpleNamespace(sleep=driver.sleeps.append, monotonic=time.monotonic)
         )
