@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from torchcase.cli.parameters import PATH
-from torchcase_reports.bot.actions import ActionStep
-from torchcase_reports.bot.events import answer_event
-from torchcase_reports.bot.plan import plan
-from torchcase_reports.bot.summary import summarize
+from torchcase_reports.bot.github.actions import ActionStep
+from torchcase_reports.bot.steps.answer import answer_event
+from torchcase_reports.bot.steps.plan import plan
+from torchcase_reports.bot.steps.summarize import summarize
 
 
 @click.command("bot")

@@ -70,8 +70,8 @@ def command(path: Path, report: str | None, pick: int | None, force: bool) -> in
         raise UserError("--pick chooses among a report's programs. Add --from REPORT.")
     output.write(case.text)
     print(_visible(case.text), flush=True)
-    for remark in case.remarks:
-        print(_visible(remark), file=sys.stderr, flush=True)
+    for note in case.notes:
+        print(_visible(note), file=sys.stderr, flush=True)
     advice = "Edit it" if report is None else "It holds the reporter's code and has not been run. Read it"
     print(f"Wrote {output.path}. {advice}, then:\n  torchcase run {shlex.quote(str(output.path))}")
     return 0

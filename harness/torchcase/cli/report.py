@@ -65,7 +65,7 @@ def command(
     sys.stdout.buffer.write(report.encode())
     sys.stdout.flush()
     if post is not None:
-        from torchcase_reports.bot.post import post_report
+        from torchcase_reports.bot.steps.post import post_report
 
         post_report(post, decided, comment, dry_run=dry_run, root=root)
     return 0 if decided.status == "clear" else 1

@@ -2,9 +2,9 @@
 
 from functools import cache, partial
 
-from torchcase_reports.bot.actions import ActionStep
-from torchcase_reports.bot.issues import Issues
-from torchcase_reports.bot.trunk import Trunk
+from torchcase_reports.bot.collect.issues import Issues
+from torchcase_reports.bot.collect.trunk import Trunk
+from torchcase_reports.bot.github.actions import ActionStep
 from torchcase_reports.errors import UserError
 from torchcase_reports.settings.bot import read_bot_settings, read_flows
 from torchcase_reports.settings.report import read_settings

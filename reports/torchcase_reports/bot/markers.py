@@ -13,7 +13,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from torchcase_reports.bot.records import Comment, Issue, login_of
+from torchcase_reports.bot.github.records import Comment, Issue, login_of
 
 MergeKind = Literal["plain", "ignore", "force"]
 _LINE = re.compile(r"<!-- torchcase (\{[^\n]*?\}) -->")
@@ -30,7 +30,7 @@ class WrongResult(Struct, frozen=True, array_like=True):
     symptom: str
 
 
-class Live(_Marker, frozen=True, tag="report"):
+class ReportMarker(_Marker, frozen=True, tag="report"):
     """The comment that shows the results. The rest tells the schedule whether it may be out of date."""
 
     commit: str = ""
@@ -42,14 +42,14 @@ class Live(_Marker, frozen=True, tag="report"):
     wrong: tuple[WrongResult, ...] = ()
 
 
-class Answered(_Marker, frozen=True, tag="answer"):
+class AnswerMarker(_Marker, frozen=True, tag="answer"):
     """The last word on the command in the comment with this id."""
 
     command: int
 
 
-class Merging(_Marker, frozen=True, tag="merging"):
-    """A merge that goes on until its command is `Answered`."""
+class MergeMarker(_Marker, frozen=True, tag="merging"):
+    """A merge that goes on until its command is `AnswerMarker`."""
 
     command: int
     commit: str
@@ -58,7 +58,7 @@ class Merging(_Marker, frozen=True, tag="merging"):
     ignored: tuple[str, ...] = ()
 
 
-class Landmark(Struct, frozen=True, array_like=True):
+class RunRef(Struct, frozen=True, array_like=True):
     """A run on the trunk."""
 
     run: int
@@ -66,21 +66,21 @@ class Landmark(Struct, frozen=True, array_like=True):
     torch: str
 
 
-class Onset(Struct, frozen=True, array_like=True):
-    first_bad: Landmark
-    last_good: Landmark | None = None
+class RegressionRange(Struct, frozen=True, array_like=True):
+    first_bad: RunRef
+    last_good: RunRef | None = None
 
 
-class RedTrunk(_Marker, frozen=True, tag="trunk"):
+class RedTrunkMarker(_Marker, frozen=True, tag="trunk"):
     """The issue that says what fails on the trunk."""
 
     # The id and attempt of each run that it describes.
     runs: tuple[tuple[int, int], ...] = ()
     # By a digest of what fails.
-    ranges: dict[str, Onset] = msgspec.field(default={}, name="onsets")
+    ranges: dict[str, RegressionRange] = msgspec.field(default={}, name="onsets")
 
 
-class Disabled(_Marker, frozen=True, tag="disabled"):
+class DisabledMarker(_Marker, frozen=True, tag="disabled"):
     """The issue for a test that is flaky on the trunk."""
 
     # A digest of its name.
@@ -93,22 +93,22 @@ class Disabled(_Marker, frozen=True, tag="disabled"):
     counted: int = 0
 
 
-Marker = Live | Answered | Merging
-IssueMarker = RedTrunk | Disabled
+CommentMarker = ReportMarker | AnswerMarker | MergeMarker
+IssueMarker = RedTrunkMarker | DisabledMarker
 
 
-def line(marker: Marker | IssueMarker) -> str:
+def line(marker: CommentMarker | IssueMarker) -> str:
     data = msgspec.json.encode(marker).decode().replace(">", "\\u003e").replace("@", "\\u0040")
     return f"<!-- torchcase {data} -->\n"
 
 
-def read(comment: Comment, login: str) -> Marker | None:
+def read(comment: Comment, login: str) -> CommentMarker | None:
     """Anyone can paste a marker, and a reply can quote one, so the author and the place both count."""
     marker = _decoded(comment.body) if login_of(comment.user) == login else None
-    if isinstance(marker, Answered | Merging):
+    if isinstance(marker, AnswerMarker | MergeMarker):
         # A true reply comes after its command.
         return marker if marker.command < comment.id else None
-    return marker if isinstance(marker, Live) else None
+    return marker if isinstance(marker, ReportMarker) else None
 
 
 def read_issue(issue: Issue, login: str) -> IssueMarker | None:
@@ -116,17 +116,17 @@ def read_issue(issue: Issue, login: str) -> IssueMarker | None:
     return marker if isinstance(marker, IssueMarker) else None
 
 
-def _decoded(body: str) -> Marker | IssueMarker | None:
+def _decoded(body: str) -> CommentMarker | IssueMarker | None:
     found = _LINE.match(body)
     try:
-        return msgspec.json.decode(found[1], type=Marker | IssueMarker) if found else None
+        return msgspec.json.decode(found[1], type=CommentMarker | IssueMarker) if found else None
     except (msgspec.DecodeError, RecursionError):
         return None
 
 
-def identity(marker: Marker) -> tuple[type, int]:
+def identity(marker: CommentMarker) -> tuple[type, int]:
     """A pull request has at most one comment for each."""
-    return type(marker), 0 if isinstance(marker, Live) else marker.command
+    return type(marker), 0 if isinstance(marker, ReportMarker) else marker.command
 
 
 def digest(*parts: str) -> str:

@@ -6,20 +6,20 @@ from functools import cache, cached_property
 
 from msgspec.structs import replace
 
-from torchcase_reports.bot import trunk
+from torchcase_reports.bot.collect import trunk
+from torchcase_reports.bot.collect.issues import claims_to_fix
+from torchcase_reports.bot.collect.jobs import Job, head_jobs, missing_for_labels
+from torchcase_reports.bot.collect.runs import cases_run, head_runs
 from torchcase_reports.bot.context import Bot
-from torchcase_reports.bot.issues import claims_to_fix
-from torchcase_reports.bot.jobs import Job, head_jobs, missing_for_labels
-from torchcase_reports.bot.markers import Disabled, RedTrunk, digest
-from torchcase_reports.bot.records import Issue, Pull, Status, WorkflowRun
-from torchcase_reports.bot.runs import cases_run, head_runs
+from torchcase_reports.bot.github.records import Issue, Pull, Status, WorkflowRun
+from torchcase_reports.bot.markers import DisabledMarker, RedTrunkMarker, digest
 from torchcase_reports.triage.decide import triage
 from torchcase_reports.triage.inputs import Run, UnstableIssue
-from torchcase_reports.triage.record import Aside, Failure, Gap, Triage
+from torchcase_reports.triage.record import Failure, Gap, Notice, Triage
 
 
 @dataclass(frozen=True)
-class State:
+class PullState:
     pull: Pull
     triage: Triage
     # The failures that the triage shows as awaiting their baseline.
@@ -55,7 +55,7 @@ class StateCollector:
         self._jobs = (*self._found.counted, *self._missing_for_labels())
         self._run_of = {job.name: job.run for job in self._jobs if job.run}
 
-    def collect(self, base_commit: str = "") -> State:
+    def collect(self, base_commit: str = "") -> PullState:
         """Work out the state. Without `base_commit`, the results say what they were built on."""
         url = self._cases_run.html_url if self._cases_run else ""
         head = Run(tuple(job for job in self._jobs if not job.skipped), self._pull.head.sha, url)
@@ -68,9 +68,9 @@ class StateCollector:
             result = self._triage(head, bases)
         undecided = self._awaiting_baseline(result, bases)
         ignored = [job for job in self._found.ignored if job.state != "finished"]
-        asides = (*result.asides, *(Aside("ignored_check", job.name) for job in ignored))
-        result = replace(_with_undecided(result, undecided), asides=asides)
-        return State(
+        notices = (*result.notices, *(Notice("ignored_check", job.name) for job in ignored))
+        result = replace(_with_undecided(result, undecided), notices=notices)
+        return PullState(
             pull=self._pull,
             triage=result,
             undecided=tuple(failure for failure, _ in undecided),
@@ -145,7 +145,7 @@ class StateCollector:
         cited = [
             self._trunk.runs.by_id(marker.runs[:2])
             for issue, marker in self._bot.issues.own
-            if isinstance(marker, Disabled) and marker.test in tests and not self._claims_to_fix(issue)
+            if isinstance(marker, DisabledMarker) and marker.test in tests and not self._claims_to_fix(issue)
         ]
         return [runs for runs in cited if len({run.commit for run in runs}) == 1]
 
@@ -167,13 +167,15 @@ class StateCollector:
     def _awaited(self, result: Triage, ignored: Iterable[Job]) -> tuple[int, ...]:
         """List the pending runs, less those with a job that is not waited for and may outlast the verdict."""
         pending = {self._run_of.get(gap.name) for gap in result.gaps if gap.kind == "pending"}
-        outlasting = {self._run_of.get(aside.name) for aside in result.asides} | {job.run for job in ignored}
+        outlasting = {self._run_of.get(notice.name) for notice in result.notices} | {
+            job.run for job in ignored
+        }
         return tuple(sorted(run.id for run in pending - outlasting if run))
 
     def _trunk_issue_url(self, result: Triage) -> str:
         if self._pull.base.is_default and any(one.class_ == "broken_trunk" for one in result.failures):
             for issue, marker in self._bot.issues.own:
-                if isinstance(marker, RedTrunk):
+                if isinstance(marker, RedTrunkMarker):
                     return issue.html_url
         return ""
 

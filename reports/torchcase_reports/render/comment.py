@@ -38,7 +38,7 @@ class Template(Struct, frozen=True):
     text: str
 
 
-class Show(Struct, frozen=True):
+class DetailLevel(Struct, frozen=True):
     """How much one attempt at the comment shows."""
 
     # Causes in each blocking section, and how many of them in full.
@@ -53,13 +53,13 @@ class Show(Struct, frozen=True):
 
 
 # What does not block goes first, then the detail of what does, and its names last.
-_STEPS = (
-    Show(blocking=500, in_full=500, others=50, names=500, width=500),
-    Show(blocking=500, in_full=500, others=20, names=50, width=500),
-    Show(blocking=500, in_full=500, others=10, names=10, width=300),
-    Show(blocking=500, in_full=10, others=3, names=10, width=200),
-    *(Show(count, 5, 2, 5, 160) for count in (500, 350, 250, 180, 120, 80, 50, 30, 20, 10)),
-    *(Show(count, 1, 0, 1, 120) for count in (10, 5, 2, 1, 0)),
+_DETAIL_LEVELS = (
+    DetailLevel(blocking=500, in_full=500, others=50, names=500, width=500),
+    DetailLevel(blocking=500, in_full=500, others=20, names=50, width=500),
+    DetailLevel(blocking=500, in_full=500, others=10, names=10, width=300),
+    DetailLevel(blocking=500, in_full=10, others=3, names=10, width=200),
+    *(DetailLevel(count, 5, 2, 5, 160) for count in (500, 350, 250, 180, 120, 80, 50, 30, 20, 10)),
+    *(DetailLevel(count, 1, 0, 1, 120) for count in (10, 5, 2, 1, 0)),
 )
 
 
@@ -158,7 +158,7 @@ def _render_own(template: Template, variables: dict[str, Any], limit: int) -> st
 
 
 def _first_to_fit(template: jinja2.Template, variables: dict[str, Any], limit: int) -> str | None:
-    for show in _STEPS:
+    for show in _DETAIL_LEVELS:
         if (body := _within(template.generate(variables, show=show), limit)) is not None:
             return body
     return None

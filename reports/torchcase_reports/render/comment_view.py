@@ -98,7 +98,7 @@ def notes(triage: Triage) -> list[NoteSection]:
             kind = "unsupported" if outcome.verdict == "unsupported" else "not_run"
             items[kind].append((outcome.reason or "no reason given", outcome))
     found = {kind: _by_test(kind, pairs) for kind, pairs in items.items() if pairs}
-    named = grouped((aside.kind, (aside.detail, aside.name)) for aside in triage.asides)
+    named = grouped((notice.kind, (notice.detail, notice.name)) for notice in triage.notices)
     for kind, names in (*named.items(), ("ran_nowhere", _ran_nowhere(triage))):
         if names:
             found[kind] = NoteSection(kind, *wording.NOTES[kind], len(names), _by_text(names))

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from torchcase_reports.render import wording
 from torchcase_reports.triage.grouping import grouped
-from torchcase_reports.triage.history import History, Point
+from torchcase_reports.triage.history import History, ReleaseResult
 
 _WIDTH = 160
 
@@ -39,9 +39,9 @@ def history_rows(histories: Iterable[History]) -> list[HistoryRow]:
     modes = defaultdict(list)
     for history in sorted(histories, key=lambda one: (one.case, one.device, wording.mode_order(one.mode))):
         # A device that this machine lacks has no history, and every report already counts it.
-        if history.device == "cpu" or any(point.state != "unknown" for point in history.points):
-            story = summary(history), tuple(_details(history)), bool(history.boundaries)
-            modes[history.case, history.device, story].append(history.mode)
+        if history.device == "cpu" or any(result.state != "unknown" for result in history.results):
+            description = summary(history), tuple(_details(history)), bool(history.transitions)
+            modes[history.case, history.device, description].append(history.mode)
     return [
         HistoryRow(case, found, device, text, list(details), changed)
         for (case, device, (text, details, changed)), found in modes.items()
@@ -50,45 +50,45 @@ def history_rows(histories: Iterable[History]) -> list[HistoryRow]:
 
 def summary(history: History) -> str:
     """As in "appeared after 2.3.1, by 2.4.0; gone by 2.8.0"."""
-    judged = [point for point in history.points if point.state != "unknown"]
+    judged = [result for result in history.results if result.state != "unknown"]
     if not judged:
         return "no release could run it"
     first, last = judged[0], judged[-1]
-    if not history.boundaries:
+    if not history.transitions:
         return f"{'passes' if first.state == 'good' else 'fails'} on {_releases(judged)}"
     parts = [f"already in {first.release}"] if first.state == "bad" else []
     shown = first.state == "bad"
-    for boundary in history.boundaries:
-        if boundary.kind == "appeared":
-            parts.append(f"{'back' if shown else 'appeared'} after {boundary.after}, by {boundary.by}")
+    for transition in history.transitions:
+        if transition.kind == "appeared":
+            parts.append(f"{'back' if shown else 'appeared'} after {transition.after}, by {transition.by}")
             shown = True
         else:
-            parts.append(f"{'gone' if boundary.kind == 'gone' else 'fails differently'} by {boundary.by}")
-    if last.state == "bad" and last.release != history.boundaries[-1].by:
+            parts.append(f"{'gone' if transition.kind == 'gone' else 'fails differently'} by {transition.by}")
+    if last.state == "bad" and last.release != history.transitions[-1].by:
         parts.append(f"still in {last.release}")
     return "; ".join(parts)
 
 
 def _details(history: History) -> Iterator[str]:
     groups = defaultdict(list)
-    for point in history.points:
-        symptoms = tuple((finding.check, finding.symptom or finding.message) for finding in point.findings)
-        groups[point.state, symptoms, point.reason].append(point)
-    for (state, _, reason), points in groups.items():
+    for result in history.results:
+        symptoms = tuple((finding.check, finding.symptom or finding.message) for finding in result.findings)
+        groups[result.state, symptoms, result.reason].append(result)
+    for (state, _, reason), results in groups.items():
         if state == "unknown":
-            yield f"not run on {_releases(points)}: {_short(reason)}"
+            yield f"not run on {_releases(results)}: {_short(reason)}"
         elif state == "bad":
-            findings = points[-1].findings
+            findings = results[-1].findings
             how = f": {_short(wording.symptom(findings[0]))}" if findings else ""
             other_checks = ", ".join(dict.fromkeys(one.check for one in findings[1:]))
             also = f" (also {other_checks})" if other_checks else ""
-            yield f"fails on {_releases(points)}{how}{also}"
-        elif history.boundaries:
-            yield f"passes on {_releases(points)}"
+            yield f"fails on {_releases(results)}{how}{also}"
+        elif history.transitions:
+            yield f"passes on {_releases(results)}"
 
 
-def _releases(points: list[Point]) -> str:
-    return ", ".join(point.release for point in points)
+def _releases(results: list[ReleaseResult]) -> str:
+    return ", ".join(result.release for result in results)
 
 
 def _short(text: str) -> str:

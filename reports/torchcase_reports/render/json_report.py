@@ -28,7 +28,7 @@ def render_json(triage: Triage) -> str:
         "warnings": [
             {**_test(one), "message": text} for one in outcomes if one.cell for text in one.cell.warnings
         ],
-        "deselected": Counter(aside.detail for aside in triage.asides if aside.kind == "deselected"),
+        "deselected": Counter(notice.detail for notice in triage.notices if notice.kind == "deselected"),
         "unsupported": Counter(one.reason for one in outcomes if one.verdict == "unsupported"),
     }
     return json.dumps(report, indent=2) + "\n"

@@ -12,10 +12,10 @@ from torchcase_reports.triage.record import Class, Failure, Gap, Outcome, Triage
 _NEVER_RAN = "never ran"
 _TOTALS = {"passed": PASSED, "failed": FAILED, "skipped": SKIPPED}
 # A label, a torch version and a device.
-_SiteKey = tuple[str, str, str]
+_PlatformKey = tuple[str, str, str]
 
 
-class PageSite(Struct, frozen=True):
+class Platform(Struct, frozen=True):
     """Where cells ran. In the grid, a case has one line for each site."""
 
     environment: str
@@ -40,8 +40,8 @@ class PageTest(Struct, frozen=True, omit_defaults=True, gc=False):
     url: str = ""
     failure: PageFailure | None = None
     cell: Cell | PlannedCell | None = None
-    # The cell's index in the page's `sites`.
-    site: int | None = None
+    # The cell's index in the page's `platforms`.
+    platform: int | None = None
     # These three are empty where `cell` holds them.
     findings: tuple[Finding, ...] = ()
     reason: str = ""
@@ -62,7 +62,7 @@ class PageView(Struct, frozen=True):
     # Blocking failures, other failures, tests that never ran, the rest.
     # Where two tests share a link, the first keeps it.
     tests: list[PageTest]
-    sites: list[PageSite]
+    platforms: list[Platform]
     modes: list[str]
     classes: dict[Class, str]
     # The words for each stage that a finding names.
@@ -83,18 +83,18 @@ def page_view(triage: Triage) -> PageView:
         for gap in triage.gaps
         for cell in gap.cells
     }
-    keys = {_site_key(cell) for cell in cells} | set(planned.values())
-    sites = {key: number for number, key in enumerate(sorted(keys, key=_site_order))}
+    keys = {_platform_key(cell) for cell in cells} | set(planned.values())
+    platforms = {key: number for number, key in enumerate(sorted(keys, key=_platform_order))}
 
     failing = {id(failure.outcome) for failure in triage.failures}
-    tests = [_test(failure.outcome, sites, _failure(failure)) for failure in triage.failures]
+    tests = [_test(failure.outcome, platforms, _failure(failure)) for failure in triage.failures]
     for gap in triage.gaps:
-        tests += [_never_ran(gap, cell, sites[planned[cell]]) for cell in gap.cells]
-    tests += [_test(outcome, sites) for outcome in triage.outcomes if id(outcome) not in failing]
+        tests += [_never_ran(gap, cell, platforms[planned[cell]]) for cell in gap.cells]
+    tests += [_test(outcome, platforms) for outcome in triage.outcomes if id(outcome) not in failing]
     modes = {cell.mode for cell in cells} | {cell.mode for cell in planned}
     return PageView(
         tests=tests,
-        sites=[PageSite(wording.environment(label, torch), device) for label, torch, device in sites],
+        platforms=[Platform(wording.environment(label, torch), device) for label, torch, device in platforms],
         modes=sorted(modes, key=wording.mode_order),
         classes={class_: heading.title for class_, heading in wording.CLASSES.items()},
         stages={name: wording.stage(name) for name in _stages(triage, cells)},
@@ -126,20 +126,22 @@ def _history(triage: Triage, cells: list[Cell]) -> list[HistoryRow]:
     return sorted(history_rows(histories(cells)), key=blocks, reverse=True)
 
 
-def _site_key(cell: Cell) -> _SiteKey:
+def _platform_key(cell: Cell) -> _PlatformKey:
     return cell.label, cell.torch, cell.device
 
 
-def _site_order(key: _SiteKey) -> tuple[object, ...]:
+def _platform_order(key: _PlatformKey) -> tuple[object, ...]:
     label, torch, device = key
     return release_order(torch), label, device
 
 
-def _test(outcome: Outcome, sites: dict[_SiteKey, int], failure: PageFailure | None = None) -> PageTest:
+def _test(
+    outcome: Outcome, platforms: dict[_PlatformKey, int], failure: PageFailure | None = None
+) -> PageTest:
     shared = outcome.test, outcome.verdict, outcome.job, outcome.url, failure
     if cell := outcome.cell:
         rerun = "" if cell.rerun else wording.rerun(outcome)
-        return PageTest(*shared, cell=cell, site=sites[_site_key(cell)], rerun=rerun)
+        return PageTest(*shared, cell=cell, platform=platforms[_platform_key(cell)], rerun=rerun)
     return PageTest(*shared, findings=outcome.findings, reason=outcome.reason)
 
 
@@ -166,7 +168,7 @@ def _torch_versions(triage: Triage, cells: list[Cell]) -> dict[str, str]:
     return seen | {environment.label: environment.torch for environment in triage.environments}
 
 
-def _never_ran(gap: Gap, cell: PlannedCell, site: int) -> PageTest:
+def _never_ran(gap: Gap, cell: PlannedCell, platform: int) -> PageTest:
     title, meaning = wording.GAPS[gap.kind]
     reason = f"{title}: {gap.reason or meaning}"
-    return PageTest(cell.id, _NEVER_RAN, gap.name, gap.url, cell=cell, site=site, reason=reason)
+    return PageTest(cell.id, _NEVER_RAN, gap.name, gap.url, cell=cell, platform=platform, reason=reason)

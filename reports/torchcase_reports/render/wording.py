@@ -166,7 +166,7 @@ def totals(triage: Triage) -> str:
     skipped = f" ({verdicts['unsupported']} unsupported)" if verdicts["unsupported"] else ""
     how = f" ({', '.join(passed)})" if passed else ""
     parts = f"{counts.passed} passed{how}, {counts.failed} failed, {counts.skipped} skipped{skipped}"
-    deselected = sum(aside.kind == "deselected" for aside in triage.asides)
+    deselected = sum(notice.kind == "deselected" for notice in triage.notices)
     more = f" {deselected} more deselected by the project's pytest options." if deselected else ""
     if triage.tests_without_site:
         more += f" {counted(triage.tests_without_site, 'more test')} reached no site."

@@ -3,10 +3,10 @@
 from functools import cached_property
 
 from torchcase_reports.formats.results import Cell
+from torchcase_reports.triage.commit_state import CommitState, Key, key
 from torchcase_reports.triage.gaps import missing_shards
 from torchcase_reports.triage.names import job_family, same_family
 from torchcase_reports.triage.record import Evidence, Outcome
-from torchcase_reports.triage.snapshot import CommitState, Key, key
 
 
 class Baseline(CommitState):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from torchcase_reports.formats.results import SKIPPED, UNCHECKED, Cell, Finding
 from torchcase_reports.triage.baseline import Baseline
+from torchcase_reports.triage.commit_state import CommitState, failed, key
 from torchcase_reports.triage.names import same_family
 from torchcase_reports.triage.record import Change, Outcome, TorchChange
-from torchcase_reports.triage.snapshot import CommitState, failed, key
 from torchcase_reports.triage.symptoms import has_moved_or_grown
 
 
@@ -35,7 +35,7 @@ def _changed(outcome: Outcome, before: list[Outcome]) -> Iterator[Change]:
     has_turned_green = outcome.verdict in ("pass", "fixed") and verdicts <= {"fail", "error", "known"}
     if ignored:
         yield Change("ignored", outcome, ", ".join(sorted(ignored)))
-    elif has_turned_green and _has_looked(cell, earlier):
+    elif has_turned_green and _compared_what_was_wrong(cell, earlier):
         yield Change("fixed", outcome)
     if cell and outcome.verdict == "known":
         known = [one for other in before for one in _known_findings(other)]
@@ -43,12 +43,12 @@ def _changed(outcome: Outcome, before: list[Outcome]) -> Iterator[Change]:
         if added or "known" not in verdicts:
             yield Change("marked_known", outcome, "; ".join(f"{one.check}: {one.message}" for one in added))
     # A cell that lacks its reference or a working machine already shows as a failure.
-    on_show = failed(outcome) or (cell and cell.no_reference)
-    if outcome.verdict in SKIPPED and "skipped" not in verdicts and not on_show:
+    is_already_reported = failed(outcome) or (cell and cell.no_reference)
+    if outcome.verdict in SKIPPED and "skipped" not in verdicts and not is_already_reported:
         yield Change("skipped", outcome, outcome.reason)
 
 
-def _has_looked(cell: Cell | None, earlier: Cell | None) -> bool:
+def _compared_what_was_wrong(cell: Cell | None, earlier: Cell | None) -> bool:
     """Whether it compared the values that were wrong."""
     if not (cell and earlier):
         return True

@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from torchcase_reports.formats.results import SKIPPED
 from torchcase_reports.settings.report import Unstable
 from torchcase_reports.triage.baseline import Baseline
+from torchcase_reports.triage.commit_state import failed
 from torchcase_reports.triage.flakiness import Flakiness
 from torchcase_reports.triage.inputs import UnstableIssue
 from torchcase_reports.triage.names import job_family, names_job, names_test, says_unstable
 from torchcase_reports.triage.record import Class, Evidence, Failure, Outcome
-from torchcase_reports.triage.snapshot import failed
 from torchcase_reports.triage.symptoms import fails_alike, has_only_exit_code, wrong_results
 
 
 @dataclass
-class Rules:
+class Classifier:
     """Gives each failure at the head its class, and the evidence for it."""
 
     baseline: Baseline | None

@@ -3,18 +3,20 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+from torchcase_reports.triage.commit_state import Key, failed, key, sources
 from torchcase_reports.triage.grouping import grouped
 from torchcase_reports.triage.inputs import Run
 from torchcase_reports.triage.names import same_family
 from torchcase_reports.triage.record import Outcome
-from torchcase_reports.triage.snapshot import Key, failed, key, sources
 from torchcase_reports.triage.symptoms import fails_alike, has_only_exit_code
 
 
 class Flakiness:
     def __init__(self, trunk: Iterable[Run], wanted: Collection[Key]) -> None:
         runs = [run for run in trunk if not run.holds_change] if wanted else []
-        self._flaky = grouped((key(one), (one, run)) for run in runs for one in _came_and_went(run, wanted))
+        self._flaky = grouped(
+            (key(one), (one, run)) for run in runs for one in _intermittent_failures(run, wanted)
+        )
 
     def evidence(self, outcome: Outcome) -> tuple[Outcome, Run] | None:
         if not _has_symptom(outcome):
@@ -30,7 +32,9 @@ def flaky_tests(run: Run) -> dict[str, Outcome]:
     """A failure of each test that `run` shows to be flaky, in a way that could excuse another."""
     tried = (one for source in sources(run.jobs) for one in source.outcomes())
     suspects = {key(outcome) for outcome in tried if outcome.failed_attempts}
-    return {outcome.test: outcome for outcome in _came_and_went(run, suspects) if _has_symptom(outcome)}
+    return {
+        outcome.test: outcome for outcome in _intermittent_failures(run, suspects) if _has_symptom(outcome)
+    }
 
 
 def _has_symptom(outcome: Outcome) -> bool:
@@ -38,7 +42,7 @@ def _has_symptom(outcome: Outcome) -> bool:
     return not has_only_exit_code(outcome) and all(finding.message for finding in outcome.findings)
 
 
-def _came_and_went(run: Run, wanted: Collection[Key]) -> Iterable[Outcome]:
+def _intermittent_failures(run: Run, wanted: Collection[Key]) -> Iterable[Outcome]:
     """A pass and a failure count together only from one environment: elsewhere, both may be certain."""
     tries: dict[tuple[Key, str, str], list[tuple[int, Outcome]]] = defaultdict(list)
     for source in sources(run.jobs):

@@ -4,47 +4,45 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from torchcase_reports.formats.results import Results
+from torchcase_reports.triage.commit_state import CommitState, Source
 from torchcase_reports.triage.names import job_family
 from torchcase_reports.triage.record import Gap
-from torchcase_reports.triage.snapshot import CommitState, Source
 
 
-def find_gaps(snapshot: CommitState, not_awaited: Collection[str]) -> list[Gap]:
+def find_gaps(state: CommitState, not_awaited: Collection[str]) -> list[Gap]:
     gaps = [
         Gap(job.state, job.name, job.reason, job.url)
-        for job in snapshot.jobs
+        for job in state.jobs
         if job.state != "finished" and job.state != "failed"
     ]
     # A job that shows as pending, cancelled or failed already accounts for its absent shard.
-    absent = Counter(
-        job_family(job.name) for job in snapshot.jobs if job.state != "finished" and not job.files
-    )
+    absent = Counter(job_family(job.name) for job in state.jobs if job.state != "finished" and not job.files)
     is_over = all(gap.blocks or gap.name in not_awaited for gap in gaps)
-    for shard in missing_shards(snapshot) if is_over else ():
+    for shard in missing_shards(state) if is_over else ():
         absent[shard.name] -= 1
         if absent[shard.name] < 0:
             gaps.append(shard)
     unfinished = {gap.name for gap in gaps if gap.name and gap.kind != "missing_shard"}
-    for source in snapshot.sources:
+    for source in state.sources:
         planned = source.file.not_run if isinstance(source.file, Results) else ()
-        cells = tuple(cell for cell in planned if (cell.id, cell.label) not in snapshot.by_key)
+        cells = tuple(cell for cell in planned if (cell.id, cell.label) not in state.by_key)
         if (source.file.stopped or cells) and source.job not in unfinished:
             gaps.append(Gap("incomplete", source.job, source.file.stopped, source.url, cells))
     return gaps
 
 
-def missing_shards(snapshot: CommitState) -> list[Gap]:
+def missing_shards(state: CommitState) -> list[Gap]:
     splits: dict[tuple[str, int, str], dict[int, Source]] = defaultdict(dict)
-    for source, file in snapshot.results:
+    for source, file in state.results:
         if file.shard:
             splits[_environments(file), file.shard.total, file.shard.plan][file.shard.index] = source
     gaps = []
     for (environments, total, _), present in splits.items():
-        rivals = [found for split, found in splits.items() if split[:2] == (environments, total)]
+        same_size = [found for split, found in splits.items() if split[:2] == (environments, total)]
         for index in range(1, total + 1):
             if index not in present:
                 reason = f"shard {index} of {total}" + (f" for {environments}" if environments else "")
-                if any(index in found for found in rivals):
+                if any(index in found for found in same_size):
                     reason += "; the one that is here is from a different split"
                 gaps.append(Gap("missing_shard", job_family(next(iter(present.values())).job), reason))
     return gaps

@@ -18,7 +18,7 @@ _LACKS_FEATURE = re.compile(
 )
 
 
-class Point(Struct, frozen=True):
+class ReleaseResult(Struct, frozen=True):
     release: str
     # `unknown`: this release could not run the case.
     state: Literal["good", "bad", "unknown"]
@@ -30,7 +30,7 @@ class Point(Struct, frozen=True):
         return frozenset(finding.check for finding in self.findings)
 
 
-class Boundary(Struct, frozen=True):
+class Transition(Struct, frozen=True):
     """Something happened after one release and by another; none between them could tell."""
 
     kind: Literal["appeared", "changed", "gone"]
@@ -44,8 +44,8 @@ class History(Struct, frozen=True):
     mode: str
     device: str
     # Oldest release first.
-    points: tuple[Point, ...]
-    boundaries: tuple[Boundary, ...]
+    results: tuple[ReleaseResult, ...]
+    transitions: tuple[Transition, ...]
 
 
 def histories(cells: Iterable[Cell]) -> list[History]:
@@ -54,18 +54,22 @@ def histories(cells: Iterable[Cell]) -> list[History]:
     releases = sorted({_release(cell.torch) for cell in cells}, key=release_order)
     if len(releases) < 2:
         return []
-    seen: dict[tuple[str, str, str], dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
+    seen: dict[tuple[str, str, str], dict[str, list[ReleaseResult]]] = defaultdict(lambda: defaultdict(list))
     for cell in cells:
-        point = _point(cell)
-        seen[cell.program, cell.mode, cell.device][point.release].append(point)
+        result = _release_result(cell)
+        seen[cell.program, cell.mode, cell.device][result.release].append(result)
     found = []
     for (case, mode, device), by_release in sorted(seen.items()):
-        if any(point.state == "bad" for points in by_release.values() for point in points):
+        if any(result.state == "bad" for results in by_release.values() for result in results):
             # Left unsaid, such a release would seem to pass, as the case's other modes do there.
             for release in set(releases) - by_release.keys():
-                by_release[release].append(Point(release, "unknown", reason="it was not selected there"))
-        points = tuple(max(by_release[release], key=_weight) for release in releases if release in by_release)
-        found.append(History(case, mode, device, points, tuple(_boundaries(points))))
+                by_release[release].append(
+                    ReleaseResult(release, "unknown", reason="it was not selected there")
+                )
+        results = tuple(
+            max(by_release[release], key=_weight) for release in releases if release in by_release
+        )
+        found.append(History(case, mode, device, results, tuple(_transitions(results))))
     return found
 
 
@@ -81,15 +85,15 @@ def _release(torch: str) -> str:
     return re.sub(r"\.post\d+$", "", torch.partition("+")[0])
 
 
-def _weight(point: Point) -> int:
+def _weight(result: ReleaseResult) -> int:
     """A release that showed the bug in any environment has it."""
-    return ("unknown", "good", "bad").index(point.state)
+    return ("unknown", "good", "bad").index(result.state)
 
 
-def _point(cell: Cell) -> Point:
+def _release_result(cell: Cell) -> ReleaseResult:
     release = _release(cell.torch)
     if cell.verdict in ("skipped", "unsupported", "error"):
-        return Point(release, "unknown", reason=cell.reason or cell.verdict)
+        return ReleaseResult(release, "unknown", reason=cell.reason or cell.verdict)
     # A wrong result that came and went is the bug showing; a timeout that did is not.
     retried = (finding for attempt in cell.attempts for finding in attempt.findings)
     findings = cell.findings or tuple(filter(is_wrong_result, retried))
@@ -97,13 +101,15 @@ def _point(cell: Cell) -> Point:
         for finding in findings:
             is_new_exception = finding.check == "raises" and not finding.known
             if is_new_exception and _LACKS_FEATURE.search(finding.message):
-                return Point(release, "unknown", reason=finding.message)
-    return Point(release, "bad" if findings or cell.verdict in ("fail", "known") else "good", findings)
+                return ReleaseResult(release, "unknown", reason=finding.message)
+    return ReleaseResult(
+        release, "bad" if findings or cell.verdict in ("fail", "known") else "good", findings
+    )
 
 
-def _boundaries(points: tuple[Point, ...]) -> Iterator[Boundary]:
-    for earlier, later in pairwise(point for point in points if point.state != "unknown"):
+def _transitions(results: tuple[ReleaseResult, ...]) -> Iterator[Transition]:
+    for earlier, later in pairwise(result for result in results if result.state != "unknown"):
         if earlier.state != later.state:
-            yield Boundary("appeared" if later.state == "bad" else "gone", earlier.release, later.release)
+            yield Transition("appeared" if later.state == "bad" else "gone", earlier.release, later.release)
         elif earlier.checks != later.checks:
-            yield Boundary("changed", earlier.release, later.release)
+            yield Transition("changed", earlier.release, later.release)

@@ -126,7 +126,7 @@ class Gap(Struct, frozen=True):
         return self.kind not in ("pending", "awaiting_approval", "awaiting_baseline")
 
 
-class Aside(Struct, frozen=True):
+class Notice(Struct, frozen=True):
     """A job or a test that has no say in the verdict, and must not go unseen."""
 
     kind: Literal["wrong_before_rerun", "not_awaited", "ignored_check", "deselected"]
@@ -181,7 +181,7 @@ class Triage(Struct, frozen=True):
     baseline_url: str = ""
     # The trunk commit that the head's results say they were built on.
     built_on: str = ""
-    asides: tuple[Aside, ...] = ()
+    notices: tuple[Notice, ...] = ()
     # Of the project's own tests.
     tests_without_site: int = 0
 

@@ -43,7 +43,7 @@ PLAIN = {
 def converted(words, code):
     case = convert(BugReport("r.md", f"# {words}\n\n```python\n{code}\n```\n"))
     header = tomllib.loads("\n".join(header_lines(case.text, "case").values()))
-    return header["tool"]["torchcase"], "\n".join(case.remarks)
+    return header["tool"]["torchcase"], "\n".join(case.notes)
 
 
 @pytest.mark.parametrize(

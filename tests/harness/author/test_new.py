@@ -44,7 +44,7 @@ def body(*parts, **options):
 
 
 def said(*parts, **options):
-    return "\n".join(converted(*parts, **options).remarks)
+    return "\n".join(converted(*parts, **options).notes)
 
 
 @pytest.fixture

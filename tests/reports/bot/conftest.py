@@ -9,7 +9,7 @@ from reports.bot.bot_driver import MERGING, Driver
 from reports.bot.bot_tools import IN_CI, require
 from reports.bot.github_server import TOKEN, GitHub
 from reports.bot.github_world import REPO
-from torchcase_reports.bot import api, repo
+from torchcase_reports.bot.github import api, repo
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import pytest
 from reports.bot.bot_driver import AWAITING, EXCUSED, GREEN, MERGING, NEW, UNCLASSIFIED, results
 from reports.bot.github_server import Fault
 from reports.bot.github_world import CPU, zipped
-from torchcase_reports.bot.artifacts import artifact_name
+from torchcase_reports.bot.collect.artifacts import artifact_name
 
 
 def fail(bot, pull, **fields):

@@ -2,16 +2,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchcase_reports.bot.command import AddLabels, Malformed, MergePull, Simple, find_command
+from torchcase_reports.bot.commands.parsing import AddLabels, BareCommand, Malformed, MergePull, find_command
 
 
 @pytest.mark.parametrize(
     ("body", "command"),
     [
-        ("@torchcase help", Simple("help")),
-        ("@torchcase merge --help", Simple("help")),
-        ("@TorchCase Refresh", Simple("refresh")),
-        ("Thanks!\r\n@torchcase rerun \r\n@torchcase merge", Simple("rerun")),
+        ("@torchcase help", BareCommand("help")),
+        ("@torchcase merge --help", BareCommand("help")),
+        ("@TorchCase Refresh", BareCommand("refresh")),
+        ("Thanks!\r\n@torchcase rerun \r\n@torchcase merge", BareCommand("rerun")),
         ("> @torchcase rerun\n\n  @torchcase merge", MergePull()),
         ("```\n@torchcase rerun\n```\n@torchcase merge", MergePull()),
         ("@torchcase\u00a0merge\u00a0-i\n---", MergePull("ignore")),

@@ -7,7 +7,7 @@ import pytest
 
 from reports.bot import github_contract
 from reports.bot.bot_tools import TOOLS, require
-from torchcase_reports.bot.records import Event
+from torchcase_reports.bot.github.records import Event
 
 COMMENTS = "/repos/a/b/issues/1/comments"
 

@@ -7,8 +7,8 @@ import pytest
 
 from reports.bot.bot_driver import AWAITING, CELL, EXCUSED, NEW, UNCLASSIFIED, results
 from reports.bot.github_world import CPU, REPO, SITE, zipped
-from torchcase_reports.bot import artifacts
-from torchcase_reports.bot.issues import claims_to_fix
+from torchcase_reports.bot.collect import artifacts
+from torchcase_reports.bot.collect.issues import claims_to_fix
 
 
 def headline_with_a_failing(bot, pull, **fields):

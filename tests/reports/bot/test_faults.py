@@ -7,7 +7,7 @@ import pytest
 from reports.bot.bot_driver import AWAITING, MERGING, results
 from reports.bot.github_server import READ_ONLY_TOKEN, TOKEN, Fault
 from reports.bot.github_world import BOT, named
-from torchcase_reports.bot import api
+from torchcase_reports.bot.github import api
 
 FAULTS = {
     "502": Fault(502),

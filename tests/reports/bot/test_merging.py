@@ -5,7 +5,7 @@ import pytest
 from reports.bot.bot_driver import MERGING, results
 from reports.bot.github_server import Fault
 from reports.bot.github_world import BOT, CPU
-from torchcase_reports.bot.merge_rules import matches
+from torchcase_reports.bot.commands.merge_rules import matches
 
 RULES = f"""{MERGING}
 [[tool.torchcase.bot.merge.rules]]

@@ -3,7 +3,7 @@
 from reports.bot.bot_driver import results
 from reports.bot.github_server import Fault
 from reports.bot.github_world import BOT
-from torchcase_reports.bot import sweep
+from torchcase_reports.bot.steps import catch_up
 
 
 def test_the_schedule_stays_inside_the_hourly_limit_with_100_open_pull_requests(bot, github, world):
@@ -23,7 +23,7 @@ def test_the_schedule_stays_inside_the_hourly_limit_with_100_open_pull_requests(
 
 def test_the_schedule_leaves_the_last_requests_of_the_hour_to_commands(bot, github, world):
     bot.tested(world.open_pull())
-    github.remaining = sweep.RESERVE
+    github.remaining = catch_up.RESERVE
     bot.on_schedule()
     assert bot.writes() == []
     assert "left for the next pass: the merge queue, the trunk, #1" in bot.output
@@ -44,7 +44,7 @@ def test_a_lost_event_is_made_up_for_ahead_of_the_quiet_pull_requests(bot, world
 
 
 def test_every_pull_request_gets_its_turn(bot, world):
-    pulls = [world.open_pull() for _ in range(3 * sweep.ROTATION)]
+    pulls = [world.open_pull() for _ in range(3 * catch_up.ROTATION)]
     for pull in pulls:
         bot.tested(pull)
     world.wait(days=2)
@@ -54,7 +54,7 @@ def test_every_pull_request_gets_its_turn(bot, world):
 
 
 def test_a_sev_and_a_dispatched_baseline_reach_recent_comments_in_one_pass(bot, world, monkeypatch):
-    monkeypatch.setattr(sweep, "ROTATION", 0)
+    monkeypatch.setattr(catch_up, "ROTATION", 0)
     trunk = world.start(event="workflow_dispatch")
     pull = world.open_pull()
     run = bot.tested(pull, results("a"))

@@ -6,7 +6,7 @@ from report_builders import Rendered
 from reports.bot.bot_driver import CELL, EXCUSED, NEW, results
 from reports.bot.github_server import Fault
 from reports.bot.github_world import BOT, CPU
-from torchcase_reports.bot.trunk_watch import MAX_SEARCHED
+from torchcase_reports.bot.trunk_issues.red_trunk import MAX_SEARCHED
 
 DISABLING = "[tool.torchcase.bot]\ndisable_flaky = true\nhistory = 0"
 

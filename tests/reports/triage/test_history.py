@@ -44,7 +44,7 @@ def test_boundaries(story, expected):
 
 def test_only_a_wrong_result_that_came_and_went_is_the_bug():
     (history,) = histories([flaky(torch="2.6.0"), flaky("a", WRONG)])
-    assert [point.state for point in history.points] == ["good", "bad"]
+    assert [result.state for result in history.results] == ["good", "bad"]
 
 
 def test_one_release_has_no_history():
@@ -62,7 +62,7 @@ def test_a_release_that_lacks_what_the_case_uses_is_not_called_bad(message, stat
     (history,) = histories(
         [failing("a", Finding("raises", message), mode="eager", torch="2.1.2"), cell(mode="eager")]
     )
-    assert [point.state for point in history.points] == [state, "good"]
+    assert [result.state for result in history.results] == [state, "good"]
 
 
 def test_lines_say_where_and_how_and_merge_modes_that_agree():

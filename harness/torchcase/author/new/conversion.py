@@ -6,33 +6,33 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from torchcase.author.new.blocks import ReportParts, split_report
-from torchcase.author.new.budgets import choose_budgets
-from torchcase.author.new.callers import call_tests
-from torchcase.author.new.claims import read_claims, suspicion
-from torchcase.author.new.devices import place
-from torchcase.author.new.environment import pass_arguments, variables_of
-from torchcase.author.new.expected_errors import survive_expected_errors
-from torchcase.author.new.fragments import give_methods_a_class
-from torchcase.author.new.heading import case_text
-from torchcase.author.new.imports import add_missing_names
-from torchcase.author.new.joining import join
-from torchcase.author.new.listing import CodeListing, Located, Remark, lines_of
-from torchcase.author.new.programs import ReportedProgram, find_programs
+from torchcase.author.new.code.imports import add_missing_names
+from torchcase.author.new.code.listing import CodeListing, Located, Note, lines_of
+from torchcase.author.new.edits.devices import use_cell_device
+from torchcase.author.new.edits.environment import pass_arguments, variables_of
+from torchcase.author.new.edits.expected_errors import suppress_expected_errors
+from torchcase.author.new.edits.loose_methods import give_methods_a_class
+from torchcase.author.new.edits.optional_packages import avoid_optional_packages
+from torchcase.author.new.edits.uncalled_tests import call_tests
+from torchcase.author.new.extract.blocks import ReportParts, split_report
+from torchcase.author.new.extract.joining import join
+from torchcase.author.new.extract.programs import ReportedProgram, find_programs
+from torchcase.author.new.extract.prose import blame_score, read_description
+from torchcase.author.new.header.budgets import choose_budgets
+from torchcase.author.new.header.case_text import case_text
+from torchcase.author.new.header.subject import eager_note, subject_of, uses_torch
 from torchcase.author.new.report import BugReport
-from torchcase.author.new.stand_ins import add_stand_ins
-from torchcase.author.new.subject import eager_remark, subject_of, uses_torch
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import EAGER
 
-_MAX_REMARKS = 40
+_MAX_NOTES = 40
 
 
 @dataclass(frozen=True)
 class Conversion:
     text: str
     # Each starts with the report's name and a line number.
-    remarks: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 def convert(report: BugReport, pick: int = 1) -> Conversion:
@@ -55,61 +55,61 @@ def convert(report: BugReport, pick: int = 1) -> Conversion:
 
 def _convert(report: BugReport, pick: int) -> Conversion:
     parts = split_report(report.text)
-    programs, remarks = find_programs(parts)
+    programs, notes = find_programs(parts)
     if not programs:
-        raise _refusal(report, parts, remarks)
+        raise _refusal(report, parts, notes)
     chosen = programs[pick - 1] if 1 <= pick <= len(programs) else programs[0]
     listing = join(chosen, parts.blocks)
-    claims = read_claims(parts, report.title)
-    subject = subject_of(listing, claims, parts)
+    description = read_description(parts, report.title)
+    subject = subject_of(listing, description, parts)
     if not listing.names.sites and (parts.problems or subject is None):
-        raise _refusal(report, parts, remarks, uses_torch(listing))
+        raise _refusal(report, parts, notes, uses_torch(listing))
     # The reproducer has a syntax error, and all that is left is the code that the reporter says works.
-    is_control = chosen.core is not None and suspicion(parts, chosen.core) < 0
+    is_control = chosen.main_block is not None and blame_score(parts, chosen.main_block) < 0
     if parts.problems and pick == 1 and is_control:
-        raise _refusal(report, parts, remarks)
-    remarks += _choices(report, programs, pick, listing)
+        raise _refusal(report, parts, notes)
+    notes += _choices(report, programs, pick, listing)
     variables, copied = variables_of(listing, parts)
     device_name = listing.names.unused("DEVICE")
 
     is_eager = subject == "eager"
     # In a report about eager, the exception is the bug.
-    listing, survived = (listing, []) if is_eager else survive_expected_errors(listing, parts)
+    listing, suppressed = (listing, []) if is_eager else suppress_expected_errors(listing, parts)
     listing, called = call_tests(give_methods_a_class(listing), device_name)
-    budgets, budgeted = choose_budgets(claims, listing, parts, is_eager)
-    placement = place(listing, device_name)
-    listing, undefined = add_missing_names(placement.listing, device_name)
+    budgets, budgeted = choose_budgets(description, listing, parts, is_eager)
+    device_choice = use_cell_device(listing, device_name)
+    listing, undefined = add_missing_names(device_choice.listing, device_name)
     listing, passed = pass_arguments(listing, parts)
 
     keys = {
         "issue": report.issue,
         "script": True,
         "modes": [EAGER] if is_eager else [],
-        "devices": placement.devices,
+        "devices": device_choice.devices,
         "env": variables,
     }
     header = {key: value for key, value in keys.items() if value} | budgets
-    text, imported = case_text(add_stand_ins(listing), claims.title, header)
+    text, imported = case_text(avoid_optional_packages(listing), description.title, header)
     # Only compiling finds a stray `await` or `nonlocal`. Nothing is run.
     compile(text, "case", "exec", dont_inherit=True)
     if is_eager:
-        remarks.append(eager_remark(listing))
+        notes.append(eager_note(listing))
     # The most important come first, since only so many are shown.
-    remarks = [*undefined, *imported, *remarks, *parts.problems, *copied, *passed, *budgeted]
-    remarks += [*placement.remarks, *survived, *called, *parts.remarks]
-    return Conversion(text, _located(report, remarks))
+    notes = [*undefined, *imported, *notes, *parts.problems, *copied, *passed, *budgeted]
+    notes += [*device_choice.notes, *suppressed, *called, *parts.notes]
+    return Conversion(text, _located(report, notes))
 
 
 def _choices(
     report: BugReport, programs: Sequence[ReportedProgram], pick: int, listing: CodeListing
-) -> list[Remark]:
+) -> list[Note]:
     if pick < 1 or (pick > len(programs) and not _compiles_several_things(listing)):
         raise UserError(f"--pick {pick}: the programs in {report.name} count from 1 to {len(programs)}.")
     if pick > len(programs):
         text = f"the case keeps all that this compiles, so --pick {pick} changes nothing"
-        return [Remark(programs[0].line, text)]
+        return [Note(programs[0].line, text)]
     return [
-        Remark(program.line, f"the report has another program here: --pick {number} converts that")
+        Note(program.line, f"the report has another program here: --pick {number} converts that")
         for number, program in enumerate(programs, 1)
         if number != pick
     ]
@@ -127,7 +127,7 @@ def _compiles_several_things(listing: CodeListing) -> bool:
 
 
 def _refusal(
-    report: BugReport, parts: ReportParts, left_out: Sequence[Remark], has_torch: bool = False
+    report: BugReport, parts: ReportParts, left_out: Sequence[Note], has_torch: bool = False
 ) -> UserError:
     if parts.problems:
         return UserError("\n".join(_located(report, parts.problems)))
@@ -139,7 +139,7 @@ def _refusal(
     return UserError("\n".join((message, *_located(report, left_out))))
 
 
-def _located(report: BugReport, remarks: Iterable[Remark]) -> tuple[str, ...]:
-    """`remarks` has the weightiest first."""
-    shown = sorted([*dict.fromkeys(remarks)][:_MAX_REMARKS])
-    return tuple(f"{report.name}:{remark.line}: {remark.text}." for remark in shown)
+def _located(report: BugReport, notes: Iterable[Note]) -> tuple[str, ...]:
+    """`notes` has the weightiest first."""
+    shown = sorted([*dict.fromkeys(notes)][:_MAX_NOTES])
+    return tuple(f"{report.name}:{note.line}: {note.text}." for note in shown)

@@ -46,7 +46,7 @@ def load_report(source: str) -> BugReport:
 
 
 def _fetch(repository: str, number: str) -> BugReport:
-    from torchcase_reports.bot.api import Api
+    from torchcase_reports.bot.github.api import Api
 
     # A dry run needs no token, and this only reads.
     api = Api.from_environment(os.environ, dry_run=True)

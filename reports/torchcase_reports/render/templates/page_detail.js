@@ -64,7 +64,7 @@ function copyable(text) {
 // The same test in other environments and jobs.
 function drawNamesakes(test) {
   const others = testsById.get(test.id).filter((other) => other !== test);
-  const draw = (other) => [badge(other), " ", present([siteTitle(other), other.job]).join(", ")];
+  const draw = (other) => [badge(other), " ", present([platformTitle(other), other.job]).join(", ")];
   return others.length && [el("h3", {}, "Elsewhere in this run"), list(others, draw, SHORT_BATCH)];
 }
 

@@ -48,7 +48,7 @@ function printedWords(test) {
     failure && (failure.blocks ? "blocking failures" : "unrelated failures"),
     stages.map((finding) => `first appears in ${data.stages[finding.stage]}`),
     marksOf(test).map((field) => MARKS[field].title),
-    siteTitle(test),
+    platformTitle(test),
     (sectionsOf ??= indexSections()).get(test),
   ]);
 }

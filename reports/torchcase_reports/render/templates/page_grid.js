@@ -8,24 +8,24 @@ const columnOf = (mode) => mode.split(".", 2).join(".");
 const columnByMode = new Map(data.modes.map((mode) => [mode, columnOf(mode)]));
 const columnOfTest = (test) => columnByMode.get(test.cell.mode);
 
-// Leaves out the columns and sites in which nothing ran, unless those cells are what the reader asks for.
+// Leaves out the columns and platforms in which nothing ran, unless those cells are what the reader asks for.
 function cellsToDraw(matching, wanted) {
   const busy = matching.filter((test) => !isIdle(test));
   if (!busy.length || IDLE_VERDICTS.some((verdict) => filter.verdict.includes(verdict))) return matching;
-  const sites = new Set(busy.map((test) => test.site));
+  const platforms = new Set(busy.map((test) => test.platform));
   const columns = new Set(busy.map(columnOfTest));
-  return matching.filter((test) => test === wanted || (sites.has(test.site) && columns.has(columnOfTest(test))));
+  return matching.filter((test) => test === wanted || (platforms.has(test.platform) && columns.has(columnOfTest(test))));
 }
 
-// What all sites share is said once, over the grid. The rest labels each line.
-function siteLabels(sites) {
-  const varies = (part) => new Set(sites.map((site) => data.sites[site][part])).size > 1;
+// What all platforms share is said once, over the grid. The rest labels each line.
+function platformLabels(platforms) {
+  const varies = (part) => new Set(platforms.map((platform) => data.platforms[platform][part])).size > 1;
   const parts = ["environment", "device"];
   const differing = parts.filter(varies);
-  const words = (site, chosen) => present(chosen.map((part) => data.sites[site][part])).join(" · ");
+  const words = (platform, chosen) => present(chosen.map((part) => data.platforms[platform][part])).join(" · ");
   return {
-    shared: words(sites[0], parts.filter((part) => !differing.includes(part))),
-    of: (site) => words(site, differing),
+    shared: words(platforms[0], parts.filter((part) => !differing.includes(part))),
+    of: (platform) => words(platform, differing),
   };
 }
 
@@ -43,29 +43,29 @@ function drawGridCell(tests, column) {
   return el("td", {}, inOrder.map(draw));
 }
 
-function drawCase(name, sites, columns, labels) {
+function drawCase(name, platforms, columns, labels) {
   const tests = testsByCase.get(name);
   // Counted over the whole case, so that no filter leaves a failing case looking like a pass.
   const failures = tests.filter((test) => test.failure);
-  const title = el("th", { scope: "rowgroup", rowspan: sites.length, class: "case" },
+  const title = el("th", { scope: "rowgroup", rowspan: platforms.length, class: "case" },
     el("span", { class: "name" }, breakable(name)),
     failures.length && [" ", el("b", { class: `failing ${tone(failures[0])}` }, counted(failures.length, "failure"))],
     el("small", {}, tests.find((test) => test.cell.title)?.cell.title));
-  const drawLine = (site, place) => {
-    const here = (column) => tests.filter((test) => test.site === site && columnOfTest(test) === column);
+  const drawLine = (platform, place) => {
+    const here = (column) => tests.filter((test) => test.platform === platform && columnOfTest(test) === column);
     return el("tr", {}, place === 0 && title,
-      labels && el("th", { scope: "row", class: "site" }, labels.of(site)),
+      labels && el("th", { scope: "row", class: "platform" }, labels.of(platform)),
       columns.map((column) => drawGridCell(here(column), column)));
   };
-  return el("tbody", {}, sites.map(drawLine));
+  return el("tbody", {}, platforms.map(drawLine));
 }
 
-// Names the devices, sites and modes that `leftOut` has and the grid lacks.
-function absentFromGrid(leftOut, sites, columns) {
-  const devices = new Set(sites.map((site) => data.sites[site].device));
+// Names the devices, platforms and modes that `leftOut` has and the grid lacks.
+function absentFromGrid(leftOut, platforms, columns) {
+  const devices = new Set(platforms.map((platform) => data.platforms[platform].device));
   const name = (test) => {
     if (!devices.has(test.cell.device)) return test.cell.device;
-    return columns.includes(columnOfTest(test)) ? siteTitle(test) : columnOfTest(test);
+    return columns.includes(columnOfTest(test)) ? platformTitle(test) : columnOfTest(test);
   };
   return [...new Set(leftOut.map(name))].join(", ");
 }
@@ -76,19 +76,19 @@ function drawGrid(wanted, showIdle) {
   if (!cells.length) return [];
   const cases = new Map();
   for (const test of cells) addTo(cases, programOf(test), test);
-  const sitesOf = (tests) => [...new Set(tests.map((test) => test.site))].sort((one, other) => one - other);
+  const platformsOf = (tests) => [...new Set(tests.map((test) => test.platform))].sort((one, other) => one - other);
   const used = new Set(cells.map(columnOfTest));
   const columns = [...new Set(columnByMode.values())].filter((column) => used.has(column));
-  const sites = sitesOf(cells);
-  const labels = siteLabels(sites);
-  const several = sites.length > 1;
+  const platforms = platformsOf(cells);
+  const labels = platformLabels(platforms);
+  const several = platforms.length > 1;
 
   const columnTitle = (column) => column.split(/(?<=\.)/).map((part) => el("span", {}, part));
   const table = el("table", {}, el("thead", {}, el("tr", {},
     el("th", { scope: "col", class: "case" }, "Case"),
-    several && el("th", { scope: "col", class: "site" }, "On"),
+    several && el("th", { scope: "col", class: "platform" }, "On"),
     columns.map((column) => el("th", { scope: "col" }, columnTitle(column))))));
-  const draw = (name) => drawCase(name, sitesOf(cases.get(name)), columns, several && labels);
+  const draw = (name) => drawCase(name, platformsOf(cases.get(name)), columns, several && labels);
   const more = inBatches(table, [...cases.keys()], draw, LONG_BATCH, (name) => wanted?.cell && name === programOf(wanted));
   more.addEventListener("click", fitGrid);
 
@@ -100,7 +100,7 @@ function drawGrid(wanted, showIdle) {
   const remarks = [
     labels.shared && `On ${labels.shared}.`,
     leftOut.length && [
-      `Left out, as skipped or unsupported: ${absentFromGrid(leftOut, sites, columns)} `,
+      `Left out, as skipped or unsupported: ${absentFromGrid(leftOut, platforms, columns)} `,
       `(${counted(leftOut.length, "cell")}). `,
       absentCases.length && [
         "Ran nowhere: ",

@@ -41,9 +41,9 @@ function drawFailures(title, blocks, size) {
 
 function drawHistoryRow(row) {
   const cells = testsByCase.get(row.case).filter((test) => test.cell.device === row.device && test.cell.torch);
-  cells.sort((one, other) => one.site - other.site);
+  cells.sort((one, other) => one.platform - other.platform);
   const releases = (mode) => cells.filter((test) => test.cell.mode === mode);
-  const release = (test) => badge(test, el("small", {}, data.sites[test.site].environment), jobTag(test));
+  const release = (test) => badge(test, el("small", {}, data.platforms[test.platform].environment), jobTag(test));
   return [
     el("div", { class: "title" }, el("span", { class: "name" }, breakable(row.case)), " ",
       el("b", {}, `${row.modes.join(", ")}: ${row.summary}`)),

@@ -67,9 +67,9 @@ function tone(test) {
   return TONES[test.verdict];
 }
 
-function siteTitle(test) {
-  const site = data.sites[test.site];
-  return site ? present([site.environment, site.device]).join(" · ") : "";
+function platformTitle(test) {
+  const platform = data.platforms[test.platform];
+  return platform ? present([platform.environment, platform.device]).join(" · ") : "";
 }
 
 // A cell that lost its graphs blocks although its verdict is `pass`, and must not read as a pass.
@@ -83,7 +83,7 @@ function badgeWords(test) {
 function badge(test, before, after) {
   const marks = marksOf(test).map((field) => MARKS[field]);
   const [word, class_] = badgeWords(test);
-  const about = present([test.id, siteTitle(test), test.job, word, class_, marks.map((mark) => mark.title)]);
+  const about = present([test.id, platformTitle(test), test.job, word, class_, marks.map((mark) => mark.title)]);
   const attributes = { class: classes("badge", tone(test), !test.matches && "faded"), href: hash(test) };
   const parts = [
     before,
@@ -96,6 +96,6 @@ function badge(test, before, after) {
 
 // Names the job, if another job ran the same cell in the same environment.
 function jobTag(test) {
-  const shared = testsById.get(test.id).some((other) => other.site === test.site && other.job !== test.job);
+  const shared = testsById.get(test.id).some((other) => other.platform === test.platform && other.job !== test.job);
   return shared && el("small", { class: "job" }, test.job || "unnamed job");
 }

@@ -46,7 +46,7 @@ def test_a_cell_that_never_ran_stands_under_its_own_release(show):
     late = PlannedCell("cases/a.py", "compile.inductor", "cpu", "new")
     file = results(cell(torch="2.6.0", label="old"), cell("b", torch="2.13.0", label="new"), not_run=(late,))
     page = show(triage(run(file)))
-    assert texts(page, "#grid tbody:first-of-type :is(.site, .badge)") == [
+    assert texts(page, "#grid tbody:first-of-type :is(.platform, .badge)") == [
         *("old, torch 2.6.0", "pass"),
         *("new, torch 2.13.0", "never ran"),
     ]
