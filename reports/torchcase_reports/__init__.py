@@ -1,4 +1,6 @@
-"""The results record and all that is made from it. Needs neither torch nor pytest.
+"""Defines `results.json`, and makes the reports and the GitHub bot from it, without torch or pytest.
 
-PYTEST_DONT_REWRITE, as in `torchcase`.
+  settings, formats -> triage (which failures are new) -> render (comment, page, JSON) -> bot (GitHub)
+
+PYTEST_DONT_REWRITE: the command imports this before pytest starts, which pytest would otherwise warn of.
 """

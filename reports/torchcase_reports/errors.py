@@ -1,4 +1,4 @@
-"""Errors that the user can put right. They are printed without a traceback."""
+"""Defines the error for what a user can put right, which is printed without a traceback."""
 
 import difflib
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ class UserError(Exception):
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid name closest to `word`, or all of them if none is close."""
+    """Write a sentence that offers the valid name closest to `word`, or all of them if none is close."""
     names = sorted(valid)
     close = difflib.get_close_matches(word, names, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."

@@ -1,4 +1,4 @@
-"""Reading input within a size limit, and writing output so that a failure loses nothing."""
+"""Reads files within a size limit, and writes them so that a failure loses nothing."""
 
 import contextlib
 import os
@@ -44,7 +44,7 @@ def decode(data: bytes, name: str) -> str:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Makes the folder if needed. A file that is replaced keeps its permissions, and a link its target."""
+    """Write a file in one step, making its folder. An old file keeps its mode, and a link its target."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".torchcase-{os.urandom(6).hex()}.tmp")
     try:

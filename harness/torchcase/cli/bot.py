@@ -1,4 +1,4 @@
-"""`torchcase bot`."""
+"""Defines `torchcase bot`, the command that the GitHub workflows run."""
 
 import os
 from pathlib import Path

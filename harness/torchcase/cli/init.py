@@ -1,4 +1,4 @@
-"""`torchcase init`."""
+"""Defines `torchcase init`, which sets a repository up for torchcase."""
 
 from pathlib import Path
 

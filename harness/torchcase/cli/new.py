@@ -1,4 +1,4 @@
-"""`torchcase new`."""
+"""Defines `torchcase new`, which writes a case from a template or from a bug report."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""`torchcase report`."""
+"""Defines `torchcase report`, which compares result files with a baseline and prints or posts a report."""
 
 import sys
 from collections.abc import Sequence

@@ -1,9 +1,10 @@
-"""The hidden first line of the bot's comments and issues. It is all that the bot remembers between events.
+"""Reads and writes markers: the hidden first line of each of the bot's comments and issues.
 
-Every workflow posts as the same account, so a marker can be forged. It may say where to look, but whatever
-merges a pull request or excuses a failure is read again at its source.
+A marker is JSON in an HTML comment, and is all that the bot remembers between events. Every workflow posts as
+the same account, so one can be forged. It may say where to look, but whatever merges a pull request or
+excuses a failure is read again at its source.
 
-Markers stay on GitHub across upgrades: add fields only with defaults.
+Markers stay on GitHub across upgrades: keep their tags and keys, and add fields only with defaults.
 """
 
 import hashlib
@@ -24,6 +25,8 @@ class _Marker(Struct, frozen=True, omit_defaults=True, tag_field="is"):
 
 
 class WrongResult(Struct, frozen=True, array_like=True):
+    """A wrong result or crash that a cell showed on the pull request's head."""
+
     # A digest of the cell and of where it ran.
     key: str
     test: str
@@ -31,25 +34,26 @@ class WrongResult(Struct, frozen=True, array_like=True):
 
 
 class ReportMarker(_Marker, frozen=True, tag="report"):
-    """The comment that shows the results. The rest tells the schedule whether it may be out of date."""
+    """Marks the results comment. Its fields tell a scheduled run whether that may be out of date."""
 
     commit: str = ""
     status: str = ""
     # The trunk commit under the pull request, while a failure blocks or awaits its baseline.
     baseline: str = ""
+    # The numbers of the open `ci: sev` issues that it shows.
     sevs: tuple[int, ...] = ()
-    # Those seen on this commit. Running a workflow again can delete the artifacts that held them.
+    # The wrong results seen on this commit. A re-run can delete the artifacts that held them.
     wrong: tuple[WrongResult, ...] = ()
 
 
 class AnswerMarker(_Marker, frozen=True, tag="answer"):
-    """The last word on the command in the comment with this id."""
+    """Marks the final reply to a command. `command` is the id of the command's comment."""
 
     command: int
 
 
 class MergeMarker(_Marker, frozen=True, tag="merging"):
-    """A merge that goes on until its command is `AnswerMarker`."""
+    """Marks the reply that a merge has started. It goes on until its command has an `AnswerMarker`."""
 
     command: int
     commit: str
@@ -59,7 +63,7 @@ class MergeMarker(_Marker, frozen=True, tag="merging"):
 
 
 class RunRef(Struct, frozen=True, array_like=True):
-    """A run on the trunk."""
+    """Identifies a run on the trunk, with the commit and the torch version that it tested."""
 
     run: int
     commit: str
@@ -67,28 +71,30 @@ class RunRef(Struct, frozen=True, array_like=True):
 
 
 class RegressionRange(Struct, frozen=True, array_like=True):
+    """The trunk runs between which a test began to fail."""
+
     first_bad: RunRef
     last_good: RunRef | None = None
 
 
 class RedTrunkMarker(_Marker, frozen=True, tag="trunk"):
-    """The issue that says what fails on the trunk."""
+    """Marks the issue that says what fails on the trunk."""
 
     # The id and attempt of each run that it describes.
     runs: tuple[tuple[int, int], ...] = ()
-    # By a digest of what fails.
+    # When each failure began, by a digest of its job and test.
     ranges: dict[str, RegressionRange] = msgspec.field(default={}, name="onsets")
 
 
 class DisabledMarker(_Marker, frozen=True, tag="disabled"):
-    """The issue for a test that is flaky on the trunk."""
+    """Marks the `DISABLED` issue of a test that is flaky on the trunk."""
 
-    # A digest of its name.
+    # A digest of the test's name.
     test: str
-    # The ids of the runs that show it.
+    # The ids of the runs in which it both passed and failed.
     runs: tuple[int, ...] = ()
     workflow: str = ""
-    # How many runs in a row it has passed since, and the last that was looked at.
+    # How many runs in a row it has passed since, and the id of the last run that was counted.
     passes: int = 0
     counted: int = 0
 
@@ -103,7 +109,7 @@ def line(marker: CommentMarker | IssueMarker) -> str:
 
 
 def read(comment: Comment, login: str) -> CommentMarker | None:
-    """Anyone can paste a marker, and a reply can quote one, so the author and the place both count."""
+    """Return the comment's marker, if the bot wrote it. Anyone can paste or quote one."""
     marker = _decoded(comment.body) if login_of(comment.user) == login else None
     if isinstance(marker, AnswerMarker | MergeMarker):
         # A true reply comes after its command.
@@ -125,7 +131,7 @@ def _decoded(body: str) -> CommentMarker | IssueMarker | None:
 
 
 def identity(marker: CommentMarker) -> tuple[type, int]:
-    """A pull request has at most one comment for each."""
+    """Return what makes two markers the same. A pull request has at most one comment for each."""
     return type(marker), 0 if isinstance(marker, ReportMarker) else marker.command
 
 

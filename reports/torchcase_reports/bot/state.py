@@ -1,4 +1,7 @@
-"""Works out a pull request's state from what GitHub holds now, fetching only what can change the answer."""
+"""Works out a pull request's state: its jobs' results, triaged against the trunk's and the open issues.
+
+Everything is read from GitHub anew for each event, but only as far as it can change the answer.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +23,8 @@ from torchcase_reports.triage.record import Failure, Gap, Notice, Triage
 
 @dataclass(frozen=True)
 class PullState:
+    """What the comment, the required check and a merge need to know of a pull request."""
+
     pull: Pull
     triage: Triage
     # The failures that the triage shows as awaiting their baseline.
@@ -28,6 +33,7 @@ class PullState:
     # Every run on the head commit, whichever pull request it is for.
     on_commit: Sequence[WorkflowRun]
     statuses: tuple[Status, ...]
+    # The open `ci: sev` issues.
     sevs: tuple[Issue, ...]
     # The trunk commit that the results were built on, with or without a run of its own.
     base_commit: str

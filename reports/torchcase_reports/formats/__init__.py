@@ -1,1 +1,1 @@
-"""The files that a run leaves: `results.json` and JUnit XML."""
+"""Reads and writes the files that a run leaves: `results.json` and JUnit XML."""

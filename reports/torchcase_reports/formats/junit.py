@@ -13,7 +13,7 @@ from torchcase_reports.files import check_size
 
 MAX_DEPTH = 100
 MAX_ELEMENTS = 2_000_000
-# Of one traceback or log. The middle goes first.
+# The most characters kept of one traceback or log. The middle goes first.
 MAX_TEXT = 20_000
 
 _PROBLEMS = ("failure", "error")
@@ -38,6 +38,8 @@ _CUT_SHORT = {
 
 
 class Problem(Struct, frozen=True, gc=False):
+    """A `<failure>` or `<error>` element."""
+
     kind: Literal["failure", "error", "collection"]
     message: str
     text: str
@@ -48,26 +50,28 @@ class JUnitTest(Struct, frozen=True, gc=False):
     # `classname::name`
     id: str
     verdict: Literal["pass", "fail", "error", "flaky", "skipped"]
-    # Of a flaky test, those of its failed attempts, where the runner kept them.
+    # For a flaky test these are its failed attempts', where the runner kept them.
     problems: tuple[Problem, ...] = ()
     # Why it was skipped.
     reason: str = ""
 
 
 class JUnit(Struct, frozen=True):
+    """The tests of one JUnit XML file."""
+
     tests: tuple[JUnitTest, ...]
     # Why the file does not cover its whole run, or empty.
     stopped: str = ""
 
     @property
     def failed_to_collect(self) -> bool:
-        """After a collection error pytest runs no test at all, unless it is told to go on."""
+        """Whether it holds only collection errors, after which pytest by default runs no test at all."""
         ran = [test for test in self.tests if test.verdict != "skipped"]
         return bool(ran) and all(test.problems and test.problems[0].kind == "collection" for test in ran)
 
 
 def parse_junit(data: bytes, name: str) -> JUnit:
-    """`name` stands for the file in error messages."""
+    """Parse a JUnit XML file. `name` stands for it in error messages."""
     from defusedxml import DefusedXmlException
 
     check_size(len(data), name)
@@ -103,11 +107,13 @@ def _parse(data: bytes, name: str) -> JUnit:
 
 @dataclass(slots=True)
 class _Element:
+    """An XML element, with only the children and text that matter."""
+
     tag: str
     attributes: dict[str, str]
     text: list[str] = field(default_factory=list)
     children: list["_Element"] = field(default_factory=list)
-    # Of a suite: its own tests, and where in the file's list those of its inner suites begin.
+    # For a suite: its own tests, and where in the file's list those of its inner suites begin.
     tests: list[JUnitTest] = field(default_factory=list)
     first: int = 0
 
@@ -161,7 +167,7 @@ class _Reader:
             self.open[-1].children.append(element)
 
     def _written_by_pytest(self) -> bool:
-        """A project can rename the suite, and older releases of pytest leave the root unnamed."""
+        """Whether pytest wrote the file. A project can rename the suite, and old releases name no root."""
         root, suite = self.suites[0].attributes, self.suites[-1].attributes
         is_named_so = root.get("name") == "pytest tests" or suite.get("name") == "pytest"
         return is_named_so or (not root and suite.keys() == _PYTEST_SUITE_KEYS)
@@ -233,7 +239,7 @@ def _problem(element: _Element) -> Problem:
 
 
 def _merge_repeats(tests: list[JUnitTest], *, reruns: bool) -> list[JUnitTest]:
-    """pytest writes a further <testcase> for a teardown error, and an empty one for each rerun attempt.
+    """Merge the further `<testcase>`s that pytest writes for a teardown error and for each rerun.
 
     Any other repeat is another test of the same name: a pass never hides a failure that is written down.
     """
@@ -255,7 +261,7 @@ def _merge_repeats(tests: list[JUnitTest], *, reruns: bool) -> list[JUnitTest]:
 
 
 def _with_log(test: JUnitTest, suite: _Element) -> JUnitTest:
-    """Bazel gives a target's failure as an exit code, and the cause in the suite's log."""
+    """Add the suite's log to a failure that has no text. Bazel gives only an exit code in the test."""
     if len(test.problems) != 1 or test.problems[0].text:
         return test
     logs = (child.all_text() for child in suite.children if child.tag == "system-out")

@@ -1,4 +1,4 @@
-"""The command that leads from a failed cell to its cause."""
+"""Writes the `torchcase locate` command that the terminal and the comment suggest for a failed cell."""
 
 import itertools
 import shlex
@@ -10,7 +10,7 @@ _SHARED = ("--torch", "--python", "--target")
 
 
 def locate_command(cell: Cell) -> str:
-    """Empty unless a compiled or exported program has a finding that fails the cell."""
+    """Return the command, or an empty string unless a compiled or exported program differs from eager."""
     has_difference = cell.verdict == "fail" and any(one.check != UNCHECKED for one in cell.findings)
     if cell.mode == EAGER or not has_difference:
         return ""

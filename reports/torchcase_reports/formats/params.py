@@ -1,4 +1,4 @@
-"""A combination of a case's `params`, as it stands in a cell's id and in the results."""
+"""Spells one combination of a case's `params`, as it stands in a cell's id and in the results."""
 
 import json
 import math
@@ -10,12 +10,12 @@ _WORD = re.compile(r"(?!(true|false)$)[^\W\d][\w.+-]*")
 
 
 def params_suffix(params: Mapping[str, object]) -> str:
-    """As in `[dtype=float32,size=(2,3)]`. Sorted, so that reordering a header renames no cell."""
+    """Return the end of an id, as `[dtype=float32,size=(2,3)]`. It is sorted, so a header's order is free."""
     return f"[{_pairs(params)}]" if params else ""
 
 
 def spelled_value(value: object) -> str:
-    """Values are the same if they are spelled alike. To Python, 1 would equal 1.0 and true."""
+    """Spell a value. Two are the same if they are spelled alike, whereas to Python 1 equals 1.0 and true."""
     if isinstance(value, list | tuple):
         return f"({','.join(map(spelled_value, value))})"
     if isinstance(value, dict):
@@ -27,7 +27,7 @@ def spelled_value(value: object) -> str:
 
 
 def storable(value: Any) -> Any:
-    """JSON has no infinity and no NaN, so they become their names."""
+    """Make a value fit for JSON, where infinity and NaN become their names."""
     if isinstance(value, Mapping):
         return {name: storable(item) for name, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Renders the comment, shedding detail until it fits."""
+"""Renders the Markdown comment from `templates/comment.md`, with less and less detail until it fits."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -19,6 +19,7 @@ from torchcase_reports.render.wording import counted, evidence, first_stage, pla
 from torchcase_reports.settings.report import CommentSettings
 from torchcase_reports.triage.record import Triage
 
+# The longest comment that GitHub takes.
 LIMIT = 65_536
 _BUILT_IN = "torchcase/comment.md"
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -39,7 +40,7 @@ class Template(Struct, frozen=True):
 
 
 class DetailLevel(Struct, frozen=True):
-    """How much one attempt at the comment shows."""
+    """How much one attempt at the comment shows. The template knows it as `show`."""
 
     # Causes in each blocking section, and how many of them in full.
     blocking: int
@@ -52,7 +53,7 @@ class DetailLevel(Struct, frozen=True):
     width: int
 
 
-# What does not block goes first, then the detail of what does, and its names last.
+# Each level drops more: first what does not block, then the detail of what does, and its names last.
 _DETAIL_LEVELS = (
     DetailLevel(blocking=500, in_full=500, others=50, names=500, width=500),
     DetailLevel(blocking=500, in_full=500, others=20, names=50, width=500),
@@ -88,7 +89,10 @@ def render_comment(
     template: Template | None = None,
     limit: int = LIMIT,
 ) -> str:
-    """`limit` counts UTF-8 bytes, which is safe however GitHub counts. `footer` is trusted Markdown."""
+    """Render the comment in at most `limit` bytes of UTF-8, which is safe however GitHub counts.
+
+    `footer` is trusted Markdown. Everything else is escaped.
+    """
     variables = {
         "headline": Markup(headline(triage)),
         "totals": Markup(wording.totals(triage)),

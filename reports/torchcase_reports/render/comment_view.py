@@ -1,4 +1,4 @@
-"""Arranges a triage for the comment's template. How much of it is shown is the template's business."""
+"""Groups a triage into the sections and the grid of the comment. The template decides how much is shown."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -28,12 +28,16 @@ class FailureSection(Struct, frozen=True):
 
 
 class Note(Struct, frozen=True):
+    """One entry of a section: a text, and the tests or jobs that it applies to."""
+
     text: str
     names: list[str]
     url: str = ""
 
 
 class NoteSection(Struct, frozen=True):
+    """A section about something other than failures, such as MISSING JOB or KNOWN BUGS."""
+
     kind: str
     title: str
     meaning: str
@@ -50,6 +54,8 @@ class GridRow(Struct, frozen=True):
 
 
 class Grid(Struct, frozen=True):
+    """The table of failing cases. Each row has a mark for each mode."""
+
     modes: list[str]
     rows: list[GridRow]
 
@@ -83,7 +89,7 @@ def gaps(triage: Triage) -> list[NoteSection]:
 
 
 def notes(triage: Triage) -> list[NoteSection]:
-    """What changed without failing, then what a green run should not hide."""
+    """Return the sections on what changed without failing, and on what a green run should not hide."""
     items: dict[str, list[tuple[str, Outcome]]] = defaultdict(list)
     for change in triage.changes:
         items[change.kind].append((change.detail, change.outcome))
@@ -159,5 +165,5 @@ def _row_key(cell: Cell) -> tuple[str, ...]:
 
 
 def _severity(class_: str | None) -> tuple[bool, bool]:
-    """Where two jobs ran one cell, the grid shows the worse."""
+    """Order outcomes so that, where two jobs ran one cell, the grid shows the worse."""
     return class_ in BLOCKING, class_ is not None

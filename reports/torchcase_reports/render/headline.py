@@ -1,4 +1,4 @@
-"""The one line that gives the verdict, in the form that PyTorch's contributors know from Dr. CI."""
+"""Writes the one line that gives the verdict, in the form that PyTorch's contributors know from Dr. CI."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""Histories in words, for the terminal and the page."""
+"""Puts into words on which torch releases a case fails, for the terminal and the page."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -49,7 +49,7 @@ def history_rows(histories: Iterable[History]) -> list[HistoryRow]:
 
 
 def summary(history: History) -> str:
-    """As in "appeared after 2.3.1, by 2.4.0; gone by 2.8.0"."""
+    """Sum a history up, as in "appeared after 2.3.1, by 2.4.0; gone by 2.8.0"."""
     judged = [result for result in history.results if result.state != "unknown"]
     if not judged:
         return "no release could run it"

@@ -1,4 +1,4 @@
-"""`report --format json`."""
+"""Renders a triage for `torchcase report --format json`. The keys are public."""
 
 import json
 from collections import Counter

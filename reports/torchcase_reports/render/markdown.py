@@ -1,4 +1,4 @@
-"""Puts untrusted text into GitHub's Markdown so that it stays text."""
+"""Escapes untrusted text for GitHub's Markdown, so that it cannot format, link or mention anything."""
 
 import re
 from urllib.parse import quote
@@ -15,6 +15,7 @@ _WORD_JOINER = "\u2060"
 
 
 def one_line(value: object, width: int | None = None) -> str:
+    """Flatten a value to one printable line, cut in the middle if it is wider than `width`."""
     text = str(value) if width is None else str(value)[: width * 20]
     line = _UNPRINTABLE.sub("\ufffd", " ".join(_COLOUR.sub("", text).split()))
     if width is None or len(line) <= width:
@@ -30,7 +31,7 @@ def text(value: object) -> Markup:
 
 
 def code(value: object, in_table: bool = False) -> Markup:
-    """A code span, inside which GitHub links nothing."""
+    """Make a code span, inside which GitHub links nothing."""
     line = one_line(value) or " "
     fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
     if in_table:
@@ -40,7 +41,7 @@ def code(value: object, in_table: bool = False) -> Markup:
 
 
 def link(title: object, url: str) -> Markup:
-    """Just the title, unless `url` is a web address. A title from `code` or `text` is kept as it is."""
+    """Make a link, or just the title unless `url` is a web address. An escaped title is kept as it is."""
     label = title if isinstance(title, Markup) else text(title)
     if not url.startswith(("https://", "http://")):
         return label

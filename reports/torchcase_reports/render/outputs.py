@@ -1,4 +1,4 @@
-"""The three files that every run leaves."""
+"""Writes the three files that every run leaves: `results.json`, `comment.md` and `report.html`."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from torchcase_reports.triage.inputs import CiJob, Run
 
 
 def write_outputs(results: Results, folder: Path, root: Path) -> None:
-    """A bad setting or template raises UserError, but only after all three files are written without it."""
+    """Write the files. A bad setting or template raises UserError, but only after they are written."""
     write_results(results, folder / "results.json")
     mistake = None
     try:

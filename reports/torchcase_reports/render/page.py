@@ -1,4 +1,4 @@
-"""`report.html`: one file that holds its data, style and script, and may load nothing else."""
+"""Renders `report.html`: one file that holds its data, style and script, and may load nothing else."""
 
 import base64
 import hashlib

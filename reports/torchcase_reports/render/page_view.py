@@ -1,4 +1,4 @@
-"""Arranges a triage for the page's script, which only draws and filters it."""
+"""Turns a triage into the data inside `report.html`. The page's script only draws and filters that."""
 
 from msgspec import Struct, field
 
@@ -16,7 +16,7 @@ _PlatformKey = tuple[str, str, str]
 
 
 class Platform(Struct, frozen=True):
-    """Where cells ran. In the grid, a case has one line for each site."""
+    """The environment and device on which cells ran. In the grid, a case has one line for each."""
 
     environment: str
     device: str
@@ -34,6 +34,8 @@ class PageFailure(Struct, frozen=True, omit_defaults=True):
 
 
 class PageTest(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One test as the page lists it: a cell, a JUnit test or a failed job."""
+
     id: str
     verdict: str
     job: str = ""
@@ -59,6 +61,8 @@ class PageGap(Struct, frozen=True):
 
 
 class PageView(Struct, frozen=True):
+    """All the data that the page's script is given."""
+
     # Blocking failures, other failures, tests that never ran, the rest.
     # Where two tests share a link, the first keeps it.
     tests: list[PageTest]
@@ -113,7 +117,7 @@ def _stages(triage: Triage, cells: list[Cell]) -> list[str]:
 
 
 def _history(triage: Triage, cells: list[Cell]) -> list[HistoryRow]:
-    """The page draws only the first few rows, so those with a blocking failure come first."""
+    """List the rows of release history, those with a blocking failure first: the page draws only a few."""
     blocking = {
         (cell.program, cell.mode, cell.device)
         for failure in triage.failures
@@ -163,7 +167,7 @@ def _gap(gap: Gap) -> PageGap:
 
 
 def _torch_versions(triage: Triage, cells: list[Cell]) -> dict[str, str]:
-    """By label, since a cell that never ran has no version of its own."""
+    """Map each label to its torch version, since a cell that never ran has none of its own."""
     seen = {cell.label: cell.torch for cell in cells if cell.torch}
     return seen | {environment.label: environment.torch for environment in triage.environments}
 

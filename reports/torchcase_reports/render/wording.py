@@ -1,4 +1,4 @@
-"""The words that the comment, the page and the JSON report share."""
+"""Holds the titles and phrases that the comment, the page and the JSON report share."""
 
 import shlex
 from collections import Counter
@@ -119,7 +119,7 @@ def symptom(finding: Finding) -> str:
 
 
 def stage(name: str) -> str:
-    """What follows "first appears in"."""
+    """Word a stage's name, to follow "first appears in"."""
     return " or ".join(STAGES.get(one, one) for one in name.split(" or "))
 
 
@@ -133,7 +133,7 @@ def environment(label: str, torch: str) -> str:
 
 
 def place(outcome: Outcome) -> str:
-    """Where a test ran."""
+    """Say where a test ran: in which environment and job."""
     job = outcome.job if outcome.kind != "job" else ""
     return ", ".join(filter(None, (environment(outcome.label, outcome.torch), job)))
 
@@ -148,7 +148,7 @@ def rerun(outcome: Outcome) -> str:
 
 
 def mode_order(mode: str) -> tuple[bool, str]:
-    """Eager, the reference, comes first."""
+    """Sort modes by name, but with eager, the reference, first."""
     return mode != EAGER, mode
 
 
@@ -158,7 +158,10 @@ def gap_reason(gap: Gap) -> str:
 
 
 def totals(triage: Triage) -> str:
-    """As in "12 tests: 9 passed (2 known bugs), 1 failed, 2 skipped (2 unsupported)."."""
+    """Count the tests, as in "12 tests: 9 passed (2 known bugs), 1 failed, 2 skipped (2 unsupported)."
+
+    Tests that were deselected, or that never called the compiler, follow in sentences of their own.
+    """
     verdicts = Counter(outcome.verdict for outcome in triage.outcomes)
     counts = triage.counts
     passed = [counted(verdicts["known"], "known bug")] if verdicts["known"] else []

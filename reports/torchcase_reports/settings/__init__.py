@@ -1,1 +1,1 @@
-"""The project's `pyproject.toml`, and the tables in it that shape reports and the bot."""
+"""Reads the project's `pyproject.toml`, and the tables in it that shape the reports and the bot."""

@@ -1,4 +1,4 @@
-"""`[tool.torchcase.bot]` and `[tool.torchcase.ciflow]`, read from the checkout's pyproject.toml."""
+"""Declares and reads the bot's settings, `[tool.torchcase.bot]`, and reads `[tool.torchcase.ciflow]`."""
 
 import re
 from pathlib import Path
@@ -16,6 +16,8 @@ PLACEHOLDER = re.compile(r"\{(\w*)\}")
 
 
 class LinkRule(Table, frozen=True):
+    """A link in every results comment, whose title and address may hold placeholders such as `{number}`."""
+
     title: Text
     url: Text
     # A regular expression. With one, the link shows for each match in the pull request's description.
@@ -35,6 +37,8 @@ class LinkRule(Table, frozen=True):
 
 
 class MergeRule(Table, frozen=True):
+    """Who must approve a change to the files that match `patterns`, and which checks must have run."""
+
     name: Text
     patterns: Names = ("**",)
     # Empty: anyone with write access.
@@ -48,6 +52,8 @@ class MergeRule(Table, frozen=True):
 
 
 class Merge(Table, frozen=True):
+    """The table `[tool.torchcase.bot.merge]`."""
+
     enabled: bool = False
     method: Literal["squash", "merge", "rebase"] = "squash"
     rules: tuple[MergeRule, ...] = ()
@@ -72,7 +78,7 @@ class BotSettings(Table, frozen=True):
     disable_flaky: bool = False
     # Labels that a pull request's author may add without write access.
     author_labels: tuple[Text, ...] = ("topic: *", "module: *", "release notes: *")
-    # A device to the `runs-on` of its jobs.
+    # Maps a device to the `runs-on` of its jobs.
     runners: dict[str, Text | Names] = {}
     links: tuple[LinkRule, ...] = ()
     merge: Merge = Merge()

@@ -1,4 +1,4 @@
-"""`ciflow/NAME` labels: named sets of cells, from `[tool.torchcase.ciflow.NAME]`."""
+"""Declares flows: the sets of cells in `[tool.torchcase.ciflow.NAME]`, which a `ciflow/NAME` label runs."""
 
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -11,7 +11,7 @@ DEFAULT = "default"
 
 
 class Flow(Table, frozen=True):
-    """An empty list leaves its side unrestricted."""
+    """A selection of cells by tag, mode, device and torch release. An empty list selects all."""
 
     tags: tuple[str, ...] = ()
     modes: tuple[str, ...] = ()
@@ -27,7 +27,7 @@ def is_ciflow(label: str) -> bool:
 
 
 def select_flows(configured: Mapping[str, Flow], labels: Iterable[str]) -> dict[str, Flow]:
-    """The flows that `labels` name, with or without the prefix, and the default, which runs unasked."""
+    """Return the flows that `labels` name, with or without the prefix, and the default, which always runs."""
     available = {DEFAULT: Flow(), **configured}
     names = [DEFAULT, *(label.removeprefix(PREFIX) for label in labels)]
     for name in names:

@@ -1,4 +1,4 @@
-"""The one reader of a project's `pyproject.toml`."""
+"""Reads a project's `pyproject.toml`, and reports mistakes in torchcase's tables with their line."""
 
 import tomllib
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Pyproject:
     path: Path
-    # As saved. Empty if the project has no such file.
+    # The file's bytes, or none if the project has no such file.
     data: bytes
 
     def document(self) -> dict[str, Any]:
@@ -27,7 +27,7 @@ class Pyproject:
             raise UserError(f"{self.path}: not valid TOML: {error}. Correct that line.") from None
 
     def table(self) -> dict[str, Any]:
-        """`[tool.torchcase]`. Every pytest run asks, so a file that never names torchcase is not parsed."""
+        """Return `[tool.torchcase]`. Every pytest run asks, so a file that never names it is not parsed."""
         if "torchcase" not in self._text():
             return {}
         with self.locating_mistakes():
@@ -35,13 +35,13 @@ class Pyproject:
             return convert(tools.get("torchcase", {}), dict[str, Any], "tool", "torchcase")
 
     def section(self, key: str, record: type[T]) -> T:
-        """`[tool.torchcase.KEY]` as a typed record."""
+        """Return `[tool.torchcase.KEY]` as a typed record."""
         with self.locating_mistakes():
             return convert(self.table().get(key, {}), record, key)
 
     @contextmanager
     def locating_mistakes(self) -> Iterator[None]:
-        """Turns a `Mistake` in torchcase's tables into an error with the file and the line."""
+        """Turn a `Mistake` in torchcase's tables into an error with the file and the line."""
         try:
             yield
         except Mistake as mistake:

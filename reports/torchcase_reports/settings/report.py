@@ -1,4 +1,4 @@
-"""The settings that shape a report: `[tool.torchcase.unstable]` and `[tool.torchcase.report]`."""
+"""Declares and reads the settings of a report: `[tool.torchcase.unstable]` and `[tool.torchcase.report]`."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from torchcase_reports.settings.tables import Table
 
 
 class Unstable(Table, frozen=True):
-    """Names in which `*` stands for any text."""
+    """The jobs and tests whose failures never block. In their names, `*` stands for any text."""
 
     jobs: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
@@ -18,7 +18,7 @@ class Unstable(Table, frozen=True):
 class CommentSettings(Table, frozen=True):
     # The comment's template, as a POSIX path from the project's root.
     template: str = ""
-    # Title to address.
+    # Maps a link's title to its address.
     links: dict[str, str] = {}
 
     def __post_init__(self) -> None:

@@ -31,6 +31,7 @@ class Mistake(Exception):
 
 
 def find_line(lines: Mapping[int, str], *words: str) -> int:
+    """Find the line of the last of `words`, looking for each after the one before."""
     line, column = min(lines, default=1), 0
     for word in words:
         pattern = re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])")

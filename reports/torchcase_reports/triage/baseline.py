@@ -1,4 +1,4 @@
-"""What the baseline says of a test."""
+"""Looks a test up in the baseline: the results of the trunk commit that the change is built on."""
 
 from functools import cached_property
 
@@ -10,8 +10,10 @@ from torchcase_reports.triage.record import Evidence, Outcome
 
 
 class Baseline(CommitState):
+    """The state of the baseline's commit, with the questions that only it is asked."""
+
     def counterparts(self, outcome: Outcome) -> list[Outcome]:
-        """The same test where it was really tried, from the closest job and torch version."""
+        """Find the same test where it really ran, in the closest job and torch version."""
         found = [other for other in self.by_key.get(key(outcome), ()) if _was_tried(other)]
         if outcome.kind == "junit":
             # A JUnit test has no label: only its job says where it ran.
@@ -23,7 +25,7 @@ class Baseline(CommitState):
         return found
 
     def why_absent(self, outcome: Outcome) -> Evidence:
-        """For a test with no counterpart: `added` only if the baseline would have run it, had it existed."""
+        """Say why a test has no counterpart. It is `added` only if the baseline would have run it."""
         if outcome.cell:
             return self._why_cell_is_absent(outcome, outcome.cell)
         files = [file for source, file in self.junit if same_family(source.job, outcome.job)]

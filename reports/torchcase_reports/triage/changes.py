@@ -1,4 +1,8 @@
-"""Differences from the baseline that are not failures: what was fixed, and what could turn a run green."""
+"""Finds what differs from the baseline without failing.
+
+That is what was fixed, and what could turn a run green unnoticed: tests that were removed or skipped,
+failures that were declared known, and checks that were switched off.
+"""
 
 from collections.abc import Iterator
 
@@ -72,7 +76,7 @@ def _known_findings(outcome: Outcome) -> list[Finding]:
 
 
 def _gone(head: CommitState, baseline: Baseline, head_is_whole: bool) -> Iterator[Change]:
-    """While results are still to come, only the list of case files can show that a test is gone."""
+    """Find the tests that only the baseline has. Until all results are in, only `cases` can tell."""
     jobs = {source.job for source, _ in head.junit}
     has_all_junit_tests = head_is_whole and not head.failed_to_collect
     knows_all_cases = head.results and (head.listed_cases or head_is_whole)

@@ -1,4 +1,7 @@
-"""The rules that give a failure its class. The first that fits wins."""
+"""Classifies each failure as new, unclassified, flaky, broken trunk or unstable, as PyTorch's Dr. CI does.
+
+The rules are tried in order, and the first that fits wins.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -30,7 +33,7 @@ class Classifier:
     _spent: set[int] = field(default_factory=set)
 
     def classify(self, outcome: Outcome) -> Failure | None:
-        """None if nothing is wrong with the test."""
+        """Classify a test's failure, or return None if nothing is wrong with it."""
         if outcome.broken_environment:
             compared = self.baseline and self.baseline.counterparts(outcome)
             return Failure(outcome, "new" if compared else "unclassified", "broken_environment")
@@ -46,7 +49,7 @@ class Classifier:
         )
 
     def classify_job(self, outcome: Outcome) -> Failure:
-        """With no test results there is no symptom, so a failure on trunk excuses nothing."""
+        """Classify a job that failed outside its tests. It has no symptom for the trunk to excuse."""
         if excused := self.listed_unstable(outcome):
             return excused
         if self.baseline is None:
@@ -73,6 +76,7 @@ class Classifier:
         return Failure(outcome, "unstable", "unstable_job_name", outcome.url) if says_unstable(job) else None
 
     def _lost_graphs(self, outcome: Outcome) -> Failure | None:
+        """Report a cell that compiles nothing now, although it did on the baseline."""
         cell = outcome.cell
         lacks_graphs = cell and cell.graphs == 0 and cell.min_graphs != 0
         if not (self.baseline and lacks_graphs) or outcome.verdict in SKIPPED:

@@ -1,4 +1,4 @@
-"""The current state of one commit: the latest attempt of each job, and what it says of each test."""
+"""Merges the result files of one commit into its current state, keeping the latest attempt of each job."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -46,6 +46,8 @@ def sources(jobs: Iterable[CiJob]) -> Iterator[Source]:
 
 
 class CommitState:
+    """The jobs of one commit, and the outcome of each test in them."""
+
     def __init__(self, run: Run) -> None:
         self.run = run
         latest: dict[str, int] = {}
@@ -66,7 +68,7 @@ class CommitState:
         self.commit = run.commit or next((file.commit for _, file in self.results if file.commit), "")
 
     def _add(self, outcome: Outcome) -> None:
-        """A cell that is in two files counts once, by its worse verdict. No distinct failure is lost."""
+        """Record an outcome. A cell in two files counts once, by its worse verdict, unless both fail."""
         group = self.by_key.setdefault(key(outcome), [])
         for place, other in enumerate(group if outcome.cell else ()):
             if (other.torch, other.job) != (outcome.torch, outcome.job):
@@ -91,7 +93,7 @@ class CommitState:
 
     @cached_property
     def uncollected(self) -> tuple[str, ...]:
-        """Prefixes of the ids of JUnit tests whose module could not be imported."""
+        """The prefixes of the ids of JUnit tests whose module could not be imported."""
         modules = (one.test for one in self.outcomes if any(f.check == "collection" for f in one.findings))
         return tuple(module + separator for module in modules for separator in (".", "::"))
 
@@ -103,7 +105,7 @@ class CommitState:
 
 
 def _without_superseded(all_sources: list[Source]) -> list[Source]:
-    """Drops results that a later run of the same named job, in the same environments, ran again in full."""
+    """Drop results that a later run of the same named job, in the same environments, repeated in full."""
     timed = defaultdict(list)
     for source in all_sources:
         if isinstance(file := source.file, Results) and source.job and file.started:

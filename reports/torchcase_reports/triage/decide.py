@@ -1,4 +1,4 @@
-"""Triage from end to end."""
+"""Runs triage from end to end: from the runs of a change and of the trunk to one `Triage` record."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -27,6 +27,10 @@ def triage(
     unstable: Unstable = _NONE_LISTED,
     issues: Sequence[UnstableIssue] = (),
 ) -> Triage:
+    """Classify the failures of `head`, and find what is missing from it and what changed.
+
+    `history` holds other trunk commits, as evidence of flakiness.
+    """
     current = CommitState(head)
     before = Baseline(baseline) if baseline and baseline.jobs else None
     suspects = {key(outcome) for outcome in current.outcomes if outcome.failed_attempts}
@@ -71,7 +75,7 @@ def triage(
 
 
 def _not_awaited(current: CommitState, classifier: Classifier) -> dict[str, Notice]:
-    """The unstable jobs that are still running, unless no other job is and no test has run."""
+    """Find the unstable jobs that are still running, unless no other job is and no test has run."""
     pending = [job.name for job in current.jobs if job.state == "pending"]
     unstable = {
         name: Notice("not_awaited", name, url=listed.url)
@@ -82,7 +86,7 @@ def _not_awaited(current: CommitState, classifier: Classifier) -> dict[str, Noti
 
 
 def _without_site(current: CommitState) -> int:
-    """Shards add up. Other jobs ran the same tests."""
+    """Count the tests that never called the compiler. Shards add up, but other jobs ran the same tests."""
     by_shard: dict[int, int] = {}
     for _, file in current.results:
         index = file.shard.index if file.shard else 1
@@ -91,7 +95,7 @@ def _without_site(current: CommitState) -> int:
 
 
 def _deselected(current: CommitState) -> list[Notice]:
-    """Each shard lists them all, and another job may have run them."""
+    """List the cells that the project's pytest options left out, and that no other job ran."""
     cells = {
         (cell.id, cell.label): file.deselected_by for _, file in current.results for cell in file.deselected
     }
@@ -103,7 +107,7 @@ def _deselected(current: CommitState) -> list[Notice]:
 
 
 def _failed_jobs(current: CommitState) -> Iterator[Outcome]:
-    """Those that no failing test accounts for: a build, a lint, or a step after the tests."""
+    """Find the failed jobs that no failing test explains: a build, a lint, or a step after the tests."""
     accounted = {one.job for one in current.outcomes if failed(one) or (one.cell and one.cell.fails_run)}
     for job in current.jobs:
         if job.state == "failed" and not (job.files and job.name in accounted):
@@ -112,7 +116,7 @@ def _failed_jobs(current: CommitState) -> Iterator[Outcome]:
 
 
 def _empty_run_gaps(current: CommitState, classifier: Classifier) -> list[Gap]:
-    """A run that would be green only because its tests did not run."""
+    """Block a run that would be green only because its tests did not run."""
     if current.nothing_ran:
         return [
             Gap("nothing_ran", reason="every test was skipped or unsupported" if current.outcomes else "")

@@ -1,4 +1,4 @@
-"""Evidence that a test both passed and failed on one trunk commit."""
+"""Finds evidence that a test is flaky: it both passed and failed on one trunk commit."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -12,6 +12,8 @@ from torchcase_reports.triage.symptoms import fails_alike, has_only_exit_code
 
 
 class Flakiness:
+    """The trunk's intermittent failures of the `wanted` tests."""
+
     def __init__(self, trunk: Iterable[Run], wanted: Collection[Key]) -> None:
         runs = [run for run in trunk if not run.holds_change] if wanted else []
         self._flaky = grouped(
@@ -19,6 +21,7 @@ class Flakiness:
         )
 
     def evidence(self, outcome: Outcome) -> tuple[Outcome, Run] | None:
+        """Find a trunk run in which the test was flaky with the same symptom."""
         if not _has_symptom(outcome):
             return None
         for other, run in self._flaky.get(key(outcome), ()):
@@ -29,7 +32,7 @@ class Flakiness:
 
 
 def flaky_tests(run: Run) -> dict[str, Outcome]:
-    """A failure of each test that `run` shows to be flaky, in a way that could excuse another."""
+    """Return a failure of each test that `run` shows to be flaky, in a way that could excuse another."""
     tried = (one for source in sources(run.jobs) for one in source.outcomes())
     suspects = {key(outcome) for outcome in tried if outcome.failed_attempts}
     return {
@@ -38,12 +41,12 @@ def flaky_tests(run: Run) -> dict[str, Outcome]:
 
 
 def _has_symptom(outcome: Outcome) -> bool:
-    """Two failures that both say nothing are not known to be alike."""
+    """Whether the failure says enough to be compared. Two that both say nothing may not be alike."""
     return not has_only_exit_code(outcome) and all(finding.message for finding in outcome.findings)
 
 
 def _intermittent_failures(run: Run, wanted: Collection[Key]) -> Iterable[Outcome]:
-    """A pass and a failure count together only from one environment: elsewhere, both may be certain."""
+    """Yield the failures of tests that also passed, in the same job and torch version."""
     tries: dict[tuple[Key, str, str], list[tuple[int, Outcome]]] = defaultdict(list)
     for source in sources(run.jobs):
         for outcome in source.outcomes():

@@ -1,4 +1,4 @@
-"""Finds what should have run on a commit and did not."""
+"""Finds gaps: the jobs, shards and cells that should have run on a commit and did not, or have not yet."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""How each case fares across torch releases. A bug may come and go more than once."""
+"""Works out on which torch releases each case fails, and where its bug appeared, changed or went."""
 
 import re
 from collections import defaultdict
@@ -19,6 +19,8 @@ _LACKS_FEATURE = re.compile(
 
 
 class ReleaseResult(Struct, frozen=True):
+    """How a case did on one torch release."""
+
     release: str
     # `unknown`: this release could not run the case.
     state: Literal["good", "bad", "unknown"]
@@ -31,7 +33,7 @@ class ReleaseResult(Struct, frozen=True):
 
 
 class Transition(Struct, frozen=True):
-    """Something happened after one release and by another; none between them could tell."""
+    """A change between two releases. None of the releases between them could run the case."""
 
     kind: Literal["appeared", "changed", "gone"]
     after: str
@@ -39,7 +41,9 @@ class Transition(Struct, frozen=True):
 
 
 class History(Struct, frozen=True):
-    # With its combination of `params`.
+    """How one case, in one mode and on one device, did across torch releases."""
+
+    # The case's path, with its combination of `params`.
     case: str
     mode: str
     device: str
@@ -49,7 +53,7 @@ class History(Struct, frozen=True):
 
 
 def histories(cells: Iterable[Cell]) -> list[History]:
-    """One for each case, mode and device. Empty unless the cells come from two releases or more."""
+    """Return a history for each case, mode and device, if the cells come from two releases or more."""
     cells = [cell for cell in cells if cell.torch]
     releases = sorted({_release(cell.torch) for cell in cells}, key=release_order)
     if len(releases) < 2:
@@ -81,12 +85,12 @@ def release_order(torch: str) -> tuple[Version, str]:
 
 
 def _release(torch: str) -> str:
-    """Without the marks of a build, such as `+cpu` or conda-forge's `.post101`."""
+    """Strip the marks of a build from a version, such as `+cpu` or conda-forge's `.post101`."""
     return re.sub(r"\.post\d+$", "", torch.partition("+")[0])
 
 
 def _weight(result: ReleaseResult) -> int:
-    """A release that showed the bug in any environment has it."""
+    """Rank the results of one release. If it showed the bug in any environment, it has it."""
     return ("unknown", "good", "bad").index(result.state)
 
 

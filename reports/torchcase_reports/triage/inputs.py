@@ -1,4 +1,4 @@
-"""What triage is given: the jobs of the head commit, of its baseline and of recent trunk commits."""
+"""Declares what triage is given: the jobs of the head commit, of its baseline and of recent trunk commits."""
 
 from typing import Literal
 
@@ -15,7 +15,7 @@ JobState = Literal["finished", "failed", "pending", "cancelled", "missing", "awa
 
 
 class CiJob(Struct, frozen=True):
-    """A `failed` job in whose files no test fails is a failure itself."""
+    """A CI job with its result files. If it `failed` and no test in them did, it is a failure itself."""
 
     # Unique within a commit, such as "workflow / job". If empty, each file's own `job` is used.
     name: str = ""

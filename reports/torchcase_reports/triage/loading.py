@@ -1,4 +1,4 @@
-"""Turns result files of either kind into the runs that triage compares."""
+"""Loads `results.json` and JUnit XML files as the runs that triage compares."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b")
 
 
 def parse_file(data: bytes, name: str) -> ResultFile:
-    """Goes by the content, not the name."""
+    """Parse a file of either kind, going by its content and not its name."""
     check_size(len(data), name)
     start = data[:4096].lstrip(_BEFORE_CONTENT)[:1]
     if start == b"<":
@@ -34,7 +34,7 @@ def parse_file(data: bytes, name: str) -> ResultFile:
 
 
 def load_run(paths: Sequence[Path]) -> Run:
-    """Many files as one run. They must be from one commit, as far as they say."""
+    """Load many files as one run. They must be from one commit, as far as they say."""
     files = _read_all(paths)
     commits: dict[str, Path] = {}
     for path, file in files.items():
@@ -50,13 +50,13 @@ def load_run(paths: Sequence[Path]) -> Run:
 
 
 def load_history(paths: Sequence[Path]) -> list[Run]:
-    """One run for each commit. A file that names no commit stands alone."""
+    """Load one run for each commit. A file that names no commit is a run of its own."""
     groups = grouped((_commit(file) or path, file) for path, file in _read_all(paths).items())
     return [_run(files, _commit(files[0])) for files in groups.values()]
 
 
 def _read_all(paths: Sequence[Path]) -> dict[Path, ResultFile]:
-    """A file that is named twice counts once."""
+    """Parse the files, and those in the folders. One that is named twice counts once."""
     found = {os.path.realpath(file): file for path in paths for file in _expand(path)}
     return {path: parse_file(read_bounded(path), str(path)) for path in found.values()}
 

@@ -1,4 +1,4 @@
-"""Matching the names of jobs and tests."""
+"""Matches the names of jobs and tests against each other, and against patterns from settings and issues."""
 
 import re
 from fnmatch import fnmatchcase
@@ -18,12 +18,12 @@ _UNITTEST_NAME = re.compile(r"(\S+) \((?:[\w.]+\.)?(\w+)\)")
 
 @lru_cache(maxsize=4096)
 def job_family(job: str) -> str:
-    """The name without its shard number."""
+    """Return the job's name without its shard number."""
     return _SHARD.sub("#", job)
 
 
 def same_family(one: str, other: str) -> bool:
-    """A file that was given no job's name may be from any job."""
+    """Whether two jobs are shards of one. A file that was given no job's name may be from any job."""
     return not one or not other or job_family(one) == job_family(other)
 
 
@@ -32,14 +32,14 @@ def says_unstable(job: str) -> bool:
 
 
 def names_job(pattern: str, job: str) -> bool:
-    """The pattern may leave out the workflow in front, and the matrix values behind."""
+    """Whether the pattern names the job. It may leave out the workflow and the matrix values."""
     forms = {job, job.partition(" / ")[2]}
     forms |= {form.partition(" (")[0] for form in forms}
     return any(form and names_match(pattern.strip(), form) for form in forms)
 
 
 def names_test(pattern: str, outcome: Outcome) -> bool:
-    """By its id, or by the case, class or module that holds it. A JUnit test also goes by its node id."""
+    """Whether the pattern names the test: by its id, its node id, or its case, class or module."""
     pattern = pattern.strip()
     if cell := outcome.cell:
         in_any_combination = cell_id(cell.case, cell.mode, cell.device, {})

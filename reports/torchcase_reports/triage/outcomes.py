@@ -1,4 +1,4 @@
-"""Puts cells and JUnit tests into one form."""
+"""Turns cells, JUnit tests and failed jobs into `Outcome`s, so that triage treats them alike."""
 
 import re
 from collections import Counter
@@ -54,7 +54,7 @@ def _cell_outcome(cell: Cell, job: str, url: str) -> Outcome:
 
 
 def _findings(run: Cell | Attempt) -> tuple[Finding, ...]:
-    """An error and a fixed bug become findings too, so that all failures compare and print alike."""
+    """List what failed. An error and a fixed bug become findings too, so all failures compare alike."""
     findings = [finding for finding in run.findings if not finding.known]
     if run.verdict == "fixed":
         entries = run.unmatched_known if isinstance(run, Cell) else ()
@@ -68,7 +68,7 @@ def _findings(run: Cell | Attempt) -> tuple[Finding, ...]:
 
 
 def _junit_finding(problem: Problem) -> Finding:
-    """The symptom takes from the traceback what the message alone leaves open."""
+    """Describe a JUnit failure as a finding. Where its message says little, the traceback fills in."""
     message = problem.message.strip()
     lines = [line.strip() for line in problem.text.splitlines() if line.strip()]
     raised = [line[1:].strip() for line in lines if line.startswith("E ")]
@@ -95,7 +95,7 @@ def _junit_finding(problem: Problem) -> Finding:
 
 
 def _origin(lines: list[str]) -> str:
-    """The last two functions of the traceback, and the statement that raised."""
+    """Name the last two functions of the traceback, and the statement that raised."""
     marked = [line[1:].strip() for line in lines if line.startswith("> ")]
     if innermost_first := [found[1] for line in lines if (found := _FRAME_FROM_INSIDE.match(line))]:
         return innermost_first[0]

@@ -1,4 +1,4 @@
-"""What triage decides."""
+"""Declares `Triage`, the record of what triage decided, and its parts. Every report is made from it."""
 
 from typing import Literal
 
@@ -9,6 +9,7 @@ from torchcase_reports.formats.results import Cell, Environment, Finding, Planne
 Class = Literal["new", "unclassified", "flaky", "broken_trunk", "unstable"]
 BLOCKING: frozenset[Class] = frozenset({"new", "unclassified"})
 
+# Why a failure has its class.
 Evidence = Literal[
     # flaky
     "passed_on_retry",
@@ -72,6 +73,8 @@ class Outcome(Struct, frozen=True, gc=False):
 
 
 class Failure(Struct, frozen=True):
+    """A failing test or job, with its class and the evidence for that."""
+
     outcome: Outcome
     class_: Class
     evidence: Evidence
@@ -149,13 +152,15 @@ class Change(Struct, frozen=True):
 
 
 class TorchChange(Struct, frozen=True):
+    """An environment whose torch version is not the baseline's."""
+
     label: str
     baseline: str
     head: str
 
 
 class Counts(Struct, frozen=True):
-    """Tests only: a job is not counted."""
+    """How many tests passed, failed and were skipped. A job is not counted."""
 
     tests: int
     passed: int
@@ -164,6 +169,8 @@ class Counts(Struct, frozen=True):
 
 
 class Triage(Struct, frozen=True):
+    """What failed on a commit and why, what is missing, and what changed from the baseline."""
+
     counts: Counts
     # Blocking ones first.
     failures: tuple[Failure, ...]
@@ -182,7 +189,7 @@ class Triage(Struct, frozen=True):
     # The trunk commit that the head's results say they were built on.
     built_on: str = ""
     notices: tuple[Notice, ...] = ()
-    # Of the project's own tests.
+    # How many of the project's own tests never called the compiler.
     tests_without_site: int = 0
 
     @property

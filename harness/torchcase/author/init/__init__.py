@@ -1,1 +1,1 @@
-"""Sets a repository up for torchcase."""
+"""Implements `torchcase init`, which sets a repository up for torchcase. It starts in `repository.py`."""

@@ -1,4 +1,4 @@
-"""Picks the extras and dependency groups that a job needs: the one that holds its torch, and its tests'."""
+"""Picks the extras and dependency groups of a project that a CI job must install, for torch and for tests."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from packaging.utils import canonicalize_name
 
-# By the names that projects give them, the narrowest first.
+# The usual names of the extra or group for tests, the narrowest first.
 _FOR_TESTS = ("test", "tests", "testing", "dev")
 _TORCH = re.compile(r"\s*torch(?![\w.-])", re.IGNORECASE)
 _CUDA = re.compile(r"cu\d|cuda|gpu")
@@ -18,7 +18,7 @@ class Extra:
 
     kind: Literal["extra", "group"]
     name: str
-    # As written. A Poetry project's are only the packages' names.
+    # The requirements as written. A Poetry project's are only the packages' names.
     requirements: tuple[str, ...]
     # Whether uv refuses to install it beside some other.
     conflicts: bool
@@ -49,7 +49,7 @@ def read_extras(document: dict[str, Any]) -> list[Extra]:
 
 
 def for_torch(document: dict[str, Any], *, on_cpu: bool) -> Extra | None:
-    """The one to take torch's version from, where the project leaves that to a choice such as `cpu`."""
+    """Pick the extra that provides torch, where the project leaves that to a choice such as `cpu`."""
     holding = [extra for extra in read_extras(document) if extra.has_torch]
     dependencies = _items(table(document, "project").get("dependencies"))
     is_required = any(_TORCH.match(str(one)) for one in dependencies)
@@ -69,7 +69,7 @@ def for_tests(document: dict[str, Any]) -> Extra | None:
 
 
 def table(document: object, *keys: str) -> dict[str, Any]:
-    """The table under `keys`, or an empty one."""
+    """Return the table under `keys`, or an empty one."""
     for key in keys:
         document = document.get(key) if isinstance(document, dict) else None
     return document if isinstance(document, dict) else {}

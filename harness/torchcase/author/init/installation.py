@@ -1,4 +1,4 @@
-"""Works out how a project is installed on a runner, from the files that it has."""
+"""Works out how a CI runner installs a project, from its `pyproject.toml`, lock file and requirements."""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from torchcase_reports.errors import UserError
 from torchcase_reports.files import read_text
 from torchcase_reports.settings.pyproject import Pyproject
 
-# Those that torchcase runs on, the most widely supported first.
+# The Pythons that torchcase runs on, the most widely supported first.
 PYTHONS = ("3.12", "3.13", "3.11", "3.14")
 _LAST_PATCH = 30
 _TEST_REQUIREMENTS = (
@@ -70,12 +70,12 @@ def detect(pyproject: Pyproject, *, runs_tests: bool) -> Installation:
 
 
 def _selecting(wanted: list[Extra | None], lock: LockFormat, document: dict[str, Any]) -> tuple[str, ...]:
-    """The arguments that select `wanted`, for the tool that reads the project's dependencies."""
+    """Write the arguments that select `wanted`, for the tool that reads the project's dependencies."""
     chosen = list(dict.fromkeys(filter(None, wanted)))
     options = {"extra": "--extras", "group": "--with"} if lock == "poetry" else {}
     arguments = [f"{options.get(one.kind, f'--{one.kind}')}={one.name}" for one in chosen]
     if lock == "uv" and any(one.conflicts for one in chosen):
-        # One of its rivals may be a default group.
+        # An extra that conflicts with it may be a default group, which uv would install too.
         rivals = (one for one in read_extras(document) if one.conflicts and one.has_torch)
         arguments += [f"--no-group={one.name}" for one in rivals if one.kind == "group" and one not in chosen]
     elif lock in ("pip", "") and any(one.kind == "extra" for one in chosen):
@@ -92,7 +92,7 @@ def _lock_format(root: Path, document: dict[str, Any]) -> LockFormat:
 
 
 def _is_package(root: Path, document: dict[str, Any]) -> bool:
-    """If not, cases still import from its top folder."""
+    """Whether pip can install the project. If not, cases still import from its top folder."""
     poetry = table(document, "tool", "poetry")
     if poetry.get("package-mode") is False or table(document, "tool", "uv").get("package") is False:
         return False
@@ -115,7 +115,7 @@ def searches_top_folder(root: Path, document: dict[str, Any]) -> bool:
 
 
 def _python(pyproject: Pyproject, document: dict[str, Any]) -> str | None:
-    """A minor release whose latest patches the project allows, or else the last patch that it allows."""
+    """Choose a minor release whose latest patches the project allows, or else the last patch that it does."""
     required = table(document, "project").get("requires-python")
     required = required or table(document, "tool", "poetry", "dependencies").get("python", "")
     try:
@@ -134,7 +134,7 @@ def _python(pyproject: Pyproject, document: dict[str, Any]) -> str | None:
 
 
 def _specifiers(text: str) -> SpecifierSet:
-    """Also in Poetry's notation: `^3.10`, `~3.11`, `3.12.*`, `*`, and spaces for commas."""
+    """Parse a range of versions, also in Poetry's notation: `^3.10`, `~3.11`, `*`, spaces for commas."""
     clauses = []
     for operator, version in re.findall(r"([<>=!~^]*)\s*([^\s,<>=!~^]+)", text):
         parts = version.split(".")

@@ -1,4 +1,4 @@
-"""Add the GitHub workflows, the settings and a first case to a repository. Nothing is overwritten."""
+"""Adds the GitHub workflows, the settings and a first case to a repository. Nothing is overwritten."""
 
 import codecs
 import json
@@ -76,6 +76,7 @@ def _say(verb: str, path: Path, root: Path, note: str) -> None:
 
 
 def _installed_from() -> str:
+    """Return the address that this copy of torchcase was installed from."""
     origin = json.loads(metadata.distribution("torchcase").read_text("direct_url.json") or "{}")
     url, vcs = origin.get("url", ""), origin.get("vcs_info")
     if not url.startswith("https://"):
@@ -87,6 +88,7 @@ def _installed_from() -> str:
 
 
 def _checked_source(source: str, root: Path) -> str:
+    """Check `--source`, and spell it as the workflow passes it to the installer."""
     if "${{" in source or not source.isprintable():
         raise UserError(
             f"--source {source!r} would not stay text in a workflow. Give a plain address or path."
@@ -116,7 +118,7 @@ def _checked_source(source: str, root: Path) -> str:
 
 
 def _checked_tests(text: str, root: Path) -> str:
-    """From the repository's top, as the settings hold it."""
+    """Check a `--tests` path, and make it relative to the repository's top, as the settings hold it."""
     name, separator, test = text.partition("::")
     top = root.resolve()
     found = [path.resolve() for path in (Path(name), root / name) if name and path.exists()]
@@ -161,7 +163,7 @@ def _folder_for_cases(pyproject: Pyproject) -> str:
 
 
 def _with_results_ignored(root: Path) -> bytes | None:
-    """`.gitignore` with a line for the results folder, or None if it has one."""
+    """Return `.gitignore` with a line for the results folder, or None if it has one."""
     path = root / ".gitignore"
     before = read_bounded(path) if path.exists() else b""
     rules = {line.strip(b" /") for line in before.removeprefix(codecs.BOM_UTF8).splitlines()}

@@ -14,7 +14,7 @@ _HEADING = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\[ *tool *\. *torchcase *\].*?(
 
 
 def with_settings(pyproject: Pyproject, keys: Mapping[str, Sequence[str]]) -> bytes | None:
-    """The file with `keys` in `[tool.torchcase]` and the tables that it lacks, or None if it has them all."""
+    """Return the file with `keys` and the starter tables added, or None if it has them all."""
     existing = pyproject.table()
     for key, values in keys.items():
         if existing.get(key, list(values)) != list(values):
@@ -47,7 +47,7 @@ def with_settings(pyproject: Pyproject, keys: Mapping[str, Sequence[str]]) -> by
 
 
 def appended(before: bytes, text: str) -> bytes:
-    """After a blank line, and with the file's own line endings."""
+    """Add text after a blank line, with the file's own line endings."""
     if before:
         text = f"\n{text}" if before.endswith(b"\n") else f"\n\n{text}"
     newline = "\r\n" if b"\r\n" in before else "\n"
@@ -55,5 +55,5 @@ def appended(before: bytes, text: str) -> bytes:
 
 
 def _array(values: Sequence[str]) -> str:
-    """JSON's arrays of text are TOML's too."""
+    """Write an array of strings. JSON's are valid TOML too."""
     return json.dumps(list(values), ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""Fits the workflows and actions that torchcase's own repository runs to another one."""
+"""Makes a repository's workflows and actions, by copying torchcase's own and filling in a few values."""
 
 import json
 import re
@@ -20,7 +20,8 @@ _PACKAGE = Path(torchcase.__file__).parent
 
 
 def github_files(root: Path, source: str, branch: str, installation: Installation) -> dict[str, str]:
-    """By their paths in `.github`. A wheel carries a copy of the originals."""
+    """Return the text of each file, by its path in `.github`."""
+    # A wheel carries a copy of the files, and a checkout has the originals.
     folder = _PACKAGE / "github" if (_PACKAGE / "github").is_dir() else _PACKAGE.parents[1] / ".github"
     texts = {name: (folder / name).read_text("utf-8") for name in _FILES}
     for name, keys, value in (
@@ -41,7 +42,7 @@ def github_files(root: Path, source: str, branch: str, installation: Installatio
 
 
 def _with_value(text: str, keys: tuple[str, ...], value: object) -> str:
-    """Each key is looked for after the one before."""
+    """Replace the YAML value under `keys`, each of which is looked for after the one before."""
     found = re.search("".join(rf".*?^ +{key}:" for key in keys) + r"([^\n]*)", text, re.MULTILINE | re.DOTALL)
     assert found, keys
     # JSON is YAML in which any text stays text.
@@ -49,7 +50,7 @@ def _with_value(text: str, keys: tuple[str, ...], value: object) -> str:
 
 
 def _other_workflows(root: Path) -> list[str]:
-    """Those that run on pull requests or merge groups, as `workflow_run` patterns of their names."""
+    """List the workflows that run on pull requests or merge groups, as `workflow_run` patterns."""
     names = []
     for path in sorted((root / ".github" / "workflows").glob("*.y*ml")):
         text = read_text(path) if path.is_file() else ""

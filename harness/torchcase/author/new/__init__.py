@@ -1,5 +1,9 @@
-"""Turns a bug report into a script case by editing its code in place. The report's code is never run.
+"""Implements `torchcase new --from`, which turns a bug report into a script case. Its code is never run.
 
-report -> blocks (its Python) -> programs (the blocks that belong together) -> joining (one listing)
-       -> fragments, callers, devices, imports (each edits the listing) -> heading (title and header)
+`report.py` fetches the report, and `conversion.py` takes it through these folders:
+
+  extract/  finds the Python in the report, and joins the blocks of one program
+  edits/    changes that script in place, so that it runs as a case
+  header/   chooses the modes and budgets, and writes the file's text
+  code/     what all three use to analyse and edit Python
 """

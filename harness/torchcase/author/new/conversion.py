@@ -1,4 +1,4 @@
-"""From a report to a script case, or to what stands in the way."""
+"""Converts a bug report to a script case by running each step in order, or says what stands in the way."""
 
 import ast
 import gc
@@ -30,13 +30,15 @@ _MAX_NOTES = 40
 
 @dataclass(frozen=True)
 class Conversion:
+    """The text of a new case, and what the user should check in it."""
+
     text: str
     # Each starts with the report's name and a line number.
     notes: tuple[str, ...]
 
 
 def convert(report: BugReport, pick: int = 1) -> Conversion:
-    """`pick` counts the report's programs from the likeliest. Raises UserError."""
+    """Convert a report. `pick` chooses among its programs, counting from the likeliest to be the bug."""
     # The collector would walk the syntax trees again and again as they grow, and they hold no cycles.
     was_collecting = gc.isenabled()
     gc.disable()
@@ -103,6 +105,7 @@ def _convert(report: BugReport, pick: int) -> Conversion:
 def _choices(
     report: BugReport, programs: Sequence[ReportedProgram], pick: int, listing: CodeListing
 ) -> list[Note]:
+    """Check `--pick`, and point out the report's other programs."""
     if pick < 1 or (pick > len(programs) and not _compiles_several_things(listing)):
         raise UserError(f"--pick {pick}: the programs in {report.name} count from 1 to {len(programs)}.")
     if pick > len(programs):
@@ -140,6 +143,6 @@ def _refusal(
 
 
 def _located(report: BugReport, notes: Iterable[Note]) -> tuple[str, ...]:
-    """`notes` has the weightiest first."""
+    """Format the first few notes as `REPORT:LINE: text`, in the order of their lines."""
     shown = sorted([*dict.fromkeys(notes)][:_MAX_NOTES])
     return tuple(f"{report.name}:{note.line}: {note.text}." for note in shown)

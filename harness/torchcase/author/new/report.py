@@ -1,4 +1,4 @@
-"""Fetches a report from a file, standard input or GitHub."""
+"""Fetches a bug report from a file, standard input or a GitHub issue."""
 
 import os
 import re

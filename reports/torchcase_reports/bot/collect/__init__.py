@@ -1,0 +1,1 @@
+"""Fetches what triage needs from GitHub: runs, jobs and their results, baselines, and open issues."""

@@ -1,4 +1,7 @@
-"""Reads results from artifacts. A pull request's code wrote them, so nothing in them is trusted."""
+"""Downloads a job's artifact and parses the results in it.
+
+A pull request's code wrote the artifact, so its size, its number of files and its contents are all checked.
+"""
 
 import io
 import re
@@ -27,10 +30,11 @@ MAX_ARTIFACTS = 100
 
 
 class Unreadable(Exception):
-    """The message says why, for the comment."""
+    """An artifact cannot be used. The message says why, in words for the comment."""
 
 
 def artifact_name(job: str) -> str:
+    """Return the name under which a job uploads its results."""
     return slug(PREFIX + job)
 
 

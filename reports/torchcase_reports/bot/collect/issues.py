@@ -1,4 +1,8 @@
-"""The open issues that bear on every pull request: `DISABLED`, `UNSTABLE`, `ci: sev` and the bot's own."""
+"""Finds the open issues that bear on every pull request.
+
+As in PyTorch's CI, `DISABLED <test>` and `UNSTABLE <job>` issues excuse failures, and one with the label `ci:
+sev` declares an incident, which stops merges. The bot's own issues are found here too.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -20,16 +24,19 @@ _TITLE = re.compile(r"\s*(DISABLED|UNSTABLE)\s+(\S.*?)\s*")
 
 
 class Issues:
+    """The repository's open issues, fetched when first needed and with as few requests as possible."""
+
     def __init__(self, repo: Repo) -> None:
         self._repo = repo
 
     @cached_property
     def _all(self) -> list[Issue] | None:
-        """None if they fill more than a page: then it is cheaper to ask for each kind."""
+        """All open issues, or None if they fill more than a page: it is then cheaper to ask for each kind."""
         issues, more = next(self._repo.issues())
         return None if more else issues
 
     def _including(self, **query: str) -> list[Issue]:
+        """Return at least the open issues that fit `query`. The caller must still filter them."""
         if self._all is not None:
             return _in_order(self._all)
         return _in_order(issue for page, _ in self._repo.issues(**query) for issue in page)
@@ -39,7 +46,7 @@ class Issues:
         return list(filter(self._is_sev, self._including(labels=SEV_LABEL)))
 
     def _is_sev(self, issue: Issue) -> bool:
-        """An issue template lets anyone apply a label."""
+        """Whether someone with write access declared it. An issue template lets anyone apply a label."""
         if all(label.name.lower() != SEV_LABEL for label in issue.labels):
             return False
         return self._repo.can_write(issue.user) or any(
@@ -50,22 +57,25 @@ class Issues:
 
     @cached_property
     def own(self) -> list[tuple[Issue, IssueMarker]]:
-        """The oldest first."""
+        """The bot's own open issues with their markers, the oldest first."""
         login = self._repo.login
         return [
             (i, marker) for i in self._including(creator=login) if (marker := markers.read_issue(i, login))
         ]
 
     def reload(self) -> None:
-        """After the bot has opened one."""
+        """Forget the listing, after the bot has opened an issue."""
         for name in ("_all", "own"):
             vars(self).pop(name, None)
 
     def excusing(
         self, decide: Callable[[list[UnstableIssue]], Triage], is_barred: Callable[[Issue], bool]
     ) -> list[UnstableIssue]:
-        """Those that may excuse something. Checking one costs requests, so only those that `decide` would
-        use are checked."""
+        """Return the `DISABLED` and `UNSTABLE` issues that may excuse a failure.
+
+        An issue needs an author with write access, and must not be barred. Checking that costs requests, so
+        only those that `decide` would use are checked.
+        """
 
         def may_excuse(issue: Issue) -> bool:
             return self._repo.can_write(issue.user) and not is_barred(issue)
@@ -82,7 +92,7 @@ class Issues:
 
     @cached_property
     def _unstable(self) -> dict[UnstableIssue, Issue]:
-        """The bot's own excuse by the runs that they cite, never by their title."""
+        """People's `DISABLED` and `UNSTABLE` issues. The bot's own count only by the runs that they cite."""
         return {
             UnstableIssue("test" if title[1] == "DISABLED" else "job", title[2], issue.html_url): issue
             for issue in _in_order(self._search() if self._all is None else self._all)
@@ -90,7 +100,7 @@ class Issues:
         }
 
     def _search(self) -> list[Issue]:
-        """The search has limits and outages of its own."""
+        """Search by title, or else read the newest issues: the search has limits and outages of its own."""
         try:
             return list(self._repo.open_issues_titled("DISABLED", "UNSTABLE"))
         except GitHubError as error:
@@ -99,7 +109,11 @@ class Issues:
 
 
 def claims_to_fix(texts: Iterable[str], repository: str, number: int) -> bool:
-    """By GitHub's closing keywords, also before a list: leaving an excuse out is the safe side."""
+    """Whether a text has a closing keyword, such as "Fixes", for the issue.
+
+    Unlike on GitHub, one keyword covers a whole list of issues: it is safer to lose an excuse than to keep
+    one.
+    """
     name = re.escape(repository)
     any_issue = r"(?:https?://\S{1,200}/issues/|[\w./-]{0,200}#|GH-)\d+"
     this_issue = rf"(?:https?://[^/\s]+/{name}/issues/|{name}#|#|GH-){number}\b"

@@ -1,4 +1,4 @@
-"""Gathers everything that ran on a commit: workflows' jobs, other apps' checks, statuses, and results."""
+"""Collects everything that ran on a commit as `Job`s: workflows' jobs, other apps' checks, and statuses."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ from torchcase_reports.triage.names import names_match
 
 # The context of the bot's own status.
 REQUIRED_CHECK = "torchcase"
-# A job of the cases workflow whose name starts so must leave results.
+# A job of the cases workflow must leave results if its name starts with this.
 CASES_JOB = "cases ("
 _STATES: dict[str | None, JobState] = {
     "success": "finished",
@@ -239,11 +239,12 @@ def jobs_with_results(
 
 
 def unowned_name(run: WorkflowRun, upload: Artifact) -> str:
+    """Make up a job's name for an artifact that is named after no job."""
     return f"{run.title} / {upload.name[len(artifacts.PREFIX) :]}"
 
 
 def _is_since(upload: Artifact, start: datetime | None) -> bool:
-    """An earlier attempt's artifact stays listed after a re-run."""
+    """Whether it was uploaded after `start`. An earlier attempt's artifact stays listed after a re-run."""
     return upload.created_at is None or start is None or upload.created_at >= start
 
 

@@ -1,4 +1,7 @@
-"""Picks the workflow runs that speak for a commit, out of all that GitHub lists for it."""
+"""Picks the workflow runs that count for a pull request, out of all that GitHub lists for its head commit.
+
+`workflows` is always the setting of that name. Its first entry is the workflow that runs the cases.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -19,9 +22,11 @@ _SHORTEST_HANG = timedelta(minutes=10)
 
 
 def runs_for(pull: Pull, on_commit: Iterable[WorkflowRun], workflows: Sequence[str]) -> list[WorkflowRun]:
-    """Another pull request can have the same commit, or even the same branch, merged into something else.
+    """Keep the runs that belong to this pull request.
 
-    Only the cases' runs name theirs. Whoever started none but another's has no run that counts here.
+    Another pull request can have the same commit, or even the same branch, with a different base. Only the
+    cases workflow names its pull request. Other runs are left out if their actor started only that other
+    one's cases.
     """
     listed = [run for run in on_commit if run.event not in _NOT_ABOUT_THE_COMMIT and run.is_for(pull)]
     foreign = _of_another(pull, listed, workflows)
@@ -31,13 +36,13 @@ def runs_for(pull: Pull, on_commit: Iterable[WorkflowRun], workflows: Sequence[s
 
 
 def _of_another(pull: Pull, runs: Iterable[WorkflowRun], workflows: Sequence[str]) -> list[WorkflowRun]:
-    """The cases' runs on its branch that name another pull request."""
+    """Find the cases runs on this pull request's branch that name another pull request."""
     named = ((run, _RUN_ON.match(run.display_title)) for run in runs if run.file == workflows[0])
     return [run for run, name in named if name and int(name[1]) != pull.number and run.is_for(pull)]
 
 
 def head_runs(pull: Pull, on_commit: Sequence[WorkflowRun], workflows: Sequence[str]) -> list[WorkflowRun]:
-    """The latest of each workflow and event. One that a label left, and that never ran, hides no other."""
+    """Pick the latest run of each workflow and event. One that was skipped or never approved hides none."""
     listed = runs_for(pull, on_commit, workflows)
     runs = [run for run in listed if not any(_displaced(run, other) for other in listed)]
     runs.sort(key=lambda run: (run.conclusion != "skipped", not run.awaits_approval, run.started, run.id))
@@ -56,17 +61,18 @@ def head_runs(pull: Pull, on_commit: Sequence[WorkflowRun], workflows: Sequence[
 
 
 def cases_run(runs: Iterable[WorkflowRun], workflows: Sequence[str]) -> WorkflowRun | None:
+    """Find the run that tests the change with the cases workflow."""
     return next((run for run in runs if run.file == workflows[0] and run.event in CHANGE_EVENTS), None)
 
 
 def may_have_hung(run: WorkflowRun, others: Iterable[WorkflowRun]) -> bool:
-    """GitHub calls a job that ran out of time cancelled, like one that a person or a newer run stopped."""
+    """Whether a cancelled run may have timed out. GitHub reports a timeout as a cancellation."""
     is_long = run.conclusion == "cancelled" and run.updated_at - run.started >= _SHORTEST_HANG
     return is_long and not any(_stopped_for(run, other) for other in others)
 
 
 def _displaced(run: WorkflowRun, other: WorkflowRun) -> bool:
-    """Of two runs that start together, a concurrency group can cancel either, and it can be slow to stop."""
+    """Whether a concurrency group cancelled `run` for `other`, even if that started first."""
     if run.conclusion != "cancelled" or run.path != other.path:
         return False
     overlapped = other.has_verdict and other.updated_at >= run.started

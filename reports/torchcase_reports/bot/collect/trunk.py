@@ -1,4 +1,8 @@
-"""The baseline and recent history: the results of the base repository's own runs."""
+"""Loads the results of the branch that a pull request targets: its baseline, and recent history.
+
+The baseline is the trunk's own run on the commit that the pull request was tested on top of. History is used
+as evidence of flakiness. `owners` maps an artifact's name to the name that its job has on the pull request.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -24,10 +28,10 @@ MAX_BASELINE_RUNS = 3
 
 
 def recorded_base(head: Iterable[CiJob], pull: Pull) -> str:
-    """The trunk commit that the test jobs merged the pull request into. Only a trunk run can vouch for it."""
+    """Return the trunk commit that the jobs say they merged the pull request into. It is not yet verified."""
     files = [file for job in head for file in job.files]
     if not files:
-        # No test can be excused, and this tells a job that broke here from one that has no baseline.
+        # With no results no test can be excused, but the base still shows whether a job broke here.
         return pull.base.sha
     return _stated_base(files)
 
@@ -53,7 +57,7 @@ class Trunk:
         self._jobs_of = cache(partial(jobs.jobs_without_results, repo))
 
     def bases(self, commit: str, runs: Sequence[WorkflowRun]) -> dict[str, str]:
-        """By workflow, the commit that its run was built on, given that the cases were built on `commit`.
+        """Map each workflow to the commit that its run was built on, given that of the cases.
 
         JUnit files do not say, and a label can start one workflow again after the branch has moved.
         """
@@ -82,7 +86,7 @@ class Trunk:
         return [parent] if parent and self._tested_head_alone(parent) else runs[:1]
 
     def _covering(self, runs: Iterable[WorkflowRun]) -> list[WorkflowRun]:
-        """The first with results, and any after it that has those of a job that it lost."""
+        """Pick the first run with results, and any after it that has those of a job that it lost."""
         chosen = []
         covered: set[str] = set()
         for run in islice(filter(self.runs.has_results, runs), MAX_BASELINE_RUNS):
@@ -95,12 +99,12 @@ class Trunk:
         return chosen
 
     def _tested_head_alone(self, run: WorkflowRun) -> bool:
-        """A pull request's run tests a merge, which equals its head only if that holds all of its base."""
+        """Whether a pull request's run, which tests a merge, tested just what its head commit holds."""
         base = _stated_base(file for job in self.results([run], {}).jobs for file in job.files)
         return bool(base) and self._repo.is_ancestor(base, run.head_sha)
 
     def with_plain_jobs(self, baseline: Run, workflows: Iterable[str]) -> Run:
-        """Adds the jobs of `workflows` that leave no results, such as a lint.
+        """Add the jobs of `workflows` that leave no results, such as a lint, to the baseline.
 
         Listing all of a trunk commit's checks would page through every run of the bot itself.
         """
@@ -110,14 +114,14 @@ class Trunk:
         added = [job for job in plain.values() if job.name not in known and not job.skipped]
 
         def with_conclusion(job: CiJob) -> CiJob:
-            """A job can fail though its tests pass."""
+            """Mark a job as failed if it did so although its tests passed."""
             failed = job.name in plain and plain[job.name].state == "failed"
             return replace(job, state="failed") if failed and not triage(Run((job,))).counts.failed else job
 
         return replace(baseline, jobs=(*map(with_conclusion, baseline.jobs), *added))
 
     def history(self, wanted: Collection[str], owners: Mapping[str, str], baseline: Run | None) -> list[Run]:
-        """The latest trunk results of the `wanted` jobs, by commit."""
+        """Load the latest trunk results of the `wanted` jobs, as one `Run` for each commit."""
         names = {name for name, owner in owners.items() if owner in wanted}
         limit = self._settings.history if names else 0
         in_baseline = {job.url for job in baseline.jobs} if baseline else set()
@@ -153,12 +157,12 @@ class Trunk:
 
 
 def _as_attempts(found: Iterable[CiJob]) -> tuple[CiJob, ...]:
-    """Each job's `attempt` is when it uploaded its results, which orders re-runs and later runs alike."""
+    """Order each job's results by `attempt`, which here is the time of the upload."""
     return tuple(sorted(found, key=lambda job: (job.name, job.attempt)))
 
 
 def landings(repo: Repo, pull: Pull, commit: str) -> list[bool]:
-    """True for each landing of `pull` on the trunk up to `commit`, False for each revert; latest first."""
+    """List each landing of `pull` on the trunk up to `commit` as True, each revert as False, latest first."""
     number = pull.number
     names_it = re.compile(
         rf"\A[^\n]*\(#{number}\)|\A(Revert \W*)?Merge pull request #{number}\b"
@@ -173,6 +177,6 @@ def landings(repo: Repo, pull: Pull, commit: str) -> list[bool]:
 
 
 def _is_revert(message: str) -> bool:
-    """A revert of a revert lands the change again."""
+    """Whether the commit undoes a change. A revert of a revert lands it again."""
     prefix = re.match(r'(Revert "?|Back out ")*', message)
     return len(re.findall(r"Revert|Back out", prefix[0] if prefix else "")) % 2 == 1

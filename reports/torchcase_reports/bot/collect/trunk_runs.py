@@ -1,4 +1,4 @@
-"""Finds the base repository's own runs on a commit, and starts one where there is none."""
+"""Finds the repository's own workflow runs on a trunk commit, and starts one where a baseline is missing."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -16,12 +16,14 @@ START_WITHIN = timedelta(hours=2)
 
 
 def is_trusted(run: WorkflowRun, repo: Repo) -> bool:
-    """Only someone with write access can cause such a run. A fork's branch can have the trunk's name."""
+    """Whether only someone with write access can have caused the run. A fork's branch can be `main` too."""
     is_own = run.head_branch is not None and run.is_from(repo.name, run.head_branch)
     return is_own and run.event in ("push", "schedule", "workflow_dispatch")
 
 
 class TrunkRuns:
+    """The workflow runs of one branch. Each listing is fetched once."""
+
     def __init__(self, repo: Repo, branch: str) -> None:
         self._repo = repo
         self._branch = branch
@@ -32,25 +34,28 @@ class TrunkRuns:
         self._start_once = cache(self._start)
 
     def _recent(self, workflow: str) -> list[WorkflowRun]:
-        """On the branch, the newest first."""
+        """List the workflow's latest trusted runs on the branch, the newest first."""
         listed = islice(self._repo.runs(workflow, branch=self._branch), PAGE_SIZE)
         return [run for run in listed if is_trusted(run, self._repo)]
 
     def on(self, commit: str, workflow: str) -> list[WorkflowRun]:
-        """From any branch, since one may have been cut from another. The latest to reach its end is first."""
+        """List the trusted runs on a commit, the latest with a verdict first.
+
+        They may be from any branch, since one may have been cut from another.
+        """
         runs = {run.id: run for run in self.recent(workflow) if run.commit == commit}
         if not any(run.has_verdict for run in runs.values()):
             runs |= {run.id: run for run in self._listed(commit, workflow) if is_trusted(run, self._repo)}
         return _best_first(run for run in runs.values() if run.commit == commit)
 
     def of_parent_pull(self, commit: str, workflow: str) -> WorkflowRun | None:
-        """Where the branch is itself a pull request's, as in a stack."""
+        """Find the run of the pull request whose head is this branch, as in a stack."""
         runs = (run for run in self._listed(commit, workflow) if run.event == "pull_request")
         own = (run for run in runs if run.has_verdict and run.is_from(self._repo.name, self._branch))
         return next(iter(_best_first(own)), None)
 
     def by_id(self, identifiers: Iterable[int]) -> list[WorkflowRun]:
-        """Leaves out any that is not the branch's own."""
+        """Fetch runs by their ids, leaving out any that is not the branch's own."""
         runs = []
         for identifier in identifiers:
             with tolerating(404):
@@ -58,16 +63,17 @@ class TrunkRuns:
         return [run for run in runs if is_trusted(run, self._repo) and run.head_branch == self._branch]
 
     def tip_at(self, moment: datetime) -> str:
-        """Empty if that is too long ago."""
+        """Return the commit that was the branch's tip then, or an empty string if that is too long ago."""
         return next((push.after for push in self._pushes() if push.timestamp <= moment), "")
 
     def has_results(self, run: WorkflowRun) -> bool:
         return any(not upload.expired for upload in self.uploads(run))
 
     def await_baseline(self, commit: str, failed: WorkflowRun) -> str | None:
-        """Sees to it that the workflow of `failed` runs on `commit`, unless that has been tried.
+        """Make sure that the workflow of `failed` runs on `commit`, unless that has been tried.
 
-        Returns the address of the run to wait for, which is empty until GitHub lists it, or else None.
+        Returns the address of the run to wait for, which is empty until GitHub lists it. None means not to
+        wait.
         """
         runs = self.on(commit, failed.file)
         if under_way := next((run for run in runs if run.is_under_way), None):
@@ -92,7 +98,7 @@ class TrunkRuns:
         try:
             # Any workflow can be started on the tip. An earlier commit needs the input.
             earlier = "" if comparison.status == "identical" else commit
-            # A merge also brings in a fork's unreviewed steps on the way to what was approved.
+            # The commit must have been the tip. A merge also brings in a fork's earlier, unreviewed commits.
             if earlier and all(push.after != earlier for push in self._pushes()):
                 return None
             self._repo.dispatch(workflow, self._branch, lambda: bool(address()), earlier)

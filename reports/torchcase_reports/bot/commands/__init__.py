@@ -1,0 +1,1 @@
+"""Carries out the `@torchcase` commands that people write in comments, merging included."""

@@ -1,4 +1,4 @@
-"""One visit to a pull request: answer its commands, rebuild its comment, and move its merge along."""
+"""Does the bot's work on one pull request: answers commands, rebuilds the comment, and advances a merge."""
 
 from collections.abc import Iterable
 from functools import cache, cached_property
@@ -18,7 +18,8 @@ from torchcase_reports.bot.state import PullState, StateCollector
 from torchcase_reports.settings.ciflow import is_ciflow
 from torchcase_reports.triage.names import names_match
 
-# Of the hour's requests. Anyone can comment, and merges and checks must go on.
+# The number of the hour's requests that is kept for people with write access. Anyone can comment, and merges
+# and checks must go on.
 KEPT_FOR_WRITERS = 500
 
 
@@ -29,6 +30,8 @@ def can_afford(repo: Repo, comment: Comment) -> bool:
 
 
 class PullHandler:
+    """Acts on one pull request. Each method for a command returns whether that succeeded."""
+
     def __init__(self, bot: Bot, pull: Pull) -> None:
         self._bot = bot
         self._repo = bot.repo
@@ -53,12 +56,16 @@ class PullHandler:
         return Merger(self._bot, self.thread)
 
     def refresh(self) -> PullState:
+        """Rebuild the comment and the check, and take any merge as far as it can go."""
         state = self._published()
         self._merger.advance(state)
         return state
 
     def answer(self, comment: Comment, command: Command) -> None:
-        """The 👍 or the reply comes last: a command with neither is taken up again by the schedule."""
+        """Carry out a command, unless it has been answered.
+
+        The 👍 or the reply comes last: a scheduled run takes up a command that has neither.
+        """
         current = self.thread.comment(comment.id) or comment
         if self.thread.has_reply(comment) or self._repo.gave_thumbs_up(current):
             print(f"#{self._pull.number}: comment {comment.id} has been answered")
@@ -161,7 +168,7 @@ class PullHandler:
         return True
 
     def _show_restart(self) -> None:
-        """A run that Actions' token starts may send no event."""
+        """Show the jobs as pending now, since a run that Actions' token starts may send no event."""
         del self._on_commit
         self._publish()
 
@@ -174,7 +181,7 @@ class PullHandler:
         return self._reply(comment, replies.not_permitted(typed, author_may))
 
     def _reply(self, comment: Comment, text: str) -> bool:
-        """False, for the commands that end with a reply in place of a 👍."""
+        """Reply to a command, and return False, for those that end with a reply in place of a 👍."""
         self.thread.reply(AnswerMarker(comment.id), text)
         return False
 

@@ -1,4 +1,7 @@
-"""Carries a merge from its command to its end. No job waits: each event takes it as far as it can go."""
+"""Carries a merge from its command to its end. No job waits: each event takes it as far as it can go.
+
+The merge is remembered in the marker of the bot's first reply. `merge_rules.py` says what blocks it.
+"""
 
 from datetime import timedelta
 from itertools import islice
@@ -17,7 +20,7 @@ from torchcase_reports.bot.publish.comment_thread import CommentThread
 from torchcase_reports.bot.state import PullState
 
 MAX_WAIT = timedelta(hours=12)
-# Their digests must fit in one comment.
+# The most failures that `merge -i` ignores. Their digests must fit in one comment.
 MAX_IGNORED = 2_000
 
 
@@ -28,7 +31,7 @@ class Merger:
         self.bot, self.repo, self.settings, self.thread = bot, bot.repo, bot.settings, thread
 
     def start(self, command: MergePull, comment: Comment, state: PullState) -> bool:
-        """Says that the merge has started, or why not. `advance` does the rest."""
+        """Reply that the merge has started, or why not. `advance` does the rest."""
         pull = state.pull
         ignored = merge_rules.failing_at(state, comment.created_at) if command.kind == "ignore" else {}
         request = MergeMarker(comment.id, pull.head.sha, command.kind, tuple(sorted(ignored)))
@@ -47,6 +50,7 @@ class Merger:
         return True
 
     def advance(self, state: PullState) -> None:
+        """Complete, stop or go on waiting with the latest merge that is under way."""
         under_way = []
         for request in self.thread.merges_under_way():
             if comment := self._command_behind(request):
@@ -76,14 +80,14 @@ class Merger:
             self._stop(request, blocker, started=True)
 
     def _command_behind(self, request: MergeMarker) -> Comment | None:
-        """The comment that the marker cites, if it asks for this merge in its author's own words."""
+        """Return the comment that the marker cites, if it asks for this merge and was never edited."""
         comment = self.thread.comment(request.command)
         command = command_in(comment, self.bot) if comment else None
         asks_for_it = isinstance(command, MergePull) and command.kind == request.kind
         return comment if comment and asks_for_it and not self.repo.was_edited(comment) else None
 
     def _blocker(self, request: MergeMarker, comment: Comment, state: PullState) -> Blocker | None:
-        """A marker's word on the commit and on what to ignore is no proof, so both are checked each time."""
+        """Find what blocks the merge now. A marker can be forged, so all that it says is checked again."""
         if not self.settings.merge.enabled:
             return Blocker("disabled")
         is_authors_plain_merge = request.kind == "plain" and login_of(comment.user) == login_of(
@@ -109,7 +113,7 @@ class Merger:
         return blocker or merge_rules.pull_blocker(self.repo.pull(number), request.commit)
 
     def _files(self, pull: Pull) -> list[str] | None:
-        """A renamed file counts under both its names."""
+        """List the changed files, a renamed one under both names. Returns None if there are too many."""
         listed = self.repo.changed_files(pull.number)
         # GitHub stops listing at 3,000.
         if len(listed) >= 3_000 and self.repo.pull(pull.number).changed_files > len(listed):
@@ -142,7 +146,7 @@ class Merger:
         return Blocker("may_not_write", (refusal.message,))
 
     def _finish(self, request: MergeMarker, pull: Pull, landed: str, by_bot: bool) -> None:
-        """The answer comes last, so that whatever is cut short before it is done again."""
+        """Start the trunk's workflows, and reply. The reply is last, so a job that is cut short is redone."""
         problems = []
         workflows = (*self.settings.workflows, *self.settings.merge.dispatch) if by_bot else ()
         for workflow in dict.fromkeys(workflows):
@@ -158,7 +162,7 @@ class Merger:
             )
 
     def _start_trunk_run(self, workflow: str, pull: Pull, landed: str) -> None:
-        """A push by Actions' token starts nothing, and later pull requests need this commit's baseline."""
+        """Start a workflow for the new commit's baseline. A push by Actions' token starts none."""
         merged_at = pull.merged_at or self.repo.api.now()
 
         def happened() -> bool:
@@ -179,5 +183,5 @@ class Merger:
 
 
 def _has_landed(request: MergeMarker, pull: Pull) -> bool:
-    """If that happens during a job's checks, the job that merged says so, or the next scheduled run does."""
+    """Whether the commit has been merged, perhaps by another job, which then replies too."""
     return pull.merged_at is not None and pull.head.sha == request.commit

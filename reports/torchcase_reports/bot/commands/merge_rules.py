@@ -1,4 +1,7 @@
-"""Decides whether a pull request may merge. Pure: it is given every fact."""
+"""Decides whether a pull request may merge, from its reviews, its CI results and the project's merge rules.
+
+Nothing here talks to GitHub: `merge.py` fetches the facts.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -56,6 +59,8 @@ BlockerKind = Literal[
 
 @dataclass(frozen=True)
 class Blocker:
+    """A reason not to merge, with the tests, files or people that it is about."""
+
     kind: BlockerKind
     names: tuple[str, ...] = ()
     rule: str = ""
@@ -68,15 +73,17 @@ class Blocker:
 
 @dataclass(frozen=True)
 class Approvals:
+    """The reviews of a pull request, and what shows whether they are of its current head."""
+
     reviews: Sequence[Review]
     events: Sequence[IssueEvent]
-    # The pull request's own, on its head.
+    # The pull request's own runs on its head.
     runs: Sequence[WorkflowRun]
     can_write: Callable[[User | None], bool]
     commanded_at: datetime
 
     def of_head(self, pull: Pull) -> set[str]:
-        """Who approved the head before the command, with nothing rewritten since.
+        """Return who approved the head before the command, with nothing rewritten since.
 
         A review names a commit, but GitHub can move it to a later one. So a run must show that this commit
         was the head by then. Only a force push brings a branch back, so it has been the head ever since.
@@ -110,7 +117,7 @@ def pull_blocker(pull: Pull, commit: str) -> Blocker | None:
 
 
 def failing_at(state: PullState, moment: datetime) -> dict[str, str]:
-    """What `merge -i` ignores: each digest with its name."""
+    """Return what had failed by `moment`, which `merge -i` ignores, as digests with their names."""
     ended = {job.name: job.ended for job in state.jobs}
     gaps = (gap for gap in state.triage.gaps if gap.blocks)
     problems: list[Failure | Gap] = [*state.triage.failures, *state.undecided, *gaps]
@@ -124,7 +131,7 @@ def decide(
     files: Collection[str] | None,
     approvals: Approvals,
 ) -> Blocker | None:
-    """`files` is None when GitHub cannot list them all."""
+    """Return what blocks the merge, if anything. `files` is None when GitHub cannot list them all."""
     latest = _latest_reviews(approvals.reviews)
     objectors = [login for login, review in latest.items() if review.state == "CHANGES_REQUESTED"]
     if counted := tuple(login for login in objectors if approvals.can_write(latest[login].user)):
@@ -150,7 +157,7 @@ def decide(
 
 
 def matches(pattern: str, path: str) -> bool:
-    """`*` and `?` stay within a folder, `**` crosses folders, and a final `/` takes all below."""
+    """Match a path. `*` and `?` stay within a folder, `**` crosses folders, and `a/` takes all below."""
     pattern = pattern.removeprefix("/") + ("**" if pattern.endswith("/") else "")
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     parts = re.split(r"(\*\*/|\*\*|\*|\?)", pattern)
@@ -176,7 +183,7 @@ def _no_rule(rules: Sequence[MergeRule], files: Collection[str] | None) -> Block
 
 
 def _latest_reviews(reviews: Iterable[Review]) -> dict[str, Review]:
-    """A review that only comments leaves its author's earlier verdict standing, as on GitHub."""
+    """Return each reviewer's latest verdict. As on GitHub, a review that only comments changes none."""
     verdicts = ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
     return {login_of(review.user): review for review in reviews if review.state in verdicts and review.user}
 

@@ -1,4 +1,4 @@
-"""Finds the command in a comment."""
+"""Finds and parses the command in a comment, such as `@torchcase merge -i`."""
 
 import re
 import secrets
@@ -21,6 +21,8 @@ _QUOTING_TAG = re.compile(r"<(/?)(?:blockquote|pre|code)\b", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class BareCommand:
+    """A command that takes no arguments: `help`, `refresh` or `rerun`."""
+
     name: str
 
 
@@ -37,6 +39,8 @@ class MergePull:
 
 @dataclass(frozen=True)
 class Malformed:
+    """A mention of the bot that is not followed by a valid command."""
+
     problem: Literal["empty", "quotes", "unknown", "unexpected", "no_label", "no_reason"]
     word: str = ""
 
@@ -45,7 +49,7 @@ Command = BareCommand | AddLabels | MergePull | Malformed
 
 
 def find_command(body: str, mention: str) -> Command | None:
-    """From the first line that starts with the mention, outside quotes and code."""
+    """Parse the first line that starts with the mention, outside quotations and code."""
     start = re.compile(rf"\s*{re.escape(mention)}[:,]?(?=\s|$)", re.IGNORECASE)
     lines = re.split(r"\r\n|\r|\n", body.removeprefix("\ufeff"))
     found = {index: match for index, line in enumerate(lines) if (match := start.match(line))}
@@ -72,6 +76,7 @@ def command_in(comment: Comment, bot: Bot) -> Command | None:
 
 
 def _prose(markdown: str) -> Iterator[str]:
+    """Yield the text that is in no quotation, list or code."""
     depth = 0
     for block in MarkdownIt().parse(markdown):
         for token in block.children or [block]:
@@ -112,7 +117,7 @@ def _parse(text: str) -> Command:
 
 
 def _straighten(text: str) -> str:
-    """Leaves a curly apostrophe inside a word alone."""
+    """Replace curly quotation marks by straight ones, but not an apostrophe inside a word."""
     return re.sub(
         r"(?<!\w)[\u2018\u201c]|[\u2019\u201d](?!\w)", lambda q: q[0].translate(_CURLY_QUOTES), text
     )

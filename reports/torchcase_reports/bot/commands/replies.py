@@ -1,4 +1,4 @@
-"""What the bot says in answer to commands. Users' text goes in as code, so it stays text."""
+"""Words the bot's replies to commands. Users' text goes in as code, so it cannot link or mention."""
 
 import difflib
 from collections.abc import Sequence

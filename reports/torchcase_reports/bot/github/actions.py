@@ -1,4 +1,4 @@
-"""What GitHub Actions gives a step, and how a step talks back."""
+"""Reads the variables and the event that GitHub Actions gives a step, and writes outputs and annotations."""
 
 import contextlib
 import secrets
@@ -17,6 +17,8 @@ from torchcase_reports.files import read_text
 
 @dataclass(frozen=True)
 class ActionStep:
+    """The running workflow step, as its `GITHUB_*` variables describe it."""
+
     environment: Mapping[str, str]
 
     @property
@@ -41,7 +43,7 @@ class ActionStep:
         return Repo(Api.from_environment(self.environment, dry_run=dry_run), name, login)
 
     def append(self, variable: str, text: str) -> None:
-        """To the file that `variable` names. Outside Actions there is none, and the text is printed."""
+        """Add text to the file that `variable` names. Outside Actions there is none, so print it."""
         if not (name := self.environment.get(variable)):
             print(text)
             return
@@ -53,7 +55,7 @@ class ActionStep:
 
     @contextlib.contextmanager
     def plain_output(self) -> Iterator[None]:
-        """Keeps the runner from reading what is printed meanwhile as workflow commands."""
+        """Keep the runner from reading what is printed meanwhile as workflow commands."""
         if self.environment.get("GITHUB_ACTIONS") != "true":
             yield
             return
@@ -74,7 +76,7 @@ class ActionStep:
 
 
 def annotation(level: str, message: str, **properties: object) -> str:
-    """A workflow command in which all of the text stays text."""
+    """Write an `::error` or `::warning` command, escaped so that no text can start another."""
     settings = ",".join(f"{key}={_escaped(str(value), '%:,')}" for key, value in properties.items())
     return f"::{level}{settings and ' '}{settings}::{_escaped(message, '%')}"
 

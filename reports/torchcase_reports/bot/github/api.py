@@ -1,4 +1,8 @@
-"""Requests to GitHub, with bounded waits, and with no write repeated unless it is known to have failed."""
+"""Sends requests to GitHub's API, with retries, paging and bounded waits for rate limits.
+
+A write is repeated only if it is known to have failed, so a lost reply never causes a second comment or
+merge.
+"""
 
 import json
 import math
@@ -21,6 +25,7 @@ from torchcase_reports.errors import UserError
 
 T = TypeVar("T")
 Fields = Mapping[str, object]
+# Asks GitHub whether a write whose reply was lost took effect.
 Happened = Callable[[], bool]
 PUBLIC_API = "https://api.github.com"
 PAGE_SIZE = 100
@@ -39,7 +44,7 @@ _HINTS = {
 
 
 class GitHubError(UserError):
-    pass
+    """A request to GitHub failed."""
 
 
 class Unavailable(GitHubError):
@@ -59,7 +64,7 @@ class Refused(GitHubError):
 
 @contextmanager
 def tolerating(*statuses: int) -> Iterator[None]:
-    """Leaves the block quietly if GitHub refuses with one of `statuses`."""
+    """Leave the block quietly if GitHub refuses with one of `statuses`."""
     try:
         yield
     except Refused as refusal:
@@ -75,6 +80,8 @@ class Response:
 
 
 class Api:
+    """A client for GitHub's API that decodes replies into typed records, and counts its requests."""
+
     def __init__(self, url: str, token: str, *, dry_run: bool = False) -> None:
         if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./-]*)?", url):
             raise UserError(f"GITHUB_API_URL is not an address such as {PUBLIC_API}. Correct or unset it.")
@@ -108,18 +115,18 @@ class Api:
 
     @property
     def has_user(self) -> bool:
-        """An installation's token, such as the one that Actions gives, cannot call `GET /user`."""
+        """Whether the token can call `GET /user`. An app's token, such as that of Actions, cannot."""
         return bool(self._token) and not self._token.startswith("ghs_")
 
     def now(self) -> datetime:
-        """By GitHub's clock, which dates everything that the bot compares it with."""
+        """Return the time by GitHub's clock, which dates everything that the bot compares it with."""
         return self._server_time or datetime.now(UTC)
 
     def get(self, path: str, record: type[T], **query: object) -> T:
         return self.convert(self._request("GET", path, query).data, record, path)
 
     def node(self, query: str, identifier: str, record: type[T]) -> T:
-        """Asks GraphQL for what REST does not tell. It reports its errors with the status 200."""
+        """Ask GraphQL about one object, for what REST does not tell. Its errors have the status 200."""
         path = self._requester.graphql_url
         data = self._request("POST", path, body={"query": query, "variables": {"id": identifier}}).data
         succeeded = isinstance(data, dict) and data.get("data") and not data.get("errors")
@@ -130,7 +137,7 @@ class Api:
     def pages(
         self, path: str, record: type[T], key: str = "", **query: object
     ) -> Iterator[tuple[list[T], bool]]:
-        """Each page, and whether another follows. `key` names the list in a reply that is an object."""
+        """Yield each page, and whether another follows. `key` names the list in a reply that has more."""
         for page in count(1):
             # Asking by number means that no address in a reply is ever given the token.
             reply = self._request("GET", path, {**query, "per_page": PAGE_SIZE, "page": page})
@@ -147,10 +154,10 @@ class Api:
     def write(
         self, verb: str, path: str, body: Fields, happened: Happened | None = None, once: bool = False
     ) -> Any:
-        """The reply's data, or None if it was lost or this is a dry run.
+        """Send a write, and return the reply's data, or None if that was lost or this is a dry run.
 
-        A write that is unsafe to repeat needs `happened`, which is asked after every doubtful try.
-        One that is unsafe to send late is tried only `once`.
+        A write that is unsafe to repeat needs `happened`, which is asked after every doubtful try. One that
+        is unsafe to send late is tried only `once`.
         """
         if self.dry_run:
             rest = {key: value for key, value in body.items() if key != "body"}
@@ -171,7 +178,7 @@ class Api:
         return self.convert(data, record, path) if data else None
 
     def download(self, path: str, limit: int) -> bytes:
-        """Follows GitHub's redirect to its storage, which must not see the token. Stops once past `limit`."""
+        """Download a file, stopping once past `limit`. The storage that holds it never sees the token."""
         for pause in (*BACK_OFF, None):
             # The address lasts a minute, so each try asks for a new one.
             location = self._request("GET", path, redirect=True).headers.get("location", "")
@@ -249,6 +256,7 @@ class Api:
         return Response(status, headers, json.loads(text) if is_json else None)
 
     def _rate_limit_wait(self, reply: Response, message: str) -> float | None:
+        """Return the seconds to wait, or None if the reply is not about a rate limit."""
         if reply.status not in (403, 429):
             return None
         if "retry-after" in reply.headers:
@@ -270,6 +278,7 @@ class Api:
         time.sleep(seconds)
 
     def _clean(self, text: object) -> str:
+        """Make text fit for an error message: one short line, without the token."""
         line = " ".join(str(text).split())
         return (line.replace(self._token, "***") if self._token else line)[:500].rstrip(".")
 

@@ -1,4 +1,4 @@
-"""The fields that the bot reads from GitHub's replies and events, under GitHub's names."""
+"""Declares the fields that the bot reads from GitHub's replies and events, under GitHub's names."""
 
 import re
 from datetime import UTC, datetime
@@ -32,6 +32,8 @@ class Repository(ApiRecord, frozen=True):
 
 
 class Branch(ApiRecord, frozen=True):
+    """The head or the base of a pull request."""
+
     ref: str
     sha: str
     # None once a fork is deleted.
@@ -39,6 +41,7 @@ class Branch(ApiRecord, frozen=True):
 
     @property
     def origin(self) -> str:
+        """The full name of its repository, in lower case."""
         return self.repo.full_name.lower() if self.repo else ""
 
     @property
@@ -92,7 +95,7 @@ class Comment(ApiRecord, frozen=True):
 
     @property
     def number(self) -> int:
-        """Of the issue or pull request that it is on."""
+        """The number of the issue or pull request that it is on."""
         return int(self.issue_url.rpartition("/")[2])
 
 
@@ -140,7 +143,7 @@ class Commit(ApiRecord, frozen=True):
 
 
 class Comparison(ApiRecord, frozen=True):
-    """Of a head from a base."""
+    """How a head commit relates to a base, from the `compare` endpoint."""
 
     status: str
     merge_base_commit: Commit
@@ -151,7 +154,7 @@ class Comparison(ApiRecord, frozen=True):
 
 
 class Activity(ApiRecord, frozen=True):
-    """A push or a merge."""
+    """A push or a merge to a branch."""
 
     after: str
     timestamp: datetime
@@ -192,7 +195,7 @@ class WorkflowRun(ApiRecord, frozen=True):
 
     @property
     def title(self) -> str:
-        """Its workflow's name. A run that has no workflow file, as CodeQL's, is named after its occasion."""
+        """Its workflow's name. A run with no workflow file, as CodeQL's, goes by the end of its path."""
         if self.event == "dynamic":
             return self.file
         if self.name == self.display_title and self.event in _TITLED_BY_THE_CHANGE:
@@ -202,7 +205,7 @@ class WorkflowRun(ApiRecord, frozen=True):
 
     @property
     def commit(self) -> str:
-        """The one that it tests. A dispatched run's `head_sha` is always the branch's tip."""
+        """The commit that it tests. A dispatched run's `head_sha` is always the branch's tip."""
         return self._run_at[2] if self._run_at else self.head_sha
 
     @property
@@ -219,18 +222,18 @@ class WorkflowRun(ApiRecord, frozen=True):
 
     @property
     def pull_number(self) -> int | None:
-        """For a run on a pull request's own ref, as CodeQL's is."""
+        """The pull request's number, if the run is on that one's own ref, as CodeQL's is."""
         found = re.fullmatch(r"refs/pull/(\d+)/(?:head|merge)", self.head_branch or "")
         return int(found[1]) if found and self.event == "dynamic" else None
 
     @property
     def started(self) -> datetime:
-        """When its latest attempt began."""
+        """The time when its latest attempt began."""
         return self.run_started_at or self.created_at
 
     @property
     def progress(self) -> tuple[int, datetime, bool]:
-        """Of two accounts of one run, the later has the greater."""
+        """A sort key for two snapshots of one run: the later snapshot has the greater."""
         return self.run_attempt, self.updated_at, self.status == "completed"
 
     @property
@@ -238,7 +241,7 @@ class WorkflowRun(ApiRecord, frozen=True):
         return "action_required" in (self.status, self.conclusion)
 
     def has_job_at(self, url: str | None) -> bool:
-        """A check that one of its steps made is in its suite too, but has another address."""
+        """Whether `url` is one of its jobs, and not a check that one of its steps made."""
         return (url or "").startswith(f"{self.html_url}/job/")
 
     def is_from(self, repository: str, branch: str) -> bool:
@@ -267,11 +270,13 @@ class App(ApiRecord, frozen=True):
 
 
 class Output(ApiRecord, frozen=True):
+    """The text that a check run shows."""
+
     title: str | None = None
 
 
 class CheckRun(ApiRecord, frozen=True):
-    """Also a workflow's job, which is a check run with steps."""
+    """A check run, or a workflow's job, which is a check run with steps."""
 
     id: int
     name: str
@@ -287,6 +292,8 @@ class CheckRun(ApiRecord, frozen=True):
 
 
 class Status(ApiRecord, frozen=True):
+    """A commit status."""
+
     context: str
     state: str
     target_url: str | None = None
@@ -303,11 +310,13 @@ class Artifact(ApiRecord, frozen=True):
 
 
 class Merged(ApiRecord, frozen=True):
+    """The reply to a merge."""
+
     sha: str
 
 
 class Event(ApiRecord, frozen=True):
-    """The file at GITHUB_EVENT_PATH."""
+    """The payload of the event that started the workflow, from GITHUB_EVENT_PATH."""
 
     action: str = ""
     workflow_run: WorkflowRun | None = None
@@ -317,5 +326,5 @@ class Event(ApiRecord, frozen=True):
 
 
 def login_of(user: User | None) -> str:
-    """Logins differ in nothing but case. A deleted account has none."""
+    """Return the login in lower case, since GitHub ignores case. A deleted account's is empty."""
     return user.login.lower() if user else ""

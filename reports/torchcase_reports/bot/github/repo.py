@@ -1,4 +1,4 @@
-"""Every call that the bot makes on one repository."""
+"""Wraps each of GitHub's endpoints that the bot uses in one method."""
 
 import re
 import time
@@ -35,6 +35,8 @@ _LAST_EDIT = "query($id: ID!) { node(id: $id) { ... on IssueComment { lastEdited
 
 
 class Repo:
+    """One GitHub repository. Permissions and a few listings are fetched once, and then remembered."""
+
     def __init__(self, api: Api, name: str, login: str = "") -> None:
         self.api = api
         self.name = name
@@ -53,7 +55,7 @@ class Repo:
         return self._login.lower() or ACTIONS_LOGIN
 
     def wrong_login(self, author: User | None) -> UserError:
-        """For something that the bot has just written, and would not know for its own."""
+        """Make the error for when the bot's own new comment or issue has an unexpected author."""
         return UserError(
             f"the token writes as {login_of(author)}, not as {self.login}. "
             f'Set login = "{login_of(author)}" in [tool.torchcase.bot].'
@@ -80,7 +82,7 @@ class Repo:
         return self.api.get(f"{self._path}/pulls/{number}", Pull)
 
     def settled_pull(self, number: int) -> Pull:
-        """With `mergeable` known, if GitHub is not too slow."""
+        """Fetch a pull request, waiting a few seconds for GitHub to work out `mergeable`."""
         pull = self.pull(number)
         for pause in MERGEABLE_POLLS:
             if pull.mergeable is not None or not pull.is_open:
@@ -91,7 +93,7 @@ class Repo:
 
     @cached_property
     def open_pulls(self) -> list[Pull]:
-        """As they were when first asked for."""
+        """The open pull requests, as they were when first asked for."""
         return list(self.api.every(f"{self._path}/pulls", Pull, state="open"))
 
     def pull_commits(self, number: int) -> list[records.Commit]:
@@ -107,7 +109,7 @@ class Repo:
         return list(self.api.every(f"{self._path}/issues/{number}/events", records.IssueEvent))
 
     def merge(self, number: int, sha: str, method: str) -> str:
-        """The commit that landed. GitHub refuses if the head is no longer `sha`, but takes any base."""
+        """Merge, and return the commit that landed. GitHub checks the head against `sha`, but no base."""
         path = f"{self._path}/pulls/{number}/merge"
         body = {"sha": sha, "merge_method": method}
         data = self.api.write("PUT", path, body, lambda: self.pull(number).merged_at is not None, once=True)
@@ -121,7 +123,7 @@ class Repo:
         return self.api.every(f"{self._path}/commits", records.Commit, sha=sha, since=_timestamp(since))
 
     def compare(self, base: str, head: str) -> records.Comparison | None:
-        """None if either is unknown, or they share no history."""
+        """Compare two commits or branches. Returns None if either is unknown or they share no history."""
         path = f"{self._path}/compare/{quote(base, safe='')}...{quote(head, safe='')}"
         with tolerating(404):
             return self.api.get(path, records.Comparison, per_page=1)
@@ -133,7 +135,7 @@ class Repo:
         return comparison is not None and comparison.head_holds_base
 
     def pushes(self, branch: str) -> list[records.Activity]:
-        """The latest hundred, the newest first."""
+        """List the branch's latest hundred pushes and merges, the newest first."""
         query = {"ref": f"refs/heads/{branch}", "per_page": PAGE_SIZE}
         return self.api.get(f"{self._path}/activity", list[records.Activity], **query)
 
@@ -149,7 +151,8 @@ class Repo:
         self.api.write("PATCH", f"{self._path}/issues/{issue.number}", fields)
 
     def open_issues_titled(self, *words: str) -> Iterator[Issue]:
-        """With any of `words`. Only the advanced search reads parentheses."""
+        """Search for open issues with any of `words` in the title."""
+        # Only the advanced search reads parentheses.
         query = f"repo:{self.name} is:issue is:open in:title ({' OR '.join(words)})"
         return self.api.every("/search/issues", Issue, "items", q=query, advanced_search="true")
 
@@ -157,7 +160,7 @@ class Repo:
         return list(self.api.every(f"{self._path}/issues/{number}/comments", Comment))
 
     def comments_since(self, since: datetime) -> Iterator[Comment]:
-        """On every issue and pull request, the latest change first."""
+        """List the recent comments of every issue and pull request, the latest change first."""
         path = f"{self._path}/issues/comments"
         return self.api.every(path, Comment, since=_timestamp(since), sort="updated", direction="desc")
 
@@ -172,7 +175,7 @@ class Repo:
             self.api.write("DELETE", f"{self._path}/issues/comments/{comment.id}", {})
 
     def was_edited(self, comment: Comment) -> bool:
-        """`updated_at` can move without an edit."""
+        """Whether the comment's text was edited. `updated_at` can move without that."""
         if comment.updated_at == comment.created_at:
             return False
         return self.api.node(_LAST_EDIT, comment.node_id, records.LastEdit).at is not None
@@ -209,7 +212,7 @@ class Repo:
     # Actions
 
     def runs(self, workflow: str = "", **query: str) -> Iterator[WorkflowRun]:
-        """The newest first; of one workflow if its file is named.
+        """List the runs that fit `query`, the newest first, of one workflow if its file is named.
 
         A filtered list can lag, so the event's run and the top of the unfiltered list bring it up to date.
         """
@@ -219,8 +222,8 @@ class Repo:
             return workflow in ("", run.file) and query.items() <= facts.items()
 
         listed = self._listed_runs(workflow, **query)
-        accounts = [*filter(fits, self._fresh_runs if query else ()), *islice(listed, PAGE_SIZE)]
-        latest = {run.id: run for run in sorted(accounts, key=lambda run: run.progress)}
+        snapshots = [*filter(fits, self._fresh_runs if query else ()), *islice(listed, PAGE_SIZE)]
+        latest = {run.id: run for run in sorted(snapshots, key=lambda run: run.progress)}
         yield from sorted(latest.values(), key=lambda run: run.id, reverse=True)
         yield from (run for run in listed if run.id not in latest)
 
@@ -238,7 +241,7 @@ class Repo:
         return self.api.get(f"{self._path}/actions/runs/{identifier}", WorkflowRun)
 
     def jobs(self, run: WorkflowRun) -> list[CheckRun]:
-        """Of the latest attempt, by name."""
+        """List the jobs of the run's latest attempt, sorted by name."""
         listed = self.api.every(f"{self._path}/actions/runs/{run.id}/jobs", CheckRun, "jobs")
         return sorted(listed, key=lambda job: job.name)
 
@@ -288,7 +291,7 @@ class Repo:
         raise Unavailable(f"{run.html_url} is slow to stop. A scheduled run will start it again.")
 
     def dispatch(self, workflow: str, branch: str, is_listed: Happened, commit: str = "") -> None:
-        """Runs the branch's tip, or `commit`, which the workflow must then take as an input."""
+        """Start a workflow on the branch's tip, or on `commit`, which it must then take as an input."""
 
         def happened() -> bool:
             time.sleep(RUN_DELAY)

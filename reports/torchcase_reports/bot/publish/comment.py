@@ -1,4 +1,4 @@
-"""Shows a pull request's state in the live comment and the required check."""
+"""Publishes a pull request's state: sets the required check, and renders and posts the results comment."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""The comments on one pull request, and the bot's own among them, each of which exists once."""
+"""Reads the comments on one pull request, and posts or edits the bot's own so that each exists only once."""
 
 from collections.abc import Callable, Iterable
 
@@ -11,6 +11,8 @@ from torchcase_reports.render.comment import LIMIT
 
 
 class CommentThread:
+    """The comments on one pull request. The bot knows its own by their markers."""
+
     def __init__(self, repo: Repo, number: int, comments: Iterable[Comment] | None = None) -> None:
         self.repo = repo
         self.number = number
@@ -20,7 +22,7 @@ class CommentThread:
         self.comments = self.repo.comments(self.number)
 
     def marked(self) -> list[tuple[Comment, CommentMarker]]:
-        """The oldest first."""
+        """List the bot's own comments with their markers, the oldest first."""
         ordered = sorted(self.comments, key=lambda comment: comment.id)
         return [(c, marker) for c in ordered if (marker := markers.read(c, self.repo.login))]
 
@@ -35,7 +37,7 @@ class CommentThread:
         return any(not isinstance(m, ReportMarker) and m.command == command.id for _, m in self.marked())
 
     def merges_under_way(self) -> list[MergeMarker]:
-        """The latest command last."""
+        """List the merges that have started and have no final reply, the latest command last."""
         found = [marker for _, marker in self.marked()]
         waiting = {
             m.command: m for m in found if isinstance(m, MergeMarker) and AnswerMarker(m.command) not in found
@@ -45,7 +47,7 @@ class CommentThread:
     def show(
         self, marker: ReportMarker, render: Callable[[int], str], still_wanted: Callable[[], bool]
     ) -> str:
-        """Makes the live comment say what `render` gives for a size limit. Returns what it did."""
+        """Make the results comment say what `render` gives for a size limit, and return what was done."""
         first_line = markers.line(marker)
         body = (first_line + render(LIMIT - len(first_line))).strip()
         self._drop_copies()
@@ -89,7 +91,7 @@ class CommentThread:
         return self.find(marker)
 
     def _drop_copies(self) -> None:
-        """Every job keeps the oldest, so they agree without a lock."""
+        """Delete duplicate comments. Every job keeps the oldest, so they agree without a lock."""
         seen = set()
         for comment, marker in self.marked():
             if markers.identity(marker) in seen:

@@ -1,7 +1,8 @@
-"""The required check as a commit status, which belongs to no workflow run and so is never left in an old one.
+"""Sets the `torchcase` check, which branch protection can require.
 
-While it is pending, the end of its address lists the runs that it waits for. That lets most events be
-answered without working out the pull request's state.
+It is a commit status, which belongs to no workflow run and so is never left behind in an old one. While it is
+pending, the end of its address lists the runs that it waits for. That lets most events be answered without
+working out the pull request's state.
 """
 
 import re
@@ -30,11 +31,11 @@ def ours(statuses: Iterable[Status]) -> Status | None:
 
 
 def other_owner(repo: Repo, state: PullState, workflows: Sequence[str]) -> str:
-    """Names what the commit's status speaks for, unless that is this pull request.
+    """Name the merge queue or other pull request that the commit's status belongs to, if there is one.
 
     Anyone can open a pull request at any commit. The status stays with a merge group, else with a writer's
-    pull request from the repository's own branch, else with the one that had the commit first.
-    Of those from one branch, only its owner's competes, or else the oldest.
+    pull request from the repository's own branch, else with the one that had the commit first. Of those from
+    one branch, only its owner's competes, or else the oldest.
     """
     pull, runs = state.pull, state.on_commit
     if any(run.event == "merge_group" for run in runs):
@@ -74,7 +75,7 @@ def publish(bot: Bot, state: PullState, verdict: str) -> None:
 
 
 def may_change(repo: Repo, run: WorkflowRun) -> bool:
-    """False if, after this run's event, the check is sure to stay pending with no failure to show."""
+    """Whether the run's event can change anything: not if the check stays pending with no failure."""
     if run.conclusion not in (None, "success"):
         return True
     shown = ours(repo.statuses(run.head_sha))

@@ -19,6 +19,7 @@ WIDTH = 160
 
 
 def wrong_results_so_far(repo: Repo, state: PullState, shown: ReportMarker | None) -> tuple[WrongResult, ...]:
+    """Add this event's wrong results to those that the comment's marker holds for the same commit."""
     remembered = shown.wrong if shown and shown.commit == state.pull.head.sha else ()
     known = {one.key: one for one in remembered}
     unexcused = (failure.outcome for failure in (*state.triage.failures, *state.undecided) if failure.blocks)

@@ -1,4 +1,4 @@
-"""Answers one event of the bot's workflow."""
+"""Implements `torchcase bot answer`, which handles one event: a finished run, a comment or the schedule."""
 
 from torchcase_reports.bot.collect.trunk_runs import is_trusted
 from torchcase_reports.bot.commands.handler import PullHandler, can_afford

@@ -1,4 +1,7 @@
-"""The scheduled pass: makes up for events that never came or whose job failed, within a budget."""
+"""Makes up, on a schedule, for events that never came or whose job failed.
+
+A pass looks for unanswered commands, waiting merges and stale comments, within a budget of API requests.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -19,12 +22,13 @@ from torchcase_reports.bot.steps import merge_queue
 from torchcase_reports.bot.trunk_issues.red_trunk import update_trunk_issues
 
 PERIOD = timedelta(minutes=15)
-# No visit starts after this many requests, so four passes leave room for events in the hourly 1,000.
+# No task starts after this many requests, so four passes leave room for events in the hourly 1,000.
 BUDGET = 120
 # Nor when fewer than this many are left in the hour.
 RESERVE = 200
-# Pull requests with no sign of a change that each pass visits in turn.
+# How many pull requests with no sign of a change each pass updates all the same, in turn.
 ROTATION = 4
+# Older comments and runs are not read.
 MEMORY = timedelta(hours=24)
 RECENT = timedelta(hours=2)
 # A younger command is probably in the hands of its own job.
@@ -35,7 +39,7 @@ MAX_RUNS = 3 * PAGE_SIZE
 
 
 def catch_up(bot: Bot) -> bool:
-    """Whether anything is left for a later pass."""
+    """Do one pass, and return whether anything is left for a later one."""
     pulls = {pull.number: pull for pull in bot.repo.open_pulls}
     now = bot.repo.api.now()
     threads = _recent_threads(bot, now)
@@ -62,7 +66,7 @@ def catch_up(bot: Bot) -> bool:
 
 
 def after_trunk_run(bot: Bot, commit: str) -> None:
-    """Failures that had no baseline may have one now."""
+    """Update the trunk's issues, and the pull requests whose baseline is this commit."""
     threads = _recent_threads(bot, bot.repo.api.now())
     markers = {number: thread.report_marker() for number, thread in threads.items()}
     numbers = [number for number, marker in markers.items() if marker and marker.baseline == commit]
@@ -71,7 +75,7 @@ def after_trunk_run(bot: Bot, commit: str) -> None:
 
 
 def _do_all(bot: Bot, tasks: Sequence[tuple[str, Callable[[], bool]]]) -> bool:
-    """Whether any has more to do, or was left out."""
+    """Run tasks until the budget is spent, and return whether any has more to do or was left out."""
     api = bot.repo.api
     errors: list[str] = []
     is_unfinished = False
@@ -97,7 +101,7 @@ def _update_trunk_issues(bot: Bot) -> bool:
 
 
 def _update_pull(bot: Bot, number: int, commands: Iterable[tuple[Comment, Command]]) -> bool:
-    """Whether it waits for something that may end without an event."""
+    """Update one pull request, and return whether it waits for something that may send no event."""
     pull = bot.repo.pull(number)
     handler = PullHandler(bot, pull)
     for comment, command in commands:
@@ -118,7 +122,7 @@ def _update_pull(bot: Bot, number: int, commands: Iterable[tuple[Comment, Comman
 
 
 def _is_in_scope(bot: Bot, pull: Pull, handler: PullHandler) -> bool:
-    """A pull request from before the workflows were added gets no comment that says nothing ran."""
+    """Whether it should have a comment. One from before the workflows were added should not."""
     if not pull.is_open:
         return False
     if handler.thread.report_marker() or cases_run(handler.runs, bot.settings.workflows):
@@ -128,7 +132,7 @@ def _is_in_scope(bot: Bot, pull: Pull, handler: PullHandler) -> bool:
 
 
 def _recent_threads(bot: Bot, now: datetime) -> dict[int, CommentThread]:
-    """The part of each pull request's thread that changed lately, all from one listing."""
+    """Fetch the recently changed comments of every pull request, all from one listing."""
     comments: dict[int, list[Comment]] = defaultdict(list)
     for comment in islice(bot.repo.comments_since(now - MEMORY), MAX_COMMENTS):
         if comment.html_url.rsplit("/", 2)[-2:-1] == ["pull"]:
@@ -137,7 +141,7 @@ def _recent_threads(bot: Bot, now: datetime) -> dict[int, CommentThread]:
 
 
 def _lost_commands(bot: Bot, thread: CommentThread, now: datetime) -> list[tuple[Comment, Command]]:
-    """An edited comment is left out: its text may no longer be its author's."""
+    """Find the commands that nothing has answered. An edited one may no longer be its author's."""
     lost = []
     for comment in sorted(thread.comments, key=lambda comment: comment.id):
         command = command_in(comment, bot) if GRACE <= now - comment.created_at < MEMORY else None
@@ -149,7 +153,7 @@ def _lost_commands(bot: Bot, thread: CommentThread, now: datetime) -> list[tuple
 
 
 def _acknowledged(bot: Bot, comment: Comment, now: datetime) -> bool:
-    """Asking whose 👍 it is costs a request, so that stops once several passes have asked."""
+    """Whether the bot gave a 👍. Asking whose it is costs a request, so on an old comment any counts."""
     if now - comment.created_at > RECENT or bot.repo.api.requests_made >= BUDGET // 3:
         return bool(comment.reactions.thumbs_up)
     try:
@@ -166,7 +170,7 @@ def _stale(
     runs: Iterable[WorkflowRun],
     dispatched: Sequence[WorkflowRun],
 ) -> list[int]:
-    """Those whose comment shows signs of being out of date."""
+    """Find the pull requests whose comment shows signs of being out of date."""
     now = bot.repo.api.now()
     changed: dict[str, datetime] = {}
     for run in runs:
@@ -190,7 +194,7 @@ def _stale(
 
 
 def _rotated(numbers: Iterable[int], turn: int) -> list[int]:
-    """Each pass starts further on, so a backlog starves no one."""
+    """Sort the numbers and start further on in each pass, so that a backlog starves no one."""
     ordered = sorted(numbers)
     start = turn % len(ordered) if ordered else 0
     return ordered[start:] + ordered[:start]

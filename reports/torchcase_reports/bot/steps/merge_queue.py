@@ -1,4 +1,4 @@
-"""Reports the required check for the commits that a merge queue tests."""
+"""Sets the required check on the commits that GitHub's merge queue tests."""
 
 import re
 from datetime import timedelta
@@ -20,7 +20,7 @@ _BRANCH = re.compile(r"gh-readonly-queue/(.+)/pr-(\d+)-[0-9a-f]+")
 
 
 def report(bot: Bot, run: WorkflowRun) -> bool:
-    """Whether the check is still pending."""
+    """Set the check for the run's merge group, and return whether it is still pending."""
     if not (found := _BRANCH.fullmatch(run.head_branch or "")):
         print("the run is not on a merge queue's branch")
         return False
@@ -45,7 +45,7 @@ def report(bot: Bot, run: WorkflowRun) -> bool:
 
 
 def catch_up(bot: Bot) -> bool:
-    """Whether any group's check is still pending."""
+    """Set the checks that recent merge groups lack, and return whether any is still pending."""
     now = bot.repo.api.now()
     listed = islice(bot.repo.runs(bot.settings.workflows[0], event="merge_group"), PAGE_SIZE)
     groups = {run.head_sha: run for run in listed if now - run.created_at < MAX_AGE}

@@ -1,4 +1,7 @@
-"""Turns ciflow labels into the cases workflow's matrix: one job for each torch release and device."""
+"""Implements `torchcase bot plan`, which turns `ciflow/` labels into the cases workflow's matrix.
+
+A flow is a named set of cells from the settings. The matrix has one job for each torch release and device.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -20,7 +23,7 @@ Runner = str | tuple[str, ...]
 
 
 class MatrixEntry(Struct, frozen=True):
-    """What the workflow reads as `matrix`."""
+    """One job, as the workflow reads it from `matrix`."""
 
     name: str
     artifact: str
@@ -28,12 +31,12 @@ class MatrixEntry(Struct, frozen=True):
     device: str
     # Empty for the torch that the job installs.
     torch: str
-    # Their names, one a line.
+    # The names of the flows to run, one on each line.
     flows: str
 
 
 def matrix(flows: Mapping[str, Flow], runners: Mapping[str, Runner]) -> list[MatrixEntry]:
-    """A flow that names no device runs on each that has a runner."""
+    """List the jobs that the flows need. A flow that names no device runs on each that has a runner."""
     names: dict[tuple[str, str], list[str]] = {}
     for name, flow in flows.items():
         for device in (device for device in flow.devices or runners if device in runners):
@@ -93,6 +96,7 @@ def _pull_flows(
 
 
 def _known(labels: Iterable[Label], configured: Iterable[str]) -> list[str]:
+    """Keep the labels that name a flow, and warn of any other `ciflow/` label."""
     names = [label.name for label in labels]
     valid = [PREFIX + name for name in (DEFAULT, *configured)]
     for name in filter(is_ciflow, names):
@@ -104,7 +108,7 @@ def _known(labels: Iterable[Label], configured: Iterable[str]) -> list[str]:
 def _every_flow_on_same_devices(
     sure: Mapping[str, Flow], configured: Mapping[str, Flow], runners: Collection[str]
 ) -> dict[str, Flow]:
-    """Every flow, but on no further device: a label may be all that keeps a fork off a project's runners."""
+    """Add every flow, but no device: a label may be all that keeps a fork off a project's runners."""
     reached = {device for flow in sure.values() for device in flow.devices or runners}
     flows = dict(sure)
     for name, flow in configured.items():

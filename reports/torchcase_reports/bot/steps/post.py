@@ -1,4 +1,4 @@
-"""`torchcase report --post`: the live comment, from any CI or a laptop."""
+"""Implements `torchcase report --post`, which posts the results comment from any CI or a laptop."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ from torchcase_reports.triage.record import Triage
 def post_report(
     target: str, triage: Triage, body: Callable[[int], str], *, dry_run: bool, root: Path
 ) -> None:
-    """`body` renders the comment within a size limit. Notes go to stderr."""
+    """Post or update the comment on `OWNER/REPO#N`. `body` renders it within a size limit."""
     name, _, number = target.partition("#")
     if not (NAME.fullmatch(name) and re.fullmatch(r"[1-9][0-9]{0,9}", number)):
         raise UserError(f"--post {target!r}: expected OWNER/REPO#N, such as 'pytorch/pytorch#123'.")
@@ -48,7 +48,7 @@ def post_report(
 
 
 def _commit(triage: Triage, pull: Pull) -> str:
-    """JUnit files name no commit, and some CI services check out the merge commit."""
+    """Return the commit that the results are for. JUnit files name none, and some CIs test the merge."""
     named = (triage.commit or os.environ.get("TORCHCASE_COMMIT", "")).lower()
     is_head = named == pull.merge_commit_sha or pull.head.sha.startswith(named)
     return pull.head.sha if is_head else re.sub(r"[^\w.-]", "", named, flags=re.ASCII)[:64]

@@ -1,7 +1,8 @@
 """Switches the scheduled workflows on and off.
 
-A private repository pays a minute for every scheduled pass, so there the schedule runs only while something
-may need it. In a public one, GitHub switches schedules off after 60 quiet days.
+A private repository pays for every scheduled run, so there the catch-up workflow is on only while something
+may need it. In a public one, GitHub disables a schedule after 60 days without activity, and the bot enables
+it again.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The step summary of a cases job, and annotations on the case files that failed in it."""
+"""Implements `torchcase bot summarize`: a cases job's step summary, and annotations on the failing files."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -32,7 +32,7 @@ def summarize(step: ActionStep, path: Path) -> None:
 
 
 def _annotations(root: Path, cells: Iterable[Cell]) -> Iterator[str]:
-    """One for each case, since GitHub shows only ten errors of a step."""
+    """Yield one annotation for each failing case, since GitHub shows only ten errors of a step."""
     for case, failed in grouped((cell.case, cell) for cell in cells if cell.fails_run).items():
         message = "\n".join(line for cell in failed for line in _lines(cell))[:MAX_ANNOTATION]
         title = f"{case}: {', '.join(dict.fromkeys(cell.mode for cell in failed))}"
@@ -53,7 +53,7 @@ def _lines(cell: Cell) -> Iterator[str]:
 
 
 def _lines_in(file: str, finding: Finding) -> list[int]:
-    """Those of its traceback, the innermost first, and then its site."""
+    """List the file's lines in the finding's traceback, the innermost first, and then that of its site."""
     text = f"{finding.site}\n{finding.detail if finding.check == 'raises' else ''}"
     return [int(line) for line in re.findall(rf"(?m)^{re.escape(file)}:(\d{{1,9}})\b", text)[::-1]]
 

@@ -1,0 +1,1 @@
+"""Keeps GitHub issues open while the default branch is red, and for tests that are flaky there."""

@@ -20,7 +20,7 @@ MAX_OPEN = 10
 
 
 def update_flaky_issues(trunk: Trunk, runs: Sequence[WorkflowRun], issues: OwnIssues) -> None:
-    """`runs` are one workflow's, the latest first."""
+    """Open, update and close the `DISABLED` issues. `runs` are one workflow's, the latest first."""
     latest = runs[0]
     disabled = {marker.test: marker for marker in issues.markers() if isinstance(marker, DisabledMarker)}
     room = MAX_OPEN - len(disabled)
@@ -52,7 +52,7 @@ def update_flaky_issues(trunk: Trunk, runs: Sequence[WorkflowRun], issues: OwnIs
 
 
 def _flaky_in_latest(trunk: Trunk, runs: Sequence[WorkflowRun]) -> list[tuple[Outcome, list[WorkflowRun]]]:
-    """The tests that the latest run shows to be flaky, alone or with the one before on its commit."""
+    """Find the tests that the latest run shows to be flaky, alone or with the one before on its commit."""
 
     def flaky_in(found: list[WorkflowRun]) -> dict[str, tuple[Outcome, list[WorkflowRun]]]:
         return {test: (one, found) for test, one in flaky_tests(trunk.results(found, {})).items()}

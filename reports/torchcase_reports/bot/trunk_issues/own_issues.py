@@ -8,18 +8,21 @@ from torchcase_reports.bot.markers import DisabledMarker, IssueMarker
 
 
 class OwnIssues:
+    """The issues that the bot has opened, each known by its marker."""
+
     def __init__(self, repo: Repo, issues: Issues) -> None:
         self._repo = repo
         self._issues = issues
 
     def markers(self) -> list[IssueMarker]:
-        """Of the open ones. Where there are copies, of the oldest."""
+        """Return the markers of the open issues. Where there are copies, the oldest counts."""
         found: dict[str, IssueMarker] = {}
         for _, marker in self._issues.own:
             found.setdefault(_identity(marker), marker)
         return list(found.values())
 
     def show(self, marker: IssueMarker, title: str, text: str) -> None:
+        """Open the issue, or bring its text up to date."""
         body = markers.line(marker) + text
         if not self._copies(marker) and not self._was_dismissed(marker):
             self._open(marker, title, body)
@@ -32,12 +35,12 @@ class OwnIssues:
             self._repo.edit_issue(issue, state="closed", state_reason="not_planned")
 
     def update_marker(self, marker: IssueMarker) -> None:
-        """Changes nothing that a reader sees."""
+        """Store a new marker in the issue, and change nothing that a reader sees."""
         for issue in self._copies(marker):
             self._repo.edit_issue(issue, body=markers.line(marker) + _text(issue))
 
     def close(self, marker: IssueMarker, news: str) -> None:
-        """What the issue said stays below the news."""
+        """Close the issue, with `news` above what it said."""
         for issue in self._copies(marker):
             body = f"{markers.line(marker)}{news}\n\n---\n\n{_text(issue)}"
             self._repo.edit_issue(issue, state="closed", body=body)

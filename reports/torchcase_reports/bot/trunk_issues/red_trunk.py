@@ -25,16 +25,16 @@ from torchcase_reports.triage.record import Outcome, Triage
 MAX_LISTED = 30
 # Earlier runs to read for a failure's first appearance. After that the issue's marker remembers it.
 MAX_SEARCHED = 5
-# Later runs than the last whole one to read for a failure.
+# The most unfinished runs, newer than the last finished one, to read for a failure.
 MAX_UNFINISHED = 2
 
 
 @dataclass(frozen=True)
 class TrunkVerdict:
-    """Of one run, by the key of each test or job."""
+    """What failed and passed in one trunk run, by the key of each test or job."""
 
     failing: dict[str, Outcome]
-    # With the torch that it passed on.
+    # The torch version on which each passed.
     passing: dict[str, str]
 
 
@@ -42,7 +42,7 @@ VerdictOf = Callable[[WorkflowRun], TrunkVerdict]
 
 
 def update_trunk_issues(bot: Bot, since: datetime) -> None:
-    """Does nothing unless one of the trunk's runs changed after `since`."""
+    """Update the issues for a red trunk and for flaky tests, if a trunk run has changed after `since`."""
     settings = bot.settings
     if not (settings.watch_trunk or settings.disable_flaky) or not bot.repo.metadata.has_issues:
         return
@@ -66,6 +66,7 @@ def _finished(runs: Sequence[WorkflowRun]) -> list[WorkflowRun]:
 
 
 def _keep_issue(bot: Bot, trunk: TrunkRuns, listed: list[list[WorkflowRun]], issues: OwnIssues) -> None:
+    """Open, update or close the issue. `listed` has each workflow's runs, the latest first."""
     shown = next((marker for marker in issues.markers() if isinstance(marker, RedTrunkMarker)), None)
     verdict_of = cache(partial(_verdict, bot, trunk, [run for runs in listed for run in _finished(runs)]))
     histories = [runs for runs in (_informative(runs, verdict_of) for runs in listed) if runs]
@@ -93,7 +94,7 @@ def _keep_issue(bot: Bot, trunk: TrunkRuns, listed: list[list[WorkflowRun]], iss
 
 
 def _informative(runs: Sequence[WorkflowRun], verdict_of: VerdictOf) -> list[WorkflowRun]:
-    """A run that is stuck or was stopped can show that a green trunk has turned red, but not the reverse."""
+    """Keep the runs that say how the trunk is. An unfinished one can show it turning red, but not green."""
     finished = _finished(runs)
     unfinished = list(takewhile(lambda run: run not in finished, runs))[:MAX_UNFINISHED]
     if not unfinished or (finished and verdict_of(finished[0]).failing):
@@ -108,6 +109,7 @@ def _has_news(
     listed: list[list[WorkflowRun]],
     histories: list[list[WorkflowRun]],
 ) -> bool:
+    """Whether the issue would change, given the runs that it already describes."""
     described = {identifier for identifier, _ in shown.runs}
     informative = [run for runs in histories for run in runs]
     for runs in listed:
@@ -120,7 +122,7 @@ def _has_news(
 
 
 def _skipped_over(span: RegressionRange, runs: Sequence[WorkflowRun]) -> list[WorkflowRun]:
-    """Runs end out of order, so one between the last good and the first bad may have had no verdict yet."""
+    """Find the runs inside a range. Runs end out of order, so these may have had no verdict before."""
     good, bad = span.last_good, span.first_bad
     if good is None or all(run.id != bad.run for run in runs):
         return []
@@ -133,6 +135,7 @@ def _regression_ranges(
     failing: dict[str, Outcome],
     known: dict[str, RegressionRange],
 ) -> dict[str, RegressionRange]:
+    """Find when each failure began, going back through `runs` from what the issue already knows."""
     ranges = {}
     for key, outcome in failing.items():
         span = known.get(key) or RegressionRange(_run_ref(runs[0], outcome.torch))

@@ -1,4 +1,4 @@
-"""What the bot's own issues say. Names and messages go in as code, so they stay text."""
+"""Words the bot's issues about the trunk. Names and messages go in as code, so they mention no one."""
 
 from collections.abc import Mapping, Sequence
 
@@ -85,5 +85,5 @@ def _code(text: str) -> Markup:
 
 
 def _title(text: str) -> str:
-    """A title takes no Markdown, but it can mention."""
+    """Make a title that mentions no one. Markdown cannot be used for that here."""
     return markdown.one_line(text.replace("@", "@\u2060"), 200)

@@ -52,7 +52,11 @@ def test_failures_then_changed_histories_then_the_grid(show):
         f"{LAST_CASE} export.nonstrict.aoti: appeared after 2.6.0, by 2.13.0"
     ]
     assert texts(page, "#history .badge") == ["torch 2.3.0 pass", "torch 2.6.0 pass", "torch 2.13.0 fail new"]
-    assert texts(page, "#grid tbody:first-of-type .platform") == ["torch 2.3.0", "torch 2.6.0", "torch 2.13.0"]
+    assert texts(page, "#grid tbody:first-of-type .platform") == [
+        "torch 2.3.0",
+        "torch 2.6.0",
+        "torch 2.13.0",
+    ]
     assert page.is_visible("#grid thead")
 
 
@@ -88,7 +92,10 @@ def test_columns_that_are_unsupported_or_filtered_out_are_dropped(show):
 
 def test_a_required_device_that_is_absent_is_not_dropped(show):
     page = show(triage(run(*suite(), cell("gpu", "unsupported", device="xpu", broken_environment=True))))
-    assert texts(page, "#grid tbody:first-of-type :is(.platform, .badge)") == ["xpu", "unsupported unclassified"]
+    assert texts(page, "#grid tbody:first-of-type :is(.platform, .badge)") == [
+        "xpu",
+        "unsupported unclassified",
+    ]
 
 
 def test_on_a_phone_a_failing_case_does_not_read_as_a_pass(show):

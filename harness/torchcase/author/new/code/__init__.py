@@ -1,0 +1,1 @@
+"""Analyses and edits a reporter's Python without running it."""

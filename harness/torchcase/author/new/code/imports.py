@@ -64,6 +64,8 @@ _PLACEHOLDER = re.compile(
 
 @dataclass(frozen=True)
 class Addition:
+    """An import or assignment to add to the script."""
+
     # The first line that needs it.
     line: int
     text: str
@@ -91,6 +93,7 @@ def add_missing_names(listing: CodeListing, device_name: str) -> tuple[CodeListi
 
 
 def _supplier(name: str, names: Names) -> str | None:
+    """Return the statement that defines a missing name, judging by how the script uses it."""
     if name == "device" and names.calls("device"):
         return "from torch import device"
     if name == "config":
@@ -118,7 +121,7 @@ def _statement_for(name: str) -> str | None:
 
 
 def _imported_too_late(listing: CodeListing) -> Iterator[Addition]:
-    """A block of settings may stand above the block that has the imports."""
+    """Repeat an import whose name is used above it, as when a block of settings comes first."""
     names, seen = listing.names, set[str]()
     last = max((statement.lineno for statement in names.imports), default=0)
     for statement in takewhile(lambda statement: statement.lineno <= last, listing.tree.body):
@@ -131,7 +134,7 @@ def _imported_too_late(listing: CodeListing) -> Iterator[Addition]:
 
 
 def _submodule_imports(names: Names) -> Iterator[Addition]:
-    """`import torch` does not load `torch._dynamo.testing` and its like."""
+    """Import the submodules that `import torch` does not load, such as `torch._dynamo.testing`."""
     imported = set()
     for statement in names.imports:
         prefix = f"{statement.module}." if isinstance(statement, ast.ImportFrom) else ""
@@ -152,7 +155,7 @@ def _submodule_imports(names: Names) -> Iterator[Addition]:
 
 
 def _with_additions(listing: CodeListing, additions: list[Addition]) -> CodeListing:
-    """After the report's first imports if they can: a variable may have to be set before those."""
+    """Insert the additions, after the script's first imports if possible: `os.environ` may be set before."""
     first_use = min(addition.line for addition in additions)
     after, has_torch = 0, False
     for statement in listing.tree.body:

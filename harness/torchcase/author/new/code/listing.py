@@ -1,4 +1,4 @@
-"""Code that is edited by position, so that the reporter's comments and layout stay as they are."""
+"""Edits Python source by position, so that the reporter's comments and layout stay as they are."""
 
 import ast
 from collections.abc import Iterable, Sequence
@@ -30,6 +30,8 @@ class Note:
 
 @dataclass(frozen=True)
 class CodeListing:
+    """A piece of Python that remembers where in the bug report each line came from."""
+
     lines: tuple[str, ...]
     # For each line, its number in the report. An added line has a neighbour's.
     origins: tuple[int, ...]
@@ -72,7 +74,7 @@ class CodeListing:
         return not before.strip() and self._encoded[last - 1][column:].strip()[:1] in (b"", b"#")
 
     def edited(self, edits: Iterable[TextEdit]) -> "CodeListing":
-        """An edit that starts inside an earlier one's range is dropped."""
+        """Return a copy with the edits applied. One that starts inside an earlier one's range is dropped."""
         ordered = sorted(edits, key=lambda e: (e.start, e.start != e.end, -e.end[0], -e.end[1]))
         if not ordered:
             return self
@@ -94,7 +96,7 @@ class CodeListing:
 
 @lru_cache(maxsize=1)
 def tree_of(text: str) -> ast.Module:
-    """Shared, so never change it. Code that needs no repair is parsed only once this way."""
+    """Parse code, remembering the last tree. It is shared, so never change it."""
     return parse(text)
 
 
@@ -107,7 +109,7 @@ def end_of(node: Located) -> Position:
 
 
 def lines_of(node: Located) -> range:
-    """With its decorators."""
+    """Return the numbers of a node's lines, its decorators included."""
     first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
     return range(first, end_of(node)[0] + 1)
 
@@ -137,13 +139,13 @@ def indent_of(line: str) -> int:
 
 
 def lines_inside_strings(tree: ast.AST) -> set[int]:
-    """Those whose indentation may be part of a string's value."""
+    """Find the lines whose indentation may be part of a string's value."""
     strings = (node for node in ast.walk(tree) if isinstance(node, ast.Constant | ast.JoinedStr))
     return {line for node in strings for line in lines_of(node)[1:]}
 
 
 def dedented(lines: Sequence[str]) -> list[str]:
-    """Moves the first line of code to the margin and the others with it, but for those inside strings."""
+    """Move the first line of code to the margin and the others with it, except those inside strings."""
     width = next((indent_of(line) for line in lines if line.strip()[:1] not in ("", "#")), 0)
     if not width:
         return list(lines)

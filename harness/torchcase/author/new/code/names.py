@@ -1,4 +1,4 @@
-"""What the names in a piece of code stand for, and where it hands a program to the compiler."""
+"""Resolves the names in a piece of Python, and finds its sites: its calls of `torch.compile` or export."""
 
 import ast
 import builtins
@@ -35,6 +35,8 @@ _NEVER_COMPILE = {
 
 
 class Names:
+    """An index of a syntax tree: its nodes by type, and the names that it imports, defines and reads."""
+
     def __init__(self, tree: ast.Module) -> None:
         self._tree = tree
         self._by_kind: dict[type, list[ast.AST]] = defaultdict(list)
@@ -57,7 +59,7 @@ class Names:
         return self._by_kind[kind]  # type: ignore[return-value]
 
     def path(self, node: ast.AST) -> str:
-        """The full dotted name, such as `torch.export.export` for `export`; empty for other expressions."""
+        """Return the full dotted name, such as `torch.export.export` for `export`, or "" for no name."""
         if isinstance(node, ast.Name):
             return self._paths.get(node.id, node.id)
         if isinstance(node, ast.Attribute) and (owner := self.path(node.value)):
@@ -86,12 +88,12 @@ class Names:
 
     @cached_property
     def bound(self) -> set[str]:
-        """At the top level."""
+        """The names that are bound at the top level."""
         return bound_names(self._tree) | {name for node in self.every(ast.Global) for name in node.names}
 
     @cached_property
     def defined(self) -> set[str]:
-        """Bound at the top level by something else than an import."""
+        """The names that are bound at the top level by something other than an import."""
         return self.bound - bound_names(*self.imports)
 
     @cached_property
@@ -105,6 +107,7 @@ class Names:
 
     @cached_property
     def missing(self) -> dict[str, ast.Name]:
+        """The first mention of each name that is read but never bound."""
         known = self.bound | _PROVIDED
         return {name: node for name, node in self.reads.items() if name not in known}
 
@@ -117,11 +120,12 @@ class Names:
 
     @cached_property
     def packages(self) -> dict[str, ast.stmt]:
-        """The imports of what neither Python nor torch brings."""
+        """The imported packages that neither Python nor torch brings, each with its first import."""
         return {package: node for node in reversed(self.imports) for package in top_packages(node)}
 
     @property
     def may_compile(self) -> bool:
+        """Whether it has a site, or imports a library that may have one."""
         return bool(self.sites or self.packages.keys() - _NEVER_COMPILE)
 
     @cached_property
@@ -173,7 +177,7 @@ class Names:
 
 
 def _innermost(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """The statements of this scope, with those of its loops and branches in place of them."""
+    """Yield the statements of a scope, with those inside its loops and branches in place of them."""
     for statement in body:
         if isinstance(statement, ast.If | ast.For | ast.While | ast.With | ast.Try):
             yield from _innermost([*statement.body, *getattr(statement, "orelse", ())])

@@ -1,4 +1,4 @@
-"""Finds where the installed torch defines a name, by reading its files. The host never imports torch."""
+"""Finds where the installed torch defines a name, by reading its files. This process never imports torch."""
 
 import ast
 import importlib.util
@@ -12,7 +12,8 @@ from pathlib import Path
 from torchcase.syntax.parsing import parse
 from torchcase.syntax.scopes import bound_names, own_nodes
 
-# What reports borrow from, the likeliest first. Only these can own a plain word such as `same` or `export`.
+# The modules that reports take names from, the likeliest first. Only these can own a plain word such as
+# `same` or `export`.
 _FAVOURED = (
     *("torch.export", "torch.func", "torch", "torch.nn", "torch.testing", "torch._dynamo.testing"),
     *("torch._dynamo.utils", "torch._inductor.utils", "torch.utils._pytree", "torch.utils.checkpoint"),
@@ -21,7 +22,7 @@ _FAVOURED = (
     *("torch.nn.attention", "torch.nn.attention.flex_attention", "torch._higher_order_ops", "torch.profiler"),
     *("torch.testing._internal.common_utils", "torch.testing._internal.common_device_type"),
 )
-# These offer what is defined in another branch of the tree.
+# These export names that are defined in another branch of the package tree.
 _RE_EXPORTING = ("torch.func", "torch.library", "torch.nn.attention", "functorch.compile")
 # These hold examples and test models, whose names are also those of a reporter's own code.
 _EXCLUDED = re.compile(
@@ -34,7 +35,7 @@ _C_FUNCTIONS = "torch/_C/_VariableFunctions.pyi"
 
 
 def module_defining(name: str) -> str | None:
-    """Prefers a public and shallow module."""
+    """Return the module to import a name from, preferring one that is public and shallow."""
     is_plain_word = "_" not in name and name[1:].islower()
     ways = {way for module in _definitions().get(name, ()) for way in _ways_to_import(name, module)}
     ways |= {module for module in _RE_EXPORTING if name in _top_level_names(module)}
@@ -126,7 +127,7 @@ def _top_level_names(dotted: str) -> set[str]:
 
 @cache
 def _imported_by(package: str) -> set[str]:
-    """The modules below it that its `__init__.py` imports, each also as `NAME.*` if it takes every name."""
+    """List the submodules that a package's `__init__.py` imports, also as `NAME.*` if it takes every name."""
     found = set()
     for node in own_nodes(_tree_of(package)):
         match node:

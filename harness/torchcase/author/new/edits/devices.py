@@ -1,4 +1,7 @@
-"""Lifts a hard-coded GPU to whichever device the cell runs on."""
+"""Replaces a hard-coded GPU in a reporter's script by the device that the case is run on.
+
+Many bugs that are reported on CUDA show on the CPU too. A script that needs CUDA itself is left as it is.
+"""
 
 import ast
 import re
@@ -30,6 +33,8 @@ _OTHER_DEVICES = ("mps", "xpu", "cpu")
 
 @dataclass(frozen=True)
 class DeviceChoice:
+    """The script after its devices were replaced, and the `devices` for its header."""
+
     listing: CodeListing
     # Empty for the default.
     devices: tuple[str, ...] = ()
@@ -52,17 +57,21 @@ def use_cell_device(listing: CodeListing, device_name: str) -> DeviceChoice:
 
 
 class _DeviceRewriter(ast.NodeVisitor):
+    """Collects the edits that remove CUDA from a script, and the nodes for which none would do."""
+
     def __init__(self, listing: CodeListing, device_name: str) -> None:
         self.edits: list[TextEdit] = []
         self.needs_cuda: list[Located] = []
-        # By index.
+        # A mention of each GPU, by its index.
         self.gpus: dict[str, Located] = {}
+        # The other devices that the script names.
         self.named: set[str] = set()
         self._listing = listing
         self._path = listing.names.path
         self._device = device_name
         self._gpu_checks = GpuChecks(listing.names)
         self._overridden = dict(self._gpu_checks.to_override())
+        # Whether the current node is under a check for a device, and so is safe without one.
         self._is_guarded = False
         self._registrations = set(listing.names.calls(_REGISTERS_A_KERNEL))
         self._has_cpu_kernel = any(
@@ -87,13 +96,13 @@ class _DeviceRewriter(ast.NodeVisitor):
         self.visit_If(node)
 
     def visit_Compare(self, node: ast.Compare) -> None:
-        """`x.device.type == "cuda"` asks where a tensor is, and must keep asking that."""
+        """Leave the constant in `x.device.type == "cuda"` alone, since it asks where a tensor is."""
         for side in (node.left, *node.comparators):
             if not isinstance(side, ast.Constant | ast.Tuple | ast.List | ast.Set):
                 self.visit(side)
 
     def visit_MatchValue(self, node: ast.MatchValue) -> None:
-        """So does `case "cuda":`."""
+        """Leave `case "cuda":` alone, for the same reason."""
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> None:
         match node.values:

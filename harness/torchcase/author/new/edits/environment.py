@@ -1,4 +1,4 @@
-"""The variables and arguments with which the reporter started the script."""
+"""Finds the environment variables and arguments with which the reporter ran the script, and keeps them."""
 
 import ast
 import re
@@ -24,7 +24,7 @@ _LONGEST_LINE = 2000
 
 
 def variables_of(listing: CodeListing, parts: ReportParts) -> tuple[dict[str, str], list[Note]]:
-    """In a cell, torch is imported before the script starts, so the header has to set these."""
+    """Find the variables for the header's `env`. The script would set them too late, after torch's import."""
     variables, notes = {}, []
     for number, line in _lines_on_how_to_fail(parts):
         for name, value in _SETTING.findall(line):
@@ -43,6 +43,7 @@ def variables_of(listing: CodeListing, parts: ReportParts) -> tuple[dict[str, st
 
 
 def pass_arguments(listing: CodeListing, parts: ReportParts) -> tuple[CodeListing, list[Note]]:
+    """Make a script that parses its arguments set `sys.argv` as the reporter's command did."""
     if not re.search(r"\bparse_(known_)?args\(\)|\bsys\.argv\b", listing.text):
         return listing, []
     # The best command is said to fail, mentions compiling, and has the most arguments.
@@ -59,7 +60,7 @@ def pass_arguments(listing: CodeListing, parts: ReportParts) -> tuple[CodeListin
 
 
 def _lines_on_how_to_fail(parts: ReportParts) -> Iterator[tuple[int, str]]:
-    """Sentences and commands, less those that say how to make it work. Logs only give advice."""
+    """Yield the sentences and commands on how to run the script, less those on how to avoid the bug."""
     lead_in = ""
     for number, (line, prose) in enumerate(zip(parts.other, parts.prose, strict=True), 1):
         if not prose and line.startswith("# "):

@@ -1,4 +1,7 @@
-"""Lets a script go on past an eager call that is said to raise, to the compiled one that should too."""
+"""Handles a report of the form "eager raises here, and the compiled call does not".
+
+The script must go on past the eager call, or the case would stop there on every release, fixed or not.
+"""
 
 import ast
 import re
@@ -11,7 +14,7 @@ _RAISES = re.compile(r"#.*(?:\b(?:raises?|throws?|errors?|fails)\b|\wError\b)", 
 
 
 def suppress_expected_errors(listing: CodeListing, parts: ReportParts) -> tuple[CodeListing, list[Note]]:
-    """Otherwise the case would stop there on every release, fixed or not."""
+    """Wrap each eager call that is said to raise in `contextlib.suppress`."""
     names = listing.names
     calls = (
         s for s in listing.tree.body if isinstance(s, ast.Expr | ast.Assign) and isinstance(s.value, ast.Call)

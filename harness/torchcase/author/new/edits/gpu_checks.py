@@ -1,4 +1,4 @@
-"""The conditions that ask for a GPU, and which of them make a script skip its work without one."""
+"""Finds checks such as `torch.cuda.is_available()` that make a reporter's script skip its work on a CPU."""
 
 import ast
 import re
@@ -16,16 +16,18 @@ _SKIPS = {"skipIf": False, "skipif": False, "skipUnless": True}
 
 
 class GpuChecks:
+    """Recognises the conditions in a script that ask whether there is a GPU."""
+
     def __init__(self, names: Names) -> None:
         self._names = names
-        # As in `use_cuda = torch.cuda.is_available()`.
+        # The variables that hold such an answer, as in `use_cuda = torch.cuda.is_available()`.
         self._flags: set[str] = set()
         for node in self._names.every(ast.Assign):
             if isinstance(node.targets[0], ast.Name) and self.answer_with_gpu(node.value):
                 self._flags.add(node.targets[0].id)
 
     def answer_with_gpu(self, test: ast.expr) -> bool | None:
-        """What the condition is on a machine with a GPU. None if it asks something else too."""
+        """Evaluate a condition as on a machine with a GPU. Returns None if it asks anything else too."""
         match test:
             case ast.UnaryOp(ast.Not(), operand):
                 answer = self.answer_with_gpu(operand)
@@ -48,7 +50,7 @@ class GpuChecks:
         return True if path in self._flags or _GPU_CHECK.fullmatch(path) else None
 
     def to_override(self) -> Iterator[tuple[ast.expr, bool]]:
-        """Each condition that stands between the script and its work, with the value that lets it through."""
+        """Yield each condition that keeps the script from its work, with the value that lets it through."""
         for check in self._names.every(ast.Assert):
             if self.answer_with_gpu(check.test):
                 yield check.test, True
@@ -67,7 +69,7 @@ class GpuChecks:
                     yield test, answer
 
     def asks_first(self, test: ast.expr) -> bool:
-        """Whether what it guards can count on some device, and is left out on others."""
+        """Whether the condition asks for a device, so that the code under it can count on that device."""
         paths = (self._names.path(node) for node in ast.walk(test))
         return self._asks(test) or any(path.endswith(".is_available") for path in paths)
 

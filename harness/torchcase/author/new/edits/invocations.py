@@ -1,4 +1,4 @@
-"""Writes the statements that run one test, as pytest or torch's own runner would."""
+"""Writes the statements that call a reporter's test, with its fixtures and parameters, as pytest would."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -19,11 +19,11 @@ _MAX_FIXTURE_DEPTH = 5
 
 
 class UnknownFixture(Exception):
-    """Holds the name of the parameter."""
+    """A test has a parameter for which no value is known. The message is its name."""
 
 
 def calls_of(test: ast.FunctionDef | ast.ClassDef, listing: CodeListing, device_name: str) -> list[str]:
-    """Raises UnknownFixture."""
+    """Write the lines that run a test function or class, or raise UnknownFixture."""
     if isinstance(test, ast.FunctionDef):
         return _Invocation(listing, device_name, test.decorator_list).lines(test.name, test, ())
     members = {member.name: member for member in test.body if isinstance(member, ast.FunctionDef)}
@@ -56,7 +56,7 @@ def required_parameters(function: ast.FunctionDef) -> list[str]:
 
 @lru_cache(maxsize=1)
 def _fixtures_of(names: Names) -> dict[str, tuple[ast.FunctionDef, ast.expr]]:
-    """Each with its decorator. Those of classes are not supplied."""
+    """Find the script's top-level fixtures, each with its decorator."""
     return {
         function.name: (function, mark)
         for function in names.every(ast.FunctionDef)
@@ -66,6 +66,8 @@ def _fixtures_of(names: Names) -> dict[str, tuple[ast.FunctionDef, ast.expr]]:
 
 
 class _Invocation:
+    """Builds the call of one test: a loop for each `parametrize`, and a statement for each fixture."""
+
     def __init__(self, listing: CodeListing, device_name: str, decorators: Sequence[ast.expr]) -> None:
         self._listing = listing
         self._loops: list[str] = []
@@ -118,7 +120,7 @@ class _Invocation:
         return row
 
     def _variable(self, name: str) -> str:
-        """A global, which must not displace one of the script's."""
+        """Choose a name for a new global that does not displace one of the script's."""
         names = self._listing.names
         spellings: Iterator[str] = (name + "_" * length for length in count())
         return next(text for text in spellings if text not in names.bound and text not in names.reads)

@@ -1,4 +1,4 @@
-"""Gives a method that was copied out of a test suite its class."""
+"""Wraps test methods that a reporter copied out of a test suite, without their class, in a `TestCase`."""
 
 import ast
 import unittest
@@ -10,7 +10,7 @@ from torchcase.author.new.code.names import Names
 from torchcase.syntax.scopes import parameters
 
 _FIXTURE_METHODS = ("setUp", "tearDown")
-# What the classes of torch's own suites have, beyond their base.
+# The members that torch's own test classes add to their base.
 _SUITE_MEMBERS = {
     "device": f"device = {CELL_DEVICE}",
     "device_type": f"device_type = {CELL_DEVICE}",
@@ -50,7 +50,7 @@ def _class_opening(name: str, body: list[ast.stmt], names: Names) -> str:
     used = {n.attr for n in nodes if isinstance(n, ast.Attribute) and names.path(n.value) == "self"}
     used -= {statement.name for statement in body if isinstance(statement, ast.FunctionDef)}
     asserts = {attribute for attribute in used if attribute.startswith("assert")}
-    # torch's own base compares tensors in these two.
+    # Only torch's own `TestCase` can compare tensors with these two.
     is_plain = asserts <= {*dir(unittest.TestCase)} - {"assertEqual", "assertNotEqual"}
     base = "unittest.TestCase" if is_plain else "torch.testing._internal.common_utils.TestCase"
     members = (f"    {text}\n\n" for member, text in _SUITE_MEMBERS.items() if member in used)

@@ -1,4 +1,7 @@
-"""Spares a script two packages that torch uses without installing them, and that no bug depends on."""
+"""Lets a reporter's script run without `tabulate` and `expecttest`.
+
+torch uses both without installing them, and no bug depends on them.
+"""
 
 import ast
 import re
@@ -20,7 +23,7 @@ if not importlib.util.find_spec("expecttest"):  # torch's test helpers import it
 def avoid_optional_packages(listing: CodeListing) -> CodeListing:
     names = listing.names
     edits = [
-        # It needs tabulate.
+        # `print_tabular` needs tabulate.
         replacing(call, f"print({listing.source(call.func.value)})")
         for call in names.every(ast.Call)
         if isinstance(call.func, ast.Attribute) and call.func.attr == "print_tabular"

@@ -1,4 +1,7 @@
-"""Calls the tests that nothing calls, directly, so that a failure ends the script with its line."""
+"""Makes a reporter's script call the tests that it only defines.
+
+They are called directly and not through a test runner, so that a failure ends the script with its line.
+"""
 
 import ast
 import re
@@ -69,6 +72,7 @@ def _skip_marks(listing: CodeListing) -> Iterator[ast.expr]:
 
 
 def _hides_the_result(call: ast.Call, listing: CodeListing) -> bool:
+    """Whether it is a test runner that lets the script succeed although a test failed."""
     path = listing.names.path(call.func)
     return path == "pytest.main" or (path == "unittest.main" and any(k.arg == "exit" for k in call.keywords))
 

@@ -1,4 +1,4 @@
-"""Finds the Python in a report, with the report's own line numbers.
+"""Splits a bug report into blocks of Python, prose and output, keeping the report's own line numbers.
 
 A Markdown parser is too strict for this: people glue code to fences and put fences straight under HTML.
 """
@@ -38,12 +38,14 @@ class CodeBlock:
 
 @dataclass(frozen=True)
 class ReportParts:
+    """A bug report, split into its code and the rest."""
+
     blocks: tuple[CodeBlock, ...]
     # One for each line of the report, empty where that is code: prose, output and logs.
     other: tuple[str, ...]
     # The same, without what stands in fences.
     prose: tuple[str, ...]
-    # Code that is not valid Python.
+    # A note for each block that looks like a program but is not valid Python.
     problems: tuple[Note, ...]
     notes: tuple[Note, ...]
 
@@ -88,6 +90,7 @@ def _has_code(listing: CodeListing) -> bool:
 
 
 def _candidates(lines: list[str]) -> list[tuple[int, list[str]]]:
+    """Find the stretches that may be code, each with the index of its first line."""
     if syntax_error(lines) is None:
         return [(0, lines)]
     fenced = list(_fenced(lines, _OTHER_LANGUAGES))
@@ -129,7 +132,7 @@ def _may_hold_fence(line: str) -> bool:
 
 
 def _unfenced(lines: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
-    """Indented code, or code pasted as prose: each run from a line of code to the next sentence."""
+    """Find code that is indented or pasted as prose: each run from a line of code to the next sentence."""
     start = None
     for index, line in enumerate((*lines, "The end of it.")):
         if start is None and (STARTS_CODE.match(line) or PROMPT.match(line)):

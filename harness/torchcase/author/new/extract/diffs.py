@@ -1,4 +1,4 @@
-"""Reads the code that a unified diff adds, such as a new test."""
+"""Extracts the code that a unified diff in a bug report adds, such as a new test."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ def is_diff(lines: Sequence[str]) -> bool:
 
 
 def code_of_diff(lines: Sequence[str]) -> list[str]:
-    """One line for each of the diff's: the code as the diff leaves it, or empty."""
+    """Return one line for each of the diff's: the code as the diff leaves it, or an empty line."""
     code = [""] * len(lines)
     for hunk in _hunks(lines):
         texts = [lines[index][1:] for index in hunk]
@@ -36,7 +36,7 @@ def code_of_diff(lines: Sequence[str]) -> list[str]:
 
 
 def _hunks(lines: Sequence[str]) -> Iterator[list[int]]:
-    """The indexes of the lines that each hunk leaves in its file."""
+    """Yield, for each hunk, the indexes of the lines that it leaves in its file."""
     hunk: list[int] = []
     is_wanted = True
     for index, line in enumerate(lines):
@@ -50,7 +50,7 @@ def _hunks(lines: Sequence[str]) -> Iterator[list[int]]:
 
 
 def _wanted_statements(texts: Sequence[str], added: Sequence[bool]) -> list[range]:
-    """Context is cut off at both ends, so little of it is kept but what holds an added line."""
+    """Pick a hunk's whole statements. Its context is cut off at both ends, so little of that is kept."""
     wanted, loose = [], []
     start = 0
     while start < len(texts):
@@ -78,7 +78,7 @@ def _wanted_statements(texts: Sequence[str], added: Sequence[bool]) -> list[rang
 
 
 def _end_of_statement(texts: Sequence[str], start: int) -> tuple[int, bool]:
-    """And whether it is valid Python up to there."""
+    """Return the index after the statement's last line, and whether it is valid Python up to there."""
     end = start + 1
     for _ in range(_MAX_EXTENSIONS):
         while end < len(texts) and (

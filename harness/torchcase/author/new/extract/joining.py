@@ -1,4 +1,4 @@
-"""Puts the blocks of one program together as one script."""
+"""Joins the blocks of code that make up one of a bug report's programs into one script."""
 
 import ast
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ from torchcase.syntax.scopes import bound_names
 
 
 def join(program: ReportedProgram, every: Iterable[CodeBlock]) -> CodeListing:
-    """`every` holds the report's blocks, whose imports a reporter does not repeat."""
+    """Join the program's blocks. `every` holds all the report's, whose imports a reporter does not repeat."""
     listings = [_without_own_imports(block.listing, program) for block in _in_running_order(program.blocks)]
     borrowed = _borrowed_imports(program, every)
     if borrowed:
@@ -25,7 +25,7 @@ def join(program: ReportedProgram, every: Iterable[CodeBlock]) -> CodeListing:
 
 
 def _amending(listing: CodeListing, block: CodeBlock) -> TextEdit:
-    """After what it replaces, or else after the imports."""
+    """Insert a changed definition or setting after what it replaces, or else after the imports."""
     body, defined = listing.tree.body, block.listing.names.defined
     replaced = {name: s for s in reversed(body) for name in bound_names(s) & defined}.values()
     imports = takewhile(lambda statement: isinstance(statement, Import), body)
@@ -36,7 +36,7 @@ def _amending(listing: CodeListing, block: CodeBlock) -> TextEdit:
 
 
 def _in_running_order(blocks: Sequence[CodeBlock]) -> list[CodeBlock]:
-    """As written, but for definitions that the report gives after the code that uses them."""
+    """Keep the blocks in order, but move a definition before the code that uses it."""
     ordered: list[CodeBlock] = []
     for block in blocks:
         names = block.listing.names
@@ -63,7 +63,7 @@ def _borrowed_imports(program: ReportedProgram, every: Iterable[CodeBlock]) -> l
 
 
 def _without_own_imports(listing: CodeListing, program: ReportedProgram) -> CodeListing:
-    """In a report of several files, one imports from another, which now stands above it."""
+    """Comment out an import from another of the report's files, which now stands in the same script."""
     others = {n for b in program.blocks if b.listing is not listing for n in b.listing.names.defined}
     own = (s for s in listing.tree.body if isinstance(s, ast.ImportFrom) and top_packages(s))
     gone = (s for s in own if bound_names(s) <= others and listing.has_own_lines(s))

@@ -1,4 +1,9 @@
-"""Decides which blocks of a report run together. A report may hold several programs."""
+"""Decides which blocks of a bug report run together as one program, and which to leave out.
+
+A report may hold several programs, such as the bug, a version that works and a workaround. Throughout,
+`lacks` holds the names that a block reads and no import can give it, and `later` those that later blocks
+need.
+"""
 
 import ast
 import re
@@ -23,6 +28,8 @@ _MAX_BLOCKS = 200
 
 @dataclass
 class ReportedProgram:
+    """Blocks that belong together, and the names that they bind and need."""
+
     blocks: list[CodeBlock] = field(default_factory=list)
     # The block that first compiles or exports.
     main_block: CodeBlock | None = None
@@ -30,7 +37,7 @@ class ReportedProgram:
     amendments: list[CodeBlock] = field(default_factory=list)
     bound: set[str] = field(default_factory=set)
     defined: set[str] = field(default_factory=set)
-    # Read, and bound by none of its blocks.
+    # The names that are read, and that none of its blocks binds.
     wanted: set[str] = field(default_factory=set)
     lines: set[str] = field(default_factory=set)
 
@@ -49,7 +56,7 @@ class ReportedProgram:
 
 
 def find_programs(parts: ReportParts) -> tuple[list[ReportedProgram], list[Note]]:
-    """The likeliest to be the bug comes first."""
+    """Group the blocks into programs, the likeliest to be the bug first."""
     blocks = parts.blocks[:_MAX_BLOCKS]
     notes = []
     if len(parts.blocks) > _MAX_BLOCKS:
@@ -82,7 +89,7 @@ def find_programs(parts: ReportParts) -> tuple[list[ReportedProgram], list[Note]
 def _reason_to_leave_out(
     parts: ReportParts, block: CodeBlock, program: ReportedProgram, lacks: set[str], later: set[str]
 ) -> str | None:
-    """`lacks` holds the names that no import gives the block, and `later` those that later blocks need."""
+    """Say why the block is no part of any program, or return None if it is."""
     listing, names = block.listing, block.listing.names
     if _is_excerpt(block, program):
         return "an excerpt of earlier code"
@@ -113,6 +120,7 @@ def _reason_to_leave_out(
 
 
 def _starts_anew(block: CodeBlock, program: ReportedProgram, later: set[str]) -> bool:
+    """Whether the block begins another program, and does not continue this one."""
     names = block.listing.names
     if not _is_self_contained(block, program) or names.defined & program.wanted:
         return False
@@ -126,7 +134,7 @@ def _starts_anew(block: CodeBlock, program: ReportedProgram, later: set[str]) ->
 
 
 def _amends(parts: ReportParts, block: CodeBlock, program: ReportedProgram, lacks: set[str]) -> bool:
-    """As in "That works. With this `f` instead, it fails"."""
+    """Whether the block changes the program to show the bug, as in "With this `f` instead, it fails"."""
     names, statements = block.listing.names, block.listing.tree.body
     if not program.main_block or block.is_diff:
         return False
@@ -147,7 +155,7 @@ def _is_self_contained(block: CodeBlock, program: ReportedProgram) -> bool:
 
 
 def _needs(block: CodeBlock) -> set[str]:
-    """The names that it leaves to others, as `net` in `net = torch.compile(net)`."""
+    """Return the names that the block leaves to others, such as `net` in `net = torch.compile(net)`."""
     names = block.listing.names
     needed = set(names.missing)
     bound: set[str] = set()

@@ -1,4 +1,4 @@
-"""What only the reporter's words say: the title, the complaint, and which code is at fault."""
+"""Reads what the reporter wrote in words: the title, the complaint, and which block of code shows the bug."""
 
 import ast
 import re
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torchcase.author.new.extract.blocks import CodeBlock, ReportParts
 
-# Whole headings only: a real title may start with "Error" or speak of reproducing.
+# A heading that has only these words comes from an issue template, and is no title.
 _TEMPLATE_WORD = re.compile(
     r"describe|the|bug|report|summary|description|problem|issue|versions?|environment|errors?|logs?|messages?"
     r"|minimal|minimum|minified|simple|small|standalone|self|contained|steps?|how|to|for|and|vs|example|case"
@@ -40,6 +40,8 @@ _LINES_AROUND = 8
 
 @dataclass(frozen=True)
 class Description:
+    """The bug in the reporter's words."""
+
     title: str
     # What the reporter wrote in sentences, the title first.
     sentences: tuple[str, ...]
@@ -68,7 +70,7 @@ def is_shown_as_output(parts: ReportParts, block: CodeBlock) -> bool:
 
 
 def blame_score(parts: ReportParts, block: CodeBlock) -> int:
-    """Above 0 where the reporter presents this code as the bug, below 0 as a control."""
+    """Score a block: above 0 if the reporter presents it as the bug, below 0 as code that works."""
     if is_workaround(parts, block):
         return -2
     lead_in = _lead_in(parts, block)
@@ -90,7 +92,7 @@ def blame_score(parts: ReportParts, block: CodeBlock) -> int:
 
 
 def blame_in(words: str) -> int:
-    """1 if these words blame, -1 if they praise, and otherwise 0."""
+    """Return 1 if the words say that something fails, -1 if they say that it works, and otherwise 0."""
     rest, denials = _NO_LONGER_BAD.subn("", words)
     if _BAD.search(rest):
         return 1
@@ -98,7 +100,7 @@ def blame_in(words: str) -> int:
 
 
 def _lead_in(parts: ReportParts, block: CodeBlock) -> str:
-    """The last sentence before the block, with the heading right above that."""
+    """Return the last sentence before the block, with a heading above it that announces a workaround."""
     nearby = parts.prose[max(block.line - _LINES_AROUND, 0) : block.line - 1]
     lines = [line[-_LONGEST_PASSAGE:] for line in nearby if line.strip()]
     lines = lines[:-1] if lines and re.fullmatch(r"\s*[`~]{3,}\s*\w*\s*", lines[-1]) else lines

@@ -1,4 +1,7 @@
-"""Makes pasted code valid Python: takes away prompts, shell commands, output and stray indentation."""
+"""Makes code that was pasted into a bug report valid Python.
+
+It takes away prompts, shell commands, output and stray indentation, but never a part of the program.
+"""
 
 import ast
 import re
@@ -39,7 +42,7 @@ class RepairedCode:
 
 
 def repair(first: int, given: Sequence[str]) -> RepairedCode:
-    """`first` is the number of the first line in the report."""
+    """Repair a block until it parses. `first` is the number of its first line in the report."""
     lines, notes = list(given), []
     if error := syntax_error(lines):
         lines = _without_prompts([line.translate(_INVISIBLE) for line in lines])
@@ -88,7 +91,7 @@ def is_log(lines: Sequence[str]) -> bool:
 
 
 def is_output(statement: ast.stmt) -> bool:
-    """Output can parse too: `tensor([1., 2.])`, `True`, `RuntimeError: boom`."""
+    """Whether a statement is pasted output that happens to parse: `tensor([1.])`, `RuntimeError: boom`."""
     if isinstance(statement, ast.AnnAssign):
         return statement.value is None
     if not isinstance(statement, ast.Expr):
@@ -119,7 +122,7 @@ def _without_prompts(lines: list[str]) -> list[str]:
 
 
 def _one_repair(lines: list[str], index: int, error: SyntaxError) -> list[str]:
-    """One step towards valid Python that loses no part of the program."""
+    """Take one step towards valid Python, or return the same lines if none is safe."""
     if (moved := dedented(lines)) != lines:
         return moved
     if timed := _TIMED.fullmatch(lines[index]):

@@ -1,4 +1,8 @@
-"""Limits for the complaints that no comparison shows. Each is a guess, so each comes with a remark."""
+"""Turns a complaint about a hang, a graph break or recompiles into a limit in the case's header.
+
+Comparing outputs with eager shows none of these. Each limit is guessed from the reporter's words, so each
+comes with a note.
+"""
 
 import ast
 import re
@@ -8,7 +12,7 @@ from torchcase.author.new.extract.blocks import ReportParts
 from torchcase.author.new.extract.prose import Description
 
 _HANG_TIMEOUT = 60
-# One to make a size dynamic, and one for a size that torch always treats apart, such as 1.
+# A sound program recompiles once to make a size dynamic, and once for a specialised size such as 1.
 _HEALTHY_RECOMPILES = 2
 _LONG_LOOP = 8
 
@@ -94,7 +98,7 @@ def choose_budgets(
 
 
 def _complaint(description: Description, listing: CodeListing, parts: ReportParts) -> str | None:
-    """The first sentence that complains decides: later ones tend to guess at causes."""
+    """Name the limit that the report calls for. Its first complaint decides: later ones guess at causes."""
     may_be_breaks = not _BREAKS_ON_PURPOSE.search(listing.text)
     may_be_recompiles = not _HANDLES_RECOMPILES.search(listing.text)
     for index, sentence in enumerate(description.sentences):

@@ -1,4 +1,4 @@
-"""Puts the title and the header above a script."""
+"""Writes the text of a converted case: its title, its header with the dependencies, and the script."""
 
 import ast
 import io
@@ -39,7 +39,7 @@ def case_text(listing: CodeListing, title: str, keys: Mapping[str, object]) -> t
 
 
 def _escape_header_lookalikes(listing: CodeListing) -> Iterator[TextEdit]:
-    """A comment of the reporter's must not pass for the header."""
+    """Prefix any comment of the reporter's that could pass for the case's header."""
     if not _LIKE_A_HEADER.search(listing.text):
         return
     for token in tokenize.generate_tokens(io.StringIO(listing.text).readline):
@@ -56,7 +56,7 @@ def _futures_first(listing: CodeListing) -> Iterator[TextEdit]:
 
 
 def _without_title(listing: CodeListing, title: str) -> Iterator[TextEdit]:
-    """The script's own docstring goes if the title repeats all of it."""
+    """Remove the script's own docstring if the title repeats all of it."""
     first = listing.tree.body[0]
     words = (ast.get_docstring(listing.tree) or "").split()
     is_the_title = words and words == title.split()

@@ -1,4 +1,4 @@
-"""Whether a report is about the compiler, or about eager alone."""
+"""Decides whether a bug report is about the compiler or about eager alone, which sets the case's modes."""
 
 import ast
 import re
@@ -28,7 +28,7 @@ _ASSERTING_CALL = r"(.*\.)?(assert\w*|raises|gradcheck|gradgradcheck|opcheck|exi
 def subject_of(
     listing: CodeListing, description: Description, parts: ReportParts
 ) -> Literal["compiler", "eager"] | None:
-    """None if the code is no reproducer: it uses no torch, or lacks the compile call that the words name."""
+    """Return what the report is about, or None if its code uses no torch or lacks the call that it blames."""
     names = listing.names
     if names.sites:
         return "compiler"
