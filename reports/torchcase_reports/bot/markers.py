@@ -21,7 +21,7 @@ _LINE = re.compile(r"<!-- torchcase (\{[^\n]*?\}) -->")
 
 
 class _Marker(Struct, frozen=True, omit_defaults=True, tag_field="is"):
-    pass
+    """The base of all markers. In the JSON, the key `is` holds a subclass's tag."""
 
 
 class WrongResult(Struct, frozen=True, array_like=True):

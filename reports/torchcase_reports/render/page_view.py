@@ -51,6 +51,8 @@ class PageTest(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class PageGap(Struct, frozen=True):
+    """A job, shard or run that is missing or still to come, as the page lists it."""
+
     title: str
     meaning: str
     name: str

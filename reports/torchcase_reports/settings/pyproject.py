@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Pyproject:
+    """A project's `pyproject.toml`, which is parsed only when something is asked of it."""
+
     path: Path
     # The file's bytes, or none if the project has no such file.
     data: bytes

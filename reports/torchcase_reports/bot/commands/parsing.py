@@ -33,6 +33,8 @@ class AddLabels:
 
 @dataclass(frozen=True)
 class MergePull:
+    """The `merge` command. `reason` is what follows `-f`."""
+
     kind: MergeKind = "plain"
     reason: str = ""
 

@@ -28,6 +28,8 @@ _LONGEST_FENCE_LINE = 2000
 
 @dataclass(frozen=True)
 class CodeBlock:
+    """One stretch of valid Python in a bug report."""
+
     listing: CodeListing
     is_diff: bool
 

@@ -35,6 +35,8 @@ _MAX_PARSED_CHARACTERS = 4 * 2**20
 
 @dataclass(frozen=True)
 class RepairedCode:
+    """A block after its repairs, or the syntax error that none could mend."""
+
     # One for each line given: None where it was taken out. Empty if it is not Python.
     lines: Sequence[str | None] = ()
     notes: tuple[Note, ...] = ()
