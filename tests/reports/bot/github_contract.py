@@ -5,6 +5,7 @@ import json
 import re
 from functools import cache
 
+from jsonschema.validators import extend
 from openapi_schema_validator import OAS30Validator, oas30_format_checker
 
 from reports.bot.bot_tools import TOOLS, require
@@ -66,7 +67,12 @@ def check_request(name, verb, path, query, body):
     """`name` is the operation that the test server takes the request for."""
     if not DESCRIPTION.exists():
         return
-    key = _find(verb, path)
+    _check_request(name, _find(verb, path), json.dumps([query, body]))
+
+
+@cache
+def _check_request(name, key, text):
+    query, body = json.loads(text)
     operation = _operation(*key)
     assert re.sub(r"\W", "_", operation["operationId"]) == name, f"{key} is not {name}"
     parameters = {one["name"]: one for one in operation.get("parameters", ()) if one["in"] == "query"}
@@ -117,8 +123,25 @@ def _completed_json(place, text):
     return json.dumps(data)
 
 
+_VALID = set()
+
+
+def _properties_once(validator, properties, instance, schema):
+    """Most replies repeat the same users and repositories, which need not be validated again."""
+    key = id(properties), json.dumps(instance)
+    if key not in _VALID:
+        errors = list(OAS30Validator.VALIDATORS["properties"](validator, properties, instance, schema))
+        yield from errors
+        if not errors:
+            # The schemas are cached for good, so no other takes this `id`.
+            _VALID.add(key)
+
+
+_Validator = extend(OAS30Validator, {"properties": _properties_once})
+
+
 def _validate(schema, value):
-    for error in OAS30Validator(schema, format_checker=oas30_format_checker).iter_errors(value):
+    for error in _Validator(schema, format_checker=oas30_format_checker).iter_errors(value):
         raise AssertionError(f"{error.json_path}: {error.message[:300]}")
 
 

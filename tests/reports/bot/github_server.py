@@ -5,7 +5,7 @@ import threading
 import traceback
 from dataclasses import dataclass
 from email.utils import format_datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from reports.bot import github_contract
@@ -64,13 +64,19 @@ class GitHub:
         github = self
 
         class Handler(BaseHTTPRequestHandler):
+            # A connection for each request would cost more than the request.
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
             def handle_any(self):
                 try:
                     status, headers, body = answer(self)
                 except Exception:  # noqa: BLE001 - the fixture reports it, in the test's thread
                     github.violations.append(traceback.format_exc(limit=-2))
                     status, headers, body = 400, {}, b""
-                if status is not None:
+                if status is None:
+                    self.close_connection = True
+                else:
                     self.send_response_only(status)
                     date = format_datetime(github.world.clock, usegmt=True)
                     for name, value in {"Date": date, "Content-Length": len(body), **headers}.items():
@@ -80,7 +86,7 @@ class GitHub:
 
             do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = handle_any
 
-        server = HTTPServer(("127.0.0.1", 0), Handler)
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         return server
 

@@ -3,7 +3,7 @@
 import cmarkgfm
 import pytest
 
-from reports.bot.bot_driver import results
+from reports.bot.bot_driver import GREEN, PENDING, results
 from reports.bot.github_world import BOT, CPU, named
 
 TOPIC = "topic: not user facing"
@@ -57,7 +57,7 @@ def test_edits_bots_and_plain_issues_are_ignored(bot, github, world, pull):
 def test_the_author_can_refresh(bot, world, pull):
     bot.tested(pull)
     assert bot.tell(pull, "ann", "refresh")["_thumbs"] == [BOT]
-    assert world.headline(pull) == "✅ No Failures"
+    assert world.headline(pull) == GREEN
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_rerun_runs_only_what_failed_and_shows_it_pending(bot, world, pull):
     bot.on_run(world.finish(run, results("a")))
     assert bot.tell(pull, "maya", "rerun")["_thumbs"] == [BOT]
     assert (run["run_attempt"], lint["run_attempt"]) == (2, 1)
-    assert world.headline(pull) == "⏳ No Failures, 1 Pending"
+    assert world.headline(pull) == PENDING
 
 
 def test_rerun_replaces_expired_results_of_a_green_run(bot, world, pull):

@@ -8,7 +8,7 @@ import time
 import pytest
 import requests
 
-from reports.bot.bot_driver import results
+from reports.bot.bot_driver import GREEN, results
 from reports.bot.bot_tools import PROGRAMS, TOOLS, require
 from torchcase.cli import main
 from torchcase_reports.formats.results_file import write_results
@@ -78,7 +78,7 @@ def test_posting_and_editing(emulate, pull, tmp_path, capsys):
         write_results(results(*failing, commit=pull["head"]["sha"]), tmp_path / "results.json")
         assert main(["report", "results.json", "--post", f"{REPO}#{pull['number']}"]) == code
         _, ours = emulate("GET", f"{comments}?per_page=100&page=2")
-        seen.append((ours["id"], "✅ No Failures" in ours["body"], capsys.readouterr().err.split()[-1]))
+        seen.append((ours["id"], GREEN in ours["body"], capsys.readouterr().err.split()[-1]))
     assert seen == [
         (seen[0][0], False, "posted"),
         (seen[0][0], True, "edited"),

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from reports.bot.bot_driver import AWAITING, MERGING, results
+from reports.bot.bot_driver import AWAITING, GREEN, MERGING, NEW, results
 from reports.bot.github_server import READ_ONLY_TOKEN, TOKEN, Fault
 from reports.bot.github_world import BOT, named
 from torchcase_reports.bot.github import api
@@ -25,7 +25,7 @@ def refreshing(bot, world):
     run = bot.tested(pull, results("a"))
 
     def verify():
-        assert (world.headline(pull), world.check(pull)) == ("❌ 1 New Failure", "failure")
+        assert (world.headline(pull), world.check(pull)) == (NEW, "failure")
 
     return lambda exits: bot.on_run(run, exits=exits), verify
 
@@ -108,7 +108,7 @@ def merging(bot, world):
             "### Merged",
         ]
         assert (len(world.trunk), len(world.dispatched())) == (2, 1)
-        assert world.headline(pull) == "✅ No Failures"
+        assert world.headline(pull) == GREEN
 
     return lambda exits: bot.on_comment(comment, exits=exits), verify
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from reports.bot.bot_driver import results
+from reports.bot.bot_driver import EXCUSED, GREEN, NEW, PENDING, UNCLASSIFIED, results
 from reports.bot.github_server import APP_TOKEN
 from reports.bot.github_world import BOT, CPU, SITE, zipped
 
-GREEN = "✅ No Failures"
-ONE_NEW = "❌ 1 New Failure"
+GREEN = GREEN
+ONE_NEW = NEW
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def pull(bot, world):
 def test_the_comment_is_edited_in_place_and_left_alone_when_unchanged(bot, world, pull):
     run = world.start(pull)
     bot.on_run(run)
-    assert (world.headline(pull), world.check(pull)) == ("⏳ No Failures, 1 Pending", "in_progress")
+    assert (world.headline(pull), world.check(pull)) == (PENDING, "in_progress")
     (identifier,) = world.comments
 
     bot.on_run(world.finish(run, results("a")))
@@ -92,7 +92,7 @@ def test_a_green_rerun_clears_the_failure(bot, world, pull):
     bot.on_run(run)
     world.restart(run)
     bot.on_run(run)
-    assert (world.headline(pull), world.check(pull)) == ("⏳ No Failures, 1 Pending", "in_progress")
+    assert (world.headline(pull), world.check(pull)) == (PENDING, "in_progress")
     bot.on_run(world.finish(run, results()))
     assert (world.headline(pull), world.check(pull)) == (GREEN, "success")
 
@@ -127,9 +127,7 @@ def test_nor_does_one_that_an_older_one_cancelled(bot, world, pull):
     assert world.headline(pull) == GREEN
 
 
-@pytest.mark.parametrize(
-    ("on_trunk", "headline"), [("success", ONE_NEW), ("failure", "❌ 1 Unclassified Failure")]
-)
+@pytest.mark.parametrize(("on_trunk", "headline"), [("success", ONE_NEW), ("failure", UNCLASSIFIED)])
 def test_a_job_that_fails_though_its_tests_pass_blocks(bot, world, on_trunk, headline):
     world.finish(world.start(), results(), conclusion=on_trunk)
     pull = world.open_pull()
@@ -172,9 +170,7 @@ def test_a_workflow_that_fails_before_any_job_blocks(bot, world, pull):
     assert "failed outside its jobs" in world.report(pull)
 
 
-@pytest.mark.parametrize(
-    ("on_trunk", "headline"), [("success", ONE_NEW), ("failure", "❌ 1 Unclassified Failure")]
-)
+@pytest.mark.parametrize(("on_trunk", "headline"), [("success", ONE_NEW), ("failure", UNCLASSIFIED)])
 def test_a_failed_lint_blocks_whatever_the_trunk_did(bot, world, pull, on_trunk, headline):
     world.finish(world.start(None, ["ruff"], "lint.yml"), job="ruff", conclusion=on_trunk)
     bot.tested(pull)
@@ -225,7 +221,7 @@ def test_junit_from_another_listed_workflow_is_triaged_by_test(bot, world):
     pull = world.open_pull()
     bot.tested(pull)
     bot.on_run(unit_tests(pull))
-    assert world.headline(pull) == "✅ You can merge normally! (1 Unrelated Failure)"
+    assert world.headline(pull) == EXCUSED
 
 
 def test_results_named_after_no_job_still_count(bot, world, pull):

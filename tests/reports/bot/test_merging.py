@@ -5,7 +5,8 @@ import pytest
 from reports.bot.bot_driver import MERGING, results
 from reports.bot.github_server import Fault
 from reports.bot.github_world import BOT, CPU
-from torchcase_reports.bot.commands.merge_rules import matches
+from torchcase_reports.bot.commands import replies
+from torchcase_reports.bot.commands.merge_rules import Blocker, matches
 
 RULES = f"""{MERGING}
 [[tool.torchcase.bot.merge.rules]]
@@ -20,7 +21,26 @@ approvers = ["maya"]
 checks = ["lint"]
 """
 FORCE = "merge -f 'the runners are down'"
-REAPPROVE = "Get a new approval"
+
+
+@pytest.fixture(autouse=True)
+def _remember_blockers(world, monkeypatch):
+    """Lets a test get from the text of a refusal back to the record that it words."""
+    world.blockers, word = {}, replies.merge_refused
+
+    def remembering(blocker, *arguments):
+        text = word(blocker, *arguments)
+        world.blockers[text] = blocker
+        return text
+
+    monkeypatch.setattr(replies, "merge_refused", remembering)
+
+
+def assert_blocked(world, pull, kind, *names):
+    assert not pull.get("merged_at")
+    reply = world.replies(pull)[-1]
+    assert world.blockers[reply].kind == kind
+    assert all(f"`{name}`" in reply for name in names)
 
 
 def assert_merged(world, pull):
@@ -50,7 +70,7 @@ def test_merging_is_off_until_it_is_turned_on(bot, world, pull):
     bot.configure("")
     bot.tested(pull)
     bot.tell(pull, "maya", FORCE)
-    assert_not_merged(world, pull, "turned off")
+    assert_blocked(world, pull, "disabled")
 
 
 def test_merge_waits_for_pending_jobs(bot, world, pull):
@@ -72,27 +92,27 @@ def test_a_failure_stops_a_waiting_merge_for_good(bot, world, pull):
 
 
 @pytest.mark.parametrize(
-    ("meanwhile", "reason"),
+    ("meanwhile", "kind"),
     [
-        (lambda world, pull: world.comments.pop(min(world.comments)), "was deleted"),
-        (lambda world, pull: world.roles.pop("maya"), "may no longer merge"),
-        (lambda world, pull: world.review(pull, "wren", "CHANGES_REQUESTED"), "Changes were requested"),
-        (lambda world, pull: world.open_issue("Outage", labels=["ci: sev"]), "SEV is open"),
-        (lambda world, pull: pull["base"].update(ref="release"), "only into the default branch"),
-        (lambda world, pull: pull.update(state="closed"), "is closed"),
+        (lambda world, pull: world.comments.pop(min(world.comments)), "withdrawn"),
+        (lambda world, pull: world.roles.pop("maya"), "withdrawn"),
+        (lambda world, pull: world.review(pull, "wren", "CHANGES_REQUESTED"), "changes_requested"),
+        (lambda world, pull: world.open_issue("Outage", labels=["ci: sev"]), "sev"),
+        (lambda world, pull: pull["base"].update(ref="release"), "other_base"),
+        (lambda world, pull: pull.update(state="closed"), "closed"),
         (lambda world, pull: pull.update(draft=True), "draft"),
-        (lambda world, pull: pull.update(mergeable=False), "conflicts"),
-        (lambda world, pull: world.push(pull), "new commit was pushed"),
-        (lambda world, pull: world.wait(hours=13), "waited too long"),
+        (lambda world, pull: pull.update(mergeable=False), "conflict"),
+        (lambda world, pull: world.push(pull), "pushed"),
+        (lambda world, pull: world.wait(hours=13), "timed_out"),
     ],
 )
-def test_what_changes_during_the_wait_stops_the_merge(bot, world, pull, meanwhile, reason):
+def test_what_changes_during_the_wait_stops_the_merge(bot, world, pull, meanwhile, kind):
     run = world.start(pull)
     bot.tell(pull, "maya", "merge")
     meanwhile(world, pull)
     world.finish(run, results())
     bot.on_schedule()
-    assert_not_merged(world, pull, reason)
+    assert_blocked(world, pull, kind)
 
 
 @pytest.mark.parametrize("has_run", [True, False])
@@ -104,7 +124,7 @@ def test_a_push_between_the_command_and_its_job_is_not_merged(bot, world, pull, 
     if has_run:
         bot.tested(pull)
     bot.on_comment(comment)
-    assert_not_merged(world, pull, REAPPROVE)
+    assert_blocked(world, pull, "stale_approval")
 
 
 @pytest.mark.parametrize("command", ["merge", "merge -i", FORCE])
@@ -117,7 +137,7 @@ def test_a_commit_that_ran_and_is_pushed_back_over_the_approved_one_is_not_merge
     comment = world.say(pull, "maya", f"@torchcase {command}")
     world.force_push(pull, unseen)
     bot.on_comment(comment)
-    assert_not_merged(world, pull, REAPPROVE)
+    assert_blocked(world, pull, "stale_approval")
 
 
 @pytest.mark.parametrize(("command", "has_run"), [("merge", True), (FORCE, False)])
@@ -126,7 +146,7 @@ def test_an_approval_that_github_moves_to_a_later_commit_does_not_count(bot, wor
     if has_run:
         bot.tested(pull)
     bot.tell(pull, "wren", command)
-    assert_not_merged(world, pull, REAPPROVE)
+    assert_blocked(world, pull, "stale_approval")
     assert "once a workflow has started" in world.replies(pull)[-1]
     bot.tested(pull)
     world.review(pull, "maya")
@@ -152,7 +172,7 @@ def test_nor_if_that_commit_ran_before_it_was_this_head(bot, world, pull, ran):
     world.update_branch(pull, unseen)
     bot.tested(pull)
     bot.tell(pull, "ann", "merge")
-    assert_not_merged(world, pull, REAPPROVE)
+    assert_blocked(world, pull, "stale_approval")
 
 
 def test_a_command_is_not_carried_over_to_a_commit_that_was_approved_earlier(bot, world, pull):
@@ -161,7 +181,7 @@ def test_a_command_is_not_carried_over_to_a_commit_that_was_approved_earlier(bot
     comment = world.say(pull, "wren", f"@torchcase {FORCE}")
     world.force_push(pull, earlier)
     bot.on_comment(comment)
-    assert_not_merged(world, pull, REAPPROVE)
+    assert_blocked(world, pull, "stale_approval")
 
 
 def test_nor_to_one_that_is_approved_later(bot, world, pull):
@@ -169,7 +189,7 @@ def test_nor_to_one_that_is_approved_later(bot, world, pull):
     world.push(pull)
     world.review(pull, "maya")
     bot.on_comment(comment)
-    assert_not_merged(world, pull, REAPPROVE)
+    assert_blocked(world, pull, "stale_approval")
 
 
 def test_a_push_that_is_taken_back_still_stops_a_waiting_merge(bot, world, pull):
@@ -178,7 +198,7 @@ def test_a_push_that_is_taken_back_still_stops_a_waiting_merge(bot, world, pull)
     world.push(pull)
     world.force_push(pull, run["head_sha"])
     bot.on_run(world.finish(run, results()))
-    assert_not_merged(world, pull, REAPPROVE)
+    assert_blocked(world, pull, "stale_approval")
 
 
 def test_an_approval_against_another_base_does_not_land_that_bases_commits(bot, world, pull):
@@ -189,7 +209,7 @@ def test_an_approval_against_another_base_does_not_land_that_bases_commits(bot, 
     world.review(pull, "maya")
     world.retarget(pull, "main")
     bot.tell(pull, "maya", "merge")
-    assert_not_merged(world, pull, REAPPROVE)
+    assert_blocked(world, pull, "stale_approval")
     world.review(pull, "maya")
     bot.tell(pull, "maya", "merge")
     assert_merged(world, pull)
@@ -203,7 +223,7 @@ def test_after_a_change_of_base_only_a_writers_command_merges(bot, world, pull):
     # From a page that still shows the diff against the former base.
     world.review(pull, "maya")
     bot.tell(pull, "ann", "merge")
-    assert_not_merged(world, pull, "base has changed")
+    assert_blocked(world, pull, "retargeted")
     bot.tell(pull, "wren", "merge")
     assert_merged(world, pull)
 
@@ -225,7 +245,7 @@ def test_a_rule_is_not_picked_by_the_files_of_another_commit(bot, github, world)
 
     github.interfere = swap
     bot.tell(pull, "wren", FORCE)
-    assert_not_merged(world, pull, REAPPROVE)
+    assert_blocked(world, pull, "stale_approval")
 
 
 def test_approving_again_does_not_stop_a_waiting_merge(bot, world, pull):
@@ -248,7 +268,7 @@ def test_a_push_at_the_last_moment_is_caught_by_the_sha(bot, github, world, pull
     bot.tested(pull)
     github.interfere = lambda call: world.push(pull) and None if call.operation == "pulls_merge" else None
     bot.tell(pull, "wren", "merge")
-    assert_not_merged(world, pull, "new commit was pushed")
+    assert_blocked(world, pull, "pushed")
 
 
 @pytest.mark.parametrize("fault", [Fault(502), Fault(429)], ids=["502", "429"])
@@ -266,7 +286,7 @@ def test_the_merge_is_not_sent_again_without_new_checks(bot, github, world, pull
     bot.tell(pull, "wren", "merge", exits=None)
     assert bot.writes().count("pulls_merge") == 1
     bot.on_schedule()
-    assert_not_merged(world, pull, "only into the default branch")
+    assert_blocked(world, pull, "other_base")
 
 
 def test_the_base_is_read_again_after_a_wait_among_the_checks(bot, github, world, pull):
@@ -282,7 +302,7 @@ def test_the_base_is_read_again_after_a_wait_among_the_checks(bot, github, world
 
     github.interfere = retarget
     bot.on_run(world.finish(run, results()))
-    assert_not_merged(world, pull, "only into the default branch")
+    assert_blocked(world, pull, "other_base")
 
 
 def test_a_job_that_read_an_earlier_head_leaves_a_later_merge_alone(bot, github, world, pull):
@@ -348,11 +368,14 @@ def test_a_pasted_marker_starts_no_merge(bot, world, pull):
 @pytest.mark.parametrize(
     ("reviews", "reason"),
     [
-        ([], "needs an approval"),
-        ([("rita", "APPROVED"), ("stranger", "APPROVED")], "needs an approval"),
-        ([("maya", "APPROVED"), ("maya", "DISMISSED")], "needs an approval"),
-        ([("maya", "APPROVED"), ("maya", "CHANGES_REQUESTED")], "`maya`"),
-        ([("will", "CHANGES_REQUESTED"), ("will", "COMMENTED"), ("maya", "APPROVED")], "`will`"),
+        ([], ["needs_approval"]),
+        ([("rita", "APPROVED"), ("stranger", "APPROVED")], ["needs_approval"]),
+        ([("maya", "APPROVED"), ("maya", "DISMISSED")], ["needs_approval"]),
+        ([("maya", "APPROVED"), ("maya", "CHANGES_REQUESTED")], ["changes_requested", "maya"]),
+        (
+            [("will", "CHANGES_REQUESTED"), ("will", "COMMENTED"), ("maya", "APPROVED")],
+            ["changes_requested", "will"],
+        ),
         ([("maya", "APPROVED"), ("tess", "CHANGES_REQUESTED"), ("stranger", "CHANGES_REQUESTED")], None),
         ([("maya", "CHANGES_REQUESTED"), ("maya", "APPROVED"), ("maya", "COMMENTED")], None),
     ],
@@ -365,7 +388,7 @@ def test_each_reviewers_latest_review_counts(bot, world, pull, command, reviews,
         world.review(pull, *review)
     bot.tested(pull)
     bot.tell(pull, "wren", command)
-    assert_not_merged(world, pull, reason) if reason else assert_merged(world, pull)
+    assert_blocked(world, pull, *reason) if reason else assert_merged(world, pull)
 
 
 @pytest.mark.parametrize(
@@ -384,7 +407,7 @@ def test_whoever_asks_only_the_approved_commit_is_merged(bot, world, pull, login
     world.push(pull)
     bot.tested(pull)
     bot.tell(pull, login, command)
-    assert_not_merged(world, pull, REAPPROVE)
+    assert_blocked(world, pull, "stale_approval")
     world.force_push(pull)
     bot.tested(pull)
     world.review(pull, "maya")
@@ -396,16 +419,16 @@ def test_whoever_asks_only_the_approved_commit_is_merged(bot, world, pull, login
     ("files", "approver", "reason"),
     [
         (["docs/a/b.md", "README.md"], "rita", None),
-        (["docs/a.md"], "maya", "`rita`"),
-        (["docs/conf.py"], "rita", "`docs/conf.py`"),
+        (["docs/a.md"], "maya", ["needs_approval", "rita"]),
+        (["docs/conf.py"], "rita", ["no_rule", "docs/conf.py"]),
         (
             ["docs/a.md", "docs/b.md", "lib/ops.py"],
             "rita",
-            "The closest, `docs`, leaves out:\n\n- `lib/ops.py`",
+            ["no_rule", "docs", "lib/ops.py"],
         ),
-        ([{"filename": "docs/ops.md", "previous_filename": "lib/ops.py"}], "rita", "No merge rule covers"),
-        ([*(f"docs/{n}.md" for n in range(150)), "setup.py"], "rita", "`setup.py`"),
-        ([*["docs/a.md"] * 3000, "setup.py"], "rita", "only 3,000"),
+        ([{"filename": "docs/ops.md", "previous_filename": "lib/ops.py"}], "rita", ["no_rule"]),
+        ([*(f"docs/{n}.md" for n in range(150)), "setup.py"], "rita", ["no_rule", "setup.py"]),
+        ([*["docs/a.md"] * 3000, "setup.py"], "rita", ["too_many_files"]),
     ],
 )
 def test_one_rule_must_cover_every_file_even_under_force(bot, world, files, approver, reason):
@@ -414,7 +437,7 @@ def test_one_rule_must_cover_every_file_even_under_force(bot, world, files, appr
     pull = world.open_pull(files=files)
     world.approve(pull, approver)
     bot.tell(pull, "wren", FORCE)
-    assert_not_merged(world, pull, reason) if reason else assert_merged(world, pull)
+    assert_blocked(world, pull, *reason) if reason else assert_merged(world, pull)
 
 
 def test_an_approver_whom_a_rule_names_needs_write_access_too(bot, world):
@@ -432,7 +455,7 @@ def test_a_missing_mandatory_check_is_pending(bot, world, pull, conclusion):
     bot.tell(pull, "wren", "merge")
     assert_not_merged(world, pull, "when these have passed:\n\n- `lint`")
     bot.on_run(world.finish(world.start(pull, ["ruff"], "lint.yml"), job="ruff", conclusion=conclusion))
-    assert_merged(world, pull) if conclusion == "success" else assert_not_merged(world, pull, "were skipped")
+    assert_merged(world, pull) if conclusion == "success" else assert_blocked(world, pull, "check_skipped")
 
 
 @pytest.mark.parametrize("count", [10, 11])
@@ -443,7 +466,7 @@ def test_more_than_ten_excused_failures_block(bot, world, pull, count):
     bot.tested(pull, broken)
     bot.tell(pull, "wren", "merge")
     if count > 10:
-        assert_not_merged(world, pull, "More than 10 unrelated")
+        assert_blocked(world, pull, "many_excused")
         bot.tell(pull, "wren", "merge -i")
     assert_merged(world, pull)
 
@@ -462,7 +485,7 @@ def test_ignore_does_not_cover_what_failed_after_the_command(bot, world, pull):
     comment = world.say(pull, "wren", "@torchcase merge -i")
     world.finish(run, results("a"))
     bot.on_comment(comment)
-    assert_not_merged(world, pull, "These are failing")
+    assert_blocked(world, pull, "failing")
 
 
 def test_ignore_forgets_a_failure_whose_job_runs_again(bot, world, pull):
@@ -471,7 +494,7 @@ def test_ignore_forgets_a_failure_whose_job_runs_again(bot, world, pull):
     world.restart(run)
     world.finish(run, results("a"))
     bot.on_run(world.finish(run, results(passing=["d"]), "cases (cuda)"))
-    assert_not_merged(world, pull, "These are failing")
+    assert_blocked(world, pull, "failing")
 
 
 @pytest.mark.parametrize(
@@ -483,7 +506,7 @@ def test_a_strangers_sev_counts_only_once_a_writer_has_labelled_it(bot, world, p
     bot.tested(pull)
     bot.tell(pull, "wren", "merge")
     assert ("Outage" in world.report(pull)) == counts
-    assert_not_merged(world, pull, "SEV is open") if counts else assert_merged(world, pull)
+    assert_blocked(world, pull, "sev") if counts else assert_merged(world, pull)
 
 
 def test_force_skips_ci_and_sevs_with_a_warning(bot, world, pull):
@@ -565,3 +588,31 @@ def test_a_dry_run_shows_the_merge_and_does_not_make_it(bot, world, pull):
 )
 def test_file_patterns(pattern, path, expected):
     assert matches(pattern, path) is expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [
+        ("disabled", "turned off"),
+        ("retargeted", "base has changed"),
+        ("pushed", "new commit was pushed"),
+        ("other_base", "only into the default branch"),
+        ("check_skipped", "were skipped"),
+        ("many_excused", "More than 10 unrelated"),
+        ("failing", "These are failing"),
+        ("sev", "SEV is open"),
+        ("withdrawn", "was deleted"),
+        ("withdrawn", "may no longer merge"),
+        ("changes_requested", "Changes were requested"),
+        ("closed", "is closed"),
+        ("draft", "draft"),
+        ("conflict", "conflicts"),
+        ("timed_out", "waited too long"),
+        ("stale_approval", "Get a new approval"),
+        ("needs_approval", "needs an approval"),
+        ("no_rule", "No merge rule covers"),
+        ("too_many_files", "only 3,000"),
+    ],
+)
+def test_a_refusal_says_why(kind, words):
+    assert words in replies.merge_refused(Blocker(kind), True, "@torchcase")

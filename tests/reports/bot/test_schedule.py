@@ -1,6 +1,6 @@
 """The scheduled pass."""
 
-from reports.bot.bot_driver import results
+from reports.bot.bot_driver import GREEN, results
 from reports.bot.github_server import Fault
 from reports.bot.github_world import BOT
 from torchcase_reports.bot.steps import catch_up
@@ -38,7 +38,7 @@ def test_a_lost_event_is_made_up_for_ahead_of_the_quiet_pull_requests(bot, world
     world.wait(hours=5)
     world.finish(run, results())
     bot.on_schedule()
-    assert world.headline(pull) == "✅ No Failures"
+    assert world.headline(pull) == GREEN
     # The others are from before the workflows.
     assert len(world.comments) == 1
 

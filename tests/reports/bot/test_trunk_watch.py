@@ -1,5 +1,7 @@
 """The issue for a red trunk, and the `DISABLED` issues for tests that are flaky on it."""
 
+import json
+
 import pytest
 
 from report_builders import Rendered
@@ -21,6 +23,13 @@ def entry(issue, test=CELL):
     return " ".join(
         next(part for part in issue["body"].split("\n- ") if part.startswith(f"`{test}`")).split()
     )
+
+
+def regression(issue):
+    """The first bad and the last good commit that the issue's marker holds for its one failure."""
+    marker = json.loads(issue["body"].partition("\n")[0].removeprefix("<!-- torchcase ").removesuffix(" -->"))
+    ((bad, good),) = marker["onsets"].values()
+    return bad[1][:7], good and good[1][:7]
 
 
 def test_one_issue_opens_updates_is_linked_and_closes(bot, world):
@@ -69,8 +78,7 @@ def test_runs_whose_events_were_lost_are_searched_for_the_first_failure(bot, wor
         commits.append(world.land("Work")[:7])
         run = bot.tested(None, outcome)
     bot.on_run(run)
-    text = Rendered(entry(*world.bot_issues())).text
-    assert f"Failing since {commits[1]}" in text and f"Last passed on {commits[0]}" in text
+    assert regression(*world.bot_issues()) == (commits[1], commits[0])
 
 
 def test_a_failure_older_than_the_search_is_not_pinned_on_a_commit(bot, world):
@@ -92,7 +100,7 @@ def test_a_job_that_breaks_before_its_tests_is_reported(bot, world):
     world.land("Break the install")
     bot.on_run(world.finish(world.start(), conclusion="failure", failed_steps=["Install"]))
     text = Rendered(entry(*world.bot_issues(), f"torchcase / {CPU}")).text
-    assert "failed at: Install" in text and f"Last passed on {good}" in text
+    assert "failed at: Install" in text and regression(*world.bot_issues())[1] == good
 
 
 @pytest.mark.parametrize(
@@ -261,7 +269,7 @@ def test_a_failed_job_opens_it_though_its_run_does_not_finish(bot, world, other_
         world.finish(run, job="cases (cuda)", conclusion="cancelled")
     bot.on_schedule()
     (issue,) = world.bot_issues()
-    assert f"Last passed on {good}" in Rendered(entry(issue)).text and "cuda" not in issue["body"]
+    assert regression(issue)[1] == good and CELL in issue["body"] and "cuda" not in issue["body"]
     land(bot)
     assert issue["state"] == "closed"
 
@@ -271,4 +279,4 @@ def test_the_first_bad_commit_is_corrected_when_its_run_ends_late(bot, world):
     culprit, slow = world.land("Break a")[:7], world.start()
     land(bot, results("a"))
     bot.on_run(world.finish(slow, results("a")))
-    assert f"Failing since {culprit}" in Rendered(entry(*world.bot_issues())).text
+    assert regression(*world.bot_issues())[0] == culprit

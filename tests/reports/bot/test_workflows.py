@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from checkout import REPOSITORY
-from reports.bot.bot_driver import comment_event, run_event
+from reports.bot.bot_driver import GREEN, NEW, PENDING, comment_event, run_event
 from reports.bot.bot_tools import PROGRAMS, assert_linters_pass, require
 from reports.bot.github_server import READ_ONLY_TOKEN, TOKEN
 from reports.bot.github_world import CATCH_UP, NIGHTLY, REPO, named
@@ -111,18 +111,8 @@ def project(server, tmp_path_factory):
     git(root, "config", "uploadpack.allowAnySHA1InWant", "true")
     bare = folder / "bare"
     venv.create(bare, symlinks=True, with_pip=True)
-    build = [
-        bare / "bin/python",
-        "-m",
-        "pip",
-        "wheel",
-        "--quiet",
-        "--no-deps",
-        "-w",
-        root / "vendor",
-        REPOSITORY,
-    ]
-    subprocess.run(build, check=True, capture_output=True)
+    build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", "--directory", root / "vendor"]
+    subprocess.run(build, cwd=REPOSITORY, check=True, capture_output=True)
     (wheel,) = (root / "vendor").iterdir()
 
     slow = CASE.replace('"quick"', '"slow"')
@@ -172,8 +162,8 @@ def test_a_pull_requests_whole_life(project, bot, world, fork):
         seen.append((world.headline(pull), world.check(pull)))
         bot.tell(pull, author, "merge")
         assert "needs an approval" in world.replies(pull)[-1]
-    pending = ("⏳ No Failures, 1 Pending", "in_progress")
-    assert seen == [pending, ("❌ 1 New Failure", "failure"), pending, ("✅ No Failures", "success")]
+    pending = (PENDING, "in_progress")
+    assert seen == [pending, (NEW, "failure"), pending, (GREEN, "success")]
 
     world.approve(pull)
     bot.tell(pull, author, "merge")
@@ -231,7 +221,7 @@ def test_the_bots_job_works_with_only_the_shipped_list(project, world):
         outcome = run_job(project, "torchcase-bot.yml", "bot", name, project.trunk, event, TOKEN)
         assert not outcome.failed, outcome.log
         assert TOKEN not in outcome.log
-    assert world.headline(pull) == "❌ 1 New Failure"
+    assert world.headline(pull) == NEW
     assert "| Command |" in world.replies(pull)[0]
     installed = {path.name.lower() for path in project.bare.glob("lib/python*/site-packages/*")}
     assert "github" in installed and not installed & {"torch", "numpy", "pytest"}

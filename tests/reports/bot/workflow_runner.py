@@ -63,6 +63,8 @@ class Runner:
             "GITHUB_WORKSPACE": str(self._workspace),
             "GITHUB_ENV": str(home / "env"),
             "UV_OFFLINE": "1",
+            # Most of what pip installs is never imported.
+            "PIP_COMPILE": "0",
             "RUNNER_TEMP": str(self._temp),
             **dict(environment),
         }

@@ -221,7 +221,7 @@ def test_a_project_can_replace_one_block():
 
 def test_a_projects_own_template_is_escaped_and_bounded():
     decided = triage(run(failing("@octocat <b>")))
-    page = Rendered(own("{{ headline }} {{ sections[0].causes[0].tests[0].name }}", decided))
+    page = Rendered(own("{{ headline }} {{ sections[0].causes[0][0].outcome.test }}", decided))
     assert (page.tags, "@octocat" in page.prose, "octocat <b>" in page.text) == (["p"], False, True)
     assert own("{% for _ in range(99999) %}long {% endfor %}", decided) == render_comment(decided)
 
