@@ -12,8 +12,8 @@ from torchcase.case.project import load_project
 from torchcase.checks import check_names
 from torchcase.execute.capture import Stdout
 from torchcase.execute.machine import gpu_for_worker
-from torchcase.judge.blind_spots import BlindSpots
-from torchcase.judge.verdict import judge
+from torchcase.judge.verdict.blind_spots import BlindSpots
+from torchcase.judge.verdict.known import judge
 from torchcase.plan import shards
 from torchcase.show.cell_text import printable
 from torchcase_reports.errors import UserError

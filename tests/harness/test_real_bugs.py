@@ -11,8 +11,8 @@ from first_release import released_verdicts, unpack_into
 from torchcase.case.declaration import Target
 from torchcase.case.header import read_case
 from torchcase.checks import check_names
-from torchcase.judge.blind_spots import BlindSpots
-from torchcase.judge.verdict import judge
+from torchcase.judge.verdict.blind_spots import BlindSpots
+from torchcase.judge.verdict.known import judge
 from torchcase.modes import mode_named
 
 PRINTING, UNFLATTEN, FQN, PYRO = "parameter_printing", "duplicate_unflatten", "fqn_restore", "pyro_grads"

@@ -1,4 +1,4 @@
-"""What a case declares."""
+"""The records of what a case declares in its header, and of the case itself."""
 
 import re
 from collections.abc import Mapping
@@ -16,8 +16,9 @@ from packaging.version import InvalidVersion, Version
 
 from torchcase.case.params import Combination, combinations
 from torchcase.worker.protocol.jobs import MAX_RANKS, TestSuite
+from torchcase_reports.formats.fingerprint import Limits, fingerprint_of, is_worse
 from torchcase_reports.formats.params import spelled_value
-from torchcase_reports.formats.results import EAGER, Finding, Magnitude
+from torchcase_reports.formats.results import EAGER, Finding
 from torchcase_reports.settings.tables import Table, Text
 
 Count = Annotated[int, Meta(ge=0)]
@@ -43,6 +44,8 @@ class Target:
 
 
 class Selector(Table, frozen=True, kw_only=True):
+    """The keys that say which cells a `skip`, `ignore` or `known` entry applies to."""
+
     mode: Text | None = None
     device: Text | None = None
     torch: Text | None = None
@@ -73,6 +76,8 @@ class Ignore(Selector, frozen=True, kw_only=True):
 
 
 class Known(Selector, frozen=True, kw_only=True):
+    """An entry that accepts a known bug: a pattern for its fingerprint, and limits on how bad it may be."""
+
     check: str
     match: Text
     says: tuple[Text, ...] | None = None
@@ -84,47 +89,31 @@ class Known(Selector, frozen=True, kw_only=True):
     max_gradient_error: Margin | None = None
 
     @property
-    def bounds(self) -> str:
-        limits = {
-            "also_in": None if self.also_in is None else list(self.also_in),
-            "max_elements": self.max_elements,
-            "max_nonfinite": self.max_nonfinite,
-            "max_error": self.max_error,
-            "max_gradient_error": self.max_gradient_error,
-        }
-        return " and ".join(f"{name} = {limit}" for name, limit in limits.items() if limit is not None)
+    def limits(self) -> Limits:
+        return Limits(
+            self.also_in, self.max_elements, self.max_nonfinite, self.max_error, self.max_gradient_error
+        )
 
     def describes(self, finding: Finding) -> bool:
-        """Whether it is this failure, however bad."""
-        origins = (finding.origin, finding.users_origin)
-        is_there = self.raised_in is None or any(self.raised_in in origin for origin in origins)
-        has_words = all(words in finding.message for words in (self.match, *(self.says or ())))
-        # An error about `aten.sin` is not one about `aten.sinh`.
-        rest = finding.message.removeprefix(self.match)
-        is_cut = (
-            self.check == "raises" and rest != finding.message and _IN_A_WORD.match(self.match[-1] + rest)
+        """Says whether the finding is this failure, however bad."""
+        found = fingerprint_of(finding)
+        is_there = self.raised_in is None or any(
+            self.raised_in in one for one in (found.origin, found.users_origin)
         )
-        return self.check == finding.check and has_words and is_there and not is_cut
+        has_words = all(words in found.text for words in (self.match, *(self.says or ())))
+        # An error about `aten.sin` is not one about `aten.sinh`.
+        rest = found.text.removeprefix(self.match)
+        is_cut = self.check == "raises" and rest != found.text and _IN_A_WORD.match(self.match[-1] + rest)
+        return self.check == found.check and has_words and is_there and not is_cut
 
     def matches(self, finding: Finding) -> bool:
-        is_confined = self.also_in is None or set(finding.also_in) <= set(self.also_in)
-        return self.describes(finding) and is_confined and self._allows(finding.magnitude)
-
-    def _allows(self, size: Magnitude | None) -> bool:
-        if size is None:
-            # An exception has a size only where there are several calls.
-            return self.check == "raises" or (self.max_elements is None and self.max_error is None)
-        if self.max_error is not None and size.error is None:
+        """Says whether the finding is this failure, and within the entry's limits."""
+        found = fingerprint_of(finding)
+        # An exception has a size only where there are several calls.
+        needs_size = self.check != "raises" and (self.max_elements, self.max_error) != (None, None)
+        if needs_size and found.magnitude is None:
             return False
-        # A bound on the error leaves no room for a NaN, unless the entry makes some.
-        nonfinite = 0 if self.max_nonfinite is None and self.max_error is not None else self.max_nonfinite
-        pairs = (
-            (size.elements, self.max_elements),
-            (size.nonfinite, nonfinite),
-            (size.error, self.max_error),
-            (size.gradient_error, self.max_gradient_error),
-        )
-        return all(found is None or bound is None or found <= bound for found, bound in pairs)
+        return self.describes(finding) and not is_worse(found, self.limits)
 
 
 class Tolerance(Table, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from torchcase.checks.base.check import Check
 
 @cache
 def all_checks() -> dict[str, Check]:
-    """By name, in the order of their findings."""
+    """Returns the checks by name, in the order of their findings."""
     files = (found.name for found in pkgutil.iter_modules(__path__, f"{__name__}.") if not found.ispkg)
     checks: list[Check] = [check for name in files for check in importlib.import_module(name).CHECKS]
     return {check.name: check for check in sorted(checks, key=lambda check: check.position)}

@@ -60,7 +60,7 @@ def _tensors(call: Call) -> dict[str, Tensor]:
 
 
 def _overlaps(tensors: dict[str, Tensor], paths: list[str], outputs: Iterable[str]) -> dict[str, list[str]]:
-    """For each output, the paths whose addresses overlap its own."""
+    """Returns, for each output, the paths whose addresses overlap its own."""
     found: dict[str, list[str]] = {path: [] for path in outputs}
     spans = sorted((tensors[path].device, tensors[path].extent or (0, 0), path) for path in paths)
     active: list[tuple[str, int, str]] = []

@@ -1,6 +1,6 @@
 """The checks of a process that gave no answer: `crash`, `timeout` and `memory`."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from torchcase.case.header_rules import parse_size
 from torchcase.checks.base.check import Check
@@ -71,12 +71,8 @@ def _memory_probe(subject: Subject) -> Probe:
     return Probe(setup=setup, after=("time.sleep(0.1)",), backward=backward, evidence="outgrew")
 
 
-def _crash_signature(found: Difference) -> Hashable:
-    return found.call, found.actual if found.aspect == "exit" else ""
-
-
 CHECKS = (
-    Check("crash", find, _crash_probe, "death", position=140, signature=_crash_signature),
+    Check("crash", find, _crash_probe, "death", position=140),
     Check("timeout", find, _timeout_probe, "death", position=140),
     Check("memory", find, _memory_probe, "death", position=140),
 )

@@ -1,7 +1,7 @@
 """The `expect` check: the header's own values, which hold eager to account too."""
 
 import ast
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -114,12 +114,13 @@ def _match(comparison: Comparison, value: Any, node: Node, place: str) -> Iterat
 
 
 def _unmet(place: str, expected: str, actual: str, elements: Elements | None = None) -> Difference:
-    wording = OTHER_FRACTION if has_fraction(actual) else OTHER_VALUE
-    return Difference("expect", "values", wording, place, 0, expected, actual, elements=elements)
+    # Another wrong value is another fault, unless rounding may have changed it.
+    wording, form = (OTHER_FRACTION, "") if has_fraction(actual) else (OTHER_VALUE, f"got {actual}")
+    return Difference("expect", "values", wording, place, 0, expected, actual, elements=elements, form=form)
 
 
 def _step_to(key: str, node: Node) -> str:
-    """A key of a TOML table may stand for a string, an attribute or an integer."""
+    """Finds the child that a TOML key means, which may be a string, an attribute or an integer."""
     return next((step for step in (f"[{key!r}]", f".{key}", f"[{key}]") if step in node.children), "")
 
 
@@ -173,10 +174,6 @@ def _show(node: Node) -> str:
     return describe(node)
 
 
-def _signature(found: Difference) -> Hashable:
-    return found.call, found.expected, "" if found.wording.varying else found.actual
-
-
 def _probe(subject: Subject) -> Probe:
     finding, expected = subject.finding, subject.header.expect
     if finding.aspect == "stdout":
@@ -224,4 +221,4 @@ def _is_equal(subject: Subject, wanted: object) -> tuple[str, ...]:
     return (f"assert {'str(found)' if isinstance(wanted, str) else 'found'} == {literal(wanted)}, found",)
 
 
-CHECKS = (Check("expect", find, _probe, "every mode", position=150, signature=_signature),)
+CHECKS = (Check("expect", find, _probe, "every mode", position=150),)

@@ -55,7 +55,7 @@ def is_wrong_output(found: Difference) -> bool:
 
 
 def follows_in_backward(found: Difference, cause: Difference) -> bool:
-    """For what a backward pass wrote."""
+    """Says whether what a backward pass wrote merely follows from its call's wrong output."""
     return found.during == "backward" and is_wrong_output(cause) and cause.call == found.call
 
 

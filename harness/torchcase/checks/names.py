@@ -28,21 +28,18 @@ def _ties(key: str, naming: ModuleNames, kept: set[str]) -> str:
 
 
 def find(comparison: Comparison) -> Iterator[Difference]:
-    answer, reference = comparison.other.answer, comparison.eager.answer.tracing.final_naming
-    if answer.tracing.source_naming and answer.tracing.final_naming and reference:
+    tracing, reference = comparison.other.answer.tracing, comparison.eager.answer.tracing.final_naming
+    if tracing.source_naming and tracing.final_naming and reference:
         # A key that the program itself removes is not the mode's doing.
-        kept, final = set(reference.keys), set(answer.tracing.final_naming.keys)
-        lost = tuple(key for key in answer.tracing.source_naming.keys if key in kept and key not in final)
-        new = listing(key for key in answer.tracing.final_naming.keys if key not in kept)
+        kept, final = set(reference.keys), set(tracing.final_naming.keys)
+        lost = tuple(key for key in tracing.source_naming.keys if key in kept and key not in final)
+        new = listing(key for key in tracing.final_naming.keys if key not in kept)
         if lost:
-            wording, detail = (
-                RENAMED_KEYS if new else LOST_KEYS,
-                _ties(lost[0], answer.tracing.source_naming, final),
-            )
-            yield Difference("names", "keys", wording, related=lost, actual=new, detail=detail)
-    unnamed = [
-        constant for constant in answer.tracing.constants if not set(constant.names) & set(constant.given)
-    ]
+            wording, ties = RENAMED_KEYS if new else LOST_KEYS, _ties(lost[0], tracing.source_naming, final)
+            # Export loses a tied weight's name by one bug, and an unused weight's by another.
+            form = "tied" if ties else "alone"
+            yield Difference("names", "keys", wording, related=lost, actual=new, detail=ties, form=form)
+    unnamed = [constant for constant in tracing.constants if not set(constant.names) & set(constant.given)]
     names = tuple(constant.names[0] for constant in unnamed)
     if unnamed and unnamed[0].mapped:
         yield Difference("names", "map", NOT_IN_MAP, related=names)

@@ -1,13 +1,12 @@
 """The `raises` check: an exception on one side only, of another class, or not the program's own."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison, end_alike, is_same_exception
 from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.probe import Probe, Subject
-from torchcase.checks.base.words import steady_quote
 from torchcase.checks.compare.held import paired_checkpoints
 from torchcase.execute.observation import Observation
 from torchcase.worker.protocol.calls import Raised
@@ -52,7 +51,7 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
 
 
 def _in_script(comparison: Comparison) -> Iterator[Difference | Omission]:
-    """In its calls and its backward passes. The judge looks at the rest."""
+    """Checks a script's calls and its backward passes. The judge looks at its other exceptions."""
     other = comparison.other.answer
     for number, ours, theirs in comparison.pairs():
         if not all(end_alike(ours, theirs, stage) for stage in ("call", "backward")):
@@ -69,7 +68,7 @@ def _in_script(comparison: Comparison) -> Iterator[Difference | Omission]:
 
 
 def _displaces(eager: Raised | None, other: Raised | None) -> bool:
-    """Whether a fault has taken the place of the program's own exception, which a test would not notice."""
+    """Says whether a fault has replaced the program's own exception, which a test would not notice."""
     if eager is None or other is None or not eager.is_programs_own or other.stage != "call":
         return False
     # With `fullgraph`, Dynamo refuses a program that raises, and the test may ask for just that.
@@ -93,7 +92,7 @@ def _device_failed(comparison: Comparison) -> bool:
 
 
 def undeclared(eager: Observation, declared: str | None) -> Difference | None:
-    """Without this, a typo in a case would pass by raising on both sides."""
+    """Reports an exception in eager that the header does not declare. A typo would pass otherwise."""
     for number, call in enumerate(eager.answer.calls, 1):
         if call.raised and declared not in call.raised.bases:
             hint = f'If that is intended, declare expect.raises = "{call.raised.name}".'
@@ -137,19 +136,15 @@ def _which(eager: Raised, other: Raised) -> str:
 
 
 def _whence(raised: Raised) -> str:
-    """Where neither the message nor the user's own frames say it."""
+    """Says where it was raised, if neither the message nor the user's own frames do."""
     statement = raised.origin.partition(": ")[2]
     return (
         f"raised in {raised.origin}" if is_bare(raised.summary) and statement not in raised.traceback else ""
     )
 
 
-def _signature(found: Difference) -> Hashable:
-    return found.call, found.expected, found.actual, steady_quote(found.particulars.get("account", ""))
-
-
 def is_declared(subject: Subject, error: str) -> str:
-    """An expression: whether `error` is of the class in `expect.raises`."""
+    """Returns an expression for whether `error` is of the class in `expect.raises`."""
     return f"{subject.header.expect.raises!r} in [kind.__name__ for kind in type({error}).__mro__]"
 
 
@@ -168,4 +163,4 @@ def _probe(subject: Subject) -> Probe:
     )
 
 
-CHECKS = (Check("raises", find, _probe, position=10, signature=_signature),)
+CHECKS = (Check("raises", find, _probe, position=10),)

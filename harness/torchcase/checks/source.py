@@ -33,7 +33,7 @@ def find(comparison: Comparison) -> Iterator[Difference]:
 
 
 def _changes(comparison: Comparison) -> Iterator[Difference]:
-    """Only tensors count: other Python side effects of tracing are by design."""
+    """Reports the tensors that tracing changed. Its other Python side effects are by design."""
     answer = comparison.other.answer
     for root in dict.fromkeys([*answer.tracing.source_before, *answer.tracing.source_after]):
         before = dict(_nodes(root, answer.tracing.source_before.get(root)))

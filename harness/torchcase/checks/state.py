@@ -80,7 +80,7 @@ def _has_state(eager: Observation) -> bool:
 
 
 def _written_or_held(eager: Observation) -> dict[str, Node]:
-    """Less the plain values that never change."""
+    """Returns the state after the last call, less the plain values that never change."""
     initial = eager.answer.declared.initial_state
     return {path: node for path, node in _last_state(eager).items() if node != initial.get(path)}
 

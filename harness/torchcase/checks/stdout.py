@@ -62,7 +62,7 @@ def _compare(number: int, eager: Printed, other: Printed, side: str) -> Iterator
 
 
 def _unshared(eager: str, other: str) -> Magnitude:
-    """How many lines only one side printed, since the message quotes only the first."""
+    """Counts the lines that only one side printed, since the message quotes only the first."""
     ours, theirs = (
         Counter(without_decimals(without_identities(text)).split("\n")) for text in (eager, other)
     )
@@ -83,7 +83,7 @@ def _same_line(eager: str, other: str) -> bool:
 
 
 def _same_number(eager: str, other: str) -> bool:
-    """Printed numbers may differ by float32 rounding, or by one in the last of five or more digits."""
+    """Says whether they differ only by float32 rounding, or by one in the last of five or more digits."""
     mantissa, _, exponent = eager.partition("e")
     decimals = len(mantissa.partition(".")[2])
     last_digit = 1.01 * 10.0 ** min(300, int(exponent or 0) - decimals) if decimals >= 4 else 0
@@ -97,7 +97,7 @@ def _has_printed(eager: Observation) -> bool:
 
 
 def _probe(subject: Subject) -> Probe:
-    """It redirects the descriptor, which C code writes to as well."""
+    """Captures stdout by its descriptor, which C code writes to as well."""
     return Probe(setup=CAPTURE, around=CAPTURING, seen=f're.sub(r"{IDENTITY.pattern}", "...", printed[-1])')
 
 

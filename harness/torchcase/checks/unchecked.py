@@ -102,7 +102,7 @@ def _without_graph(comparison: Comparison, graphs: Graphs) -> Iterator[Differenc
 
 
 def _sites_without_graph(comparison: Comparison) -> Iterator[Difference | Omission]:
-    """One site's graphs say nothing about another's."""
+    """Reports each site that captured no graph, since one's graphs say nothing about another's."""
     answer = comparison.other.answer
     compiled = {"", *(call.code for call in answer.calls if call.new_graphs or call.raised)}
     late = {missed.site for missed in answer.script.missed} if answer.script else set()

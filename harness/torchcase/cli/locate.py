@@ -10,10 +10,10 @@ from rich.console import Console
 from torchcase.cli.one_cell import check_option, named_cell, target_option
 from torchcase.cli.parameters import PATH_TEXT, at_most_one, interpreter_options
 from torchcase.execute.machine import Machine
-from torchcase.explore.locate.account import account
-from torchcase.explore.locate.experiments import Experiments
 from torchcase.explore.locate.location import Location
+from torchcase.explore.locate.ranges import RangeExperiments
 from torchcase.explore.locate.search import locate
+from torchcase.explore.locate.text import location_text
 from torchcase.explore.suspect import Suspect, find_suspect
 from torchcase.plan.cells import Planned
 from torchcase.show.cell_text import findings_text, heading, printable
@@ -41,8 +41,8 @@ def command(
     planned = named.planned(python, torch, provider)
     with named.machine() as machine:
         suspect = shown_suspect(machine, planned, check)
-        location = located(machine, suspect)
-    print(printable("\n".join(account(location, suspect.finding))))
+        location = located(suspect)
+    print(printable("\n".join(location_text(location, suspect.finding))))
     return 0 if location.is_settled else 1
 
 
@@ -53,7 +53,7 @@ def shown_suspect(machine: Machine, planned: Planned, check: str | None) -> Susp
     return suspect
 
 
-def located(machine: Machine, suspect: Suspect) -> Location:
+def located(suspect: Suspect) -> Location:
     count = itertools.count(1)
     with Console(stderr=True).status("") as status:
-        return locate(Experiments(machine, suspect, lambda: status.update(f"experiment {next(count)}")))
+        return locate(RangeExperiments(suspect, lambda: status.update(f"experiment {next(count)}")))

@@ -10,7 +10,7 @@ from torchcase.cli.one_cell import check_option, named_cell
 from torchcase.cli.output_file import OutputFile, force_option
 from torchcase.cli.parameters import PATH, PATH_TEXT, at_most_one, interpreter_options
 from torchcase.execute.machine import Machine
-from torchcase.explore.locate.account import account
+from torchcase.explore.locate.text import location_text
 from torchcase.explore.repro.choice import stored_facts
 from torchcase.explore.repro.issue import IssueFacts, TrialRun, issue_text
 from torchcase.explore.repro.program import read_program
@@ -94,7 +94,7 @@ def _observed_facts(machine: Machine, planned: Planned, check: str | None, with_
     if with_location:
         suspect = find_suspect(machine, planned, check)
         cell, finding = suspect.cell, suspect.finding
-        location = account(located(machine, suspect), finding)
+        location = location_text(located(suspect), finding)
     else:
         (cell, finding), location = choose_finding([Engine(machine).run(planned)], check), []
     environment = machine.environment(planned.interpreter)

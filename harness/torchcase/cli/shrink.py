@@ -13,7 +13,7 @@ from torchcase.cli.locate import shown_suspect
 from torchcase.cli.one_cell import check_option, named_cell, target_option
 from torchcase.cli.output_file import OutputFile, force_option
 from torchcase.cli.parameters import PATH, PATH_TEXT, at_most_one, interpreter_options
-from torchcase.explore.shrink.scratch import require_confinement
+from torchcase.experiment.scratch import require_confinement
 from torchcase.explore.shrink.session import Budget, Shrunk, shrink
 from torchcase_reports.errors import UserError
 

@@ -1,37 +1,33 @@
-"""The finding that `locate` and `shrink` follow, and what makes one in another run the same."""
+"""Runs a cell, and picks the finding that `locate`, `shrink` or `repro` is to follow."""
 
-import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from torchcase.case.declaration import Case, Target
 from torchcase.checks import all_checks
 from torchcase.checks.base.difference import Difference
-from torchcase.checks.base.words import as_finding
-from torchcase.checks.raises import UNDECLARED
+from torchcase.checks.base.words import as_finding, fingerprint
 from torchcase.execute.machine import Machine
-from torchcase.interpreters.choice import Interpreter
-from torchcase.judge.causes import causes
+from torchcase.experiment.question import Goal
+from torchcase.experiment.runner import Runner, exceptions_in
 from torchcase.judge.checker import Checker
-from torchcase.judge.endings import OWN_FAILURE
 from torchcase.judge.engine import Engine
 from torchcase.judge.outcome import CheckedRun
-from torchcase.judge.runs import Runs
+from torchcase.judge.verdict.causes import causes
 from torchcase.modes import ladder
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
 from torchcase.plan.cells import Planned
 from torchcase_reports.errors import UserError
+from torchcase_reports.formats.fingerprint import fingerprint_of, is_same
 from torchcase_reports.formats.results import Cell, Finding
-
-# What the two sides are says which bug it is. For other aspects, that changes with the program.
-_TELLING_ASPECTS = ("dtype", "type", "device", "autograd")
 
 
 @dataclass(frozen=True)
 class Suspect:
+    """A finding that shows every time, with the cheapest mode that shows it."""
+
     planned: Planned
     cell: Cell
     finding: Finding
@@ -40,35 +36,17 @@ class Suspect:
     difference: Difference
     checker: Checker
 
+    @property
+    def goal(self) -> Goal:
+        """Returns the goal of finding it again in the same program."""
+        return Goal(fingerprint(self.difference), "place", frozenset(exceptions_in(self.checker.reference)))
+
     def is_in(self, checked: CheckedRun) -> bool:
-        """For another run of the same program."""
-        wanted = self.difference.key, identity(self.difference)
-        return any((found.key, identity(found)) == wanted for found in checked.outcome.differences)
-
-
-def identity(found: Difference) -> Hashable:
-    """All that stays the same when the program around a fault changes: not its place, call or numbers."""
-    signature = all_checks()[found.check].signature(replace(found, call=0))
-    is_telling = found.aspect in _TELLING_ASPECTS or found.check == "globals"
-    # A test that fails by itself shrinks to a program that raises in eager.
-    wording = UNDECLARED if found.wording == OWN_FAILURE else found.wording
-    return (
-        (found.check, found.aspect, found.of_gradient, wording.steady, found.during == "backward"),
-        (found.expected, found.actual) if is_telling else (),
-        found.place if found.check == "globals" else "",
-        # Export loses a tied weight's name by one bug, and an unused weight's by another.
-        found.check == "names" and bool(found.detail),
-        steady_part(str(signature).replace("\\'", "'")) if signature else "",
-    )
-
-
-def steady_part(message: str) -> str:
-    """A quoted name or a number is usually the program's own."""
-    return re.sub(r"-?\d+|(?<=[ (])'[^' ]*'", "", message)
+        return Runner(self.checker.runs, self.goal).shows(checked)
 
 
 def choose_finding(cells: Sequence[Cell], check: str | None) -> tuple[Cell, Finding]:
-    """The cells are one, on one or more releases."""
+    """Picks one finding from the runs of a cell on one or more releases, or raises UserError."""
     checks = [check] if check else all_checks()
     found = [(cell, finding) for cell in cells for finding in cell.findings if finding.check in checks]
     if not found:
@@ -85,14 +63,14 @@ def choose_finding(cells: Sequence[Cell], check: str | None) -> tuple[Cell, Find
 
 
 def find_suspect(machine: Machine, planned: Planned, check: str | None) -> Suspect:
-    """Raises UserError unless the cell shows the finding time after time."""
+    """Runs the cell and picks its finding. Raises UserError unless it shows time after time."""
     cell, finding = choose_finding([Engine(machine).run(planned)], check)
     if finding.known:
         # Only a finding that is not known gets its stage.
         unknown = replace(planned.case, header=structs.replace(planned.case.header, known=()))
         cell = Engine(machine).run(replace(planned, case=unknown))
         finding = next((one for one in cell.findings if _is_same(one, finding)), finding)
-    checker = checker_of(machine, planned.case, planned.interpreter, planned.device, planned.mode)
+    checker = Checker.of(machine, planned)
     for mode in _modes_to_try(planned.mode, finding, checker):
         differences = causes(checker.check(mode).outcome.differences)
         if same := [found for found in differences if _is_same(as_finding(found, ""), finding)]:
@@ -106,19 +84,12 @@ def find_suspect(machine: Machine, planned: Planned, check: str | None) -> Suspe
     )
 
 
-def checker_of(machine: Machine, case: Case, interpreter: Interpreter, device: str, mode: Mode) -> Checker:
-    facts = machine.info(interpreter, packages=case.package_names)
-    target = Target(mode.name, device, facts.torch, facts.packages, case.combination)
-    return Checker(Runs(machine, case, interpreter, device), case, target)
-
-
 def _is_same(first: Finding, second: Finding) -> bool:
-    fields = ("check", "place", "aspect", "site", "related", "of_gradient")
-    return all(getattr(first, name) == getattr(second, name) for name in fields)
+    return is_same(fingerprint_of(first), fingerprint_of(second), "place")
 
 
 def _modes_to_try(mode: Mode, finding: Finding, checker: Checker) -> list[Mode]:
-    """An earlier stage is much cheaper to run."""
+    """Lists the stage at fault before the cell's own mode, since an earlier stage is much cheaper to run."""
     site = next((one for one in checker.reference.answer.sites if one.where == finding.site), None)
-    rungs = [] if site and site.step and not mode.traces else ladder(mode_at(mode, site))[:-1]
-    return [*(rung for rung in rungs if rung.stage == finding.stage), mode]
+    stages = [] if site and site.step and not mode.traces else ladder(mode_at(mode, site))[:-1]
+    return [*(stage for stage in stages if stage.stage == finding.stage), mode]

@@ -1,4 +1,4 @@
-"""Finds what a comparison has left out, and so keeps its cell from passing."""
+"""Finds what a comparison has left out. Each such gap is an `unchecked` finding, so the cell fails."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -10,8 +10,8 @@ from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.places import is_ignored
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.checks.unchecked import NOTHING_COMPILED, unchecked
+from torchcase.judge.evidence.reruns import Rerun
 from torchcase.judge.outcome import Outcome
-from torchcase.judge.variation import Rerun
 from torchcase.modes import eager_mode
 from torchcase.worker.protocol.calls import Call
 from torchcase.worker.protocol.scripts import ScriptRecord
@@ -19,12 +19,12 @@ from torchcase.worker.protocol.variant import Variant
 
 
 def form_of(call: Call) -> Hashable:
-    """Its arguments' dtypes and shapes."""
+    """Returns the dtypes and shapes of the call's arguments."""
     return tuple((path, tensor.dtype, tensor.shape) for path, tensor in tensors_in(call.inputs))
 
 
 def of_values(outcome: Outcome, comparison: Comparison) -> Iterator[Difference]:
-    """The outputs of a graph that none of its calls could compare."""
+    """Reports the outputs of a graph that none of its calls could compare."""
     calls = comparison.other.answer.calls
     compared = [(number, call) for number, call in enumerate(calls, 1) if call.key in outcome.compared]
     blind = {
@@ -47,7 +47,7 @@ def of_values(outcome: Outcome, comparison: Comparison) -> Iterator[Difference]:
 
 
 def of_script(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> Iterator[Difference]:
-    """The programs and the graphs that took part in no call that was compared."""
+    """Reports the programs and the graphs that took part in no call that was compared."""
     answer, eager = comparison.other.answer, comparison.eager.answer
     assert answer.script is not None and eager.script is not None
     programs = {call.program for call in answer.calls if call.key in outcome.compared}

@@ -7,7 +7,7 @@ from torchcase.case.header_rules import flatten
 from torchcase.execute.machine import Machine
 from torchcase.execute.observation import Observation
 from torchcase.execute.toolchain import find_compiler
-from torchcase.judge.obstacles import CellObstacle, broken, unsupported
+from torchcase.judge.obstacles import Obstacle, broken, unsupported
 from torchcase.judge.outcome import CheckedRun
 from torchcase.modes import ladder
 from torchcase.modes.at_site import mode_at
@@ -23,7 +23,7 @@ NO_GRAPH = (
 
 def broken_installation(
     machine: Machine, planned: Planned, checked: CheckedRun, required: Required
-) -> CellObstacle | None:
+) -> Obstacle | None:
     header, answer = planned.case.header, checked.observation.answer
     no_graph = answer.graphs is not None and answer.graphs.count == 0
     stopped = any(found.check in ("raises", "crash") for found in checked.outcome.differences)

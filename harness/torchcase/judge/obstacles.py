@@ -1,14 +1,14 @@
-"""The reasons why a cell ends without findings to judge: it is skipped, unsupported or an error."""
+"""Finds the reasons why a cell ends without findings to judge: it is skipped, unsupported or an error."""
 
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 
-from torchcase.case.declaration import Case, Target, device_type, is_satisfied
-from torchcase.execute.machine import Machine
-from torchcase.judge import eager_script
-from torchcase.judge.endings import before_any_site
+from torchcase.case.declaration import Case, device_type, is_satisfied
+from torchcase.judge.checker import Checker
 from torchcase.judge.outcome import CheckedRun
+from torchcase.judge.scripts import eager_script
+from torchcase.judge.scripts.endings import before_any_site
 from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
 from torchcase.worker.protocol.answer import SetupError
@@ -17,7 +17,9 @@ from torchcase_reports.settings.tables import find_line
 
 
 @dataclass(frozen=True)
-class CellObstacle:
+class Obstacle:
+    """Why a cell ends early. Its fields go into the `Cell` as they are."""
+
     verdict: Verdict
     reason: str
     # The machine is at fault, and not the case.
@@ -27,28 +29,27 @@ class CellObstacle:
     output: str = ""
 
 
-def broken(reason: str) -> CellObstacle:
-    return CellObstacle("error", reason, broken_environment=True)
+def broken(reason: str) -> Obstacle:
+    return Obstacle("error", reason, broken_environment=True)
 
 
-def unsupported(reason: str, is_required: bool) -> CellObstacle:
-    return CellObstacle("unsupported", reason, broken_environment=is_required)
+def unsupported(reason: str, is_required: bool) -> Obstacle:
+    return Obstacle("unsupported", reason, broken_environment=is_required)
 
 
-def before_running(
-    machine: Machine, planned: Planned, target: Target, required: Required
-) -> CellObstacle | None:
+def before_running(planned: Planned, checker: Checker, required: Required) -> Obstacle | None:
+    machine, target = checker.runs.machine, checker.target(planned.mode)
     case, interpreter = planned.case, machine.info(planned.interpreter)
     if interpreter.error:
         executable = planned.interpreter.executable
         return broken(f"{executable}: {interpreter.error}. Check it with `torchcase doctor`.")
     if skip := next((entry for entry in case.header.skip if entry.applies_to(target)), None):
-        return CellObstacle("skipped", skip.reason)
+        return Obstacle("skipped", skip.reason)
     if case.is_eager_script and not planned.mode.is_eager:
-        return CellObstacle("skipped", "the script is about eager alone")
+        return Obstacle("skipped", "the script is about eager alone")
     device = machine.info(planned.interpreter, planned.device)
     if device.error:
-        return CellObstacle("error", _located(SetupError(device.error), case))
+        return Obstacle("error", _located(SetupError(device.error), case))
     if device.unsupported:
         return unsupported(device.unsupported, required.has_device(planned.device))
     if (ranks := case.header.ranks or 0) > 1 and planned.device != "cpu":
@@ -65,51 +66,51 @@ def before_running(
     return None
 
 
-def in_answer(planned: Planned, checked: CheckedRun, required: Required) -> CellObstacle | None:
+def in_answer(planned: Planned, checked: CheckedRun, required: Required) -> Obstacle | None:
     observation, answer = checked.observation, checked.observation.answer
     if answer.setup_error:
         reason = _located(answer.setup_error, planned.case) + _advice_for_a_plain_script(planned.case)
-        return CellObstacle("error", reason, output=observation.output)
+        return Obstacle("error", reason, output=observation.output)
     if answer.lacks_device:
         return broken(f"{planned.device} was there when the run began, and now {answer.unsupported}")
     if answer.declared.misfit and planned.case.header.expect.raises not in ("TypeError", "Exception"):
         reason = f"{planned.case.name}: {answer.declared.misfit}. Correct `args`, `kwargs` or `calls`."
-        return CellObstacle("error", reason + _advice_for_a_plain_script(planned.case))
+        return Obstacle("error", reason + _advice_for_a_plain_script(planned.case))
     if answer.unsupported:
         return unsupported(answer.unsupported, required.has_mode(planned.mode.name))
     if checked.outcome.setup_error:
-        return CellObstacle("error", checked.outcome.setup_error)
+        return Obstacle("error", checked.outcome.setup_error)
     if obstacle := _without_site(planned, checked):
         return obstacle
     if not answer.process.reached_device and not checked.outcome.differences:
         if planned.case.suite:
-            return CellObstacle("skipped", f"the test puts no tensor on {planned.device}")
+            return Obstacle("skipped", f"the test puts no tensor on {planned.device}")
         advice = 'If the case is for the CPU only, set devices = ["cpu"].'
-        return CellObstacle("error", f"{planned.case.name}: no tensor reached {planned.device}. {advice}")
+        return Obstacle("error", f"{planned.case.name}: no tensor reached {planned.device}. {advice}")
     return None
 
 
-def _without_site(planned: Planned, checked: CheckedRun) -> CellObstacle | None:
+def _without_site(planned: Planned, checked: CheckedRun) -> Obstacle | None:
     case, answer, differences = planned.case, checked.observation.answer, checked.outcome.differences
     record, ending = answer.script, answer.raised
     if not checked.observation.completed:
         return None
     if record is None:
         if planned.mode.recipe.as_written and not answer.sites:
-            return CellObstacle(
+            return Obstacle(
                 "error", f"{case.name}: it compiles nothing itself. Choose a mode such as compile.inductor."
             )
         return None
     if record.skipped and not differences:
-        return CellObstacle("skipped", record.skipped)
+        return Obstacle("skipped", record.skipped)
     if case.suite:
-        return None if record.met_site or differences else CellObstacle("skipped", NO_SITE)
+        return None if record.met_site or differences else Obstacle("skipped", NO_SITE)
     if case.is_eager_script:
         mistake = eager_script.mistake(case, answer)
-        return CellObstacle("error", mistake, output=checked.observation.output) if mistake else None
+        return Obstacle("error", mistake, output=checked.observation.output) if mistake else None
     if ending and planned.mode.is_eager and before_any_site(checked.observation):
         reason = f"the script fails before any site, with {ending.name}: {ending.summary}".rstrip(": ")
-        return CellObstacle(
+        return Obstacle(
             "error",
             f"{ending.line or case.name}: {reason}\n{ending.traceback}".strip()
             + ("" if record.met_site else f"\n{eager_script.ADVICE}"),
@@ -117,7 +118,7 @@ def _without_site(planned: Planned, checked: CheckedRun) -> CellObstacle | None:
         )
     if not (record.met_site or differences):
         reason = f"the script reaches no site: it neither compiles nor exports. {eager_script.ADVICE}"
-        return CellObstacle("error", f"{case.name}: {reason}", output=checked.observation.output)
+        return Obstacle("error", f"{case.name}: {reason}", output=checked.observation.output)
     return None
 
 

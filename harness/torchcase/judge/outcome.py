@@ -1,4 +1,4 @@
-"""Applies the registered checks to one comparison."""
+"""Applies the registered checks to one comparison, and gathers what they find."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,7 @@ from torchcase_reports.formats.results import UNCHECKED
 
 @dataclass
 class Outcome:
-    """All that is known so far about one cell."""
+    """What the checks have found so far in one cell. Each piece of evidence revises it."""
 
     differences: list[Difference] = field(default_factory=list)
     omissions: list[Omission] = field(default_factory=list)
@@ -40,7 +40,7 @@ class Outcome:
         is_random: bool = False,
         is_compared_apart: bool = False,
     ) -> None:
-        """They are then neither findings nor agreement."""
+        """Moves these differences to the omissions, where they are neither findings nor agreement."""
         self.drop(differences)
         for check in dict.fromkeys(found.check for found in differences):
             own = [found for found in differences if found.check == check]
@@ -48,7 +48,7 @@ class Outcome:
             self.omissions.append(Omission(check, reason, places(own), is_random=is_random, hides=hidden))
 
     def leave_unchecked(self, differences: list[Difference], reason: str, mend: str) -> None:
-        """For those of them that are in an output or its gradients."""
+        """Notes that these values were not compared, if they are in an output or its gradients."""
         self.uncompared += [
             replace(
                 unchecked(reason, reason, mend, found.site),
@@ -60,7 +60,7 @@ class Outcome:
             if found.call and not found.is_held and (found.of_gradient or root_of(found.place) == "output")
         ]
 
-    def absorb(self, other: "Outcome") -> None:
+    def extend(self, other: "Outcome") -> None:
         self.differences += other.differences
         self.omissions += other.omissions
         self.uncompared += other.uncompared
@@ -71,12 +71,14 @@ class Outcome:
 
 @dataclass(frozen=True)
 class CheckedRun:
+    """One run of a mode, and what the checks found in it."""
+
     observation: Observation
     outcome: Outcome
 
     @property
     def stopped_early(self) -> bool:
-        """Whether it may have ended before it could show a fault."""
+        """Says whether it may have ended before it could show a fault."""
         raised = any(found.check == "raises" for found in self.outcome.differences)
         return raised or not self.observation.completed
 
@@ -89,11 +91,11 @@ def apply_checks(scope: Scope, comparison: Comparison) -> Outcome:
     unpromised = comparison.mode.unpromised
     checks = [check for check in all_checks().values() if check.scope == scope]
     finders = dict.fromkeys(check.find for check in checks if check.name not in unpromised)
-    return sifted((outcome for find in finders for outcome in find(comparison)), comparison)
+    return filtered((outcome for find in finders for outcome in find(comparison)), comparison)
 
 
-def sifted(found: Iterable[Difference | Omission], comparison: Comparison) -> Outcome:
-    """Less what is ignored or not promised. A finder may report for several checks."""
+def filtered(found: Iterable[Difference | Omission], comparison: Comparison) -> Outcome:
+    """Gathers what was found, less what the case ignores or the mode does not promise."""
     outcomes = [
         _unless_ignored(_with_site(outcome, comparison), comparison)
         for outcome in found
@@ -136,7 +138,7 @@ def _unless_ignored(outcome: Difference | Omission, comparison: Comparison) -> D
 
 
 def left_out_by_mode(comparison: Comparison) -> Iterator[Omission]:
-    """Names only what this program has, so that the list stays worth reading."""
+    """Yields the checks that the mode leaves out, if this program has anything for them to look at."""
     modes = (comparison.mode_of(number) for number in range(len(comparison.other.answer.calls) + 1))
     for name, reason in {name: why for mode in modes for name, why in mode.unpromised.items()}.items():
         if all_checks()[name].has_subject(comparison.eager) and not comparison.ignores(name):

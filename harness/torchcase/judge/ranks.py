@@ -1,4 +1,7 @@
-"""Makes one account of a cell's ranks. They depend on each other, so cause must be told from effect."""
+"""Merges the outcomes of a cell's ranks, the processes of a distributed case.
+
+Ranks depend on each other, so those at fault must be told from those that they held up or misled.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -19,26 +22,28 @@ _WAITED_IN_VAIN = re.compile(r"(?i)timed out (waiting|after)|timeout waiting|soc
 
 
 def checked_together(
-    observations: Sequence[Observation], references: Sequence[Observation], weigh: Callable[[int], Outcome]
+    observations: Sequence[Observation],
+    references: Sequence[Observation],
+    outcome_of: Callable[[int], Outcome],
 ) -> CheckedRun:
     bystanders = _bystanders(observations)
-    each = {rank: weigh(rank) for rank in range(len(observations)) if rank not in bystanders}
+    each = {rank: outcome_of(rank) for rank in range(len(observations)) if rank not in bystanders}
     receivers = {rank for rank, one in each.items() if _was_handed(one, observations[rank], references[rank])}
-    _set_aside_followers(each, receivers)
+    _set_aside_spread(each, receivers)
     whole = Outcome()
     for rank, outcome in each.items():
         outcome.differences = [replace(found, ranks=(rank,)) for found in outcome.differences]
-        whole.absorb(outcome)
+        whole.extend(outcome)
         whole.setup_error = whole.setup_error or outcome.setup_error
     whole.warnings, whole.notes = (list(dict.fromkeys(lines)) for lines in (whole.warnings, whole.notes))
     _account_for_stops(whole, observations, bystanders)
-    telling = most_telling([observations[rank] for rank in each])
+    chosen = representative([observations[rank] for rank in each])
     outputs = (f"[rank {rank}]\n{one.output}" for rank, one in enumerate(observations) if one.output)
-    return CheckedRun(replace(telling, output="\n".join(outputs)), whole)
+    return CheckedRun(replace(chosen, output="\n".join(outputs)), whole)
 
 
-def most_telling(observations: Sequence[Observation]) -> Observation:
-    """The rank that stands for the cell in all but its findings."""
+def representative(observations: Sequence[Observation]) -> Observation:
+    """Returns the rank that stands for the cell in all but its findings."""
 
     def weight(observation: Observation) -> tuple[object, ...]:
         answer, record = observation.answer, observation.answer.script
@@ -57,26 +62,26 @@ def most_telling(observations: Sequence[Observation]) -> Observation:
 
 
 def _bystanders(observations: Sequence[Observation]) -> set[int]:
-    """The ranks that stopped only because of another."""
+    """Returns the ranks that stopped only because of another."""
     troubled = {rank: one for rank, one in enumerate(observations) if not one.completed or one.answer.stopped}
-    standing = {rank for rank, one in troubled.items() if one.death and one.death.kind in ("timeout", "left")}
-    cut_off = {rank for rank, one in troubled.items() if _LOST_PEER.search(_complaint(one))}
-    impatient = {rank for rank, one in troubled.items() if _WAITED_IN_VAIN.search(_complaint(one))}
-    if troubled.keys() - standing - cut_off - impatient:
-        return standing | cut_off | impatient
-    if cut_off and not impatient:
-        return standing
+    stuck = {rank for rank, one in troubled.items() if one.death and one.death.kind in ("timeout", "left")}
+    cut_off = {rank for rank, one in troubled.items() if _LOST_PEER.search(_error_text(one))}
+    timed_out = {rank for rank, one in troubled.items() if _WAITED_IN_VAIN.search(_error_text(one))}
+    if troubled.keys() - stuck - cut_off - timed_out:
+        return stuck | cut_off | timed_out
+    if cut_off and not timed_out:
+        return stuck
     # Nothing failed by itself, so some rank hangs.
-    hanging = _lagging(observations, standing) or {
-        rank for rank in standing if (death := observations[rank].death) and not death.is_waiting
+    hanging = _lagging(observations, stuck) or {
+        rank for rank in stuck if (death := observations[rank].death) and not death.is_waiting
     }
     if hanging:
         return troubled.keys() - hanging
-    return standing if impatient else set()
+    return stuck if timed_out else set()
 
 
 def _lagging(observations: Sequence[Observation], suspects: set[int]) -> set[int]:
-    """Those that are behind in some process group. One that is ahead in another is itself waiting there."""
+    """Returns those that are behind in some process group, and not ahead, and so waiting, in another."""
     behind, ahead = set(), set()
     for rank in suspects:
         for group, count in observations[rank].collectives.items():
@@ -86,7 +91,7 @@ def _lagging(observations: Sequence[Observation], suspects: set[int]) -> set[int
     return behind - ahead
 
 
-def _complaint(observation: Observation) -> str:
+def _error_text(observation: Observation) -> str:
     answer = observation.answer
     if answer.setup_error:
         return answer.setup_error.message
@@ -135,8 +140,8 @@ def _with_gloos_words(found: Difference, observations: Sequence[Observation]) ->
     return found.with_detail(f"{advice}: {refusal[0]}") if refusal else found
 
 
-def _set_aside_followers(each: dict[int, Outcome], receivers: set[int]) -> None:
-    """A wrong number reaches the other ranks at the next collective, as when DDP averages gradients."""
+def _set_aside_spread(each: dict[int, Outcome], receivers: set[int]) -> None:
+    """Sets aside wrong numbers that a collective brought from another rank, as DDP's averaging does."""
     firsts = {rank: min(map(_moment, _spreading(one))) for rank, one in each.items() if _spreading(one)}
     suspects = {rank: first for rank, first in firsts.items() if rank not in receivers} or firsts
     sources = [rank for rank, first in suspects.items() if first == min(suspects.values())]

@@ -1,8 +1,10 @@
-"""Runs one program on one device under one interpreter, in any mode and variant. Eager's runs are kept."""
+"""Runs one program on one device under one interpreter, in any mode and variant. Keeps eager's runs."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 from torchcase.case.declaration import Case
 from torchcase.execute.foreground import Foreground
@@ -13,6 +15,7 @@ from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
 from torchcase.worker.protocol.answer import Answer
+from torchcase.worker.protocol.exploring import Transcript
 from torchcase.worker.protocol.jobs import DeclaredJob, ProgramJob, ScriptJob
 from torchcase.worker.protocol.variant import Variant
 
@@ -22,14 +25,18 @@ Together = Sequence[Observation]
 
 
 class Runs:
+    """Makes the runs of one program, and learns from the first how the others have to be started."""
+
     def __init__(self, machine: Machine, case: Case, interpreter: Interpreter, device: str) -> None:
-        self._machine = machine
-        self._case = case
-        self._interpreter = interpreter
-        self._device = device
+        self.machine = machine
+        self.case = case
+        self.interpreter = interpreter
+        self.device = device
+        # What an experiment changes in every run.
+        self._base = Variant()
         # Every mode of the case shares eager's runs.
         self._eager_runs: dict[Variant, Together] = {}
-        self._nudges_all = False
+        self._perturbs_script = False
         self._may_fork = True
         self._may_preload = True
         # Why each module that was to be preloaded is not.
@@ -37,6 +44,13 @@ class Runs:
         self.not_preloaded = dict.fromkeys(late, f"{case.name} imports it only after other statements")
         # By package, over all processes, until someone clears it.
         self.import_seconds: defaultdict[str, float] = defaultdict(float)
+
+    def varied(self, base: Variant) -> Self:
+        """Returns the runs of the program with this change in each. Eager's are shared if they can be."""
+        runs = copy.copy(self)
+        runs._base = base
+        runs._eager_runs = {} if base.inputs else self._eager_runs
+        return runs
 
     @property
     def reference(self) -> Together:
@@ -46,14 +60,14 @@ class Runs:
         if mode.is_eager and variant in self._eager_runs:
             return self._eager_runs[variant]
         jobs = self._jobs(mode, variant)
-        observations = self._machine.run(self._case, self._interpreter, self._warmed(mode), jobs)
+        observations = self.machine.run(self.case, self.interpreter, self._warmed(mode), jobs)
         # Ranks and repeats import for themselves, whatever `preload` says.
         for observation in () if jobs[0].rank or variant.is_repeat else observations:
             for package, seconds in observation.answer.process.import_seconds.items():
                 self.import_seconds[package] += seconds
-        if self._changes_course(jobs[0], observations):
+        if self._must_run_again(jobs[0], observations):
             return self.of(mode, variant)
-        # There can be dozens of nudged runs.
+        # There can be dozens of perturbed runs.
         is_bulky = (
             variant.perturbation and sum(len(one.tensor_bytes) for one in observations) > _MAX_KEPT_BYTES
         )
@@ -62,20 +76,26 @@ class Runs:
         return observations
 
     def in_foreground(self, mode: Mode, foreground: Foreground) -> Together:
-        return self._machine.run(self._case, self._interpreter, mode, self._jobs(mode, Variant()), foreground)
+        return self.machine.run(self.case, self.interpreter, mode, self._jobs(mode, Variant()), foreground)
 
-    def _changes_course(self, job: ProgramJob, observations: Together) -> bool:
-        """Whether the run showed that it must be made again in another way."""
+    def transcript(self, mode: Mode) -> Transcript:
+        """Runs the program once, unjudged, for what `shrink` needs to know about it."""
+        jobs = self.machine.jobs(self.case, self.interpreter, mode, self.device, True)
+        jobs = [replace(job, variant=self._base | Variant(transcribes=True)) for job in jobs]
+        return self.machine.run(self.case, self.interpreter, mode, jobs)[0].answer.transcript or Transcript()
+
+    def _must_run_again(self, job: ProgramJob, observations: Together) -> bool:
+        """Says whether the run showed that it must be made again in another way."""
         if job.suite and job.warm and observations[0].death and not self._eager_runs:
             # A fork lacks any thread that the tests' imports started.
             self._may_fork = False
             return True
         if job.preload.modules:
-            self.not_preloaded |= self._machine.not_preloaded(self._case, self._interpreter, job)
+            self.not_preloaded |= self.machine.not_preloaded(self.case, self.interpreter, job)
         if (job.preload.modules or job.preload.imports_first) and (
             changed := self._changed_too_late(job, observations)
         ):
-            why = f"{self._case.name} changes {changed} first"
+            why = f"{self.case.name} changes {changed} first"
             self.not_preloaded = dict.fromkeys(job.preload.modules, why) | self.not_preloaded
             self._may_preload = False
             return True
@@ -85,7 +105,7 @@ class Runs:
             and not job.variant.perturbs_script
             and self._ended_sooner(observations)
         ):
-            self._nudges_all = True
+            self._perturbs_script = True
             return True
         return False
 
@@ -103,7 +123,7 @@ class Runs:
         )
 
     def _warmed(self, mode: Mode) -> Mode:
-        """Eager's run tells what the sites will need."""
+        """Adds the warm-ups that the script's sites will need, which eager's run tells."""
         if not mode.recipe.as_written:
             return mode
         sites = (site for eager in self.reference for site in eager.answer.sites)
@@ -113,29 +133,33 @@ class Runs:
     def _jobs(self, mode: Mode, variant: Variant) -> list[ProgramJob]:
         reference = None if mode.is_eager and variant == Variant() else self.reference
         # A repeat asks whether eager agrees with itself, and a module's import may be what varies.
-        jobs = self._machine.jobs(self._case, self._interpreter, mode, self._device, self._may_preload)
+        jobs = self.machine.jobs(self.case, self.interpreter, mode, self.device, self._may_preload)
         jobs = (
             [replace(job, preload=replace(job.preload, modules=())) for job in jobs]
             if variant.is_repeat
             else jobs
         )
+        base = replace(self._base, operator_range=None) if mode.is_eager else self._base
         if reference is None:
-            return [replace(job, warm=job.warm and self._may_fork) for job in jobs]
-        return [self._varied(job, variant, eager.answer) for job, eager in zip(jobs, reference, strict=True)]
+            return [replace(job, warm=job.warm and self._may_fork, variant=base) for job in jobs]
+        pairs = zip(jobs, reference, strict=True)
+        return [
+            self._following(replace(job, variant=base | variant), variant, eager.answer)
+            for job, eager in pairs
+        ]
 
-    def _varied(self, job: ProgramJob, variant: Variant, eager: Answer) -> ProgramJob:
+    def _following(self, job: ProgramJob, variant: Variant, eager: Answer) -> ProgramJob:
+        """Fits the job to what eager's first run showed."""
         process = eager.process
         needs_cold_start = process.sets_variables or bool(process.replaced)
         job = replace(
             job,
             warm=(job.warm or process.imported_compiler) and self._may_fork and not needs_cold_start,
-            variant=replace(variant, perturbs_script=self._nudges_all),
+            variant=replace(job.variant, perturbs_script=self._perturbs_script),
         )
         if isinstance(job, DeclaredJob):
             return replace(job, generator_states=tuple(eager.declared.generator_states))
-        is_evidence = replace(variant, operator_range=None) != Variant() and not (
-            variant.afresh or variant.may_go_further
-        )
+        is_evidence = variant != Variant() and not (variant.afresh or variant.may_go_further)
         holds_more = eager.script and eager.script.checkpoints and not variant.differentiates
         # The other ranks may need what this one does after its last call.
         may_end_early = is_evidence and not (holds_more or job.rank)

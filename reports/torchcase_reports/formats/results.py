@@ -27,11 +27,11 @@ _TRANSIENT_CHECKS = frozenset({"timeout", "memory", "raises", "graphs", "error",
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
-    pass
+    """The base of the stored records, whose default values are left out of the file."""
 
 
 class Elements(Record, frozen=True):
-    """How much of a tensor differs."""
+    """How many of a tensor's elements differ."""
 
     differing: int
     total: int
@@ -53,6 +53,43 @@ class Magnitude(Record, frozen=True):
     nonfinite: int = 0
     # For a wrong output: the largest `error` in the gradients that come from it. None if it has none.
     gradient_error: float | None = None
+
+
+class Fingerprint(Record, frozen=True):
+    """A finding's identity and size. `fingerprint.py` compares two, and explains the scopes."""
+
+    # The kind of fault, which stays the same when the program around it changes.
+    check: str
+    aspect: str = ""
+    # Tells apart the findings of one check and aspect, such as a lost alias from a new one.
+    form: str = ""
+    in_backward: bool = False
+    # The two sides, where they say which bug it is, as two dtypes or two classes of exception do.
+    expected: str = ""
+    actual: str = ""
+    # For an exception: the start of its message, up to the first part that varies between runs.
+    error: str = ""
+
+    # Where it is in the program: the value, the site or the script's line, and the call.
+    place: str = ""
+    source: str = ""
+    call: int = 0
+
+    # What identifies it in another commit, where lines have moved. `Finding` describes the first three.
+    stage: str = ""
+    origin: str = ""
+    symptom: str = ""
+    # The whole statement of the fault, with its numbers. A `known` entry's `match` is a part of it.
+    text: str = ""
+    # For an exception: the innermost function and statement of the user's that led to it, and the steady
+    # phrases of its message past `symptom`.
+    users_origin: str = ""
+    says: tuple[str, ...] = ()
+
+    # How bad it is, and by what factor that may differ on another machine.
+    magnitude: Magnitude | None = None
+    also_in: tuple[str, ...] = ()
+    headroom: int = 1
 
 
 class Finding(Record, frozen=True):
@@ -80,7 +117,7 @@ class Finding(Record, frozen=True):
     # If it is in no call: the script's own line, such as that of a failed assert or a backward pass.
     line: str = ""
 
-    # The facts that `message` puts into words. The first release wrote none of them: its `aspect` is empty.
+    # The facts that `message` puts into words.
 
     # Which side of the value differs, such as `dtype` for one of the `inputs`.
     aspect: str = ""
@@ -102,10 +139,6 @@ class Finding(Record, frozen=True):
     magnitude: Magnitude | None = None
     # For an exception whose message says little, or a crash: the function and statement that raised it.
     origin: str = ""
-    # For any exception: the innermost function and statement of the user's that led to it.
-    users_origin: str = ""
-    # For an exception: the steady parts of its message that `symptom` stops short of.
-    says: tuple[str, ...] = ()
     # How many further calls and places show the same.
     more_calls: int = 0
     more_places: int = 0
@@ -113,15 +146,12 @@ class Finding(Record, frozen=True):
     also_in: tuple[str, ...] = ()
     # It was found in a further run with these of torch's settings, named as in a header's `config`.
     config: tuple[tuple[str, bool], ...] = ()
-
-    @property
-    def headroom(self) -> int:
-        """By what factor its magnitude may differ on another machine: only wrong numbers vary."""
-        return 2 if self.elements else 1
+    # Read it with `fingerprint_of`, which also serves findings that no check made, such as a JUnit test's.
+    fingerprint: Fingerprint | None = None
 
 
 def is_wrong_result(finding: Finding) -> bool:
-    """Whether it is a wrong result or a crash, which no retry excuses."""
+    """Says whether it is a wrong result or a crash, which no retry excuses."""
     return finding.check not in _TRANSIENT_CHECKS
 
 
@@ -142,6 +172,8 @@ class KnownEntry(Record, frozen=True):
 
 
 class Attempt(Record, frozen=True):
+    """One run of a cell that was retried."""
+
     verdict: Verdict
     findings: tuple[Finding, ...] = ()
     reason: str = ""
@@ -212,7 +244,7 @@ class Cell(Record, frozen=True):
 
     @property
     def is_sampled(self) -> bool:
-        """Whether it is green although some of its calls were not compared."""
+        """Says whether it is green although some of its calls were not compared."""
         return self.verdict in PASSED and (self.calls_compared or 0) < (self.calls_made or 0)
 
     @property
@@ -221,12 +253,14 @@ class Cell(Record, frozen=True):
 
     @property
     def may_be_a_race(self) -> bool:
-        """Whether it gave a wrong result or crashed, and then passed on a retry."""
+        """Says whether it gave a wrong result or crashed, and then passed on a retry."""
         findings = (*self.findings, *(found for attempt in self.attempts for found in attempt.findings))
         return self.verdict == "flaky" and any(is_wrong_result(one) and not one.known for one in findings)
 
 
 class PlannedCell(Record, frozen=True):
+    """A cell that was to run, by its name alone."""
+
     case: str
     mode: str
     device: str
@@ -248,7 +282,7 @@ class PlannedCell(Record, frozen=True):
         return isinstance(other, PlannedCell) and (self.id, self.label) == (other.id, other.label)
 
     def ended(self, verdict: Verdict, reason: str) -> Cell:
-        """For one that never reached an interpreter."""
+        """Makes the cell of one that never reached an interpreter."""
         return Cell(
             self.case,
             self.mode,
@@ -279,6 +313,8 @@ class Shard(Record, frozen=True):
 
 
 class Results(Record, frozen=True):
+    """The whole file: the cells of one run, and what is known about the run."""
+
     format: int
     cells: tuple[Cell, ...]
     # Planned, but the run stopped first.
@@ -317,5 +353,5 @@ def cell_id(case: str, mode: str, device: str, params: Mapping[str, object]) -> 
 
 
 def is_test_id(case: str) -> bool:
-    """Whether it is the node id of one of the project's own tests. A file's name may hold `::` too."""
+    """Says whether it is the node id of one of the project's own tests. A file's name may hold `::` too."""
     return "::" in case and not case.endswith(".py")

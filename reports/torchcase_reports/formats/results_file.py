@@ -8,13 +8,14 @@ import msgspec
 
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import check_size, decode, read_bounded, write_atomically
+from torchcase_reports.formats.migrations import migrated
 from torchcase_reports.formats.results import FORMAT, Results
 
 MAX_SHARDS = 10_000
 _AGAIN = "Run the tests or download the file again."
 
 
-class _Stamp(msgspec.Struct):
+class _Versioned(msgspec.Struct):
     format: int
 
 
@@ -23,7 +24,7 @@ def read_results(path: Path) -> Results:
 
 
 def parse_results(data: bytes, name: str) -> Results:
-    """`name` stands for the file in error messages."""
+    """Parses and migrates a file's content. `name` stands for the file in error messages."""
     check_size(len(data), name)
     text = decode(data, name)
     if not text or text.isspace():
@@ -45,12 +46,12 @@ def parse_results(data: bytes, name: str) -> Results:
             f"{name}: shard {shard.index} of {shard.total} is out of range: "
             f"shards count from 1, and the limit is {MAX_SHARDS:,}. {_AGAIN}"
         )
-    return results
+    return migrated(results)
 
 
 def _check_format(text: str, name: str) -> None:
     try:
-        found = msgspec.json.decode(text, type=_Stamp).format
+        found = msgspec.json.decode(text, type=_Versioned).format
     except msgspec.ValidationError:
         found = 0
     if found < 1:
@@ -77,7 +78,7 @@ def _encode(results: Results) -> bytes:
 
 
 def json_schema() -> dict[str, Any]:
-    """What `results.schema.json` holds."""
+    """Returns what `results.schema.json` holds."""
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"torchcase results, format {FORMAT}",

@@ -1,4 +1,4 @@
-"""Text that differs between runs or machines although the fault is the same.
+"""Finds the text that differs between runs or machines although the fault is the same.
 
 Three jobs need to know it, and each may overlook a different amount:
 
@@ -61,7 +61,7 @@ _NOISE = tuple(
 
 
 def steady_start(text: str) -> str:
-    """The text up to its first address, fraction, path or generated name."""
+    """Returns the text up to its first address, fraction, path or generated name."""
     return steady_stretches(text)[0]
 
 
@@ -70,7 +70,7 @@ def steady_stretches(text: str) -> list[str]:
 
 
 def telling_phrases(text: str) -> list[str]:
-    """The runs of words that are likely to be the same whenever this error is raised."""
+    """Returns the runs of words that are likely to be the same whenever this error is raised."""
     phrases = []
     for stretch in steady_stretches(text[:_SEARCHED_LENGTH]):
         kept = (word if _is_steady(word) else "\n" for word in stretch.split(" "))
@@ -83,7 +83,7 @@ def _is_steady(word: str) -> bool:
 
 
 def is_bare(message: str) -> bool:
-    """Whether unrelated faults could share it, as they share `list index out of range`."""
+    """Says whether unrelated faults could share it, as they share `list index out of range`."""
     return len(re.sub(r"[\w.]*(?:Error|Exception)\b:?", "", message).strip()) < _TELLING_LENGTH
 
 
@@ -107,6 +107,6 @@ def without_noise(text: str) -> str:
 
 
 def same_but_for_decimals(one: str, other: str, are_close: Callable[[str, str], bool]) -> bool:
-    """Whether the texts differ only in decimal numbers, each pair of which `are_close` accepts."""
+    """Says whether the texts differ only in decimal numbers, each pair of which `are_close` accepts."""
     ours, theirs = _DECIMAL.split(one), _DECIMAL.split(other)
     return ours[::2] == theirs[::2] and all(map(are_close, ours[1::2], theirs[1::2]))

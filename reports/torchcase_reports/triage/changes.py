@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from torchcase_reports.formats.fingerprint import fingerprint_of, is_same, is_worse, limits_of
 from torchcase_reports.formats.results import SKIPPED, UNCHECKED, Cell, Finding
 from torchcase_reports.triage.baseline import Baseline
 from torchcase_reports.triage.names import job_family
 from torchcase_reports.triage.record import Change, Outcome, TorchChange
 from torchcase_reports.triage.snapshot import CommitState, failed, key
-from torchcase_reports.triage.symptoms import has_moved_or_grown
 
 
 def find_changes(head: CommitState, baseline: Baseline, *, head_is_whole: bool) -> list[Change]:
@@ -64,8 +64,8 @@ def _has_looked(cell: Cell | None, earlier: Cell | None) -> bool:
 
 
 def _was_known(finding: Finding, known: Finding) -> bool:
-    is_same = (finding.check, finding.symptom) == (known.check, known.symptom)
-    return is_same and not has_moved_or_grown(finding, known)
+    now, before = fingerprint_of(finding), fingerprint_of(known)
+    return is_same(now, before, "symptom") and not is_worse(now, limits_of(before))
 
 
 def _known_findings(outcome: Outcome) -> list[Finding]:

@@ -14,8 +14,8 @@ from torchcase.case.declaration import Case, Header, Known, Target
 from torchcase.case.header import read_case
 from torchcase.checks import check_names
 from torchcase.cli import main
-from torchcase.judge.blind_spots import BlindSpots
-from torchcase.judge.verdict import judge
+from torchcase.judge.verdict.blind_spots import BlindSpots
+from torchcase.judge.verdict.known import judge
 from torchcase.modes import mode_named
 from torchcase_reports.formats.results import Attempt, Cell, Elements, Finding, Magnitude, Results
 from torchcase_reports.formats.results_file import write_results

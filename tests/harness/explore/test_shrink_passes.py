@@ -13,7 +13,7 @@ from torchcase.explore.shrink.passes import statements as statement_passes
 from torchcase.explore.shrink.passes.coverage import Coverage
 from torchcase.explore.shrink.trees import statements
 from torchcase.explore.shrink.writing import formatted, lines_of_code
-from torchcase.worker.protocol.exploring import Invocation
+from torchcase.worker.protocol.exploring import ArgumentSources, Invocation
 
 
 def draft_of(code, **keys):
@@ -82,7 +82,7 @@ PROPOSALS = {
         "def model(weight): return weight",
     ),
     "a custom op keeps its annotations": (
-        plain.ornaments,
+        plain.annotations_and_docstrings,
         "@custom_op('a::b')\ndef b(x: T) -> T:\n 'Text.'\n return x\ndef model(x: T) -> T: return b(x)",
         "@custom_op('a::b')\ndef b(x: T) -> T:\n return x\ndef model(x): return b(x)",
     ),
@@ -120,7 +120,7 @@ def test_what_did_not_run_goes_in_one_edit():
     )
     draft, seen, made = draft_of(code), set(), {}
     ran = Coverage(draft)
-    exec(ran.watching().code, made)
+    exec(ran.instrumented().code, made)
     made["_seen"] = lambda key, value: seen.add(key)
     made["model"](1)
     assert draft.edited(next(ran.edits(seen)), prunes=True).code == normal(
@@ -136,7 +136,9 @@ def test_build_is_opened_with_the_cells_values():
 
 def test_a_part_has_only_what_it_needs():
     whole = draft_of("import os\nSCALE = 2\ndef f(v): return v * SCALE\nprint(f(os.getpid()))", script=True)
-    (part,) = parts(whole, [Invocation("_named('__main__', 'f')", calls=[["1"], ["2"]])])
+    (part,) = parts(
+        whole, [Invocation("_named('__main__', 'f')", calls=[ArgumentSources(["1"]), ArgumentSources(["2"])])]
+    )
     assert part.code == normal("SCALE = 2\ndef f(v): return v * SCALE\nmodel = f\ncalls = [(1,), (2,)]")
     assert not part.is_script
 

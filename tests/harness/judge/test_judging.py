@@ -10,13 +10,13 @@ from torchcase.author.bless.bounds import bounded
 from torchcase.case.declaration import Known, Tolerance
 from torchcase.checks.base.words import as_finding
 from torchcase.execute.observation import Death
-from torchcase.judge.causes import causes
-from torchcase.judge.evidence import weigh
+from torchcase.judge.evidence.compare import compare_with_evidence
 from torchcase.judge.outcome import CheckedRun, apply_checks
-from torchcase.judge.stages import with_stages
+from torchcase.judge.verdict.causes import causes
+from torchcase.judge.verdict.stages import with_stages
 from torchcase.modes import ladder, listed_modes, mode_named
 from torchcase.worker.protocol.variant import Variant
-from torchcase_reports.triage.symptoms import has_moved_or_grown
+from torchcase_reports.formats.fingerprint import is_same, is_worse, limits_of
 
 RIGHT, WRONG = tensor(1), tensor(2)
 
@@ -31,7 +31,7 @@ def outcome(eager, other, mode="compile.eager", header=None, **further):
         run = further.get(kind, eager if in_mode.is_eager else other)
         return run() if callable(run) else run
 
-    return weigh(comparison(eager, other, mode, **header or {}), rerun), asked
+    return compare_with_evidence(comparison(eager, other, mode, **header or {}), rerun), asked
 
 
 def left_out(result):
@@ -247,16 +247,21 @@ def test_a_new_fault_beneath_an_unchanged_message_is_neither_known_nor_the_same(
     old, new = (as_finding(causes(differences(eager, other))[-1], "compiled") for other in others)
     entry = bounded(Known(check=old.check, match=old.symptom), old)
     assert old.message == new.message and entry.matches(old) and not entry.matches(new)
-    assert has_moved_or_grown(new, old) and not has_moved_or_grown(old, old)
+    excused = [
+        is_same(one.fingerprint, old.fingerprint, "numbers")
+        and not is_worse(one.fingerprint, limits_of(old.fingerprint))
+        for one in (old, new)
+    ]
+    assert excused == [True, False]
 
 
 def staged(mode, runs):
     """`runs` holds what each mode observes, where that is not what eager does."""
     eager, asked = observation(RIGHT), []
 
-    def check(rung):
-        asked.append(rung.name)
-        seen = runs.get(rung.name, eager)
+    def check(stage):
+        asked.append(stage.name)
+        seen = runs.get(stage.name, eager)
         return CheckedRun(seen, apply_checks("against eager", comparison(eager, seen)))
 
     (found,) = with_stages(differences(eager, runs[mode]), mode_named(mode), check)
@@ -303,5 +308,5 @@ def test_an_exception_in_a_step_of_export_needs_no_further_run():
 
 def test_each_rung_of_every_ladder_has_a_stage_of_its_own():
     for mode in listed_modes().values():
-        stages = [rung.stage for rung in ladder(mode)]
+        stages = [stage.stage for stage in ladder(mode)]
         assert len(set(stages)) == len(stages)

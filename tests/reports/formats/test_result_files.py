@@ -13,6 +13,7 @@ from report_builders import cell, failing, flaky, junit_xml, results
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import MAX_BYTES, write_atomically
 from torchcase_reports.formats.junit import MAX_DEPTH, MAX_ELEMENTS
+from torchcase_reports.formats.migrations import migrated
 from torchcase_reports.formats.results import Shard
 from torchcase_reports.formats.results_file import json_schema, read_results, write_results
 from torchcase_reports.render.outputs import write_outputs
@@ -44,7 +45,7 @@ def test_the_published_schema_is_the_records():
 def test_written_results_fit_the_schema_and_read_back(tmp_path):
     written = results(failing(), flaky("b"), shard=Shard(1, 2), commit="c" * 40)
     write_results(written, path := tmp_path / "new folder" / "results.json")
-    assert read_results(path) == written
+    assert read_results(path) == migrated(written)
     jsonschema.validate(json.loads(path.read_text()), SCHEMA)
     jsonschema.validate(json.loads(MINIMAL), SCHEMA)
     with pytest.raises(jsonschema.ValidationError):

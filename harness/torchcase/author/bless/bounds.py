@@ -1,4 +1,4 @@
-"""What a `known` entry records of its failure, so that it stops matching when that changes or grows."""
+"""Decides what a `known` entry records, so that it stops matching when its failure changes or grows."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from torchcase.author.bless.sightings import Sighting, symptom_of
 from torchcase.case.declaration import Known
+from torchcase_reports.formats.fingerprint import fingerprint_of, limits_of
 from torchcase_reports.formats.results import UNMEASURED, Finding
 
 # More further calls and places would make the header hard to read.
@@ -16,28 +17,31 @@ Bound = TypeVar("Bound", int, float)
 
 
 def identified(finding: Finding) -> Known:
-    """An entry for this failure, however bad."""
-    origin = finding.origin or finding.users_origin
+    """Returns an entry for this failure, however bad."""
+    found = fingerprint_of(finding)
+    origin = found.origin or found.users_origin
     return Known(
-        check=finding.check, match=symptom_of(finding), says=finding.says or None, raised_in=origin or None
+        check=found.check, match=symptom_of(finding), says=found.says or None, raised_in=origin or None
     )
 
 
 def bounded(entry: Known, finding: Finding) -> Known:
-    entry = replace(entry, also_in=finding.also_in if 0 < len(finding.also_in) <= _MAX_NAMED else None)
-    if (size := finding.magnitude) is None:
+    """Returns the entry with the finding's limits, rounded so that they read well."""
+    limits = limits_of(fingerprint_of(finding))
+    entry = replace(entry, also_in=limits.also_in if len(limits.also_in or ()) <= _MAX_NAMED else None)
+    if limits.max_elements is None:
         return entry
     return replace(
         entry,
-        max_elements=finding.headroom * size.elements,
-        max_nonfinite=finding.headroom * size.nonfinite or None,
-        max_error=_with_room(size.error, finding),
-        max_gradient_error=_with_room(size.gradient_error, finding),
+        max_elements=limits.max_elements,
+        max_nonfinite=limits.max_nonfinite,
+        max_error=_rounded_up(limits.max_error),
+        max_gradient_error=_rounded_up(limits.max_gradient_error),
     )
 
 
 def widened(entry: Known, sightings: Sequence[Sighting]) -> Known:
-    """With room for every finding that it describes. A bound that someone removed stays away."""
+    """Gives the entry room for every finding that it describes. A bound that someone removed stays away."""
     seen = (found for one in sightings if entry.applies_to(one.target) for found in one.findings)
     findings = list(filter(entry.describes, seen))
     entry = _completed(entry, findings) if findings else entry
@@ -61,7 +65,7 @@ def widened(entry: Known, sightings: Sequence[Sighting]) -> Known:
 
 
 def _completed(entry: Known, findings: Sequence[Finding]) -> Known:
-    """An entry that records only the start of a message, or only some of a size, gets the rest."""
+    """Gives the rest to an entry that records only the start of a message, or only some of a size."""
     first = findings[0]
     whole = bounded(identified(first), first)
     if (
@@ -82,17 +86,13 @@ def _completed(entry: Known, findings: Sequence[Finding]) -> Known:
     return entry
 
 
-def _with_room(error: float | None, finding: Finding) -> float | None:
-    return None if error is None or error == UNMEASURED else _rounded_up(finding.headroom * error)
-
-
 def _larger(one: Bound | None, other: Bound | None) -> Bound | None:
     return None if one is None or other is None else max(one, other)
 
 
-def _rounded_up(error: float) -> float | None:
-    """To one digit."""
-    if not 0 < error < 1e300:
-        return None if error else 0.0
+def _rounded_up(error: float | None) -> float | None:
+    """Rounds up to one digit. An error that could not be measured gets no limit."""
+    if error is None or error in (UNMEASURED, 2 * UNMEASURED) or not error < 1e300:
+        return None
     mantissa, _, exponent = f"{error:.15e}".partition("e")
     return float(f"{math.ceil(float(mantissa))}e{exponent}")

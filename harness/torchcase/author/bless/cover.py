@@ -21,6 +21,8 @@ class Place:
 
 @dataclass(frozen=True)
 class Claim:
+    """The torch releases for which entries must, and may, cover one mode and device."""
+
     needed: Sequence[Span]
     # Also the releases that could not run this mode and device, where an entry does no harm.
     allowed: Sequence[Span]
@@ -35,7 +37,7 @@ def reaches(entry: Known, place: Place) -> bool:
 
 
 def cover(symptom: Known, claims: Claims, written: Sequence[Known], boxes: Boxes) -> list[Known]:
-    """Greedy: the selectors nest almost perfectly, so the widest usable one is the right choice."""
+    """Chooses the entries greedily: selectors nest almost perfectly, so the widest usable one is right."""
     met = {}
     for entry in _candidates(symptom, claims, written, boxes):
         spans, corners = spans_of(entry.torch), boxes.members(entry.params)
@@ -60,7 +62,7 @@ def cover(symptom: Known, claims: Claims, written: Sequence[Known], boxes: Boxes
 
 
 def includes(wide: Known, narrow: Known, boxes: Boxes) -> bool:
-    """Whether `wide` applies wherever `narrow` does, in modes that the case does not list too."""
+    """Says whether `wide` applies wherever `narrow` does, in modes that the case does not list too."""
     modes = (*listed_modes(), narrow.mode or "*")
     return (
         wide.device in (None, narrow.device)
@@ -71,7 +73,7 @@ def includes(wide: Known, narrow: Known, boxes: Boxes) -> bool:
 
 
 def _candidates(symptom: Known, claims: Claims, written: Sequence[Known], boxes: Boxes) -> list[Known]:
-    """In order of preference: as written, with the written selectors, then the narrowest mode."""
+    """Lists the possible entries, best first: as written, with the written selectors, then the narrowest."""
     globs = (glob for family in all_families() for glob in family.globs)
     modes = (*sorted({place.mode for place in claims}), *globs, "*.*", None)
     devices = (None, *sorted({place.device for place in claims}))

@@ -11,7 +11,7 @@ from torchcase.case.declaration import Case, Known, Target, release
 from torchcase.case.params import Combination
 from torchcase.checks import all_checks
 from torchcase.checks.base.places import is_ignored
-from torchcase.judge.blind_spots import BlindSpots
+from torchcase.judge.verdict.blind_spots import BlindSpots
 from torchcase.modes import find_mode, mode_problem
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.params import params_suffix

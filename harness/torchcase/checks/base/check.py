@@ -1,6 +1,6 @@
 """The record that each check registers."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,6 +17,8 @@ Scope = Literal["against eager", "every mode", "death", "coverage"]
 
 @dataclass(frozen=True)
 class Check:
+    """One thing that is compared, such as `values` or `aliasing`: how to find it, and how to show it."""
+
     name: str
     # Several checks may share one, which then runs once.
     find: Finder
@@ -30,5 +32,3 @@ class Check:
     has_subject: Callable[[Observation], bool] = lambda eager: True
     # Whether a difference of this check (first) merely follows from another (second).
     follows_from: Callable[[Difference, Difference], bool] = lambda found, cause: False
-    # What tells two faults in one place apart, so that a stage is not blamed for another's bug.
-    signature: Callable[[Difference], Hashable] = lambda found: None

@@ -1,4 +1,4 @@
-"""What a check receives."""
+"""The record that a check receives: eager's run and a mode's run of one program, side by side."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from torchcase_reports.formats.volatile import without_decimals, without_identit
 
 @dataclass(frozen=True)
 class Comparison:
+    """Eager's run, the `other` run to compare with it, and the header's rules for comparing them."""
+
     # Its `ignore` holds only the entries that apply to this cell.
     header: Header
     mode: Mode
@@ -25,7 +27,7 @@ class Comparison:
 
     @property
     def allows_rounding(self) -> bool:
-        """A declared tolerance is final."""
+        """Says whether further runs may excuse a difference. A declared tolerance is final."""
         return self.header.tolerance == Tolerance()
 
     @property
@@ -34,12 +36,12 @@ class Comparison:
         return at_a_site or asks_for_cuda_graphs(self.header, self.mode)
 
     def mode_of(self, number: int) -> Mode:
-        """In a script, each call is in the mode of its site."""
+        """Returns the mode that a call ran in. In a script, that is the mode of its site."""
         calls = self.other.answer.calls
         return mode_at(self.mode, calls[number - 1].site) if 0 < number <= len(calls) else self.mode
 
     def pairs(self) -> Iterator[tuple[int, Call, Call]]:
-        """Each call's number and its two sides. In a declared case, none after one that ends differently."""
+        """Yields each call's number and two sides. A declared case stops after one that ends differently."""
         pairs = zip(self.eager.answer.calls, self.other.answer.calls, strict=False)
         for number, (eager, other) in enumerate(pairs, 1):
             if self.only is None or number in self.only:
@@ -48,7 +50,7 @@ class Comparison:
                     return
 
     def calls(self) -> Iterator[tuple[int, Call, Call]]:
-        """The pairs that end alike, and so have values to compare."""
+        """Yields the pairs that end alike, and so have values to compare."""
         for number, eager, other in self.pairs():
             if end_alike(eager, other, "call") and not (eager.device_failed or other.device_failed):
                 yield number, eager, other
@@ -71,7 +73,7 @@ def asks_for_cuda_graphs(header: Header, mode: Mode) -> bool:
 
 
 def end_alike(eager: Call, other: Call, stage: str) -> bool:
-    """`stage` is `backward`, or `call` for anything before that."""
+    """Says whether both return, or both raise alike, in `backward` or else in the `call` before it."""
     ours, theirs = (
         call.raised if call.raised and (call.raised.stage == "backward") == (stage == "backward") else None
         for call in (eager, other)
@@ -80,7 +82,7 @@ def end_alike(eager: Call, other: Call, stage: str) -> bool:
 
 
 def is_same_exception(eager: Raised | None, other: Raised | None) -> bool:
-    """torch words its own errors anew when it compiles. One that the program raises must keep its words."""
+    """Says whether they are one error. torch may reword its own, but not one that the program raises."""
     if eager is None or other is None:
         return eager is other
     if eager.type != other.type or not (eager.is_programs_own or other.is_programs_own):

@@ -1,4 +1,4 @@
-"""What a check gives back: differences, and what it could not compare."""
+"""The records that a check yields: differences, and what it could not compare."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ GROSS = 0.05
 class Wording:
     """A sentence to fill in with `expected`, `actual`, `side`, `related`, `extent` and the `particulars`.
 
-    Users' `known` entries match these words, so a released wording does not change.
+    Users' `known` entries quote these words. Reword one only so that each stored `match` still matches.
     """
 
     # The same on every machine, so `bless` records it.
@@ -61,6 +61,8 @@ class Difference:
     users_origin: str = ""
     of_gradient: bool = False
     during: str = ""
+    # The fingerprint's `form`, where the wording's steady part tells too much or too little.
+    form: str = ""
     # Further words for the wording.
     particulars: Mapping[str, str] = field(default_factory=dict)
     detail: str = ""
@@ -91,11 +93,15 @@ class Difference:
     ruled_out: tuple[str, ...] = ()
 
     @property
-    def key(self) -> tuple[str, ...]:
-        """Says that a difference in another call or another run is the same one."""
+    def source(self) -> str:
+        """Returns the line of the user's code that it belongs to, if there is one."""
+        return self.line or (self.site.where if self.site and not self.is_held else "")
+
+    @property
+    def location(self) -> tuple[str, ...]:
+        """Returns what it is about, in any call, whatever is wrong there."""
         # A difference with no place is about its related names, if it has any.
-        where = self.line or (self.site.where if self.site and not self.is_held else "")
-        return self.check, self.place or next(iter(self.related), ""), self.aspect, where
+        return self.check, self.place or next(iter(self.related), ""), self.aspect, self.source
 
     def with_detail(self, line: str) -> Self:
         return replace(self, detail=f"{self.detail}\n{line}".strip())

@@ -1,4 +1,4 @@
-"""A finding's place, such as `model.parts.0.weight`, as a Python expression."""
+"""Takes apart a finding's place, such as `model.parts.0.weight`, and writes it as a Python expression."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -14,18 +14,18 @@ OF_CALL = " of call "
 
 
 def steps_of(place: str) -> list[str]:
-    """`[".a", "[0]"]` for `output.a[0]`."""
+    """Returns `[".a", "[0]"]` for `output.a[0]`."""
     return re.findall(STEP, place)
 
 
 def root_of(place: str) -> str:
-    """`output` for `output.a[0]`, and `package.module:net` for a global of another module."""
+    """Returns `output` for `output.a[0]`, and `package.module:net` for a global of another module."""
     found = re.match(r"[\w.]+:\w+|[^.\[]*", place)
     return found[0] if found else ""
 
 
 def lies_under(place: str, pattern: str) -> bool:
-    """Whether it is that place or a part of it. Only `*` is special, since places are full of brackets."""
+    """Says whether it is that place or a part of it. Only `*` is special: places are full of brackets."""
     return re.match(re.escape(pattern).replace(r"\*", ".*") + r"($|[.\[{#])", place) is not None
 
 
@@ -39,6 +39,8 @@ def is_ignored(entry: Ignore, check: str, place: str, related: Sequence[str]) ->
 
 @dataclass(frozen=True)
 class Speller:
+    """Writes the expression by which a `repro` script reaches a place."""
+
     # The names that the case binds at its top level.
     top_level: Collection[str]
     # What holds the model's state: an exported module has its own.

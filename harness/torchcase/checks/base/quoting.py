@@ -8,12 +8,12 @@ from importlib.resources import files
 
 
 def quoted_function(file: str, name: str) -> tuple[str, ...]:
-    """The lines that define this function of `worker/record/FILE`, after those of the ones it calls."""
+    """Returns the lines that define this function of `worker/record/FILE`, and those that it calls."""
     return _definitions(_parse(file), ast.Name(name))
 
 
 def quoted_entry(file: str, key: str) -> tuple[tuple[str, ...], str] | None:
-    """For an entry `key: lambda: EXPRESSION` of a dict: the definitions that it needs, and the expression."""
+    """Returns the expression of a dict's entry `key: lambda: ...`, after the definitions that it needs."""
     module = _parse(file)
     for table in (node for node in ast.walk(module) if isinstance(node, ast.Dict)):
         for name, value in zip(table.keys, table.values, strict=True):

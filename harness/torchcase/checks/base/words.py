@@ -1,9 +1,12 @@
-"""Puts a difference into words. Nothing reads them back."""
+"""Turns a difference into a finding, with its message and its fingerprint."""
 
 from collections.abc import Iterable
 
+from msgspec import structs
+
 from torchcase.checks.base.difference import Difference
-from torchcase_reports.formats.results import UNCHECKED, Finding
+from torchcase_reports.formats.fingerprint import fingerprint_of
+from torchcase_reports.formats.results import UNCHECKED, Finding, Fingerprint
 from torchcase_reports.formats.volatile import steady_start, telling_phrases
 
 _MAX_SYMPTOM = 120
@@ -11,7 +14,7 @@ _MAX_PHRASES = 4
 
 
 def as_finding(found: Difference, side: str) -> Finding:
-    """`side` is what the mode calls itself."""
+    """Words the difference. `side` is what the mode calls itself, such as `compiled`."""
     blanks = {
         "expected": found.expected,
         "actual": found.actual,
@@ -26,7 +29,7 @@ def as_finding(found: Difference, side: str) -> Finding:
     site = found.site.where if found.site else ""
     # Last, and no part of the symptom: any edit further up the file moves a line.
     where = f", at {found.raised_at or found.line or site}" if found.line or site else ""
-    return Finding(
+    finding = Finding(
         check=found.check,
         message=heading + steady + varying + where,
         ranks=found.ranks,
@@ -47,23 +50,38 @@ def as_finding(found: Difference, side: str) -> Finding:
         elements=found.elements,
         magnitude=found.magnitude,
         origin=found.origin,
-        users_origin=found.users_origin,
-        says=further_phrases(steady) if wording.quotes and found.check in ("raises", UNCHECKED) else (),
         more_calls=found.more_calls,
         more_places=found.more_places,
         also_in=found.also_in,
         config=found.config,
     )
+    quotes_an_error = wording.quotes and found.check in ("raises", UNCHECKED)
+    # As in " in export: no such operator".
+    step, _, error = found.particulars.get("account", "").partition(": ")
+    stored = structs.replace(
+        fingerprint_of(finding),
+        form=(found.form or wording.steady) + step,
+        error=steady_quote(error),
+        source=found.source,
+        users_origin=found.users_origin,
+        says=_further_phrases(steady) if quotes_an_error else (),
+    )
+    return structs.replace(finding, fingerprint=stored)
+
+
+def fingerprint(found: Difference) -> Fingerprint:
+    """Returns the fingerprint that the difference has as a finding."""
+    return fingerprint_of(as_finding(found, ""))
 
 
 def steady_quote(text: str) -> str:
-    """As much of someone else's text as is likely to stay the same."""
+    """Returns as much of someone else's text as is likely to stay the same."""
     start = steady_start(text)
     return start[:_MAX_SYMPTOM].rpartition(" ")[0] if len(start) > _MAX_SYMPTOM else start
 
 
-def further_phrases(text: str) -> tuple[str, ...]:
-    """What else is likely to stay the same, past its `steady_quote`."""
+def _further_phrases(text: str) -> tuple[str, ...]:
+    """Returns what else is likely to stay the same, past its `steady_quote`."""
     phrases = telling_phrases(text.removeprefix(steady_quote(text)))
     return tuple(steady_quote(phrase) or phrase[:_MAX_SYMPTOM] for phrase in phrases[:_MAX_PHRASES])
 
@@ -94,7 +112,7 @@ def shorten(text: str, limit: int = 120) -> str:
 
 
 def _heading(found: Difference) -> str:
-    """It counts further calls and places, so that a `known` entry stops matching when the fault spreads."""
+    """Names the place and the call. It counts further ones, so a `match` fails when the fault spreads."""
     place = _and_more(place_of(found), found.more_places)
     call = _and_more(f"call {found.call}" if found.call else "", found.more_calls)
     where = ", ".join(filter(None, (place, call)))

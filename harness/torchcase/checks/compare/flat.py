@@ -1,4 +1,4 @@
-"""A tensor's elements, read a piece at a time, so that comparing takes little memory at any size."""
+"""Reads a tensor's elements a piece at a time, so that comparing takes little memory at any size."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ _PIECE = 2**18
 
 @dataclass(frozen=True)
 class Flat:
+    """A tensor's elements in one row, with its shape."""
+
     # Of one dimension, and mostly a view of a mapped file.
     elements: Array
     shape: tuple[int, ...]
@@ -25,7 +27,7 @@ class Flat:
 
 
 def pieces(*flats: Flat) -> Iterator[tuple[Any, ...]]:
-    """Each stretch as a slice, and then its elements in each of the flats."""
+    """Yields each stretch as a slice, and then its elements in each of the flats."""
     size = flats[0].elements.size
     for start in range(0, size, _PIECE):
         span = slice(start, start + _PIECE)

@@ -1,4 +1,4 @@
-"""What a script holds under one name in both runs: after each of its backward passes, and at its end."""
+"""Compares the tensors in a script's variables, after each of its backward passes and at its end."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from torchcase.worker.protocol.scripts import Checkpoint
 
 
 def paired_checkpoints(comparison: Comparison) -> Iterator[tuple[int, Checkpoint, Checkpoint]]:
-    """Eager's and the mode's, after the number of the last call before them."""
+    """Yields the number of the last call before each checkpoint, then eager's and the mode's."""
     numbers = {call.key: number for number, call in enumerate(comparison.other.answer.calls, 1)}
     eager = _checkpoints(comparison.eager)
     for key, point in _checkpoints(comparison.other).items():

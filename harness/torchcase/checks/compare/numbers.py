@@ -54,7 +54,7 @@ def compare_numbers(
 
 
 def grossly_wrong(comparison: Comparison, nodes: tuple[Node, Node]) -> Magnitude | None:
-    """How many elements are far off, in their logical order, if both have as many."""
+    """Counts the elements that are far off, in their logical order, if both have as many."""
     eager, other = numbers_of(nodes[0], comparison.eager), numbers_of(nodes[1], comparison.other)
     if not (eager and other and eager.elements.size == other.elements.size):
         return None
@@ -65,7 +65,7 @@ def grossly_wrong(comparison: Comparison, nodes: tuple[Node, Node]) -> Magnitude
 def counts(
     nodes: tuple[Node, Node], count: Callable[[Node], Sequence[int]], locate: Locate
 ) -> Numbers | None:
-    """A Python integer, a length or a shape may come from a threshold, and so depend on rounding too."""
+    """Reads an integer, a length or a shape as numbers, since a threshold can make it hang on rounding."""
 
     def flat(node: Node | None) -> Flat | None:
         return Flat.of(numpy.array(count(node), "int64")) if node else None
@@ -92,7 +92,7 @@ def with_numbers(difference: Difference, numbers: Numbers) -> Difference:
 
 
 def _magnitude(numbers: Numbers, differing: int, worst: float) -> Magnitude:
-    """A NaN is counted apart, so that it lifts no bound on the other elements."""
+    """Measures the difference. A NaN is counted apart, so that it lifts no bound on the other elements."""
     nonfinite = 0
     if not math.isfinite(worst):
         worst = 0.0
@@ -105,7 +105,7 @@ def _magnitude(numbers: Numbers, differing: int, worst: float) -> Magnitude:
 
 
 def worst_of(first: Flat, second: Flat, wrong: Array) -> tuple[str, str, Elements, float]:
-    """The pair of elements that differs most, how many differ, and how far apart that pair is."""
+    """Returns the pair of elements that differs most, how many differ, and how far apart that pair is."""
     position, error = 0, -1.0
     for span, ours, theirs in pieces(first, second):
         places = numpy.flatnonzero(wrong[span])

@@ -1,4 +1,4 @@
-"""When two arrays differ, and by how much."""
+"""Decides where two NumPy arrays differ beyond the tolerance, and measures by how much."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ TOLERANCES = {
 
 
 def outside_tolerance(eager: Flat, other: Flat, dtype: str, declared: Tolerance) -> Array:
-    """A mask of the elements that differ. NaN equals NaN; the sign of a zero is `zero_sign_differs`."""
+    """Returns a mask of the elements that differ. NaN equals NaN, and a zero's sign is ignored."""
     rtol, atol = TOLERANCES.get(dtype, (0.0, 0.0))
     # A fixed atol would accept anything at all for a tensor whose values are all tiny.
     atol *= min(1.0, scale_of(eager))
@@ -45,7 +45,7 @@ def _may_be_apart(first: Array, second: Array, distance: float) -> Array:
 
 
 def scale_of(values: Flat) -> float:
-    """The largest finite magnitude, or 1 if that is zero."""
+    """Returns the largest finite magnitude, or 1 if that is zero."""
     sizes = (finite(abs(part)) if part.dtype.kind == "f" else size_of(part) for _, part in pieces(values))
     return max(map(largest, sizes), default=0) or 1.0
 
@@ -57,7 +57,7 @@ def zero_sign_differs(eager: Array, other: Array) -> Array:
 
 
 def gap(first: Array, second: Array) -> Array:
-    """How far apart they are. It is infinite where only one is a NaN, or that infinity."""
+    """Returns how far apart they are. It is infinite where only one is a NaN, or that infinity."""
     with numpy.errstate(all="ignore"):
         apart = abs(
             numpy.subtract(first, second, dtype=numpy.result_type(_wide_type(first), _wide_type(second)))
@@ -72,7 +72,7 @@ def gap(first: Array, second: Array) -> Array:
 
 
 def size_of(array: Array) -> Array:
-    """Each element's magnitude, or zero where it has none."""
+    """Returns each element's magnitude, or zero where it has none."""
     return finite(abs(_wide(array)))
 
 
@@ -86,7 +86,7 @@ def largest(sizes: Array) -> float:
 
 
 def show_pair(first: Any, second: Any) -> tuple[str, str]:
-    """Both numbers, with just enough digits to tell them apart."""
+    """Writes both numbers, with just enough digits to tell them apart."""
     first, second = first.item(), second.item()
     if isinstance(first, int) or isinstance(second, int):
         return str(first), str(second)

@@ -1,4 +1,4 @@
-"""A short diff of two texts."""
+"""Makes a short diff of two texts, for a finding's detail."""
 
 import difflib
 from collections.abc import Sequence
@@ -19,5 +19,5 @@ def text_diff(eager: str, other: str, side: str) -> str:
 
 
 def shared_start(first: Sequence[str], second: Sequence[str]) -> int:
-    """How many items the two have in common before they first differ."""
+    """Counts the items that the two have in common before they first differ."""
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))

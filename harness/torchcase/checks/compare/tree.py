@@ -28,6 +28,8 @@ _DERIVATIVES = (".grad", TANGENT)
 
 @dataclass(frozen=True)
 class Walk:
+    """Compares one part of a call, such as its output, in both runs. Iterating yields what differs."""
+
     comparison: Comparison
     call: int
     # Picks the compared part out of an observation.
@@ -180,7 +182,7 @@ class Walk:
         return not (self.comparison.ignores(check) or check in self._mode.unpromised)
 
     def _only_constants_learn(self) -> bool:
-        """Whether all of eager's gradients go to tensors that export turns into constants."""
+        """Says whether all of eager's gradients go to tensors that export turns into constants."""
         detached = self.comparison.other.answer.tracing.detached
         if self.comparison.header.script:
             return self._mode.traces and bool(detached)
@@ -197,7 +199,7 @@ class Walk:
         yield from compare_numbers(self.comparison, (eager, other), blank, partial(self._locate, steps))
 
     def _wrong_beneath(self, nodes: tuple[Node, Node]) -> Magnitude | None:
-        """Values are no finding beside another dtype or shape, but must not go wrong unseen beneath it."""
+        """Measures the values beneath another dtype or shape, so that they cannot go wrong unseen."""
         from torchcase.checks.compare.numbers import grossly_wrong
 
         return grossly_wrong(self.comparison, nodes)
@@ -248,7 +250,7 @@ def after_backward(
     before: Callable[[Call], Roots],
     after: Callable[[Call], Roots | None],
 ) -> Iterator[Difference]:
-    """For the calls whose backward pass wrote to this part, on either side."""
+    """Compares this part again for the calls whose backward pass wrote to it, on either side."""
     for number, eager, other in comparison.calls():
         if None not in (eager.gradients, other.gradients) and (after(eager) or after(other)):
             walk = Walk.of_call(
@@ -275,7 +277,7 @@ def node_at(place: str, nodes: Roots) -> Node | None:
 def is_the_calls_doing(
     found: Difference | Omission, comparison: Comparison, part: Callable[[Call], Roots]
 ) -> bool:
-    """For a script's arguments and state. Its own code may have left them unlike, as a spy backend does."""
+    """Says whether the call made it differ. A script's own code may have, as a spy backend does."""
     if isinstance(found, Omission) or not comparison.header.script:
         return True
     calls = [run.answer.calls[found.call - 1] for run in (comparison.eager, comparison.other)]

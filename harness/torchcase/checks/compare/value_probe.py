@@ -1,4 +1,4 @@
-"""The probe for a difference that `Walk` found."""
+"""Writes the lines with which a `repro` script shows a wrong value, dtype, shape or the like."""
 
 import math
 
@@ -46,7 +46,7 @@ def value_probe(subject: Subject) -> Probe:
 
 
 def closeness(subject: Subject) -> str:
-    """Tight enough to see this difference, and no tighter, so that rounding passes once it is fixed."""
+    """Writes tolerances that see this difference, but let rounding pass once it is fixed."""
     declared, finding = subject.header.tolerance, subject.finding
     margin, size = (
         _margin(finding.expected, finding.actual, subject.has_half),
@@ -58,7 +58,7 @@ def closeness(subject: Subject) -> str:
 
 
 def _size(expected: str, actual: str) -> float:
-    """The power of ten, up to 1, against which an absolute margin is taken."""
+    """Returns the power of ten, up to 1, against which an absolute margin is taken."""
     try:
         size = max(abs(complex(expected)), abs(complex(actual)))
     except ValueError:

@@ -7,6 +7,6 @@ in eager, and asks whether the cell's finding is there.
 1. With no operator compiled the finding must be gone, or else Dynamo is at fault. With all, it must be there.
 2. Bisection finds the first operator with which it appears, then the last one from which it still does.
 3. Among the values that leave that range in any case, the first wrong one names the operator.
-4. The answer is confirmed only if the whole program loses the finding once that line runs in eager. A cut
+4. The answer is confirmed only if the whole program loses the finding once that line runs in eager. A split
    can itself give the compiler something new to get wrong, so the range alone proves too little.
 """

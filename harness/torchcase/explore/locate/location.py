@@ -1,4 +1,4 @@
-"""What `locate` has found."""
+"""The record of what `locate` has found."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -20,12 +20,16 @@ Outcome = Literal[
 
 @dataclass(frozen=True)
 class WrongValue:
+    """The first wrong value, and what it is to the operator at fault."""
+
     role: Literal["result", "input", "gradient"]
     finding: Finding
 
 
 @dataclass(frozen=True)
 class Location:
+    """The operator at fault, or in `outcome` the reason why there is none."""
+
     outcome: Outcome
     operator: Operator | None = None
     value: WrongValue | None = None

@@ -10,8 +10,8 @@ from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.words import as_finding
 from torchcase.checks.compare.tree import Walk
 from torchcase.execute.observation import Observation
-from torchcase.explore.locate.experiments import Experiments
 from torchcase.explore.locate.location import WrongValue
+from torchcase.explore.locate.ranges import RangeExperiments
 from torchcase.modes.at_site import mode_at
 from torchcase.worker.protocol.answer import Answer
 from torchcase.worker.protocol.variant import OperatorRange
@@ -22,11 +22,13 @@ _SHARE_OF_LARGEST = 0.01
 _RELATIVE = Header(tolerance=Tolerance(rtol=0.5, atol=0))
 
 
-def first_wrong_value(experiments: Experiments, cut: OperatorRange) -> tuple[int, WrongValue] | None:
-    """With the number of its operator."""
-    suspect, observing = experiments.suspect, replace(cut, observes=True)
+def first_wrong_value(
+    experiments: RangeExperiments, compiled_range: OperatorRange
+) -> tuple[int, WrongValue] | None:
+    """Returns the first wrong value that leaves the range, after the number of its operator."""
+    suspect, observing = experiments.suspect, replace(compiled_range, observes=True)
     compiled = experiments.check(observing)
-    if not experiments.shows(compiled):
+    if not experiments.runner.shows(compiled):
         return None
     eager = _of_range(experiments.check(replace(observing, is_dry=True)).observation)
     sides = suspect.mode, eager, _of_range(compiled.observation)
@@ -67,7 +69,7 @@ def _is_gradient(found: Difference) -> bool:
 
 
 def _moment(found: Difference) -> tuple[int, bool, int, int]:
-    """A wrong gradient makes later results wrong, once an optimizer has stepped."""
+    """Orders values as they are computed. After an optimizer's step, a wrong gradient spoils results."""
     number, _ = _key(found)
     if not _is_gradient(found):
         return found.call, False, 0, number

@@ -1,4 +1,4 @@
-"""Copies into the program what it needs of the user's library."""
+"""Copies into a draft what it needs of the user's library, so that the shrunk case needs only torch."""
 
 import ast
 import builtins
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from torchcase.explore.shrink.draft import Draft
 from torchcase.explore.shrink.library import PROGRAM, Library, Symbol
-from torchcase.explore.shrink.passes.plain import without_ornament
+from torchcase.explore.shrink.passes.plain import without_annotations
 from torchcase.explore.shrink.trees import Import, all_names, edited, parents, unused_names
 from torchcase.explore.shrink.unused import concerned_names, is_setting
 from torchcase.syntax.scopes import Definition, bound_names, free_names, own_nodes
@@ -17,7 +17,7 @@ _MAX_STATEMENTS = 1500
 
 
 def bundled(draft: Draft, files: Mapping[str, str]) -> Iterator[Draft]:
-    """Nothing if that would be too much to reduce."""
+    """Yields the draft with the library's code copied in, unless that would be too much to reduce."""
     library, alone = Library(files, draft.tree), draft.with_keys(preload=None)
     # A module that nothing names may still register an operator.
     for keys, with_all_settings in ((alone.keys, False), (alone.keys, True), (draft.keys, False)):
@@ -71,7 +71,9 @@ class _Bundle:
     def _body(self, module: str) -> list[ast.stmt]:
         if module not in self._bodies:
             tree = ast.Module(self._library.module(module).body, [])
-            self._bodies[module] = (tree if module == PROGRAM else edited(tree, without_ornament(tree))).body
+            self._bodies[module] = (
+                tree if module == PROGRAM else edited(tree, without_annotations(tree))
+            ).body
         return self._bodies[module]
 
     def _symbols_in(self, module: str, statement: ast.stmt) -> Iterator[tuple[Symbol, ast.AST]]:
@@ -93,7 +95,7 @@ class _Bundle:
         yield from ((Symbol(module, one), binder) for binder in declared for one in binder.names)
 
     def _names(self) -> dict[Symbol, str]:
-        """Each keeps its own where it can. Imports of the same thing share one."""
+        """Names the copied symbols. Each keeps its own where it can, and imports of one thing share one."""
         taken = {*vars(builtins), *BODY_NAMES}
         names: dict[Symbol, str] = {}
         by_import: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""A program with its header, and what makes one smaller than another."""
+"""The record of a candidate program with its header, and what makes one smaller than another."""
 
 import ast
 import builtins
@@ -20,7 +20,7 @@ _serial = itertools.count(1_000_000)
 
 
 class Size(NamedTuple):
-    """In order of importance."""
+    """How large a draft is. Two are compared field by field, so the most important comes first."""
 
     packages: int
     is_script: bool
@@ -34,6 +34,8 @@ class Size(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Draft:
+    """A candidate for the smaller case."""
+
     # No node of it is shared, and the `lineno` of each statement and import tells it from all others.
     tree: ast.Module
     # The header's, without the modes.
@@ -49,7 +51,7 @@ class Draft:
         return Draft(tree, keys, mode)
 
     def edited(self, edit: Edit, prunes: bool) -> "Draft":
-        """Also drops what the edit leaves unused, and with `prunes` that includes assignments."""
+        """Applies the edit, and drops what it leaves unused. With `prunes`, that includes assignments."""
         allowed = {key: one for key, one in edit.items() if getattr(key, "parent", key) not in self._frozen}
         tree = _with_torch(edited(self.tree, allowed))
         while left := [
@@ -59,7 +61,7 @@ class Draft:
         return Draft.of(tree.body, self.keys, self.mode)
 
     def with_keys(self, **keys: Any) -> "Draft":
-        """None takes a key away."""
+        """Sets keys of the header. None takes one away."""
         return replace(self, keys={key: one for key, one in {**self.keys, **keys}.items() if one is not None})
 
     @property
@@ -68,7 +70,7 @@ class Draft:
 
     @property
     def roots(self) -> tuple[str, ...]:
-        """The names that the harness reads."""
+        """Returns the names that the harness reads."""
         return () if self.is_script else (*BODY_NAMES, "build")
 
     @cached_property
@@ -77,7 +79,7 @@ class Draft:
 
     @cached_property
     def packages(self) -> set[str]:
-        """What it imports beside torch and Python's own."""
+        """Returns what it imports beside torch and Python's own."""
         preloaded = ast.Import([ast.alias(name) for name in self.keys.get("preload", ())])
         imports = (preloaded, *(one for one in ast.walk(self.tree) if isinstance(one, Import)))
         return {name for one in imports for name in top_packages(one)}
@@ -107,12 +109,12 @@ class Draft:
 
     @cached_property
     def _frozen(self) -> set[ast.AST]:
-        """A backend is what is being tested. An edit could plant another fault in it."""
+        """Returns the nodes of the program's own backends, in which an edit could plant another fault."""
         return {node for top in of_backends(self.tree) for node in ast.walk(top) if node is not top}
 
     @cached_property
     def _unused(self) -> set[int]:
-        """These have outlived an attempt to delete them, or will meet one."""
+        """Returns what was unused before any edit, which another pass tries to delete."""
         return set(map(_serial_of, unused(self.tree, self.roots, with_assignments=True)))
 
 
@@ -121,7 +123,7 @@ def _serial_of(node: ast.AST) -> int:
 
 
 def _with_torch(tree: ast.Module) -> ast.Module:
-    """Recorded values are spelt with `torch`, which the program may know by another name."""
+    """Imports `torch` if a recorded value needs it, since the program may know it by another name."""
     if "torch" not in names_read(*tree.body) - bound_names(tree):
         return tree
     first = next(one for one in tree.body if not (isinstance(one, Import) and is_setting(one)))

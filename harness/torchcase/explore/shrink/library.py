@@ -36,6 +36,8 @@ class SourceModule:
 
 
 class Library:
+    """The user's modules that a run imported, each parsed when it is first needed."""
+
     def __init__(self, files: Mapping[str, str], program: ast.Module) -> None:
         self.files = {
             name: Path(file) for name, file in files.items() if file.endswith(".py") and _may_be_copied(name)
@@ -50,7 +52,7 @@ class Library:
         return self._modules[name]
 
     def resolve(self, wanted: Symbol, seen: frozenset[Symbol] = frozenset()) -> Symbol | None:
-        """None for what the module does not have, such as a builtin."""
+        """Finds where a name of the module is made. Returns None if it has none, as for a builtin."""
         if not wanted.name or wanted in seen:
             return None if wanted.name else wanted
         module, seen = self.module(wanted.module), seen | {wanted}

@@ -1,4 +1,4 @@
-"""The numbers in `torch.tensor([...])` as one opaque node, so that no pass walks through them."""
+"""Packs the numbers in `torch.tensor([...])` into one node, so that no pass walks through them."""
 
 import ast
 import re

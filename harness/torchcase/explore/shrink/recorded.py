@@ -4,19 +4,21 @@ import ast
 import re
 
 from torchcase.explore.shrink.trees import edited, expression, statements
-from torchcase.worker.protocol.exploring import NAMED
+from torchcase.worker.protocol.exploring import NAMED, ArgumentSources
 from torchcase.worker.protocol.jobs import CASE_MODULE_PREFIX
 
 
 class Recorded:
+    """Resolves the classes and functions that recorded values name, and notes the imports that they need."""
+
     def __init__(self, own_module: str = "") -> None:
-        """`own_module` is what pytest has imported the program as, if it is a test."""
+        # What pytest has imported the program as, if it is a test.
         self._own_module = own_module
         self._imported: dict[str, None] = {}
 
     @property
     def imports(self) -> list[ast.stmt]:
-        """What the expressions so far need."""
+        """Returns the imports that the expressions so far need."""
         return [one for module in self._imported for one in statements(f"import {module}")]
 
     def expression(self, source: str) -> ast.expr:
@@ -34,6 +36,10 @@ class Recorded:
             return ""
         self._imported[module] = None
         return f"{module}."
+
+
+def variables_of(arguments: ArgumentSources) -> list[ast.stmt]:
+    return statements("\n".join(f"{name} = {source}" for name, source in arguments.variables.items()))
 
 
 def modules_named(source: str) -> list[str]:

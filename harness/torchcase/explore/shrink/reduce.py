@@ -1,4 +1,4 @@
-"""The order of the passes."""
+"""Runs `shrink`'s passes in their order, until none makes the best draft smaller."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -46,7 +46,12 @@ class Reduction:
         # Half the compiler's work, in every later run.
         if "grad" not in search.best.keys and not search.best.is_script:
             search.take_first([search.best.with_keys(grad=False)])
-        self._sweep(plain.ornaments, plain.leftovers, statements.single_calls, sizes.generated_tensors)
+        self._sweep(
+            plain.annotations_and_docstrings,
+            plain.leftovers,
+            statements.single_calls,
+            sizes.generated_tensors,
+        )
         self._until_stuck(self._round)
         self._until_stuck(lambda: search.take_first_smaller(_with_fewer_keys(search.best)))
         self._sweep(sizes.rounded_tensors, names.plain_names)
@@ -58,7 +63,7 @@ class Reduction:
         self._sweep(statements.single_calls)
         self._until_stuck(lambda: self._sweep(statements.early_returns))
         values = Values(search.best)
-        search.sweep(values.edits(search.oracle.transcript(values.watching(), EAGER).seen), prunes=True)
+        search.sweep(values.edits(search.transcript(values.instrumented(), EAGER).seen), prunes=True)
         search.sweep(statements.deletions(search.best), prunes=False)
         self._sweep(plain.leftovers, statements.unwrappings)
         self._until_stuck(lambda: self._sweep(*_MOVES))
@@ -72,9 +77,9 @@ class Reduction:
         search = self._search
         if not search.best.packages:
             return
-        if search.take_first(bundled(search.best, search.oracle.transcript(search.best, EAGER).modules)):
+        if search.take_first(bundled(search.best, search.transcript(search.best, EAGER).modules)):
             ran = coverage.Coverage(search.best)
-            search.sweep(ran.edits(search.oracle.transcript(ran.watching(), EAGER).seen), prunes=True)
+            search.sweep(ran.edits(search.transcript(ran.instrumented(), EAGER).seen), prunes=True)
             self._sweep(plain.leftovers, coverage.checks)
         if search.best.packages or search.best.code.count("\n") > _MAX_COPIED_LINES:
             self._enter_part("compile.eager")
@@ -82,7 +87,7 @@ class Reduction:
     def _enter_part(self, transcribed_in: str) -> None:
         search = self._search
         if "ranks" not in search.best.keys:
-            invoked = search.oracle.transcript(search.best, transcribed_in).invoked
+            invoked = search.transcript(search.best, transcribed_in).invoked
             declared = self._as_declared(search.best)
             every = (parts(one, invoked) for one in (declared.with_keys(preload=None), declared))
             search.take_first_smaller(itertools.chain.from_iterable(every))
@@ -92,7 +97,7 @@ class Reduction:
             self._search.sweep(one(self._search.best), prunes=True)
 
     def _first(self, one: _Pass) -> bool:
-        """For edits that do not add up."""
+        """Takes the first of a pass's edits that works, for edits that do not add up."""
         best = self._search.best
         return self._search.take_first_smaller(best.edited(edit, prunes=False) for edit in one(best))
 

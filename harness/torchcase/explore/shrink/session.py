@@ -1,26 +1,27 @@
-"""One reduction, from a cell's finding to the text of a case."""
+"""Carries out one `shrink`, from a cell's finding to the text of the smaller case."""
 
 import functools
 import re
 import time
-from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Protocol
 
+from msgspec import structs
+
 from torchcase.case.declaration import Case
 from torchcase.execute.machine import Machine
+from torchcase.experiment.pool import OutOfTime, PoolSetup, started_pool
+from torchcase.experiment.question import Experiment
 from torchcase.explore.shrink.draft import Draft
-from torchcase.explore.shrink.obstacles import Obstacles
-from torchcase.explore.shrink.oracle import OutOfTime, started_oracle
-from torchcase.explore.shrink.probe import Standard, raised_in, transcript_of
+from torchcase.explore.shrink.failing_statements import FailingStatements
 from torchcase.explore.shrink.reduce import Reduction
 from torchcase.explore.shrink.search import Search
 from torchcase.explore.shrink.start import as_declared, starts, whole_draft
 from torchcase.explore.shrink.writing import case_text, formatted, lines_of_code
-from torchcase.explore.suspect import Suspect, identity
-from torchcase.modes import eager_mode, ladder
+from torchcase.explore.suspect import Suspect
+from torchcase.modes import eager_mode, ladder, mode_named
 from torchcase.modes.at_site import mode_at
 from torchcase.worker.protocol.calls import Raised
 from torchcase.worker.protocol.exploring import Transcript
@@ -49,6 +50,8 @@ class Listener(Protocol):
 
 @dataclass(frozen=True)
 class Shrunk:
+    """The smallest case that was found, and how the search ended."""
+
     text: str
     mode: str
     lines: int
@@ -61,18 +64,16 @@ class Shrunk:
 def shrink(
     machine: Machine, suspect: Suspect, budget: Budget, listener: Listener, is_confined: bool
 ) -> Shrunk:
-    """`machine` runs only the program as it is. Each draft runs in the oracle's processes."""
+    """Shrinks the suspect's program. `machine` runs only the original, and a pool runs every draft."""
     _refuse_expectations(suspect)
-    planned = suspect.planned
     ending: Ending = "done"
-    standard = _standard(suspect, _import_paths(machine, suspect.planned.case), is_confined)
-    with started_oracle(standard, suspect.mode.name, budget.processes, budget.deadline) as oracle:
+    with started_pool(_pool_setup(machine, suspect, is_confined), budget.processes, budget.deadline) as pool:
         search = Search(
-            oracle,
-            lambda: listener.tried(search.best.code.count("\n") + 1 if search.history else 0, oracle.runs),
+            pool,
+            lambda: listener.tried(search.best.code.count("\n") + 1 if search.history else 0, pool.runs),
             lambda draft: listener.improved(_text(draft, suspect)),
         )
-        transcript = transcript_of(machine, planned.case, planned.interpreter, planned.device, eager_mode())
+        transcript = suspect.checker.runs.transcript(eager_mode())
         # Its servers would hold a gigabyte for nothing.
         machine.close()
         try:
@@ -84,17 +85,17 @@ def shrink(
                 raise _nothing_yet(stop) from None
             best, ending = search.best, _ending_by(stop)
     lines = lines_of_code(formatted(best))
-    return Shrunk(_text(best, suspect), best.mode, lines, oracle.runs, frozenset(best.packages), ending)
+    return Shrunk(_text(best, suspect), best.mode, lines, pool.runs, frozenset(best.packages), ending)
 
 
 def _take_a_start(search: Search, suspect: Suspect, transcript: Transcript, is_confined: bool) -> None:
-    whole, obstacles = whole_draft(suspect, transcript), Obstacles(search.oracle)
+    whole, failing = whole_draft(suspect, transcript), FailingStatements(search.pool)
     if search.take_first(starts(suspect, whole, transcript)):
         return
-    for cleared in obstacles.removed_from(whole):
+    for cleared in failing.removed_from(whole):
         if search.take_first(starts(suspect, cleared, transcript)):
             return
-    raise UserError(_not_on_its_own(suspect, obstacles.first, is_confined))
+    raise UserError(_not_on_its_own(suspect, failing.first, is_confined))
 
 
 def _refuse_expectations(suspect: Suspect) -> None:
@@ -108,7 +109,7 @@ def _refuse_expectations(suspect: Suspect) -> None:
 
 
 def _is_a_verdict(raised: Raised, case: Case) -> bool:
-    """Whether it is how the program says that a check failed. A script may also exit, or raise by itself."""
+    """Says whether it is how the program reports a failed check: an assert, an exit or its own `raise`."""
     is_own = case.header.script and re.fullmatch(
         rf"{re.escape(raised.line)} in \S+: raise\b.*", raised.traceback.rpartition("\n")[2]
     )
@@ -116,7 +117,7 @@ def _is_a_verdict(raised: Raised, case: Case) -> bool:
 
 
 def _import_paths(machine: Machine, case: Case) -> list[Path]:
-    """What the original can import. pytest adds the folder above a test's package."""
+    """Lists the folders that the original imports from. pytest adds the folder above a test's package."""
     folders = case.path.parents if case.suite else [case.path.parent]
     return [
         *machine.import_paths,
@@ -124,33 +125,37 @@ def _import_paths(machine: Machine, case: Case) -> list[Path]:
     ]
 
 
-def _standard(suspect: Suspect, import_paths: Sequence[Path], is_confined: bool) -> Standard:
-    planned, checker, finding = suspect.planned, suspect.checker, identity(suspect.difference)
-    started = time.monotonic()
+def _pool_setup(machine: Machine, suspect: Suspect, is_confined: bool) -> PoolSetup:
+    started, case = time.monotonic(), suspect.planned.case
     earlier = ladder(mode_at(suspect.mode, suspect.difference.site))[-2:-1]
-    is_inherited = any(suspect.is_in(checker.check_stage(rung, of=suspect.mode)) for rung in earlier)
-    seconds = suspect.cell.duration + time.monotonic() - started
-    return Standard(
-        planned.interpreter,
-        planned.device,
-        tuple(import_paths),
-        finding,
-        not is_inherited,
-        frozenset(suspect.difference.config),
-        raised_in(checker.reference),
-        max(_MIN_TIMEOUT, _TIMEOUT_FACTOR * seconds),
-        is_confined,
+    is_inherited = any(
+        suspect.is_in(suspect.checker.check_stage(stage, of=suspect.mode)) for stage in earlier
     )
+    # A draft that starts to draw random numbers would need more settings than the cell did.
+    goal = replace(
+        suspect.goal,
+        scope="kind",
+        config=frozenset(suspect.difference.config),
+        starts_in_mode=not is_inherited,
+    )
+    # Shorter than the cell's, since an edit can make a loop endless.
+    timeout = max(_MIN_TIMEOUT, _TIMEOUT_FACTOR * (suspect.cell.duration + time.monotonic() - started))
+    limited = replace(case, header=structs.replace(case.header, timeout=timeout))
+    planned = replace(suspect.planned, case=limited, mode=suspect.mode)
+    return PoolSetup(planned, goal, tuple(_import_paths(machine, case)), is_confined)
 
 
 def _confirmed(search: Search, suspect: Suspect) -> Draft:
-    """The last draft that shows the finding every time, as it is written. One may have shown it by luck."""
+    """Returns the last draft that shows the finding every time, since one may have shown it by luck."""
     cell_mode = suspect.planned.mode
     for draft in reversed(search.history):
         named = cell_mode if draft.is_script else mode_at(cell_mode, suspect.difference.site)
         for mode in dict.fromkeys((named.name, draft.mode)):
             final = replace(draft, mode=mode)
-            if search.oracle.accepts_afresh(_text(final, suspect), mode, _CONFIRMATIONS):
+            results = search.pool.run_afresh(
+                Experiment(mode_named(mode), source=_text(final, suspect)), _CONFIRMATIONS
+            )
+            if all(result.verdict == "same" for result in results):
                 return final
     raise UserError(f"{suspect.cell.id} is unsteady: no smaller program shows its finding every time.")
 

@@ -1,4 +1,4 @@
-"""The drafts that a reduction may start from: the parts of the cell's program, and then all of it."""
+"""Makes the drafts that a reduction may start from: the parts of the cell's program, and then all of it."""
 
 import ast
 import json
@@ -15,7 +15,7 @@ from torchcase.explore.shrink.draft import Draft
 from torchcase.explore.shrink.library import with_absolute_imports
 from torchcase.explore.shrink.parts import parts
 from torchcase.explore.shrink.passes.plain import without_title
-from torchcase.explore.shrink.recorded import Recorded, modules_named
+from torchcase.explore.shrink.recorded import Recorded, modules_named, variables_of
 from torchcase.explore.shrink.trees import edited, functions, names_read, statements
 from torchcase.explore.shrink.unused import needed
 from torchcase.explore.suspect import Suspect
@@ -43,7 +43,7 @@ def whole_draft(suspect: Suspect, transcript: Transcript) -> Draft:
 
 
 def _slow_imports(case: Case, transcript: Transcript) -> Iterator[str]:
-    """What the cell's server has loaded, and the modules that the parts of it come from."""
+    """Yields what the cell's server has loaded, and the modules that the program's parts come from."""
     packages = {*case.imports.first} if case.dependencies else set()
     named = (name for one in transcript.invoked for name in modules_named(one.callee))
     wanted = dict.fromkeys((*sorted(packages), *named))
@@ -51,7 +51,7 @@ def _slow_imports(case: Case, transcript: Transcript) -> Iterator[str]:
 
 
 def _imported_for_effect(body: list[ast.stmt], transcript: Transcript) -> Iterator[str]:
-    """As `preload`, these stay with each part of the program."""
+    """Yields the modules that are imported and never named. As `preload`, they stay with each part."""
     read = names_read(*body)
     for statement in body:
         if isinstance(statement, ast.Import):
@@ -62,12 +62,16 @@ def _imported_for_effect(body: list[ast.stmt], transcript: Transcript) -> Iterat
 def starts(suspect: Suspect, whole: Draft, transcript: Transcript) -> Iterator[Draft]:
     case = suspect.planned.case
     if not case.header.ranks:
-        yield from parts(as_declared(suspect, whole), transcript.invoked, _module_name(case, transcript))
+        # A case that needs only torch makes its own views, in fewer words than `as_strided` takes.
+        with_layouts = whole.is_script or bool(whole.packages)
+        yield from parts(
+            as_declared(suspect, whole), transcript.invoked, _module_name(case, transcript), with_layouts
+        )
     yield whole
 
 
 def as_declared(suspect: Suspect, draft: Draft) -> Draft:
-    """With the mode and the options that a script's site has, for the parts that lose that site."""
+    """Gives the draft the mode and the options of a script's site, for the parts that lose that site."""
     if not (site := suspect.difference.site) or not draft.is_script:
         return draft
     keywords = {**draft.keys.get("compile", {}), **json.loads(site.keywords)}
@@ -103,18 +107,23 @@ def _module_name(case: Case, transcript: Transcript) -> str:
 
 
 def _test_as_script(case: Case, body: list[ast.stmt], transcript: Transcript) -> list[ast.stmt]:
-    """It calls the test with the values that its fixtures had."""
+    """Returns a script that calls the test with the values that its fixtures had."""
     *classes, name = case.name.partition("[")[0].split("::")[1:]
     module = _module_name(case, transcript)
     tree = with_absolute_imports(ast.Module(body, []), module.rpartition(".")[0])
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             node.decorator_list = [one for one in node.decorator_list if "mark." not in ast.unparse(one)]
-    given = {key: one or "None" for key, one in transcript.fixtures.items() if key != "self" or not classes}
+    given = {
+        key: one or "None"
+        for key, one in transcript.fixtures.keywords.items()
+        if key != "self" or not classes
+    }
     recorded = Recorded(module)
     call = f"{'test.' if classes else ''}{name}({', '.join(f'{key}={one}' for key, one in given.items())})"
     steps = [*statements("\n".join(_set_up(tree, classes))), ast.Expr(recorded.expression(call))]
-    return [*recorded.imports, *needed(tree.body, names_read(*steps)), *steps]
+    before = needed(tree.body, names_read(*steps))
+    return [*recorded.imports, *before, *variables_of(transcript.fixtures), *steps]
 
 
 def _set_up(tree: ast.Module, classes: list[str]) -> Iterator[str]:

@@ -49,14 +49,14 @@ def assignment(name: str, value: ast.expr) -> ast.Assign:
 
 
 def changed(node: Node, **fields: object) -> Node:
-    """A shallow copy."""
+    """Returns a shallow copy with these fields."""
     made = type(node).__new__(type(node))
     vars(made).update(vars(node), **fields)
     return made
 
 
 def edited(root: Node, edit: Edit) -> Node:
-    """A deep copy. The edit also applies inside its own replacements, so that nested edits add up."""
+    """Returns an edited copy. The edit also applies inside its own replacements, so nested ones add up."""
     gaps: dict[tuple[ast.AST, str, ast.AST | None], list[Insertion]] = {}
     for key in edit:
         if isinstance(key, Insertion):
@@ -97,7 +97,7 @@ def parents(tree: ast.AST) -> dict[ast.AST, ast.AST]:
 
 
 def blocks(tree: ast.AST) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
-    """Each list of statements, with its owner, from the outside in."""
+    """Yields each list of statements, with its owner, from the outside in."""
     for node in ast.walk(tree):
         for field in ("body", "orelse", "finalbody"):
             if isinstance(block := getattr(node, field, None), list) and block:
@@ -113,7 +113,7 @@ def functions(tree: ast.AST) -> list[ast.FunctionDef]:
 
 
 def names_read(*nodes: ast.AST) -> set[str]:
-    """Those of the scope that holds the nodes."""
+    """Returns the names that the nodes read from the scope that holds them."""
     names = {one.id for node in nodes for one in free_names(node) if not isinstance(one.ctx, ast.Store)}
     for node in itertools.chain.from_iterable(map(ast.walk, nodes)):
         if isinstance(node, ast.AugAssign) and node in nodes and isinstance(node.target, ast.Name):
@@ -130,7 +130,7 @@ def all_names(tree: ast.AST) -> set[str]:
 
 
 def unused_names(wanted: Iterable[str], taken: set[str]) -> Iterator[str]:
-    """Those that are wanted, then the first with a number. Adds each to `taken`."""
+    """Yields the wanted names that are free, then the first with a number. Adds each to `taken`."""
     first, *others = wanted
     for name in itertools.chain((first, *others), (f"{first}{n}" for n in itertools.count(2))):
         if name not in taken:
@@ -139,7 +139,7 @@ def unused_names(wanted: Iterable[str], taken: set[str]) -> Iterator[str]:
 
 
 def root_name(node: ast.AST) -> str:
-    """`a`, for `a.b[0].c()`."""
+    """Returns `a` for `a.b[0].c()`."""
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
         node = node.func if isinstance(node, ast.Call) else node.value
     return node.id if isinstance(node, ast.Name) else ""

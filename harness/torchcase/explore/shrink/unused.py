@@ -1,4 +1,4 @@
-"""Finds the statements that nothing needs."""
+"""Finds the statements that a draft no longer uses, and those that a part of it needs."""
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,7 +23,7 @@ _SETTINGS = (
 
 
 def unused(tree: ast.Module, roots: Iterable[str], with_assignments: bool) -> set[ast.AST]:
-    """Imports, definitions and methods, and if asked, assignments, whose right side may have an effect."""
+    """Finds unused imports and definitions, and if asked assignments, although those may have an effect."""
     found = {*_unread(tree.body, {*roots, *_read_later(tree)}), *_unread_members(tree)}
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
@@ -32,7 +32,7 @@ def unused(tree: ast.Module, roots: Iterable[str], with_assignments: bool) -> se
 
 
 def needed(body: Sequence[ast.stmt], names: Iterable[str]) -> list[ast.stmt]:
-    """The statements that bind or change the names, or something that those read, and torch's settings."""
+    """Returns the statements that bind or change the names or what those read, and torch's settings."""
     wanted, kept = set(names), {one for one in body if is_setting(one)}
     wanted |= names_read(*kept)
     concerns = {one: concerned_names(one) for one in body}
@@ -43,7 +43,7 @@ def needed(body: Sequence[ast.stmt], names: Iterable[str]) -> list[ast.stmt]:
 
 
 def concerned_names(statement: ast.stmt) -> set[str]:
-    """What a top-level statement binds, or changes as in `a.b = 1`, `a.add(1)` and `@a.register`."""
+    """Returns what a statement binds, or changes as in `a.b = 1`, `a.add(1)` and `@a.register`."""
     changed = {root_name(node) for node in _acting(statement) if not isinstance(node, ast.Name)}
     is_star = isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*"
     return bound_names(statement) | (changed - {"torch", ""}) | ({"torch"} if is_star else set())
@@ -55,7 +55,7 @@ def is_setting(statement: ast.stmt) -> bool:
 
 
 def of_backends(tree: ast.Module) -> list[ast.stmt]:
-    """The top-level statements that make a compiler backend of the program's own."""
+    """Returns the top-level statements that make a compiler backend of the program's own."""
     passed = [one.value for one in ast.walk(tree) if isinstance(one, ast.keyword) and one.arg == "backend"]
     registering = [one for one in tree.body if any(_REGISTER_BACKEND in ast.unparse(a) for a in _acting(one))]
     if not (names := names_read(*passed, *registering) - {"torch"}) and not registering:
@@ -76,7 +76,7 @@ def _acting(statement: ast.stmt) -> list[ast.expr]:
 
 
 def _read_later(scope: ast.Module | ast.FunctionDef) -> set[str]:
-    """What inner functions read, and what is assigned for an outer scope."""
+    """Returns what inner functions read, and what is assigned for an outer scope."""
     outer = [one for one in ast.walk(scope) if isinstance(one, ast.Global | ast.Nonlocal)]
     inner = [one for top in scope.body for one in _outermost_functions(top)]
     return names_read(*outer).union(*(names_read(one) - bound_names(one) for one in inner))

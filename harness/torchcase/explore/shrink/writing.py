@@ -1,4 +1,4 @@
-"""A draft as the text of a case file."""
+"""Writes a draft as the text of a case file."""
 
 import ast
 import subprocess
@@ -7,15 +7,21 @@ import textwrap
 from collections.abc import Sequence
 
 from torchcase.case.preamble import preamble
+from torchcase.experiment.question import Experiment
 from torchcase.explore.shrink.draft import Draft
 from torchcase.explore.shrink.literals import numbers_in
 from torchcase.explore.shrink.trees import edited, leading_imports, name_node
+from torchcase.modes import mode_named
 from torchcase_reports.formats.results import EAGER
 
 _LINE_LENGTH = 100
 
 
-def trial_text(draft: Draft) -> str:
+def as_experiment(draft: Draft) -> Experiment:
+    return Experiment(mode_named(draft.mode), source=experiment_text(draft))
+
+
+def experiment_text(draft: Draft) -> str:
     # Only then does a script's own exception count as eager's finding.
     modes = {"modes": [EAGER]} if draft.is_script and draft.mode == EAGER else {}
     return f"{preamble('', (), {**draft.keys, **modes})}{draft.code}\n"
@@ -28,7 +34,7 @@ def case_text(draft: Draft, title: str, dependencies: Sequence[str]) -> str:
 
 
 def formatted(draft: Draft) -> str:
-    """A formatter would give each number of a long list a line of its own, so it does not see those."""
+    """Formats the code with ruff, but for long lists of numbers, which it would give a line each."""
     long = [one for one in ast.walk(draft.tree) if len(str(numbers_in(one))) > _LINE_LENGTH - 20]
     stand_ins = {node: name_node(f"numbers_{n}_".ljust(_LINE_LENGTH, "_")) for n, node in enumerate(long)}
     tree = edited(draft.tree, stand_ins)

@@ -51,15 +51,26 @@ class RangeRecord:
 
 
 @dataclass
+class ArgumentSources:
+    """The arguments of one call, as Python expressions that make them again."""
+
+    args: list[str] = field(default_factory=list)
+    keywords: dict[str, str] = field(default_factory=dict)
+    # The variables that those expressions use, in order: storages, and tensors that are passed twice.
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
 class Invocation:
     """A function or module that ran inside a call, as Python source that makes it again."""
 
     callee: str
     # If set, `callee` is an object, and this method of it was called.
     method: str = ""
-    # The source of each call's arguments, and of the keywords that they share.
-    calls: list[list[str]] = field(default_factory=list)
-    keywords: dict[str, str] = field(default_factory=dict)
+    # Its calls, which all have the same keywords. In the first list each tensor stands alone, with no gaps.
+    # In the second, each has its strides and its offset, and shares its storage as it did.
+    calls: list[ArgumentSources] = field(default_factory=list)
+    exact_calls: list[ArgumentSources] = field(default_factory=list)
     # A module's state_dict.
     state: str = ""
     # For a captured graph: the `def` of `callee`, with its imports.
@@ -78,4 +89,4 @@ class Transcript:
     # The file of each module that is neither torch's nor Python's, in the order in which their import ended.
     modules: dict[str, str] = field(default_factory=dict)
     # A test's arguments.
-    fixtures: dict[str, str] = field(default_factory=dict)
+    fixtures: ArgumentSources = field(default_factory=ArgumentSources)

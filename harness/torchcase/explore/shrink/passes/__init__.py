@@ -1,4 +1,4 @@
-"""Each pass proposes edits to a draft, those that would gain most first."""
+"""The passes of `shrink`. Each proposes edits to a draft, those that would gain most first."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,7 @@ from torchcase.explore.shrink.trees import Edit
 
 
 def in_chunks(edits: Sequence[Edit]) -> Iterator[Edit]:
-    """All together, then by quarters, and so on down to each alone."""
+    """Yields the edits all together, then by quarters, and so on down to each alone."""
     size = len(edits)
     while size:
         for start in range(0, len(edits), size):

@@ -1,4 +1,4 @@
-"""Finds where a function is given its arguments. It goes by names, so it can be wrong."""
+"""Finds the places that call a function of a draft, so that a pass can add or drop a parameter."""
 
 import ast
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Caller:
 
 
 def own_parameters(function: ast.FunctionDef, owner: ast.AST) -> list[ast.arg]:
-    """The positional ones, without `self` or an autograd function's `ctx`."""
+    """Returns the positional parameters, without `self` or an autograd function's `ctx`."""
     return function.args.args[isinstance(owner, ast.ClassDef) :]
 
 

@@ -1,4 +1,4 @@
-"""Removes at one stroke what a library has for other callers: code that did not run, and its checks."""
+"""The passes of `shrink` that remove what a library has for other callers: unrun code, and its checks."""
 
 import ast
 from collections.abc import Collection, Iterator
@@ -11,11 +11,13 @@ from torchcase.syntax.scopes import bound_names
 
 
 class Coverage:
+    """Finds the blocks that never ran, by a run of the draft in which each block reports itself."""
+
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._bodies = [(owner, block) for owner, block in blocks(draft.tree) if owner is not draft.tree]
 
-    def watching(self) -> Draft:
+    def instrumented(self) -> Draft:
         edit = {
             Insertion(
                 owner, "body" if block is getattr(owner, "body", None) else "orelse", block[0]
@@ -39,7 +41,7 @@ class Coverage:
 
 
 def checks(draft: Draft) -> Iterator[Edit]:
-    """Assertions, the program's own decorators, and calls of its functions for no result."""
+    """Removes assertions, the program's own decorators, and calls of its functions for no result."""
     own = bound_names(*(one for one in draft.tree.body if isinstance(one, ast.FunctionDef)))
     found: list[ast.AST] = []
     for node in preorder(draft.tree):

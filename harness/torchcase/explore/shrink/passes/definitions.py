@@ -1,4 +1,4 @@
-"""Does away with functions, classes, parameters and variables, by moving their code to where it is used."""
+"""The passes of `shrink` that remove functions, classes, parameters and variables, by inlining them."""
 
 import ast
 from collections.abc import Iterator
@@ -81,7 +81,7 @@ def inlined_calls(draft: Draft) -> Iterator[Edit]:
 
 
 def classes_as_functions(draft: Draft) -> Iterator[Edit]:
-    """A class whose `forward` makes no use of `self`."""
+    """Turns a class whose `forward` makes no use of `self` into a function."""
     taken = all_names(draft.tree)
     for kind in (one for one in ast.walk(draft.tree) if isinstance(one, ast.ClassDef)):
         for method in (
@@ -130,7 +130,7 @@ def _mentions(name: str, block: list[ast.stmt]) -> list[ast.Name]:
 
 
 def _fits(statement: ast.Assign, mention: ast.Name, users: list[ast.stmt]) -> bool:
-    """A line that has to be broken again saves nothing."""
+    """Says whether it fits on a line. One that has to be broken again saves nothing."""
     holders = [
         one
         for top in users

@@ -1,4 +1,4 @@
-"""Puts a part of an expression in the place of the whole, or leaves a part out."""
+"""The passes of `shrink` that put a part of an expression in place of the whole, or leave a part out."""
 
 import ast
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ def imported_names(tree: ast.Module) -> set[str]:
 
 
 def is_value(node: ast.AST, above: dict[ast.AST, ast.AST]) -> bool:
-    """Whether any other expression could stand there."""
+    """Says whether any other expression could stand there."""
     outer = above.get(node)
     if not isinstance(node, ast.expr) or isinstance(node, ast.Starred | ast.Slice | ast.FormattedValue):
         return False

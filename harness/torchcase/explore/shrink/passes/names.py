@@ -1,4 +1,4 @@
-"""Shortens the names that a graph or an earlier pass has made up."""
+"""The pass of `shrink` that shortens the names that a graph or an earlier pass has made up."""
 
 import ast
 import re

@@ -1,4 +1,4 @@
-"""Removes what is there for the reader or for the harness, and does nothing in a run."""
+"""The passes of `shrink` that remove what is there for the reader or the harness, and does nothing."""
 
 import ast
 from collections.abc import Iterator
@@ -16,8 +16,8 @@ def without_title(tree: ast.Module) -> Edit:
     return {tree.body[0]: ()} if ast.get_docstring(tree) is not None else {}
 
 
-def without_ornament(tree: ast.Module) -> Edit:
-    """Docstrings and annotations. torch reads the signature of a custom op, and a dataclass its fields."""
+def without_annotations(tree: ast.Module) -> Edit:
+    """Removes docstrings and annotations, but for those that a custom op or a dataclass needs."""
     edit: dict[ast.AST, Any] = {}
     for owner, block in blocks(tree):
         for statement in block:
@@ -37,8 +37,8 @@ def without_ornament(tree: ast.Module) -> Edit:
     return edit
 
 
-def ornaments(draft: Draft) -> Iterator[Edit]:
-    yield without_ornament(draft.tree)
+def annotations_and_docstrings(draft: Draft) -> Iterator[Edit]:
+    yield without_annotations(draft.tree)
 
 
 def leftovers(draft: Draft) -> Iterator[Edit]:
@@ -47,7 +47,7 @@ def leftovers(draft: Draft) -> Iterator[Edit]:
 
 
 def without_build(draft: Draft) -> Iterator[Draft]:
-    """The body of `build` moves to the top level, under the one value that each parameter has."""
+    """Moves the body of `build` to the top level, under the one value that each parameter has."""
     values = {name: expression(literal(value)) for name, (value,) in draft.keys.get("params", {}).items()}
     for n, statement in enumerate(draft.tree.body):
         match statement:

@@ -1,4 +1,4 @@
-"""Makes shapes, numbers and recorded tensors smaller."""
+"""The passes of `shrink` that make shapes, numbers and recorded tensors smaller."""
 
 import ast
 import itertools
@@ -21,7 +21,7 @@ _Array = NDArray[Any]
 
 
 def generated_tensors(draft: Draft) -> Iterator[Edit]:
-    """A call such as `torch.randn(2, 3)` for the numbers, where they do not matter."""
+    """Puts a call such as `torch.randn(2, 3)` in place of the numbers, where they do not matter."""
     above, arrays = parents(draft.tree), _arrays(draft)
     for rank in range(2):
         edits: list[Edit] = []
@@ -36,7 +36,7 @@ def generated_tensors(draft: Draft) -> Iterator[Edit]:
 
 
 def _makers(array: _Array) -> list[str]:
-    """A probability must not become negative: operators that do not check would then differ for no bug."""
+    """Lists the factories that fit. A probability must stay positive, or an operator may differ rightly."""
     if array.dtype.kind != "f":
         return ["ones", "zeros"] if array.any() else ["zeros"]
     if (array < 0).any():
@@ -45,7 +45,7 @@ def _makers(array: _Array) -> list[str]:
 
 
 def shapes(draft: Draft) -> Iterator[Edit]:
-    """Shapes have to agree, so a size changes wherever it stands, or else in all new tensors."""
+    """Changes a size wherever it stands, or else in all new tensors, since shapes have to agree."""
     arrays, numbers, above = _arrays(draft), _whole_numbers(draft), parents(draft.tree)
     of_tensors = {node: size for node, size in numbers.items() if _makes_tensor(above[node])}
     recorded = {size for array in arrays.values() for size in array.shape}
@@ -74,7 +74,7 @@ def _makes_tensor(node: ast.AST) -> bool:
 
 
 def single_tensors(draft: Draft) -> Iterator[Edit]:
-    """For a size that is the same as another by chance."""
+    """Flattens or halves one tensor, for a size that is the same as another by chance."""
     arrays = _arrays(draft)
     yield {node: numbers_node(array.reshape(-1)) for node, array in arrays.items() if array.ndim > 1}
     for node, array in arrays.items():
@@ -94,7 +94,7 @@ def _arrays(draft: Draft) -> dict[ast.AST, _Array]:
 
 
 def _whole_numbers(draft: Draft) -> dict[ast.AST, int]:
-    """Not those that are negative, or say which dimension is meant."""
+    """Returns the integers that may be sizes: not negative ones, nor those that name a dimension."""
     above = parents(draft.tree)
 
     def is_size(node: ast.AST) -> bool:

@@ -1,4 +1,4 @@
-"""Removes statements, and the blocks around them."""
+"""The passes of `shrink` that remove statements, and the blocks around them."""
 
 import ast
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _TRIES_IN_ONE = 12
 
 
 def early_returns(draft: Draft) -> Iterator[Edit]:
-    """A function ends at one of its statements, and returns what that one made. The earliest comes first."""
+    """Ends a function at one of its statements, earliest first, and returns what that one made."""
     for function in functions(draft.tree):
         if function.name != "__init__" and isinstance(function.body[-1], ast.Return):
             stride = len(function.body) // _TRIES_IN_ONE + 1
@@ -34,7 +34,7 @@ def single_calls(draft: Draft) -> Iterator[Edit]:
 
 
 def deletions(draft: Draft) -> Iterator[Edit]:
-    """From the end, since what comes later is what needs the rest."""
+    """Deletes statements from the end, since what comes later is what needs the rest."""
     for owner, block in blocks(draft.tree):
         # An import or a definition goes by itself with its last use.
         kinds = Import if isinstance(owner, ast.ClassDef) else Import | Definition

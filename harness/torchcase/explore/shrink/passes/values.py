@@ -1,4 +1,4 @@
-"""Puts the value that an expression had in a real run in its place, and so drops all that computed it."""
+"""The pass of `shrink` that replaces an expression by the value it had, and so drops what computed it."""
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,7 +33,7 @@ _SHORT = (ast.Constant, ast.UnaryOp, ast.Tuple, ast.List, ast.Attribute)
 
 
 def reporting(key: int, value: ast.expr) -> ast.expr:
-    """The same value, which the transcriber then sees under that key."""
+    """Wraps an expression, so that the transcript records its value under this key."""
     return ast.Call(name_node(SEEN), [ast.Constant(str(key)), value], [])
 
 
@@ -45,16 +45,18 @@ def with_reports(draft: Draft, edit: Edit) -> Draft:
 
 
 class Values:
+    """Records the values of a draft's expressions in one run, and proposes each in its expression's place."""
+
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._above = parents(draft.tree)
         self._modules = imported_names(draft.tree)
         self._nodes = [
-            one for one in preorder(draft.tree) if isinstance(one, _COMPUTED) and self._is_watched(one)
+            one for one in preorder(draft.tree) if isinstance(one, _COMPUTED) and self._is_recorded(one)
         ]
         self._taken = all_names(draft.tree) | set(draft.roots)
 
-    def watching(self) -> Draft:
+    def instrumented(self) -> Draft:
         return with_reports(self._draft, {node: reporting(n, node) for n, node in enumerate(self._nodes)})
 
     def edits(self, seen: Mapping[str, Sequence[str]]) -> Iterator[Edit]:
@@ -77,7 +79,7 @@ class Values:
             yield from self._from_outside(computed, values)
         yield from in_chunks(short)
 
-    def _is_watched(self, node: ast.AST) -> bool:
+    def _is_recorded(self, node: ast.AST) -> bool:
         outer = self._above.get(node)
         is_module_called = (
             isinstance(node, ast.Attribute) and isinstance(outer, ast.Call) and root_name(node) == "self"

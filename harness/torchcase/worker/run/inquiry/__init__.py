@@ -1,4 +1,4 @@
-"""What `locate` and `shrink` ask of a run, beside its answer. Any driver can be asked."""
+"""The worker's side of `locate` and `shrink`: compiles a range of operators, or writes a transcript."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 from ...protocol.answer import Answer
 from ..setting import Setting
-from .cutting import Cutter
+from .splitting import GraphSplitter
 from .transcribing import Transcriber
 
 
 def inquiring(drive: Callable[[Setting], Answer]) -> Callable[[Setting], Answer]:
     def driven(setting: Setting) -> Answer:
-        if cut := setting.job.variant.operator_range:
-            cutter = Cutter(cut, setting.recorder)
+        if wanted := setting.job.variant.operator_range:
+            splitter = GraphSplitter(wanted, setting.recorder)
             answer = drive(setting)
-            answer.operator_range = cutter.record
+            answer.operator_range = splitter.record
             return answer
         with Transcriber(setting).at_work() as transcript:
             answer = drive(setting)

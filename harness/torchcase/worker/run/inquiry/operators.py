@@ -49,7 +49,7 @@ def name_of(node: Any) -> str:
 
 
 def written_by(node: Any) -> list[Any]:
-    """The node that it changes in place, and those that this is a view of."""
+    """Returns the node that it changes in place, and those that this is a view of."""
     chain: list[Any] = []
     while node.all_input_nodes and (_is_in_place(node) or (chain and name_of(node) in _RETURN_VIEWS)):
         chain.append(node := node.all_input_nodes[0])
@@ -62,7 +62,7 @@ def _is_in_place(node: Any) -> bool:
 
 
 def described(node: Any, owner: str) -> Operator:
-    """`owner` is the path of the module whose method was captured."""
+    """Describes a node in the user's terms. `owner` is the path of the module whose method was captured."""
     frames = [(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
     own = [frame for frame in frames if failure.is_users(frame[0])]
     *callers, where = [failure.location(*frame) for frame in own] or [""]
@@ -87,7 +87,7 @@ def _module_path(node: Any, owner: str) -> str:
 
 
 def running_module() -> str:
-    """The path of the innermost module on the stack. After a graph break, Dynamo knows only that one."""
+    """Returns the path of the innermost running module, which is all that Dynamo knows after a break."""
     selves = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(sys._getframe()))
     modules = [torch_compat.unwrapped(one) for one in selves if isinstance(one, torch.nn.Module)]
     paths = (name for root in reversed(modules) for name, one in root.named_modules() if one is modules[0])

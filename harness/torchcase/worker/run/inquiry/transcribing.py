@@ -13,11 +13,11 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol.exploring import NAMED, SEEN, Invocation, Transcript
+from ...protocol.exploring import NAMED, SEEN, ArgumentSources, Invocation, Transcript
 from ...record import failure
 from ...record.arguments import Arguments
 from ..setting import Setting
-from .spelling import SourceWriter
+from .value_source import SourceWriter
 
 _MAX_CALLS_OF_ONE = 4
 _MAX_SEEN_OF_ONE = 8
@@ -27,6 +27,8 @@ _MAX_TEXT = 50_000_000
 
 
 class Transcriber:
+    """Fills a `Transcript`: in eager through Python's profile hook, and otherwise as Dynamo's backend."""
+
     def __init__(self, setting: Setting) -> None:
         self._transcript = Transcript()
         self._setting = setting
@@ -81,8 +83,8 @@ class Transcriber:
             key, value = _arguments(frame).args
             if len(values := self._transcript.seen.setdefault(key, [])) <= _MAX_SEEN_OF_ONE:
                 values.append(self._source(value))
-        elif code.co_name == self._test and not self._transcript.fixtures:
-            self._transcript.fixtures = {name: self._source(one) for name, one in frame.f_locals.items()}
+        elif code.co_name == self._test and not self._transcript.fixtures.keywords:
+            self._transcript.fixtures = self._writer.exact_arguments(Arguments((), dict(frame.f_locals)))
         elif self._setting.progress.stage == "call" and _may_be_part(code):
             self._note_call(frame)
 
@@ -114,15 +116,18 @@ class Transcriber:
             invoked.state = self._state(owner)
 
     def _note(self, invoked: Invocation, given: Arguments) -> Invocation:
-        """Returns the record that it is kept in."""
-        invoked.keywords = {key: self._source(value) for key, value in given.kwargs.items()}
+        """Adds a call to the record of its callee, and returns that record."""
+        keywords = {key: self._source(value) for key, value in given.kwargs.items()}
         invoked.grad = torch.is_grad_enabled()
-        if not (invoked.callee and all(invoked.keywords.values()) and len(self._invoked) < _MAX_INVOKED):
+        if not (invoked.callee and all(keywords.values()) and len(self._invoked) < _MAX_INVOKED):
             return invoked
-        key = invoked.callee, invoked.method, invoked.definition, repr(invoked.keywords), invoked.grad
+        key = invoked.callee, invoked.method, invoked.definition, repr(keywords), invoked.grad
         kept = self._invoked.setdefault(key, invoked)
         if len(kept.calls) < _MAX_CALLS_OF_ONE and all(sources := list(map(self._source, given.args))):
-            kept.calls.append(sources)
+            dense, exact = ArgumentSources(sources, keywords), self._writer.exact_arguments(given)
+            self._text += sum(map(len, exact.variables.values()))
+            kept.calls.append(dense)
+            kept.exact_calls.append(exact if all((*exact.args, *exact.keywords.values())) else dense)
         return kept
 
     def _state(self, module: torch.nn.Module) -> str:
@@ -152,7 +157,7 @@ class Transcriber:
 
 
 def _definition(graph: Any) -> str:
-    """Empty for one that holds subgraphs, constants or modules."""
+    """Writes a graph as a function. One that holds subgraphs, constants or modules gets an empty string."""
     if any(node.op in ("get_attr", "call_module") for node in graph.graph.nodes):
         return ""
     code = graph.graph.python_code("self")
@@ -185,7 +190,7 @@ def _arguments(frame: FrameType) -> Arguments:
 
 
 def _by_keyword(frame: FrameType, function: Any) -> Arguments:
-    """Without `self`. Those that have defaults go by keyword, so that they can be left out."""
+    """Reads a constructor's arguments. Those with defaults go by keyword, so that they can be left out."""
     given, code = _arguments(frame), frame.f_code
     optional = (
         len(getattr(function, "__defaults__", None) or ()) if len(given.args) == code.co_argcount else 0
