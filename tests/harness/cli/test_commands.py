@@ -95,9 +95,8 @@ def test_every_case_in_the_readme_and_the_case_pages_runs(project):
         for name in (
             "README.md",
             "docs/cases.md",
-            "docs/checks.md",
             "docs/scripts.md",
-            "docs/larger-cases.md",
+            "docs/writing-cases.md",
         )
     )
     examples = [code for page in pages for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.S)]

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/walkthrough.md. In what they print there, `...` stands for any text."""
+"""Follows the manual's step-by-step pages. In the output that they show, `...` stands for any text."""
 
 import re
 import shlex
@@ -13,8 +13,10 @@ from packaging.version import Version
 from checkout import REPOSITORY
 from torchcase.interpreters.releases import store
 
-PAGE = (REPOSITORY / "docs/walkthrough.md").read_text(encoding="utf-8")
-FROM_A_REPORT, _, TO_A_CAUSE = PAGE.partition("\n## From a red cell to its cause\n")
+DOCS = REPOSITORY / "docs"
+# A code block is a file to save when the sentence before it ends with the file's name.
+FILE = r"`(?P<path>[\w/]+\.\w+)`:\n\n(?P<fence>`{3,})\w+\n(?P<content>(?s:.*?))^(?P=fence)$"
+COMMAND = r"^\$ torchcase (?P<command>.*)\n(?P<shown>(?:(?!\$ |```).*\n)*)"
 
 
 def as_if_installed(release, python):
@@ -25,28 +27,38 @@ def as_if_installed(release, python):
     store.mark_ready(base)
 
 
-def statuses_of(text, project):
+def follow(page, project):
+    """Save the page's files and run its commands, in order. Return the commands' exit codes."""
     statuses = []
-    for command, shown in re.findall(r"^\$ torchcase (.*)\n((?:(?!\$ |```).*\n)*)", text, re.MULTILINE):
-        arguments = [sys.executable, "-m", "torchcase", *shlex.split(command)]
+    for step in re.finditer(f"{FILE}|{COMMAND}", (DOCS / page).read_text(encoding="utf-8"), re.MULTILINE):
+        if step["path"]:
+            project.write(step["path"], step["content"])
+            continue
+        arguments = [sys.executable, "-m", "torchcase", *shlex.split(step["command"])]
         process = subprocess.run(arguments, cwd=project.root, stdout=PIPE, stderr=STDOUT, text=True)
-        output = process.stdout
-        pattern = ".*".join(map(re.escape, re.split(r"\n?\.\.\.\n?", shown)))
-        assert re.search(pattern, output, re.DOTALL), output
+        pattern = ".*".join(map(re.escape, re.split(r"\n?\.\.\.\n?", step["shown"])))
+        assert re.search(pattern, process.stdout, re.DOTALL), process.stdout
         statuses.append(process.returncode)
     return statuses
+
+
+def test_a_first_run(project):
+    assert follow("first-run.md", project) == [0, 0, 1, 0, 0]
 
 
 @pytest.mark.releases
 def test_from_a_report_to_a_case(project, release_python, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHCASE_CACHE_DIR", str(tmp_path / "cache"))
-    for release in set(re.findall(r"--torch (\d[\d.]+)", PAGE)):
+    page = (DOCS / "walkthrough.md").read_text(encoding="utf-8")
+    for release in set(re.findall(r"--torch (\d[\d.]+)", page)):
         is_own = version("torch").startswith(release)
         as_if_installed(release, sys.executable if is_own else release_python(release))
-    project.write("report.md", re.search(r"````markdown\n(.*?)````", PAGE, re.DOTALL)[1])
-    assert statuses_of(FROM_A_REPORT, project) == [0, 1, 0, 0, 0, 0]
+    assert follow("walkthrough.md", project) == [0, 1, 0, 0, 0, 0]
+
+
+def test_from_a_librarys_tests_to_a_blessed_bug(project):
+    assert follow("own-tests.md", project) == [1, 0, 0]
 
 
 def test_from_a_red_cell_to_its_cause(project):
-    project.write("cases/clicks.py", re.search(r"```python\n(.*?)```", TO_A_CAUSE, re.DOTALL)[1])
-    assert statuses_of(TO_A_CAUSE, project) == [0, 0, 0]
+    assert follow("causes.md", project) == [0, 0, 0]
