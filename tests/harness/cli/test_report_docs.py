@@ -1,19 +1,51 @@
-"""The examples in the manual work as written."""
+"""The manual's links resolve, and its examples for reports and the bot work as written."""
 
 import re
 from pathlib import Path
+
+import pytest
 
 from checkout import REPOSITORY
 from report_builders import cell, run
 from torchcase.cli import main
 from torchcase_reports.render import comment
+from torchcase_reports.settings.bot import read_bot_settings
 from torchcase_reports.triage.decide import triage
 
 DOCS = REPOSITORY / "docs"
+PAGES = sorted([*REPOSITORY.glob("*.md"), *DOCS.glob("*.md")])
 
 
 def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def prose(page):
+    """The page without its code blocks, in which `#` starts no heading."""
+    return re.sub(r"^(`{3,}).*?^\1$", "", page.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    """The anchors that GitHub gives the page's headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def resolves(link, page):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_relative_link_resolves(page):
+    links = re.findall(r"\]\((?!https?://)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
+    assert [link for link in links if not resolves(link, page)] == []
+
+
+def test_the_bots_reference_shows_valid_settings(tmp_path):
+    (tmp_path / "pyproject.toml").write_text(examples("bot.md", "toml")[0])
+    assert read_bot_settings(tmp_path).quiet
 
 
 def test_the_settings_the_template_and_the_smallest_file(tmp_path, monkeypatch, capsys):
