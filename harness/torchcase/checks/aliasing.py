@@ -8,7 +8,8 @@ from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.places import OF_CALL
 from torchcase.checks.base.probe import Probe, Subject
 from torchcase.checks.compare.tree import tensors_in
-from torchcase.worker.protocol import ALIASING_LOOK_BACK, WITHOUT_ADDRESSES, Call, Tensor
+from torchcase.worker.protocol.calls import ALIASING_LOOK_BACK, Call
+from torchcase.worker.protocol.values import WITHOUT_ADDRESSES, Tensor
 
 LOST = Wording("eager shares memory with {related}, {side} does not")
 GAINED = Wording("{side} shares memory with {related}, eager does not")
@@ -59,7 +60,7 @@ def _tensors(call: Call) -> dict[str, Tensor]:
 
 
 def _overlaps(tensors: dict[str, Tensor], paths: list[str], outputs: Iterable[str]) -> dict[str, list[str]]:
-    """For each output, the paths whose addresses overlap its own."""
+    """Returns, for each output, the paths whose addresses overlap its own."""
     found: dict[str, list[str]] = {path: [] for path in outputs}
     spans = sorted((tensors[path].device, tensors[path].extent or (0, 0), path) for path in paths)
     active: list[tuple[str, int, str]] = []

@@ -1,7 +1,7 @@
 """The `expect` check: the header's own values, which hold eager to account too."""
 
 import ast
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from torchcase.checks.compare.value_probe import closeness
 from torchcase.checks.raises import is_declared
 from torchcase.checks.stdout import CAPTURE, CAPTURING
 from torchcase.modes.mode import literal
-from torchcase.worker.protocol import Node
+from torchcase.worker.protocol.values import Node
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.formats.results import Elements
 from torchcase_reports.formats.volatile import has_fraction
@@ -35,7 +35,7 @@ OTHER_FRACTION = Wording("expected {expected}, got ", "{actual}{extent}")
 
 def find(comparison: Comparison) -> Iterator[Difference | Omission]:
     expected, answer = comparison.header.expect, comparison.other.answer
-    if answer.source_changed and expected != type(expected)():
+    if answer.declared.source_changed and expected != type(expected)():
         yield Omission("expect", "the calls after the generator changed the source were not made")
         return
     raised = [error for error in (answer.raised, *(call.raised for call in answer.calls)) if error]
@@ -82,7 +82,7 @@ def _stdout(comparison: Comparison) -> Iterator[Difference]:
 
 def _observed(comparison: Comparison) -> Iterator[Difference]:
     answer = comparison.other.answer
-    observed = answer.observed or {}
+    observed = answer.declared.observed or {}
     for key, value in comparison.header.expect.observe.items():
         place = f"observe.{key}"
         if place in observed:
@@ -114,12 +114,13 @@ def _match(comparison: Comparison, value: Any, node: Node, place: str) -> Iterat
 
 
 def _unmet(place: str, expected: str, actual: str, elements: Elements | None = None) -> Difference:
-    wording = OTHER_FRACTION if has_fraction(actual) else OTHER_VALUE
-    return Difference("expect", "values", wording, place, 0, expected, actual, elements=elements)
+    # Another wrong value is another fault, unless rounding may have changed it.
+    wording, form = (OTHER_FRACTION, "") if has_fraction(actual) else (OTHER_VALUE, f"got {actual}")
+    return Difference("expect", "values", wording, place, 0, expected, actual, elements=elements, form=form)
 
 
 def _step_to(key: str, node: Node) -> str:
-    """A key of a TOML table may stand for a string, an attribute or an integer."""
+    """Finds the child that a TOML key means, which may be a string, an attribute or an integer."""
     return next((step for step in (f"[{key!r}]", f".{key}", f"[{key}]") if step in node.children), "")
 
 
@@ -173,10 +174,6 @@ def _show(node: Node) -> str:
     return describe(node)
 
 
-def _signature(found: Difference) -> Hashable:
-    return found.call, found.expected, "" if found.wording.varying else found.actual
-
-
 def _probe(subject: Subject) -> Probe:
     finding, expected = subject.finding, subject.header.expect
     if finding.aspect == "stdout":
@@ -224,4 +221,4 @@ def _is_equal(subject: Subject, wanted: object) -> tuple[str, ...]:
     return (f"assert {'str(found)' if isinstance(wanted, str) else 'found'} == {literal(wanted)}, found",)
 
 
-CHECKS = (Check("expect", find, _probe, "every mode", position=150, signature=_signature),)
+CHECKS = (Check("expect", find, _probe, "every mode", position=150),)

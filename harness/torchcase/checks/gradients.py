@@ -12,7 +12,8 @@ from torchcase.checks.base.words import listing
 from torchcase.checks.compare.held import compare_held
 from torchcase.checks.compare.tree import Walk
 from torchcase.checks.compare.value_probe import value_probe
-from torchcase.worker.protocol import UNNAMED, Call, Node
+from torchcase.worker.protocol.calls import Call
+from torchcase.worker.protocol.values import UNNAMED, Node
 
 FREED = Wording("eager can run backward, {side} finds its graph already freed")
 _NONE = Node("NoneType", "scalar", "None")
@@ -54,7 +55,7 @@ def is_wrong_output(found: Difference) -> bool:
 
 
 def follows_in_backward(found: Difference, cause: Difference) -> bool:
-    """For what a backward pass wrote."""
+    """Says whether what a backward pass wrote merely follows from its call's wrong output."""
     return found.during == "backward" and is_wrong_output(cause) and cause.call == found.call
 
 

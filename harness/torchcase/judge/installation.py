@@ -7,7 +7,7 @@ from torchcase.case.header_rules import flatten
 from torchcase.execute.machine import Machine
 from torchcase.execute.observation import Observation
 from torchcase.execute.toolchain import find_compiler
-from torchcase.judge.obstacles import CellObstacle, broken, unsupported
+from torchcase.judge.obstacles import Obstacle, broken, unsupported
 from torchcase.judge.outcome import CheckedRun
 from torchcase.modes import ladder
 from torchcase.modes.at_site import mode_at
@@ -23,7 +23,7 @@ NO_GRAPH = (
 
 def broken_installation(
     machine: Machine, planned: Planned, checked: CheckedRun, required: Required
-) -> CellObstacle | None:
+) -> Obstacle | None:
     header, answer = planned.case.header, checked.observation.answer
     no_graph = answer.graphs is not None and answer.graphs.count == 0
     stopped = any(found.check in ("raises", "crash") for found in checked.outcome.differences)
@@ -40,7 +40,7 @@ def broken_installation(
         return None
     for mode in reversed(ladder(suspect)):
         trivial = machine.run_trivial_program(planned.interpreter, mode, planned.device, header.env, config)
-        if not (trivial.answer.flaw and trivial.answer.flaw.is_unknown_backend):
+        if not (trivial.answer.setup_error and trivial.answer.setup_error.is_unknown_backend):
             break
     cause, graphs = failure_of(trivial), trivial.answer.graphs
     if not cause and (graphs is None or graphs.count):
@@ -65,4 +65,4 @@ def failure_of(observation: Observation) -> str:
         return f"{raised.name}: {raised.summary}"
     if observation.death:
         return observation.death.cause
-    return answer.flaw.message if answer.flaw else ""
+    return answer.setup_error.message if answer.setup_error else ""

@@ -12,7 +12,8 @@ from torchcase.checks.base.words import listing, shorten
 from torchcase.checks.compare.text import text_diff
 from torchcase.execute.observation import Observation
 from torchcase.modes.mode import Mode
-from torchcase.worker.protocol import NO_DATA, TANGENT, UNNAMED, Call, Node, Tensor
+from torchcase.worker.protocol.calls import Call
+from torchcase.worker.protocol.values import NO_DATA, TANGENT, UNNAMED, Node, Tensor
 from torchcase_reports.formats.results import Magnitude
 
 Roots = Mapping[str, Node]
@@ -27,6 +28,8 @@ _DERIVATIVES = (".grad", TANGENT)
 
 @dataclass(frozen=True)
 class Walk:
+    """Compares one part of a call, such as its output, in both runs. Iterating yields what differs."""
+
     comparison: Comparison
     call: int
     # Picks the compared part out of an observation.
@@ -179,8 +182,8 @@ class Walk:
         return not (self.comparison.ignores(check) or check in self._mode.unpromised)
 
     def _only_constants_learn(self) -> bool:
-        """Whether all of eager's gradients go to tensors that export turns into constants."""
-        detached = self.comparison.other.answer.detached
+        """Says whether all of eager's gradients go to tensors that export turns into constants."""
+        detached = self.comparison.other.answer.tracing.detached
         if self.comparison.header.script:
             return self._mode.traces and bool(detached)
         gradients = self.comparison.eager.answer.calls[self.call - 1].gradients or {}
@@ -196,7 +199,7 @@ class Walk:
         yield from compare_numbers(self.comparison, (eager, other), blank, partial(self._locate, steps))
 
     def _wrong_beneath(self, nodes: tuple[Node, Node]) -> Magnitude | None:
-        """Values are no finding beside another dtype or shape, but must not go wrong unseen beneath it."""
+        """Measures the values beneath another dtype or shape, so that they cannot go wrong unseen."""
         from torchcase.checks.compare.numbers import grossly_wrong
 
         return grossly_wrong(self.comparison, nodes)
@@ -247,7 +250,7 @@ def after_backward(
     before: Callable[[Call], Roots],
     after: Callable[[Call], Roots | None],
 ) -> Iterator[Difference]:
-    """For the calls whose backward pass wrote to this part, on either side."""
+    """Compares this part again for the calls whose backward pass wrote to it, on either side."""
     for number, eager, other in comparison.calls():
         if None not in (eager.gradients, other.gradients) and (after(eager) or after(other)):
             walk = Walk.of_call(
@@ -274,7 +277,7 @@ def node_at(place: str, nodes: Roots) -> Node | None:
 def is_the_calls_doing(
     found: Difference | Omission, comparison: Comparison, part: Callable[[Call], Roots]
 ) -> bool:
-    """For a script's arguments and state. Its own code may have left them unlike, as a spy backend does."""
+    """Says whether the call made it differ. A script's own code may have, as a spy backend does."""
     if isinstance(found, Omission) or not comparison.header.script:
         return True
     calls = [run.answer.calls[found.call - 1] for run in (comparison.eager, comparison.other)]

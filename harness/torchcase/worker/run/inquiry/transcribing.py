@@ -13,11 +13,11 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol import NAMED, SEEN, Invoked, Transcript
+from ...protocol.exploring import NAMED, SEEN, ArgumentSources, Invocation, Transcript
 from ...record import failure
 from ...record.arguments import Arguments
 from ..setting import Setting
-from .spelling import SourceWriter
+from .value_source import SourceWriter
 
 _MAX_CALLS_OF_ONE = 4
 _MAX_SEEN_OF_ONE = 8
@@ -27,12 +27,14 @@ _MAX_TEXT = 50_000_000
 
 
 class Transcriber:
+    """Fills a `Transcript`: in eager through Python's profile hook, and otherwise as Dynamo's backend."""
+
     def __init__(self, setting: Setting) -> None:
         self._transcript = Transcript()
         self._setting = setting
         self._writer = SourceWriter()
-        self._invoked: dict[object, Invoked] = {}
-        self._open: dict[FrameType, tuple[Invoked, int]] = {}
+        self._invoked: dict[object, Invocation] = {}
+        self._open: dict[FrameType, tuple[Invocation, int]] = {}
         self._calls_made = self._text = 0
         self._test = setting.job.case.partition("[")[0].rpartition("::")[2] if setting.job.suite else ""
 
@@ -81,8 +83,8 @@ class Transcriber:
             key, value = _arguments(frame).args
             if len(values := self._transcript.seen.setdefault(key, [])) <= _MAX_SEEN_OF_ONE:
                 values.append(self._source(value))
-        elif code.co_name == self._test and not self._transcript.fixtures:
-            self._transcript.fixtures = {name: self._source(one) for name, one in frame.f_locals.items()}
+        elif code.co_name == self._test and not self._transcript.fixtures.keywords:
+            self._transcript.fixtures = self._writer.exact_arguments(Arguments((), dict(frame.f_locals)))
         elif self._setting.progress.stage == "call" and _may_be_part(code):
             self._note_call(frame)
 
@@ -101,9 +103,9 @@ class Transcriber:
         name, given = frame.f_code.co_name, _arguments(frame)
         owner = given.args[0] if given.args else None
         if _has_code(frame.f_globals.get(name), frame):
-            invoked = Invoked(f"{NAMED}({frame.f_globals['__name__']!r}, {name!r})")
+            invoked = Invocation(f"{NAMED}({frame.f_globals['__name__']!r}, {name!r})")
         elif _has_code(inspect.getattr_static(type(owner), name, None), frame):
-            invoked = Invoked(self._source(owner), "" if name in ("forward", "__call__") else name)
+            invoked = Invocation(self._source(owner), "" if name in ("forward", "__call__") else name)
             given = Arguments(given.args[1:], given.kwargs)
         else:
             return
@@ -113,16 +115,19 @@ class Transcriber:
         if is_first and isinstance(owner, torch.nn.Module) and name not in frame.f_globals:
             invoked.state = self._state(owner)
 
-    def _note(self, invoked: Invoked, given: Arguments) -> Invoked:
-        """Returns the record that it is kept in."""
-        invoked.keywords = {key: self._source(value) for key, value in given.kwargs.items()}
+    def _note(self, invoked: Invocation, given: Arguments) -> Invocation:
+        """Adds a call to the record of its callee, and returns that record."""
+        keywords = {key: self._source(value) for key, value in given.kwargs.items()}
         invoked.grad = torch.is_grad_enabled()
-        if not (invoked.callee and all(invoked.keywords.values()) and len(self._invoked) < _MAX_INVOKED):
+        if not (invoked.callee and all(keywords.values()) and len(self._invoked) < _MAX_INVOKED):
             return invoked
-        key = invoked.callee, invoked.method, invoked.definition, repr(invoked.keywords), invoked.grad
+        key = invoked.callee, invoked.method, invoked.definition, repr(keywords), invoked.grad
         kept = self._invoked.setdefault(key, invoked)
         if len(kept.calls) < _MAX_CALLS_OF_ONE and all(sources := list(map(self._source, given.args))):
-            kept.calls.append(sources)
+            dense, exact = ArgumentSources(sources, keywords), self._writer.exact_arguments(given)
+            self._text += sum(map(len, exact.variables.values()))
+            kept.calls.append(dense)
+            kept.exact_calls.append(exact if all((*exact.args, *exact.keywords.values())) else dense)
         return kept
 
     def _state(self, module: torch.nn.Module) -> str:
@@ -138,7 +143,8 @@ class Transcriber:
         def run(*inputs: Any) -> Any:
             if definition:
                 self._note(
-                    Invoked("forward", definition=definition, size=len(graph.graph.nodes)), Arguments(inputs)
+                    Invocation("forward", definition=definition, size=len(graph.graph.nodes)),
+                    Arguments(inputs),
                 )
             return graph(*inputs)
 
@@ -151,7 +157,7 @@ class Transcriber:
 
 
 def _definition(graph: Any) -> str:
-    """Empty for one that holds subgraphs, constants or modules."""
+    """Writes a graph as a function. One that holds subgraphs, constants or modules gets an empty string."""
     if any(node.op in ("get_attr", "call_module") for node in graph.graph.nodes):
         return ""
     code = graph.graph.python_code("self")
@@ -184,7 +190,7 @@ def _arguments(frame: FrameType) -> Arguments:
 
 
 def _by_keyword(frame: FrameType, function: Any) -> Arguments:
-    """Without `self`. Those that have defaults go by keyword, so that they can be left out."""
+    """Reads a constructor's arguments. Those with defaults go by keyword, so that they can be left out."""
     given, code = _arguments(frame), frame.f_code
     optional = (
         len(getattr(function, "__defaults__", None) or ()) if len(given.args) == code.co_argcount else 0
