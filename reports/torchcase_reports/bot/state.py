@@ -91,7 +91,8 @@ class StateCollector:
 
     def _missing_for_labels(self) -> Iterable[Job]:
         main = self._cases_run
-        if not (main and main.has_verdict) or any(run.awaits_approval for run in self._runs):
+        has_ended = main is not None and main.has_verdict
+        if not has_ended or any(run.awaits_approval for run in self._runs):
             return ()
         cases = (job for job in self._found.counted if job.run is main)
         return missing_for_labels(self._pull.labels, self._bot.flows, cases)

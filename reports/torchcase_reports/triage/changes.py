@@ -48,7 +48,8 @@ def _changed(outcome: Outcome, before: list[Outcome]) -> Iterator[Change]:
             yield Change("marked_known", outcome, "; ".join(f"{one.check}: {one.message}" for one in added))
     # A cell that lacks its reference or a working machine already shows as a failure.
     is_already_reported = failed(outcome) or (cell and cell.no_reference)
-    if outcome.verdict in SKIPPED and "skipped" not in verdicts and not is_already_reported:
+    is_newly_skipped = outcome.verdict in SKIPPED and "skipped" not in verdicts
+    if is_newly_skipped and not is_already_reported:
         yield Change("skipped", outcome, outcome.reason)
 
 

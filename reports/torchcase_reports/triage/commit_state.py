@@ -1,6 +1,5 @@
 """Merges the result files of one commit into its current state, keeping the latest attempt of each job."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -106,10 +105,10 @@ class CommitState:
 
 def _without_superseded(all_sources: list[Source]) -> list[Source]:
     """Drop results that a later run of the same named job, in the same environments, repeated in full."""
-    timed = defaultdict(list)
-    for source in all_sources:
-        if isinstance(file := source.file, Results) and source.job and file.started:
-            timed[source.job, file.environments].append(file)
+    named = [(source.job, source.file) for source in all_sources if source.job]
+    timed = grouped(
+        ((job, file.environments), file) for job, file in named if isinstance(file, Results) and file.started
+    )
     superseded = set()
     for files in timed.values():
         plans = [_plan(file) for file in files] if len(files) > 1 else []

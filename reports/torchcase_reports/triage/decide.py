@@ -12,6 +12,7 @@ from torchcase_reports.triage.classify import Classifier
 from torchcase_reports.triage.commit_state import CommitState, failed, key
 from torchcase_reports.triage.flakiness import Flakiness
 from torchcase_reports.triage.gaps import find_gaps
+from torchcase_reports.triage.grouping import grouped
 from torchcase_reports.triage.inputs import Run, UnstableIssue
 from torchcase_reports.triage.outcomes import job_outcome
 from torchcase_reports.triage.record import Class, Counts, Gap, Notice, Outcome, Triage
@@ -87,11 +88,9 @@ def _not_awaited(current: CommitState, classifier: Classifier) -> dict[str, Noti
 
 def _without_site(current: CommitState) -> int:
     """Count the tests that never called the compiler. Shards add up, but other jobs ran the same tests."""
-    by_shard: dict[int, int] = {}
-    for _, file in current.results:
-        index = file.shard.index if file.shard else 1
-        by_shard[index] = max(by_shard.get(index, 0), file.tests_without_site)
-    return sum(by_shard.values())
+    files = (file for _, file in current.results)
+    by_shard = grouped((file.shard.index if file.shard else 1, file.tests_without_site) for file in files)
+    return sum(map(max, by_shard.values()))
 
 
 def _deselected(current: CommitState) -> list[Notice]:
@@ -110,7 +109,8 @@ def _failed_jobs(current: CommitState) -> Iterator[Outcome]:
     """Find the failed jobs that no failing test explains: a build, a lint, or a step after the tests."""
     accounted = {one.job for one in current.outcomes if failed(one) or (one.cell and one.cell.fails_run)}
     for job in current.jobs:
-        if job.state == "failed" and not (job.files and job.name in accounted):
+        is_explained = job.files and job.name in accounted
+        if job.state == "failed" and not is_explained:
             said = "failed, though none of its tests did" if job.files else "failed, and left no test results"
             yield job_outcome(job.name, job.url, "job", f"{said} ({job.reason})" if job.reason else said)
 

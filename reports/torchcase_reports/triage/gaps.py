@@ -26,7 +26,8 @@ def find_gaps(state: CommitState, not_awaited: Collection[str]) -> list[Gap]:
     for source in state.sources:
         planned = source.file.not_run if isinstance(source.file, Results) else ()
         cells = tuple(cell for cell in planned if (cell.id, cell.label) not in state.by_key)
-        if (source.file.stopped or cells) and source.job not in unfinished:
+        ended_early = source.file.stopped or cells
+        if ended_early and source.job not in unfinished:
             gaps.append(Gap("incomplete", source.job, source.file.stopped, source.url, cells))
     return gaps
 

@@ -1,7 +1,6 @@
 """Works out on which torch releases each case fails, and where its bug appeared, changed or went."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Literal
@@ -10,6 +9,7 @@ from msgspec import Struct
 from packaging.version import InvalidVersion, Version
 
 from torchcase_reports.formats.results import EAGER, Cell, Finding, is_wrong_result
+from torchcase_reports.triage.grouping import grouped
 
 # How a program fails in eager on a release that lacks something it uses.
 _LACKS_FEATURE = re.compile(
@@ -58,21 +58,15 @@ def histories(cells: Iterable[Cell]) -> list[History]:
     releases = sorted({_release(cell.torch) for cell in cells}, key=release_order)
     if len(releases) < 2:
         return []
-    seen: dict[tuple[str, str, str], dict[str, list[ReleaseResult]]] = defaultdict(lambda: defaultdict(list))
-    for cell in cells:
-        result = _release_result(cell)
-        seen[cell.program, cell.mode, cell.device][result.release].append(result)
+    by_test = grouped(((cell.program, cell.mode, cell.device), _release_result(cell)) for cell in cells)
     found = []
-    for (case, mode, device), by_release in sorted(seen.items()):
-        if any(result.state == "bad" for results in by_release.values() for result in results):
+    for (case, mode, device), ran in sorted(by_test.items()):
+        by_release = grouped((result.release, result) for result in ran)
+        if any(result.state == "bad" for result in ran):
             # Left unsaid, such a release would seem to pass, as the case's other modes do there.
             for release in set(releases) - by_release.keys():
-                by_release[release].append(
-                    ReleaseResult(release, "unknown", reason="it was not selected there")
-                )
-        results = tuple(
-            max(by_release[release], key=_weight) for release in releases if release in by_release
-        )
+                by_release[release] = [ReleaseResult(release, "unknown", reason="it was not selected there")]
+        results = tuple(max(by_release[one], key=_weight) for one in releases if one in by_release)
         found.append(History(case, mode, device, results, tuple(_transitions(results))))
     return found
 

@@ -46,10 +46,10 @@ def _cell_outcome(cell: Cell, job: str, url: str) -> Outcome:
     failed_last = cell.fails_run and cell.verdict != "flaky"
     earlier = cell.attempts[:-1] if failed_last else cell.attempts
     attempts = [_findings(attempt) for attempt in earlier if attempt.verdict in FAILED]
-    if failed_last:
+    has_new_finding = any(not finding.known for finding in cell.findings)
+    is_flaky_without_attempts = cell.verdict == "flaky" and not attempts
+    if failed_last or (is_flaky_without_attempts and has_new_finding):
         attempts.append(_findings(cell))
-    elif cell.verdict == "flaky" and not attempts and any(not finding.known for finding in cell.findings):
-        attempts = [_findings(cell)]
     return Outcome("cell", cell.id, cell.verdict, job, url, tuple(attempts), cell.reason, cell)
 
 

@@ -64,7 +64,8 @@ def _convert(report: BugReport, pick: int) -> Conversion:
     listing = join(chosen, parts.blocks)
     description = read_description(parts, report.title)
     subject = subject_of(listing, description, parts)
-    if not listing.names.sites and (parts.problems or subject is None):
+    may_lack_the_reproducer = parts.problems or subject is None
+    if not listing.names.sites and may_lack_the_reproducer:
         raise _refusal(report, parts, notes, uses_torch(listing))
     # The reproducer has a syntax error, and all that is left is the code that the reporter says works.
     is_control = chosen.main_block is not None and blame_score(parts, chosen.main_block) < 0
@@ -106,7 +107,8 @@ def _choices(
     report: BugReport, programs: Sequence[ReportedProgram], pick: int, listing: CodeListing
 ) -> list[Note]:
     """Check `--pick`, and point out the report's other programs."""
-    if pick < 1 or (pick > len(programs) and not _compiles_several_things(listing)):
+    is_too_high = pick > len(programs) and not _compiles_several_things(listing)
+    if pick < 1 or is_too_high:
         raise UserError(f"--pick {pick}: the programs in {report.name} count from 1 to {len(programs)}.")
     if pick > len(programs):
         text = f"the case keeps all that this compiles, so --pick {pick} changes nothing"

@@ -96,7 +96,8 @@ def counted_and_ignored(jobs: Iterable[Job], settings: BotSettings) -> tuple[lis
     mandatory = [name for rule in settings.merge.rules for name in rule.checks]
     counted, ignored = [], []
     for job in jobs:
-        if (job.run and job.run.file == settings.workflows[0]) or any(map(job.matches, mandatory)):
+        runs_cases = job.run and job.run.file == settings.workflows[0]
+        if runs_cases or any(map(job.matches, mandatory)):
             counted.append(job)
         elif any(map(job.matches, settings.ignore_checks)):
             ignored.append(job)
@@ -215,6 +216,7 @@ def jobs_with_results(
         name = artifacts.artifact_name(check.name)
         owners[name] = job.name
         upload = uploads.pop(name, None)
+        must_upload = runs_cases and check.name.startswith(CASES_JOB)
         if job.state not in ("finished", "failed") or job.skipped:
             jobs.append(job)
         elif upload and _is_since(upload, check.started_at):
@@ -224,7 +226,7 @@ def jobs_with_results(
             failed_otherwise = check.conclusion != "failure" or len(_failed_steps(check)) > 1
             if job.state == "failed" and failed_otherwise:
                 jobs.append(replace(job, name=f"{job.name} (beyond its tests)"))
-        elif job.state == "finished" and runs_cases and check.name.startswith(CASES_JOB):
+        elif job.state == "finished" and must_upload:
             jobs.append(replace(job, state="missing", reason="the job uploaded no results"))
         else:
             jobs.append(job)

@@ -16,6 +16,8 @@ from torchcase_reports.bot.markers import MergeKind
 NAMES = ("help", "refresh", "rerun", "label", "merge")
 # Phones and word processors type these.
 _CURLY_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+# How deep markdown-it nests the text of a paragraph that is in no list or quotation.
+_PARAGRAPH_LEVEL = 1
 _QUOTING_TAG = re.compile(r"<(/?)(?:blockquote|pre|code)\b", re.IGNORECASE)
 
 
@@ -85,7 +87,7 @@ def _prose(markdown: str) -> Iterator[str]:
             if token.type in ("html_block", "html_inline"):
                 for closing in _QUOTING_TAG.findall(token.content):
                     depth = max(depth - 1, 0) if closing else depth + 1
-            elif token.type == "text" and block.level == 1 and not depth:
+            elif token.type == "text" and block.level == _PARAGRAPH_LEVEL and not depth:
                 yield token.content
 
 

@@ -62,6 +62,7 @@ class CommentThread:
                 return "edited"
             self.comments.remove(existing)
         kept = self._add(marker, body)
+        # If another job posted at the same moment, the comment that was kept may be that one's.
         if kept and kept.body.strip() != body and still_wanted():
             self.repo.edit_comment(kept, body)
         return "posted"

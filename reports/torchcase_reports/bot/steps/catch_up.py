@@ -3,7 +3,6 @@
 A pass looks for unanswered commands, waiting merges and stale comments, within a budget of API requests.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
@@ -20,6 +19,7 @@ from torchcase_reports.bot.markers import ReportMarker
 from torchcase_reports.bot.publish.comment_thread import CommentThread
 from torchcase_reports.bot.steps import merge_queue
 from torchcase_reports.bot.trunk_issues.red_trunk import update_trunk_issues
+from torchcase_reports.triage.grouping import grouped
 
 PERIOD = timedelta(minutes=15)
 # No task starts after this many requests, so four passes leave room for events in the hourly 1,000.
@@ -133,10 +133,8 @@ def _is_in_scope(bot: Bot, pull: Pull, handler: PullHandler) -> bool:
 
 def _recent_threads(bot: Bot, now: datetime) -> dict[int, CommentThread]:
     """Fetch the recently changed comments of every pull request, all from one listing."""
-    comments: dict[int, list[Comment]] = defaultdict(list)
-    for comment in islice(bot.repo.comments_since(now - MEMORY), MAX_COMMENTS):
-        if comment.html_url.rsplit("/", 2)[-2:-1] == ["pull"]:
-            comments[comment.number].append(comment)
+    listed = islice(bot.repo.comments_since(now - MEMORY), MAX_COMMENTS)
+    comments = grouped((one.number, one) for one in listed if one.html_url.rsplit("/", 2)[-2:-1] == ["pull"])
     return {number: CommentThread(bot.repo, number, found) for number, found in comments.items()}
 
 
@@ -172,9 +170,7 @@ def _stale(
 ) -> list[int]:
     """Find the pull requests whose comment shows signs of being out of date."""
     now = bot.repo.api.now()
-    changed: dict[str, datetime] = {}
-    for run in runs:
-        changed[run.head_sha] = max(run.updated_at, changed.get(run.head_sha, run.updated_at))
+    changed = {run.head_sha: run.updated_at for run in sorted(runs, key=lambda run: run.updated_at)}
     baselines = {run.commit: run.updated_at for run in reversed(dispatched) if run.status == "completed"}
     sevs = tuple(sev.number for sev in bot.issues.sevs)
 

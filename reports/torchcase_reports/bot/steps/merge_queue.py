@@ -38,7 +38,8 @@ def report(bot: Bot, run: WorkflowRun) -> bool:
     is_sure = any(map(state.is_sure_to_block, triage.failures)) or any(gap.blocks for gap in triage.gaps)
     # GitHub may not list the cases' run yet. If it never does, the queue's own time limit ends the wait.
     is_listed = any(one.file == bot.settings.workflows[0] and one.is_for(group) for one in runs)
-    verdict = "waiting" if triage.status == "blocked" and not (is_sure and is_listed) else triage.status
+    may_fail = is_sure and is_listed
+    verdict = "waiting" if triage.status == "blocked" and not may_fail else triage.status
     required_check.publish(bot, state, verdict)
     print(f"#{pull.number} in the merge queue at {run.head_sha[:7]}: {headline(triage)}")
     return verdict == "waiting"

@@ -44,7 +44,8 @@ VerdictOf = Callable[[WorkflowRun], TrunkVerdict]
 def update_trunk_issues(bot: Bot, since: datetime) -> None:
     """Update the issues for a red trunk and for flaky tests, if a trunk run has changed after `since`."""
     settings = bot.settings
-    if not (settings.watch_trunk or settings.disable_flaky) or not bot.repo.metadata.has_issues:
+    is_wanted = settings.watch_trunk or settings.disable_flaky
+    if not is_wanted or not bot.repo.metadata.has_issues:
         return
     trunk = bot.trunk(bot.repo.metadata.default_branch)
     # A baseline for an earlier commit says nothing of the trunk as it is.
@@ -73,7 +74,8 @@ def _keep_issue(bot: Bot, trunk: TrunkRuns, listed: list[list[WorkflowRun]], iss
     latest = [runs[0] for runs in histories]
     # An attempt that is under way counts as none, so that its end is news.
     attempts = tuple((run.id, 0 if run.is_under_way else run.run_attempt) for run in latest)
-    if not latest or (shown and not _has_news(shown, attempts, listed, histories)):
+    is_up_to_date = shown and not _has_news(shown, attempts, listed, histories)
+    if not latest or is_up_to_date:
         return
     named: dict[str, Outcome] = {}
     ranges: dict[str, RegressionRange] = {}
@@ -97,7 +99,9 @@ def _informative(runs: Sequence[WorkflowRun], verdict_of: VerdictOf) -> list[Wor
     """Keep the runs that say how the trunk is. An unfinished one can show it turning red, but not green."""
     finished = _finished(runs)
     unfinished = list(takewhile(lambda run: run not in finished, runs))[:MAX_UNFINISHED]
-    if not unfinished or (finished and verdict_of(finished[0]).failing):
+    if not unfinished:
+        return finished
+    if finished and verdict_of(finished[0]).failing:
         return finished
     red = next((run for run in unfinished if verdict_of(run).failing), None)
     return [red, *finished] if red else finished

@@ -160,7 +160,8 @@ def _with_additions(listing: CodeListing, additions: list[Addition]) -> CodeList
     after, has_torch = 0, False
     for statement in listing.tree.body:
         is_import = isinstance(statement, Import)
-        if lines_of(statement)[-1] >= first_use or (has_torch and not is_import):
+        is_past_the_imports = has_torch and not is_import
+        if is_past_the_imports or lines_of(statement)[-1] >= first_use:
             break
         if is_import and listing.has_own_lines(statement):
             after = lines_of(statement)[-1]

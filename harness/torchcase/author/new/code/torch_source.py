@@ -97,7 +97,8 @@ def _source_files() -> Iterator[tuple[Path, str]]:
         prefix = Path(folder).relative_to(root).as_posix()
         folders[:] = [name for name in folders if not _EXCLUDED.match(f"{prefix}/{name}")]
         for relative in (f"{prefix}/{name}" for name in files):
-            if (relative.endswith(".py") and not _EXCLUDED.match(relative)) or relative == _C_FUNCTIONS:
+            is_wanted_module = relative.endswith(".py") and not _EXCLUDED.match(relative)
+            if is_wanted_module or relative == _C_FUNCTIONS:
                 yield root / relative, relative
 
 

@@ -54,8 +54,9 @@ def _wanted_statements(texts: Sequence[str], added: Sequence[bool]) -> list[rang
     wanted, loose = [], []
     start = 0
     while start < len(texts):
-        is_old_class = texts[start].lstrip().startswith("class ") and not added[start]
-        if not texts[start].strip() or (is_old_class and "Test" in texts[start]):
+        is_test_class = texts[start].lstrip().startswith("class ") and "Test" in texts[start]
+        is_old_test_class = is_test_class and not added[start]
+        if is_old_test_class or not texts[start].strip():
             start += 1
             continue
         end, is_whole = _end_of_statement(texts, start)
