@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
+from torchcase.author.bless.cell_results import sightings_of
 from torchcase.author.bless.entries import fitted_entries
 from torchcase.author.bless.known_file import rewritten_tables
 from torchcase.author.bless.rewrite import rewritten
-from torchcase.author.bless.sightings import sightings_of
 from torchcase.case.own_tests import KNOWN_FILE, OwnTests
 from torchcase.case.project import Project, find_root, is_case_name, load_project
 from torchcase.checks import check_names

@@ -17,8 +17,8 @@ from torchcase.execute.machine import Machine
 from torchcase.interpreters.choice import Interpreter, choose_interpreters
 from torchcase.modes import mode_named
 from torchcase.modes.mode import Mode
+from torchcase.plan.cell_id import parse_cell
 from torchcase.plan.cells import Planned
-from torchcase.plan.typed_cell import parse_cell
 from torchcase.worker.protocol.jobs import TestSuite
 from torchcase_reports.errors import UserError, nearest
 

@@ -15,13 +15,13 @@ from torchcase.case.project import Project, case_files, is_case_name, load_proje
 from torchcase.checks import check_names
 from torchcase.cli import NOTHING_RAN
 from torchcase.cli.parameters import PATH_TEXT, complete_mode, interpreter_options
-from torchcase.plan.typed_cell import as_keyword, parse_cell
+from torchcase.plan.cell_id import as_keyword, parse_cell
 from torchcase.plugin.options import SHARED_OPTIONS
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import is_test_id
 
 if TYPE_CHECKING:
-    from torchcase.plugin.drive import Invocation
+    from torchcase.plugin.session import Invocation
 
 DEFAULT_OUT = "torchcase-results"
 _NOT_WITH_WATCH = ("-n", "--tx", "--shard", "--collect-only")
@@ -86,7 +86,7 @@ def command(named: Sequence[str], watch: bool, verbose: bool, **given: Any) -> i
     """
     import pytest
 
-    from torchcase.plugin.drive import drive
+    from torchcase.plugin.session import drive
     from torchcase.show.terminal import Terminal
 
     for flag in _NOT_WITH_WATCH if watch else ():
@@ -112,7 +112,7 @@ class _NoCases(UserError):
 
 
 def _invocation(named: Sequence[str], options: Mapping[str, Any]) -> "Invocation":
-    from torchcase.plugin.drive import Invocation
+    from torchcase.plugin.session import Invocation
 
     given = {**options, "k": tuple(map(as_keyword, options["k"]))}
     named = _without_cells_of_tests(named, given)
@@ -180,7 +180,7 @@ def _build_releases(
     given: Mapping[str, Any], project: Project, paths: list[Path]
 ) -> list[tuple[str, str, bool]]:
     """For each: its version, its interpreter, and whether only a ciflow label asked for it."""
-    from torchcase.plugin.request import chosen_flows
+    from torchcase.plugin.run_config import chosen_flows
 
     flows = chosen_flows(project, list(given["ciflow"]), given["no_default_ciflow"])
     for_flows, provider = not (given["torch"] or given["python"]), given["provider"]

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from torchcase.execute import disk
-from torchcase.execute.attendant import Attendant
+from torchcase.execute.job_process import Attendant
 from torchcase.execute.observation import Death, Observation
 from torchcase.execute.processes import BOOT_SECONDS, Running, ServerLost, Slot
 from torchcase.worker.protocol.answer import Answer

@@ -37,9 +37,9 @@ def pytest_configure(config: "pytest.Config") -> None:
         return
     import pytest
 
-    from torchcase.plugin.collector import Collector
-    from torchcase.plugin.ledger import RunLedger
-    from torchcase.plugin.request import read_request
+    from torchcase.plugin.collection import Collector
+    from torchcase.plugin.results import RunLedger
+    from torchcase.plugin.run_config import read_request
     from torchcase_reports.errors import UserError
 
     try:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from torchcase.case.header import case_name
+from torchcase.plan.cell_id import as_keyword, parse_cell
 from torchcase.plan.cells import Planned, plan_cells
-from torchcase.plan.typed_cell import as_keyword, parse_cell
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.params import params_suffix
 from torchcase_reports.formats.results import EAGER, Cell, Environment, PlannedCell, Verdict
 
 if TYPE_CHECKING:
-    from torchcase.plugin.collector import Collector
+    from torchcase.plugin.collection import Collector
 
 
 class CellFailed(Exception):

@@ -3,7 +3,7 @@
 import pytest
 
 from torchcase.plugin import LEDGER
-from torchcase.plugin.ledger import RunLedger
+from torchcase.plugin.results import RunLedger
 from torchcase.show.terminal import Terminal
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from xdist.scheduler import LoadScopeScheduling
 
-from torchcase.plugin.roster import Roster
+from torchcase.plugin.collection_summary import Roster
 
 
 class CaseScheduler(LoadScopeScheduling):  # type: ignore[misc]

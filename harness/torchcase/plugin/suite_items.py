@@ -15,7 +15,7 @@ from torchcase.worker.protocol.interpreter import ListedTest
 from torchcase_reports.formats.results import EAGER, PlannedCell
 
 if TYPE_CHECKING:
-    from torchcase.plugin.collector import Collector
+    from torchcase.plugin.collection import Collector
 
 
 class SuiteFile(pytest.File):

@@ -15,13 +15,13 @@ import pytest
 import watchfiles
 
 from torchcase.case.own_tests import KNOWN_FILE
-from torchcase.plugin.drive import Invocation, drive
+from torchcase.plugin.session import Invocation, drive
 from torchcase.show.terminal import Terminal
-from torchcase.watch import watched
-from torchcase.watch.lender import Lender
-from torchcase.watch.readers import OWN_TESTS, Edit, Readers
-from torchcase.watch.stamps import Stamps
-from torchcase.watch.standing import Standing
+from torchcase.watch import project_files
+from torchcase.watch.dependencies import OWN_TESTS, Edit, Readers
+from torchcase.watch.file_changes import Stamps
+from torchcase.watch.latest_results import Standing
+from torchcase.watch.pytest_plugin import Lender
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import FORMAT, Results
 from torchcase_reports.render.outputs import write_outputs
@@ -37,7 +37,7 @@ def watch(invocation: Invocation, invoke_again: Callable[[], Invocation], verbos
     """Ends with KeyboardInterrupt, unless the very first round cannot make sense of its options."""
     root = invocation.project.root
     standing, stamps, is_first = Standing(root), Stamps(), True
-    for file in watched.settings_files(root):
+    for file in project_files.settings_files(root):
         stamps.note(file)
     while True:
         with contextlib.closing(_Servers(invocation, standing, stamps, verbose)) as servers:
@@ -67,15 +67,15 @@ class _Servers:
         self._verbose = verbose
         self._readers = Readers(self._root, stamps)
         self._lender = Lender(self._root, self._readers.take)
-        self._cases = watched.cases_of(invocation)
-        self._tests = set(watched.files_of_tests(invocation))
+        self._cases = project_files.cases_of(invocation)
+        self._tests = set(project_files.files_of_tests(invocation))
 
     def serve(self) -> Edit:
         """Until an edit outdates them."""
         while True:
             _report(self._invocation, self._standing, self._verbose)
             edit = next(edit for _ in _wakings(self._readers.folders) if (edit := self._look()))
-            if edit.reaches_servers or edit.files & watched.settings_files(self._root):
+            if edit.reaches_servers or edit.files & project_files.settings_files(self._root):
                 return edit
             Terminal(sys.stdout, self._verbose).changed(_shown(edit.files))
             self.run(self._make_way_for(edit))
@@ -106,7 +106,7 @@ class _Servers:
             self._standing.withdraw(self.everyone - due)
         else:
             self._standing.update(self.everyone - due, results or Results(FORMAT, ()))
-        for file in watched.modules_of_the_host(self._root).values():
+        for file in project_files.modules_of_the_host(self._root).values():
             self._stamps.note(file)
         if self._lender.was_interrupted:
             _write(invocation, self._standing)
@@ -115,10 +115,10 @@ class _Servers:
 
     def _note_what_the_host_reads(self, due: Set[str], cases: list[str]) -> None:
         for case in cases:
-            for file in (case, *watched.conftests_above([case], self._root)):
+            for file in (case, *project_files.conftests_above([case], self._root)):
                 self._readers.add(case, file)
         if OWN_TESTS in due:
-            conftests = watched.conftests_above(self._tests, self._root)
+            conftests = project_files.conftests_above(self._tests, self._root)
             for file in (*self._tests, *conftests, str(self._root / KNOWN_FILE)):
                 self._readers.add(OWN_TESTS, file)
 
@@ -127,7 +127,10 @@ class _Servers:
         # Even if no case uses the module now: a later one would get that server.
         if edit.reaches_preloaded:
             self._lender.forget_preloaded()
-        cases, tests = watched.cases_of(self._invocation), set(watched.files_of_tests(self._invocation))
+        cases, tests = (
+            project_files.cases_of(self._invocation),
+            set(project_files.files_of_tests(self._invocation)),
+        )
         new_cases, new_tests = cases.keys() - self._cases.keys(), tests - self._tests
         self._cases, self._tests = cases, tests
         readers = {*edit.readers, *new_cases, *([OWN_TESTS] if new_tests else ())}
@@ -138,7 +141,7 @@ class _Servers:
             readers |= self._standing.left_over()
         if edit.files & self._only_the_hosts():
             readers |= self.everyone
-        is_news = readers or edit.reaches_servers or edit.files & watched.settings_files(self._root)
+        is_news = readers or edit.reaches_servers or edit.files & project_files.settings_files(self._root)
         return (
             replace(edit, files={*edit.files, *new_cases, *new_tests}, readers=readers) if is_news else None
         )
@@ -153,13 +156,13 @@ class _Servers:
 
     def _forget_conftests(self) -> None:
         """The library under test stays, since importing it twice could register its operators twice."""
-        for name, file in watched.modules_of_the_host(self._root).items():
+        for name, file in project_files.modules_of_the_host(self._root).items():
             if file.endswith("conftest.py") or not self._readers.has_read(file):
                 del sys.modules[name]
 
     def _only_the_hosts(self) -> set[str]:
         """The files that a conftest.py has imported and no case has."""
-        files = watched.modules_of_the_host(self._root).values()
+        files = project_files.modules_of_the_host(self._root).values()
         return {file for file in files if not self._readers.has_read(file)}
 
 

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from torchcase.author.bless.cell_results import sightings_of, symptom_of
 from torchcase.author.bless.entries import fitted_entries
-from torchcase.author.bless.sightings import sightings_of, symptom_of
 from torchcase.case.declaration import Case, Header, Known, Target
 from torchcase.case.header import read_case
 from torchcase.checks import check_names

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from torchcase.author.bless.sightings import Sighting, symptom_of
+from torchcase.author.bless.cell_results import Sighting, symptom_of
 from torchcase.case.declaration import Known
 from torchcase_reports.formats.results import UNMEASURED, Finding
 

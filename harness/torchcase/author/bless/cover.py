@@ -7,8 +7,8 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from torchcase.author.bless.boxes import Boxes, Corner
-from torchcase.author.bless.spans import Span, spans_of
+from torchcase.author.bless.param_selectors import Boxes, Corner
+from torchcase.author.bless.release_ranges import Span, spans_of
 from torchcase.case.declaration import Known, device_type
 from torchcase.modes import all_families, listed_modes
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from torchcase.author.bless import spans
+from torchcase.author.bless import release_ranges
 from torchcase.author.bless.bounds import bounded, identified, widened
-from torchcase.author.bless.boxes import Boxes
+from torchcase.author.bless.cell_results import Sighting, symptom_of
 from torchcase.author.bless.cover import Claim, Claims, Place, cover, includes, reaches
-from torchcase.author.bless.sightings import Sighting, symptom_of
+from torchcase.author.bless.param_selectors import Boxes
 from torchcase.case.declaration import Case, Known, device_type
 from torchcase.modes.patterns import is_glob
 from torchcase_reports.errors import UserError
@@ -132,11 +132,13 @@ def _claims(
 
 
 def _claim(symptom: Known, reaching: Sequence[Known], here: Sequence[Sighting]) -> Claim:
-    recorded = spans.union(span for entry in reaching for span in spans.spans_of(entry.torch))
+    recorded = release_ranges.union(
+        span for entry in reaching for span in release_ranges.spans_of(entry.torch)
+    )
     shown = {seen.release: seen.shows(symptom) for seen in here if seen.judges(symptom)}
-    needed = spans.revise(recorded, shown)
-    harmless = spans.revise(recorded, {seen.release: True for seen in here} | shown)
-    return Claim(needed, spans.union((*needed, *harmless)))
+    needed = release_ranges.revise(recorded, shown)
+    harmless = release_ranges.revise(recorded, {seen.release: True for seen in here} | shown)
+    return Claim(needed, release_ranges.union((*needed, *harmless)))
 
 
 def _places(case: Case, written: Sequence[Known], sightings: Sequence[Sighting]) -> list[Place]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from torchcase.case.project import Project, ProjectSettings
 from torchcase.interpreters.releases import layers, store, versions
-from torchcase.interpreters.releases.needs import project_needs
+from torchcase.interpreters.releases.project_packages import project_needs
 from torchcase.interpreters.releases.providers import choose_provider
 
 

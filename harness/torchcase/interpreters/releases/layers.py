@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchcase.interpreters.releases import store, versions
-from torchcase.interpreters.releases.needs import Needs
+from torchcase.interpreters.releases.project_packages import Needs
 from torchcase.interpreters.releases.providers import Provider
 from torchcase.interpreters.releases.store import CachedEnvironment
 from torchcase.interpreters.releases.tools import (

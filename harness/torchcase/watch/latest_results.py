@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torchcase.watch.readers import OWN_TESTS
+from torchcase.watch.dependencies import OWN_TESTS
 from torchcase_reports.formats.results import FORMAT, Cell, PlannedCell, Results, is_test_id
 
 _NOT_STARTED = "the run could not start"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
-from torchcase.author.bless.spans import Release, as_release
+from torchcase.author.bless.release_ranges import Release, as_release
 from torchcase.case.declaration import Case, Known, Target, release
 from torchcase.case.params import Combination
 from torchcase.checks import all_checks

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 from torchcase.case.header import case_name
 from torchcase.case.project import case_files
-from torchcase.plugin.collector import Collector, stops_at_first_failure
-from torchcase.plugin.request import Request
+from torchcase.plugin.collection import Collector, stops_at_first_failure
+from torchcase.plugin.run_config import Request
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import (
     EAGER,

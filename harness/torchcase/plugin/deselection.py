@@ -16,9 +16,9 @@ import pytest
 from torchcase.case.header import case_name
 from torchcase.case.project import case_files, is_case_under
 from torchcase.plan.cells import Selection, plan_cells
+from torchcase.plugin.collection_summary import Roster
 from torchcase.plugin.items import CellItem
-from torchcase.plugin.request import Request
-from torchcase.plugin.roster import Roster
+from torchcase.plugin.run_config import Request
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import EAGER, PlannedCell
 

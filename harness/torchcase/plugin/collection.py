@@ -18,10 +18,10 @@ from torchcase.interpreters.choice import Interpreter
 from torchcase.modes.mode import Mode
 from torchcase.plan import shards
 from torchcase.plan.cells import Planned
+from torchcase.plugin.collection_summary import Roster
+from torchcase.plugin.deselection import Removals
 from torchcase.plugin.items import CaseFile, CellItem, Unrunnable
-from torchcase.plugin.removals import Removals
-from torchcase.plugin.request import Request
-from torchcase.plugin.roster import Roster
+from torchcase.plugin.run_config import Request
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import EAGER, Cell, Environment, PlannedCell
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from torchcase.case.project import case_files
-from torchcase.plugin.drive import Invocation
+from torchcase.plugin.session import Invocation
 
 _SETTINGS = ("pyproject.toml", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg")
 

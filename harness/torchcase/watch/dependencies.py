@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchcase.interpreters.cache import cache_root
-from torchcase.watch.stamps import Stamps
+from torchcase.watch.file_changes import Stamps
 from torchcase.worker.protocol.jobs import Job, ProgramJob
 
 # The project's own tests are imported together, so they are one reader. Each case is one, by its path.

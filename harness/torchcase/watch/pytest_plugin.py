@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from torchcase.execute.machine import Machine, OnReadings
-from torchcase.plugin.collector import LENT_MACHINE
+from torchcase.plugin.collection import LENT_MACHINE
 from torchcase.plugin.items import CellItem
 
 
