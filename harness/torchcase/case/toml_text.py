@@ -1,11 +1,15 @@
-"""Writes values for a case's header. Each stays on one line, where it cannot leave the comment."""
+"""Spells values as TOML for a case's header.
+
+Each value stays on one line and in ASCII, so it cannot leave the header's comment, whatever the file's
+encoding. tomlkit promises neither.
+"""
 
 import re
 from collections.abc import Mapping
 
 
 def toml_value(value: object) -> str:
-    """Raises TypeError for a value that TOML cannot hold, such as None."""
+    """Returns the value's TOML. Raises TypeError for one that TOML cannot hold, such as None."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):
@@ -15,19 +19,18 @@ def toml_value(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(toml_value, value))}]"
     if isinstance(value, Mapping):
-        pairs = ", ".join(f"{_key(key)} = {toml_value(item)}" for key, item in value.items())
+        pairs = ", ".join(f"{toml_key(key)} = {toml_value(item)}" for key, item in value.items())
         return f"{{ {pairs} }}" if pairs else "{}"
     raise TypeError(f"TOML has no {type(value).__name__}")
 
 
-def _key(key: object) -> str:
+def toml_key(key: object) -> str:
     if not isinstance(key, str):
         raise TypeError("a TOML key is a string")
     return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _string(key)
 
 
 def _string(text: str) -> str:
-    # ASCII fits whatever encoding the file declares.
     return '"' + re.sub(r'["\\]|[^ -~]', _escape, text) + '"'
 
 

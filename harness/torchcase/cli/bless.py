@@ -1,4 +1,4 @@
-"""`torchcase bless`."""
+"""Implements `torchcase bless`: finds the results, and writes the changed files or prints their diff."""
 
 import difflib
 import sys
@@ -8,17 +8,17 @@ from pathlib import Path
 
 import click
 
-from torchcase.author.bless.cell_results import sightings_of
+from torchcase.author.bless.cell_results import cell_results
 from torchcase.author.bless.entries import fitted_entries
-from torchcase.author.bless.known_file import rewritten_tables
-from torchcase.author.bless.rewrite import rewritten
+from torchcase.author.bless.rewrite import rewritten_case, rewritten_known_file
+from torchcase.case.declaration import Case
 from torchcase.case.own_tests import KNOWN_FILE, OwnTests
 from torchcase.case.project import Project, find_root, is_case_name, load_project
 from torchcase.checks import check_names
 from torchcase.cli.parameters import PATH
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import write_atomically
-from torchcase_reports.formats.results import Cell, is_test_id
+from torchcase_reports.formats.results import is_test_id
 from torchcase_reports.formats.results_file import read_results
 
 DEFAULT_RESULTS = Path("torchcase-results/results.json")
@@ -44,19 +44,22 @@ def command(results: Sequence[Path], diff: bool) -> int:
     tests, for_tests = OwnTests(project), {}
     for name, cells in sorted(by_case.items()):
         try:
-            if not is_test_id(name):
-                changed += _bless(project, name, cells, diff)
+            case = tests.case(name) if is_test_id(name) else _read_case(project, name)
+            entries = fitted_entries(case, cell_results(case, cells))
+            if entries == case.header.known:
                 continue
-            case = tests.case(name)
-            if (entries := fitted_entries(case, sightings_of(case, cells))) != case.header.known:
+            if is_test_id(name):
                 for_tests[name] = entries
+            else:
+                before = case.path.read_bytes()
+                _save(case.path, name, before, rewritten_case(case, before, entries), diff)
+            changed += 1
         except UserError as error:
             print(f"torchcase: not blessed: {error}", file=sys.stderr)
             refused += 1
     if for_tests:
         before = tests.file.read_bytes() if tests.file.exists() else b""
-        _save(tests.file, KNOWN_FILE, before, rewritten_tables(tests, for_tests).encode(), diff)
-        changed += len(for_tests)
+        _save(tests.file, KNOWN_FILE, before, rewritten_known_file(before, for_tests), diff)
     counts = {"to change" if diff else "changed": changed, "refused": refused}
     counts["unchanged"] = len(by_case) - changed - refused
     summary = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
@@ -80,20 +83,15 @@ def _results_files(given: Sequence[Path], project: Project) -> list[Path]:
     return files
 
 
-def _bless(project: Project, name: str, cells: Sequence[Cell], only_show: bool) -> bool:
+def _read_case(project: Project, name: str) -> Case:
     path = project.root / name
     # Results may come from a stranger's pull request.
-    if "\0" in name or ".." in path.parts or not (path.is_relative_to(project.root) and is_case_name(path)):
+    is_inside = ".." not in path.parts and path.is_relative_to(project.root)
+    if "\0" in name or not (is_inside and is_case_name(path)):
         raise UserError(f"{name!r} is not a case of the project at {project.root}. Bless from its project.")
     if not path.is_file():
         raise UserError(f"{name}: no such case under {project.root}. Check out the commit that was run.")
-    case = project.read_case(path)
-    entries = fitted_entries(case, sightings_of(case, cells))
-    if entries == case.header.known:
-        return False
-    before = path.read_bytes()
-    _save(path, name, before, rewritten(case, before, entries), only_show)
-    return True
+    return project.read_case(path)
 
 
 def _save(path: Path, name: str, before: bytes, after: bytes, only_show: bool) -> None:

@@ -1,11 +1,11 @@
-"""`torchcase list`."""
+"""Implements `torchcase list`, which shows each case with its issue and the releases on which it fails."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from torchcase.author.bless import release_ranges
+from torchcase.author.bless.release_ranges import NEVER, ranges_of, spelled, union
 from torchcase.case.declaration import Known
 from torchcase.case.project import case_files, find_root, load_project
 from torchcase.checks import check_names
@@ -45,18 +45,14 @@ def command(paths: Sequence[Path]) -> int:
 
 
 def _status(known: Sequence[Known]) -> str:
-    failing = release_ranges.union(span for entry in known for span in release_ranges.spans_of(entry.torch))
+    failing = union(span for entry in known for span in ranges_of(entry.torch))
     if not failing:
         return _NEVER_FAILED
     checks = ", ".join(dict.fromkeys(entry.check for entry in known))
     releases = " and ".join(f"torch {span.specifier}" for span in failing if span.specifier) or "every torch"
     packages = {entry.package for entry in known}
     needs = "" if None in packages else f" with {' or '.join(sorted(map(str, packages)))}"
-    state = (
-        "known"
-        if failing[-1].end == release_ranges.NEVER
-        else f"fixed by {release_ranges.spelled(failing[-1].end)}"
-    )
+    state = "known" if failing[-1].end == NEVER else f"fixed by {spelled(failing[-1].end)}"
     return f"{state}: {checks} on {releases}{needs}"
 
 

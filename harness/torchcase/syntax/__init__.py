@@ -1,1 +1,1 @@
-"""Reads Python source for the commands that rewrite it."""
+"""Reads Python source without running it, for headers and for the commands that rewrite programs."""

@@ -1,4 +1,4 @@
-"""What several commands need to read off a program's syntax tree."""
+"""Parses a Python program, and answers the questions about its syntax tree that several commands share."""
 
 import ast
 import sys
@@ -16,8 +16,16 @@ def parse(text: str) -> ast.Module:
         return ast.parse(text)
 
 
+def parse_or_empty(text: str) -> ast.Module:
+    """Parses the text, or gives an empty module if this Python cannot. The worker's Python may be newer."""
+    try:
+        return parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
+
+
 def top_packages(statement: ast.Import | ast.ImportFrom) -> set[str]:
-    """Those that neither Python nor torch brings."""
+    """Returns the top-level packages that it imports, except those that come with Python or torch."""
     if isinstance(statement, ast.Import):
         modules = [alias.name for alias in statement.names]
     else:
@@ -27,7 +35,7 @@ def top_packages(statement: ast.Import | ast.ImportFrom) -> set[str]:
 
 
 def bare_module(node: ast.expr) -> ast.expr:
-    """`Net()`, for `Net().cuda().eval()`."""
+    """Strips the calls that return the module itself: `Net().cuda().eval()` gives `Net()`."""
     while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         if node.func.attr not in _RETURNS_SELF:
             break

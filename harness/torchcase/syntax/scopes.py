@@ -1,4 +1,4 @@
-"""Which names a piece of code binds and reads in the scope that holds it."""
+"""Works out which names a piece of Python code binds and reads in the scope that holds it."""
 
 import ast
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def parameters(function: Function) -> list[str]:
 
 
 def own_nodes(*nodes: ast.AST) -> Iterator[ast.AST]:
-    """The nodes and their descendants, but not those in a scope of their own."""
+    """Yields the nodes and their descendants, but not those in a nested scope."""
     pending = [*reversed(nodes)]
     while pending:
         yield (node := pending.pop())
@@ -38,7 +38,11 @@ def own_nodes(*nodes: ast.AST) -> Iterator[ast.AST]:
 def free_names(
     node: ast.AST, hidden: frozenset[str] = frozenset(), in_class: frozenset[str] = frozenset()
 ) -> Iterator[ast.Name]:
-    """Each mention of a name of the enclosing scope. A class's own names are not visible in its methods."""
+    """Yields each mention of a name of the enclosing scope.
+
+    `hidden` are the names that nested functions bind. `in_class` are a class's own, which its methods do not
+    see.
+    """
     if isinstance(node, ast.Name):
         if node.id not in hidden and node.id not in in_class:
             yield node
@@ -59,7 +63,7 @@ def free_names(
 
 
 def _split(node: ast.AST) -> tuple[list[ast.AST], list[ast.AST]]:
-    """The children that run in the node's scope, and those that run in one of its own."""
+    """Splits the children into those that run in the node's scope and those that run in a nested one."""
     if isinstance(node, (ast.Name, ast.Constant)):
         return [], []
     if isinstance(node, ast.Attribute):

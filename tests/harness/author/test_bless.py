@@ -3,12 +3,11 @@ import tomllib
 from pathlib import Path
 
 import pytest
-import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from torchcase.author.bless.cell_results import sightings_of, symptom_of
+from torchcase.author.bless.cell_results import cell_results, symptom_of
 from torchcase.author.bless.entries import fitted_entries
 from torchcase.case.declaration import Case, Header, Known, Target
 from torchcase.case.header import read_case
@@ -42,7 +41,7 @@ def known(torch=None, mode="compile.inductor", **fields):
 
 def fitted(cells, *entries, **header):
     case = Case(Path(NAME), NAME, "", Header(known=entries, **header), (), "devices" in header, {})
-    return list(fitted_entries(case, sightings_of(case, cells)))
+    return list(fitted_entries(case, cell_results(case, cells)))
 
 
 @pytest.fixture
@@ -215,11 +214,59 @@ def test_comments_among_the_entries_survive(bless):
     assert bless(before, history("2.6.0")) == before.replace(f"{ENTRY},  ", "")
 
 
-def test_tomlkit_would_lose_the_comment_beside_an_entry_that_it_removes():
-    """Once this fails, `toml_edit.py` can give way to the library."""
-    document = tomlkit.parse(f"known = [\n  {ENTRY},  # Mine.\n  {ENTRY},\n]\n")
-    del document["known"][0]
-    assert "# Mine." not in tomlkit.dumps(document)
+@pytest.mark.parametrize("seen", ["2.6.0", "2.8.0"], ids=["removed", "changed"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("[tool.torchcase]", f"known = [{ENTRY[:-2]}, says = [", '  "line",  # Mine.', "] }]  # Mine."),
+        (
+            *("[[tool.torchcase.known]]  # Mine.", 'mode = "compile.inductor"', 'torch = ">=2.6"'),
+            *('check = "stdout"  # Mine.', 'match = "grad_fn"', "says = [", '  "line",  # Mine.', "]"),
+        ),
+    ],
+    ids=["array", "tables"],
+)
+def test_comments_within_an_entry_survive(bless, lines, seen):
+    before = source(*lines)
+    after = bless(before, history(seen))
+    assert after != before and after.count("# Mine.") == before.count("# Mine.")
+
+
+def test_tables_of_entries_stay_where_they_are(bless):
+    def entry(check, torch):
+        selector = ('mode = "compile.inductor"', f'torch = "{torch}"')
+        return "[[tool.torchcase.known]]", *selector, f'check = "{check}"', 'match = "grad_fn"'
+
+    between = ("# Why.", "[[tool.torchcase.skip]]", 'device = "mps"', 'reason = "slow"')
+    before = source(*entry("values", "<2.3"), *between, *entry("stdout", ">=2.6"))
+    assert bless(before, history("2.8.0")) == before.replace(">=2.6", ">=2.6,<2.8")
+
+
+def test_a_header_in_an_inline_table_is_refused(bless):
+    before = source("[tool]", "torchcase = { grad = false }")
+    assert bless(before, history("2.6.0!"), status=1) == before
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ('["{0}"]\ntimeout = 9', '["{0}"]\ntimeout = 9\nknown = [{1}]\n'),
+        (
+            "\ufeff['{0}']\r\n\r\n# Next.\n['a.py::b']\n",
+            "\ufeff['{0}']\r\nknown = [{1}]\r\n\r\n# Next.\n['a.py::b']\n",
+        ),
+        ('"{0}".timeout = 9\n', '"{0}".timeout = 9\n"{0}".known = [{1}]\n'),
+        ("# Ours.\n", '# Ours.\n\n["{0}"]\nknown = [{1}]\n'),
+        ('["{0}"]  # See [1]\n', '["{0}"]  # See [1]\nknown = [{1}]\n'),
+    ],
+)
+def test_the_known_file_changes_only_in_its_entries(bless, before, after):
+    test, file = "tests/test_a.py::test_b[1.5]", Path("torchcase-known.toml")
+    file.write_bytes(before.format(test).encode())
+    bless(BODY, [replace(cell("2.6.0", PRINTED), case=test)])
+    assert file.read_bytes() == after.format(test, ENTRY).encode()
+    bless(BODY, [replace(cell("2.6.0"), case=test)])
+    assert file.read_bytes().rstrip() == before.format(test).encode().rstrip()
 
 
 @pytest.mark.parametrize(

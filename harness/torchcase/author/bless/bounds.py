@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from torchcase.author.bless.cell_results import Sighting, symptom_of
+from torchcase.author.bless.cell_results import CellResult, symptom_of
 from torchcase.case.declaration import Known
 from torchcase_reports.formats.results import UNMEASURED, Finding
 
@@ -36,7 +36,7 @@ def bounded(entry: Known, finding: Finding) -> Known:
     )
 
 
-def widened(entry: Known, sightings: Sequence[Sighting]) -> Known:
+def widened(entry: Known, sightings: Sequence[CellResult]) -> Known:
     """With room for every finding that it describes. A bound that someone removed stays away."""
     seen = (found for one in sightings if entry.applies_to(one.target) for found in one.findings)
     findings = list(filter(entry.describes, seen))

@@ -1,4 +1,6 @@
-"""What results say about one case, as far as `known` can record it."""
+"""Reduces a case's cells in results.json to what `known` entries can record, and refuses those that cannot be
+blessed.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,30 +21,36 @@ from torchcase_reports.formats.results import SKIPPED, Cell, Finding
 from torchcase_reports.formats.volatile import steady_stretches
 
 _LONGEST_MATCH = 100
-_TELLING_LENGTH = 12
+_SHORTEST_USEFUL_MATCH = 12
 
 
 @dataclass(frozen=True)
-class Sighting:
+class CellResult:
+    """The findings of one cell on one torch release."""
+
     target: Target
     release: Release
     label: str
     # False for a cell that was skipped or unsupported: it is neither good nor bad.
     ran: bool
     findings: tuple[Finding, ...]
-    # What it says nothing about either.
+    # The checks and places that were not compared, about which it says nothing.
     blind: BlindSpots
 
     def judges(self, entry: Known) -> bool:
+        """Says whether the cell would have shown the entry's bug, had it been there."""
         return self.ran and not self.blind.hide(entry)
 
     def shows(self, entry: Known) -> bool:
         return any(map(entry.describes, self.findings))
 
 
-def sightings_of(case: Case, cells: Iterable[Cell]) -> list[Sighting]:
-    """The case's `skip` and `ignore` entries count as they are now, so adding one needs no new run."""
-    sightings = []
+def cell_results(case: Case, cells: Iterable[Cell]) -> list[CellResult]:
+    """Returns the cells' results under the case's `skip` and `ignore` entries as they are now.
+
+    So adding such an entry needs no new run.
+    """
+    results = []
     combinations = {program.combination.suffix: program.combination for program in case.programs()}
     for cell in cells:
         packages = {str(canonicalize_name(name)): version for name, version in cell.packages.items()}
@@ -51,10 +59,9 @@ def sightings_of(case: Case, cells: Iterable[Cell]) -> list[Sighting]:
             raise UserError(f"{cell.id} does not fit the case's `params` as they are now. Run it again.")
         target = Target(cell.mode, cell.device, cell.torch, packages, combination or Combination())
         number = _release_of(cell)
-        skipped = cell.verdict in SKIPPED or (
-            number is not None and any(entry.applies_to(target) for entry in case.header.skip)
-        )
-        if problem := None if skipped else _problem(cell, number):
+        is_skipped_now = number is not None and any(entry.applies_to(target) for entry in case.header.skip)
+        skipped = cell.verdict in SKIPPED or is_skipped_now
+        if not skipped and (problem := _problem(cell, number)):
             raise UserError(f"{cell.id} on torch {cell.torch or 'unknown'} {problem}")
         if number is not None and combination is not None:
             ignores = [entry for entry in case.header.ignore if entry.applies_to(target)]
@@ -66,16 +73,16 @@ def sightings_of(case: Case, cells: Iterable[Cell]) -> list[Sighting]:
             mode = find_mode(cell.mode)
             not_run = {*(mode.unpromised if mode else ()), *(one.check for one in ignores if not one.place)}
             blind = BlindSpots(not_run, cell.not_compared, findings)
-            sightings.append(Sighting(target, number, cell.label, not skipped, findings, blind))
-    return sightings
+            results.append(CellResult(target, number, cell.label, not skipped, findings, blind))
+    return results
 
 
 def symptom_of(finding: Finding) -> str:
-    """The part of the message to record as `match`."""
+    """Returns the part of the message to record as `match`."""
     if finding.symptom.strip() and finding.symptom in finding.message:
         return finding.symptom
     stretches = [text.strip(" ,:;([")[:_LONGEST_MATCH] for text in steady_stretches(finding.message)]
-    best = stretches[0] if len(stretches[0]) >= _TELLING_LENGTH else max(stretches, key=len)
+    best = stretches[0] if len(stretches[0]) >= _SHORTEST_USEFUL_MATCH else max(stretches, key=len)
     return best or finding.message[:_LONGEST_MATCH]
 
 
@@ -93,15 +100,13 @@ def _last_findings(cell: Cell) -> tuple[Finding, ...]:
 
 
 def _problem(cell: Cell, number: Release | None) -> str | None:
+    """Says why a cell cannot be blessed, if so."""
     if cell.verdict == "error":
         reason = cell.reason.strip().partition("\n")[0].rstrip(".") or "no reason was recorded"
         return f"is an error, which cannot be blessed: {reason}. Put that right, or skip the cell."
-    readable = (
-        number is not None
-        and not mode_problem(cell.mode)
-        and (cell.findings or cell.verdict not in ("fail", "known"))
-        and all(finding.check in all_checks() and finding.message for finding in cell.findings)
-    )
-    return (
-        None if readable else "is not as this torchcase records a cell. Run it again, or upgrade torchcase."
-    )
+    has_its_findings = bool(cell.findings) or cell.verdict not in ("fail", "known")
+    knows_findings = all(finding.check in all_checks() and finding.message for finding in cell.findings)
+    knows_cell = number is not None and not mode_problem(cell.mode)
+    if knows_cell and has_its_findings and knows_findings:
+        return None
+    return "is not as this torchcase records a cell. Run it again, or upgrade torchcase."

@@ -7,8 +7,8 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from torchcase.author.bless.param_selectors import Boxes, Corner
-from torchcase.author.bless.release_ranges import Span, spans_of
+from torchcase.author.bless.param_selectors import GridPoint, ParamSelectors
+from torchcase.author.bless.release_ranges import ReleaseRange, ranges_of
 from torchcase.case.declaration import Known, device_type
 from torchcase.modes import all_families, listed_modes
 
@@ -21,12 +21,12 @@ class Place:
 
 @dataclass(frozen=True)
 class Claim:
-    needed: Sequence[Span]
+    needed: Sequence[ReleaseRange]
     # Also the releases that could not run this mode and device, where an entry does no harm.
-    allowed: Sequence[Span]
+    allowed: Sequence[ReleaseRange]
 
 
-Claims = Mapping[Place, Mapping[Corner, Claim]]
+Claims = Mapping[Place, Mapping[GridPoint, Claim]]
 
 
 def reaches(entry: Known, place: Place) -> bool:
@@ -34,11 +34,11 @@ def reaches(entry: Known, place: Place) -> bool:
     return on_device and fnmatchcase(place.mode, entry.mode or "*")
 
 
-def cover(symptom: Known, claims: Claims, written: Sequence[Known], boxes: Boxes) -> list[Known]:
+def cover(symptom: Known, claims: Claims, written: Sequence[Known], boxes: ParamSelectors) -> list[Known]:
     """Greedy: the selectors nest almost perfectly, so the widest usable one is the right choice."""
     met = {}
     for entry in _candidates(symptom, claims, written, boxes):
-        spans, corners = spans_of(entry.torch), boxes.members(entry.params)
+        spans, corners = ranges_of(entry.torch), boxes.selected_by(entry.params)
         reached = [(place, corner) for place in claims if reaches(entry, place) for corner in corners]
         if all(_within(span, claims[place][corner].allowed) for place, corner in reached for span in spans):
             met[entry] = {
@@ -56,21 +56,23 @@ def cover(symptom: Known, claims: Claims, written: Sequence[Known], boxes: Boxes
     for entry in list(chosen):
         if met[entry] <= set().union(*(met[other] for other in chosen if other != entry)):
             chosen.remove(entry)
-    return sorted(chosen, key=lambda entry: (entry.mode or "", entry.device or "", spans_of(entry.torch)))
+    return sorted(chosen, key=lambda entry: (entry.mode or "", entry.device or "", ranges_of(entry.torch)))
 
 
-def includes(wide: Known, narrow: Known, boxes: Boxes) -> bool:
+def includes(wide: Known, narrow: Known, boxes: ParamSelectors) -> bool:
     """Whether `wide` applies wherever `narrow` does, in modes that the case does not list too."""
     modes = (*listed_modes(), narrow.mode or "*")
     return (
         wide.device in (None, narrow.device)
         and all(fnmatchcase(m, wide.mode or "*") for m in modes if fnmatchcase(m, narrow.mode or "*"))
-        and boxes.members(narrow.params) <= boxes.members(wide.params)
-        and all(_within(span, spans_of(wide.torch)) for span in spans_of(narrow.torch))
+        and boxes.selected_by(narrow.params) <= boxes.selected_by(wide.params)
+        and all(_within(span, ranges_of(wide.torch)) for span in ranges_of(narrow.torch))
     )
 
 
-def _candidates(symptom: Known, claims: Claims, written: Sequence[Known], boxes: Boxes) -> list[Known]:
+def _candidates(
+    symptom: Known, claims: Claims, written: Sequence[Known], boxes: ParamSelectors
+) -> list[Known]:
     """In order of preference: as written, with the written selectors, then the narrowest mode."""
     globs = (glob for family in all_families() for glob in family.globs)
     modes = (*sorted({place.mode for place in claims}), *globs, "*.*", None)
@@ -86,16 +88,16 @@ def _candidates(symptom: Known, claims: Claims, written: Sequence[Known], boxes:
     return list(dict.fromkeys((*written, *fresh)))
 
 
-def _with_params(entry: Known, span: Span, claims: Claims, boxes: Boxes) -> Iterator[Known]:
+def _with_params(entry: Known, span: ReleaseRange, claims: Claims, boxes: ParamSelectors) -> Iterator[Known]:
     reached = [here for place, here in claims.items() if reaches(entry, place)]
     usable = frozenset(
         corner
-        for corner in boxes.members(None)
+        for corner in boxes.selected_by(None)
         if all(_within(span, here[corner].allowed) for here in reached)
     )
     wanted = frozenset(corner for corner in usable if any(here[corner].needed for here in reached))
     return (replace(entry, torch=span.specifier, params=one) for one in boxes.covering(wanted, usable))
 
 
-def _within(span: Span, others: Sequence[Span]) -> bool:
+def _within(span: ReleaseRange, others: Sequence[ReleaseRange]) -> bool:
     return any(other.holds(span) for other in others)

@@ -1,4 +1,7 @@
-"""Sets of combinations that one `params` selector can name: some values of each parameter, crossed."""
+"""Finds few `params` selectors that together name a given set of a case's combinations.
+
+A selector lists some values of each parameter, so what it names is a box in the grid of all combinations.
+"""
 
 from collections.abc import Iterator, Mapping, Set
 from functools import cache
@@ -9,11 +12,14 @@ from torchcase.case.params import Combination, ParamGrid, meant_by
 from torchcase_reports.formats.params import spelled_value, storable
 
 # A combination, as the position of each of its values in the header's lists.
-Corner = tuple[int, ...]
+GridPoint = tuple[int, ...]
+# For each parameter, the positions of the values that are selected.
 _Box = tuple[tuple[int, ...], ...]
 
 
-class Boxes:
+class ParamSelectors:
+    """Converts between `params` selectors and the points of one case's grid."""
+
     def __init__(self, grid: ParamGrid) -> None:
         self._grid = grid
         self._positions = {
@@ -22,10 +28,10 @@ class Boxes:
         }
         self.covering = cache(self._covering)
 
-    def corner(self, combination: Combination) -> Corner:
+    def point(self, combination: Combination) -> GridPoint:
         return tuple(self._positions[name][spelled_value(combination.values[name])] for name in self._grid)
 
-    def members(self, selected: Mapping[str, Any] | None) -> set[Corner]:
+    def selected_by(self, selected: Mapping[str, Any] | None) -> set[GridPoint]:
         given = selected or {}
         sides = (
             [positions[text] for text in meant_by(given[name], self._grid[name])]
@@ -35,8 +41,10 @@ class Boxes:
         )
         return set(product(*sides))
 
-    def _covering(self, wanted: frozenset[Corner], usable: frozenset[Corner]) -> list[dict[str, Any] | None]:
-        """Wide selectors that reach all that is wanted, and nothing that is not usable."""
+    def _covering(
+        self, wanted: frozenset[GridPoint], usable: frozenset[GridPoint]
+    ) -> list[dict[str, Any] | None]:
+        """Returns wide selectors that reach all the wanted points, and only usable ones."""
         boxes: dict[_Box, None] = {}
         # How far a box can grow along one parameter depends on how far it has grown along the others.
         for first in range(max(1, len(self._grid))):
@@ -47,12 +55,13 @@ class Boxes:
                 left.difference_update(product(*box))
         return [selector or None for box in boxes for selector in self._selectors(box)]
 
-    def _grown(self, seed: Corner, first: int, wanted: Set[Corner], usable: Set[Corner]) -> _Box:
+    def _grown(self, seed: GridPoint, first: int, wanted: Set[GridPoint], usable: Set[GridPoint]) -> _Box:
+        """Grows a box around `seed`, one parameter at a time, starting with number `first`."""
         box: list[tuple[int, ...]] = [(position,) for position in seed]
         sizes = list(map(len, self._grid.values()))
         axes = [*range(first, len(box)), *range(first)] if box else []
 
-        def slices(axis: int) -> list[set[Corner]]:
+        def slices(axis: int) -> list[set[GridPoint]]:
             return [set(product(*box[:axis], (one,), *box[axis + 1 :])) for one in range(sizes[axis])]
 
         # A parameter that does not matter goes unnamed, which comes before naming further values.

@@ -1,4 +1,7 @@
-"""Unbroken runs of torch releases, and how what was seen moves their ends."""
+"""Handles ranges of torch releases, as in a `known` entry's `torch = ">=2.4,<2.8"`.
+
+`revise` moves their ends to agree with the releases on which a bug was seen, or seen to be gone.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,7 +15,9 @@ NEVER: Release = (10**6, 0, 0)
 
 
 @dataclass(frozen=True, order=True)
-class Span:
+class ReleaseRange:
+    """An unbroken run of releases."""
+
     start: Release = FIRST
     # The first release outside the span.
     end: Release = NEVER
@@ -20,7 +25,7 @@ class Span:
     def __contains__(self, release: Release) -> bool:
         return self.start <= release < self.end
 
-    def holds(self, other: "Span") -> bool:
+    def holds(self, other: "ReleaseRange") -> bool:
         return self.start <= other.start and other.end <= self.end
 
     @property
@@ -37,8 +42,12 @@ def spelled(release: Release) -> str:
     return ".".join(map(str, release if release[2] else release[:2]))
 
 
-def spans_of(specifier: str | None) -> list[Span]:
-    """Any specifier is constant between the releases that it names and their successors."""
+def ranges_of(specifier: str | None) -> list[ReleaseRange]:
+    """Returns the ranges that a version specifier accepts.
+
+    Any specifier is constant between the releases that it names and their successors, so only those are
+    tried.
+    """
     wanted = SpecifierSet(specifier or "")
     edges = {FIRST}
     for clause in wanted:
@@ -50,31 +59,31 @@ def spans_of(specifier: str | None) -> list[Span]:
     return _join({edge: Version(".".join(map(str, edge))) in wanted for edge in edges})
 
 
-def union(spans: Iterable[Span]) -> list[Span]:
+def union(spans: Iterable[ReleaseRange]) -> list[ReleaseRange]:
     listed = list(spans)
     edges = {edge for span in listed for edge in (span.start, span.end)}
     return _join({edge: any(edge in span for span in listed) for edge in edges})
 
 
-def revise(recorded: list[Span], seen: Mapping[Release, bool]) -> list[Span]:
-    """The spans that agree with `seen`, which says whether the bug showed on each release.
+def revise(recorded: list[ReleaseRange], seen: Mapping[Release, bool]) -> list[ReleaseRange]:
+    """Returns the ranges that agree with `seen`, which says whether the bug showed on each release.
 
     A release speaks for its whole minor release and for those after it, up to the next one about which
-    something is known. So a span starts where the bug was first seen and ends where it was first seen gone.
+    something is known. So a range starts where the bug was first seen and ends where it was first seen gone.
     """
     marks = {edge: edge == span.start for span in recorded for edge in (span.start, span.end)}
     for span in recorded:
         marks |= _unseen_remainder(span, {release: seen[release] for release in seen if release in span})
     settled = {release for release in marks if release[2]}
     for release, failed in sorted(seen.items()):
-        has_elder = any(_minor(release) <= other <= release for other in settled)
-        marks[release if has_elder else _minor(release)] = failed
+        follows_earlier_patch = any(_minor(release) <= other <= release for other in settled)
+        marks[release if follows_earlier_patch else _minor(release)] = failed
         settled.add(release)
     return _join(marks)
 
 
-def _unseen_remainder(span: Span, inside: Mapping[Release, bool]) -> dict[Release, bool]:
-    """Further marks for a span in which a pass need not mean "fixed from here on"."""
+def _unseen_remainder(span: ReleaseRange, inside: Mapping[Release, bool]) -> dict[Release, bool]:
+    """Returns further marks for a range in which a pass need not mean "fixed from here on"."""
     if not inside or inside[min(inside)]:
         return {}
     if any(inside.values()):
@@ -82,20 +91,22 @@ def _unseen_remainder(span: Span, inside: Mapping[Release, bool]) -> dict[Releas
         return {FIRST: False} if span.start == FIRST else {}
     last = max(inside)
     at_start = len(inside) == 1 and _minor(last) == _minor(span.start)
-    if span.end != NEVER and (at_start or span.start == FIRST) and _next_minor(last) < span.end:
+    has_later_releases = span.end != NEVER and _next_minor(last) < span.end
+    if has_later_releases and (at_start or span.start == FIRST):
         return {_next_minor(last): True}
     # A patch release may have fixed what an earlier patch brought.
     return {last: False} if at_start and last > span.start else {}
 
 
-def _join(marks: Mapping[Release, bool]) -> list[Span]:
+def _join(marks: Mapping[Release, bool]) -> list[ReleaseRange]:
+    """Builds ranges from marks, each of which says whether the bug is there from that release on."""
     spans = []
     start = None
     for release, inside in sorted({**marks, NEVER: False}.items()):
         if inside and start is None:
             start = release
         elif not inside and start is not None:
-            spans.append(Span(start, release))
+            spans.append(ReleaseRange(start, release))
             start = None
     return spans
 

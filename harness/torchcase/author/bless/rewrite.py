@@ -1,72 +1,98 @@
-"""Puts new `known` entries in a case file, keeping its encoding, its line ends and every other line."""
+"""Puts new `known` entries in a case file or in torchcase-known.toml.
+
+The file keeps its encoding, its line ends and every line that does not hold an entry.
+"""
 
 import ast
+import codecs
 import io
 import re
 import tokenize
-import tomllib
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
-from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
-from torchcase.author.bless.toml_edit import with_known
+from torchcase.author.bless.known_key import Key, UnsupportedLayout, with_known
 from torchcase.case import header_rules
 from torchcase.case.declaration import Case, Known
+from torchcase.case.own_tests import KNOWN_FILE
 from torchcase.checks import check_names
+from torchcase.syntax.parsing import parse_or_empty
 from torchcase_reports.errors import UserError
 from torchcase_reports.settings.tables import Mistake
 
+_KNOWN_FILE_INTRODUCTION = (
+    "# The known bugs of this project's own tests. `torchcase bless` writes each table's `known`."
+)
 
-def rewritten(case: Case, data: bytes, entries: Sequence[Known]) -> bytes:
-    encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
-    lines = io.StringIO(data.decode(encoding), newline="").readlines()
-    newline = next((found[0] for line in lines if (found := re.search(r"\r?\n|\r", line))), "\n")
+
+def rewritten_case(case: Case, data: bytes, entries: Sequence[Known]) -> bytes:
+    """Returns the case file's content with these entries in its header."""
     old = list(case.header_lines.values())
-    new = _edited(case, "\n".join(old), entries).split("\n")
-    first = min(case.header_lines, default=0) - 1 if old else _open_header(lines, newline)
-    for tag, start, end, new_start, new_end in reversed(SequenceMatcher(None, old, new).get_opcodes()):
-        if tag != "equal":
-            comments = [f"# {line}".rstrip() + newline for line in new[new_start:new_end]]
-            lines[first + start : first + end] = comments
-    return "".join(lines).encode(encoding)
-
-
-def _edited(case: Case, text: str, entries: Sequence[Known]) -> str:
-    """Read back before it is trusted: a wrong edit here would lose what someone wrote."""
     try:
-        header_rules.validate(msgspec.structs.replace(case.header, known=tuple(entries)), check_names())
-        edited = with_known(text, case.header.known, entries)
-        (rest_before, _), (rest_after, known) = _split(text), _split(edited)
-        if repr(rest_before) == repr(rest_after) and msgspec.convert(known, list[Known]) == list(entries):
-            return edited
+        header_rules.validate(replace(case.header, known=tuple(entries)), check_names())
+        new = with_known(old, {("tool", "torchcase"): entries})
     except Mistake as mistake:
         raise UserError(f"{case.name}: the results do not fit in a header: {mistake}") from None
-    except tomllib.TOMLDecodeError:
-        pass
-    raise UserError(
-        f"{case.name}: cannot edit `known` in a header of this form. Put its keys under [tool.torchcase]."
-    )
+    except UnsupportedLayout:
+        raise UserError(
+            f"{case.name}: cannot edit `known` in a header of this form. Put its keys under [tool.torchcase]."
+        ) from None
+    file = _TextFile(data, tokenize.detect_encoding(io.BytesIO(data).readline)[0])
+    first = min(case.header_lines) - 1 if old else _open_header(file.lines, file.newline)
+    return file.edited(first, old, new, prefix="# ")
 
 
-def _split(text: str) -> tuple[dict[str, Any], list[Any]]:
-    script = tomllib.loads(text)
-    return script, script.setdefault("tool", {}).setdefault("torchcase", {}).pop("known", [])
+def rewritten_known_file(data: bytes, entries: Mapping[str, Sequence[Known]]) -> bytes:
+    """Returns torchcase-known.toml's content with these entries for these node ids."""
+    file = _TextFile(data, "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8")
+    old = [line.rstrip("\r\n") for line in file.lines]
+    tables: dict[Key, Sequence[Known]] = {(name,): entries[name] for name in sorted(entries)}
+    try:
+        new = with_known(old or [_KNOWN_FILE_INTRODUCTION], tables, drop_empty_tables=True)
+    except UnsupportedLayout:
+        raise UserError(
+            f"{KNOWN_FILE}: cannot edit a file of this form. Give each test one table, headed by its id."
+        ) from None
+    return file.edited(0, old, new)
+
+
+class _TextFile:
+    """A file's lines, each with its own line end."""
+
+    def __init__(self, data: bytes, encoding: str) -> None:
+        text = data.decode(encoding)
+        first_line_end = re.search(r"\r?\n|\r", text)
+        self.lines = io.StringIO(text, newline="").readlines()
+        self.newline = first_line_end[0] if first_line_end else "\n"
+        self._encoding = encoding
+
+    def edited(self, first: int, old: Sequence[str], new: Sequence[str], prefix: str = "") -> bytes:
+        """Turns `old`, which starts at line index `first`, into `new`, writing only the lines that differ."""
+        lines = self.lines[:first]
+        for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+            if tag == "equal":
+                lines += self.lines[first + start : first + end]
+            else:
+                lines += [prefix + line if line else prefix.rstrip() for line in new[new_start:new_end]]
+        # New lines have no line end yet, and the file's last line may have had none.
+        ended = [line if line.endswith(("\r", "\n")) else line + self.newline for line in lines]
+        return "".join((*ended, *self.lines[first + len(old) :])).encode(self._encoding)
 
 
 def _open_header(lines: list[str], newline: str) -> int:
-    """The index at which the lines of an empty header go. Adds the fences if the file has none."""
+    """Returns the index at which the lines of an empty header go. Adds the fences if the file has none."""
     stripped = [line.rstrip() for line in lines]
+    fences = ["# /// script", "# ///"]
     for index in range(len(lines) - 1):
-        if stripped[index : index + 2] == ["# /// script", "# ///"]:
+        if stripped[index : index + 2] == fences:
             return index + 1
-    index = _docstring_end("".join(lines))
+    module = parse_or_empty("".join(lines))
+    index = 0 if ast.get_docstring(module) is None else module.body[0].end_lineno or 0
     # The shebang and the coding line only count at the top.
     while index < min(2, len(lines)) and re.match(r"#!|#.*coding[:=]", lines[index]):
         index += 1
-    fences = ["# /// script", "# ///"]
     if index:
         lines[index - 1] = lines[index - 1].rstrip("\r\n") + newline
         fences.insert(0, "")
@@ -74,12 +100,3 @@ def _open_header(lines: list[str], newline: str) -> int:
             del lines[index]
     lines[index:index] = [fence + newline for fence in fences]
     return index + len(fences) - 1
-
-
-def _docstring_end(source: str) -> int:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return 0
-    return 0 if ast.get_docstring(module) is None else module.body[0].end_lineno or 0
