@@ -14,9 +14,9 @@ class SharedServers:
         """Takes the place of `Launcher`."""
         key = (executable, frozenset({**variables, "PYTEST_CURRENT_TEST": ""}.items()), fresh)
         launcher = self._launchers.pop(key, None)
-        if launcher and launcher.setback:
+        if launcher and launcher.fallback_reason:
             launcher.close()
-        if not launcher or launcher.setback:
+        if not launcher or launcher.fallback_reason:
             launcher = Launcher(executable, variables, fresh)
         if len(self._launchers) == KEPT:
             self._launchers.pop(next(iter(self._launchers))).close()

@@ -1,1 +1,1 @@
-"""A case's header and the project's settings. A case file is never imported here."""
+"""Reads a case's header and the project's settings. A case file is never imported here."""

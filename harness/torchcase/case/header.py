@@ -1,4 +1,4 @@
-"""Reads a case's title and PEP 723 header. The file is never imported here."""
+"""Reads a case file into a `Case`: its title, its PEP 723 header and its imports. The file is never run."""
 
 import ast
 import io
@@ -8,9 +8,9 @@ import sys
 import tokenize
 import tomllib
 import unicodedata
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from torchcase.case import header_rules
 from torchcase.case.declaration import DEFAULT_MODES, SCRIPT_MODES, Case, CaseImports, Header
 from torchcase.case.params import validate_selection
 from torchcase.modes import mode_named
+from torchcase.syntax.parsing import parse_or_empty
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.formats.results import EAGER
 from torchcase_reports.settings.tables import Mistake, convert
@@ -32,23 +33,23 @@ _FENCE_LIKE = re.compile(r"\s*#\s*/{2,}\s*scr?i?p?t?s?\s*$|\s*#\s*///\s*$", re.I
 
 
 def read_case(path: Path, root: Path, defaults: Mapping[str, Any], checks: header_rules.CheckNames) -> Case:
-    """Raises UserError with the file and line of the first problem."""
+    """Reads and validates a case. Raises UserError with the file and line of the first problem."""
     name = case_name(path, root)
     source = read_source(path, name)
-    lines, module = header_lines(source, name), _parse_python(source)
+    lines, module = header_lines(source, name), parse_or_empty(source)
     try:
-        dependencies, table = _split_script(_parse_toml(lines, name))
-        header = convert(
-            merged_settings({**defaults, "modes": _default_modes(defaults, table, module)}, table), Header
-        )
+        dependencies, table = _dependencies_and_table(_parse_toml(lines, name))
+        defaults = {**defaults, "modes": _default_modes(defaults, table, module)}
+        header = convert(merged_settings(defaults, table), Header)
         header_rules.validate(header, checks)
         for key in ("skip", "ignore", "known"):
             for entry in table.get(key, ()):
                 validate_selection(entry.get("params", {}), header.params, key)
     except Mistake as mistake:
         raise mistake.located(name, lines) from None
+    uses_compiler = header.script or bool(_COMPILER.search(source))
     # A variable that the case sets must come before the compiler's import.
-    imports_compiler = (header.script or bool(_COMPILER.search(source))) and "environ" not in source
+    imports_compiler = uses_compiler and "environ" not in source
     lists_devices = "devices" in table
     case = Case(path, name, _title(module), header, dependencies, lists_devices, lines, imports_compiler)
     return replace(case, imports=_imports(module)) if dependencies or header.preload else case
@@ -66,7 +67,7 @@ def _default_modes(
 
 
 def _may_compile(module: ast.Module) -> bool:
-    """False only for code that names no compiler, and imports nothing of its own that could use one."""
+    """Says whether a script could use a compiler: it names one, or imports code that might."""
     imports = _imports(module)
     is_relative = any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(module))
     others = {*imports.first, *imports.late} - sys.stdlib_module_names - {"torch", "numpy"}
@@ -76,7 +77,8 @@ def _may_compile(module: ast.Module) -> bool:
         for field, value in ast.iter_fields(node)
         if field in ("id", "attr", "name", "module") and isinstance(value, str)
     )
-    return bool(not module.body or is_relative or others or any(map(COMPILER_WORDS.search, words)))
+    has_unseen_code = not module.body or is_relative or bool(others)
+    return has_unseen_code or any(map(COMPILER_WORDS.search, words))
 
 
 def case_name(path: Path, root: Path) -> str:
@@ -87,7 +89,7 @@ def case_name(path: Path, root: Path) -> str:
 
 
 def has_header(path: Path) -> bool:
-    """Whether a file outside the case folders declares itself a case. A header inside a string does not."""
+    """Says whether a file declares itself a case. A header inside a string does not count."""
     try:
         source = read_source(path, path.name)
     except UserError:
@@ -96,7 +98,7 @@ def has_header(path: Path) -> bool:
 
 
 def read_source(path: Path, name: str) -> str:
-    """The text as Python reads it: BOM and coding line honoured, line ends made LF."""
+    """Reads the text as Python does: it honours a BOM and a coding line, and makes line ends LF."""
     try:
         if path.stat().st_size > MAX_CASE_BYTES:
             raise UserError(f"{name}: a case may hold at most 4 MiB. Load large data from another file.")
@@ -109,7 +111,7 @@ def read_source(path: Path, name: str) -> str:
 
 
 def header_lines(source: str, name: str) -> dict[int, str]:
-    """The TOML between `# /// script` and `# ///`, by line number."""
+    """Returns the TOML between `# /// script` and `# ///`, by line number."""
     comments = _comment_lines(source)
     openers = [number for number, text in comments.items() if text == "# /// script"]
     if len(openers) > 1:
@@ -126,7 +128,8 @@ def header_lines(source: str, name: str) -> dict[int, str]:
             lines[number] = text[1:].removeprefix(" ")
             number += 1
     for number, text in comments.items():
-        if number not in lines and (_TABLE.match(text) or (not openers and _FENCE_LIKE.match(text))):
+        is_misspelt_fence = not openers and _FENCE_LIKE.match(text)
+        if number not in lines and (is_misspelt_fence or _TABLE.match(text)):
             raise UserError(
                 f"{name}:{number}: this looks like a header, but is not inside one. "
                 "Open the header with exactly `# /// script` and close it with `# ///`."
@@ -164,7 +167,7 @@ def _parse_toml(lines: Mapping[int, str], name: str) -> dict[str, Any]:
         raise UserError(f"{name}:{line}: the header is not valid TOML: {cause}. Correct this line.") from None
 
 
-def _split_script(script: dict[str, Any]) -> tuple[tuple[str, ...], dict[str, Any]]:
+def _dependencies_and_table(script: dict[str, Any]) -> tuple[tuple[str, ...], dict[str, Any]]:
     for key in script:
         if key in Header.__struct_fields__:
             raise Mistake(f"{key!r} belongs under [tool.torchcase]. Put that line above it.", key)
@@ -172,8 +175,8 @@ def _split_script(script: dict[str, Any]) -> tuple[tuple[str, ...], dict[str, An
             raise Mistake(f"unknown key {key!r}. {nearest(key, _SCRIPT_KEYS)}", key)
     tools = convert(script.get("tool", {}), dict[str, dict[str, Any]], "tool")
     for tool, table in tools.items():
-        ours_by_content = any(key in ("modes", "known", "expect", "issue") for key in table)
-        if tool != "torchcase" and (ours_by_content or "mean" in nearest(tool.lower(), ["torchcase"])):
+        has_our_keys = any(key in ("modes", "known", "expect", "issue") for key in table)
+        if tool != "torchcase" and (has_our_keys or get_close_matches(tool.lower(), ["torchcase"])):
             raise Mistake(f"unknown table [tool.{tool}]. Did you mean [tool.torchcase]?", tool)
     table = tools.get("torchcase", {})
     if "dependencies" in table:
@@ -185,7 +188,7 @@ def _split_script(script: dict[str, Any]) -> tuple[tuple[str, ...], dict[str, An
 
 
 def merged_settings(defaults: Mapping[str, Any], table: Mapping[str, Any]) -> dict[str, Any]:
-    """The case wins key by key, within tables too; the project's `skip` and `ignore` entries stay."""
+    """Lays a case's keys over the project's, within tables too. `skip` and `ignore` entries add up."""
     merged = {**defaults, **table}
     for key in defaults.keys() & table.keys():
         if isinstance(defaults[key], dict) and isinstance(table[key], dict):
@@ -193,15 +196,6 @@ def merged_settings(defaults: Mapping[str, Any], table: Mapping[str, Any]) -> di
         elif key in ("skip", "ignore") and isinstance(table[key], list):
             merged[key] = [*table[key], *defaults[key]]
     return merged
-
-
-def _parse_python(source: str) -> ast.Module:
-    """Empty for what this Python cannot read. The worker's may be newer."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ast.Module([], [])
 
 
 def _title(module: ast.Module) -> str:
@@ -217,8 +211,7 @@ def _imports(module: ast.Module) -> CaseImports:
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 yield node.module.partition(".")[0]
 
-    body = module.body[ast.get_docstring(module) is not None :]
-    first = dict.fromkeys(
-        packages(takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), body))
-    )
+    body = module.body if ast.get_docstring(module) is None else module.body[1:]
+    leading = takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), body)
+    first = dict.fromkeys(packages(leading))
     return CaseImports(tuple(first), frozenset(packages(ast.walk(module))).difference(first))

@@ -1,4 +1,4 @@
-"""What a header must satisfy beyond its types."""
+"""Checks what a header must satisfy beyond its types, such as that its modes, devices and checks exist."""
 
 import re
 from collections.abc import Mapping
@@ -35,7 +35,10 @@ _BYTES |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 @dataclass(frozen=True)
 class CheckNames:
-    """The checks lie in a layer above this one, so whoever reads a header brings their names."""
+    """The names that `ignore` and `known` may use.
+
+    The checks lie in a layer above this one, so whoever reads a header brings their names.
+    """
 
     all: tuple[str, ...]
     # After one of these, nothing else is compared.
@@ -47,7 +50,8 @@ def validate(header: Header, checks: CheckNames) -> None:
         if problem := mode_problem(mode):
             raise Mistake(problem, "modes", mode)
     for device in header.devices:
-        _validate_device(device, "devices")
+        if problem := device_problem(device):
+            raise Mistake(problem, "devices", device)
     for issue in (header.issue,) if isinstance(header.issue, str) else header.issue:
         if not re.fullmatch(r"[\w.-]+/[\w.-]+#\d+|https?://\S+", issue):
             raise Mistake(f"issue {issue!r} is neither owner/repo#N nor a URL.", "issue")
@@ -89,7 +93,7 @@ def parse_size(text: str) -> int:
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`inductor.cpp.simdlen` means the same whether TOML read it as one key or as nested tables."""
+    """Turns nested tables into dotted keys, since TOML can spell `inductor.cpp.simdlen` either way."""
     flat: dict[str, Any] = {}
     for key, value in table.items():
         nested = isinstance(value, dict) and value
@@ -134,8 +138,8 @@ def _validate_entry(entry: Selector, key: str, own_modes: tuple[str, ...], check
         )
     if entry.mode is not None and (problem := selector_problem(entry.mode, own_modes)):
         raise Mistake(problem, key, entry.mode)
-    if entry.device is not None:
-        _validate_device(entry.device, key)
+    if entry.device is not None and (problem := device_problem(entry.device)):
+        raise Mistake(problem, key, entry.device)
     if entry.torch is not None:
         try:
             SpecifierSet(entry.torch)
@@ -147,7 +151,8 @@ def _validate_entry(entry: Selector, key: str, own_modes: tuple[str, ...], check
     validate_selection(entry.params or {}, None, key)
 
 
-def _validate_device(device: str, key: str) -> None:
-    # Any other lower-case name may belong to a torch extension, so the worker judges it.
-    if not re.fullmatch(r"[a-z][a-z0-9_]*(:\d+)?", device):
-        raise Mistake(f"unknown device {device!r}. {nearest(device.lower(), DEVICE_TYPES)}", key, device)
+def device_problem(device: str) -> str | None:
+    # Any lower-case name may belong to a torch extension, so the worker judges it.
+    if re.fullmatch(r"[a-z][a-z0-9_]*(:\d+)?", device):
+        return None
+    return f"unknown device {device!r}. {nearest(device.lower(), DEVICE_TYPES)}"

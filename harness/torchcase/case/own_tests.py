@@ -1,4 +1,4 @@
-"""One of a project's own pytest tests as a case. Its header is its table in torchcase-known.toml."""
+"""Presents each of a project's pytest tests as a case, whose header is its table in torchcase-known.toml."""
 
 import re
 import tomllib
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from torchcase.case import header_rules
 from torchcase.case.declaration import SCRIPT_MODES, Case, Header
 from torchcase.case.header import merged_settings
-from torchcase.case.project import Project
+from torchcase.case.project import Project, file_of
 from torchcase.worker.protocol.jobs import TestSuite
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import read_text
@@ -19,13 +19,14 @@ from torchcase_reports.formats.results import is_test_id
 from torchcase_reports.settings.tables import Mistake, convert
 
 KNOWN_FILE = "torchcase-known.toml"
-# One server collects them all, before any of these could apply.
+# One server collects all the tests, before any of these keys could apply to one of them.
 _FOR_ALL_TESTS = ("script", "env", "params", "ranks", "preload")
 
 
 class OwnTests:
+    """Makes the cases for the tests of one project. Without a suite, they can be blessed but not run."""
+
     def __init__(self, project: Project, suite: TestSuite | None = None) -> None:
-        """Without a suite, its cases can be blessed but not run."""
         self.file = project.root / KNOWN_FILE
         self.suite = suite
         self._project = project
@@ -34,24 +35,26 @@ class OwnTests:
         self._defaults = {"devices": ("cpu",), **project.defaults, **modes, "script": True}
 
     @cached_property
-    def text(self) -> str:
+    def _text(self) -> str:
         return read_text(self.file) if self.file.exists() else ""
 
     @cached_property
-    def headers(self) -> dict[str, Header]:
-        """By node id, and under "" for a test that has no table. Raises UserError."""
+    def _headers(self) -> dict[str, Header]:
+        """Returns the headers by node id, and under "" the default one. Raises UserError."""
         try:
-            tables = tomllib.loads(self.text)
+            tables = tomllib.loads(self._text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise UserError(f"{KNOWN_FILE}: this is not valid TOML: {error}. Correct that line.") from None
-        return {"": self._header("", {})} | {
-            name: self._header(name, table) for name, table in tables.items()
-        }
+        return {name: self._header(name, table) for name, table in {"": {}, **tables}.items()}
+
+    @property
+    def default_header(self) -> Header:
+        return self._headers[""]
 
     def case(self, node_id: str, markers: Sequence[str] = ()) -> Case:
-        header = self.headers.get(node_id, self.headers[""])
+        header = self._headers.get(node_id, self.default_header)
         tags = tuple(dict.fromkeys((*header.tags, *filter(header_rules.is_tag, markers))))
-        path = self._project.root / node_id.partition("::")[0]
+        path = self._project.root / file_of(node_id)
         return Case(path, node_id, "", replace(header, tags=tags), (), False, {}, True, self.suite)
 
     def _header(self, name: str, table: Mapping[str, Any]) -> Header:
@@ -66,7 +69,7 @@ class OwnTests:
             header = convert(merged_settings(self._defaults, table), Header)
             header_rules.validate(header, self._project.checks)
         except Mistake as mistake:
-            lines = dict(enumerate(re.split(r"\r?\n", self.text), 1))
+            lines = dict(enumerate(re.split(r"\r?\n", self._text), 1))
             start = next((number for number, line in lines.items() if name in line), 1)
             raise mistake.located(KNOWN_FILE, {n: line for n, line in lines.items() if n >= start}) from None
         return header

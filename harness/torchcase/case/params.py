@@ -1,4 +1,4 @@
-"""A case's `params`: the grid, its combinations, and which of them a selector means."""
+"""Handles a case's `params`: the grid of values, its combinations, and which of them a selector means."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -39,7 +39,10 @@ def combinations(grid: ParamGrid) -> Iterator[Combination]:
 
 
 def meant_by(given: Any, listed: Sequence[Any]) -> list[str]:
-    """In a selector, a list means any of its items, unless it is itself one of the listed values."""
+    """Returns the spellings of the values that a selector means.
+
+    A list means any of its items, unless it is itself one of the listed values.
+    """
     is_choice = isinstance(given, list) and spelled_value(given) not in map(spelled_value, listed)
     return list(map(spelled_value, given if is_choice else [given]))
 
@@ -68,7 +71,10 @@ def validate_grid(grid: ParamGrid) -> None:
 
 
 def validate_selection(selected: Mapping[str, Any], grid: ParamGrid | None, key: str) -> None:
-    """The project's own entries have no grid: they pass over any case that lacks what they name."""
+    """Checks the `params` of a `skip`, `ignore` or `known` entry against the case's grid.
+
+    The project's own entries have no grid: they do not apply to a case that lacks what they name.
+    """
     for name, given in selected.items():
         _spellings(name, [given], key)
         if grid is None:

@@ -1,4 +1,4 @@
-"""The title and the header that stand above a case's code."""
+"""Writes the title and the header that stand above the code of a generated case."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""The project's `[tool.torchcase]` settings, and which files are cases."""
+"""Finds the project's root, reads its `[tool.torchcase]` settings, and says which files are cases."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,6 +22,8 @@ _ROOT_MARKERS = ("pyproject.toml", "pytest.ini", "pytest.toml", "tox.ini", "setu
 
 
 class ProjectSettings(Table, frozen=True, kw_only=True):
+    """The keys of `[tool.torchcase]` in pyproject.toml that are not defaults for headers."""
+
     paths: tuple[str, ...] = ()
     # The project's own pytest tests, and the globs that make sites in them.
     tests: tuple[str, ...] = ()
@@ -34,6 +36,8 @@ class ProjectSettings(Table, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Project:
+    """A project's root and settings, with which its cases are read."""
+
     root: Path
     checks: CheckNames
     settings: ProjectSettings = field(default_factory=ProjectSettings)
@@ -42,10 +46,10 @@ class Project:
 
     @property
     def case_paths(self) -> list[Path]:
-        """Where commands look when they are given no path."""
+        """Returns where commands look when they are given no path."""
         if self.settings.paths:
             return [self.root / path for path in self.settings.paths]
-        # We may stand in a folder of our own, below a project that knows nothing of it.
+        # The working folder may have cases of its own, below a project that knows nothing of them.
         nearby = Path.cwd() / DEFAULT_PATH
         return [nearby if nearby.is_relative_to(self.root) and nearby.is_dir() else self.root / DEFAULT_PATH]
 
@@ -54,14 +58,15 @@ class Project:
 
 
 def find_root(start: Path) -> Path:
-    """The nearest folder at or above `start` that looks like a project, else `start`.
+    """Returns the nearest folder at or above `start` that looks like a project, or else `start`.
 
     A lone `setup.py` holds no settings, so it does not claim the cases of a working folder below it.
     """
     here = Path.cwd()
     root = next((folder for folder in (start, *start.parents) if _markers(folder)), start)
     is_between = start.is_relative_to(here) and here.is_relative_to(root)
-    return here if _markers(root) == ["setup.py"] and is_between and (here / DEFAULT_PATH).is_dir() else root
+    has_own_cases = is_between and (here / DEFAULT_PATH).is_dir()
+    return here if has_own_cases and _markers(root) == ["setup.py"] else root
 
 
 def _markers(folder: Path) -> list[str]:
@@ -69,29 +74,36 @@ def _markers(folder: Path) -> list[str]:
 
 
 def root_for(paths: Sequence[Path]) -> Path:
-    """The root of the project that holds these paths, which need not be the one we stand in."""
+    """Returns the root of the project that holds these paths, which need not be the working folder's."""
     here = Path.cwd()
-    absolute = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 - links stay as they are
-    start = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in absolute] or [here]))
+    folders = [path if path.is_dir() else path.parent for path in map(absolute, paths)]
+    start = Path(os.path.commonpath(folders or [here]))
     root = find_root(start)
     return here if not _markers(root) and start.is_relative_to(here) else root
 
 
 def load_project(root: Path, checks: CheckNames) -> Project:
     pyproject = read_pyproject(root)
-    with pyproject.locating_mistakes():
-        return _project(root, checks, pyproject.table())
-
-
-def _project(root: Path, checks: CheckNames, table: dict[str, Any]) -> Project:
     own_keys = ProjectSettings.__struct_fields__
-    defaults = {key: value for key, value in table.items() if key not in (*own_keys, *_REPORT_KEYS)}
-    for key in _CASE_ONLY_KEYS:
-        if key in defaults:
-            raise Mistake(f"{key!r} cannot be set for the whole project. Move it into a case.", key)
-    header_rules.validate(convert(defaults, Header, also_valid=(*own_keys, *_REPORT_KEYS)), checks)
-    settings = convert({key: table[key] for key in own_keys if key in table}, ProjectSettings)
+    with pyproject.locating_mistakes():
+        table = pyproject.table()
+        defaults = {key: value for key, value in table.items() if key not in (*own_keys, *_REPORT_KEYS)}
+        for key in _CASE_ONLY_KEYS:
+            if key in defaults:
+                raise Mistake(f"{key!r} cannot be set for the whole project. Move it into a case.", key)
+        header_rules.validate(convert(defaults, Header, also_valid=(*own_keys, *_REPORT_KEYS)), checks)
+        settings = convert({key: table[key] for key in own_keys if key in table}, ProjectSettings)
     return Project(root, checks, settings, defaults)
+
+
+def absolute(path: str | Path) -> Path:
+    """Makes a path absolute and removes `..`, but leaves links as they are: a case keeps its own name."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def file_of(argument: str) -> Path:
+    """Returns the file or folder that a path, a node id or a cell's id names."""
+    return Path(argument.partition("::")[0])
 
 
 def is_case_name(path: Path) -> bool:
@@ -99,7 +111,7 @@ def is_case_name(path: Path) -> bool:
 
 
 def is_case_under(path: Path, folder: Path) -> bool:
-    """Whether `path` is a case by its place: no part of it below `folder` starts with `_` or a dot."""
+    """Says whether `path` is a case by its place: no part of it below `folder` starts with `_` or a dot."""
     if not (is_case_name(path) and path.is_relative_to(folder)):
         return False
     return not any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)

@@ -75,7 +75,12 @@ def _in_graphs(comparison: Comparison, graphs: Graphs) -> Iterator[Difference | 
             mend, detail = "Turn `suppress_errors` off to see it", ()
         found = unchecked(cause, f"some code ran uncompiled: {cause}", mend)
         yield found.with_detail(first_lines(list(detail), _MAX_BREAKS))
-    if graphs.count and comparison.mode.is_second_run and comparison.other.filling and not graphs.cache_hits:
+    if (
+        graphs.count
+        and comparison.mode.is_second_run
+        and comparison.other.first_run
+        and not graphs.cache_hits
+    ):
         yield unchecked("cache", "no graph came from the cache, so the cache was not tested", "Skip the mode")
     if (
         graphs.count

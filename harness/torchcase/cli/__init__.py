@@ -1,4 +1,7 @@
-"""The `torchcase` command. It imports only the subcommand asked for, so `report` and `bot` need no torch."""
+"""Implements the `torchcase` command.
+
+It imports only the subcommand asked for, so that `report` and `bot` need no torch.
+"""
 
 import importlib
 import io
@@ -12,12 +15,12 @@ from click.shell_completion import CompletionItem, shell_complete
 
 from torchcase_reports.errors import UserError, nearest
 
-# pytest's exit codes, so that every subcommand speaks one language.
+# Every subcommand uses pytest's exit codes.
 INTERRUPTED = 2
 USAGE_ERROR = 4
 NOTHING_RAN = 5
 
-# Here and not in each command's file, so that the overview imports none of them.
+# The summaries are here and not in each command's file, so that `--help` imports none of those.
 COMMANDS = {
     "run": "Run cases and write results.json, comment.md and report.html.",
     "report": "Say which failures a change caused.",
@@ -37,6 +40,8 @@ _COMPLETION_VARIABLE = "_TORCHCASE_COMPLETE"
 
 
 class LazyGroup(click.Group):
+    """A click group that imports a subcommand's module only when that command is used."""
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:
@@ -96,7 +101,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    """Not through click's own `main`, whose exit codes mean other things here."""
+    """Runs the command without click's own `main`, whose exit codes mean other things here."""
     if instruction := os.environ.get(_COMPLETION_VARIABLE):
         return shell_complete(_torchcase, {}, "torchcase", _COMPLETION_VARIABLE, instruction)
     if not arguments:
@@ -107,7 +112,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _with_values_apart(arguments: Sequence[str]) -> Iterator[str]:
-    """`-k=name` means `-k name`, as it does to pytest. click would keep the `=` in the value."""
+    """Splits `-k=name` into `-k name`, as pytest reads it. click would keep the `=` in the value."""
     for position, argument in enumerate(arguments):
         if argument == "--":
             yield from arguments[position:]

@@ -1,4 +1,4 @@
-"""`torchcase debug`."""
+"""Implements `torchcase debug`, which runs one cell in the user's terminal, where a debugger works."""
 
 import textwrap
 from dataclasses import replace

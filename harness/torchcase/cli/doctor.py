@@ -1,4 +1,4 @@
-"""`torchcase doctor`."""
+"""Implements `torchcase doctor`, which checks that this machine can run cells, and says what is missing."""
 
 import os
 import shutil
@@ -14,19 +14,22 @@ from torchcase.cli.parameters import python_option
 from torchcase.execute import toolchain
 from torchcase.execute.launch import FORK_IS_SAFE
 from torchcase.execute.machine import Machine
-from torchcase.interpreters.cache import cache_root
-from torchcase.interpreters.choice import Interpreter, choose_interpreters
+from torchcase.interpreters.cache import cache_root, disk_usage
+from torchcase.interpreters.choice import Interpreter, single_interpreter
 from torchcase.judge.installation import NO_COMPILER, NO_GRAPH, failure_of
 from torchcase.modes import mode_named
 from torchcase.show.tables import print_table
 from torchcase_reports.errors import UserError
 
 _DEVICES = ("cuda", "mps", "xpu")
+_CPP_TOOLCHAIN = "g++ or clang++ with OpenMP, and Python's headers"
 _TRIED_MODES = (("compile", "compile.eager"), ("compile", "compile.inductor"), ("export", "export.strict"))
 
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """One row of the output."""
+
     state: Literal["ok", "note", "FAIL"]
     subject: str
     found: str
@@ -37,7 +40,7 @@ class Diagnosis:
 @python_option()
 def command(python: str | None) -> int:
     """Check the interpreter, torch, compiler, devices and caches, and say how to get what is missing."""
-    interpreter = choose_interpreters([python] if python else [], [], None)[0]
+    interpreter = single_interpreter(python)
     healthy = True
     with Machine(Path.cwd()) as machine:
         for row in _rows(machine, interpreter):
@@ -70,19 +73,17 @@ def _rows(machine: Machine, interpreter: Interpreter) -> Iterator[Diagnosis]:
         elif device == "cuda":
             advice = "CUDA cells will be `unsupported`. They need a GPU and a CUDA build of torch."
             yield Diagnosis("note", device, info.error or info.unsupported, advice)
-    if setback := machine.setback(interpreter):
+    if reason := machine.setback(interpreter):
         yield Diagnosis(
-            "note", "isolation", f"no warm server: {setback}", "Results hold, but cells are slower."
+            "note", "isolation", f"no warm server: {reason}", "Results hold, but cells are slower."
         )
     else:
         how = "forks of a warm server" if FORK_IS_SAFE else "a new interpreter for each cell"
         yield Diagnosis("ok", "isolation", how)
     for name, advice in (("kernels", "delete the folder"), ("envs", "see `torchcase envs`")):
-        yield Diagnosis(
-            "ok",
-            f"{name} cache",
-            f"{cache_root() / name}: {_size(cache_root() / name)}; to free it, {advice}",
-        )
+        folder = cache_root() / name
+        size = f"{disk_usage(folder) / 2**20:,.0f} MiB"
+        yield Diagnosis("ok", f"{name} cache", f"{folder}: {size}; to free it, {advice}")
     if not any(map(shutil.which, ("micromamba", "mamba", "conda"))):
         yield Diagnosis(
             "note", "conda", "not found", "Install micromamba to use `--provider conda`. uv needs nothing."
@@ -110,11 +111,7 @@ def _modes(machine: Machine, interpreter: Interpreter, device: str) -> Iterator[
         trivial = machine.run_trivial_program(interpreter, mode, device)
         graphs = trivial.answer.graphs
         if cause := failure_of(trivial) or trivial.answer.unsupported:
-            needs = (
-                "g++ or clang++ with OpenMP, and Python's headers"
-                if mode.needs_cpp_compiler
-                else "a sound torch"
-            )
+            needs = _CPP_TOOLCHAIN if mode.needs_cpp_compiler else "a sound torch"
             if mode.needs_cpp_compiler and device in ("cuda", "xpu"):
                 needs = f"Triton, a GPU that it supports, and {needs}"
             yield Diagnosis(state, subject, f"{name}: {cause}", f"This mode needs {needs}.")
@@ -127,8 +124,3 @@ def _modes(machine: Machine, interpreter: Interpreter, device: str) -> Iterator[
             yield Diagnosis("note", "vector ISA", "none: Inductor emits scalar code", advice)
         elif trivial.answer.process.vector_isa:
             yield Diagnosis("ok", "vector ISA", trivial.answer.process.vector_isa)
-
-
-def _size(folder: Path) -> str:
-    total = sum(file.lstat().st_size for file in folder.rglob("*"))
-    return f"{total / 2**20:,.0f} MiB"

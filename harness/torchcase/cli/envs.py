@@ -1,8 +1,8 @@
-"""`torchcase envs`."""
+"""Implements `torchcase envs`, which lists or removes the environments that `--torch` has built."""
 
 import click
 
-from torchcase.interpreters.cache import cache_root
+from torchcase.interpreters.cache import cache_root, disk_usage
 from torchcase.interpreters.releases import store
 from torchcase.interpreters.releases.store import CachedEnvironment
 from torchcase.show.tables import print_table
@@ -45,7 +45,7 @@ def _print_list(environments: list[CachedEnvironment]) -> None:
         (
             environment.name,
             "ready" if store.is_ready(environment.base) else "unfinished",
-            f"{store.size_of(environment) / 1e9:4.1f} GB",
+            f"{disk_usage(environment.folder) / 1e9:4.1f} GB",
             str(environment.folder),
         )
         for environment in environments

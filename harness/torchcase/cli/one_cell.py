@@ -1,20 +1,18 @@
-"""Reads the arguments of a command that works on a single cell."""
+"""Reads the arguments of the commands that work on a single cell: `debug`, `locate`, `shrink` and `repro`."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import click
 
 from torchcase.case.declaration import Case
 from torchcase.case.header import case_name
 from torchcase.case.own_tests import OwnTests
-from torchcase.case.project import Project, load_project, root_for
+from torchcase.case.project import Project, absolute, load_project, root_for
 from torchcase.checks import all_checks, check_names
 from torchcase.cli.parameters import Callback, complete_check
 from torchcase.execute.machine import Machine
-from torchcase.interpreters.choice import Interpreter, choose_interpreters
+from torchcase.interpreters.choice import Interpreter, release_interpreter, single_interpreter
 from torchcase.modes import mode_named
 from torchcase.modes.mode import Mode
 from torchcase.plan.cell_id import parse_cell
@@ -25,6 +23,8 @@ from torchcase_reports.errors import UserError, nearest
 
 @dataclass(frozen=True)
 class NamedCell:
+    """The cell that the user named on the command line, with its project."""
+
     project: Project
     case: Case
     mode: Mode
@@ -35,22 +35,22 @@ class NamedCell:
         return Planned(self.case, self.mode, self.device, self._interpreter(python, torch, provider))
 
     def machine(self) -> Machine:
-        from torchcase.plugin.ini import load_surroundings
+        from torchcase.plugin.ini import load_pytest_config
 
         if self.case.suite:
             return Machine(self.project.root)
-        return Machine(self.project.root, load_surroundings(self.case.path, self.project.root))
+        return Machine(self.project.root, load_pytest_config(self.case.path, self.project.root))
 
     def _interpreter(self, python: str | None, torch: str | None, provider: str | None) -> Interpreter:
         if not torch:
-            return choose_interpreters([python] if python else [], [], None)[0]
+            return single_interpreter(python)
         from torchcase.interpreters import releases
 
         version, *others = releases.resolve([torch], self.project.settings, provider)
         if others:
             raise UserError(f"--torch {torch} means {', '.join([version, *others])}. Name one of them.")
         executable = releases.ensure_environment(version, self.case.dependencies, self.project, provider)
-        return Interpreter(version, executable, ("--torch", version))
+        return release_interpreter(version, executable)
 
 
 def check_option() -> Callable[[Callback], Callback]:
@@ -78,7 +78,7 @@ def named_cell(text: str, targets: Sequence[str] = ()) -> NamedCell:
         )
     mode = mode_named(cell.mode)
     file, separator, test = cell.case.partition("::")
-    path = Path(os.path.abspath(file))  # noqa: PTH100 - a link keeps its own name, as in a run
+    path = absolute(file)
     project = load_project(root_for([path]), check_names())
     if test:
         name = case_name(path, project.root) + separator + test

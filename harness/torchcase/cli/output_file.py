@@ -1,4 +1,4 @@
-"""The file that a command writes for the user, which replaces another only with --force."""
+"""Writes a command's output file without ever losing one of the user's: only --force replaces a file."""
 
 import itertools
 import os
@@ -18,8 +18,10 @@ def force_option() -> Callable[[Callback], Callback]:
 
 
 class OutputFile:
+    """A file that a command will write, perhaps several times."""
+
     def __init__(self, path: Path, force: bool) -> None:
-        """Raises UserError now, and not after minutes of work."""
+        """Checks that the file can be written, so that UserError comes now and not after minutes of work."""
         if path.exists() and not path.is_file():
             raise UserError(f"{path}: that is a folder or a device. Name a file.")
         if os.path.lexists(path) and not force:
@@ -31,7 +33,7 @@ class OutputFile:
         self._original = self._expected = self._content()
 
     def write(self, text: str) -> None:
-        """Goes on under another name if someone else has written the file in the meantime."""
+        """Writes the text, under another name if someone else has written the file in the meantime."""
         if self._content() not in (self._expected, None):
             taken, names = self.path, (f"{self.path.stem}_{number}" for number in itertools.count(2))
             self.path = next(one for one in map(taken.with_stem, names) if not os.path.lexists(one))

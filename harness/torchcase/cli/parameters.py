@@ -1,4 +1,4 @@
-"""What several commands take: paths, interpreters, modes and checks. Each is declared once."""
+"""Declares the click parameters that several commands share: paths, interpreters, modes and checks."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +8,7 @@ import click
 
 Callback = TypeVar("Callback", bound=Callable[..., object])
 
-# Whatever reads the path says what is wrong with it.
+# click checks nothing here: the code that reads a path gives the better message.
 PATH = click.Path(path_type=Path, readable=False)
 PATH_TEXT = click.Path(readable=False)
 
@@ -20,7 +20,7 @@ def python_option(several: bool = False) -> Callable[[Callback], Callback]:
 
 
 def interpreter_options(several: bool = False) -> Callable[[Callback], Callback]:
-    """--python, --torch and --provider. With `several`, the first two may be repeated and combined."""
+    """Adds --python, --torch and --provider. With `several`, the first two may be repeated and combined."""
     release = "Use this release, or each of a range." if several else "Use this release."
     provider = click.Choice(("uv", "conda"))
     options = (

@@ -1,4 +1,4 @@
-"""`torchcase run`."""
+"""Implements `torchcase run`, which turns its options into a pytest session that runs the cells."""
 
 import contextlib
 import json
@@ -7,38 +7,31 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from torchcase.case.project import Project, case_files, is_case_name, load_project, root_for
+from torchcase.case.project import (
+    Project,
+    absolute,
+    case_files,
+    file_of,
+    is_case_name,
+    load_project,
+    root_for,
+)
 from torchcase.checks import check_names
 from torchcase.cli import NOTHING_RAN
 from torchcase.cli.parameters import PATH_TEXT, complete_mode, interpreter_options
 from torchcase.plan.cell_id import as_keyword, parse_cell
-from torchcase.plugin.options import SHARED_OPTIONS
+from torchcase.plugin.invocation import Invocation
+from torchcase.plugin.options import PYTEST_OPTIONS, TORCHCASE_OPTIONS
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import is_test_id
 
-if TYPE_CHECKING:
-    from torchcase.plugin.session import Invocation
-
 DEFAULT_OUT = "torchcase-results"
 _NOT_WITH_WATCH = ("-n", "--tx", "--shard", "--collect-only")
-# pytest's own, each with its value's name, if it takes one.
-_PYTEST_OPTIONS = (
-    ("-k", "EXPRESSION", "Run the cells whose id matches."),
-    ("-m", "TAG", "Run the cases with this tag, or a pytest marker expression."),
-    ("-n", "N", "Run on N workers."),
-    ("-x", None, "Stop at the first failure."),
-    ("--maxfail", "N", "Stop after N failures."),
-    ("--lf", None, "Run what failed last time."),
-    ("--ff", None, "Run what failed last time first."),
-    ("--junitxml", "FILE", "Also write JUnit XML."),
-    ("--tx", "SPEC", "Add an xdist worker, such as ssh=HOST//chdir=CHECKOUT."),
-    ("--collect-only", None, "List the cells and stop."),
-)
-_SETTINGS: dict[str, dict[str, Any]] = {
+_CLICK_SETTINGS: dict[str, dict[str, Any]] = {
     "text": {},
     "repeated": {"multiple": True},
     "count": {"type": int},
@@ -47,7 +40,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 
 
 class WithPassthrough(click.Command):
-    """What follows `--` belongs to pytest."""
+    """A click command that keeps what follows `--` for pytest."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
@@ -57,20 +50,16 @@ class WithPassthrough(click.Command):
 
 
 def _forwarded_options() -> Iterator[click.Option]:
-    for shared in SHARED_OPTIONS:
+    for shared in (*TORCHCASE_OPTIONS, *PYTEST_OPTIONS):
         # --python is among the interpreter options.
         if shared.name != "python":
             yield click.Option(
-                [f"--{shared.name}"],
+                [shared.flag],
                 metavar=shared.metavar or None,
                 help=shared.help,
                 shell_complete=complete_mode if shared.name == "mode" else None,
-                **_SETTINGS[shared.kind],
+                **_CLICK_SETTINGS[shared.kind],
             )
-    for flag, metavar, text in _PYTEST_OPTIONS:
-        yield click.Option(
-            [flag], metavar=metavar, help=text, **_SETTINGS["repeated" if metavar else "switch"]
-        )
 
 
 @click.command("run", cls=WithPassthrough, params=list(_forwarded_options()))
@@ -86,11 +75,11 @@ def command(named: Sequence[str], watch: bool, verbose: bool, **given: Any) -> i
     """
     import pytest
 
-    from torchcase.plugin.session import drive
+    from torchcase.plugin.session import run_session
     from torchcase.show.terminal import Terminal
 
     for flag in _NOT_WITH_WATCH if watch else ():
-        if given[flag.lstrip("-").replace("-", "_")]:
+        if _value_of(flag, given):
             raise UserError(f"--watch keeps one set of servers for all that is selected. Leave out {flag}.")
     try:
         invocation = _invocation(named, given)
@@ -104,45 +93,44 @@ def command(named: Sequence[str], watch: bool, verbose: bool, **given: Any) -> i
         from torchcase.watch import loop
 
         return loop.watch(invocation, lambda: _invocation(named, given), verbose)
-    return drive(invocation, Terminal(sys.stdout, verbose))[0]
+    return run_session(invocation, Terminal(sys.stdout, verbose))[0]
 
 
 class _NoCases(UserError):
-    pass
+    """The project has nothing to run, which has an exit code of its own."""
 
 
-def _invocation(named: Sequence[str], options: Mapping[str, Any]) -> "Invocation":
-    from torchcase.plugin.session import Invocation
-
+def _invocation(named: Sequence[str], options: Mapping[str, Any]) -> Invocation:
     given = {**options, "k": tuple(map(as_keyword, options["k"]))}
-    named = _without_cells_of_tests(named, given)
-    files = [Path(path.partition("::")[0]) for path in (*named, *given["tests"])]
+    cases = _without_cells_of_tests(named, given)
+    files = [file_of(argument) for argument in (*cases, *given["tests"])]
     project = load_project(root_for(files), check_names())
     if not files:
         given["tests"] = tuple(os.path.relpath(project.root / path) for path in project.settings.tests)
-    has_cases = project.settings.paths or project.case_paths[0].exists()
-    by_default = [] if files or (given["tests"] and not has_cases) else project.case_paths
-    targets = tuple(named) or tuple(os.path.relpath(path) for path in by_default)
-    paths = [Path(target.partition("::")[0]) for target in targets]
-    if by_default and not has_cases and not given["target"]:
-        advice = "Write a first case with `torchcase new`, or name your pytest tests with --tests."
-        raise _NoCases(f"there is no folder {paths[0]}. {advice}")
+        if project.settings.paths or project.case_paths[0].exists():
+            cases = [os.path.relpath(path) for path in project.case_paths]
+        elif not given["tests"] and not given["target"]:
+            advice = "Write a first case with `torchcase new`, or name your pytest tests with --tests."
+            raise _NoCases(f"there is no folder {os.path.relpath(project.case_paths[0])}. {advice}")
+    paths = list(map(file_of, cases))
     if given["target"] and not given["tests"]:
         raise UserError("--target makes sites in a project's own tests. Name those with --tests PATH.")
     _check_paths(paths)
     is_elsewhere = project.root != Path.cwd() or any(path.is_absolute() for path in paths)
-    if given["tx"] and (is_elsewhere or any("::" in target for target in targets)):
+    names_cells = any("::" in case for case in cases)
+    if given["tx"] and (is_elsewhere or names_cells):
         raise UserError("--tx: run from the project's root, with relative paths. Pick single cells with -k.")
     forwarded = (
         f"--rootdir={os.path.relpath(project.root)}",
+        # The invocation holds these three apart, since `--watch` changes them for each round.
         *_forwarded({**given, "tests": (), "target": (), "out": None}),
         *(f"--torchcase-release={json.dumps(built)}" for built in _build_releases(given, project, paths)),
     )
     return Invocation(
         project,
-        targets,
+        tuple(cases),
         tests=given["tests"],
-        site_globs=given["target"],
+        targets=given["target"],
         out=Path(given["out"] or DEFAULT_OUT),
         options=forwarded,
         passthrough=tuple(given["passthrough"]),
@@ -151,7 +139,7 @@ def _invocation(named: Sequence[str], options: Mapping[str, Any]) -> "Invocation
 
 
 def _without_cells_of_tests(named: Sequence[str], given: dict[str, Any]) -> list[str]:
-    """A test's cell may be named as a case's is. It goes to the options in `given`."""
+    """Returns the other arguments. A cell of a test becomes --tests, --mode and --device in `given`."""
     rest = []
     for text in named:
         cell = parse_cell(text)
@@ -163,15 +151,18 @@ def _without_cells_of_tests(named: Sequence[str], given: dict[str, Any]) -> list
     return rest
 
 
+def _value_of(flag: str, given: Mapping[str, Any]) -> Any:
+    return given[flag.lstrip("-").replace("-", "_")]
+
+
 def _forwarded(given: Mapping[str, Any]) -> Iterator[str]:
-    flags = {flag.lstrip("-"): flag for flag, _, _ in _PYTEST_OPTIONS}
-    flags |= {shared.name: shared.pytest_flag for shared in SHARED_OPTIONS}
-    for name, flag in flags.items():
-        value = given[name.replace("-", "_")]
-        if value is True:
-            yield flag
+    for option in (*PYTEST_OPTIONS, *TORCHCASE_OPTIONS):
+        value = _value_of(option.flag, given)
+        if value and option.kind == "switch":
+            yield option.pytest_flag
         elif value:
-            yield from (f"{flag}={each}" for each in (value if isinstance(value, tuple) else (value,)))
+            values = value if option.kind == "repeated" else (value,)
+            yield from (f"{option.pytest_flag}={each}" for each in values)
     if given["tx"]:
         yield "--dist=load"
 
@@ -179,7 +170,10 @@ def _forwarded(given: Mapping[str, Any]) -> Iterator[str]:
 def _build_releases(
     given: Mapping[str, Any], project: Project, paths: list[Path]
 ) -> list[tuple[str, str, bool]]:
-    """For each: its version, its interpreter, and whether only a ciflow label asked for it."""
+    """Builds the environments for --torch, or for the releases that ciflow labels name.
+
+    Returns the version and the Python of each, and whether only a ciflow label asked for it.
+    """
     from torchcase.plugin.run_config import chosen_flows
 
     flows = chosen_flows(project, list(given["ciflow"]), given["no_default_ciflow"])
@@ -190,18 +184,15 @@ def _build_releases(
     from torchcase.interpreters import releases
 
     dependencies = {"pytest"} if given["tests"] else set()
-    for file in case_files(Path(os.path.abspath(path)) for path in paths):  # noqa: PTH100
+    for file in case_files(map(absolute, paths)):
         # An unreadable case is reported as a cell.
         with contextlib.suppress(UserError):
             dependencies.update(project.read_case(file).dependencies)
-    return [
-        (
-            version,
-            str(releases.ensure_environment(version, sorted(dependencies), project, provider)),
-            for_flows,
-        )
-        for version in releases.resolve(requests, project.settings, provider)
-    ]
+    built = []
+    for version in releases.resolve(requests, project.settings, provider):
+        python = releases.ensure_environment(version, sorted(dependencies), project, provider)
+        built.append((version, str(python), for_flows))
+    return built
 
 
 def _check_paths(paths: list[Path]) -> None:
@@ -215,7 +206,7 @@ def _check_paths(paths: list[Path]) -> None:
 
 
 def _check_writable(folder: Path) -> None:
-    """Before the run, so that nobody waits for results that cannot be saved."""
+    """Checks the folder before the run, so that nobody waits for results that cannot be saved."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

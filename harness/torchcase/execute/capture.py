@@ -6,10 +6,10 @@ import threading
 
 from torchcase.execute.observation import Printed
 
-# Of one call's stdout, for comparing. Beyond it, a digest decides.
+# How many bytes of one call's stdout are kept for comparing. Beyond that, a digest decides.
 MAX_COMPARED = 2**20
 MAX_COMPARED_IN_ALL = 16 * MAX_COMPARED
-# Of each stream, for people.
+# How many bytes of each stream are kept to show to people.
 MAX_SHOWN = 4000
 
 
@@ -50,7 +50,7 @@ class Stream:
 
 
 class Stdout(Stream):
-    """Also splits the stream into calls: the worker writes `marker` before and after each."""
+    """A stream that is also split into what each call printed. The worker writes `marker` around each."""
 
     def __init__(self, marker: str, expected: str | None) -> None:
         self.calls: list[Printed] = []

@@ -1,4 +1,4 @@
-"""Tells a full disk from a fault of the program."""
+"""Tells a full disk from a fault of the program, so that it is never reported as a finding."""
 
 import tempfile
 
@@ -10,6 +10,7 @@ from torchcase_reports.errors import UserError
 
 
 def require_room(answer: Answer | None, ending: Death, output: str) -> None:
+    """Raises UserError if the process failed because it could not write a file."""
     if answer is None and (ending.kind, ending.actual) == ("exit", str(CANNOT_WRITE)):
         raise no_room(output.strip().rpartition("\n")[2])
     if answer is None or answer.setup_error:

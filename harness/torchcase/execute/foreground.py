@@ -2,14 +2,13 @@
 
 import math
 import signal
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchcase.execute.launch import start_fresh
 from torchcase.execute.observation import Observation
-from torchcase.execute.processes import WORKER, Process, Running, Separate, Slot
+from torchcase.execute.processes import WORKER, JobIO, RunningJobs, Subprocess, SubprocessJobs
 from torchcase.execute.supervise import Limits, Supervisor
 from torchcase.worker.protocol.jobs import Job
 
@@ -18,22 +17,22 @@ DEFAULT_LOGS = "graph_breaks,recompiles,graph_code"
 
 @dataclass(frozen=True)
 class Foreground:
+    """The options of `torchcase debug`, and the run of a cell's jobs under them."""
+
     # The value of TORCH_LOGS. None takes the environment's, or else the default.
     logs: str | None = None
-    # The one that gets the terminal.
+    # The rank that gets the terminal.
     rank: int = 0
 
     def run(self, executable: Path, environment: Mapping[str, str], jobs: Sequence[Job]) -> list[Observation]:
-        def start(slots: Sequence[Slot]) -> Running:
-            processes: list[Process] = [
-                _InTerminal(
-                    [str(executable), WORKER, "debug", str(slot.folder)], self._variables(environment)
-                )
+        def start(ios: Sequence[JobIO]) -> RunningJobs:
+            processes = [
+                Subprocess([str(executable), WORKER, "debug", str(io.folder)], self._variables(environment))
                 if rank == self.rank
-                else start_fresh(str(executable), environment, slot)
-                for rank, slot in enumerate(slots)
+                else start_fresh(str(executable), environment, io)
+                for rank, io in enumerate(ios)
             ]
-            return Separate(processes)
+            return SubprocessJobs(processes)
 
         # Ctrl-C reaches the debugger too, and is meant for it.
         previous = signal.signal(signal.SIGINT, lambda *_: None)
@@ -50,18 +49,3 @@ class Foreground:
         logs = inherited if self.logs is None else self.logs
         # Up to torch 2.3, an empty value is an error.
         return {**variables, "TORCH_LOGS": logs} if logs else variables
-
-
-class _InTerminal:
-    def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
-        self._process = subprocess.Popen(command, env=variables)
-
-    def wait(self, seconds: float) -> int | None:
-        try:
-            return self._process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            return None
-
-    def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()

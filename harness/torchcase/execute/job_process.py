@@ -1,4 +1,4 @@
-"""Looks after one of a cell's processes: gives it its job, checks on it, and collects what it leaves."""
+"""Handles one of a cell's processes: writes its job to a folder, polls it, and reads what it leaves there."""
 
 import contextlib
 import dataclasses
@@ -17,7 +17,7 @@ import psutil
 from torchcase.execute import disk
 from torchcase.execute.capture import Stdout, Stream
 from torchcase.execute.observation import Death, Observation
-from torchcase.execute.processes import Slot
+from torchcase.execute.processes import JobIO
 from torchcase.worker.protocol.answer import Answer, SetupError
 from torchcase.worker.protocol.calls import Call, Site
 from torchcase.worker.protocol.encoding import encode_request
@@ -40,7 +40,9 @@ _LIBRARY_FRAME = re.compile(
 _WAITING_FRAME = re.compile(r"/torch/(distributed|futures|nn/parallel)/")
 
 
-class Attendant:
+class JobProcess:
+    """The host's view of one process that runs one job."""
+
     def __init__(self, folder: Path, job: Job, expected_text: str | None) -> None:
         marker = "" if job.foreground else f"\0{secrets.token_hex(8)}\0"
         folder.mkdir()
@@ -48,55 +50,67 @@ class Attendant:
         (folder / JOB_FILE).write_bytes(encode_request(marked))
         self._folder, self._job = folder, job
         self._stdout, self._stderr = Stdout(marker or "\0", expected_text), Stream()
-        self.slot = Slot(folder, self._stdout.fd, self._stderr.fd)
+        self.io = JobIO(folder, self._stdout.fd, self._stderr.fd)
         # Known once it has begun its job.
-        self.process: psutil.Process | None = None
+        self._process: psutil.Process | None = None
         self.answer: Answer | None = None
         # How it ended or was ended. That is a death only if it left no answer.
         self.ending: Death | None = None
 
     @property
-    def is_open(self) -> bool:
+    def is_pending(self) -> bool:
         return self.answer is None and self.ending is None
 
     @property
+    def has_begun(self) -> bool:
+        return self._process is not None
+
+    @property
     def has_failed(self) -> bool:
-        answer = self.answer
-        return (
-            bool(answer.stopped or answer.setup_error or answer.unsupported) if answer else not self.is_open
-        )
+        if self.answer is None:
+            return self.ending is not None
+        return bool(self.answer.stopped or self.answer.setup_error or self.answer.unsupported)
 
     @property
     def has_stack(self) -> bool:
         return bool(self._read(STACK_FILE))
 
     def check(self, status: int | None, memory: int) -> None:
-        """Polls the resident size: RLIMIT_AS raises false alarms, as errors that the program could catch."""
+        """Notes an answer, an exit, or too much memory. `status` is None while the process runs.
+
+        Memory is polled because RLIMIT_AS raises false alarms, as errors that the program could catch.
+        """
         # A rank answers, and then stays for the others.
-        if (status is not None or self._job.rank) and (self._folder / ANSWER_FILE).exists():
+        may_have_answered = status is not None or self._job.rank
+        if may_have_answered and (self._folder / ANSWER_FILE).exists():
             self.answer = _read_answer(self._folder / ANSWER_FILE)
         if status is not None:
             self.ending = _death_by(status)
             return
         with contextlib.suppress(psutil.Error):
-            if self.process is None and b"\n" in (progress := self._read(PROGRESS_FILE)):
-                self.process = psutil.Process(int(progress.split()[0]))
-            if self.answer is None and self.process and self.process.memory_info().rss > memory:
-                self.give_up(_outgrew(memory))
+            if self._process is None and b"\n" in (progress := self._read(PROGRESS_FILE)):
+                self._process = psutil.Process(int(progress.split()[0]))
+            size = self._process.memory_info().rss if self._process and self.answer is None else 0
+            if size > memory:
+                self.abandon(_out_of_memory(memory))
 
     def cpu_seconds(self) -> float:
-        """With those of a C++ compiler that it waits for."""
+        """Returns its CPU time, including that of a C++ compiler that it waits for."""
         with contextlib.suppress(psutil.Error):
-            if self.process:
-                return sum(sum(one.cpu_times()[:4]) for one in (self.process, *self.process.children(True)))
+            if self._process:
+                return sum(sum(one.cpu_times()[:4]) for one in (self._process, *self._process.children(True)))
         return 0.0
 
-    def give_up(self, death: Death) -> None:
-        """Asks for its stack. The signal can wake a hung program, so no later answer counts."""
+    def abandon(self, death: Death) -> None:
+        """Ends the wait for it, and asks for its stack.
+
+        The signal can wake a hung program, so no later answer counts.
+        """
         self.ending = death
-        if self.process is not None and hasattr(signal, "SIGUSR1") and not self._job.foreground:
+        dumps_stack = hasattr(signal, "SIGUSR1") and not self._job.foreground
+        if self._process is not None and dumps_stack:
             with contextlib.suppress(psutil.Error):
-                self.process.send_signal(signal.SIGUSR1)
+                self._process.send_signal(signal.SIGUSR1)
 
     def close(self) -> None:
         self._stdout.finish()
@@ -109,18 +123,20 @@ class Attendant:
         answer, ending = self.answer, self.ending or _death_by(0)
         output = "\n".join(filter(None, (self._stdout.text().rstrip(), self._stderr.text().rstrip())))
         disk.require_room(answer, ending, output)
-        if answer is None and ending.kind != "left" and not (self._folder / PROGRESS_FILE).exists():
+        never_began = answer is None and not (self._folder / PROGRESS_FILE).exists()
+        if never_began and ending.kind != "left":
             cause = output.strip().rpartition("\n")[2] or ending.cause
-            return Observation(
-                Answer(setup_error=SetupError(f"the worker could not start: {cause}")), output=output
-            )
+            error = SetupError(f"the worker could not start: {cause}")
+            return Observation(Answer(setup_error=error), output=output)
         if answer is not None and memory and answer.process.peak_memory > memory:
-            answer, ending = None, _outgrew(memory)
+            answer, ending = None, _out_of_memory(memory)
         collectives = json.loads(self._read(COLLECTIVES_FILE) or "{}") if self._job.rank else {}
         if answer is None:
-            return Observation(Answer(), output=output, death=self._located(ending), collectives=collectives)
+            return Observation(
+                Answer(), output=output, death=self._with_location(ending), collectives=collectives
+            )
         printed = None if self._job.foreground else self._stdout.calls
-        tensor_bytes = _mapped(self._folder / TENSOR_FILE)
+        tensor_bytes = _read_or_map(self._folder / TENSOR_FILE)
         return Observation(
             answer,
             tensor_bytes,
@@ -131,7 +147,8 @@ class Attendant:
             reply=self._read(REPLY_FILE),
         )
 
-    def _located(self, ending: Death) -> Death:
+    def _with_location(self, ending: Death) -> Death:
+        """Adds how far the process had come, and the user's frames of its stack."""
         last = self._read(PROGRESS_FILE).decode().splitlines()[1:] or ["import 0 null"]
         stage, call, site = last[-1].split(" ", 2)
         dump = re.findall(r'File "(.*)", line (\d+) in (.*)', self._read(STACK_FILE).decode(errors="replace"))
@@ -159,6 +176,7 @@ class Attendant:
 
 
 def _read_answer(file: Path) -> Answer:
+    """Reads an answer, and then its calls. Each call's line holds only what differs from the one before."""
     with file.open("rb") as lines:
         answer = msgspec.convert(json.loads(next(lines)), Answer)
         call = Call({}, {})
@@ -177,12 +195,12 @@ def _death_by(status: int) -> Death:
     return Death("signal", name + hint)
 
 
-def _outgrew(limit: int) -> Death:
+def _out_of_memory(limit: int) -> Death:
     return Death("memory", f"{limit / 2**20:,.0f}")
 
 
-def _mapped(file: Path) -> bytes | mmap.mmap:
-    """The mapping outlives the file's name, which Windows does not allow."""
+def _read_or_map(file: Path) -> bytes | mmap.mmap:
+    """Maps a large file into memory. On Windows it is read, since a mapped file cannot be deleted there."""
     if os.name != "posix" or file.stat().st_size < _SMALL_FILE:
         return file.read_bytes()
     with file.open("rb") as opened:

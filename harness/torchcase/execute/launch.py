@@ -1,4 +1,9 @@
-"""Chooses where a job's process comes from: which fork server, or a new interpreter."""
+"""Chooses where a job's process comes from: which fork server, or a new interpreter.
+
+The servers form a tree. The plain one has imported only torch. From it is forked a group of servers for each
+device, and one for the project's own tests. When servers keep dying, jobs fall back to the plain one, and
+then to a new interpreter each.
+"""
 
 import contextlib
 import subprocess
@@ -6,7 +11,15 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from torchcase.execute.processes import WORKER, Fresh, Running, Separate, Server, ServerLost, Slot
+from torchcase.execute.processes import (
+    WORKER,
+    BackgroundWorker,
+    ForkServer,
+    JobIO,
+    RunningJobs,
+    ServerLost,
+    SubprocessJobs,
+)
 from torchcase.modes import mode_named
 from torchcase.modes.mode import Mode
 from torchcase.worker.protocol.jobs import Job, Preload, ProgramJob, TestSuite
@@ -14,45 +27,46 @@ from torchcase.worker.protocol.server import ServerRequest, ServerSetup
 
 # macOS frameworks are not safe after a fork, and Windows has none.
 FORK_IS_SAFE = sys.platform == "linux"
-# Of one branch. Each holds only what its own modules add.
+# How many preloaded servers a group keeps. Each takes only the memory that its own modules add.
 _MAX_PRELOADED = 8
 
 
-class _Branch:
-    """A server that has imported the compiler, the one forked from it that has warmed up, and their forks
-    that have preloaded.
+class _ServerGroup:
+    """The servers for one device or one test suite.
+
+    The first has imported the compiler. A fork of it has also warmed up by compiling a small program, and
+    forks of either have imported the modules that cases ask to preload.
     """
 
-    def __init__(self, imported: Server) -> None:
+    def __init__(self, imported: ForkServer) -> None:
         self._imported = imported
-        self._warm: Server | None = None
+        self._warm: ForkServer | None = None
         self._warmed: set[str] = set()
-        # By its setup, and by how warm its parent was.
-        self._preloaded: dict[tuple[ServerSetup, int], Server] = {}
+        # By setup and by the number of their parent's warm-ups, the least recently used first.
+        self._preloaded: dict[tuple[ServerSetup, int], ForkServer] = {}
 
-    def server(self, warm_ups: set[str], preloading: ServerSetup | None = None) -> Server:
+    def server(self, warm_ups: set[str], preloading: ServerSetup | None = None) -> ForkServer:
         parent = self._warmed_up(warm_ups) if warm_ups else self._imported
         if preloading is None:
             return parent
         key = preloading, len(self._warmed) if warm_ups else 0
-        self._preloaded[key] = (
-            self._preloaded.pop(key) if key in self._preloaded else parent.derive(preloading)
-        )
+        server = self._preloaded.pop(key) if key in self._preloaded else parent.derive(preloading)
+        self._preloaded[key] = server
         if len(self._preloaded) > _MAX_PRELOADED:
             self._preloaded.pop(next(iter(self._preloaded))).close()
-        return self._preloaded[key]
+        return server
 
-    def drop(self, server: Server | None = None) -> None:
-        """One that has preloaded, or all of those."""
+    def close_preloaded(self, server: ForkServer | None = None) -> None:
+        """Closes this server, which has preloaded modules, or else all such servers."""
         for key in [key for key, one in self._preloaded.items() if server in (None, one)]:
             self._preloaded.pop(key).close()
 
     def close(self) -> None:
-        self.drop()
+        self.close_preloaded()
         for server in filter(None, (self._warm, self._imported)):
             server.close()
 
-    def _warmed_up(self, warm_ups: set[str]) -> Server:
+    def _warmed_up(self, warm_ups: set[str]) -> ForkServer:
         self._warm = self._warm or self._imported.derive(ServerSetup())
         if missing := sorted(warm_ups - self._warmed):
             self._warm.send(ServerRequest(warm=tuple(mode_named(name).recipe_with({}) for name in missing)))
@@ -67,95 +81,90 @@ class Launcher:
         self._executable = str(executable)
         self._variables = variables
         self._forks = FORK_IS_SAFE and not fresh
-        self._may_warm = True
-        self._gpus_may_import = True
+        # Whether a server survives importing the compiler, for the CPU and for other devices.
+        self._may_import_compiler = {"cpu": True, "other": True}
         # Why cells are slower than they should be, if they are.
-        self.setback = ""
-        self._process: Fresh | None = None
-        self._plain: Server | None = None
-        # By a suite, or for cases by the device and the GPU that they see.
-        self._branches: dict[TestSuite | tuple[str, str], _Branch] = {}
+        self.fallback_reason = ""
+        self._process: BackgroundWorker | None = None
+        self._plain: ForkServer | None = None
+        # By test suite, or for cases by the device and the GPU that they see.
+        self._groups: dict[TestSuite | tuple[str, str], _ServerGroup] = {}
         # The suites that no server can collect and then fork, and why.
         self.unforkable: dict[TestSuite, str] = {}
-        # Likewise the modules that none can preload, each with a device.
+        # The modules that no server can preload, each with a device, and why.
         self.not_preloaded: dict[tuple[str, str], str] = {}
 
     def prepare(self, modes: Iterable[Mode] = ()) -> None:
-        """Returns at once; the servers get ready in the background."""
+        """Starts the servers that these modes will need, without waiting for them."""
+        if not self._forks:
+            return
         warm_ups = {name for mode in modes for name in mode.warm_ups}
         with contextlib.suppress(ServerLost):
-            if self._forks and warm_ups and self._may_warm:
-                self._branch(Job()).server(warm_ups)
-            elif self._forks:
+            if warm_ups and self._may_import_compiler["cpu"]:
+                self._group_for_cases(Job()).server(warm_ups)
+            else:
                 self._plain_server()
 
-    def start(self, slots: Sequence[Slot], job: Job, warm_ups: Sequence[str]) -> Running:
-        """`job` is that of any of the slots."""
-        wanted = set(warm_ups) if job.device == "cpu" else set()
-        if (
-            job.suite
-            and job.device == "cpu"
-            and job.warm
-            and self._forks
-            and job.suite not in self.unforkable
-        ):
+    def start(self, ios: Sequence[JobIO], job: Job, warm_ups: Sequence[str]) -> RunningJobs:
+        """Starts a process for each of `ios`. `job` is any of their jobs, which all need the same server."""
+        kind = "cpu" if job.device == "cpu" else "other"
+        wanted = set(warm_ups) if kind == "cpu" else set()
+        may_fork_warm = self._forks and job.warm and kind == "cpu"
+        if may_fork_warm and job.suite and job.suite not in self.unforkable:
             try:
-                return self._collected(job).server(wanted).start(slots)
+                return self._group_for_tests(job).server(wanted).start(ios)
             except ServerLost as loss:
                 self.close()
                 self.unforkable[job.suite] = str(loss)
         losses = 0
         while self._forks:
             # A test then collects for itself, and a conftest.py must come before the compiler.
-            may_import = self._may_warm if job.device == "cpu" else self._gpus_may_import
-            imports_compiler = job.warm and may_import and not job.suite
+            imports_compiler = job.warm and self._may_import_compiler[kind] and not job.suite
             try:
                 if imports_compiler:
-                    return self._start_in_branch(slots, job, wanted)
-                return self._plain_server().start(slots)
+                    return self._start_with_compiler(ios, job, wanted)
+                return self._plain_server().start(ios)
             except ServerLost as loss:
                 self.close()
                 losses += 1
-                self.setback = str(loss) if losses >= 2 else self.setback
                 # One loss may be an accident. After a second, do without the compiler, then without forking.
-                if losses >= 2 and not imports_compiler:
+                if losses < 2:
+                    continue
+                self.fallback_reason = str(loss)
+                if imports_compiler:
+                    self._may_import_compiler[kind] = False
+                else:
                     self._forks = False
-                elif losses >= 2 and job.device == "cpu":
-                    self._may_warm = False
-                elif losses >= 2:
-                    self._gpus_may_import = False
-        return Separate([start_fresh(self._executable, self._variables, slot) for slot in slots])
+        return SubprocessJobs([start_fresh(self._executable, self._variables, io) for io in ios])
 
     def forget_preloaded(self) -> None:
-        for branch in self._branches.values():
-            branch.drop()
+        for group in self._groups.values():
+            group.close_preloaded()
         self.not_preloaded.clear()
 
     def close(self) -> None:
-        while self._branches:
-            self._branches.popitem()[1].close()
+        while self._groups:
+            self._groups.popitem()[1].close()
         if self._plain:
             self._plain.close()
         if self._process:
             self._process.kill()
         self._process = self._plain = None
 
-    def _start_in_branch(self, slots: Sequence[Slot], job: Job, warm_ups: set[str]) -> Running:
-        branch, lost = self._branch(job), {}
+    def _start_with_compiler(self, ios: Sequence[JobIO], job: Job, warm_ups: set[str]) -> RunningJobs:
+        group, lost = self._group_for_cases(job), {}
         while isinstance(job, ProgramJob) and (modules := self._preloadable(job)):
-            server = branch.server(warm_ups, _preloading(job, modules))
+            server = group.server(warm_ups, _preloading(job, modules))
             try:
-                return server.start(slots)
+                return server.start(ios)
             except ServerLost as loss:
-                branch.drop(server)
+                group.close_preloaded(server)
                 if not loss.module:
-                    lost = {
-                        (name, job.device): "its import ended the server, or outlasted `timeout`"
-                        for name in modules
-                    }
+                    why = "its import ended the server, or outlasted `timeout`"
+                    lost = {(name, job.device): why for name in modules}
                     break
                 self.not_preloaded[loss.module, job.device] = str(loss)
-        running = branch.server(warm_ups).start(slots)
+        running = group.server(warm_ups).start(ios)
         # Only now is it clear that the modules were at fault, and not the server's parent.
         self.not_preloaded |= lost
         return running
@@ -163,41 +172,42 @@ class Launcher:
     def _preloadable(self, job: ProgramJob) -> list[str]:
         return [name for name in job.preload.modules if (name, job.device) not in self.not_preloaded]
 
-    def _plain_server(self) -> Server:
+    def _plain_server(self) -> ForkServer:
         if self._plain is None:
-            self._plain = Server()
-            with self._plain.far_end as end:
+            self._plain = ForkServer()
+            with self._plain.server_end as end:
                 command = [self._executable, WORKER, "serve", str(end.fileno())]
                 quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-                self._process = Fresh(command, self._variables, pass_fds=[end.fileno()], **quiet)
+                self._process = BackgroundWorker(command, self._variables, pass_fds=[end.fileno()], **quiet)
         return self._plain
 
-    def _branch(self, job: Job) -> _Branch:
+    def _group_for_cases(self, job: Job) -> _ServerGroup:
         key = job.device, job.gpu
-        if key not in self._branches:
-            self._branches[key] = _Branch(
-                self._plain_server().derive(ServerSetup(device=job.device, gpu=job.gpu))
-            )
-        return self._branches[key]
+        if key not in self._groups:
+            setup = ServerSetup(device=job.device, gpu=job.gpu)
+            self._groups[key] = _ServerGroup(self._plain_server().derive(setup))
+        return self._groups[key]
 
-    def _collected(self, job: Job) -> _Branch:
+    def _group_for_tests(self, job: Job) -> _ServerGroup:
         assert job.suite is not None
-        if job.suite not in self._branches:
-            for earlier in [key for key in self._branches if isinstance(key, TestSuite)]:
-                self._branches.pop(earlier).close()
-            self._branches[job.suite] = _Branch(
-                self._plain_server().derive(ServerSetup(job.project, suite=job.suite))
-            )
-        return self._branches[job.suite]
+        if job.suite not in self._groups:
+            for earlier in [key for key in self._groups if isinstance(key, TestSuite)]:
+                self._groups.pop(earlier).close()
+            setup = ServerSetup(job.project, suite=job.suite)
+            self._groups[job.suite] = _ServerGroup(self._plain_server().derive(setup))
+        return self._groups[job.suite]
 
 
-def start_fresh(executable: str, variables: Mapping[str, str], slot: Slot) -> Fresh:
-    command = [executable, WORKER, "job", str(slot.folder)]
-    return Fresh(command, variables, stdout=slot.stdout, stderr=slot.stderr)
+def start_fresh(executable: str, variables: Mapping[str, str], io: JobIO) -> BackgroundWorker:
+    command = [executable, WORKER, "job", str(io.folder)]
+    return BackgroundWorker(command, variables, stdout=io.stdout, stderr=io.stderr)
 
 
 def _preloading(job: ProgramJob, modules: Sequence[str]) -> ServerSetup:
-    """Cases in any folder share the server, unless a module lies beside them."""
+    """Returns the setup of a server that preloads these modules.
+
+    Cases in any folder share that server, unless a module lies beside them.
+    """
     folder = Path(job.case).parent
     names = (folder / module.partition(".")[0] for module in modules)
     is_beside = any(path.is_dir() or path.with_suffix(".py").exists() for path in names)

@@ -1,4 +1,4 @@
-"""Runs jobs on this machine's interpreters, and remembers what it has learnt about them."""
+"""Turns cases into jobs, runs them on this machine's interpreters, and caches what it learns about those."""
 
 import functools
 import json
@@ -50,6 +50,8 @@ OnReadings = Callable[[Job, bytes], None]
 
 
 class Machine:
+    """The one entry to `execute` for the layers above. It owns the fork servers until it is closed."""
+
     def __init__(
         self,
         root: Path,
@@ -66,7 +68,7 @@ class Machine:
         self._fresh = fresh
         self._worker_index = worker_index
         self._launchers: dict[tuple[Interpreter, _Variables], Launcher] = {}
-        self._answers: dict[tuple[Interpreter, _Variables, str], Observation] = {}
+        self._cached_runs: dict[tuple[Interpreter, _Variables, str], Observation] = {}
         self._vector_isa: dict[Interpreter, str] = {}
 
     def __enter__(self) -> Self:
@@ -81,8 +83,9 @@ class Machine:
     def info(
         self, interpreter: Interpreter, device: str = "cpu", packages: Iterable[str] = ()
     ) -> InterpreterInfo:
+        """Returns what the interpreter has of torch, this device and these packages."""
         job = InfoJob(self._project, device, warm=False, packages=tuple(sorted(packages)))
-        observation = self._ask_once(interpreter, (), job)
+        observation = self._run_cached(interpreter, (), job)
         answer = observation.answer
         if observation.death:
             return InterpreterInfo(error=f"while looking for {device}, {observation.death.cause}")
@@ -95,8 +98,8 @@ class Machine:
     def listing(
         self, interpreter: Interpreter, suite: TestSuite, env: Mapping[str, str | int]
     ) -> CollectedTests:
-        """Raises UserError."""
-        observation = self._ask_once(interpreter, _variables(env), ListingJob(self._project, suite=suite))
+        """Has the worker's pytest collect the project's own tests. Raises UserError if it cannot."""
+        observation = self._run_cached(interpreter, _variables(env), ListingJob(self._project, suite=suite))
         if observation.death:
             raise UserError(
                 f"while pytest collected the tests, {observation.death.cause}.\n{observation.output}".strip()
@@ -117,7 +120,7 @@ class Machine:
     def jobs(
         self, case: Case, interpreter: Interpreter, mode: Mode, device: str, may_preload: bool
     ) -> list[ProgramJob]:
-        """One, or one for each rank."""
+        """Returns the jobs that run a case in a mode: one, or one for each rank."""
         header = case.header
         may_preload &= not case.suite
         late = case.imports.late
@@ -140,8 +143,10 @@ class Machine:
             grad=header.grad,
             warm=not mode.is_eager or case.imports_compiler or bool(preload or header.ranks),
         )
-        count, may_raise = header.ranks or 0, header.expect.raises or ""
-        return [replace(job, rank=Rank(index, count, may_raise=may_raise)) for index in range(count)] or [job]
+        if not header.ranks:
+            return [job]
+        may_raise = header.expect.raises or ""
+        return [replace(job, rank=Rank(n, header.ranks, may_raise=may_raise)) for n in range(header.ranks)]
 
     def run(
         self,
@@ -151,6 +156,7 @@ class Machine:
         jobs: Sequence[ProgramJob],
         foreground: Foreground | None = None,
     ) -> list[Observation]:
+        """Runs the jobs together, under the case's limits, and returns an observation of each."""
         header, variables = case.header, _variables(case.header.env)
         limits = Limits(header.timeout, parse_size(header.memory) if header.memory else None)
 
@@ -164,13 +170,15 @@ class Machine:
             environment = toolchain.worker_environment(interpreter.executable, dict(variables))
             return foreground.run(interpreter.executable, environment, jobs)
 
-        observations = _second_run(jobs, in_background, observed) if mode.is_second_run else observed(jobs)
-        if (isa := observations[0].answer.process.vector_isa) and not (header.config or header.env):
+        observations = _run_twice(jobs, in_background, observed) if mode.is_second_run else observed(jobs)
+        isa = observations[0].answer.process.vector_isa
+        # A case's own settings may choose another ISA than the machine's.
+        if isa and not (header.config or header.env):
             self._vector_isa.setdefault(interpreter, isa)
         return observations
 
     def not_preloaded(self, case: Case, interpreter: Interpreter, job: ProgramJob) -> dict[str, str]:
-        """Why each of the job's `preload` that its server refused is imported in the cell."""
+        """Returns the modules that the job's server could not preload, each with the reason."""
         refused = self._launcher(interpreter, _variables(case.header.env)).not_preloaded
         return {
             name: refused[name, job.device] for name in job.preload.modules if (name, job.device) in refused
@@ -188,6 +196,7 @@ class Machine:
         env: Mapping[str, str | int] | None = None,
         config: Mapping[str, object] | None = None,
     ) -> Observation:
+        """Runs a program that is known to be sound, to tell a broken machine from a bug."""
         job = DeclaredJob(
             self._project,
             case=_TRIVIAL_PROGRAM,
@@ -195,23 +204,24 @@ class Machine:
             device=device,
             config=dict(config or {}),
         )
-        return self._ask_once(interpreter, _variables(env or {}), job, mode.warm_ups)
+        return self._run_cached(interpreter, _variables(env or {}), job, mode.warm_ups)
 
     def setback(self, interpreter: Interpreter) -> str:
-        return self._launcher(interpreter, ()).setback
+        """Returns why cells do without warm fork servers and are slower, or "" if they have them."""
+        return self._launcher(interpreter, ()).fallback_reason
 
     def close(self) -> None:
         while self._launchers:
             self._launchers.popitem()[1].close()
-        self._answers.clear()
+        self._cached_runs.clear()
 
-    def _ask_once(
+    def _run_cached(
         self, interpreter: Interpreter, variables: _Variables, job: Job, warm_ups: Sequence[str] = ()
     ) -> Observation:
         key = (interpreter, variables, repr(job))
-        if key not in self._answers:
-            (self._answers[key],) = self._supervisor(interpreter, variables, job, warm_ups).run([job])
-        return self._answers[key]
+        if key not in self._cached_runs:
+            (self._cached_runs[key],) = self._supervisor(interpreter, variables, job, warm_ups).run([job])
+        return self._cached_runs[key]
 
     def _supervisor(
         self, interpreter: Interpreter, variables: _Variables, job: Job, warm_ups: Sequence[str]
@@ -219,11 +229,11 @@ class Machine:
         launcher = self._launcher(interpreter, variables)
         on_readings = self._on_readings and functools.partial(self._on_readings, job)
         return Supervisor(
-            lambda slots: launcher.start(slots, job, warm_ups), launcher.close, on_readings=on_readings
+            lambda ios: launcher.start(ios, job, warm_ups), launcher.close, on_readings=on_readings
         )
 
     def _preload(self, case: Case, interpreter: Interpreter, named: Sequence[str]) -> tuple[str, ...]:
-        """In the order in which the cell would import them."""
+        """Returns the modules for a server to preload, in the order in which the cell would import them."""
         facts = self.info(interpreter, packages=case.package_names)
         declared = {canonicalize_name(Requirement(text).name) for text in case.dependencies}
         wanted = {*named, *(module for name in declared for module in facts.modules.get(name, ()))}
@@ -231,14 +241,15 @@ class Machine:
         return (*(name for name in named if name not in first), *(name for name in first if name in wanted))
 
     def _launcher(self, interpreter: Interpreter, variables: _Variables) -> Launcher:
-        """Variables that torch reads at import are fixed in a server, so each set of them gets its own."""
+        """Returns the launcher for these variables, which torch may read when a server imports it."""
         key = (interpreter, variables)
         launcher = self._launchers.pop(key, None)
         if launcher is None:
             environment = toolchain.worker_environment(interpreter.executable, dict(variables))
             launcher = Launcher(interpreter.executable, environment, self._fresh)
         if len(self._launchers) >= _MAX_LAUNCHERS:
-            oldest = min(self._launchers, key=lambda other: other == (interpreter, ()))
+            # The least recently used goes, but not the one that most cases of this interpreter use.
+            oldest = next(other for other in self._launchers if other != (interpreter, ()))
             self._launchers.pop(oldest).close()
         self._launchers[key] = launcher
         return launcher
@@ -249,20 +260,23 @@ class Machine:
 
 
 def gpu_for_worker(index: int | None, count: int, visible: str | None) -> str:
-    """The worker's value of CUDA_VISIBLE_DEVICES, or empty to leave it alone."""
+    """Returns an xdist worker's value of CUDA_VISIBLE_DEVICES, or "" to leave the variable alone."""
     if index is None or count < 2:
         return ""
     return visible.split(",")[index % count].strip() if visible else str(index % count)
 
 
-def _second_run(jobs: Sequence[ProgramJob], first: _Run, second: _Run) -> list[Observation]:
-    """The two processes share graph caches that start empty, so a hit is never another cell's graph."""
+def _run_twice(jobs: Sequence[ProgramJob], first: _Run, second: _Run) -> list[Observation]:
+    """Runs the jobs once to fill the graph caches, and again to use them.
+
+    The caches start empty, so a hit is never another cell's graph.
+    """
     with tempfile.TemporaryDirectory(prefix="torchcase-", ignore_cleanup_errors=True) as folder:
         jobs = [replace(job, graph_cache=str(Path(folder, str(rank)))) for rank, job in enumerate(jobs)]
-        fillings = first(jobs)
-        if not all(filling.completed for filling in fillings):
-            return fillings
-        return [replace(one, filling=filling) for one, filling in zip(second(jobs), fillings, strict=True)]
+        first_runs = first(jobs)
+        if not all(run.completed for run in first_runs):
+            return first_runs
+        return [replace(one, first_run=run) for one, run in zip(second(jobs), first_runs, strict=True)]
 
 
 def _variables(env: Mapping[str, str | int]) -> _Variables:

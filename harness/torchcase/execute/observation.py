@@ -1,4 +1,4 @@
-"""What the host knows about one process that ran a program: its answer, what it printed, or how it died."""
+"""Defines what the host knows about a process that ran a job: its answer, its output, or how it died."""
 
 import mmap
 from collections.abc import Mapping, Sequence
@@ -10,8 +10,8 @@ from torchcase.worker.protocol.calls import Site
 from torchcase.worker.protocol.values import Tensor
 
 DeathKind = Literal["signal", "exit", "server", "timeout", "memory", "left"]
-# Each in two parts: the words that are the same on every machine, and the rest. One fault gives SIGFPE or
-# SIGABRT, depending on the libraries that are loaded.
+# Each message has two parts: the words that are the same on every machine, and the rest. The same fault may
+# give SIGFPE or SIGABRT, depending on the libraries that are loaded.
 DEATHS: dict[DeathKind, tuple[str, str]] = {
     "signal": ("the process died", " from {actual}"),
     "exit": ("the process exited with status {actual} before it was done", ""),
@@ -25,7 +25,7 @@ DEATHS: dict[DeathKind, tuple[str, str]] = {
 
 @dataclass(frozen=True)
 class Printed:
-    """One call's stdout. `text` is bounded; `size` and `digest` cover all of it."""
+    """What one call printed. `text` is bounded, while `size` and `digest` cover all of it."""
 
     text: bytes
     size: int
@@ -38,6 +38,8 @@ class Printed:
 
 @dataclass(frozen=True)
 class Death:
+    """How a process ended without an answer: it crashed, exited, or went over a limit."""
+
     kind: DeathKind
     # The signal, the exit status or the limit.
     actual: str = ""
@@ -46,7 +48,7 @@ class Death:
     call: int = 0
     stack: str = ""
     site: Site | None = None
-    # Whether it stood in torch's code for several processes.
+    # Whether it was inside torch.distributed or the like, and so waiting for another rank.
     is_waiting: bool = False
 
     @property
@@ -56,6 +58,8 @@ class Death:
 
 @dataclass(frozen=True)
 class Observation:
+    """All that one process left. The checks compare a mode's observation with eager's."""
+
     answer: Answer
     tensor_bytes: bytes | mmap.mmap = b""
     # None when stdout went to the terminal.
@@ -65,8 +69,8 @@ class Observation:
     output: str = ""
     death: Death | None = None
     # In a mode that tests the graph caches: the process before this one, which filled them.
-    filling: "Observation | None" = None
-    # For a rank: how many it started in each process group.
+    first_run: "Observation | None" = None
+    # For a rank: how many collectives it started in each process group.
     collectives: Mapping[str, int] = field(default_factory=dict)
     # For a job that runs no program: its `REPLY_FILE`.
     reply: bytes = b""
@@ -80,11 +84,12 @@ class Observation:
         return any(call.generator != call.generator_before for call in self.answer.calls)
 
     def release(self) -> None:
-        """Pages that were read count towards the host's size until they are given back."""
+        """Gives back the mapped pages that were read, which count towards the host's memory."""
         if isinstance(self.tensor_bytes, mmap.mmap):
             self.tensor_bytes.madvise(mmap.MADV_DONTNEED)
 
     def array(self, tensor: Tensor) -> Any:
+        """Returns a recorded tensor's elements as a NumPy array."""
         import numpy
 
         assert tensor.elements is not None

@@ -1,4 +1,4 @@
-"""The host's end of a worker: of a new interpreter, or of a fork server."""
+"""Holds the host's handles on worker processes: a new interpreter, or a fork server and its children."""
 
 import contextlib
 import json
@@ -24,7 +24,7 @@ BOOT_SECONDS = 600.0
 
 
 @dataclass(frozen=True)
-class Slot:
+class JobIO:
     """Where one process finds its job, and where its output goes."""
 
     folder: Path
@@ -32,11 +32,14 @@ class Slot:
     stderr: int
 
 
-class Running(Protocol):
+class RunningJobs(Protocol):
     """The processes of one cell: one, or one for each rank."""
 
     def statuses(self, seconds: float) -> Sequence[int | None]:
-        """Negative for a signal, and None while it runs. Waits at most this long for a change."""
+        """Returns each exit status, after waiting at most this long for one to change.
+
+        A status is negative for a signal, and None while the process runs.
+        """
 
     def kill(self) -> None: ...
 
@@ -46,49 +49,56 @@ class ServerLost(Exception):
 
     def __init__(self, cause: str, module: str = "") -> None:
         super().__init__(cause)
-        # The preloaded one that is to blame.
+        # The preloaded module that is to blame, if one is.
         self.module = module
 
 
-class Process(Protocol):
-    def wait(self, seconds: float) -> int | None: ...
+class Subprocess:
+    """A child process that shares the host's terminal."""
 
-    def kill(self) -> None: ...
-
-
-class Fresh:
-    def __init__(self, command: Sequence[str], variables: Mapping[str, str], **streams: Any) -> None:
-        # The worker ends itself and all its descendants when this end of its stdin closes.
-        self._process = subprocess.Popen(
-            command, env=variables, stdin=subprocess.PIPE, start_new_session=True, **streams
-        )
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str], **options: Any) -> None:
+        self._process = subprocess.Popen(command, env=variables, **options)
 
     def wait(self, seconds: float) -> int | None:
         try:
-            status = self._process.wait(seconds)
+            return self._process.wait(seconds)
         except subprocess.TimeoutExpired:
             return None
-        self._let_go()
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+
+class BackgroundWorker(Subprocess):
+    """A new interpreter that runs the worker, and ends with all its descendants when its stdin closes."""
+
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str], **options: Any) -> None:
+        super().__init__(command, variables, stdin=subprocess.PIPE, start_new_session=True, **options)
+
+    def wait(self, seconds: float) -> int | None:
+        status = super().wait(seconds)
+        if status is not None:
+            self._close_stdin()
         return status
 
     def kill(self) -> None:
-        self._let_go()
+        self._close_stdin()
         if self.wait(10 if hasattr(os, "fork") else 0) is None:
             with contextlib.suppress(psutil.Error):
                 for process in psutil.Process(self._process.pid).children(recursive=True):
                     process.kill()
-            self._process.kill()
-            self._process.wait()
+            super().kill()
 
-    def _let_go(self) -> None:
+    def _close_stdin(self) -> None:
         assert self._process.stdin is not None
         self._process.stdin.close()
 
 
-class Separate:
-    """Processes that the host has started itself."""
+class SubprocessJobs:
+    """Jobs that the host has started as subprocesses, without a fork server."""
 
-    def __init__(self, processes: Sequence[Process]) -> None:
+    def __init__(self, processes: Sequence[Subprocess]) -> None:
         self._processes = processes
 
     def statuses(self, seconds: float) -> list[int | None]:
@@ -99,16 +109,19 @@ class Separate:
             process.kill()
 
 
-class Server:
-    """It runs one cell at a time."""
+class ForkServer:
+    """The connection to a worker that has imported torch and forks a process for each job.
+
+    It runs one cell at a time.
+    """
 
     def __init__(self) -> None:
-        self._channel, self.far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._channel, self.server_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._statuses: dict[int, int | None] = {}
 
-    def start(self, slots: Sequence[Slot]) -> Running:
-        streams = (fd for slot in slots for fd in (slot.stdout, slot.stderr))
-        self.send(ServerRequest(folders=tuple(str(slot.folder) for slot in slots)), *streams)
+    def start(self, ios: Sequence[JobIO]) -> RunningJobs:
+        streams = (fd for io in ios for fd in (io.stdout, io.stderr))
+        self.send(ServerRequest(folders=tuple(str(io.folder) for io in ios)), *streams)
         reply = self._receive(BOOT_SECONDS)
         if reply is None:
             raise ServerLost("the server does not answer")
@@ -131,9 +144,10 @@ class Server:
             raise ServerLost("the server does not answer")
         self._statuses = {}
 
-    def derive(self, setup: ServerSetup) -> "Server":
-        derived = Server()
-        with derived.far_end as end:
+    def derive(self, setup: ServerSetup) -> "ForkServer":
+        """Forks another server from this one, which then imports what `setup` says."""
+        derived = ForkServer()
+        with derived.server_end as end:
             self.send(ServerRequest(derive=setup), end.fileno())
         return derived
 

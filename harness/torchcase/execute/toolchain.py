@@ -1,4 +1,4 @@
-"""The environment that a worker starts in: its compiler, its caches and its variables."""
+"""Sets up the environment that a worker starts in: its C++ compiler, its caches and its variables."""
 
 import contextlib
 import functools
@@ -59,23 +59,23 @@ done
 
 
 def worker_environment(executable: Path, declared: Mapping[str, str]) -> dict[str, str]:
-    """`declared` are the case's variables."""
+    """Returns a worker's environment variables, with `declared`, the case's own, among them."""
     variables = {**_DEFAULTS, **os.environ, **_SHARED_CACHES_OFF, "PYTHONIOENCODING": "utf-8"}
     if "PYTEST_XDIST_WORKER" in variables:
         # Spinning OpenMP threads would starve the other workers. Fewer threads would change the results.
         variables.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if executable != Path(sys.executable):
-        _leave_host(variables, executable)
+        _isolate_from_host(variables, executable)
     variables |= declared
     compiler = find_compiler(variables)
-    identity = f"{compiler} {compiler_version(compiler)} {_cpu()}"
+    identity = f"{compiler} {compiler_version(compiler)} {_cpu_features()}"
     folder = kernel_caches() / hashlib.sha256(identity.encode()).hexdigest()[:12]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if os.name == "posix":
             folder = _with_plain_path(folder)
         if compiler and os.name == "posix":
-            variables["CXX"] = str(_wrap(compiler, folder))
+            variables["CXX"] = str(_compiler_wrapper(compiler, folder))
     except OSError as error:
         raise UserError(
             f"{folder}: cannot write the kernel cache: {error.strerror}. Set TORCHCASE_CACHE_DIR."
@@ -84,7 +84,7 @@ def worker_environment(executable: Path, declared: Mapping[str, str]) -> dict[st
 
 
 def kernel_caches() -> Path:
-    """The folder that holds a kernel cache for each compiler and CPU."""
+    """Returns the folder that holds a kernel cache for each compiler and CPU."""
     return cache_root() / "kernels"
 
 
@@ -106,7 +106,7 @@ def compiler_version(compiler: str | None) -> str:
     return answer.stdout.decode(errors="replace").partition("\n")[0].strip()
 
 
-def _leave_host(variables: dict[str, str], executable: Path) -> None:
+def _isolate_from_host(variables: dict[str, str], executable: Path) -> None:
     """Keeps another interpreter from finding the host's torch, and lets it find its own tools."""
     variables.pop("PYTHONHOME", None)
     ours = {Path(folder).resolve() for folder in site.getsitepackages()}
@@ -121,7 +121,7 @@ def _leave_host(variables: dict[str, str], executable: Path) -> None:
 
 
 def _with_plain_path(folder: Path) -> Path:
-    """Inductor splits its commands as a shell would, so a path with a space is reached by a link."""
+    """Returns the folder, or a link to it if its path has spaces or quotes, which break Inductor."""
     if not _NEEDS_QUOTES.search(str(folder)):
         return folder
     temporary = "/tmp" if _NEEDS_QUOTES.search(tempfile.gettempdir()) else tempfile.gettempdir()
@@ -135,7 +135,7 @@ def _with_plain_path(folder: Path) -> Path:
     return link
 
 
-def _wrap(compiler: str, folder: Path) -> Path:
+def _compiler_wrapper(compiler: str, folder: Path) -> Path:
     # Inductor tells gcc from clang by the file's name.
     wrapper = folder / Path(compiler).name
     script = _WRAPPER.format(compiler=shlex.quote(compiler)).encode()
@@ -148,8 +148,8 @@ def _wrap(compiler: str, folder: Path) -> Path:
 
 
 @functools.cache
-def _cpu() -> str:
-    """Kernels are built with -march=native."""
+def _cpu_features() -> str:
+    """Describes the CPU. Kernels are built with -march=native, so each kind needs its own cache."""
     with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as lines:
         return next((line for line in lines if line.startswith(("flags", "Features"))), platform.machine())
     return f"{platform.machine()} {platform.processor()}"

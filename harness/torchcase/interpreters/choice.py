@@ -1,4 +1,6 @@
-"""The interpreters that cells run under, each with the label that identifies it across runs."""
+"""Chooses the Python interpreters that cells run under, and gives each a label that identifies it across
+runs.
+"""
 
 import os
 import re
@@ -23,6 +25,8 @@ _ASK_VERSION = (
 
 @dataclass(frozen=True)
 class Interpreter:
+    """A Python that has torch."""
+
     label: str
     executable: Path
     # The arguments of `torchcase run` that select it again.
@@ -34,11 +38,14 @@ class Interpreter:
 def choose_interpreters(
     pythons: Sequence[str], built: Sequence[Interpreter], label: str | None
 ) -> list[Interpreter]:
-    """`pythons` are from --python; `built` are the environments for --torch or for ciflow labels."""
+    """Returns the labelled interpreters of a run, by default the one that runs torchcase.
+
+    `pythons` are from --python. `built` are the environments for --torch or for ciflow labels.
+    """
     pythons = list(dict.fromkeys(pythons))
     chosen = list(built)
     for python in pythons:
-        executable = find_executable(python)
+        executable = _find_executable(python)
         own = torch_version(executable) if len(pythons) + len(built) > 1 else DEFAULT_LABEL
         chosen.append(Interpreter(own, executable, ("--python", python)))
     if all(interpreter.for_flows for interpreter in chosen):
@@ -46,13 +53,24 @@ def choose_interpreters(
     seen: Counter[str] = Counter()
     labelled = []
     for interpreter in chosen:
-        name = f"{label}-{interpreter.label}" if label and len(chosen) > 1 else label or interpreter.label
+        name = interpreter.label
+        if label:
+            name = f"{label}-{name}" if len(chosen) > 1 else label
         seen[name] += 1
         labelled.append(replace(interpreter, label=f"{name}-{seen[name]}" if seen[name] > 1 else name))
     return labelled
 
 
-def find_executable(python: str) -> Path:
+def single_interpreter(python: str | None) -> Interpreter:
+    return choose_interpreters([python] if python else [], [], None)[0]
+
+
+def release_interpreter(version: str, executable: str | Path, for_flows: bool = False) -> Interpreter:
+    """Returns the interpreter of an environment that was built for `--torch VERSION`."""
+    return Interpreter(version, Path(executable), ("--torch", version), for_flows)
+
+
+def _find_executable(python: str) -> Path:
     found = shutil.which(os.path.expanduser(python))  # noqa: PTH111 - keeps a leading ./
     if found is None:
         raise UserError(f"--python {python}: no such program. Give the path of a Python that has torch.")
@@ -70,8 +88,7 @@ def torch_version(executable: Path) -> str:
         except OSError as error:
             raise UserError(f"--python {executable}: cannot run it: {error.strerror}.") from None
         if not answer.returncode:
+            version = answer.stdout.decode(errors="replace").strip()
             # A local part or a packager's build number would make one release two labels.
-            return re.sub(
-                r"(\.post\d+)?(\+.*)?$", "", answer.stdout.decode(errors="replace").strip(), count=1
-            )
+            return re.sub(r"(\.post\d+)?(\+.*)?$", "", version, count=1)
     raise UserError(f"--python {executable}: it has no torch. Install torch there, or use --torch VERSION.")

@@ -56,7 +56,7 @@ class Checker:
             rung = replace(rung, recipe=replace(rung.recipe, steps=of.recipe.steps, as_written=True))
         observations = self.runs.of(rung, variant)
         checked = self._together(rung, observations, of, variant)
-        fillings = [observation.filling for observation in observations if observation.filling]
+        fillings = [observation.first_run for observation in observations if observation.first_run]
         if fillings and all(found.check == UNCHECKED for found in checked.outcome.differences):
             differences = self._together(rung, fillings, ignores_of=of).outcome.differences
             where = "in the first process, which filled the caches"

@@ -1,1 +1,1 @@
-"""Which cells a run has, and how they are split between machines."""
+"""Decides which cells a run has, and how they are split between machines."""

@@ -1,4 +1,4 @@
-"""Reads a cell's id where a user has typed it. Inside a run, a cell travels as a record."""
+"""Parses a cell's id that a user has typed, such as `cases/a.py::compile.inductor-cpu`."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,9 @@ _PLAIN = re.compile(rf"(.+?\.py(?:::.+)?){_END}()(?:\[(.+)\])?")
 
 
 @dataclass(frozen=True)
-class TypedCell:
+class CellId:
+    """The parts of a cell's id. Whether they name anything that exists is not checked."""
+
     case: str
     mode: str
     device: str
@@ -23,6 +25,7 @@ class TypedCell:
     label: str
 
     def program_of(self, case: Case) -> Case:
+        """Returns the case with the combination of `params` that this id names."""
         programs = {program.combination.suffix: program for program in case.programs()}
         if self.suffix in programs:
             return programs[self.suffix]
@@ -34,15 +37,15 @@ class TypedCell:
         raise UserError(f"{case.name} has no combination {self.suffix}. {nearest(self.suffix, programs)}")
 
 
-def parse_cell(text: str) -> TypedCell | None:
-    """`PATH::MODE-DEVICE`, or the same after a test's node id. It may end in `[PARAMS]`, and in `[LABEL]`.
+def parse_cell(text: str) -> CellId | None:
+    """Parses `PATH::MODE-DEVICE`, in which PATH may be a test's node id. Returns None for other text.
 
-    Whether the mode exists is for the caller to ask.
+    The id may end in `[PARAMS]`, and in `[LABEL]`.
     """
     found = _WITH_PARAMS.fullmatch(text) or _PLAIN.fullmatch(text)
-    return TypedCell(found[1], found[2], found[3], found[4], found[5] or DEFAULT_LABEL) if found else None
+    return CellId(found[1], found[2], found[3], found[4], found[5] or DEFAULT_LABEL) if found else None
 
 
 def as_keyword(text: str) -> str:
-    """pytest's -k takes no `=` and no comma, so both an id and an expression are respelled."""
+    """Respells an id or an expression for pytest's -k, which takes no `=` and no comma."""
     return text.replace("=", ":").replace(",", "+")

@@ -1,6 +1,6 @@
-"""From a case and the user's selection to the cells that will run."""
+"""Lists the cells of a case that the user's --mode, --device and ciflow labels select."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -16,6 +16,8 @@ from torchcase_reports.settings.ciflow import Flow
 
 @dataclass(frozen=True)
 class Selection:
+    """The modes, devices and ciflow labels that a run was asked for. Empty `modes` or `devices` mean any."""
+
     modes: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
     # A cell is selected if any of these takes it.
@@ -24,7 +26,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Planned:
-    """A cell that has yet to run."""
+    """A cell that has yet to run, with all that running it takes. `cell` is its name in the results."""
 
     case: Case
     mode: Mode
@@ -40,17 +42,9 @@ class Planned:
 def plan_cells(case: Case, selection: Selection, interpreter: Interpreter) -> list[Planned]:
     modes_by_device: dict[str, list[str]] = {}
     for flow in selection.flows:
-        if flow.takes_case(case.header.tags):
-            modes = _narrow(
-                _modes(case, flow.modes), flow.modes, _modes(case, selection.modes), selection.modes
-            )
-            devices = _narrow(
-                _devices(case, flow.devices),
-                flow.devices,
-                _devices(case, selection.devices),
-                selection.devices,
-            )
-            for device in devices if modes else ():
+        modes = _select(_modes, case, flow.modes, selection.modes)
+        if modes and flow.takes_case(case.header.tags):
+            for device in _select(_devices, case, flow.devices, selection.devices):
                 # Eager is a cell wherever it is the reference, so that its failure has somewhere to show.
                 modes_by_device.setdefault(device, [EAGER]).extend(modes)
     return [
@@ -61,26 +55,23 @@ def plan_cells(case: Case, selection: Selection, interpreter: Interpreter) -> li
     ]
 
 
-def _narrow(by_flow: list[str], flow: Sequence[str], by_flags: list[str], flags: Sequence[str]) -> list[str]:
-    if not (flow and flags):
-        return by_flags if flags else by_flow
-    return [name for name in by_flow if any(fnmatchcase(name, flag) for flag in flags)]
+def _select(
+    choose: Callable[[Case, Sequence[str]], list[str]], case: Case, flow: Sequence[str], flags: Sequence[str]
+) -> list[str]:
+    """Chooses by the ciflow label's names or by the command line's. Given both, the latter only filter."""
+    if flow and flags:
+        return [name for name in choose(case, flow) if any(fnmatchcase(name, flag) for flag in flags)]
+    return choose(case, flags or flow)
 
 
 def _modes(case: Case, patterns: Sequence[str]) -> list[str]:
     own = (EAGER, *case.header.modes)
     matching = [mode for mode in own if not patterns or any(fnmatchcase(mode, p) for p in patterns)]
-    return _unique([*matching, *(pattern for pattern in patterns if not is_glob(pattern))])
+    return [*matching, *(pattern for pattern in patterns if not is_glob(pattern))]
 
 
 def _devices(case: Case, names: Sequence[str]) -> list[str]:
     own = case.header.devices
-    if not names:
-        return _unique(own)
-    return _unique(
-        name for name in names if not case.lists_devices or name in own or device_type(name) in own
-    )
-
-
-def _unique(names: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(names))
+    if names and case.lists_devices:
+        return [name for name in names if name in own or device_type(name) in own]
+    return list(names or own)

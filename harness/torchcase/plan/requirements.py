@@ -1,4 +1,4 @@
-"""`--require`: what must not be `unsupported`."""
+"""Implements `--require`, which makes a run fail where a cell would otherwise be `unsupported`."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ DEPENDENCIES = "dependencies"
 
 @dataclass(frozen=True)
 class Required:
+    """The values of `--require`."""
+
     # Devices, globs of modes, or `dependencies`.
     names: tuple[str, ...] = ()
 
@@ -26,7 +28,7 @@ class Required:
         return any(fnmatchcase(mode, pattern) for pattern in self.names)
 
     def unused_by(self, cells: Collection[PlannedCell]) -> list[str]:
-        """A requirement that no cell meets or misses would pass unseen."""
+        """Returns the names that no cell depends on, and that would therefore pass without being tested."""
         alone = {name: Required((name,)) for name in self.names if name != DEPENDENCIES}
         return [
             name

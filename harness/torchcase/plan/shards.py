@@ -1,4 +1,4 @@
-"""Splits a run's cases between machines, and orders them on one."""
+"""Splits a run's cases into shards of about equal duration, for `--shard I/N`."""
 
 import hashlib
 import re
@@ -18,7 +18,7 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 
 def recorded_durations(runs: Iterable[Results]) -> dict[str, float]:
-    """Seconds by program: a case, or one combination of its `params`."""
+    """Returns the seconds that each program took: a case, or one combination of its `params`."""
     durations: dict[str, float] = defaultdict(float)
     for results in runs:
         for cell in results.cells:
@@ -27,7 +27,7 @@ def recorded_durations(runs: Iterable[Results]) -> dict[str, float]:
 
 
 def weigh_cases(cells: Iterable[PlannedCell], durations: Mapping[str, float]) -> dict[str, float]:
-    """A case with no recorded duration gets a guess from its modes."""
+    """Returns each program's expected seconds: its recorded duration, or else a guess from its modes."""
     guesses: dict[str, float] = defaultdict(float)
     for cell in cells:
         mode = find_mode(cell.mode)
@@ -36,7 +36,7 @@ def weigh_cases(cells: Iterable[PlannedCell], durations: Mapping[str, float]) ->
 
 
 def split(weights: Mapping[str, float], total: int) -> list[list[str]]:
-    """The longest case first, each to the lightest shard. It depends on nothing but its arguments."""
+    """Gives each case, longest first, to the lightest shard. Every machine gets the same answer."""
     shards: list[list[str]] = [[] for _ in range(total)]
     loads = [0.0] * total
     for case in sorted(weights, key=lambda name: (-weights[name], name)):
@@ -47,6 +47,6 @@ def split(weights: Mapping[str, float], total: int) -> list[list[str]]:
 
 
 def digest(shards: list[list[str]], cells: Iterable[PlannedCell]) -> str:
-    """Equal only for shards of one selection, split in one way."""
+    """Returns a hash that is equal only for shards of one selection, split in one way."""
     plan = [sorted(shard) for shard in shards], sorted((cell.id, cell.label) for cell in cells)
     return hashlib.sha256(repr(plan).encode()).hexdigest()[:12]

@@ -1,4 +1,8 @@
-"""Which of pytest's items are cells. xdist carries only node ids, so these go on a channel of their own."""
+"""Records which cells pytest collected, and which it left out.
+
+xdist carries only node ids from its workers to the controller, so this record travels on a channel of its
+own.
+"""
 
 import json
 from typing import Any
@@ -8,10 +12,10 @@ from msgspec import Struct
 
 from torchcase_reports.formats.results import PlannedCell
 
-_CHANNEL = "torchcase_roster"
+_CHANNEL = "torchcase_collection"
 
 
-class Roster(Struct):
+class CollectionSummary(Struct):
     # By node id, in the order in which they will run.
     cells: dict[str, PlannedCell] = {}
     # The digest of the split into shards, if there is one.
@@ -19,7 +23,7 @@ class Roster(Struct):
     # Taken out by a conftest.py or a plugin, and the explanation.
     removed: list[PlannedCell] = []
     removed_by: str = ""
-    # Taken out by the project's standing options, and those options.
+    # Taken out by the project's own options, as in `addopts`, and those options.
     deselected: list[PlannedCell] = []
     deselected_by: str = ""
     # The project's own tests, selected or not; how many its pytest took out; or why it could not collect.
@@ -32,15 +36,13 @@ class Roster(Struct):
         workerinput[_CHANNEL].send(json.dumps(msgspec.to_builtins(self)))
 
     def listen_to(self, node: Any) -> None:
-        """One connection carries all of a worker's channels, so this arrives before its list of node ids."""
+        """Receives an xdist worker's summary, which arrives before its node ids on the same connection."""
         channel = node.workerinput[_CHANNEL] = node.gateway.newchannel()
-        channel.setcallback(self._take)
+        channel.setcallback(self._receive)
 
-    def _take(self, text: str) -> None:
-        sent = msgspec.convert(json.loads(text), Roster)
-        self.cells = {**self.cells, **sent.cells}
-        self.shard_plan = sent.shard_plan
-        self.removed, self.removed_by = sent.removed, sent.removed_by
-        self.deselected, self.deselected_by = sent.deselected, sent.deselected_by
-        self.tests, self.tests_left_out = sent.tests, sent.tests_left_out
-        self.problem = self.problem or sent.problem
+    def _receive(self, text: str) -> None:
+        sent = msgspec.convert(json.loads(text), CollectionSummary)
+        sent.cells = {**self.cells, **sent.cells}
+        sent.problem = self.problem or sent.problem
+        for name in self.__struct_fields__:
+            setattr(self, name, getattr(sent, name))

@@ -1,4 +1,4 @@
-"""pytest's own settings, for the commands that run one cell without it."""
+"""Loads pytest's configuration for the commands that run one cell without a pytest session."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import pytest
 from torchcase_reports.errors import UserError
 
 
-def load_surroundings(case: Path, root: Path) -> list[Path]:
+def load_pytest_config(case: Path, root: Path) -> list[Path]:
     """Imports the case's conftest.py files, which may set variables, and returns pytest's `pythonpath`.
 
     It asks pytest itself, which knows all the files that the setting may stand in.

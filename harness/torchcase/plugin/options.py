@@ -1,4 +1,4 @@
-"""The options that `torchcase run` and pytest share. `--NAME` is pytest's `--torchcase-NAME`."""
+"""Lists the options that `torchcase run` and pytest share. `--NAME` is pytest's `--torchcase-NAME`."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,18 +6,22 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class SharedOption:
+    # A name with dashes in front is pytest's own option. One without is ours, and gets a prefix in pytest.
     name: str
     help: str
     metavar: str = ""
     kind: Literal["text", "repeated", "count", "switch"] = "text"
 
     @property
+    def flag(self) -> str:
+        return self.name if self.name.startswith("-") else f"--{self.name}"
+
+    @property
     def pytest_flag(self) -> str:
-        """The prefix keeps clear of projects' own options."""
-        return f"--torchcase-{self.name}"
+        return self.name if self.name.startswith("-") else f"--torchcase-{self.name}"
 
 
-SHARED_OPTIONS = (
+TORCHCASE_OPTIONS = (
     SharedOption("tests", "Run these pytest tests of the project's as cells.", "PATH", "repeated"),
     SharedOption("target", "In those tests, also compile what has this dotted name.", "GLOB", "repeated"),
     SharedOption("mode", "Run only these modes.", "GLOB", "repeated"),
@@ -32,4 +36,16 @@ SHARED_OPTIONS = (
     SharedOption("durations-from", "Balance shards by these results.", "RESULTS", "repeated"),
     SharedOption("ciflow", "Select by ciflow label, beside ciflow/default.", "NAME", "repeated"),
     SharedOption("no-default-ciflow", "Leave ciflow/default out unless it is named.", kind="switch"),
+)
+PYTEST_OPTIONS = (
+    SharedOption("-k", "Run the cells whose id matches.", "EXPRESSION", "repeated"),
+    SharedOption("-m", "Run the cases with this tag, or a pytest marker expression.", "TAG", "repeated"),
+    SharedOption("-n", "Run on N workers.", "N", "repeated"),
+    SharedOption("-x", "Stop at the first failure.", kind="switch"),
+    SharedOption("--maxfail", "Stop after N failures.", "N", "repeated"),
+    SharedOption("--lf", "Run what failed last time.", kind="switch"),
+    SharedOption("--ff", "Run what failed last time first.", kind="switch"),
+    SharedOption("--junitxml", "Also write JUnit XML.", "FILE", "repeated"),
+    SharedOption("--tx", "Add an xdist worker, such as ssh=HOST//chdir=CHECKOUT.", "SPEC", "repeated"),
+    SharedOption("--collect-only", "List the cells and stop.", kind="switch"),
 )

@@ -1,8 +1,7 @@
-"""What a pytest run was asked to do, read from its options and checked."""
+"""Reads and validates what a pytest run was asked to do, from its `--torchcase-*` options."""
 
 import json
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
@@ -12,11 +11,11 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from torchcase.case.declaration import release
 from torchcase.case.header import case_name
-from torchcase.case.header_rules import DEVICE_TYPES
+from torchcase.case.header_rules import DEVICE_TYPES, device_problem
 from torchcase.case.own_tests import OwnTests
-from torchcase.case.project import Project, load_project
+from torchcase.case.project import Project, absolute, load_project
 from torchcase.checks import check_names
-from torchcase.interpreters.choice import Interpreter, choose_interpreters, torch_version
+from torchcase.interpreters.choice import Interpreter, choose_interpreters, release_interpreter, torch_version
 from torchcase.modes import listed_modes
 from torchcase.modes.patterns import glob_problem, option_problem
 from torchcase.plan import shards
@@ -28,12 +27,14 @@ from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, select_flow
 
 
 @dataclass(frozen=True)
-class Request:
+class RunConfig:
+    """What to run, under which interpreters, and where the results go."""
+
     project: Project
     # Under these, every Python file is a case, with or without a header.
     case_paths: tuple[Path, ...]
-    # By `torchcase run`, which runs nothing but cells.
-    driven: bool
+    # Whether `torchcase run` started the session, which then runs nothing but cells.
+    from_cli: bool
     tests: OwnTests | None
     selections: dict[Interpreter, Selection]
     flow_names: tuple[str, ...]
@@ -45,20 +46,20 @@ class Request:
     out: Path | None
 
 
-def read_request(config: pytest.Config) -> Request:
+def read_run_config(config: pytest.Config) -> RunConfig:
     option, here = config.option, config.invocation_params.dir
     project = load_project(config.rootpath, check_names())
-    given = [Path(os.path.abspath(here / path)) for path in option.torchcase_path or ()]  # noqa: PTH100
+    given = [absolute(here / path) for path in option.torchcase_path or ()]
     modes, devices = tuple(option.torchcase_mode or ()), tuple(option.torchcase_device or ())
     required = tuple(option.torchcase_require or ())
     _validate(modes, devices, required, option.torchcase_retries)
-    built = [_built(*json.loads(text)) for text in option.torchcase_release or ()]
+    built = [release_interpreter(*json.loads(text)) for text in option.torchcase_release or ()]
     interpreters = choose_interpreters(option.torchcase_python or (), built, option.torchcase_label)
     flows = chosen_flows(project, option.torchcase_ciflow or [], option.torchcase_no_default_ciflow)
-    return Request(
+    return RunConfig(
         project=project,
         case_paths=(*given, *(project.case_paths if project.settings.paths else ())),
-        driven=option.torchcase_driven,
+        from_cli=option.torchcase_from_cli,
         tests=_own_tests(config, project),
         selections={each: Selection(modes, devices, _flows_for(each, flows)) for each in interpreters},
         flow_names=tuple(name.removeprefix(PREFIX) for name in option.torchcase_ciflow or ()),
@@ -91,7 +92,7 @@ def _own_tests(config: pytest.Config, project: Project) -> OwnTests | None:
         raise UserError("--torchcase-target needs --torchcase-tests. Name the tests to make sites in.")
     for text in option.torchcase_tests or ():
         path, separator, test = text.partition("::")
-        file = Path(os.path.normpath(config.invocation_params.dir / path))
+        file = absolute(config.invocation_params.dir / path)
         if not file.exists():
             raise UserError(f"{path}: no such file or folder. Check --tests, or `tests` in pyproject.toml.")
         paths.append(case_name(file, project.root) + separator + test)
@@ -103,24 +104,26 @@ def _own_tests(config: pytest.Config, project: Project) -> OwnTests | None:
     )
 
 
-def _built(version: str, executable: str, for_flows: bool) -> Interpreter:
-    return Interpreter(version, Path(executable), ("--torch", version), for_flows)
+def stops_at_first_failure() -> bool:
+    """Says whether CONTINUE_THROUGH_ERROR, which PyTorch's own CI uses, is switched off."""
+    return os.environ.get("CONTINUE_THROUGH_ERROR", "").strip().lower() in ("0", "false")
 
 
 def _flows_for(interpreter: Interpreter, flows: tuple[Flow, ...]) -> tuple[Flow, ...]:
-    """A flow that names releases runs on those. One that names none runs on whatever the user chose."""
+    """Returns the ciflow labels that apply to an interpreter.
+
+    One that names releases runs on those. One that names none runs on whatever the user chose.
+    """
     if not any(flow.torch for flow in flows):
         return flows
     version = release(torch_version(interpreter.executable))
-    return tuple(
-        flow
-        for flow in flows
-        if (
-            any(version in _specifier(text) for text in flow.torch)
-            if flow.torch
-            else not interpreter.for_flows
-        )
-    )
+
+    def applies(flow: Flow) -> bool:
+        if not flow.torch:
+            return not interpreter.for_flows
+        return any(version in _specifier(text) for text in flow.torch)
+
+    return tuple(filter(applies, flows))
 
 
 def _specifier(text: str) -> SpecifierSet:
@@ -138,8 +141,8 @@ def _validate(
         if problem := option_problem(mode):
             raise UserError(f"--mode: {problem}")
     for device in devices:
-        if not re.fullmatch(r"[a-z][a-z0-9_]*(:\d+)?", device):
-            raise UserError(f"--device: unknown device {device!r}. {nearest(device.lower(), DEVICE_TYPES)}")
+        if problem := device_problem(device):
+            raise UserError(f"--device: {problem}")
     names = (DEPENDENCIES, *DEVICE_TYPES, *devices, *modes)
     for name in required:
         if name.partition(":")[0] not in names and glob_problem(name):

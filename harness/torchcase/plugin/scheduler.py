@@ -4,22 +4,22 @@ from typing import Any
 
 from xdist.scheduler import LoadScopeScheduling
 
-from torchcase.plugin.collection_summary import Roster
+from torchcase.plugin.collection_summary import CollectionSummary
 
 
 class CaseScheduler(LoadScopeScheduling):  # type: ignore[misc]
-    def __init__(self, config: Any, log: Any, roster: Roster) -> None:
-        self._roster = roster
-        # The collector has already put the longest cases first.
+    def __init__(self, config: Any, log: Any, summary: CollectionSummary) -> None:
+        self._summary = summary
+        # The collection has already put the longest cases first.
         config.option.loadscopereorder = False
         super().__init__(config, log)
 
     def _split_scope(self, nodeid: str) -> str:
-        cell = self._roster.cells.get(nodeid)
+        cell = self._summary.cells.get(nodeid)
         return f"{cell.program} {cell.label}" if cell else nodeid
 
     def remove_node(self, node: Any) -> str | None:
-        """xdist would hand the cell that killed a worker to the next worker too."""
+        """Marks the cell that killed a worker as done, or xdist would hand it to the next worker too."""
         units = self.assigned_work[node]
         pending = [(unit, cell) for unit in units.values() for cell, done in unit.items() if not done]
         for unit, cell in pending[:1]:

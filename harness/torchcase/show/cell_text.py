@@ -1,4 +1,4 @@
-"""Words one cell's result for a terminal or a JUnit file."""
+"""Describes one cell's result in plain text, for a terminal or a JUnit file."""
 
 import re
 import textwrap
@@ -18,7 +18,7 @@ STYLES: dict[Verdict, str] = {
     "skipped": "dim",
     "unsupported": "dim",
 }
-# results.json has the rest.
+# Longer text is shortened here, and whole in results.json.
 _MAX_WIDTH = 1000
 _MAX_DETAIL_LINES = 30
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -30,6 +30,7 @@ def heading(cell: Cell) -> str:
 
 
 def explanation(cell: Cell) -> str:
+    """Returns why the cell has its verdict, and what to do next."""
     lines = cell.reason.splitlines()
     if cell.verdict == "unsupported" and cell.broken_environment:
         lines[-1] += ", and --require asks for it"
@@ -59,13 +60,13 @@ def findings_text(findings: Sequence[Finding]) -> str:
 
 
 def printable(text: str) -> str:
-    """A program's text must not steer the terminal, nor a CI runner that reads commands from its log."""
+    """Escapes whatever in a program's text could steer a terminal, or a CI runner that reads its log."""
     escaped = _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1\\:", escaped).replace("##[", "##\\[")
 
 
 def _clipped(line: str) -> str:
-    """Keeps the end too, where a message names its line."""
+    """Shortens a long line in the middle. Its end stays, where a message names the source line."""
     if len(line) <= _MAX_WIDTH:
         return line
     tail = _MAX_WIDTH // 4
@@ -74,7 +75,7 @@ def _clipped(line: str) -> str:
 
 
 def _clipped_detail(detail: str) -> str:
-    """Keeps the end too, where the traceback is."""
+    """Shortens a long detail in the middle. Its end stays, where the traceback is."""
     lines, half = [_clipped(line) for line in detail.splitlines()], _MAX_DETAIL_LINES // 2
     if len(lines) > _MAX_DETAIL_LINES + 1:
         lines[half:-half] = [f"[{len(lines) - _MAX_DETAIL_LINES:,} more lines in results.json]"]

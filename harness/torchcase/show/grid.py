@@ -1,4 +1,4 @@
-"""The tables that close a run: every cell where that fits on a screen, and else what needs attention."""
+"""Draws the tables that close a run: every cell if that fits on a screen, or else what needs attention."""
 
 import textwrap
 from collections import Counter, defaultdict
@@ -25,7 +25,7 @@ _LONGEST_HEADING = 12
 
 
 def closing_tables(results: Results, verbose: bool) -> Iterator[Text]:
-    """For each environment and device on which anything ran, those with a failure first."""
+    """Yields a table for each environment and device on which anything ran, those with a failure first."""
     groups: dict[tuple[str, str], list[Cell]] = defaultdict(list)
     for cell in results.cells:
         groups[cell.label, cell.device].append(cell)
@@ -44,7 +44,7 @@ def _what_fits(title: str, cells: list[Cell]) -> Iterable[Text]:
         grid = _every_cell(title, cells)
         if len(grid) <= _MAX_LINES and all(line.cell_len <= WIDTH for line in grid):
             return grid
-    return _digest(title, cells)
+    return _overview(title, cells)
 
 
 def _every_cell(title: str, cells: list[Cell]) -> list[Text]:
@@ -60,12 +60,13 @@ def _every_cell(title: str, cells: list[Cell]) -> list[Text]:
 
 
 def _heading(mode: str) -> str:
-    """A mode's name runs down the header, one part to a line, to keep the table narrow."""
+    """Breaks a mode's name into one part to a line, to keep the table narrow."""
     parts = (part.replace("_", " ") if len(part) > _LONGEST_HEADING else part for part in mode.split("."))
     return "\n".join(line for part in parts for line in textwrap.wrap(part, _LONGEST_HEADING))
 
 
-def _digest(title: str, cells: list[Cell]) -> Iterator[Text]:
+def _overview(title: str, cells: list[Cell]) -> Iterator[Text]:
+    """Yields the cells that need attention, and then the counts for each mode."""
     yield Text(title, "bold")
     noteworthy: dict[tuple[str, str], list[Cell]] = defaultdict(list)
     for cell in sorted(filter(_needs_attention, cells), key=_urgency):
@@ -78,11 +79,11 @@ def _digest(title: str, cells: list[Cell]) -> Iterator[Text]:
         columns = (Column(no_wrap=True), Column(overflow="fold"), Column(overflow="fold"))
         yield from table_lines(rows, columns, WIDTH)
         yield Text()
-    yield from _tally(cells)
+    yield from _counts_by_mode(cells)
     yield Text("-v shows every cell", "dim")
 
 
-def _tally(cells: list[Cell]) -> list[Text]:
+def _counts_by_mode(cells: list[Cell]) -> list[Text]:
     counts = Counter((cell.mode, cell.verdict) for cell in cells)
     verdicts = [verdict for verdict in STYLES if any(cell.verdict == verdict for cell in cells)]
     rows: list[list[str | Text]] = [["", *(Text(_MARKS.get(one, one), STYLES[one]) for one in verdicts)]]
@@ -101,7 +102,7 @@ def _urgency(cell: Cell) -> tuple[bool, bool]:
 
 
 def _in_order(modes: Iterable[str]) -> list[str]:
-    """As the registry lists them. One that it does not list follows the mode that it builds on."""
+    """Sorts modes as the registry lists them. One that it does not list follows the mode it builds on."""
     positions = {name: position for position, name in enumerate(listed_modes())}
 
     def position(name: str) -> tuple[int, bool, str]:

@@ -1,4 +1,4 @@
-"""The last lines of a run in the terminal: the caveats and the counts."""
+"""Writes the last lines of a run in the terminal: the caveats and the counts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _DOMINANT_SHARE = 0.2
 
 
 def caveats(results: Results) -> Iterator[str]:
-    """What a green run must not hide."""
+    """Yields what a green run must not hide, such as cells that were unsupported, flaky or left out."""
     unsupported = Counter(cell.reason for cell in results.cells if cell.verdict == "unsupported")
     for reason, count in unsupported.most_common():
         yield printable(f"{_cells(count)} unsupported: {reason}")
@@ -33,7 +33,7 @@ def caveats(results: Results) -> Iterator[str]:
     if sampled:
         counts = (f"{cell.id} ({cell.calls_compared:,} of {cell.calls_made:,} calls)" for cell in sampled)
         yield printable(f"compared in part: {listing(counts)}")
-    yield from _on_imports(results)
+    yield from _import_advice(results)
     if results.deselected:
         cells = _cells(len(results.deselected))
         yield printable(f"{cells} deselected by the project's pytest options: {results.deselected_by}")
@@ -47,13 +47,12 @@ def caveats(results: Results) -> Iterator[str]:
         yield printable(f"{_cells(len(results.not_run))} did not run: {results.stopped}")
     if all(cell.verdict in SKIPPED for cell in results.cells):
         skipped = Counter(cell.reason for cell in results.cells if cell.verdict == "skipped")
-        yield from (
-            printable(f"{_cells(count)} skipped: {reason}") for reason, count in skipped.most_common(5)
-        )
+        for reason, count in skipped.most_common(5):
+            yield printable(f"{_cells(count)} skipped: {reason}")
         yield "no cell ran"
 
 
-def _on_imports(results: Results) -> Iterator[str]:
+def _import_advice(results: Results) -> Iterator[str]:
     refused = {module: why for cell in results.cells for module, why in cell.not_preloaded.items()}
     for module, why in refused.items():
         yield printable(f"{module} is not preloaded, but imported in each cell: {why}")
@@ -61,10 +60,12 @@ def _on_imports(results: Results) -> Iterator[str]:
     for cell in results.cells:
         for package, seconds in cell.import_seconds.items():
             spent[package] += seconds
-    passed_over = {module.partition(".")[0] for module in refused}
+    refused_packages = {module.partition(".")[0] for module in refused}
     total = sum(cell.duration for cell in results.cells)
     slow = {
-        name: seconds for name, seconds in spent.items() if seconds > total / 20 and name not in passed_over
+        name: seconds
+        for name, seconds in spent.items()
+        if seconds > total / 20 and name not in refused_packages
     }
     if (seconds := sum(slow.values())) > max(_WORTH_SAVING_SECONDS, _DOMINANT_SHARE * total):
         yield printable(
@@ -74,7 +75,7 @@ def _on_imports(results: Results) -> Iterator[str]:
 
 
 def tally(results: Results) -> list[tuple[str, str]]:
-    """Pieces of one line, each with its style."""
+    """Returns the count of each verdict, as the pieces of one line, each with its style."""
     counts = Counter(cell.verdict for cell in results.cells)
     pieces = [(f"{counts[verdict]} {verdict}", style) for verdict, style in STYLES.items() if counts[verdict]]
     separated = [part for piece in pieces for part in ((", ", ""), piece)][1:]

@@ -1,4 +1,4 @@
-"""What `torchcase run` shows: a progress bar, each failure as it happens, and the summary."""
+"""Prints what `torchcase run` shows: a progress bar, each failure as it happens, and the summary."""
 
 import textwrap
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from torchcase.show.grid import closing_tables
 from torchcase.show.tables import console_on
 from torchcase_reports.formats.results import NO_SITE, Cell, Results
 
-# In a log, where no bar can be drawn.
+# How many lines report the progress in a log, where no bar can be drawn.
 _PROGRESS_LINES = 10
 
 
@@ -34,7 +34,7 @@ class Terminal:
             disable=not self._console.is_terminal,
         )
         self._task = self._progress.add_task("collecting", total=None)
-        self._shown: set[str] = set()
+        self._shown_reasons: set[str] = set()
 
     def start(self) -> None:
         self._progress.start()
@@ -43,16 +43,18 @@ class Terminal:
         if self._progress.live.is_started:
             self._progress.stop()
 
-    def running(self, name: str, total: int) -> None:
+    def cell_started(self, name: str, total: int) -> None:
         self._progress.update(self._task, description=printable(name), total=total)
 
-    def settled(self, cell: Cell, done: int, total: int) -> None:
+    def cell_finished(self, cell: Cell, done: int, total: int) -> None:
         self._progress.update(self._task, completed=done)
-        has_news = cell.verdict != "unsupported" and cell.reason != NO_SITE
-        if cell.fails_run or cell.verdict == "flaky" or (self._verbose and has_news):
+        is_trouble = cell.fails_run or cell.verdict == "flaky"
+        had_work = cell.verdict != "unsupported" and cell.reason != NO_SITE
+        if is_trouble or (self._verbose and had_work):
             self._show(cell)
         step = max(20, total // _PROGRESS_LINES)
-        if not self._console.is_terminal and done % step == 0 and done < total:
+        is_milestone = done % step == 0 and done < total
+        if is_milestone and not self._console.is_terminal:
             self._print(f"{done}/{total} cells", "dim")
 
     def finish(self, results: Results, problems: Sequence[str], out: Path | None) -> None:
@@ -71,19 +73,20 @@ class Terminal:
     def changed(self, files: Sequence[str], consequence: str = "") -> None:
         self._print("\n" + "; ".join(filter(None, (f"changed: {listing(files)}", consequence))), "bold")
 
-    def watching(self, standing: Results) -> None:
-        """A round shows only what it ran, which must not hide the rest."""
-        failing = dict.fromkeys(cell.program for cell in standing.cells if cell.fails_run)
-        not_run = [(f", {len(standing.not_run)} not run", "bold red")] if standing.not_run else []
+    def watching(self, latest: Results) -> None:
+        """Sums up all rounds of `--watch`, since a round shows only the cells that it ran."""
+        failing = dict.fromkeys(cell.program for cell in latest.cells if cell.fails_run)
+        not_run = [(f", {len(latest.not_run)} not run", "bold red")] if latest.not_run else []
         names = [(f"; failing: {printable(listing(failing))}", "red")] if failing else []
-        self._console.print(Text.assemble("in all: ", *summary.tally(standing), *not_run, *names))
+        self._console.print(Text.assemble("in all: ", *summary.tally(latest), *not_run, *names))
         self._print("watching for edits; Ctrl-C ends", "dim")
 
     def _show(self, cell: Cell) -> None:
         # One broken file or one missing compiler is the same error in many cells. The grid shows them all.
-        if cell.fails_run and cell.reason and cell.reason in self._shown:
+        is_repeat = cell.reason and cell.reason in self._shown_reasons
+        if cell.fails_run and is_repeat:
             return
-        self._shown.add(cell.reason)
+        self._shown_reasons.add(cell.reason)
         verdict = (cell.verdict.upper(), STYLES[cell.verdict])
         self._console.print(Text.assemble(verdict, (f" {heading(cell)}", "bold")))
         lines = [explanation(cell)] if cell.verdict != "pass" else []

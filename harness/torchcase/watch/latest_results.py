@@ -1,18 +1,18 @@
-"""The latest result of every case, over all rounds."""
+"""Keeps the latest result of every cell over all rounds of `--watch`, since each round runs only some."""
 
-import os
 from collections.abc import Callable, Set
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from torchcase.case.project import absolute
 from torchcase.watch.dependencies import OWN_TESTS
 from torchcase_reports.formats.results import FORMAT, Cell, PlannedCell, Results, is_test_id
 
 _NOT_STARTED = "the run could not start"
 
 
-class Standing:
+class LatestResults:
     def __init__(self, root: Path) -> None:
         self._root = root
         self.results = Results(FORMAT, ())
@@ -21,18 +21,18 @@ class Standing:
     def could_not_start(self) -> bool:
         return self.results.stopped == _NOT_STARTED
 
-    def readers(self, chosen: Callable[[Cell], object]) -> set[str]:
-        return {self._reader_of(cell) for cell in self.results.cells if chosen(cell)}
+    def units_where(self, chosen: Callable[[Cell], object]) -> set[str]:
+        return {self._unit_of(cell) for cell in self.results.cells if chosen(cell)}
 
-    def left_over(self) -> set[str]:
-        return {self._reader_of(cell) for cell in self.results.not_run}
+    def units_not_run(self) -> set[str]:
+        return {self._unit_of(cell) for cell in self.results.not_run}
 
     def update(self, untouched: Set[str], latest: Results) -> None:
-        """Only the `untouched` readers keep their results."""
+        """Takes a round's results. Of the earlier ones, only those of the `untouched` units stay."""
         earlier = self.results
 
         def stays(cell: Cell | PlannedCell) -> bool:
-            return self._reader_of(cell) in untouched
+            return self._unit_of(cell) in untouched
 
         cells = (*filter(stays, earlier.cells), *latest.cells)
         tests = earlier if OWN_TESTS in untouched else latest
@@ -49,12 +49,12 @@ class Standing:
             tests_left_out=tests.tests_left_out,
         )
 
-    def withdraw(self, untouched: Set[str]) -> None:
-        """After a round that could not start, an earlier pass must not stand."""
+    def mark_not_started(self, untouched: Set[str]) -> None:
+        """Marks all but the `untouched` units as not run, so that no earlier pass of theirs stands."""
         planned = (
             PlannedCell(cell.case, cell.mode, cell.device, cell.label, cell.params)
             for cell in self.results.cells
-            if self._reader_of(cell) not in untouched
+            if self._unit_of(cell) not in untouched
         )
         not_run = (*self.results.not_run, *planned)
         self.update(
@@ -62,5 +62,5 @@ class Standing:
             replace(self.results, cells=(), deselected=(), not_run=not_run, stopped=_NOT_STARTED),
         )
 
-    def _reader_of(self, cell: Cell | PlannedCell) -> str:
-        return OWN_TESTS if is_test_id(cell.case) else os.path.normpath(self._root / cell.case)
+    def _unit_of(self, cell: Cell | PlannedCell) -> str:
+        return OWN_TESTS if is_test_id(cell.case) else str(absolute(self._root / cell.case))

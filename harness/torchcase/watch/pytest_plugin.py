@@ -1,4 +1,4 @@
-"""The pytest plugin of a watch: it lends each round the same servers, and puts the last failures first."""
+"""Holds the pytest hooks of `--watch`: each round gets the same servers, and the last failures run first."""
 
 from collections.abc import Generator
 from pathlib import Path
@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 
 from torchcase.execute.machine import Machine, OnReadings
-from torchcase.plugin.collection import LENT_MACHINE
+from torchcase.plugin.cell_runner import SHARED_MACHINE
 from torchcase.plugin.items import CellItem
 
 
-class Lender:
+class WatchPlugin:
     def __init__(self, root: Path, on_readings: OnReadings) -> None:
         self.machine: Machine | None = None
-        # Cases, each with its params.
+        # The programs that failed last time: cases, each with its params.
         self.failed: set[str] = set()
         # pytest turns Ctrl-C into the same status as an error in the collection.
         self.was_interrupted = False
@@ -22,12 +22,12 @@ class Lender:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
-        """A project's `addopts` may ask for workers, whose servers would end with each round."""
+        """Turns off any xdist workers that `addopts` asks for, whose servers would end with each round."""
         config.option.numprocesses = 0
         return (yield)
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        self.machine = config.stash[LENT_MACHINE] = self.machine or Machine(
+        self.machine = config.stash[SHARED_MACHINE] = self.machine or Machine(
             self._root,
             config.getini("pythonpath"),
             config.option.torchcase_fresh,

@@ -266,6 +266,6 @@ def test_fresh_interpreters_give_the_same_findings(project, monkeypatch):
     assert sum(bool(found) for _, found in forked.values()) == 4
     assert findings("--fresh") == forked
     monkeypatch.setattr(launch, "FORK_IS_SAFE", False)
-    monkeypatch.setattr(launch, "Server", None)
+    monkeypatch.setattr(launch, "ForkServer", None)
     crash = "cases/crash.py::eager-cpu"
     assert findings("-k", "crash") == {crash: forked[crash]}

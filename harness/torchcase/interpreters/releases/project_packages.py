@@ -1,4 +1,4 @@
-"""What an environment needs for a project's cases, read without building the project."""
+"""Works out what an environment needs for a project's cases, without building the project."""
 
 import sys
 from collections.abc import Sequence
@@ -17,7 +17,9 @@ _NEVER_INSTALLED = ("torch", "torchcase")
 
 
 @dataclass(frozen=True)
-class Needs:
+class ProjectPackages:
+    """What to install in a layer, and how the project's own code is found from there."""
+
     root: Path
     # Where two conflict, the earlier one is installed.
     requirements: tuple[str, ...]
@@ -27,7 +29,7 @@ class Needs:
     distribution: tuple[str, str] | None
 
 
-def project_needs(root: Path, dependencies: Sequence[str]) -> Needs:
+def project_packages(root: Path, dependencies: Sequence[str]) -> ProjectPackages:
     pyproject = read_pyproject(root).document()
     name = _lookup(pyproject, "project", "name") or _lookup(pyproject, "tool", "poetry", "name")
     installed = _installed_from(root, name)
@@ -41,7 +43,9 @@ def project_needs(root: Path, dependencies: Sequence[str]) -> Needs:
         distribution = (str(name), str(_lookup(pyproject, "project", "version") or 0)) if name else None
     left_out = {*_NEVER_INSTALLED, canonicalize_name(distribution[0]) if distribution else ""}
     requirements = (text for text in (*sorted(dependencies), *declared) if _is_wanted(str(text), left_out))
-    return Needs(root, tuple(dict.fromkeys(requirements)), _import_paths(root, pyproject), distribution)
+    return ProjectPackages(
+        root, tuple(dict.fromkeys(requirements)), _import_paths(root, pyproject), distribution
+    )
 
 
 def _lookup(table: Any, *keys: str) -> Any:
@@ -51,7 +55,7 @@ def _lookup(table: Any, *keys: str) -> Any:
 
 
 def _installed_from(root: Path, name: str | None) -> metadata.Distribution | None:
-    """The host's copy of the project, which knows what setup.py or a dynamic field computed."""
+    """Returns the host's installed copy of the project, which has what setup.py computed."""
     for distribution in metadata.distributions(name=name):
         if name or f'"{root.as_uri()}"' in (distribution.read_text("direct_url.json") or ""):
             return distribution
@@ -64,6 +68,11 @@ def _is_wanted(text: str, left_out: set[str]) -> bool:
     except InvalidRequirement:
         return False
     return canonicalize_name(requirement.name) not in left_out and "extra" not in str(requirement.marker)
+
+
+def _is_installed(folder: Path) -> bool:
+    in_environment = any(map(folder.is_relative_to, (sys.prefix, sys.base_prefix)))
+    return in_environment or not {"site-packages", "dist-packages"}.isdisjoint(folder.parts)
 
 
 def _import_paths(root: Path, pyproject: dict[str, Any]) -> tuple[str, ...]:
@@ -82,9 +91,7 @@ def _import_paths(root: Path, pyproject: dict[str, Any]) -> tuple[str, ...]:
     editable = (
         folder
         for folder in map(Path, sys.path[1:])
-        if folder.is_relative_to(root)
-        and not {"site-packages", "dist-packages"} & {*folder.parts}
-        and not any(folder.is_relative_to(prefix) for prefix in {Path(sys.prefix), Path(sys.base_prefix)})
+        if folder.is_relative_to(root) and not _is_installed(folder)
     )
     folders = (root / folder for folder in (*declared, *editable) if folder)
     usable = (folder for folder in folders if folder != root and folder.is_dir())

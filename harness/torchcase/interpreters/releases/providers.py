@@ -1,4 +1,4 @@
-"""The two sources of torch releases: Python package indexes through uv, and conda-forge."""
+"""Lists and installs torch releases from either source: Python package indexes through uv, or conda-forge."""
 
 import json
 import re
@@ -20,6 +20,8 @@ _CONDA_FORGE = ("--override-channels", "--channel", "conda-forge")
 
 @dataclass(frozen=True)
 class Provider(ABC):
+    """A source of torch releases."""
+
     name: ClassVar[str]
     cpu_only: bool
 
@@ -29,10 +31,26 @@ class Provider(ABC):
 
     @property
     def uv_options(self) -> tuple[str, ...]:
-        """For installing packages that must suit this provider's torch, such as torchvision."""
+        """Returns the options for packages that must suit this provider's torch, such as torchvision."""
         return ("--torch-backend", "cpu") if self.cpu_only else ()
 
-    def newest_patches(self, wanted: SpecifierSet) -> list[Version]:
+    def expand(self, request: str) -> list[Version]:
+        """Returns the releases that a value of `--torch` means. A full version needs no network."""
+        wanted = versions.parse(request)
+        return [wanted] if isinstance(wanted, Version) else self.require(wanted, request)
+
+    def require(self, wanted: SpecifierSet, request: str) -> list[Version]:
+        """Returns `_newest_patches`, or raises UserError with what is on offer if there are none."""
+        if found := self._newest_patches(wanted):
+            return found
+        offered = ", ".join(map(str, self._newest_patches(SpecifierSet(f">={versions.OLDEST}")))) or "none"
+        raise UserError(
+            f"--torch {request}: {self.source} has no such release of torch for this machine. Its newest "
+            f"patches from {versions.OLDEST} on are: {offered}. Pick one, or try the other --provider."
+        )
+
+    def _newest_patches(self, wanted: SpecifierSet) -> list[Version]:
+        """Returns the newest release in `wanted` of each minor release, oldest first."""
         try:
             newest = {versions.minor(version): version for version in sorted(self._releases(wanted))}
         except ToolFailure as failure:
@@ -43,7 +61,7 @@ class Provider(ABC):
 
     @abstractmethod
     def _releases(self, wanted: SpecifierSet) -> list[Version]:
-        """At least the newest patch of each minor release in `wanted`."""
+        """Returns at least the newest patch of each minor release in `wanted`."""
 
     @abstractmethod
     def install(self, version: Version, folder: Path) -> None: ...

@@ -1,10 +1,9 @@
-"""The cache of environments, one folder for each release and provider.
+"""Manages the cache of base environments, with one folder for each release and provider.
 
-Environments cannot be moved, so each is built in place under a lock. A marker written last makes it count:
-a folder without one is what an interrupted build left, and is built again.
+Environments cannot be moved, so each is built in place under a lock. A marker written last makes it count: a
+folder without one is what an interrupted build left, and is built again.
 """
 
-import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -18,7 +17,6 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from torchcase.interpreters.cache import cache_root
-from torchcase.interpreters.releases import versions
 from torchcase.interpreters.releases.providers import Provider
 from torchcase.interpreters.releases.tools import ToolFailure, python_in, run_tool, say
 from torchcase_reports.errors import UserError
@@ -56,8 +54,7 @@ def ensure_base(version: Version, provider: Provider) -> CachedEnvironment:
 
 def _build(environment: CachedEnvironment, provider: Provider) -> None:
     version = environment.version
-    if not provider.newest_patches(SpecifierSet(f"=={version}")):
-        raise versions.unknown_release(str(version), provider)
+    provider.require(SpecifierSet(f"=={version}"), str(version))
     say(f"installing torch {version} from {provider.source} in {environment.folder}")
     started = time.monotonic()
     try:
@@ -128,17 +125,6 @@ def cached_environments() -> list[CachedEnvironment]:
     return sorted(found, key=lambda environment: (environment.version, environment.flavour))
 
 
-def size_of(environment: CachedEnvironment) -> int:
-    files = (Path(folder, name) for folder, _, names in os.walk(environment.folder) for name in names)
-    total = 0
-    for file in files:
-        try:
-            total += file.lstat().st_size
-        except FileNotFoundError:  # Another run is building it.
-            continue
-    return total
-
-
 def remove(environment: CachedEnvironment) -> None:
     with locked(environment):
         for process in psutil.process_iter(["cmdline"]):
@@ -147,6 +133,6 @@ def remove(environment: CachedEnvironment) -> None:
                 raise UserError(
                     f"{environment.name} is in use by process {process.pid}. Remove it when that run ends."
                 )
-        # First, so that an interrupted removal leaves nothing that looks usable.
+        # The marker goes first, so that an interrupted removal leaves nothing that looks usable.
         (environment.base / _MARKER).unlink(missing_ok=True)
         shutil.rmtree(environment.folder)

@@ -1,4 +1,4 @@
-"""Runs the installers, and tells the user what is taking the time."""
+"""Finds and runs the installers, uv and conda, and tells the user what is taking the time."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ _SHOWN_LINES = 15
 
 
 class ToolFailure(UserError):
-    """The message is the end of what the tool printed."""
+    """An installer failed. The message is the end of what it printed."""
 
 
 def say(message: str) -> None:
@@ -24,7 +24,7 @@ def say(message: str) -> None:
 
 
 def run_tool(command: Sequence[str | Path], cwd: Path | None = None, stdin: str = "") -> str:
-    """What the tool printed on stdout."""
+    """Runs a command apart from the host's packages, and returns its stdout."""
     environment = {name: value for name, value in os.environ.items() if name not in _HOST_VARIABLES}
     pipe = subprocess.PIPE
     try:

@@ -1,0 +1,59 @@
+"""Runs the cells of one pytest process on the engine, which it starts when it is first needed."""
+
+import contextlib
+import warnings
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pytest
+from msgspec.structs import replace
+
+from torchcase.interpreters.choice import Interpreter
+from torchcase.modes.mode import Mode
+from torchcase.plan.cells import Planned
+from torchcase.plugin.run_config import RunConfig
+from torchcase_reports.errors import UserError
+from torchcase_reports.formats.results import EAGER, Cell, Environment, PlannedCell
+
+if TYPE_CHECKING:
+    from torchcase.execute.machine import Machine
+    from torchcase.judge.engine import Engine
+
+# Set by --watch, whose servers outlast the session.
+SHARED_MACHINE: "pytest.StashKey[Machine]" = pytest.StashKey()
+
+
+class CellRunner:
+    def __init__(self, config: pytest.Config, run_config: RunConfig) -> None:
+        self.selected: set[PlannedCell] = set()
+        self._config = config
+        self._run_config = run_config
+
+    @cached_property
+    def engine(self) -> "Engine":
+        # Imported only here, since most pytest runs on a machine have no cells.
+        from torchcase.execute.machine import Machine
+        from torchcase.judge.engine import Engine
+
+        config, run_config = self._config, self._run_config
+        machine = config.stash.get(SHARED_MACHINE, None)
+        if machine is None:
+            worker = getattr(config, "workerinput", {}).get("workerid", "").removeprefix("gw")
+            index = int(worker) if worker.isdigit() else None
+            machine = Machine(run_config.project.root, config.getini("pythonpath"), run_config.fresh, index)
+            config.add_cleanup(machine.close)
+        return Engine(machine, run_config.required, run_config.retries)
+
+    def prepare(self, interpreter: Interpreter, modes: Iterable[Mode] = ()) -> None:
+        """Starts the servers in the background. If that fails, the first cell will report why."""
+        with contextlib.suppress(UserError, OSError):
+            self.engine.machine.prepare(interpreter, modes)
+
+    def run(self, planned: Planned, earlier: Cell | None) -> tuple[Cell, Environment]:
+        """Runs one cell. `earlier` is its failure, if pytest is running it again."""
+        eager_is_selected = replace(planned.cell, mode=EAGER) in self.selected
+        # The project's `filterwarnings` is for its own code, and none of that runs in this process.
+        with warnings.catch_warnings(action="ignore"):
+            cell = self.engine.run(planned, eager_is_selected=eager_is_selected, earlier=earlier)
+        return cell, self.engine.machine.environment(planned.interpreter)
