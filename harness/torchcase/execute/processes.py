@@ -54,7 +54,7 @@ class ServerLost(Exception):
 
 
 class Subprocess:
-    """A child process that shares the host's terminal."""
+    """A child process, which shares the host's terminal unless `options` say otherwise."""
 
     def __init__(self, command: Sequence[str], variables: Mapping[str, str], **options: Any) -> None:
         self._process = subprocess.Popen(command, env=variables, **options)

@@ -1,6 +1,4 @@
-"""Chooses the Python interpreters that cells run under, and gives each a label that identifies it across
-runs.
-"""
+"""Chooses the interpreters that cells run under, and gives each a label that identifies it across runs."""
 
 import os
 import re

@@ -31,7 +31,7 @@ class CellItem(pytest.Item):
     """One cell, as a test that pytest selects, schedules and reports."""
 
     def __init__(self, *, cell: PlannedCell, work: Planned | Cell, **arguments: Any) -> None:
-        """`work` is what to run, or the finished result of a cell that cannot run."""
+        """Makes the item. `work` is what to run, or the finished result of a cell that cannot run."""
         super().__init__(**arguments)
         self.cell = cell
         self.work = work

@@ -6,6 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class SharedOption:
+    """An option that `torchcase run` passes on to pytest."""
     # A name with dashes in front is pytest's own option. One without is ours, and gets a prefix in pytest.
     name: str
     help: str

@@ -1,6 +1,4 @@
-"""Reduces a case's cells in results.json to what `known` entries can record, and refuses those that cannot be
-blessed.
-"""
+"""Reduces a case's cells to what `known` entries can record, and refuses those that cannot be blessed."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -74,11 +74,13 @@ class _TextFile:
         for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
             if tag == "equal":
                 lines += self.lines[first + start : first + end]
-            else:
-                lines += [prefix + line if line else prefix.rstrip() for line in new[new_start:new_end]]
-        # New lines have no line end yet, and the file's last line may have had none.
-        ended = [line if line.endswith(("\r", "\n")) else line + self.newline for line in lines]
-        return "".join((*ended, *self.lines[first + len(old) :])).encode(self._encoding)
+                continue
+            # The file's last line may have no line end.
+            if lines and not lines[-1].endswith(("\r", "\n")):
+                lines[-1] += self.newline
+            for line in new[new_start:new_end]:
+                lines.append((prefix + line if line else prefix.rstrip()) + self.newline)
+        return "".join((*lines, *self.lines[first + len(old) :])).encode(self._encoding)
 
 
 def _open_header(lines: list[str], newline: str) -> int:

@@ -68,6 +68,7 @@ class Provider(ABC):
 
 
 class Uv(Provider):
+    """Installs wheels from a Python package index."""
     name = "uv"
 
     @property
@@ -108,6 +109,7 @@ class Uv(Provider):
 
 
 class Conda(Provider):
+    """Installs conda-forge's builds."""
     name = "conda"
 
     @property
