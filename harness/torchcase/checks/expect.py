@@ -138,8 +138,8 @@ def _match_numbers(
 ) -> Iterator[Difference]:
     import numpy
 
+    from torchcase.checks.base.flat import Flat
     from torchcase.checks.compare import numbers, numerics
-    from torchcase.checks.compare.flat import Flat
 
     actual = numbers.numbers_of(node, comparison.other)
     assert actual is not None

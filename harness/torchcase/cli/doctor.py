@@ -73,7 +73,7 @@ def _rows(machine: Machine, interpreter: Interpreter) -> Iterator[Diagnosis]:
         elif device == "cuda":
             advice = "CUDA cells will be `unsupported`. They need a GPU and a CUDA build of torch."
             yield Diagnosis("note", device, info.error or info.unsupported, advice)
-    if reason := machine.setback(interpreter):
+    if reason := machine.fallback_reason(interpreter):
         yield Diagnosis(
             "note", "isolation", f"no warm server: {reason}", "Results hold, but cells are slower."
         )

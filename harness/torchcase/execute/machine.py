@@ -206,7 +206,7 @@ class Machine:
         )
         return self._run_cached(interpreter, _variables(env or {}), job, mode.warm_ups)
 
-    def setback(self, interpreter: Interpreter) -> str:
+    def fallback_reason(self, interpreter: Interpreter) -> str:
         """Returns why cells do without warm fork servers and are slower, or "" if they have them."""
         return self._launcher(interpreter, ()).fallback_reason
 

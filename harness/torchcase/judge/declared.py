@@ -14,7 +14,6 @@ from torchcase.judge.evidence.compare import compare_with_evidence
 from torchcase.judge.evidence.reruns import Rerun
 from torchcase.judge.evidence.same_inputs import on_the_same_inputs, without_lasting_state
 from torchcase.judge.outcome import Outcome, apply_checks, filtered
-from torchcase.judge.verdict.causes import folding_key
 from torchcase.modes.mode import Mode
 from torchcase.worker.protocol.variant import Variant
 from torchcase_reports.formats.results import Magnitude
@@ -59,10 +58,10 @@ def mark_repeats(outcome: Outcome, comparison: Comparison) -> None:
         if 0 < found.call <= len(calls)
         and not (found.is_held or found.of_gradient or found.during == "backward")
     ]
-    counts = Counter(folding_key(found) for _, found in in_calls)
+    counts = Counter(found.folding_key for _, found in in_calls)
     seen: set[Hashable] = set()
     for index, found in sorted(in_calls, key=lambda pair: pair[1].call):
-        call, like = calls[found.call - 1], folding_key(found)
+        call, like = calls[found.call - 1], found.folding_key
         if found.check == "raises":
             size = Magnitude(counts[like], None) if len(calls) > 1 else None
             outcome.differences[index] = replace(found, is_repeat=like in seen, magnitude=size)

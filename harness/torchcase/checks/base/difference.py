@@ -1,15 +1,17 @@
 """The records that a check yields: differences, and what it could not compare."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from torchcase.execute.observation import Observation
 from torchcase.worker.protocol.calls import Site
 from torchcase_reports.formats.results import Elements, Magnitude
+from torchcase_reports.formats.volatile import telling_phrases
 
 if TYPE_CHECKING:
-    from torchcase.checks.compare.flat import Flat
+    from torchcase.checks.base.flat import Flat
 
 
 # A part of a tensor's largest value that is seldom rounding in any dtype, where there is no run to ask.
@@ -102,6 +104,14 @@ class Difference:
         """Returns what it is about, in any call, whatever is wrong there."""
         # A difference with no place is about its related names, if it has any.
         return self.check, self.place or next(iter(self.related), ""), self.aspect, self.source
+
+    @property
+    def folding_key(self) -> Hashable:
+        """Returns a key that the calls of one finding share. Two exceptions in one place may be two."""
+        if self.check != "raises":
+            return self.location
+        words = telling_phrases(re.sub(r"\b\d+\b", "", self.particulars.get("account", "")))
+        return self.location, self.actual, tuple(words), self.users_origin
 
     def with_detail(self, line: str) -> Self:
         return replace(self, detail=f"{self.detail}\n{line}".strip())

@@ -8,8 +8,8 @@ import numpy
 
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import GROSS, Difference, Numbers, Wording
+from torchcase.checks.base.flat import Array, Flat, mask_of, pieces
 from torchcase.checks.compare import numerics
-from torchcase.checks.compare.flat import Array, Flat, mask_of, pieces
 from torchcase.execute.observation import Observation
 from torchcase.worker.protocol.values import Node
 from torchcase_reports.formats.results import Elements, Magnitude

@@ -5,7 +5,7 @@ from typing import Any
 import numpy
 
 from torchcase.case.declaration import Tolerance
-from torchcase.checks.compare.flat import Array, Flat, mask_of, pieces
+from torchcase.checks.base.flat import Array, Flat, mask_of, pieces
 
 # (rtol, atol), as torch.testing has them.
 TOLERANCES = {

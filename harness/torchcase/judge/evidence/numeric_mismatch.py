@@ -15,7 +15,7 @@ import numpy
 from msgspec import structs
 
 from torchcase.checks.base.difference import Difference
-from torchcase.checks.compare.flat import Array, Flat, mask_of, pieces
+from torchcase.checks.base.flat import Array, Flat, mask_of, pieces
 from torchcase.checks.compare.numbers import with_numbers
 from torchcase.checks.compare.numerics import finite, gap, largest, size_of
 from torchcase.execute.observation import Observation

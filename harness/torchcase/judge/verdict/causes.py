@@ -1,6 +1,5 @@
 """Folds a cell's many differences into one for each cause, and leaves out what merely follows."""
 
-import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
@@ -9,7 +8,6 @@ from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.words import fingerprint, listing, place_of, plural
 from torchcase_reports.formats.fingerprint import identity
 from torchcase_reports.formats.results import Magnitude
-from torchcase_reports.formats.volatile import telling_phrases
 
 MAX_PLACES = 5
 _MAX_NAMED = 50
@@ -28,16 +26,10 @@ def causes(differences: Sequence[Difference]) -> list[Difference]:
     ]
 
 
-def folding_key(found: Difference) -> Hashable:
-    """Returns a key that the calls of one finding share. Two exceptions in one place may be two."""
-    words = tuple(telling_phrases(re.sub(r"\b\d+\b", "", found.particulars.get("account", ""))))
-    return found.location, (found.actual, words, found.users_origin) if found.check == "raises" else ()
-
-
 def _in_one_process(differences: Sequence[Difference]) -> list[Difference]:
     by_place: dict[Hashable, list[Difference]] = {}
     for found in differences:
-        by_place.setdefault(folding_key(found), []).append(found)
+        by_place.setdefault(found.folding_key, []).append(found)
     firsts = [_with_later_calls(repeats) for repeats in by_place.values()]
     # A gradient explains nothing, and there can be thousands.
     roots = [found for found in firsts if not found.of_gradient]
