@@ -25,9 +25,9 @@ class SharedServers:
         key = (executable, frozenset({**variables, "PYTEST_CURRENT_TEST": ""}.items()))
         self._uses[key] += 1
         launcher = self._launchers.pop(key, None)
-        if launcher and launcher.setback:
+        if launcher and launcher.fallback_reason:
             launcher.close()
-        if not launcher or launcher.setback:
+        if not launcher or launcher.fallback_reason:
             launcher = Launcher(executable, variables, fresh)
         if len(self._launchers) == KEPT:
             # Most are for one test's variables, and are never asked for again.

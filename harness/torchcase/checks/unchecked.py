@@ -75,7 +75,12 @@ def _in_graphs(comparison: Comparison, graphs: Graphs) -> Iterator[Difference | 
             mend, detail = "Turn `suppress_errors` off to see it", ()
         found = unchecked(cause, f"some code ran uncompiled: {cause}", mend)
         yield found.with_detail(first_lines(list(detail), _MAX_BREAKS))
-    if graphs.count and comparison.mode.is_second_run and comparison.other.filling and not graphs.cache_hits:
+    if (
+        graphs.count
+        and comparison.mode.is_second_run
+        and comparison.other.first_run
+        and not graphs.cache_hits
+    ):
         yield unchecked("cache", "no graph came from the cache, so the cache was not tested", "Skip the mode")
     if (
         graphs.count
@@ -102,7 +107,7 @@ def _without_graph(comparison: Comparison, graphs: Graphs) -> Iterator[Differenc
 
 
 def _sites_without_graph(comparison: Comparison) -> Iterator[Difference | Omission]:
-    """One site's graphs say nothing about another's."""
+    """Reports each site that captured no graph, since one's graphs say nothing about another's."""
     answer = comparison.other.answer
     compiled = {"", *(call.code for call in answer.calls if call.new_graphs or call.raised)}
     late = {missed.site for missed in answer.script.missed} if answer.script else set()

@@ -1,4 +1,4 @@
-"""`torchcase report`."""
+"""Defines `torchcase report`, which compares result files with a baseline and prints or posts a report."""
 
 import sys
 from collections.abc import Sequence
@@ -48,18 +48,13 @@ def command(
         raise UserError("--dry-run goes with --post. Without --post, `report` only prints.")
     root = find_root(Path.cwd())
     settings = read_settings(root)
-    decided = triage(
-        load_run(results),
-        load_run(base) if base else None,
-        load_history(history),
-        unstable=settings.unstable,
-    )
+    head = load_run(results)
+    baseline = load_run(base) if base else None
+    decided = triage(head, baseline, load_history(history), unstable=settings.unstable)
 
     def comment(limit: int) -> str:
-        template = configured_template(settings.report, root)
-        return render_comment(
-            decided, links=configured_links(settings.report), template=template, limit=limit
-        )
+        links, template = configured_links(settings.report), configured_template(settings.report, root)
+        return render_comment(decided, links=links, template=template, limit=limit)
 
     if form == "markdown":
         report = comment(LIMIT)
@@ -70,7 +65,7 @@ def command(
     sys.stdout.buffer.write(report.encode())
     sys.stdout.flush()
     if post is not None:
-        from torchcase_reports.bot.post import post_report
+        from torchcase_reports.bot.steps.post import post_report
 
         post_report(post, decided, comment, dry_run=dry_run, root=root)
     return 0 if decided.status == "clear" else 1

@@ -1,54 +1,59 @@
-"""The hidden first line of the bot's comments and issues. It is all that the bot remembers between events.
+"""Reads and writes markers: the hidden first line of each of the bot's comments and issues.
 
-Every workflow posts as the same account, so a marker can be forged. It may say where to look, but whatever
-merges a pull request or excuses a failure is read again at its source.
+A marker is JSON in an HTML comment, and is all that the bot remembers between events. Every workflow posts as
+the same account, so one can be forged. It may say where to look, but whatever merges a pull request or
+excuses a failure is read again at its source.
 
-Markers stay on GitHub across upgrades: add fields only with defaults.
+Markers stay on GitHub across upgrades: keep their tags and keys, and add fields only with defaults.
 """
 
 import hashlib
 import re
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from torchcase_reports.bot.command import MergeKind
-from torchcase_reports.bot.records import Comment, Issue, login_of
+from torchcase_reports.bot.github.records import Comment, Issue, login_of
 
+MergeKind = Literal["plain", "ignore", "force"]
 _LINE = re.compile(r"<!-- torchcase (\{[^\n]*?\}) -->")
 
 
 class _Marker(Struct, frozen=True, omit_defaults=True, tag_field="is"):
-    pass
+    """The base of all markers. In the JSON, the key `is` holds a subclass's tag."""
 
 
 class WrongResult(Struct, frozen=True, array_like=True):
+    """A wrong result or crash that a cell showed on the pull request's head."""
+
     # A digest of the cell and of where it ran.
     key: str
     test: str
     symptom: str
 
 
-class Live(_Marker, frozen=True, tag="report"):
-    """The comment that shows the results. The rest tells the schedule whether it may be out of date."""
+class ReportMarker(_Marker, frozen=True, tag="report"):
+    """Marks the results comment. Its fields tell a scheduled run whether that may be out of date."""
 
     commit: str = ""
     status: str = ""
     # The trunk commit under the pull request, while a failure blocks or awaits its baseline.
     baseline: str = ""
+    # The numbers of the open `ci: sev` issues that it shows.
     sevs: tuple[int, ...] = ()
-    # Those seen on this commit. Running a workflow again can delete the artifacts that held them.
+    # The wrong results seen on this commit. A re-run can delete the artifacts that held them.
     wrong: tuple[WrongResult, ...] = ()
 
 
-class Answered(_Marker, frozen=True, tag="answer"):
-    """The last word on the command in the comment with this id."""
+class AnswerMarker(_Marker, frozen=True, tag="answer"):
+    """Marks the final reply to a command. `command` is the id of the command's comment."""
 
     command: int
 
 
-class Merging(_Marker, frozen=True, tag="merging"):
-    """A merge that goes on until its command is `Answered`."""
+class MergeMarker(_Marker, frozen=True, tag="merging"):
+    """Marks the reply that a merge has started. It goes on until its command has an `AnswerMarker`."""
 
     command: int
     commit: str
@@ -57,57 +62,59 @@ class Merging(_Marker, frozen=True, tag="merging"):
     ignored: tuple[str, ...] = ()
 
 
-class Landmark(Struct, frozen=True, array_like=True):
-    """A run on the trunk."""
+class RunRef(Struct, frozen=True, array_like=True):
+    """Identifies a run on the trunk, with the commit and the torch version that it tested."""
 
     run: int
     commit: str
     torch: str
 
 
-class Onset(Struct, frozen=True, array_like=True):
-    first_bad: Landmark
-    last_good: Landmark | None = None
+class RegressionRange(Struct, frozen=True, array_like=True):
+    """The trunk runs between which a test began to fail."""
+
+    first_bad: RunRef
+    last_good: RunRef | None = None
 
 
-class RedTrunk(_Marker, frozen=True, tag="trunk"):
-    """The issue that says what fails on the trunk."""
+class RedTrunkMarker(_Marker, frozen=True, tag="trunk"):
+    """Marks the issue that says what fails on the trunk."""
 
     # The id and attempt of each run that it describes.
     runs: tuple[tuple[int, int], ...] = ()
-    # By a digest of what fails.
-    onsets: dict[str, Onset] = {}
+    # When each failure began, by a digest of its job and test.
+    ranges: dict[str, RegressionRange] = msgspec.field(default={}, name="onsets")
 
 
-class Disabled(_Marker, frozen=True, tag="disabled"):
-    """The issue for a test that is flaky on the trunk."""
+class DisabledMarker(_Marker, frozen=True, tag="disabled"):
+    """Marks the `DISABLED` issue of a test that is flaky on the trunk."""
 
-    # A digest of its name.
+    # A digest of the test's name.
     test: str
-    # The ids of the runs that show it.
+    # The ids of the runs in which it both passed and failed.
     runs: tuple[int, ...] = ()
     workflow: str = ""
-    # How many runs in a row it has passed since, and the last that was looked at.
+    # How many runs in a row it has passed since, and the id of the last run that was counted.
     passes: int = 0
     counted: int = 0
 
 
-Marker = Live | Answered | Merging
-IssueMarker = RedTrunk | Disabled
+CommentMarker = ReportMarker | AnswerMarker | MergeMarker
+IssueMarker = RedTrunkMarker | DisabledMarker
 
 
-def line(marker: Marker | IssueMarker) -> str:
+def line(marker: CommentMarker | IssueMarker) -> str:
     data = msgspec.json.encode(marker).decode().replace(">", "\\u003e").replace("@", "\\u0040")
     return f"<!-- torchcase {data} -->\n"
 
 
-def read(comment: Comment, login: str) -> Marker | None:
-    """Anyone can paste a marker, and a reply can quote one, so the author and the place both count."""
+def read(comment: Comment, login: str) -> CommentMarker | None:
+    """Return the comment's marker, if the bot wrote it. Anyone can paste or quote one."""
     marker = _decoded(comment.body) if login_of(comment.user) == login else None
-    if isinstance(marker, Answered | Merging):
+    if isinstance(marker, AnswerMarker | MergeMarker):
         # A true reply comes after its command.
         return marker if marker.command < comment.id else None
-    return marker if isinstance(marker, Live) else None
+    return marker if isinstance(marker, ReportMarker) else None
 
 
 def read_issue(issue: Issue, login: str) -> IssueMarker | None:
@@ -115,18 +122,23 @@ def read_issue(issue: Issue, login: str) -> IssueMarker | None:
     return marker if isinstance(marker, IssueMarker) else None
 
 
-def _decoded(body: str) -> Marker | IssueMarker | None:
+def _decoded(body: str) -> CommentMarker | IssueMarker | None:
     found = _LINE.match(body)
     try:
-        return msgspec.json.decode(found[1], type=Marker | IssueMarker) if found else None
+        return msgspec.json.decode(found[1], type=CommentMarker | IssueMarker) if found else None
     except (msgspec.DecodeError, RecursionError):
         return None
 
 
-def identity(marker: Marker) -> tuple[type, int]:
-    """A pull request has at most one comment for each."""
-    return type(marker), 0 if isinstance(marker, Live) else marker.command
+def identity(marker: CommentMarker) -> tuple[type, int]:
+    """Return what makes two markers the same. A pull request has at most one comment for each."""
+    return type(marker), 0 if isinstance(marker, ReportMarker) else marker.command
 
 
 def digest(*parts: str) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def is_same_body(on_github: str, wanted: str) -> bool:
+    """Compare two texts, leaving aside the white space that GitHub changes."""
+    return on_github.replace("\r\n", "\n").strip() == wanted.strip()

@@ -1,4 +1,4 @@
-"""Arranges a triage for the page's script, which only draws and filters it."""
+"""Turns a triage into the data inside `report.html`. The page's script only draws and filters that."""
 
 from msgspec import Struct, field
 
@@ -12,11 +12,11 @@ from torchcase_reports.triage.record import Class, Failure, Gap, Outcome, Triage
 _NEVER_RAN = "never ran"
 _TOTALS = {"passed": PASSED, "failed": FAILED, "skipped": SKIPPED}
 # A label, a torch version and a device.
-_SiteKey = tuple[str, str, str]
+_PlatformKey = tuple[str, str, str]
 
 
-class PageSite(Struct, frozen=True):
-    """Where cells ran. In the grid, a case has one line for each site."""
+class Platform(Struct, frozen=True):
+    """The environment and device on which cells ran. In the grid, a case has one line for each."""
 
     environment: str
     device: str
@@ -34,14 +34,16 @@ class PageFailure(Struct, frozen=True, omit_defaults=True):
 
 
 class PageTest(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One test as the page lists it: a cell, a JUnit test or a failed job."""
+
     id: str
     verdict: str
     job: str = ""
     url: str = ""
     failure: PageFailure | None = None
     cell: Cell | PlannedCell | None = None
-    # The cell's index in the page's `sites`.
-    site: int | None = None
+    # The cell's index in the page's `platforms`.
+    platform: int | None = None
     # These three are empty where `cell` holds them.
     findings: tuple[Finding, ...] = ()
     reason: str = ""
@@ -49,6 +51,8 @@ class PageTest(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class PageGap(Struct, frozen=True):
+    """A job, shard or run that is missing or still to come, as the page lists it."""
+
     title: str
     meaning: str
     name: str
@@ -59,10 +63,12 @@ class PageGap(Struct, frozen=True):
 
 
 class PageView(Struct, frozen=True):
+    """All the data that the page's script is given."""
+
     # Blocking failures, other failures, tests that never ran, the rest.
     # Where two tests share a link, the first keeps it.
     tests: list[PageTest]
-    sites: list[PageSite]
+    platforms: list[Platform]
     modes: list[str]
     classes: dict[Class, str]
     # The words for each stage that a finding names.
@@ -70,7 +76,7 @@ class PageView(Struct, frozen=True):
     # For each verdict, the word under which the totals count it.
     totalled_as: dict[str, str]
     gaps: list[PageGap]
-    notes: list[comment_view.Notes]
+    notes: list[comment_view.NoteSection]
     history: list[HistoryRow]
     environments: tuple[Environment, ...]
 
@@ -83,20 +89,20 @@ def page_view(triage: Triage) -> PageView:
         for gap in triage.gaps
         for cell in gap.cells
     }
-    keys = {_site_key(cell) for cell in cells} | set(planned.values())
-    sites = {key: number for number, key in enumerate(sorted(keys, key=_site_order))}
+    keys = {_platform_key(cell) for cell in cells} | set(planned.values())
+    platforms = {key: number for number, key in enumerate(sorted(keys, key=_platform_order))}
 
     failing = {id(failure.outcome) for failure in triage.failures}
-    tests = [_test(failure.outcome, sites, _failure(failure)) for failure in triage.failures]
+    tests = [_test(failure.outcome, platforms, _failure(failure)) for failure in triage.failures]
     for gap in triage.gaps:
-        tests += [_never_ran(gap, cell, sites[planned[cell]]) for cell in gap.cells]
-    tests += [_test(outcome, sites) for outcome in triage.outcomes if id(outcome) not in failing]
+        tests += [_never_ran(gap, cell, platforms[planned[cell]]) for cell in gap.cells]
+    tests += [_test(outcome, platforms) for outcome in triage.outcomes if id(outcome) not in failing]
     modes = {cell.mode for cell in cells} | {cell.mode for cell in planned}
     return PageView(
         tests=tests,
-        sites=[_site(*key) for key in sites],
+        platforms=[Platform(wording.environment(label, torch), device) for label, torch, device in platforms],
         modes=sorted(modes, key=wording.mode_order),
-        classes=wording.CLASSES,
+        classes={class_: heading.title for class_, heading in wording.CLASSES.items()},
         stages={name: wording.stage(name) for name in _stages(triage, cells)},
         totalled_as={verdict: word for word, verdicts in _TOTALS.items() for verdict in sorted(verdicts)},
         gaps=[_gap(gap) for gap in sorted(triage.gaps, key=lambda gap: not gap.blocks)],
@@ -113,7 +119,7 @@ def _stages(triage: Triage, cells: list[Cell]) -> list[str]:
 
 
 def _history(triage: Triage, cells: list[Cell]) -> list[HistoryRow]:
-    """The page draws only the first few rows, so those with a blocking failure come first."""
+    """List the rows of release history, those with a blocking failure first: the page draws only a few."""
     blocking = {
         (cell.program, cell.mode, cell.device)
         for failure in triage.failures
@@ -126,33 +132,30 @@ def _history(triage: Triage, cells: list[Cell]) -> list[HistoryRow]:
     return sorted(history_rows(histories(cells)), key=blocks, reverse=True)
 
 
-def _site(label: str, torch: str, device: str) -> PageSite:
-    return PageSite(wording.environment(label, torch), device)
-
-
-def _site_key(cell: Cell) -> _SiteKey:
+def _platform_key(cell: Cell) -> _PlatformKey:
     return cell.label, cell.torch, cell.device
 
 
-def _site_order(key: _SiteKey) -> tuple[object, ...]:
+def _platform_order(key: _PlatformKey) -> tuple[object, ...]:
     label, torch, device = key
     return release_order(torch), label, device
 
 
-def _test(outcome: Outcome, sites: dict[_SiteKey, int], failure: PageFailure | None = None) -> PageTest:
+def _test(
+    outcome: Outcome, platforms: dict[_PlatformKey, int], failure: PageFailure | None = None
+) -> PageTest:
     shared = outcome.test, outcome.verdict, outcome.job, outcome.url, failure
     if cell := outcome.cell:
         rerun = "" if cell.rerun else wording.rerun(outcome)
-        return PageTest(*shared, cell=cell, site=sites[_site_key(cell)], rerun=rerun)
+        return PageTest(*shared, cell=cell, platform=platforms[_platform_key(cell)], rerun=rerun)
     return PageTest(*shared, findings=outcome.findings, reason=outcome.reason)
 
 
 def _failure(failure: Failure) -> PageFailure:
-    findings = failure.outcome.findings
     return PageFailure(
         class_=failure.class_,
         blocks=failure.blocks,
-        symptoms=[wording.symptom(finding) for finding in findings],
+        symptoms=[wording.symptom(finding) for finding in failure.outcome.findings],
         stage=wording.first_stage(failure.outcome),
         place=wording.place(failure.outcome),
         evidence=wording.evidence(failure),
@@ -162,16 +165,16 @@ def _failure(failure: Failure) -> PageFailure:
 
 
 def _gap(gap: Gap) -> PageGap:
-    title, meaning = wording.GAPS[gap.kind], wording.MEANINGS[gap.kind]
-    return PageGap(title, meaning, gap.name, wording.gap_reason(gap), gap.url, gap.tests, gap.blocks)
+    return PageGap(*wording.GAPS[gap.kind], gap.name, wording.gap_reason(gap), gap.url, gap.tests, gap.blocks)
 
 
 def _torch_versions(triage: Triage, cells: list[Cell]) -> dict[str, str]:
-    """By label, since a cell that never ran has no version of its own."""
+    """Map each label to its torch version, since a cell that never ran has none of its own."""
     seen = {cell.label: cell.torch for cell in cells if cell.torch}
     return seen | {environment.label: environment.torch for environment in triage.environments}
 
 
-def _never_ran(gap: Gap, cell: PlannedCell, site: int) -> PageTest:
-    reason = f"{wording.GAPS[gap.kind]}: {gap.reason or wording.MEANINGS[gap.kind]}"
-    return PageTest(cell.id, _NEVER_RAN, gap.name, gap.url, cell=cell, site=site, reason=reason)
+def _never_ran(gap: Gap, cell: PlannedCell, platform: int) -> PageTest:
+    title, meaning = wording.GAPS[gap.kind]
+    reason = f"{title}: {gap.reason or meaning}"
+    return PageTest(cell.id, _NEVER_RAN, gap.name, gap.url, cell=cell, platform=platform, reason=reason)

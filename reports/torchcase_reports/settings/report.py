@@ -1,14 +1,15 @@
-"""The settings that shape a report: `[tool.torchcase.unstable]` and `[tool.torchcase.report]`."""
+"""Declares and reads the settings of a report: `[tool.torchcase.unstable]` and `[tool.torchcase.report]`."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from torchcase_reports.settings.pyproject import read_pyproject
 from torchcase_reports.settings.tables import Table
 
 
 class Unstable(Table, frozen=True):
-    """Names in which `*` stands for any text."""
+    """The jobs and tests whose failures never block. In their names, `*` stands for any text."""
 
     jobs: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
@@ -17,7 +18,7 @@ class Unstable(Table, frozen=True):
 class CommentSettings(Table, frozen=True):
     # The comment's template, as a POSIX path from the project's root.
     template: str = ""
-    # Title to address.
+    # Maps a link's title to its address.
     links: dict[str, str] = {}
 
     def __post_init__(self) -> None:
@@ -26,10 +27,11 @@ class CommentSettings(Table, frozen=True):
                 raise ValueError(f"link {title!r} must start with https://")
 
 
-@dataclass(frozen=True)
-class ReportSettings:
-    unstable: Unstable = field(default_factory=Unstable)
-    report: CommentSettings = field(default_factory=CommentSettings)
+class ReportSettings(Struct, frozen=True):
+    """Both tables together."""
+
+    unstable: Unstable = Unstable()
+    report: CommentSettings = CommentSettings()
 
 
 def read_settings(root: Path) -> ReportSettings:

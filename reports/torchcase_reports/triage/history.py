@@ -1,7 +1,6 @@
-"""How each case fares across torch releases. A bug may come and go more than once."""
+"""Works out on which torch releases each case fails, and where its bug appeared, changed or went."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Literal
@@ -10,6 +9,7 @@ from msgspec import Struct
 from packaging.version import InvalidVersion, Version
 
 from torchcase_reports.formats.results import EAGER, Cell, Finding, is_wrong_result
+from torchcase_reports.triage.grouping import grouped
 
 # How a program fails in eager on a release that lacks something it uses.
 _LACKS_FEATURE = re.compile(
@@ -18,7 +18,9 @@ _LACKS_FEATURE = re.compile(
 )
 
 
-class Point(Struct, frozen=True):
+class ReleaseResult(Struct, frozen=True):
+    """How a case did on one torch release."""
+
     release: str
     # `unknown`: this release could not run the case.
     state: Literal["good", "bad", "unknown"]
@@ -30,8 +32,8 @@ class Point(Struct, frozen=True):
         return frozenset(finding.check for finding in self.findings)
 
 
-class Boundary(Struct, frozen=True):
-    """Something happened after one release and by another; none between them could tell."""
+class Transition(Struct, frozen=True):
+    """A change between two releases. None of the releases between them could run the case."""
 
     kind: Literal["appeared", "changed", "gone"]
     after: str
@@ -39,33 +41,33 @@ class Boundary(Struct, frozen=True):
 
 
 class History(Struct, frozen=True):
-    # With its combination of `params`.
+    """How one case, in one mode and on one device, did across torch releases."""
+
+    # The case's path, with its combination of `params`.
     case: str
     mode: str
     device: str
     # Oldest release first.
-    points: tuple[Point, ...]
-    boundaries: tuple[Boundary, ...]
+    results: tuple[ReleaseResult, ...]
+    transitions: tuple[Transition, ...]
 
 
 def histories(cells: Iterable[Cell]) -> list[History]:
-    """One for each case, mode and device. Empty unless the cells come from two releases or more."""
+    """Return a history for each case, mode and device, if the cells come from two releases or more."""
     cells = [cell for cell in cells if cell.torch]
     releases = sorted({_release(cell.torch) for cell in cells}, key=release_order)
     if len(releases) < 2:
         return []
-    seen: dict[tuple[str, str, str], dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
-    for cell in cells:
-        point = _point(cell)
-        seen[cell.program, cell.mode, cell.device][point.release].append(point)
+    by_test = grouped(((cell.program, cell.mode, cell.device), _release_result(cell)) for cell in cells)
     found = []
-    for (case, mode, device), by_release in sorted(seen.items()):
-        if any(point.state == "bad" for points in by_release.values() for point in points):
+    for (case, mode, device), ran in sorted(by_test.items()):
+        by_release = grouped((result.release, result) for result in ran)
+        if any(result.state == "bad" for result in ran):
             # Left unsaid, such a release would seem to pass, as the case's other modes do there.
             for release in set(releases) - by_release.keys():
-                by_release[release].append(Point(release, "unknown", reason="it was not selected there"))
-        points = tuple(max(by_release[release], key=_weight) for release in releases if release in by_release)
-        found.append(History(case, mode, device, points, tuple(_boundaries(points))))
+                by_release[release] = [ReleaseResult(release, "unknown", reason="it was not selected there")]
+        results = tuple(max(by_release[one], key=_weight) for one in releases if one in by_release)
+        found.append(History(case, mode, device, results, tuple(_transitions(results))))
     return found
 
 
@@ -77,32 +79,35 @@ def release_order(torch: str) -> tuple[Version, str]:
 
 
 def _release(torch: str) -> str:
-    """Without the marks of a build, such as `+cpu` or conda-forge's `.post101`."""
+    """Strip the marks of a build from a version, such as `+cpu` or conda-forge's `.post101`."""
     return re.sub(r"\.post\d+$", "", torch.partition("+")[0])
 
 
-def _weight(point: Point) -> int:
-    """A release that showed the bug in any environment has it."""
-    return ("unknown", "good", "bad").index(point.state)
+def _weight(result: ReleaseResult) -> int:
+    """Rank the results of one release. If it showed the bug in any environment, it has it."""
+    return ("unknown", "good", "bad").index(result.state)
 
 
-def _point(cell: Cell) -> Point:
+def _release_result(cell: Cell) -> ReleaseResult:
     release = _release(cell.torch)
     if cell.verdict in ("skipped", "unsupported", "error"):
-        return Point(release, "unknown", reason=cell.reason or cell.verdict)
+        return ReleaseResult(release, "unknown", reason=cell.reason or cell.verdict)
     # A wrong result that came and went is the bug showing; a timeout that did is not.
     retried = (finding for attempt in cell.attempts for finding in attempt.findings)
     findings = cell.findings or tuple(filter(is_wrong_result, retried))
     if cell.mode == EAGER and cell.verdict == "fail":
         for finding in findings:
-            if finding.check == "raises" and not finding.known and _LACKS_FEATURE.search(finding.message):
-                return Point(release, "unknown", reason=finding.message)
-    return Point(release, "bad" if findings or cell.verdict in ("fail", "known") else "good", findings)
+            is_new_exception = finding.check == "raises" and not finding.known
+            if is_new_exception and _LACKS_FEATURE.search(finding.message):
+                return ReleaseResult(release, "unknown", reason=finding.message)
+    return ReleaseResult(
+        release, "bad" if findings or cell.verdict in ("fail", "known") else "good", findings
+    )
 
 
-def _boundaries(points: tuple[Point, ...]) -> Iterator[Boundary]:
-    for earlier, later in pairwise(point for point in points if point.state != "unknown"):
+def _transitions(results: tuple[ReleaseResult, ...]) -> Iterator[Transition]:
+    for earlier, later in pairwise(result for result in results if result.state != "unknown"):
         if earlier.state != later.state:
-            yield Boundary("appeared" if later.state == "bad" else "gone", earlier.release, later.release)
+            yield Transition("appeared" if later.state == "bad" else "gone", earlier.release, later.release)
         elif earlier.checks != later.checks:
-            yield Boundary("changed", earlier.release, later.release)
+            yield Transition("changed", earlier.release, later.release)

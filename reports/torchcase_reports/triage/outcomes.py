@@ -1,4 +1,4 @@
-"""Puts cells and JUnit tests into one form."""
+"""Turns cells, JUnit tests and failed jobs into `Outcome`s, so that triage treats them alike."""
 
 import re
 from collections import Counter
@@ -35,20 +35,26 @@ def file_outcomes(file: ResultFile, job: str, url: str) -> list[Outcome]:
     return outcomes
 
 
+def job_outcome(name: str, url: str = "", kind: str = "job", reason: str = "") -> Outcome:
+    """Describe a job that failed or is missing as one failed test, so that the same rules apply to it."""
+    finding = Finding(kind.replace("_", " "), reason)
+    return Outcome("job", name or "(unnamed job)", "fail", name, url, ((finding,),))
+
+
 def _cell_outcome(cell: Cell, job: str, url: str) -> Outcome:
     # The cell itself is its last attempt.
     failed_last = cell.fails_run and cell.verdict != "flaky"
     earlier = cell.attempts[:-1] if failed_last else cell.attempts
     attempts = [_findings(attempt) for attempt in earlier if attempt.verdict in FAILED]
-    if failed_last:
+    has_new_finding = any(not finding.known for finding in cell.findings)
+    is_flaky_without_attempts = cell.verdict == "flaky" and not attempts
+    if failed_last or (is_flaky_without_attempts and has_new_finding):
         attempts.append(_findings(cell))
-    elif cell.verdict == "flaky" and not attempts and any(not finding.known for finding in cell.findings):
-        attempts = [_findings(cell)]
     return Outcome("cell", cell.id, cell.verdict, job, url, tuple(attempts), cell.reason, cell)
 
 
 def _findings(run: Cell | Attempt) -> tuple[Finding, ...]:
-    """An error and a fixed bug become findings too, so that all failures compare and print alike."""
+    """List what failed. An error and a fixed bug become findings too, so all failures compare alike."""
     findings = [finding for finding in run.findings if not finding.known]
     if run.verdict == "fixed":
         entries = run.unmatched_known if isinstance(run, Cell) else ()
@@ -62,7 +68,7 @@ def _findings(run: Cell | Attempt) -> tuple[Finding, ...]:
 
 
 def _junit_finding(problem: Problem) -> Finding:
-    """The symptom takes from the traceback what the message alone leaves open."""
+    """Describe a JUnit failure as a finding. Where its message says little, the traceback fills in."""
     message = problem.message.strip()
     lines = [line.strip() for line in problem.text.splitlines() if line.strip()]
     raised = [line[1:].strip() for line in lines if line.startswith("E ")]
@@ -74,7 +80,8 @@ def _junit_finding(problem: Problem) -> Finding:
         if not said:
             return Finding(problem.kind, message, problem.text, message)
         # Python ends a traceback with its cause, and Java and JavaScript begin with it.
-        from_end = raised or "Traceback (most recent call last)" in problem.text or is_exit_code_only(message)
+        is_python = raised or "Traceback (most recent call last)" in problem.text
+        from_end = is_python or is_exit_code_only(message)
         return Finding(problem.kind, said[-1] if from_end else said[0], problem.text, "\n".join(said))
     symptom = message
     if message.startswith(("assert ", "AssertionError")):
@@ -88,7 +95,7 @@ def _junit_finding(problem: Problem) -> Finding:
 
 
 def _origin(lines: list[str]) -> str:
-    """The last two functions of the traceback, and the statement that raised."""
+    """Name the last two functions of the traceback, and the statement that raised."""
     marked = [line[1:].strip() for line in lines if line.startswith("> ")]
     if innermost_first := [found[1] for line in lines if (found := _FRAME_FROM_INSIDE.match(line))]:
         return innermost_first[0]

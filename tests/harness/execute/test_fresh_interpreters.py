@@ -30,6 +30,6 @@ def test_the_option_gives_the_same_findings(forked, module_project):
 def test_a_system_that_cannot_fork_starts_no_server(forked, module_project, monkeypatch):
     monkeypatch.setattr(machine, "Launcher", launch.Launcher)
     monkeypatch.setattr(launch, "FORK_IS_SAFE", False)
-    monkeypatch.setattr(launch, "Server", None)
+    monkeypatch.setattr(launch, "ForkServer", None)
     crash = "cases/crash.py::eager-cpu"
     assert findings(module_project, "-k", "crash") == {crash: forked[crash]}
