@@ -8,12 +8,12 @@ import torch
 
 from torchcase.modes import mode_named
 from torchcase.worker import torch_compat
-from torchcase.worker.run.sites.hub import Hub
-from torchcase.worker.run.sites.sampling import Sample
-from torchcase.worker.run.sites.targets import Targets
+from torchcase.worker.run.observer.sampling import CallSampler
+from torchcase.worker.run.sites.registry import SiteRegistry
+from torchcase.worker.run.sites.targets import TargetHooks
 
 MODE = mode_named(os.environ["PLAIN_MODE"])
-hub = Hub(MODE.recipe)
+registry = SiteRegistry(MODE.recipe)
 
 
 class Forward(torch.nn.Module):
@@ -27,40 +27,43 @@ class Forward(torch.nn.Module):
 
 class Caller:
     def __init__(self):
-        self.sample = Sample(())
+        self.sample = CallSampler(())
         self.exported = {}
 
-    def at_work(self, site, stage):
+    def site_step(self, site, stage):
         return contextlib.nullcontext()
 
-    def call(self, door, run, arguments):
+    def call(self, tracked, run, arguments):
         is_passed_over = torch_compat.is_traced() or torch_compat.is_under_transform()
-        with hub.inside():
+        with registry.inside_site():
             if not (is_passed_over or MODE.traces):
-                run = door.compile_late()
-            elif not is_passed_over and self.sample.takes(door, "", arguments):
-                self.try_export(door, arguments)
+                run = tracked.compile_lazily()
+            elif not is_passed_over and self.sample.should_record(tracked, "", arguments):
+                self.try_export(tracked, arguments)
             return run(*arguments.args, **arguments.kwargs)
 
-    def try_export(self, door, arguments):
+    def try_export(self, tracked, arguments):
         values = arguments.by_path().values()
-        signature = door, *((one.shape, one.dtype) if torch.is_tensor(one) else repr(one) for one in values)
+        signature = (
+            tracked,
+            *((one.shape, one.dtype) if torch.is_tensor(one) else repr(one) for one in values),
+        )
         with contextlib.suppress(Exception):
             if signature not in self.exported:
                 strict = "nonstrict" not in MODE.name
                 program = torch.export.export(
-                    Forward(door.source), arguments.args, arguments.kwargs, strict=strict
+                    Forward(tracked.source), arguments.args, arguments.kwargs, strict=strict
                 )
                 self.exported[signature] = program.module()
             self.exported[signature](*arguments.args, **arguments.kwargs)
 
 
 def pytest_collection_finish():
-    Targets(hub, os.environ["PLAIN_TARGETS"].split()).install()
+    TargetHooks(registry, os.environ["PLAIN_TARGETS"].split()).install()
 
 
 @pytest.fixture(autouse=True)
 def fresh_compiler():
     # Past the recompile limit, later tests would not be compiled at all.
     torch._dynamo.reset()
-    hub.observer = Caller()
+    registry.observer = Caller()

@@ -31,7 +31,7 @@ def find(comparison: Comparison) -> Iterator[Difference]:
 def _probe(subject: Subject) -> Probe:
     if subject.finding.aspect == "generator":
         return Probe(seen="torch.rand(3).tolist()")
-    reader = quoted_entry("switches.py", subject.finding.place)
+    reader = quoted_entry("global_flags.py", subject.finding.place)
     if reader is None:
         raise UserError(f"this torchcase cannot read torch's {subject.finding.place!r}. Upgrade it.")
     definitions, expression = reader

@@ -28,7 +28,7 @@ def main(role: str, argument: str = "") -> None:
         # The host only wants to know that it can be done.
         return
     if role != "debug":
-        _load("process.keeper").keep(private_fds=[int(argument)] if role == "serve" else [])
+        _load("process.reaper").supervise(private_fds=[int(argument)] if role == "serve" else [])
     _load("process.kernel_cache").configure()
     if role == "serve":
         # Imports make little garbage, and looking for it takes a fifth of their time.
@@ -38,7 +38,7 @@ def main(role: str, argument: str = "") -> None:
         gc.enable()
         server.serve(int(argument))
     else:
-        _load("process.child").run_job(Path(argument))
+        _load("process.job_process").run_job(Path(argument))
 
 
 if __name__ == "__main__":

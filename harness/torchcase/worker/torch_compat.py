@@ -230,7 +230,7 @@ def turn_off_tf32() -> None:
     torch.backends.cuda.matmul.allow_tf32 = False
 
 
-def watch_cuda_replays(on_replay: Callable[[], object]) -> None:
+def on_cuda_replay(on_replay: Callable[[], object]) -> None:
     original = torch.cuda.CUDAGraph.replay
 
     def replay(self: Any) -> Any:
@@ -552,7 +552,7 @@ def graph_cache_hits() -> int:
     return int(_dynamo("utils").counters["inductor"]["fxgraph_cache_hit"])
 
 
-def watch_fallbacks(on_fallback: Callable[[str], None]) -> None:
+def on_fallback(on_fallback: Callable[[str], None]) -> None:
     """Dynamo only logs it when it gives up on a function and runs it uncompiled."""
 
     def watch(record: logging.LogRecord) -> bool:
@@ -572,7 +572,7 @@ def graph_breaks() -> list[Any]:
     return list(_dynamo("utils").graph_break_reasons)
 
 
-def watch_recompiles(on_recompile: Callable[[], object]) -> bool:
+def on_recompile(on_recompile: Callable[[], object]) -> bool:
     """Dynamo lists a failed guard for each variant that it has. 2.1 lists one, and this returns False."""
     frames = _dynamo("convert_frame")
     name = next(

@@ -82,10 +82,10 @@ def test_a_script_reads_every_switch_as_the_worker_does():
 
     import torch
 
-    from torchcase.worker.record import switches
+    from torchcase.worker.record import global_flags
 
-    for name, value in switches.read().items():
-        definitions, expression = quoted_entry("switches.py", name)
+    for name, value in global_flags.read().items():
+        definitions, expression = quoted_entry("global_flags.py", name)
         names = {"torch": torch, "re": re}
         exec("\n".join(definitions), names)
         assert str(eval(expression, names)) == value

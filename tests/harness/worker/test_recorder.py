@@ -138,7 +138,7 @@ def test_an_exception_has_its_stage_and_the_users_frames_only(callee, stage):
     assert "LookupError" in error.bases and len(error.traceback.splitlines()) == 1
 
 
-def test_switches_are_read_as_the_call_left_them():
+def test_global_flags_are_read_as_the_call_left_them():
     with torch.enable_grad():
         assert record(lambda: torch.set_grad_enabled(False) and None)[0].switches["grad mode"] == "False"
 
@@ -186,15 +186,15 @@ def test_tied_weights_share_an_identity():
     assert identities["0.weight"] == identities["1.weight"] != identities["1.bias"]
 
 
-def nudged(function, *args):
+def perturbed(function, *args):
     call, values = record(function, *args, perturbation=1)
     return torch.tensor(values(call.output["output"]), dtype=torch.float64)
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16, torch.float16])
-def test_a_nudged_run_moves_rounded_results_by_their_last_places(dtype):
+def test_a_perturbed_run_moves_rounded_results_by_their_last_places(dtype):
     v = torch.linspace(0.1, 3, 200).to(dtype)
-    moved = (nudged(torch.sin, v) / v.sin().double() - 1) / torch.finfo(dtype).eps
+    moved = (perturbed(torch.sin, v) / v.sin().double() - 1) / torch.finfo(dtype).eps
     assert moved.min() < 0 < moved.max() and moved.abs().max() < (2 if dtype.itemsize == 2 else 10)
 
 
@@ -207,12 +207,12 @@ def test_a_nudged_run_moves_rounded_results_by_their_last_places(dtype):
         lambda v: torch.manual_seed(0) and torch.cat([torch.rand_like(v), torch.rand(2)]),
     ],
 )
-def test_a_nudged_run_leaves_exact_results_ties_and_draws_alone(exact):
+def test_a_perturbed_run_leaves_exact_results_ties_and_draws_alone(exact):
     v = torch.linspace(0.1, 3, 50)
-    assert torch.equal(nudged(exact, v), exact(v).double())
+    assert torch.equal(perturbed(exact, v), exact(v).double())
 
 
-def test_a_nudged_run_writes_to_state_once():
+def test_a_perturbed_run_writes_to_state_once():
     norm = torch.nn.BatchNorm1d(1)
-    nudged(norm, torch.tensor([[0.9], [1.3], [0.8]]))
+    perturbed(norm, torch.tensor([[0.9], [1.3], [0.8]]))
     assert norm.running_mean.item() == pytest.approx(0.1)

@@ -22,7 +22,7 @@ from torchcase.judge.causes import causes
 from torchcase.judge.outcome import CheckedRun
 from torchcase.modes import eager_mode, ladder, mode_named
 from torchcase.modes.mode import Mode
-from torchcase.worker.process.keeper import die_with_parent
+from torchcase.worker.process.reaper import die_with_parent
 from torchcase.worker.protocol.calls import Raised
 from torchcase.worker.protocol.exploring import Transcript
 from torchcase.worker.protocol.variant import Variant

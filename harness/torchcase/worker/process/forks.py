@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..protocol.files import ANSWER_FILE
-from . import child, keeper, warmup
-from .pages import WrittenPages
+from . import job_process, reaper, warmup
+from .prefault import WrittenPages
 
 _MAX_PATH = 2**13
 
@@ -42,7 +42,7 @@ class Forks:
             self._channel.close()
             # A case that signals its process group must not reach the server.
             os.setpgid(0, 0)
-            keeper.die_with_parent()
+            reaper.die_with_parent()
         self._others.add(pid)
         return pid
 
@@ -77,7 +77,7 @@ class Forks:
                 if not (pid in jobs and (jobs[pid] / ANSWER_FILE).exists()):
                     continue
                 self._pages.learn_from(pid)
-                has_children = keeper.has_children(pid)
+                has_children = reaper.has_children(pid)
                 os.kill(pid, signal.SIGKILL)
                 if has_children:
                     os.waitpid(pid, 0)
@@ -87,7 +87,7 @@ class Forks:
                 self._others.discard(pid)
             if jobs.pop(pid, None):
                 if not jobs:
-                    keeper.end_children(spare=self._others)
+                    reaper.end_children(spare=self._others)
                 yield pid, 0 if os.WIFSTOPPED(status) else os.waitstatus_to_exitcode(status)
 
     def _fork_waiting(self, others_fds: Sequence[int]) -> _Waiting:
@@ -117,4 +117,4 @@ def _wait_for_a_job(channel: socket.socket) -> NoReturn:
     for stream, fd in enumerate(fds, 1):
         os.dup2(fd, stream)
         os.close(fd)
-    child.run_job(Path(os.fsdecode(folder)), has_server=True)
+    job_process.run_job(Path(os.fsdecode(folder)), has_server=True)

@@ -20,9 +20,9 @@ import torch
 from .. import torch_compat
 from ..protocol.server import ServerReply, ServerSetup
 from ..record import failure, generators
-from ..run import imports, replaced
-from ..run.sites.forwarders import Forwarders
-from . import child, keeper, warmup
+from ..run import import_monitor, monkeypatches
+from ..run.sites.preload_hooks import PreloadHooks
+from . import job_process, reaper, warmup
 
 # Not a cell's seed, which a module may well set itself.
 _SEED = 7919
@@ -35,11 +35,11 @@ def import_ahead(setup: ServerSetup, settle: Callable[[], str]) -> ServerReply |
     # A module that hangs ends this server, and then hangs in its cell, under that cell's limit.
     signal.alarm(setup.preload.timeout)
     warmup.restore_threads()
-    child.enter_project(setup.project, setup.case_folder)
+    job_process.enter_project(setup.project, setup.case_folder)
     if setup.device != "cpu":
         torch.set_default_device(setup.device)
     generators.seed_all(_SEED)
-    sites = Forwarders()
+    sites = PreloadHooks()
     for name in setup.preload.modules:
         before, descriptors = _lasting_state(), _descriptors()
         try:
@@ -87,13 +87,13 @@ def _noting_calls() -> Iterator[list[str]]:
 def _left_behind(before: dict[str, str], descriptors: set[str], settle: Callable[[], str]) -> str:
     if torch_compat.has_started_a_gpu():
         return "it initialises a GPU"
-    if changed := imports.first_change(before, _lasting_state()):
+    if changed := import_monitor.first_change(before, _lasting_state()):
         return f"it changes {changed}"
-    if name := replaced.first_replaced():
+    if name := monkeypatches.first_patched():
         return f"it replaces {name}"
     if unsafe := settle():
         return f"it leaves {unsafe}"
-    if keeper.children():
+    if reaper.children():
         return "it leaves a process running"
     # Forks share the position in an open file.
     return next((f"it leaves {name} open" for name in sorted(_descriptors() - descriptors)), "")
@@ -102,7 +102,7 @@ def _left_behind(before: dict[str, str], descriptors: set[str], settle: Callable
 def _lasting_state() -> dict[str, str]:
     state = {
         name: value
-        for name, value in imports.surroundings().items()
+        for name, value in import_monitor.surroundings().items()
         if not name.startswith("the variable") or _READ_BY_TORCH.match(name)
     }
     draws = hashlib.sha256(generators.save("cpu")).hexdigest()

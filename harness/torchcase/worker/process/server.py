@@ -27,8 +27,8 @@ from .. import torch_compat
 from ..protocol.encoding import decode_request, encode
 from ..protocol.jobs import MAX_RANKS, TestSuite
 from ..protocol.server import ServerReply, ServerRequest, ServerSetup
-from ..run import replaced, suite
-from . import child, keeper, preload, readings, warmup
+from ..run import monkeypatches, suite
+from . import file_reads, job_process, preload, reaper, warmup
 from .forks import Forks
 
 MAX_MESSAGE = 2**16
@@ -39,7 +39,7 @@ _NEEDLESS_THREADS = ("pytest_", "tqdm")
 def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False) -> NoReturn:
     channel = socket.socket(fileno=fd)
     channel.set_inheritable(False)
-    keeper.adopt_orphans()
+    reaper.adopt_orphans()
     forks = Forks(channel)
     # NumPy imports its generators on first use, which would be half the cost of an eager cell.
     getattr(sys.modules.get("numpy"), "random", None)
@@ -71,7 +71,7 @@ def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False
 def _serve_derived(setup: ServerSetup, fd: int, refusal: ServerReply | None) -> NoReturn:
     if refusal:
         serve(fd, replace(refusal, module=""))
-    child.hide_gpus(setup)
+    job_process.hide_gpus(setup)
     if setup.suite:
         _serve_tests(setup, setup.suite, fd)
     _serve_with_compiler(setup, fd)
@@ -87,7 +87,7 @@ def _serve_with_compiler(setup: ServerSetup, fd: int) -> NoReturn:
     is_for_gpus, refusal = setup.device.startswith("cuda"), None
     if setup.preload.modules:
         if setup.project.lists_readings:
-            readings.start()
+            file_reads.start()
         refusal = preload.import_ahead(setup, lambda: _settle(is_for_gpus))
     serve(fd, refusal, is_for_gpus)
 
@@ -95,15 +95,15 @@ def _serve_with_compiler(setup: ServerSetup, fd: int) -> NoReturn:
 def _serve_tests(setup: ServerSetup, tests: TestSuite, fd: int) -> NoReturn:
     """The tests are imported before the compiler, since a conftest.py may set its variables."""
     try:
-        child.enter_project(setup.project)
+        job_process.enter_project(setup.project)
         if setup.project.lists_readings:
-            readings.start()
+            file_reads.start()
         warmup.use_one_thread()
         set_threads, torch.set_num_threads = torch.set_num_threads, warmup.set_threads_later
 
         def go_on() -> NoReturn:
             torch.set_num_threads = set_threads
-            replaced.remember_originals()
+            monkeypatches.remember_originals()
             _serve_with_compiler(setup, fd)
 
         suite.collect(setup.project, tests, "", go_on)

@@ -14,7 +14,7 @@ import torch
 from .. import torch_compat
 from ..protocol.jobs import DeclaredJob
 from ..protocol.recipe import Recipe
-from ..record import switches
+from ..record import global_flags
 from ..record.progress import Progress
 from ..run import modes
 from ..run.program import load_program
@@ -81,4 +81,4 @@ def _exercise(job: DeclaredJob) -> None:
 
 
 def _visible_state() -> dict[str, object]:
-    return {**switches.read(), **torch_compat.patched_by_compile()}
+    return {**global_flags.read(), **torch_compat.patched_by_compile()}

@@ -19,7 +19,7 @@ _DRAWS_LIKE = ("rand_like", "randn_like")
 _DRAWS_IN_PLACE = ("normal_", "uniform_", "exponential_")
 
 
-class Float64(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+class Float64Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self._has_widened = False

@@ -39,11 +39,11 @@ class GraphLog:
         self._breaks: dict[int, Any] = {}
         self._guards: dict[int, tuple[str, list[Any]]] = {}
         self._recompiles = itertools.count()
-        self._counts_recompiles = torch_compat.watch_recompiles(self._recompiles.__next__)
+        self._counts_recompiles = torch_compat.on_recompile(self._recompiles.__next__)
         torch_compat.after_backends(count_graph)
         torch_compat.before_reset(self.gather)
-        torch_compat.watch_cuda_replays(self._replays.__next__)
-        torch_compat.watch_fallbacks(self._fallbacks.add)
+        torch_compat.on_cuda_replay(self._replays.__next__)
+        torch_compat.on_fallback(self._fallbacks.add)
         torch_compat.start_graph_log(lambda reason, frames: self._abandoned.append((reason, frames)))
 
     def gather(self) -> None:

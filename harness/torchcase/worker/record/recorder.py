@@ -14,10 +14,10 @@ from .. import torch_compat
 from ..protocol.calls import Call, Raised
 from ..protocol.jobs import ProgramJob, ScriptJob
 from ..protocol.values import Node
-from . import backward, failure, generators, graphs, switches
+from . import backward, failure, generators, global_flags, graphs
 from .arguments import Arguments
-from .float64 import Float64
-from .nudging import Nudging
+from .float64 import Float64Mode
+from .perturbation import PerturbedRounding
 from .progress import Progress
 from .snapshot import Snapshot, find_tensors
 from .tensors import TensorStore
@@ -51,8 +51,10 @@ class Recorder:
         self._store = store
         self._progress = progress
         self._on_error = on_error
-        self._float64 = Float64() if job.variant.float64 else None
-        self._nudging = Nudging(job.variant.perturbation, job.device) if job.variant.perturbation else None
+        self._float64 = Float64Mode() if job.variant.float64 else None
+        self._perturbation = (
+            PerturbedRounding(job.variant.perturbation, job.device) if job.variant.perturbation else None
+        )
         self._backward = backward.Backward(job.variant.left_out, keeps_graph=job.variant.differentiates)
         # Those of the two that are on for a whole script, and so not entered again for each call.
         self._lasting: list[object] = []
@@ -61,12 +63,12 @@ class Recorder:
 
     @property
     def has_rounded(self) -> bool:
-        return self._nudging is not None and self._nudging.has_rounded
+        return self._perturbation is not None and self._perturbation.has_rounded
 
     @contextlib.contextmanager
     def whole_script(self) -> Iterator[None]:
         """A float64 output must not meet float32 tensors in the script's own code."""
-        mode = self._float64 or (self._nudging if self._job.variant.perturbs_script else None)
+        mode = self._float64 or (self._perturbation if self._job.variant.perturbs_script else None)
         self._lasting = [mode]
         with mode or contextlib.nullcontext():
             yield
@@ -111,7 +113,7 @@ class Recorder:
         self._progress.mark_stdout()
 
         # A long run's are nearly all equal, and are kept once.
-        now = switches.read()
+        now = global_flags.read()
         call = replace(
             call,
             key=key,
@@ -179,7 +181,7 @@ class Recorder:
             torch_compat.turn_off_tf32()
         seeding = generators.reseeded(reseed, self._number) if reseed else contextlib.nullcontext()
         try:
-            with seeding, self._for_one_call(self._nudging):
+            with seeding, self._for_one_call(self._perturbation):
                 yield
         except BaseException:
             # The program's own exception comes first.

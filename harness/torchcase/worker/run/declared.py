@@ -22,26 +22,26 @@ from ..record.modules import naming
 from ..record.progress import Progress, stdout_to_stderr
 from ..record.recorder import Callee, Recorder
 from ..record.snapshot import find_tensors
-from . import leaks, modes, replaced, slips, state
+from . import case_mistakes, fake_tensors, modes, monkeypatches, state
+from .context import RunContext, stops_rank
 from .program import Program, load_program
-from .setting import Setting, stops_rank
+from .rollback import eager_retry
 from .sites import compiling
-from .sites.hub import Hub
-from .sites.rollback import recovering
+from .sites.registry import SiteRegistry
 
 MAX_CALLS = 10_000
 
 
-def drive(setting: Setting) -> Answer:
-    job = setting.job
+def drive(context: RunContext) -> Answer:
+    job = context.job
     assert isinstance(job, DeclaredJob)
     # Export takes the whole model, with whatever that compiles.
     keeps_sites = job.keeps_sites or job.recipe.traces
-    hub = Hub(job.recipe)
+    registry = SiteRegistry(job.recipe)
     if not keeps_sites:
-        compiling.install(hub)
-    program = load_program(job, setting.on_error)
-    slips.refuse_misspelt_names(program)
+        compiling.install(registry)
+    program = load_program(job, context.on_error)
+    case_mistakes.refuse_misspelt_names(program)
     if keeps_sites and not job.recipe.is_eager and torch_compat.is_compiled(program.model):
         raise CaseError(
             "`model` is already compiled. Remove its torch.compile, "
@@ -51,11 +51,13 @@ def drive(setting: Setting) -> Answer:
     if job.recipe.as_written:
         torch_compat.around_backends(stdout_to_stderr)
     # Dynamo must find torch's own functions.
-    hidden = hub.lifted() if job.recipe.backend and not job.recipe.as_written else contextlib.nullcontext()
+    hidden = (
+        registry.suspended() if job.recipe.backend and not job.recipe.as_written else contextlib.nullcontext()
+    )
     with hidden, contextlib.nullcontext() if job.grad else torch.no_grad():
-        answer = _Driver(job, program, setting.recorder, setting.progress).drive()
+        answer = _Driver(job, program, context.recorder, context.progress).drive()
     answer.graphs = graphs.summary() if graphs else None
-    answer.sites = list(hub.used)
+    answer.sites = list(registry.used_sites)
     answer.stopped = stops_rank(job, answer.raised or (answer.calls[-1].raised if answer.calls else None))
     # torch.cond and the like compile too, and are still eager's own behaviour.
     answer.declared.compiles_itself = (
@@ -67,7 +69,7 @@ def drive(setting: Setting) -> Answer:
 class _Driver:
     def __init__(self, job: DeclaredJob, program: Program, recorder: Recorder, progress: Progress) -> None:
         self._answer = Answer(
-            calls=recorder.calls, declared=DeclaredRecord(loss_is_idle=slips.loss_is_idle(program))
+            calls=recorder.calls, declared=DeclaredRecord(loss_is_idle=case_mistakes.loss_is_idle(program))
         )
         self._arguments = Arguments()
         self._draws = generators.StateSeries(job.device)
@@ -86,14 +88,14 @@ class _Driver:
         # Before the mode is applied, since export may take a copy of the weights.
         arguments = self._changed(arguments)
         if self._recipe.is_eager:
-            self._answer.process.replaced = replaced.first_replaced()
+            self._answer.process.replaced = monkeypatches.first_patched()
         plain = {path: one for path, one in self._source_state().items() if not isinstance(one, torch.Tensor)}
         self._answer.declared.initial_state = self._recorder.snapshot(plain)
         prepared = self._prepare(arguments)
         if prepared is None:
             return self._answer
         callee = self._callee(prepared)
-        marks = state.installed_marks(self._program) if self._recipe.is_eager else {}
+        marks = state.installed_digests(self._program) if self._recipe.is_eager else {}
         while arguments is not None:
             self._arguments = arguments
             call = self._call(callee, self._changed(arguments) if self._recorder.calls else arguments)
@@ -103,7 +105,7 @@ class _Driver:
                 return self._answer
             arguments = self._between_calls(calls, callee)
         if marks:
-            later = state.installed_marks(self._program)
+            later = state.installed_digests(self._program)
             self._answer.declared.unwatched = tuple(
                 name for name, mark in marks.items() if later.get(name) != mark
             )
@@ -127,7 +129,7 @@ class _Driver:
         if self._job.variant.recovers is None:
             return self._recorder.record(callee, arguments, self._key)
         touched = (self._program.model, *arguments.by_path().values(), *self._outer_values().values())
-        recover = recovering(touched, self._job.device)
+        recover = eager_retry(touched, self._job.device)
         call = self._recorder.record(callee, arguments, self._key)
         if call.raised or call.key in self._job.variant.recovers:
             with contextlib.suppress(Exception):  # Eager's own, which its run has recorded.
@@ -142,7 +144,7 @@ class _Driver:
         answer.tracing.source_naming = naming(state.holder(self._program))
         before = self._recorder.snapshot(self._modules_and_tensors()) if traces else {}
         draws = generators.save(self._job.device) if traces else b""
-        fakes = leaks.fake_tensors(self._program) if traces else {}
+        fakes = fake_tensors.fake_tensors(self._program) if traces else {}
         try:
             prepared = modes.prepare(self._program, example, self._recipe, self._progress)
         except (CaseError, Unsupported):
@@ -152,7 +154,7 @@ class _Driver:
             return None
         if traces:
             generators.restore(draws, self._job.device)
-            answer.tracing.leaks = leaks.new_leaks(fakes, self._program)
+            answer.tracing.leaks = fake_tensors.new_leaks(fakes, self._program)
             answer.tracing.source_before = before
             answer.tracing.source_after = self._recorder.snapshot(self._modules_and_tensors())
         answer.tracing.constants, answer.tracing.detached = prepared.constants, prepared.detached
@@ -176,7 +178,7 @@ class _Driver:
         )
 
     def _note_misfit(self, arguments: Arguments) -> None:
-        if not self._answer.declared.misfit and (problem := slips.misfit(self._program, arguments)):
+        if not self._answer.declared.misfit and (problem := case_mistakes.misfit(self._program, arguments)):
             self._answer.declared.misfit = (
                 f"the arguments of call {len(self._recorder.calls)} do not fit {problem}"
             )

@@ -19,7 +19,7 @@ from ..record.arguments import Arguments
 from ..record.failure import first_line
 from ..record.modules import module_tensors
 from ..record.progress import Progress
-from . import state, tracing
+from . import export_tracing, state
 from .program import Program
 
 
@@ -79,9 +79,9 @@ def _trace(
     program: Program, example: Arguments, recipe: Recipe, steps: list[Step], progress: Progress
 ) -> Prepared:
     is_module = isinstance(program.model, torch.nn.Module)
-    module = program.model if is_module else tracing.wrapper_of(program, example)
+    module = program.model if is_module else export_tracing.wrapper_of(program, example)
     attributes = module_tensors(module) if is_module else {}
-    copy = tracing.copy_of(example)
+    copy = export_tracing.copy_of(example)
     names = {
         "torch": torch,
         "model": program.model,
@@ -96,10 +96,10 @@ def _trace(
     constants: tuple[Constant, ...] = ()
     detached: tuple[str, ...] = ()
     if "exported" in names:
-        constants = tracing.exported_constants(module, attributes, names["exported"])
-        detached = tracing.detached_tensors(program, module, example)
+        constants = export_tracing.exported_constants(module, attributes, names["exported"])
+        detached = export_tracing.detached_tensors(program, module, example)
     elif "name_map" in names:
-        constants = tracing.mapped_constants(module, attributes, names["program"], names["name_map"])
+        constants = export_tracing.mapped_constants(module, attributes, names["program"], names["name_map"])
     for step in later:
         _execute(step, names, progress)
     result = names["program"]

@@ -18,7 +18,7 @@ from ..errors import CaseError
 from ..protocol.jobs import BODY_NAMES, CASE_MODULE_PREFIX, DeclaredJob
 from ..record import failure, generators
 from ..record.arguments import Arguments
-from . import imports
+from . import import_monitor
 
 _EXAMPLE = 'a dict such as {"model": model, "args": (x,)}'
 OnError = Optional[Callable[[BaseException], None]]
@@ -66,7 +66,7 @@ def load_program(job: DeclaredJob, on_error: OnError = None) -> Program:
     generators.seed_all(generators.seed_for(job))
     generators.seed_new_generators(generators.seed_for(job))
     namespace = vars(module)
-    with imports.watched(job):
+    with import_monitor.monitoring(job):
         with _users_code("importing the case", on_error):
             exec(code, namespace)
         # Where both have a name, the file's stays as it is: what `build` returns may wrap it.

@@ -14,22 +14,22 @@ import torch
 
 from ..protocol.answer import Answer
 from ..record import generators
-from . import going_past, imports
-from .going_past import ScriptStopped
+from . import import_monitor, statement_guards
+from .context import RunContext, stops_rank
+from .observer.expected_errors import ExpectedErrors
+from .observer.script_observer import ScriptObserver
 from .program import compiled_file
-from .setting import Setting, stops_rank
 from .sites import compiling
-from .sites.ahead_of_time import AheadOfTime
-from .sites.expecting import Expecting
-from .sites.exporting import Exports
-from .sites.hub import Hub
-from .sites.watch import Watch
+from .sites.ahead_of_time import AheadOfTimeHooks
+from .sites.exporting import ExportHooks
+from .sites.registry import SiteRegistry
+from .statement_guards import ScriptStopped
 
 
-def drive(setting: Setting) -> Answer:
-    job = setting.job
+def drive(context: RunContext) -> Answer:
+    job = context.job
     code = (
-        going_past.guarded(job.case, job.variant.goes_past)
+        statement_guards.guarded(job.case, job.variant.goes_past)
         if job.variant.goes_past
         else compiled_file(job.case)
     )
@@ -38,29 +38,29 @@ def drive(setting: Setting) -> Answer:
     # The worker's own main module must outlive its name.
     sys.modules["__worker_main__"], sys.modules["__main__"] = sys.modules["__main__"], module
     sys.argv[:] = [job.case]
-    hub = Hub(job.recipe)
-    compiling.install(hub)
-    Exports(hub)
-    AheadOfTime(hub)
-    watch = Watch(setting, hub, Expecting(hub.patches), vars(module))
+    registry = SiteRegistry(job.recipe)
+    compiling.install(registry)
+    ExportHooks(registry)
+    AheadOfTimeHooks(registry)
+    observer = ScriptObserver(context, registry, ExpectedErrors(registry.patches), vars(module))
     at_exit: list[Callable[[], object]] = []
-    hub.patches.hook("atexit:register", functools.partial(_register_at_exit, at_exit, vars(module)))
+    registry.patches.hook("atexit:register", functools.partial(_register_at_exit, at_exit, vars(module)))
     generators.seed_all(generators.seed_for(job))
     generators.seed_new_generators(generators.seed_for(job))
     grad_mode = contextlib.nullcontext() if job.grad else torch.no_grad()
-    with grad_mode, setting.recorder.whole_script(), imports.watched(job):
+    with grad_mode, context.recorder.whole_script(), import_monitor.monitoring(job):
         ending = None
         try:
             exec(code, vars(module))
         except BaseException as error:  # noqa: BLE001 - the user's code
             ending = None if isinstance(error, SystemExit) and not error.code else error
-        watch.end(ending)
+        observer.end(ending)
         with contextlib.suppress(ScriptStopped):
-            hub.make_last_calls()
+            registry.make_final_calls()
             # After an error, a thread may wait for good.
             if ending is None:
                 _shut_down(at_exit)
-    answer = watch.answer()
+    answer = observer.answer()
     answer.stopped = stops_rank(job, answer.raised)
     return answer
 

@@ -14,7 +14,7 @@ from ..protocol.values import Node
 from ..record.modules import module_entries
 from ..record.snapshot import Snapshot
 from .program import Program
-from .reach import reach
+from .reachable import find_reachable
 
 MODEL = "model"
 # Of one outer container. They are recorded after every call.
@@ -25,7 +25,7 @@ def outer_values(program: Program, others: Iterable[Any] = ()) -> dict[str, Any]
     """What the model's code reaches, and that of the `others`, such as the loss."""
     if program.outer is not None:
         return program.outer
-    return reach(program.model, others, program.namespace, every_method=program.is_declared).values
+    return find_reachable(program.model, others, program.namespace, every_method=program.is_declared).values
 
 
 def program_state(program: Program, outer: dict[str, Any]) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def contents(outer: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     return tensors, plain
 
 
-def installed_marks(program: Program) -> dict[str, object]:
+def installed_digests(program: Program) -> dict[str, object]:
     """Enough of each installed package's values to tell later that the program wrote to it."""
 
     def mark(value: Any, depth: int) -> object:
@@ -73,7 +73,8 @@ def installed_marks(program: Program) -> dict[str, object]:
         return [mark(item, depth - 1) for item in (dict.values(held) if isinstance(held, dict) else held)]
 
     return {
-        name: mark(value, 2) for name, value in reach(program.model, (), program.namespace).installed.items()
+        name: mark(value, 2)
+        for name, value in find_reachable(program.model, (), program.namespace).installed.items()
     }
 
 

@@ -19,15 +19,15 @@ from ..protocol.answer import Answer
 from ..protocol.interpreter import CollectedTests, ListedTest
 from ..protocol.jobs import SUITE_PLUGIN, TestSuite
 from ..record import generators
-from .going_past import ScriptStopped
-from .setting import Setting
+from .context import RunContext
+from .observer.expected_errors import ExpectedErrors
+from .observer.script_observer import ScriptObserver
 from .sites import compiling
-from .sites.ahead_of_time import AheadOfTime
-from .sites.expecting import Expecting
-from .sites.exporting import Exports
-from .sites.hub import Hub
-from .sites.targets import Targets
-from .sites.watch import Watch
+from .sites.ahead_of_time import AheadOfTimeHooks
+from .sites.exporting import ExportHooks
+from .sites.registry import SiteRegistry
+from .sites.targets import TargetHooks
+from .statement_guards import ScriptStopped
 
 _MAX_ERROR_LINES = 12
 Wrapper = Generator[None, Any, None]
@@ -38,16 +38,16 @@ class SuiteSession:
 
     def __init__(self, suite: TestSuite, then: Callable[[SuiteSession], NoReturn]) -> None:
         self._suite, self._then = suite, then
-        self._hub = hub = Hub(None)
-        compiling.install(hub)
-        Exports(hub)
-        AheadOfTime(hub)
-        self._expecting = Expecting(hub.patches)
+        self._registry = registry = SiteRegistry(None)
+        compiling.install(registry)
+        ExportHooks(registry)
+        AheadOfTimeHooks(registry)
+        self._expected_errors = ExpectedErrors(registry.patches)
         self._items: dict[str, Any] = {}
         self._found = 0
         self._uncollected: list[ListedTest] = []
         self._problem: CaseError | None = None
-        self._watch: Watch
+        self._observer: ScriptObserver
 
     def start(self, root: str, only_test: str) -> NoReturn:
         # A cell that has to collect for itself needs only its own file.
@@ -73,25 +73,27 @@ class SuiteSession:
         )
         return CollectedTests((*self._uncollected, *tests), max(0, self._found - len(self._items)))
 
-    def drive(self, setting: Setting) -> Answer:
-        item = self._items.get(setting.job.case)
+    def drive(self, context: RunContext) -> Answer:
+        item = self._items.get(context.job.case)
         if item is None:
             raise CaseError(
                 "pytest does not find this test now. Give it an id that is the same in every run."
             )
-        os.environ["PYTEST_DEBUG_TEMPROOT"] = str(setting.progress.folder)
+        os.environ["PYTEST_DEBUG_TEMPROOT"] = str(context.progress.folder)
         module = getattr(item, "module", None)
-        self._watch = Watch(setting, self._hub, self._expecting, vars(module) if module else {})
-        self._hub.patches.apply()
-        self._hub.compile_patches.apply()
+        self._observer = ScriptObserver(
+            context, self._registry, self._expected_errors, vars(module) if module else {}
+        )
+        self._registry.patches.resume()
+        self._registry.compile_patches.resume()
         generators.seed_all()
         generators.seed_new_generators()
         with (
-            contextlib.nullcontext() if setting.job.grad else torch.no_grad(),
-            setting.recorder.whole_script(),
+            contextlib.nullcontext() if context.job.grad else torch.no_grad(),
+            context.recorder.whole_script(),
         ):
             item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
-        return self._watch.answer()
+        return self._observer.answer()
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Wrapper:
@@ -119,10 +121,10 @@ class SuiteSession:
     def pytest_runtestloop(self, session: Any) -> bool:
         self._items = {item.nodeid: item for item in session.items}
         # The server warms up with torch as it is.
-        self._hub.patches.lift()
-        self._hub.compile_patches.lift()
+        self._registry.patches.suspend()
+        self._registry.compile_patches.suspend()
         try:
-            Targets(self._hub, self._suite.targets).install()
+            TargetHooks(self._registry, self._suite.targets).install()
         except CaseError as error:
             self._problem = error
             return True
@@ -137,22 +139,22 @@ class SuiteSession:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: Any) -> Wrapper:
-        self._expecting.always = evaluate_xfail_marks(item) is not None
+        self._expected_errors.always = evaluate_xfail_marks(item) is not None
         outcome = yield
         if outcome.excinfo is None:
-            self._watch.end(None)
+            self._observer.end(None)
         with contextlib.suppress(ScriptStopped):
-            self._hub.make_last_calls()
+            self._registry.make_final_calls()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> Wrapper:
         report = (yield).get_result()
-        if report.skipped and not (hasattr(report, "wasxfail") and self._watch.record.used_site):
-            self._watch.record.skipped = _skip_reason(report)
+        if report.skipped and not (hasattr(report, "wasxfail") and self._observer.record.used_site):
+            self._observer.record.skipped = _skip_reason(report)
         elif not report.passed:
-            self._expecting.always = report.skipped
+            self._expected_errors.always = report.skipped
             # A strict `xfail` that passes fails with no exception.
-            self._watch.end(call.excinfo.value if call.excinfo else AssertionError(report.longreprtext))
+            self._observer.end(call.excinfo.value if call.excinfo else AssertionError(report.longreprtext))
 
 
 class _Copying:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...protocol.answer import Answer
-from ..setting import Setting
+from ..context import RunContext
 from .cutting import Cutter
 from .transcribing import Transcriber
 
 
-def inquiring(drive: Callable[[Setting], Answer]) -> Callable[[Setting], Answer]:
-    def driven(setting: Setting) -> Answer:
+def inquiring(drive: Callable[[RunContext], Answer]) -> Callable[[RunContext], Answer]:
+    def driven(setting: RunContext) -> Answer:
         if cut := setting.job.variant.operator_range:
             cutter = Cutter(cut, setting.recorder)
             answer = drive(setting)

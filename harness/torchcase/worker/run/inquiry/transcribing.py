@@ -16,7 +16,7 @@ from ... import torch_compat
 from ...protocol.exploring import NAMED, SEEN, Invocation, Transcript
 from ...record import failure
 from ...record.arguments import Arguments
-from ..setting import Setting
+from ..context import RunContext
 from .spelling import SourceWriter
 
 _MAX_CALLS_OF_ONE = 4
@@ -27,7 +27,7 @@ _MAX_TEXT = 50_000_000
 
 
 class Transcriber:
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: RunContext) -> None:
         self._transcript = Transcript()
         self._setting = setting
         self._writer = SourceWriter()

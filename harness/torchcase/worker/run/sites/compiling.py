@@ -15,55 +15,59 @@ from ...protocol.calls import Site
 from ...protocol.recipe import Recipe
 from ...record import graphs
 from .. import modes
-from . import copies, stand_ins
-from .hub import Door, Function, Hub, backend_name, name_of, users_line
+from . import module_copies, wrappers
+from .registry import Function, SiteRegistry, TrackedProgram, backend_name, name_of, users_line
 
 _DEFAULT_BACKEND = "inductor"
 
 
-def install(hub: Hub) -> None:
+def install(registry: SiteRegistry) -> None:
     hooks: dict[str, Function] = {"compile": _compile, "set_stance": _set_stance}
     for path in torch_compat.COMPILE_ENTRIES:
-        hub.compile_patches.hook(path, functools.partial(hooks.get(path.partition(":")[2], _optimize), hub))
+        registry.compile_patches.hook(
+            path, functools.partial(hooks.get(path.partition(":")[2], _optimize), registry)
+        )
     for path in torch_compat.COMPILED_AUTOGRAD_ENTRIES:
-        hub.compile_patches.hook(path, functools.partial(_enable_compiled_autograd, hub))
+        registry.compile_patches.hook(path, functools.partial(_enable_compiled_autograd, registry))
 
 
 def _enable_compiled_autograd(
-    hub: Hub, original: Function, compiler_fn: Any, *more: Any, **keywords: Any
+    registry: SiteRegistry, original: Function, compiler_fn: Any, *more: Any, **keywords: Any
 ) -> Any:
-    where, recipe = users_line(), hub.recipe
+    where, recipe = users_line(), registry.recipe
     if where is None or recipe is None:
         return original(compiler_fn, *more, **keywords)
-    if not hub.compiles:
-        return _compiling_backward(hub, where, contextlib.nullcontext())
+    if not registry.compiles:
+        return _compiling_backward(registry, where, contextlib.nullcontext())
 
     def compile_graph(graph: Any) -> Any:
         graphs.count_graph(is_dynamos=False)
         return torch.compile(graph, backend=recipe.backend) if recipe.backend else compiler_fn(graph)
 
-    return _compiling_backward(hub, where, original(compile_graph, *more, **keywords))
+    return _compiling_backward(registry, where, original(compile_graph, *more, **keywords))
 
 
 @contextlib.contextmanager
-def _compiling_backward(hub: Hub, where: str, context: Any) -> Iterator[None]:
+def _compiling_backward(registry: SiteRegistry, where: str, context: Any) -> Iterator[None]:
     site = Site(where, "the backward pass", backend="compiled_autograd")
-    hub.used[site] = None
-    with hub.at_work(site, "compile"):
+    registry.used_sites[site] = None
+    with registry.site_step(site, "compile"):
         pass
     # Export has no backward pass to compile.
-    doors = [] if hub.recipe and hub.recipe.traces else [hub.door(site, torch.autograd.backward)]
-    hub.autograd_doors += doors
+    programs = (
+        [] if registry.recipe and registry.recipe.traces else [registry.track(site, torch.autograd.backward)]
+    )
+    registry.compiled_autograd += programs
     try:
         with context:
             yield
     finally:
-        del hub.autograd_doors[len(hub.autograd_doors) - len(doors) :]
+        del registry.compiled_autograd[len(registry.compiled_autograd) - len(programs) :]
 
 
-def _set_stance(hub: Hub, original: Function, *args: Any, **keywords: Any) -> Any:
-    if hub.recipe and hub.recipe.backend and keywords.get("force_backend"):
-        keywords["force_backend"] = hub.recipe.backend
+def _set_stance(registry: SiteRegistry, original: Function, *args: Any, **keywords: Any) -> Any:
+    if registry.recipe and registry.recipe.backend and keywords.get("force_backend"):
+        keywords["force_backend"] = registry.recipe.backend
     return original(*args, **keywords)
 
 
@@ -75,21 +79,27 @@ def keywords_for(recipe: Recipe, written: dict[str, Any]) -> dict[str, Any]:
     return {**kept, **recipe.keywords, "backend": recipe.backend}
 
 
-def _compile(hub: Hub, original: Function, model: Any = None, *more: Any, **keywords: Any) -> Any:
+def _compile(
+    registry: SiteRegistry, original: Function, model: Any = None, *more: Any, **keywords: Any
+) -> Any:
     where = users_line()
     if where is None or more:
         return original(model, *more, **keywords)
 
     def decorate(program: Any) -> Any:
         return _hand_over(
-            hub, where, keywords, program, lambda one, recipe: original(one, **keywords_for(recipe, keywords))
+            registry,
+            where,
+            keywords,
+            program,
+            lambda one, recipe: original(one, **keywords_for(recipe, keywords)),
         )
 
     return decorate if model is None else decorate(model)
 
 
 def _optimize(
-    hub: Hub, original: Function, backend: Any = _DEFAULT_BACKEND, *more: Any, **keywords: Any
+    registry: SiteRegistry, original: Function, backend: Any = _DEFAULT_BACKEND, *more: Any, **keywords: Any
 ) -> Any:
     where = users_line()
     if where is None:
@@ -99,54 +109,60 @@ def _optimize(
         def build(one: Any, recipe: Recipe) -> Any:
             return original(keywords_for(recipe, {"backend": backend})["backend"], *more, **keywords)(one)
 
-        return _hand_over(hub, where, {"backend": backend}, program, build)
+        return _hand_over(registry, where, {"backend": backend}, program, build)
 
     return decorate
 
 
 def _hand_over(
-    hub: Hub, where: str, written: dict[str, Any], program: Any, build: Callable[[Any, Recipe], Any]
+    registry: SiteRegistry,
+    where: str,
+    written: dict[str, Any],
+    program: Any,
+    build: Callable[[Any, Recipe], Any],
 ) -> Any:
     source = torch_compat.owner_of_call(program)
     site = _site(where, source, written)
     if callable(backend := written.get("backend")):
-        hub.backends[id(backend)] = backend
+        registry.backends[id(backend)] = backend
 
     def compiled(one: Any = program) -> Any:
-        assert hub.recipe is not None
-        hub.used[site] = None
-        with hub.at_work(site, "compile"):
-            return build(one, hub.recipe)
+        assert registry.recipe is not None
+        registry.used_sites[site] = None
+        with registry.site_step(site, "compile"):
+            return build(one, registry.recipe)
 
-    if hub.recipe is None:
-        door = hub.door(site, source, plain=program, compile_late=functools.cache(compiled), build=compiled)
-        return _finished(hub, door, stand_ins.uncompiled(hub, door, program))
-    if hub.is_inside:
+    if registry.recipe is None:
+        tracked = registry.track(
+            site, source, uncompiled=program, compile_lazily=functools.cache(compiled), compile_copy=compiled
+        )
+        return _finished(registry, tracked, wrappers.wrap_eager(registry, tracked, program))
+    if registry.is_inside:
         # No backend of the mode's here: this may be a backend of the user's at work.
-        return build(program, Recipe()) if hub.compiles else program
-    if hub.compiles:
+        return build(program, Recipe()) if registry.compiles else program
+    if registry.compiles:
         result = compiled()
-        if hub.observer is None:
+        if registry.observer is None:
             return result
         # With `disable`, it is the program itself, which must stay as it is.
         if result is not program or isinstance(program, type):
-            door = hub.door(site, source, plain=program)
-            return _finished(hub, door, stand_ins.observed(hub, door, result))
+            tracked = registry.track(site, source, uncompiled=program)
+            return _finished(registry, tracked, wrappers.wrap_compiled(registry, tracked, result))
     else:
-        hub.used[site] = None
-        with hub.at_work(site, "compile"):
+        registry.used_sites[site] = None
+        with registry.site_step(site, "compile"):
             pass
-    if hub.observer is None:
+    if registry.observer is None:
         return program
-    door = hub.door(site, source, plain=program)
-    return _finished(hub, door, stand_ins.uncompiled(hub, door, program))
+    tracked = registry.track(site, source, uncompiled=program)
+    return _finished(registry, tracked, wrappers.wrap_eager(registry, tracked, program))
 
 
-def _finished(hub: Hub, door: Door, result: Any) -> Any:
+def _finished(registry: SiteRegistry, tracked: TrackedProgram, result: Any) -> Any:
     if isinstance(result, torch.nn.Module):
-        copies.follow(hub, door, result)
+        module_copies.follow(registry, tracked, result)
     else:
-        hub.on_compiled_function(door, result)
+        registry.on_compiled_function(tracked, result)
     return result
 
 

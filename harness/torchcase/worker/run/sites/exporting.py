@@ -19,19 +19,19 @@ from ... import torch_compat
 from ...protocol.calls import Site
 from ...protocol.scripts import ExportRecord, Unobserved
 from ...protocol.tracing import Tracing
-from ...record import generators, graphs, switches
+from ...record import generators, global_flags, graphs
 from ...record.arguments import Arguments
 from ...record.modules import module_tensors, naming
-from .. import leaks, state, tracing
+from .. import export_tracing, fake_tensors, state
+from ..observer.script_observer import ScriptObserver
 from ..program import Program
-from . import onnx_models, stand_ins
-from .hub import Door, Function, Hub, name_of, users_line
-from .unexported import Unexported, digest_of, frozen_copy, real_of, write_token
-from .watch import Watch
+from . import onnx_models, wrappers
+from .export_placeholder import ExportPlaceholder, detached_copy, digest_of, real_of, write_placeholder_file
+from .registry import Function, SiteRegistry, TrackedProgram, name_of, users_line
 
 
 @dataclass(eq=False)
-class _Origin:
+class _ExportCall:
     """One call of export."""
 
     site: Site
@@ -40,13 +40,13 @@ class _Origin:
     # Reads the outer values that export has baked in, and what they were.
     read_baked: Callable[[], object] = dict
     baked: object = None
-    doors: list[Door] = field(default_factory=list)
+    programs: list[TrackedProgram] = field(default_factory=list)
     latest: Any = None
 
 
 @dataclass(frozen=True)
-class _Lineage:
-    origin: _Origin
+class _Product:
+    origin: _ExportCall
     site: Site
     # As written, the user's own program. In eager, a copy that later changes to it do not reach.
     source: Any
@@ -55,12 +55,12 @@ class _Lineage:
     shares: bool = True
 
 
-class Exports:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+class ExportHooks:
+    def __init__(self, registry: SiteRegistry) -> None:
+        self._registry = registry
         # Exported programs by their ids, and files by their contents.
-        self._lineages: dict[object, tuple[_Lineage, Any]] = {}
-        self._onnx_sites = onnx_models.OnnxSites(hub)
+        self._products: dict[object, tuple[_Product, Any]] = {}
+        self._onnx_sites = onnx_models.OnnxHooks(registry)
         hooks: dict[str, Function] = {
             "export": self._export,
             "export to a graph": self._export_graph,
@@ -77,27 +77,27 @@ class Exports:
         }
         for kind, paths in torch_compat.EXPORT_ENTRIES.items():
             for path in paths:
-                hub.patches.hook(path, functools.partial(self._if_a_site, hooks[kind]))
+                registry.patches.hook(path, functools.partial(self._if_a_site, hooks[kind]))
 
-    def _call_unused(self, origin: _Origin) -> None:
+    def _call_unused(self, origin: _ExportCall) -> None:
         """A program that was exported and never called is tried on its own example."""
-        if not origin.latest or any(door.calls or door.is_passed for door in origin.doors):
+        if not origin.latest or any(tracked.calls or tracked.was_nested for tracked in origin.programs):
             return
         with torch.set_grad_enabled(origin.switches["grad mode"] == "True"):
             if origin.example is None:
-                self._watch.record.unobserved.append(Unobserved("no example", origin.site))
-            elif switches.read() != origin.switches or origin.read_baked() != origin.baked:
-                self._watch.record.unobserved.append(Unobserved("changed", origin.site))
+                self._observer.record.unobserved.append(Unobserved("no example", origin.site))
+            elif global_flags.read() != origin.switches or origin.read_baked() != origin.baked:
+                self._observer.record.unobserved.append(Unobserved("changed", origin.site))
             else:
                 origin.latest()(*origin.example.args, **origin.example.kwargs)
 
     @property
-    def _watch(self) -> Watch:
-        assert isinstance(self._hub.observer, Watch)
-        return self._hub.observer
+    def _observer(self) -> ScriptObserver:
+        assert isinstance(self._registry.observer, ScriptObserver)
+        return self._registry.observer
 
     def _if_a_site(self, hook: Function, original: Function, *args: Any, **kwargs: Any) -> Any:
-        where = None if self._hub.passes_by() else users_line()
+        where = None if self._registry.should_pass_through() else users_line()
         if where is None:
             return original(*map(real_of, args), **kwargs)
         return hook(where, original, *args, **kwargs)
@@ -112,65 +112,67 @@ class Exports:
                 return original(program, *args[1:], **kwargs)
             return original(**{**kwargs, "mod" if "mod" in kwargs else "f": program})
 
-        lineage, make = self._begin(where, given.get("mod", given.get("f")), arguments, export)
-        return self._program(lineage, make)
+        product, make = self._begin(where, given.get("mod", given.get("f")), arguments, export)
+        return self._program(product, make)
 
     def _export_graph(self, where: str, original: Function, program: Any, *more: Any, **options: Any) -> Any:
         """Dynamo's own export. It takes the example in a second call, or in its older form at once."""
 
         def inner(*args: Any, **kwargs: Any) -> Any:
             export = lambda source: original(source, **options)(*args, **kwargs)  # noqa: E731
-            lineage, make = self._begin(where, program, Arguments(args, kwargs), export)
+            product, make = self._begin(where, program, Arguments(args, kwargs), export)
             result = functools.cache(make)
-            graph = self._callable(replace(lineage, traced=Tracing()), lambda: result()[0])
-            lineage.origin.latest = lambda: graph
-            return torch_compat.export_result(graph, result()[1] if self._hub.compiles else None)
+            graph = self._callable(replace(product, traced=Tracing()), lambda: result()[0])
+            product.origin.latest = lambda: graph
+            return torch_compat.export_result(graph, result()[1] if self._registry.compiles else None)
 
         return inner(*more) if more else inner
 
     def _export_file(self, where: str, original: Function, program: Any, *more: Any, **options: Any) -> Any:
         """The first form of AOTInductor, which exports and compiles at once."""
-        lineage, make = self._begin(where, program, None, lambda source: original(source, *more, **options))
-        lineage.origin.latest = make
-        return self._filed(lineage, "aoti", None, make)
+        product, make = self._begin(where, program, None, lambda source: original(source, *more, **options))
+        product.origin.latest = make
+        return self._filed(product, "aoti", None, make)
 
     def _begin(
         self, where: str, program: Any, example: Arguments | None, export: Callable[[Any], Any]
-    ) -> tuple[_Lineage, Callable[[], Any]]:
-        site, watch = Site(where, name_of(program), step="export"), self._watch
-        self._hub.used[site] = None
-        with self._hub.at_work(site, "export"):
-            recorder, device = watch.setting.recorder, watch.setting.job.device
-            traced = Program(watch.namespace, torch_compat.unwrapped(program))
-            origin = _Origin(site, tracing.spare_copy(example), switches.read())
+    ) -> tuple[_Product, Callable[[], Any]]:
+        site, observer = Site(where, name_of(program), step="export"), self._observer
+        self._registry.used_sites[site] = None
+        with self._registry.site_step(site, "export"):
+            recorder, device = observer.context.recorder, observer.context.job.device
+            traced = Program(observer.namespace, torch_compat.unwrapped(program))
+            origin = _ExportCall(site, export_tracing.copy_if_real(example), global_flags.read())
             origin.read_baked = lambda: recorder.snapshot(state.contents(state.outer_values(traced))[1])
-            self._hub.last_calls.append(functools.partial(self._call_unused, origin))
-            if not self._hub.compiles:
+            self._registry.final_calls.append(functools.partial(self._call_unused, origin))
+            if not self._registry.compiles:
                 origin.baked = origin.read_baked()
-                source, to_trace = frozen_copy(program, shares=True), frozen_copy(program, shares=True)
-                return _Lineage(origin, site, source, Tracing()), lambda: self._unseen(
+                source, to_trace = detached_copy(program, shares=True), detached_copy(program, shares=True)
+                return _Product(origin, site, source, Tracing()), lambda: self._unseen(
                     lambda: export(to_trace)
                 )
             before, draws = recorder.snapshot(_tensors_of(traced)), generators.save(device)
             is_module = isinstance(program, torch.nn.Module)
             names, attributes = (naming(program), module_tensors(program)) if is_module else (None, {})
-            fakes = leaks.fake_tensors(traced)
+            fakes = fake_tensors.fake_tensors(traced)
             result = export(program)
             origin.baked = origin.read_baked()
             # Eager has not run the program here.
             generators.restore(draws, device)
             is_named = is_module and isinstance(result, torch.export.ExportedProgram)
             found = Tracing(
-                leaks=leaks.new_leaks(fakes, traced),
+                leaks=fake_tensors.new_leaks(fakes, traced),
                 source_before=before,
                 source_after=recorder.snapshot(_tensors_of(traced)),
-                constants=tracing.exported_constants(traced.model, attributes, result) if is_named else (),
+                constants=export_tracing.exported_constants(traced.model, attributes, result)
+                if is_named
+                else (),
             )
-            watch.record.exports.append(ExportRecord(site, found))
-        return _Lineage(origin, site, program, Tracing(source_naming=names)), lambda: result
+            observer.record.exports.append(ExportRecord(site, found))
+        return _Product(origin, site, program, Tracing(source_naming=names)), lambda: result
 
-    def _program(self, lineage: _Lineage, make: Callable[[], Any]) -> Any:
-        if self._hub.compiles:
+    def _program(self, product: _Product, make: Callable[[], Any]) -> Any:
+        if self._registry.compiles:
             program = make()
         else:
             members = {
@@ -181,151 +183,156 @@ class Exports:
                     "", _method("run_decompositions"), program, *args, **kwargs
                 ),
             }
-            program = Unexported(make, members)
-        self._lineages[id(program)] = lineage, program
-        lineage.origin.latest = lambda: self._module("", _method("module"), program)
+            program = ExportPlaceholder(make, members)
+        self._products[id(program)] = product, program
+        product.origin.latest = lambda: self._module("", _method("module"), program)
         return program
 
     def _step(
         self, stage: str, original: Function, program: Any, args: Any, kwargs: Any
-    ) -> tuple[_Lineage, Callable[[], Any]]:
+    ) -> tuple[_Product, Callable[[], Any]]:
         """As written it runs now, and in eager only if its result is asked for."""
-        lineage = self._lineages[id(program)][0]
-        lineage = replace(lineage, site=replace(lineage.site, step=stage or lineage.site.step))
-        if not self._hub.compiles:
-            return lineage, lambda: self._unseen(lambda: original(real_of(program), *args, **kwargs))
-        with self._hub.at_work(lineage.site, lineage.site.step):
+        product = self._products[id(program)][0]
+        product = replace(product, site=replace(product.site, step=stage or product.site.step))
+        if not self._registry.compiles:
+            return product, lambda: self._unseen(lambda: original(real_of(program), *args, **kwargs))
+        with self._registry.site_step(product.site, product.site.step):
             result = original(program, *args, **kwargs)
-        return lineage, lambda: result
+        return product, lambda: result
 
     def _module(self, where: str, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
-        if id(program) not in self._lineages:
+        if id(program) not in self._products:
             return original(program, *args, **kwargs)
         return self._callable(*self._step("", original, program, args, kwargs))
 
     def _call(self, where: str, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
         """Up to torch 2.2, the exported program itself can be called."""
-        if id(program) not in self._lineages:
+        if id(program) not in self._products:
             return original(program, *args, **kwargs)
-        lineage = replace(self._lineages[id(program)][0], traced=Tracing())
-        return self._callable(lineage, lambda: lambda *a, **k: original(program, *a, **k))(*args, **kwargs)
+        product = replace(self._products[id(program)][0], traced=Tracing())
+        return self._callable(product, lambda: lambda *a, **k: original(program, *a, **k))(*args, **kwargs)
 
     def _decompose(self, where: str, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
-        if id(program) not in self._lineages:
+        if id(program) not in self._products:
             return original(program, *args, **kwargs)
         return self._program(*self._step("decompositions", original, program, args, kwargs))
 
     def _unflatten(self, where: str, original: Function, module: Any, *args: Any, **kwargs: Any) -> Any:
-        if id(module) not in self._lineages:
+        if id(module) not in self._products:
             return original(module, *args, **kwargs)
-        lineage, make = self._step("unflatten", original, module, args, kwargs)
-        lineage = self._apart(lineage)
-        result = self._callable(lineage, make)
-        lineage.origin.latest = lambda: result
+        product, make = self._step("unflatten", original, module, args, kwargs)
+        product = self._apart(product)
+        result = self._callable(product, make)
+        product.origin.latest = lambda: result
         return result
 
-    def _apart(self, lineage: _Lineage) -> _Lineage:
+    def _apart(self, product: _Product) -> _Product:
         """After a step whose result has weights of its own."""
-        source = lineage.source if self._hub.compiles else frozen_copy(lineage.source, shares=False)
-        return replace(lineage, source=source, shares=False)
+        source = product.source if self._registry.compiles else detached_copy(product.source, shares=False)
+        return replace(product, source=source, shares=False)
 
-    def _callable(self, lineage: _Lineage, make: Callable[[], Any]) -> Any:
-        door = self._hub.door(lineage.site, lineage.source, plain=lineage.source)
-        lineage.origin.doors.append(door)
-        if not self._hub.compiles:
+    def _callable(self, product: _Product, make: Callable[[], Any]) -> Any:
+        tracked = self._registry.track(product.site, product.source, uncompiled=product.source)
+        product.origin.programs.append(tracked)
+        if not self._registry.compiles:
             real = functools.cache(make)
-            return stand_ins.uncompiled(self._hub, door, lineage.source, lambda name: getattr(real(), name))
+            return wrappers.wrap_eager(
+                self._registry, tracked, product.source, lambda name: getattr(real(), name)
+            )
         result = make()
         is_module = isinstance(result, torch.nn.Module)
-        door.read_state = (lambda: state.prefixed(state.MODEL, module_tensors(result))) if is_module else dict
+        tracked.read_state = (
+            (lambda: state.prefixed(state.MODEL, module_tensors(result))) if is_module else dict
+        )
         if is_module:
-            self._hub.state_readers[id(result)] = door.read_state
-        if is_module and isinstance(lineage.source, torch.nn.Module):
+            self._registry.state_readers[id(result)] = tracked.read_state
+        if is_module and isinstance(product.source, torch.nn.Module):
             own, theirs = (
                 {id(one) for _, one in torch_compat.registered_tensors(each)}
-                for each in (lineage.source, result)
+                for each in (product.source, result)
             )
             # Releases differ in this, and nothing promises either.
-            self._watch.compares_held &= not theirs or bool(own & theirs) == lineage.shares
-        if is_module and lineage.traced.source_naming:
-            self._watch.record.exports.append(
-                ExportRecord(door.site, replace(lineage.traced, final_naming=naming(result)))
+            self._observer.compares_tensors &= not theirs or bool(own & theirs) == product.shares
+        if is_module and product.traced.source_naming:
+            self._observer.record.exports.append(
+                ExportRecord(tracked.site, replace(product.traced, final_naming=naming(result)))
             )
-        return stand_ins.observed(self._hub, door, result)
+        return wrappers.wrap_compiled(self._registry, tracked, result)
 
     def _save(
         self, stage: str, where: str, original: Function, program: Any, *args: Any, **kwargs: Any
     ) -> Any:
-        if id(program) not in self._lineages:
+        if id(program) not in self._products:
             return original(program, *args, **kwargs)
-        lineage, make = self._step(stage, original, program, args, kwargs)
+        product, make = self._step(stage, original, program, args, kwargs)
         file = kwargs.get("package_path") if stage == "aoti" else next(iter(args), kwargs.get("f"))
-        path = self._filed(lineage, stage, file, make)
+        path = self._filed(product, stage, file, make)
         if stage != "aoti":
             return None
-        lineage.origin.latest = functools.partial(self._load, "", torch_compat.package_loader(), path)
+        product.origin.latest = functools.partial(self._load, "", torch_compat.package_loader(), path)
         return path
 
-    def _filed(self, lineage: _Lineage, stage: str, file: Any, make: Callable[[], Any]) -> Any:
-        lineage = replace(lineage, site=replace(lineage.site, step=stage))
-        lineage = self._apart(lineage)
-        if self._hub.compiles:
+    def _filed(self, product: _Product, stage: str, file: Any, make: Callable[[], Any]) -> Any:
+        product = replace(product, site=replace(product.site, step=stage))
+        product = self._apart(product)
+        if self._registry.compiles:
             file = make() or file
         else:
             file = (
-                file or Path(tempfile.mkdtemp(dir=self._watch.setting.progress.folder), "program").as_posix()
+                file
+                or Path(tempfile.mkdtemp(dir=self._observer.context.progress.folder), "program").as_posix()
             )
-            write_token(file, f"program {len(self._lineages)}".encode())
-        self._lineages[digest_of(file)] = lineage, None
+            write_placeholder_file(file, f"program {len(self._products)}".encode())
+        self._products[digest_of(file)] = product, None
         return file
 
     def _load(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
         digest = digest_of(next(iter((*args, *kwargs.values())), None))
-        if digest is None or digest not in self._lineages:
+        if digest is None or digest not in self._products:
             return original(*args, **kwargs)
-        saved = self._lineages[digest][0]
+        saved = self._products[digest][0]
         is_package = saved.site.step == "aoti"
-        lineage = self._apart(replace(saved, site=replace(saved.site, step="aoti" if is_package else "load")))
-        if self._hub.compiles:
-            with self._hub.at_work(lineage.site, "load"):
+        product = self._apart(replace(saved, site=replace(saved.site, step="aoti" if is_package else "load")))
+        if self._registry.compiles:
+            with self._registry.site_step(product.site, "load"):
                 result = original(*args, **kwargs)
             make = lambda: result  # noqa: E731
         else:
             make = functools.partial(original, *args, **kwargs)
-        return self._callable(lineage, make) if is_package else self._program(lineage, make)
+        return self._callable(product, make) if is_package else self._program(product, make)
 
     def _onnx(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
         """It runs in every mode, since the script may go on to load the file."""
         given = {**dict(zip(("model", "args", "f"), args)), **kwargs}
         program = given.get("model")
         example: Arguments | None = onnx_models.example_of(given)
-        if id(program) in self._lineages:
-            lineage = self._lineages[id(program)][0]
-            program, example = lineage.source, example if given.get("args") else lineage.origin.example
+        if id(program) in self._products:
+            product = self._products[id(program)][0]
+            program, example = product.source, example if given.get("args") else product.origin.example
             # The ONNX model takes its place.
-            lineage.origin.latest = None
+            product.origin.latest = None
         program = torch_compat.unwrapped(program)
         site = Site(where, name_of(program), step="onnx")
-        self._hub.used[site] = None
-        with self._hub.at_work(site, "onnx"):
-            spare = tracing.spare_copy(example)
+        self._registry.used_sites[site] = None
+        with self._registry.site_step(site, "onnx"):
+            spare = export_tracing.copy_if_real(example)
             result = original(*map(real_of, args), **kwargs)
-        self._onnx_sites.add(self._watch, site, onnx_models.OnnxExport(program, spare, given, result))
+        self._onnx_sites.add(self._observer, site, onnx_models.OnnxExport(program, spare, given, result))
         return result
 
     def _explain(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
         """It returns nothing of the program's, so it runs in every mode, and counts only if it raises."""
         site = Site(where, name_of(args[0]) if args else "", backend="eager")
-        self._hub.used[site] = None
-        with self._hub.at_work(site, "call"):
+        self._registry.used_sites[site] = None
+        with self._registry.site_step(site, "call"):
             graphs.count_graph(is_dynamos=False)
             result = original(*map(real_of, args), **kwargs)
         return functools.partial(self._explain, where, result) if hasattr(result, "__code__") else result
 
     def _unseen(self, make: Callable[[], Any]) -> Any:
         """Really exports, in eager. If that raises, it is still a site's doing."""
-        with self._hub.at_work(Site("", step="export"), "export"):
-            device = self._watch.setting.job.device
+        with self._registry.site_step(Site("", step="export"), "export"):
+            device = self._observer.context.job.device
             draws = generators.save(device)
             result = make()
             generators.restore(draws, device)

@@ -19,11 +19,11 @@ from ...protocol.scripts import Unobserved
 from ...record import generators
 from ...record.arguments import Arguments
 from .. import state
+from ..observer.script_observer import ScriptObserver
 from ..program import Program
-from .hub import Function, Hub
-from .rollback import rolled_back
-from .unexported import digest_of, frozen_copy
-from .watch import Watch
+from ..rollback import rolled_back
+from .export_placeholder import detached_copy, digest_of
+from .registry import Function, SiteRegistry
 
 _NUMBERS = (torch.Tensor, bool, int, float)
 
@@ -53,16 +53,18 @@ class OnnxSite:
     Either side returns a flat tuple of the program's tensors.
     """
 
-    def __init__(self, hub: Hub, watch: Watch, site: Site, export: OnnxExport) -> None:
-        self._hub, self._watch, self._site, self._export = hub, watch, site, export
+    def __init__(
+        self, registry: SiteRegistry, observer: ScriptObserver, site: Site, export: OnnxExport
+    ) -> None:
+        self._registry, self._observer, self._site, self._export = registry, observer, site, export
         # The script may go on to train it.
-        self._program = frozen_copy(export.program, shares=False)
-        self._door = hub.door(site, self._program)
+        self._program = detached_copy(export.program, shares=False)
+        self._tracked = registry.track(site, self._program)
         self._model: _Model | None = None
-        self._is_usable = not (hub.recipe and hub.recipe.traces)
+        self._is_usable = not (registry.recipe and registry.recipe.traces)
 
     def compare_example(self) -> None:
-        example, unobserved = self._export.example, self._watch.record.unobserved
+        example, unobserved = self._export.example, self._observer.record.unobserved
         if self._is_usable and (example is None or not callable(self._program)):
             unobserved.append(Unobserved("no example", self._site))
         elif self._is_usable and importlib.util.find_spec("onnxruntime") is None:
@@ -70,18 +72,18 @@ class OnnxSite:
         elif self._is_usable and example:
             self._is_usable = False
             with contextlib.suppress(Exception):  # It is on record.
-                self._is_usable = not self._hub.compiles or self._load(example)
+                self._is_usable = not self._registry.compiles or self._load(example)
             self.compare(example)
             return
         self._is_usable = False
 
     def compare(self, arguments: Arguments) -> None:
         if self._is_usable:
-            device = self._watch.setting.job.device
+            device = self._observer.context.job.device
             draws = generators.save(device)
             # Any exception is on record, and the script made no such call.
             with contextlib.suppress(Exception), self._undone(arguments):
-                self._hub.enter(self._door, self._run, arguments)
+                self._registry.observe_call(self._tracked, self._run, arguments)
             generators.restore(draws, device)
 
     def compare_feed(self, arrays: list[Any]) -> None:
@@ -96,22 +98,22 @@ class OnnxSite:
             self.compare(Arguments(*rebuild(leaves)))
 
     def _load(self, example: Arguments) -> bool:
-        with self._hub.inside(), self._undone(example):
-            draws = generators.save(self._watch.setting.job.device)
+        with self._registry.inside_site(), self._undone(example):
+            draws = generators.save(self._observer.context.job.device)
             try:
                 like = self._in_torch(example)
             except Exception:  # noqa: BLE001 - the user's program, which the exporter may call in another way
-                self._watch.record.unobserved.append(Unobserved("onnx form", self._site))
+                self._observer.record.unobserved.append(Unobserved("onnx form", self._site))
                 return False
-            generators.restore(draws, self._watch.setting.job.device)
-        with self._hub.at_work(self._site, "onnxruntime"):
+            generators.restore(draws, self._observer.context.job.device)
+        with self._registry.site_step(self._site, "onnxruntime"):
             self._model = _Model(self._export, like)
         problem = self._model.problem(example, self._site)
-        self._watch.record.unobserved += [problem] if problem else []
+        self._observer.record.unobserved += [problem] if problem else []
         return problem is None
 
     def _undone(self, arguments: Arguments) -> Any:
-        outer = state.outer_values(Program(self._watch.namespace, self._program))
+        outer = state.outer_values(Program(self._observer.namespace, self._program))
         return rolled_back((self._program, *arguments.by_path().values(), *outer.values()))
 
     def _in_torch(self, arguments: Arguments) -> list[Any]:
@@ -128,25 +130,31 @@ class OnnxSite:
         return tuple(leaf.detach().as_subclass(torch.Tensor) for leaf in leaves if torch.is_tensor(leaf))
 
 
-class OnnxSites:
+class OnnxHooks:
     """Leads a script's own runs of an ONNX model back to the site that exported it."""
 
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+    def __init__(self, registry: SiteRegistry) -> None:
+        self._registry = registry
         # By the id of each ONNXProgram, and by the contents of each file.
         self._sites: dict[object, tuple[OnnxSite, Any]] = {}
-        hub.patches.hook("onnxruntime.capi.onnxruntime_inference_collection:Session.run", self._run_session)
-        hub.patches.hook("torch.onnx:ONNXProgram.__call__", self._call_program)
-        hub.patches.hook("torch.onnx:ONNXProgram.save", self._save_program)
+        registry.patches.hook(
+            "onnxruntime.capi.onnxruntime_inference_collection:Session.run", self._run_session
+        )
+        registry.patches.hook("torch.onnx:ONNXProgram.__call__", self._call_program)
+        registry.patches.hook("torch.onnx:ONNXProgram.save", self._save_program)
 
-    def add(self, watch: Watch, site: Site, export: OnnxExport) -> None:
-        made = OnnxSite(self._hub, watch, site, export)
+    def add(self, observer: ScriptObserver, site: Site, export: OnnxExport) -> None:
+        made = OnnxSite(self._registry, observer, site, export)
         for key in (id(export.result), digest_of(export.options.get("f"))):
             self._sites[key] = made, export.result
         made.compare_example()
 
     def _site_of(self, key: object) -> OnnxSite | None:
-        return None if key is None or key not in self._sites or self._hub.passes_by() else self._sites[key][0]
+        return (
+            None
+            if key is None or key not in self._sites or self._registry.should_pass_through()
+            else self._sites[key][0]
+        )
 
     def _call_program(self, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(program, *args, **kwargs)

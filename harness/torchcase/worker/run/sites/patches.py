@@ -16,13 +16,13 @@ _ABSENT = object()
 class Patches:
     def __init__(self) -> None:
         self._entries: list[tuple[Any, str, Any, Any]] = []
-        self._lifts = 0
+        self._suspensions = 0
         self._is_removed = False
 
     def set(self, owner: Any, name: str, value: Any) -> None:
         original = _own(owner, name)
         self._entries.append((owner, name, original, value))
-        if not self._lifts:
+        if not self._suspensions:
             _swap(owner, name, original, value)
 
     def hook(self, path: str, hook: Callable[..., Any]) -> None:
@@ -39,7 +39,7 @@ class Patches:
                 @functools.wraps(original)
                 def hooked(*args: Any, **kwargs: Any) -> Any:
                     # The program may hold it under a name of its own, and call that while we are lifted.
-                    return original(*args, **kwargs) if self._lifts else hook(original, *args, **kwargs)
+                    return original(*args, **kwargs) if self._suspensions else hook(original, *args, **kwargs)
 
                 torch_compat.never_compile(hooked.__code__)  # type: ignore[attr-defined]
                 torch_compat.look_through(hooked, original)
@@ -48,27 +48,27 @@ class Patches:
         when_imported(module, change)
 
     @contextlib.contextmanager
-    def lifted(self) -> Iterator[None]:
-        self.lift()
+    def suspended(self) -> Iterator[None]:
+        self.suspend()
         try:
             yield
         finally:
-            self.apply()
+            self.resume()
 
-    def lift(self) -> None:
-        self._lifts += 1
-        for owner, name, original, ours in reversed(self._entries) if self._lifts == 1 else ():
+    def suspend(self) -> None:
+        self._suspensions += 1
+        for owner, name, original, ours in reversed(self._entries) if self._suspensions == 1 else ():
             _swap(owner, name, ours, original)
 
     def remove(self) -> None:
         """For good. Whoever has kept a hook under another name still reaches it."""
-        self.lift()
+        self.suspend()
         self._entries.clear()
-        self._lifts, self._is_removed = 0, True
+        self._suspensions, self._is_removed = 0, True
 
-    def apply(self) -> None:
-        self._lifts -= 1
-        for owner, name, original, ours in () if self._lifts else self._entries:
+    def resume(self) -> None:
+        self._suspensions -= 1
+        for owner, name, original, ours in () if self._suspensions else self._entries:
             _swap(owner, name, original, ours)
 
 

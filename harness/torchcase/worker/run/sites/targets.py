@@ -24,19 +24,19 @@ from ...record import failure
 from ...record.arguments import Arguments
 from ...record.snapshot import find_tensors
 from .compiling import keywords_for
-from .hub import Door, Function, Hub
+from .registry import Function, SiteRegistry, TrackedProgram
 
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _RECOMPILE_LIMIT = 64
 
 
-class Targets:
-    def __init__(self, hub: Hub, globs: Sequence[str]) -> None:
-        self._hub = hub
+class TargetHooks:
+    def __init__(self, registry: SiteRegistry, globs: Sequence[str]) -> None:
+        self._registry = registry
         self._globs = globs
         self._taken: set[int] = set()
         # By the id of a function or a module, and whether that is called rather than its `forward`.
-        self._doors: dict[tuple[int, bool], Door] = {}
+        self._programs: dict[tuple[int, bool], TrackedProgram] = {}
 
     def install(self) -> None:
         """Raises CaseError for a glob that matches nothing."""
@@ -66,9 +66,13 @@ class Targets:
 
     def _take_function(self, function: types.FunctionType) -> None:
         # What gets no tensor is a factory or a helper, and no program.
-        self._divert(function, lambda given: self._door(function) if find_tensors(given.by_path()) else None)
+        self._divert(
+            function, lambda given: self._tracked(function) if find_tensors(given.by_path()) else None
+        )
 
-    def _divert(self, function: types.FunctionType, door_for: Callable[[Arguments], Door | None]) -> None:
+    def _divert(
+        self, function: types.FunctionType, tracked_for: Callable[[Arguments], TrackedProgram | None]
+    ) -> None:
         """Its code is replaced, since the tests already hold the function under names that we cannot know."""
         twin = types.FunctionType(
             function.__code__,
@@ -81,17 +85,17 @@ class Targets:
 
         def dispatch(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            door = None if self._hub.passes_by() else door_for(Arguments(args, kwargs))
-            if door is None:
+            tracked = None if self._registry.should_pass_through() else tracked_for(Arguments(args, kwargs))
+            if tracked is None:
                 return twin(*args, **kwargs)
-            if inspect.ismethod(door.source):
-                return self._hub.enter(door, door.source, Arguments(args[1:], kwargs))
-            return self._hub.enter(door, twin, Arguments(args, kwargs))
+            if inspect.ismethod(tracked.source):
+                return self._registry.observe_call(tracked, tracked.source, Arguments(args[1:], kwargs))
+            return self._registry.observe_call(tracked, twin, Arguments(args, kwargs))
 
-        self._hub.patches.set(function, "__code__", _jump(dispatch, function.__code__))
+        self._registry.patches.set(function, "__code__", _jump(dispatch, function.__code__))
         # For `inspect` and TorchScript, which read its source.
         if "__wrapped__" not in vars(function):
-            self._hub.patches.set(function, "__wrapped__", twin)
+            self._registry.patches.set(function, "__wrapped__", twin)
 
     def _take_class(self, kind: Any) -> None:
         own = vars(kind).get("__call__")
@@ -99,11 +103,11 @@ class Targets:
         def call(module: Any, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             run = types.MethodType(own, module) if own else super(kind, module).__call__  # type: ignore[misc]
-            if type(module) is not kind or self._hub.passes_by():
+            if type(module) is not kind or self._registry.should_pass_through():
                 return run(*args, **kwargs)
-            return self._hub.enter(self._door(module), module, Arguments(args, kwargs))
+            return self._registry.observe_call(self._tracked(module), module, Arguments(args, kwargs))
 
-        self._hub.patches.set(kind, "__call__", call)
+        self._registry.patches.set(kind, "__call__", call)
         # Tests also call it directly. Several classes may inherit one.
         forward = kind.forward
         is_users = type(forward) is types.FunctionType and failure.is_users(
@@ -111,32 +115,32 @@ class Targets:
         )
         if is_users and id(forward) not in self._taken and not torch_compat.is_traced_as_another(forward):
             self._taken.add(id(forward))
-            self._divert(forward, self._door_of_forward)
+            self._divert(forward, self._tracked_forward)
 
-    def _door_of_forward(self, given: Arguments) -> Door | None:
+    def _tracked_forward(self, given: Arguments) -> TrackedProgram | None:
         module = next(iter(given.args), None)
-        return self._door(module.forward) if id(type(module)) in self._taken else None  # type: ignore[union-attr]
+        return self._tracked(module.forward) if id(type(module)) in self._taken else None  # type: ignore[union-attr]
 
-    def _door(self, program: Any) -> Door:
+    def _tracked(self, program: Any) -> TrackedProgram:
         owner: Any = program.__self__ if inspect.ismethod(program) else program
         key = id(owner), owner is program
-        if key not in self._doors:
+        if key not in self._programs:
             named = type(owner) if isinstance(owner, torch.nn.Module) else owner
             site = Site(_definition_of(named), named.__name__)
 
             @functools.cache
             def compiled() -> Function:
-                recipe = self._hub.recipe
+                recipe = self._registry.recipe
                 assert recipe is not None
-                with self._hub.at_work(site, "compile"):
+                with self._registry.site_step(site, "compile"):
                     # The test never meant to compile, and may well call it with many kinds of argument.
                     torch_compat.raise_recompile_limit(_RECOMPILE_LIMIT)
                     return torch.compile(program, **keywords_for(recipe, {})) if recipe.backend else program  # type: ignore[no-any-return]
 
-            self._doors[key] = self._hub.door(
-                site, program, plain=program, compile_late=compiled, is_target=True
+            self._programs[key] = self._registry.track(
+                site, program, uncompiled=program, compile_lazily=compiled, is_target=True
             )
-        return self._doors[key]
+        return self._programs[key]
 
 
 def _jump(dispatch: Function, original: types.CodeType) -> types.CodeType:

@@ -14,7 +14,7 @@ import torch
 
 from ... import torch_compat
 from ...record.arguments import Arguments
-from .hub import Door
+from ..sites.registry import TrackedProgram
 
 MAX_AT_A_SITE = 100
 MAX_IN_ALL = 1000
@@ -25,38 +25,38 @@ MAX_OF_ALL_TARGETS = 32
 _MAX_CHOICE = 8
 
 
-class Sample:
+class CallSampler:
     def __init__(self, also_recorded: Collection[str]) -> None:
         self._also_recorded = set(also_recorded)
         self._at_site: Counter[str] = Counter()
         self._of_targets = 0
         self._forms: set[object] = set()
 
-    def takes(self, door: Door, key: str, arguments: Arguments) -> bool:
+    def should_record(self, tracked: TrackedProgram, key: str, arguments: Arguments) -> bool:
         # It takes no place in the sample, which must stay the same.
         if key in self._also_recorded:
             return True
-        here = self._at_site[door.site.where]
-        if door.is_target:
+        here = self._at_site[tracked.site.where]
+        if tracked.is_target:
             is_early = here < MAX_OF_A_TARGET and self._of_targets < MAX_OF_ALL_TARGETS
         else:
             is_early = here < MAX_AT_A_SITE
         if sum(self._at_site.values()) >= MAX_IN_ALL:
             return False
-        form = door, _form_of(door, arguments)
+        form = tracked, _form_of(tracked, arguments)
         if form in self._forms and not is_early:
             return False
         self._forms.add(form)
-        self._at_site[door.site.where] += 1
-        self._of_targets += door.is_target
+        self._at_site[tracked.site.where] += 1
+        self._of_targets += tracked.is_target
         return True
 
 
-def _form_of(door: Door, arguments: Arguments) -> object:
+def _form_of(tracked: TrackedProgram, arguments: Arguments) -> object:
     """What usually makes a new graph: another size, dtype or option, or `eval()` after training."""
     with torch_compat.without_overrides():
         leaves = tuple(map(_form_of_leaf, torch_compat.leaves_of(arguments.by_path())))
-    is_training = isinstance(door.source, torch.nn.Module) and door.source.training
+    is_training = isinstance(tracked.source, torch.nn.Module) and tracked.source.training
     return leaves, tuple(arguments.kwargs), torch.is_grad_enabled(), is_training
 
 

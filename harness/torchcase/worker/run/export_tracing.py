@@ -95,7 +95,7 @@ def copy_of(example: Arguments) -> Arguments:
     )
 
 
-def spare_copy(example: Arguments | None) -> Arguments | None:
+def copy_if_real(example: Arguments | None) -> Arguments | None:
     """A copy to call the program on later. None for an example that holds no values."""
     tensors = find_tensors(example.by_path()).values() if example else ()
     has_values = not any(torch_compat.is_fake(one) or one.is_meta for one in tensors)

@@ -21,7 +21,7 @@ def remember_originals() -> None:
     _ORIGINALS.update((owner, dict(vars(owner))) for owner in (*_MODULES, *_CLASSES))
 
 
-def first_replaced() -> str:
+def first_patched() -> str:
     """Its dotted name, or empty."""
     for owner, originals in _ORIGINALS.items():
         if vars(owner) != originals:

@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 
-from ... import torch_compat
-from ...record import failure, generators
-from ...record.arguments import Arguments
+from .. import torch_compat
+from ..record import failure, generators
+from ..record.arguments import Arguments
 
 _MAX_OBJECTS = 100_000
 Undo = Callable[[], object]
@@ -29,7 +29,7 @@ def rolled_back(roots: Iterable[Any]) -> Iterator[None]:
         undo()
 
 
-def recovering(roots: Iterable[Any], device: str) -> Callable[[Any, Arguments], Any]:
+def eager_retry(roots: Iterable[Any], device: str) -> Callable[[Any, Arguments], Any]:
     """Returns a function that undoes the next call, and then makes it again with the program uncompiled."""
     undo, draws = _saved(roots), generators.save(device)
 

@@ -17,14 +17,14 @@ from ..protocol.jobs import ProgramJob
 from ..record.progress import Progress
 from ..record.recorder import Recorder
 from ..record.tensors import TensorStore
-from . import devices, modes, replaced
+from . import devices, modes, monkeypatches
 
 if sys.platform == "linux":
     import resource
 
 
 @dataclass(frozen=True)
-class Setting:
+class RunContext:
     job: ProgramJob
     recorder: Recorder
     progress: Progress
@@ -36,8 +36,8 @@ def stops_rank(job: ProgramJob, raised: Raised | None) -> bool:
     return bool(job.rank and raised and job.rank.may_raise not in raised.bases)
 
 
-def observe(
-    job: ProgramJob, tensor_file: IO[bytes], progress: Progress, drive: Callable[[Setting], Answer]
+def run_program(
+    job: ProgramJob, tensor_file: IO[bytes], progress: Progress, drive: Callable[[RunContext], Answer]
 ) -> Answer:
     if job.rank and job.device != "cpu":
         devices.take_own(job.device, job.rank.index)
@@ -53,7 +53,7 @@ def observe(
     if job.variant.operator_range or job.variant.transcribes:
         drive = _with_inquiry(drive)
     recorder = Recorder(job, store, progress, on_error)
-    answer = drive(Setting(job, recorder, progress, on_error))
+    answer = drive(RunContext(job, recorder, progress, on_error))
     answer.process.has_rounded = recorder.has_rounded
     allocated = torch_compat.allocation_count(job.device) > allocations
     answer.process.reached_device = (
@@ -63,13 +63,13 @@ def observe(
     answer.process.kernels_flush = bool(answer.process.vector_isa) and torch_compat.KERNELS_MAY_FLUSH
     answer.process.sets_variables = not job.suite and _torch_variables() != variables
     if job.recipe.is_eager and not job.suite:
-        answer.process.replaced = answer.process.replaced or replaced.first_replaced()
+        answer.process.replaced = answer.process.replaced or monkeypatches.first_patched()
     answer.process.imported_compiler = "torch._dynamo" in sys.modules
     answer.process.peak_memory = _peak_memory()
     return answer
 
 
-def _with_inquiry(drive: Callable[[Setting], Answer]) -> Callable[[Setting], Answer]:
+def _with_inquiry(drive: Callable[[RunContext], Answer]) -> Callable[[RunContext], Answer]:
     # Imported on demand, so that only `locate` and `shrink` pay for it.
     from .inquiry import inquiring
 

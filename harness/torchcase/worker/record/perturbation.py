@@ -26,7 +26,7 @@ _COMPLEX = (torch.complex64, torch.complex128)
 _ELEMENTWISE = ("_foreach_", "_to_copy", "copy_")
 
 
-class Nudging(TorchDispatchMode):  # type: ignore[misc]
+class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
     supports_higher_order_operators = True
 
     def __init__(self, seed: int, device: str) -> None:
@@ -75,7 +75,7 @@ class Nudging(TorchDispatchMode):  # type: ignore[misc]
         has_terms = len(_real_parts(tree_flatten(before)[0])) > 1 and results[0].dtype not in _HALF
         # A sum or a lerp rounds at the size of its terms, however small it comes out. Moving them shows that.
         shifted = (
-            _rerun(func, _on_tensors(self._nudged, before), results)
+            _rerun(func, _on_tensors(self._perturbed, before), results)
             if has_terms or not is_elementwise
             else None
         )
@@ -88,7 +88,7 @@ class Nudging(TorchDispatchMode):  # type: ignore[misc]
                 moved = result + (shift * mask if is_elementwise else shift) + step * mask
                 result.copy_(torch.where(_is_move(result, moved), moved, result))
 
-    def _nudged(self, tensor: torch.Tensor) -> torch.Tensor:
+    def _perturbed(self, tensor: torch.Tensor) -> torch.Tensor:
         for part in _real_parts([tensor]):
             moved = part + self._signed(_last_places(part), part) * (part != 0)
             part.copy_(torch.where(_is_move(part, moved), moved, part))
@@ -103,7 +103,7 @@ class Nudging(TorchDispatchMode):  # type: ignore[misc]
 
 
 # Set here, since torch would wrap a method of that name in one that imports the whole compiler.
-Nudging.__torch_dispatch__ = Nudging._dispatch
+PerturbedRounding.__torch_dispatch__ = PerturbedRounding._dispatch
 
 
 def _is_move(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:

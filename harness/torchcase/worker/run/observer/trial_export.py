@@ -16,16 +16,16 @@ import torch
 from ... import torch_compat
 from ...protocol.scripts import ExportRecord
 from ...protocol.tracing import Tracing
-from ...record import generators, graphs, switches
+from ...record import generators, global_flags, graphs
 from ...record.arguments import Arguments
 from ...record.modules import naming
 from ...record.recorder import Callee
 from ...record.snapshot import find_tensors
-from .. import leaks, modes, state
+from .. import fake_tensors, modes, state
+from ..context import RunContext
 from ..program import Program
-from ..setting import Setting
-from .hub import Door
-from .rollback import rolled_back
+from ..rollback import rolled_back
+from ..sites.registry import TrackedProgram
 
 _EXPORTABLE = (torch.Tensor, int, float, str, type(None))
 
@@ -36,31 +36,31 @@ class _Exported:
     callee: Callee
 
 
-class Replicas:
-    def __init__(self, setting: Setting, exports: list[ExportRecord]) -> None:
+class TrialExports:
+    def __init__(self, context: RunContext, exports: list[ExportRecord]) -> None:
         self.detached: dict[str, None] = {}
-        self._setting = setting
+        self._context = context
         self._exports = exports
-        self._made: dict[Door, list[_Exported]] = {}
+        self._made: dict[TrackedProgram, list[_Exported]] = {}
 
     @contextlib.contextmanager
-    def trial(self, door: Door, program: Program, arguments: Arguments) -> Iterator[Callee]:
-        given, device = arguments.by_path(), self._setting.job.device
+    def trial(self, tracked: TrackedProgram, program: Program, arguments: Arguments) -> Iterator[Callee]:
+        given, device = arguments.by_path(), self._context.job.device
         outer = state.outer_values(program, given.values())
         program = replace(program, outer=outer)
         touched = (program.model, *given.values(), *outer.values())
         draws, signature = generators.save(device), self._signature(program, arguments)
-        made = self._made.setdefault(door, [])
+        made = self._made.setdefault(tracked, [])
         found = next((one for one in made if one.signature == signature), None)
         if found is None:
             with rolled_back(touched), _outside_checkpoints():
-                found = _Exported(signature, self._export(door, program, arguments))
+                found = _Exported(signature, self._export(tracked, program, arguments))
             generators.restore(draws, device)
         with rolled_back(touched), _outside_checkpoints():
-            before = self._setting.recorder.snapshot(found.callee.read_state())
+            before = self._context.recorder.snapshot(found.callee.read_state())
             yield found.callee
             # One that has written to its own weights would not start from the script's again.
-            is_spent = before != self._setting.recorder.snapshot(found.callee.read_state())
+            is_spent = before != self._context.recorder.snapshot(found.callee.read_state())
         generators.restore(draws, device)
         made[:] = [one for one in made if one is not found] + ([] if is_spent else [found])
 
@@ -83,35 +83,35 @@ class Replicas:
             forms,
             layouts,
             identities,
-            self._setting.recorder.snapshot(baked),
-            switches.read(),
+            self._context.recorder.snapshot(baked),
+            global_flags.read(),
         )
 
-    def _export(self, door: Door, program: Program, arguments: Arguments) -> Callee:
-        recorder, progress, recipe = self._setting.recorder, self._setting.progress, self._setting.job.recipe
+    def _export(self, tracked: TrackedProgram, program: Program, arguments: Arguments) -> Callee:
+        recorder, progress, recipe = self._context.recorder, self._context.progress, self._context.job.recipe
         bound = _Binding(program, arguments)
         holder = state.holder(bound.program)
         torch_compat.unwrap_children(holder)
         source_naming = naming(holder)
         before = recorder.snapshot(state.program_state(program, state.outer_values(program)))
-        fakes = leaks.fake_tensors(program)
+        fakes = fake_tensors.fake_tensors(program)
         graphs.count_graph()
         try:
             prepared = modes.prepare(bound.program, bound.passed(arguments), recipe, progress)
         except Exception as error:  # noqa: BLE001 - the user's code runs while it is traced
-            return Callee(_Refusal(error, progress.stage, self._setting))
+            return Callee(_Refusal(error, progress.stage, self._context))
         outer_now = state.outer_values(replace(program, outer=None), arguments.by_path().values())
         traced = Tracing(
-            leaks=leaks.new_leaks(fakes, program),
+            leaks=fake_tensors.new_leaks(fakes, program),
             source_before=before,
             source_after=recorder.snapshot(state.program_state(program, outer_now)),
             source_naming=source_naming,
             final_naming=naming(prepared.run) if recipe.keeps_modules else None,
             constants=prepared.constants,
         )
-        self._exports.append(ExportRecord(door.site, traced))
+        self._exports.append(ExportRecord(tracked.site, traced))
         self.detached.update(dict.fromkeys(prepared.detached))
-        return bound.callee(prepared, self._setting.job.variant.differentiates and recipe.differentiable)
+        return bound.callee(prepared, self._context.job.variant.differentiates and recipe.differentiable)
 
 
 @dataclass(frozen=True)
@@ -120,10 +120,10 @@ class _Refusal:
 
     error: Exception
     stage: str
-    setting: Setting
+    context: RunContext
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
-        self.setting.progress.enter(self.stage)
+        self.context.progress.enter(self.stage)
         raise self.error
 
 

@@ -11,15 +11,15 @@ from typing import Any
 
 import torch
 
-from .hub import Door, Hub
+from ..sites.registry import SiteRegistry, TrackedProgram
 
 
 class Bypasses:
     """It looks at every Python call, so only a further run of eager has one."""
 
-    def __init__(self, hub: Hub) -> None:
-        self.found: dict[Door, str] = {}
-        self._hub = hub
+    def __init__(self, registry: SiteRegistry) -> None:
+        self.found: dict[TrackedProgram, str] = {}
+        self._registry = registry
         sys.setprofile(self._on_event)
         threading.setprofile(self._on_event)
 
@@ -27,11 +27,11 @@ class Bypasses:
         sys.setprofile(None)
 
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> None:
-        if event != "call" or self._hub.is_inside:
+        if event != "call" or self._registry.is_inside:
             return
-        for door in self._hub.doors:
-            if door not in self.found and not door.calls and (name := _entry(door.source, frame)):
-                self.found[door] = name
+        for tracked in self._registry.programs:
+            if tracked not in self.found and not tracked.calls and (name := _entry(tracked.source, frame)):
+                self.found[tracked] = name
 
 
 def _entry(program: Any, frame: FrameType) -> str:

@@ -13,12 +13,12 @@ _PATIENCE = 10
 _WAITING_MODULES = ("threading", "queue", "concurrent.futures")
 
 
-class Turns:
+class CallLock:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holder = 0
 
-    def take(self) -> bool:
+    def acquire(self) -> bool:
         """False if the present call waits for other threads. The caller's is then a part of that call."""
         waiting = 0
         while not self._lock.acquire(timeout=_POLL_SECONDS):
@@ -28,7 +28,7 @@ class Turns:
         self._holder = threading.get_ident()
         return True
 
-    def give_back(self) -> None:
+    def release(self) -> None:
         self._lock.release()
 
     def _holder_waits(self) -> bool:

@@ -20,7 +20,7 @@ _MAX_ITEMS = 1000
 _MAX_VISITS = 100_000
 
 
-class Held:
+class ScriptTensors:
     def __init__(self, namespace: dict[str, Any], with_globals: bool) -> None:
         self._namespace = namespace
         self._with_globals = with_globals

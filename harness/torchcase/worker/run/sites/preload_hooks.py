@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import torch_compat
-from .hub import users_line
 from .patches import Patches
+from .registry import users_line
 
 
-class Forwarders:
+class PreloadHooks:
     """A cell hooks the sites after the import, so a module's `from torch import compile` must lead there."""
 
     def __init__(self) -> None:

@@ -14,27 +14,27 @@ import torch
 from ... import torch_compat
 from ...protocol.scripts import ScriptRecord, Uncalled, Unobserved
 from ...record import failure
-from ..setting import Setting
+from ..context import RunContext
+from ..sites.registry import SiteRegistry, TrackedProgram
 from .bypasses import Bypasses
-from .hub import Door, Hub
 
 _FORKED_FILE = "forked"
 # Python imports these when it starts such a process, which has none of our hooks.
 _SPAWNERS = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver")
 
 
-class Gaps:
-    def __init__(self, hub: Hub, setting: Setting, record: ScriptRecord) -> None:
-        self._hub = hub
+class UnobservedWork:
+    def __init__(self, registry: SiteRegistry, context: RunContext, record: ScriptRecord) -> None:
+        self._registry = registry
         self._record = record
-        self._forked = Path(setting.progress.folder or os.curdir, _FORKED_FILE)
+        self._forked = Path(context.progress.folder or os.curdir, _FORKED_FILE)
         # A suite's are made when it is imported, and each test uses few of them.
-        hub.doors.clear()
-        self._bypasses = Bypasses(hub) if setting.job.variant.finds_bypasses else None
+        registry.programs.clear()
+        self._bypasses = Bypasses(registry) if context.job.variant.finds_bypasses else None
         self._spawners = [name for name in _SPAWNERS if name not in sys.modules]
 
     def note_graph(self) -> None:
-        if self._hub.is_inside or torch_compat.is_compiling_for_torch():
+        if self._registry.is_inside or torch_compat.is_compiling_for_torch():
             return
         stack = traceback.extract_stack()
         users = [
@@ -42,15 +42,15 @@ class Gaps:
         ]
         self._record.unobserved.append(Unobserved("no site", detail=users[-1] if users else ""))
 
-    def note_forked_call(self, door: Door) -> None:
+    def note_forked_call(self, tracked: TrackedProgram) -> None:
         """In the child, which shares only the job's folder with the process that answers."""
-        if not door.is_forked:
-            door.is_forked = True
+        if not tracked.is_forked:
+            tracked.is_forked = True
             with self._forked.open("a") as file:
-                file.write(f"{door.site.where}\n")
+                file.write(f"{tracked.site.where}\n")
 
     def finish(self, namespace: dict[str, Any]) -> None:
-        record, doors = self._record, self._hub.doors
+        record, programs = self._record, self._registry.programs
         bypasses = self._bypasses.found if self._bypasses else {}
         if self._bypasses:
             self._bypasses.stop()
@@ -60,12 +60,17 @@ class Gaps:
             record.unobserved.append(Unobserved("process"))
         record.met_site |= bool(forked)
         # One that was only passed is a part of another site's program.
-        used = {id(door.source) for door in doors if door.calls or door.is_passed}
-        used |= {id(part) for door in doors if door.calls for part in _parts(door.source)}
+        used = {id(tracked.source) for tracked in programs if tracked.calls or tracked.was_nested}
+        used |= {id(part) for tracked in programs if tracked.calls for part in _parts(tracked.source)}
         record.uncalled = [
-            Uncalled(door.site, isinstance(door.source, torch.nn.Module), bypasses.get(door, ""))
-            for door in doors
-            if not (door.site.step or door.is_target or id(door.source) in used or door.site.where in forked)
+            Uncalled(tracked.site, isinstance(tracked.source, torch.nn.Module), bypasses.get(tracked, ""))
+            for tracked in programs
+            if not (
+                tracked.site.step
+                or tracked.is_target
+                or id(tracked.source) in used
+                or tracked.site.where in forked
+            )
         ]
         if not record.calls_made and (file := namespace.get("__file__")):
             record.has_asserts = any(map(_is_a_check, ast.walk(ast.parse(Path(file).read_bytes()))))

@@ -25,9 +25,9 @@ from ..protocol.jobs import DeclaredJob, InfoJob, Job, ProgramJob, ProjectPaths,
 from ..protocol.server import ServerSetup
 from ..record import failure
 from ..record.progress import Progress, flush_output, give_up_writing
-from ..run import declared, imports, script, suite
-from ..run.setting import observe
-from . import facts, rank, readings
+from ..run import declared, import_monitor, script, suite
+from ..run.context import run_program
+from . import file_reads, interpreter_info, rank
 from .kernel_cache import PARENT_VARIABLE
 
 _M_PERTURB = -6
@@ -103,7 +103,7 @@ def _finish(job: Job, folder: Path, progress: Progress, has_server: bool) -> NoR
         _report_faults(job, folder)
         with (folder / TENSOR_FILE).open("wb") as tensor_file:
             answer = _answer(job, folder, tensor_file, progress)
-        imports.report(answer)
+        import_monitor.report(answer)
         flush_output()
         # A copy of this process that the program forked must not answer for it.
         if os.getpid() == pid:
@@ -155,7 +155,7 @@ def _set_up(job: Job, folder: Path) -> None:
     torch_compat.keep_graph_caches_in(shared_cache or str(folder))
     torch_compat.share_function_names(Path(os.environ[PARENT_VARIABLE], "function-names"))
     if job.project.lists_readings:
-        readings.write_to(folder)
+        file_reads.write_to(folder)
     if job.rank:
         rank.join(job, folder)
 
@@ -182,10 +182,16 @@ def _report_faults(job: Job, folder: Path) -> None:
 def _answer(job: Job, folder: Path, tensor_file: IO[bytes], progress: Progress) -> Answer:
     try:
         if isinstance(job, DeclaredJob):
-            return observe(job, tensor_file, progress, declared.drive)
+            return run_program(job, tensor_file, progress, declared.drive)
         if isinstance(job, ScriptJob):
-            return observe(job, tensor_file, progress, suite.session.drive if suite.session else script.drive)
-        reply = facts.gather(job) if isinstance(job, InfoJob) else suite.session and suite.session.listing()
+            return run_program(
+                job, tensor_file, progress, suite.session.drive if suite.session else script.drive
+            )
+        reply = (
+            interpreter_info.gather(job)
+            if isinstance(job, InfoJob)
+            else suite.session and suite.session.listing()
+        )
         (folder / REPLY_FILE).write_bytes(encode(reply))
         return Answer()
     except CaseError as error:

@@ -16,7 +16,7 @@ from ... import torch_compat
 from ...record.snapshot import find_tensors
 
 
-class Unexported:
+class ExportPlaceholder:
     """Stands for an exported program. What only the real one has, such as its graph, is made on demand."""
 
     def __init__(self, make: Callable[[], Any], members: dict[str, Any]) -> None:
@@ -43,12 +43,12 @@ class Unexported:
 
 
 def real_of(value: Any) -> Any:
-    if type(value) is Unexported:
+    if type(value) is ExportPlaceholder:
         return value.real()
     return value._orig_mod if issubclass(type(value), torch_compat.ModuleWrapper) else value
 
 
-def frozen_copy(program: Any, shares: bool) -> Any:
+def detached_copy(program: Any, shares: bool) -> Any:
     """An exported program keeps the Python state that it was traced with, and shares tensors until saved."""
     program = torch_compat.unwrapped(program)
     if not isinstance(program, torch.nn.Module):
@@ -60,7 +60,7 @@ def frozen_copy(program: Any, shares: bool) -> Any:
         return program
 
 
-def write_token(file: Any, content: bytes) -> None:
+def write_placeholder_file(file: Any, content: bytes) -> None:
     if isinstance(file, (str, os.PathLike)):
         Path(file).write_bytes(content)
     else:

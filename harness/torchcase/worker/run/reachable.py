@@ -39,7 +39,7 @@ _UNSPELT = frozenset(("globals", "eval", "exec", "ops"))
 
 
 @dataclass
-class Reached:
+class Reachable:
     # By name: `total` for the case's own, and `package.module:total` for another module's.
     values: dict[str, Any] = field(default_factory=dict)
     # Those of installed packages that are neither modules nor tensors: mostly caches and registries.
@@ -50,7 +50,9 @@ class Reached:
     scopes: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
-def reach(model: Any, others: Iterable[Any], namespace: dict[str, Any], every_method: bool = True) -> Reached:
+def find_reachable(
+    model: Any, others: Iterable[Any], namespace: dict[str, Any], every_method: bool = True
+) -> Reachable:
     """What the model reaches, and then the `others`. It leaves out what the model itself holds.
 
     Without `every_method`, the classes of the project's other files are followed as installed ones are.
@@ -64,7 +66,7 @@ def reach(model: Any, others: Iterable[Any], namespace: dict[str, Any], every_me
 class _Walk:
     def __init__(self, model: Any, namespace: dict[str, Any], every_method: bool) -> None:
         self._every_method = every_method
-        self.found = Reached()
+        self.found = Reachable()
         self._namespace = namespace
         self._pending: deque[Any] = deque()
         self._seen: dict[int, Any] = {}

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import torch
 
-SWITCHES: dict[str, Callable[[], object]] = {
+FLAGS: dict[str, Callable[[], object]] = {
     "grad mode": lambda: torch.is_grad_enabled(),
     "inference mode": lambda: torch.is_inference_mode_enabled(),
     "default dtype": lambda: torch.get_default_dtype(),
@@ -38,7 +38,7 @@ SWITCHES: dict[str, Callable[[], object]] = {
 
 
 def read() -> dict[str, str]:
-    return {name: str(reader()) for name, reader in SWITCHES.items()}
+    return {name: str(reader()) for name, reader in FLAGS.items()}
 
 
 def autocast_dtypes() -> dict[str, torch.dtype]:

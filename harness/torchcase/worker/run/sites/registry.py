@@ -25,7 +25,7 @@ Function = Callable[..., Any]
 
 
 @dataclass(eq=False)
-class Door:
+class TrackedProgram:
     """One program at one site."""
 
     site: Site
@@ -34,26 +34,26 @@ class Door:
     # The user's own module or function.
     source: Any
     # Compiles it at its first call, where the mode was not yet known when it was handed over.
-    compile_late: Callable[[], Function] | None = None
+    compile_lazily: Callable[[], Function] | None = None
     # Likewise compiles a copy of it.
-    build: Function | None = None
+    compile_copy: Function | None = None
     # For an exported program, which holds its weights itself.
     read_state: Callable[[], dict[str, Any]] | None = None
     is_target: bool = False
     # Makes the same call uncompiled, where that is known.
-    plain: Function | None = None
+    uncompiled: Function | None = None
     calls: int = 0
     is_recorded: bool = False
     # It was called inside another site's call, or in a forked process.
-    is_passed: bool = False
+    was_nested: bool = False
     is_forked: bool = False
     # It was compiled before any call, as by `aot_compile`.
-    is_ahead: bool = False
+    is_precompiled: bool = False
 
     @functools.cached_property
-    def in_backward(self) -> Door:
+    def in_backward(self) -> TrackedProgram:
         """Those calls are numbered apart: the compiler may trace through some that eager makes."""
-        self.is_passed = True
+        self.was_nested = True
         return replace(self, key=f"{self.key} backward", calls=0)
 
     @property
@@ -62,7 +62,7 @@ class Door:
         source = inspect.unwrap(getattr(self.source, "__func__", self.source))
         code = getattr(source, "__code__", None)
         name = f"{code.co_filename}:{code.co_firstlineno}" if code else type(source).__qualname__
-        return "" if self.is_ahead or self.site.step else name
+        return "" if self.is_precompiled or self.site.step else name
 
     @property
     def latest_key(self) -> str:
@@ -70,12 +70,12 @@ class Door:
 
 
 class Observer(Protocol):
-    def call(self, door: Door, run: Function, arguments: Arguments) -> Any: ...
+    def call(self, tracked: TrackedProgram, run: Function, arguments: Arguments) -> Any: ...
 
-    def at_work(self, site: Site, stage: str) -> contextlib.AbstractContextManager[None]: ...
+    def site_step(self, site: Site, stage: str) -> contextlib.AbstractContextManager[None]: ...
 
 
-class Hub:
+class SiteRegistry:
     def __init__(self, recipe: Recipe | None) -> None:
         # None while a suite is collected: each cell then brings its own.
         self.recipe = recipe
@@ -84,23 +84,23 @@ class Hub:
         self.patches = Patches()
         # Eager needs these inside a call too, where a program may compile a part of itself.
         self.compile_patches = Patches()
-        self.used: dict[Site, None] = {}
+        self.used_sites: dict[Site, None] = {}
         # The callables that sites were given as backends, by their ids.
         self.backends: dict[int, Any] = {}
         # For each exported module, by its id.
         self.state_readers: dict[int, Callable[[], dict[str, Any]]] = {}
         # The doors that were passed inside the present call, rather than traced through.
-        self.passed: list[Door] = []
-        self.doors: list[Door] = []
+        self.nested: list[TrackedProgram] = []
+        self.programs: list[TrackedProgram] = []
         # Those of the `with` blocks that turn on compiled autograd, innermost last.
-        self.autograd_doors: list[Door] = []
+        self.compiled_autograd: list[TrackedProgram] = []
         # Each tries, at the script's end, a program that was compiled ahead of time and never called.
-        self.last_calls: list[Callable[[], object]] = []
+        self.final_calls: list[Callable[[], object]] = []
         # Gives the result of torch.compile its `aot_compile`.
-        self.on_compiled_function: Callable[[Door, Any], None] = lambda door, result: None
+        self.on_compiled_function: Callable[[TrackedProgram, Any], None] = lambda tracked, result: None
         self.pid = os.getpid()
         self._thread = threading.local()
-        self._doors: Counter[str] = Counter()
+        self._programs_at_site: Counter[str] = Counter()
 
     @property
     def compiles(self) -> bool:
@@ -110,25 +110,25 @@ class Hub:
     def is_inside(self) -> bool:
         return bool(getattr(self._thread, "is_inside", False))
 
-    def door(self, site: Site, source: Any, **more: Any) -> Door:
-        self._doors[site.where] += 1
+    def track(self, site: Site, source: Any, **more: Any) -> TrackedProgram:
+        self._programs_at_site[site.where] += 1
         source = torch_compat.unwrapped(source)
-        door = Door(site, f"{site.where} {self._doors[site.where]}", source, **more)
+        tracked = TrackedProgram(site, f"{site.where} {self._programs_at_site[site.where]}", source, **more)
         # An exported module that is then compiled.
-        door.read_state = self.state_readers.get(id(source))
-        self.doors.append(door)
-        return door
+        tracked.read_state = self.state_readers.get(id(source))
+        self.programs.append(tracked)
+        return tracked
 
     @contextlib.contextmanager
-    def lifted(self, for_compiler: bool = True) -> Iterator[None]:
+    def suspended(self, for_compiler: bool = True) -> Iterator[None]:
         with (
-            self.patches.lifted(),
-            self.compile_patches.lifted() if for_compiler else contextlib.nullcontext(),
+            self.patches.suspended(),
+            self.compile_patches.suspended() if for_compiler else contextlib.nullcontext(),
         ):
             yield
 
     @contextlib.contextmanager
-    def inside(self, for_compiler: bool = True, lifts_in_threads: bool = False) -> Iterator[None]:
+    def inside_site(self, for_compiler: bool = True, suspends_in_threads: bool = False) -> Iterator[None]:
         """No site that is met meanwhile is an outermost one.
 
         Lifting the hooks hides sites from all threads. So another thread does it only for a target, whose
@@ -137,33 +137,33 @@ class Hub:
         was_inside, self._thread.is_inside = self.is_inside, True
         is_main = threading.current_thread() is threading.main_thread()
         try:
-            with self.lifted(for_compiler) if is_main or lifts_in_threads else contextlib.nullcontext():
+            with self.suspended(for_compiler) if is_main or suspends_in_threads else contextlib.nullcontext():
                 yield
         finally:
             self._thread.is_inside = was_inside
 
     @contextlib.contextmanager
-    def at_work(self, site: Site, stage: str) -> Iterator[None]:
+    def site_step(self, site: Site, stage: str) -> Iterator[None]:
         """Around something that a site does for the user's code, other than a call."""
         observer = None if self.is_inside else self.observer
-        with observer.at_work(site, stage) if observer else contextlib.nullcontext(), self.inside():
+        with observer.site_step(site, stage) if observer else contextlib.nullcontext(), self.inside_site():
             yield
 
-    def make_last_calls(self) -> None:
-        for call in self.last_calls:
+    def make_final_calls(self) -> None:
+        for call in self.final_calls:
             with contextlib.suppress(Exception):  # It is on record.
                 call()
 
-    def through(self, door: Door, run: Function) -> Function:
+    def wrap(self, tracked: TrackedProgram, run: Function) -> Function:
         """A function that calls `run`. To Python and to Dynamo, it looks as `run` does."""
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            if self.passes_by():
-                door.is_passed = True
-                if door not in self.passed:
-                    self.passed.append(door)
+            if self.should_pass_through():
+                tracked.was_nested = True
+                if tracked not in self.nested:
+                    self.nested.append(tracked)
                 return run(*args, **kwargs)
-            return self.enter(door, run, Arguments(args, kwargs))
+            return self.observe_call(tracked, run, Arguments(args, kwargs))
 
         functools.update_wrapper(call, run)
         if (
@@ -175,14 +175,14 @@ class Hub:
         torch_compat.look_through(call, run)
         return call
 
-    def passes_by(self) -> bool:
+    def should_pass_through(self) -> bool:
         """It may run under Dynamo, and so calls no Python function that Dynamo would compile."""
         is_inside = getattr(self._thread, "is_inside", False)
         return is_inside or self.observer is None or torch_compat.is_under_dynamo()
 
-    def enter(self, door: Door, run: Function, arguments: Arguments) -> Any:
+    def observe_call(self, tracked: TrackedProgram, run: Function, arguments: Arguments) -> Any:
         assert self.observer is not None
-        return self.observer.call(door, run, arguments)
+        return self.observer.call(tracked, run, arguments)
 
 
 def users_line() -> str | None:
@@ -212,7 +212,7 @@ def backend_name(backend: Any) -> str:
 
 
 torch_compat.never_compile(
-    *(code for code in Hub.through.__code__.co_consts if getattr(code, "co_name", "") == "call"),
-    Hub.passes_by.__code__,
+    *(code for code in SiteRegistry.wrap.__code__.co_consts if getattr(code, "co_name", "") == "call"),
+    SiteRegistry.should_pass_through.__code__,
     torch_compat.is_under_dynamo.__code__,
 )

@@ -2,7 +2,7 @@
 
 import functools
 
-from torchcase.worker.run.reach import reach
+from torchcase.worker.run.reachable import find_reachable
 
 
 def reader_of(table):
@@ -12,6 +12,6 @@ def reader_of(table):
 def test_a_cached_function_does_not_displace_a_variable_of_its_name():
     state = [0]
     readers = reader_of(state), reader_of(functools.cache(lambda: 1))
-    values = reach(None, readers, globals()).values
+    values = find_reachable(None, readers, globals()).values
     assert values["table"] is state
     assert values["table#2"].text == "a cached function shows no contents"

@@ -15,7 +15,7 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def keep(private_fds: Iterable[int]) -> None:
+def supervise(private_fds: Iterable[int]) -> None:
     """Returns in a child. This process stays behind until that child ends or the host closes its stdin."""
     if not hasattr(os, "fork"):
         return

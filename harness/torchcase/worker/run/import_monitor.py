@@ -16,10 +16,10 @@ from .. import torch_compat
 from ..errors import CaseError
 from ..protocol.answer import Answer
 from ..protocol.jobs import ProgramJob
-from ..record import failure, switches
+from ..record import failure, global_flags
 
 
-class _ImportWatch:
+class _ImportMonitor:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
         self.changed = ""
@@ -64,25 +64,25 @@ class _ImportWatch:
             self.seconds[package] = self.seconds.get(package, 0) + time.perf_counter() - started
 
 
-_WATCH = _ImportWatch()
-torch_compat.never_compile(_ImportWatch.hook.__code__)
+_MONITOR = _ImportMonitor()
+torch_compat.never_compile(_ImportMonitor.hook.__code__)
 # Before the compiler runs, which must find Python's own function.
-stop_watching = _WATCH.stop
+stop = _MONITOR.stop
 
 
 @contextlib.contextmanager
-def watched(job: ProgramJob) -> Iterator[None]:
+def monitoring(job: ProgramJob) -> Iterator[None]:
     try:
-        _WATCH.start(job)
+        _MONITOR.start(job)
         yield
     finally:
-        stop_watching()
+        stop()
 
 
 def report(answer: Answer) -> None:
-    answer.process.changed_before_import = _WATCH.changed
+    answer.process.changed_before_import = _MONITOR.changed
     answer.process.import_seconds = {
-        name: seconds for name, seconds in _WATCH.seconds.items() if seconds > 0.01
+        name: seconds for name, seconds in _MONITOR.seconds.items() if seconds > 0.01
     }
 
 
@@ -91,7 +91,7 @@ def surroundings() -> dict[str, str]:
     variables = {f"the variable {name}": value for name, value in os.environ.items()}
     return {
         **variables,
-        **switches.read(),
+        **global_flags.read(),
         "the number of threads": str(torch.get_num_threads()),
         "the working folder": os.path.realpath(os.curdir),
     }

@@ -7,8 +7,8 @@ import traceback
 from typing import Any
 
 from ...record import failure
-from .hub import Function
-from .patches import Patches
+from ..sites.patches import Patches
+from ..sites.registry import Function
 
 _CONTEXTS = (
     "unittest.case:_AssertRaisesContext",
@@ -18,7 +18,7 @@ _CONTEXTS = (
 )
 
 
-class Expecting:
+class ExpectedErrors:
     def __init__(self, patches: Patches) -> None:
         self._open = 0
         # A test that is marked `xfail` waits for one from start to end.

@@ -12,7 +12,7 @@ import torch
 
 from .. import torch_compat
 from .program import Program
-from .reach import reach
+from .reachable import find_reachable
 
 _MAX_OBJECTS = 500_000
 # What a name leads to through these has a name of its own.
@@ -21,17 +21,17 @@ _NOT_ENTERED = (types.ModuleType, type, types.FunctionType, types.FrameType, tor
 
 def fake_tensors(program: Program) -> dict[int, str]:
     """By each one's id, the name of an outer value that holds it."""
-    reached = reach(program.model, (), program.namespace)
-    roots = {**reached.values, **reached.installed, **reached.cached, "model": program.model}
+    reachable = find_reachable(program.model, (), program.namespace)
+    roots = {**reachable.values, **reachable.installed, **reachable.cached, "model": program.model}
     # The code may reach a global by a name that it computes.
-    for prefix, scope in reached.scopes.items():
+    for prefix, scope in reachable.scopes.items():
         for name, value in list(scope.items()):
             if not name.startswith("__"):
                 roots.setdefault(prefix + name, value)
                 members = vars(value).items() if _is_class_of(value, scope) else ()
                 roots.update((f"{prefix}{name}.{key}", one) for key, one in members if key[:2] != "__")
     found: dict[int, str] = {}
-    seen = {id(scope) for scope in (*reached.scopes.values(), sys.modules)}
+    seen = {id(scope) for scope in (*reachable.scopes.values(), sys.modules)}
     for name, root in roots.items():
         pending = [root]
         while pending and len(seen) < _MAX_OBJECTS:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from .hub import Door, Function, Hub
+from .registry import Function, SiteRegistry, TrackedProgram
 
 _RETURN_SELF = (
     *("to", "cuda", "xpu", "cpu", "type", "to_empty", "float", "half", "double", "bfloat16"),
@@ -26,7 +26,7 @@ _OF_THE_CLASS = (
 )
 
 
-class _Shell(torch.nn.Module):  # type: ignore[misc]
+class _HookHolder(torch.nn.Module):  # type: ignore[misc]
     """Takes the hooks that are put on a site's result, which the program itself must not get."""
 
     def __init__(self, module: torch.nn.Module) -> None:
@@ -40,16 +40,16 @@ class _Shell(torch.nn.Module):  # type: ignore[misc]
         return self._module(*args, **kwargs)
 
 
-def observed(hub: Hub, door: Door, result: Any) -> Any:
+def wrap_compiled(registry: SiteRegistry, tracked: TrackedProgram, result: Any) -> Any:
     """The compiler's result itself, unless that is a function."""
-    wrap = functools.partial(hub.through, door)
+    wrap = functools.partial(registry.wrap, tracked)
     if isinstance(result, torch.nn.Module):
         torch_compat.route_calls(result, wrap)
-        if not door.site.step:
+        if not tracked.site.step:
             vars(result)["forward"] = wrap(result.forward)
     elif inspect.isclass(result):
         result.__call__ = wrap(result.__call__)  # type: ignore[method-assign]
-    elif inspect.isroutine(result) or not door.site.step:
+    elif inspect.isroutine(result) or not tracked.site.step:
         return wrap(result)
     else:
         kind = type(result)
@@ -57,24 +57,35 @@ def observed(hub: Hub, door: Door, result: Any) -> Any:
     return result
 
 
-def uncompiled(hub: Hub, door: Door, program: Any, lacking: Callable[[str], Any] | None = None) -> Any:
+def wrap_eager(
+    registry: SiteRegistry,
+    tracked: TrackedProgram,
+    program: Any,
+    get_missing: Callable[[str], Any] | None = None,
+) -> Any:
     """It is the program in all but identity: without that, a call through the site would look like any other.
 
     `lacking` gives the attributes that only the compiler's result has.
     """
     if not isinstance(program, torch.nn.Module):
-        return observed(hub, door, program) if inspect.isclass(program) else hub.through(door, program)
+        return (
+            wrap_compiled(registry, tracked, program)
+            if inspect.isclass(program)
+            else registry.wrap(tracked, program)
+        )
     module = torch_compat.unwrapped(program)
-    shell = _Shell(module)
+    hook_holder = _HookHolder(module)
     # Unless it has hooks of its own, the shell stays out of the way: a global hook would fire for it too.
-    call = hub.through(
-        door,
-        lambda *args, **kwargs: (shell if torch_compat.has_own_hooks(shell) else module)(*args, **kwargs),
+    call = registry.wrap(
+        tracked,
+        lambda *args, **kwargs: (hook_holder if torch_compat.has_own_hooks(hook_holder) else module)(
+            *args, **kwargs
+        ),
     )
     own: dict[str, Any] = {"__call__": call, "_orig_mod": module}
-    own.update((name, getattr(shell, name)) for name in _REGISTER_HOOKS)
-    if not door.site.step:
-        own["forward"] = hub.through(door, shell.forward)
+    own.update((name, getattr(hook_holder, name)) for name in _REGISTER_HOOKS)
+    if not tracked.site.step:
+        own["forward"] = registry.wrap(tracked, hook_holder.forward)
         own["state_dict"] = functools.partial(_state_dict, module)
         own["load_state_dict"] = functools.partial(_load_state_dict, module)
 
@@ -85,8 +96,8 @@ def uncompiled(hub: Hub, door: Door, program: Any, lacking: Callable[[str], Any]
             return object.__getattribute__(self, name)
         if name == "compile":
             return functools.partial(_compile_in_place, self, module)
-        if lacking and not name.startswith("__") and not hasattr(module, name):
-            return lacking(name)
+        if get_missing and not name.startswith("__") and not hasattr(module, name):
+            return get_missing(name)
         value = getattr(module, name)
         return _returning(self, module, value) if name in _RETURN_SELF and callable(value) else value
 
@@ -114,15 +125,15 @@ def _load_state_dict(module: torch.nn.Module, state_dict: Any, *args: Any, **opt
     return module.load_state_dict(entries, *args, **options)
 
 
-def _compile_in_place(stand_in: Any, module: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
+def _compile_in_place(wrapper: Any, module: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
     """That makes a site of its own, which takes over the stand-in's calls."""
     module.compile(*args, **kwargs)
-    type(stand_in).__call__ = staticmethod(module)
+    type(wrapper).__call__ = staticmethod(module)
 
 
-def _returning(stand_in: Any, module: torch.nn.Module, method: Function) -> Function:
+def _returning(wrapper: Any, module: torch.nn.Module, method: Function) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         result = method(*args, **kwargs)
-        return stand_in if result is module else result
+        return wrapper if result is module else result
 
     return call
