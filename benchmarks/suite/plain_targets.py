@@ -11,18 +11,14 @@ from torchcase.worker import torch_compat
 from torchcase.worker.run.observer.sampling import CallSampler
 from torchcase.worker.run.sites.registry import SiteRegistry
 from torchcase.worker.run.sites.targets import TargetHooks
+from torchcase.worker.run.state import wrap_in_module
 
 MODE = mode_named(os.environ["PLAIN_MODE"])
 registry = SiteRegistry(MODE.recipe)
 
 
-class Forward(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *args, **kwargs):
-        return self.function(*args, **kwargs)
+def as_module(program):
+    return wrap_in_module(lambda self, *args, **kwargs: program(*args, **kwargs), {"function": program})
 
 
 class Caller:
@@ -52,7 +48,7 @@ class Caller:
             if signature not in self.exported:
                 strict = "nonstrict" not in MODE.name
                 program = torch.export.export(
-                    Forward(tracked.source), arguments.args, arguments.kwargs, strict=strict
+                    as_module(tracked.source), arguments.args, arguments.kwargs, strict=strict
                 )
                 self.exported[signature] = program.module()
             self.exported[signature](*arguments.args, **arguments.kwargs)

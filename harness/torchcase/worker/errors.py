@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import difflib
+from collections.abc import Iterable
 from typing import Any
 
 from .protocol.answer import SetupError
@@ -20,4 +22,10 @@ class Unsupported(Exception):
 
 
 class NoDevice(Unsupported):
-    pass
+    """This machine lacks the device."""
+
+
+def did_you_mean(word: str, valid: Iterable[str]) -> str:
+    """Returns a sentence to append to a message, or nothing if no valid word is close."""
+    close = difflib.get_close_matches(word, list(valid), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""

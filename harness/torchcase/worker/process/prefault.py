@@ -19,7 +19,7 @@ from pathlib import Path
 _MADV_POPULATE_WRITE = 23
 _JOBS_TO_LEARN_FROM = 6
 _LARGEST_MAPPING = 2**30
-_STRETCHES_BETWEEN_LOOKS = 64
+_RANGES_BETWEEN_POLLS = 64
 # In the last byte of a page's entry in `pagemap`: the bits for "present" and "mapped by this process alone".
 _IS_OWN_COPY = bytes(byte & 0x81 == 0x81 for byte in range(256))
 
@@ -29,7 +29,7 @@ class WrittenPages:
         self._jobs = 0
         # By the start of a mapping: a byte for each of its pages, which is 1 if some job has written there.
         self._marks: dict[int, int] = {}
-        self._stretches: list[tuple[int, int]] = []
+        self._ranges: list[tuple[int, int]] = []
 
     def learn_from(self, pid: int) -> None:
         self._jobs += 1
@@ -42,7 +42,7 @@ class WrittenPages:
                     entries = os.pread(table.fileno(), _entry_of(end - start), _entry_of(start))
                     written = int.from_bytes(entries[7::8].translate(_IS_OWN_COPY), "little")
                     self._marks[start] = self._marks.get(start, 0) | written
-        self._stretches = [
+        self._ranges = [
             (start + run.start() * mmap.PAGESIZE, len(run[0]) * mmap.PAGESIZE)
             for start, marks in self._marks.items()
             for run in re.finditer(b"\x01+", marks.to_bytes(marks.bit_length() // 8 + 1, "little"))
@@ -53,8 +53,8 @@ class WrittenPages:
         advise, messages = ctypes.CDLL(None).madvise, select.poll()
         advise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
         messages.register(until, select.POLLIN)
-        for index, (start, size) in enumerate(self._stretches):
-            if index % _STRETCHES_BETWEEN_LOOKS == 0 and messages.poll(0):
+        for index, (start, size) in enumerate(self._ranges):
+            if index % _RANGES_BETWEEN_POLLS == 0 and messages.poll(0):
                 return
             advise(start, size, _MADV_POPULATE_WRITE)
 

@@ -30,7 +30,7 @@ _SEED = 7919
 _READ_BY_TORCH = re.compile(r"the variable (TORCH|PYTORCH|AOT)")
 
 
-def import_ahead(setup: ServerSetup, settle: Callable[[], str]) -> ServerReply | None:
+def import_ahead(setup: ServerSetup, why_unsafe: Callable[[], str]) -> ServerReply | None:
     """Returns the refusal, if there is one. `settle` says why a fork would not be safe."""
     # A module that hangs ends this server, and then hangs in its cell, under that cell's limit.
     signal.alarm(setup.preload.timeout)
@@ -39,19 +39,23 @@ def import_ahead(setup: ServerSetup, settle: Callable[[], str]) -> ServerReply |
     if setup.device != "cpu":
         torch.set_default_device(setup.device)
     generators.seed_all(_SEED)
-    sites = PreloadHooks()
+    hooks = PreloadHooks()
     for name in setup.preload.modules:
         before, descriptors = _lasting_state(), _descriptors()
         try:
-            with _noting_calls() as deeds:
+            with _noting_calls() as problems:
                 importlib.import_module(name)
         except BaseException as error:  # noqa: BLE001 - the user's module
             return ServerReply(
                 unsafe=f"it raises {type(error).__name__}: {failure.first_line(error)}", module=name
             )
-        if problem := sites.problem or next(iter(deeds), "") or _left_behind(before, descriptors, settle):
+        if (
+            problem := hooks.problem
+            or next(iter(problems), "")
+            or _left_behind(before, descriptors, why_unsafe)
+        ):
             return ServerReply(unsafe=problem, module=name)
-    sites.remove()
+    hooks.remove()
     if setup.device != "cpu":
         torch.set_default_device(None)
     signal.alarm(0)
@@ -61,37 +65,37 @@ def import_ahead(setup: ServerSetup, settle: Callable[[], str]) -> ServerReply |
 @contextlib.contextmanager
 def _noting_calls() -> Iterator[list[str]]:
     """Each of these gives every cell something of its own, and leaves no other trace."""
-    watched = [(tempfile, name, "it makes a temporary file or folder") for name in ("mkdtemp", "mkstemp")]
+    functions = [(tempfile, name, "it makes a temporary file or folder") for name in ("mkdtemp", "mkstemp")]
     if "numpy.random" in sys.modules:
-        watched.append(
+        functions.append(
             (sys.modules["numpy.random"].bit_generator, "randbits", "it makes an unseeded generator")
         )
-    deeds: list[str] = []
+    problems: list[str] = []
 
-    def noting(deed: str, original: Callable[..., object], *args: object, **kwargs: object) -> object:
+    def noting(problem: str, original: Callable[..., object], *args: object, **kwargs: object) -> object:
         files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
         # Parts of torch.distributed make a folder, which no program sees.
         if not next(file for file in files if file != tempfile.__file__).startswith(
             torch.__path__[0] + os.sep
         ):
-            deeds.append(deed)
+            problems.append(problem)
         return original(*args, **kwargs)
 
     with contextlib.ExitStack() as undoing:
-        for owner, name, deed in watched:
+        for owner, name, problem in functions:
             undoing.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, functools.partial(noting, deed, getattr(owner, name)))
-        yield deeds
+            setattr(owner, name, functools.partial(noting, problem, getattr(owner, name)))
+        yield problems
 
 
-def _left_behind(before: dict[str, str], descriptors: set[str], settle: Callable[[], str]) -> str:
+def _left_behind(before: dict[str, str], descriptors: set[str], why_unsafe: Callable[[], str]) -> str:
     if torch_compat.has_started_a_gpu():
         return "it initialises a GPU"
     if changed := import_monitor.first_change(before, _lasting_state()):
         return f"it changes {changed}"
     if name := monkeypatches.first_patched():
         return f"it replaces {name}"
-    if unsafe := settle():
+    if unsafe := why_unsafe():
         return f"it leaves {unsafe}"
     if reaper.children():
         return "it leaves a process running"
@@ -102,15 +106,15 @@ def _left_behind(before: dict[str, str], descriptors: set[str], settle: Callable
 def _lasting_state() -> dict[str, str]:
     state = {
         name: value
-        for name, value in import_monitor.surroundings().items()
+        for name, value in import_monitor.process_state().items()
         if not name.startswith("the variable") or _READ_BY_TORCH.match(name)
     }
-    draws = hashlib.sha256(generators.save("cpu")).hexdigest()
+    generator_state = hashlib.sha256(generators.save("cpu")).hexdigest()
     shared = re.findall(rb"(?m)^\S+ rw.s", Path("/proc/self/maps").read_bytes())
     return {
         **state,
         **torch_compat.compiler_settings(),
-        "the state of a random generator": draws,
+        "the state of a random generator": generator_state,
         "the memory that its forks would share": str(shared),
     }
 

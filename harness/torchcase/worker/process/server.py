@@ -43,7 +43,7 @@ def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False
     forks = Forks(channel)
     # NumPy imports its generators on first use, which would be half the cost of an eager cell.
     getattr(sys.modules.get("numpy"), "random", None)
-    refusal = refusal or _refusal(_settle(is_for_gpus))
+    refusal = refusal or _refusal(_prepare_to_fork(is_for_gpus))
     while True:
         message, fds, _, _ = socket.recv_fds(channel, MAX_MESSAGE, 2 * MAX_RANKS)
         if not message:
@@ -52,7 +52,7 @@ def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False
         if not request.folders:
             forks.forget_next()
         if request.warm:
-            refusal = refusal or _refusal(warmup.warm(request.warm) or _settle())
+            refusal = refusal or _refusal(warmup.warm(request.warm) or _prepare_to_fork())
         elif request.derive:
             # Its first job is refused in its turn, since the host waits for no answer now.
             if not forks.fork():
@@ -88,7 +88,7 @@ def _serve_with_compiler(setup: ServerSetup, fd: int) -> NoReturn:
     if setup.preload.modules:
         if setup.project.lists_readings:
             file_reads.start()
-        refusal = preload.import_ahead(setup, lambda: _settle(is_for_gpus))
+        refusal = preload.import_ahead(setup, lambda: _prepare_to_fork(is_for_gpus))
     serve(fd, refusal, is_for_gpus)
 
 
@@ -101,18 +101,18 @@ def _serve_tests(setup: ServerSetup, tests: TestSuite, fd: int) -> NoReturn:
         warmup.use_one_thread()
         set_threads, torch.set_num_threads = torch.set_num_threads, warmup.set_threads_later
 
-        def go_on() -> NoReturn:
+        def then_serve() -> NoReturn:
             torch.set_num_threads = set_threads
             monkeypatches.remember_originals()
             _serve_with_compiler(setup, fd)
 
-        suite.collect(setup.project, tests, "", go_on)
+        suite.collect(setup.project, tests, "", then_serve)
     finally:
         # Each cell then collects for itself, and reports the problem.
         os._exit(1)
 
 
-def _settle(is_for_gpus: bool = False) -> str:
+def _prepare_to_fork(is_for_gpus: bool = False) -> str:
     """Prepares for forking. Returns what would make that unsafe, if anything."""
     # A child's collector would otherwise touch, and so copy, every page of the heap.
     gc.freeze()

@@ -34,7 +34,10 @@ def warm(recipes: Iterable[Recipe]) -> str:
     torch.ones(1, requires_grad=True).sum().backward()
     gc.disable()
     before = _visible_state()
-    with tempfile.TemporaryDirectory(prefix="torchcase-") as caches, torch_compat.traceless_compile():
+    with (
+        tempfile.TemporaryDirectory(prefix="torchcase-") as caches,
+        torch_compat.compiling_without_side_effects(),
+    ):
         torch_compat.keep_graph_caches_in(caches)
         for recipe in recipes:
             # A cell meets the same problem again, and reports it.

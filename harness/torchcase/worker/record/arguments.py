@@ -11,6 +11,9 @@ class Arguments:
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
 
+    def values(self) -> list[Any]:
+        return [*self.args, *self.kwargs.values()]
+
     def by_path(self) -> dict[str, Any]:
         positional = {f"args[{index}]": value for index, value in enumerate(self.args)}
         return {**positional, **{f"kwargs[{name!r}]": value for name, value in self.kwargs.items()}}

@@ -30,7 +30,11 @@ class Backward:
         self._unnamed: dict[int, tuple[str, torch.Tensor]] = {}
 
     def gradients(
-        self, output: Any, loss: Callable[[Any], Any] | None, sources: dict[str, torch.Tensor], past: set[Any]
+        self,
+        output: Any,
+        loss: Callable[[Any], Any] | None,
+        sources: dict[str, torch.Tensor],
+        history: set[Any],
     ) -> Found | None:
         """This call's gradient of all that learns, or None if there is nothing to differentiate.
 
@@ -43,9 +47,13 @@ class Backward:
         if total is None:
             return None
         wanted = {id(tensor): tensor for tensor in sources.values() if tensor.requires_grad}
-        unnamed = [(self._name(leaf), leaf) for leaf in _leaves(total, past) if id(leaf) not in wanted]
+        unnamed = [(self._name(leaf), leaf) for leaf in _leaves(total, history) if id(leaf) not in wanted]
         every = {**wanted, **{id(leaf): leaf for _, leaf in unnamed}}
-        arrived = _ask(total, every) if self._keeps_graph else _differentiate(total, every, bool(loss))
+        arrived = (
+            _gradients_keeping_graph(total, every)
+            if self._keeps_graph
+            else _differentiate(total, every, bool(loss))
+        )
         found = {path: arrived.get(id(tensor)) for path, tensor in sources.items() if id(tensor) in wanted}
         # Two that look alike cannot be told apart in another process, but their sum can be compared.
         for name, leaf in sorted(unnamed, key=lambda pair: pair[0]):
@@ -74,7 +82,9 @@ def graph_was_spent(error: BaseException) -> bool:
     return isinstance(error, RuntimeError) and "backward through the graph a second time" in str(error)
 
 
-def _ask(total: torch.Tensor, wanted: dict[int, torch.Tensor]) -> dict[int, torch.Tensor | None]:
+def _gradients_keeping_graph(
+    total: torch.Tensor, wanted: dict[int, torch.Tensor]
+) -> dict[int, torch.Tensor | None]:
     """For a script, which may go on to differentiate the same graph."""
     if not wanted:
         return {}
@@ -116,8 +126,8 @@ def _sum(first: torch.Tensor | None, second: torch.Tensor | None) -> torch.Tenso
     return first + second
 
 
-def _leaves(total: torch.Tensor, past: set[Any]) -> Iterator[torch.Tensor]:
-    pending, seen = [total.grad_fn], {None, *past}
+def _leaves(total: torch.Tensor, history: set[Any]) -> Iterator[torch.Tensor]:
+    pending, seen = [total.grad_fn], {None, *history}
     while pending:
         node = pending.pop()
         if node not in seen:

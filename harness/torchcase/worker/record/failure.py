@@ -102,8 +102,8 @@ def first_line(error: BaseException) -> str:
 
 def _split(error: BaseException) -> tuple[str, str]:
     """The message's gist, and its further lines."""
-    error = torch_compat.telling_error(error)
-    # The backend's name would make one fault look different at each stage of the ladder.
+    error = torch_compat.onnx_cause(error)
+    # The backend's name would make one fault look different at each stage of the compiler.
     text = re.sub(r"^backend=\S+ raised:\s*", "", _ADVICE.split(_text(error))[0].strip())
     lines = [line.rstrip() for line in text.splitlines() if line.strip()]
     lines = [line for line in lines if not line.lstrip().startswith("Hint:")]
@@ -184,8 +184,13 @@ def show_paths_from(root: str) -> None:
     _root = root
 
 
+def encodable(text: str) -> str:
+    """Escapes lone surrogates, which JSON cannot carry to the host."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _text(error: BaseException) -> str:
     try:
-        return str(error).encode(errors="backslashreplace").decode()
+        return encodable(str(error))
     except Exception:  # noqa: BLE001 - the user's own __str__
         return "(its message cannot be printed)"

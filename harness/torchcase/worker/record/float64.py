@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from .. import torch_compat
+
 _WIDER = {
     torch.float16: torch.float64,
     torch.bfloat16: torch.float64,
@@ -31,7 +33,7 @@ class Float64Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         """Tensors that overlap still do afterwards."""
         self._has_begun = True
         for tensor in tensors:
-            if tensor.dtype not in _WIDER or tensor.layout != torch.strided or tensor.is_nested:
+            if tensor.dtype not in _WIDER or not torch_compat.is_dense(tensor):
                 continue
             wider = self._wider(tensor.dtype)
             storage = tensor.untyped_storage()
@@ -56,10 +58,11 @@ class Float64Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if name in _CASTS:
             self._has_widened = True
             return args[0].double()
-        if name in _DRAWS_IN_PLACE and args and args[0].dtype == torch.float64 and self._has_widened:
-            return args[0].copy_(func(args[0].float(), *args[1:], **kwargs))
-        if name in _DRAWS_LIKE and args and args[0].dtype == torch.float64 and self._has_widened:
-            return self._widened(func(args[0].float(), *args[1:], **kwargs))
+        is_draw = name in _DRAWS_IN_PLACE or name in _DRAWS_LIKE
+        draws_in_float64 = is_draw and args and args[0].dtype == torch.float64
+        if draws_in_float64 and self._has_widened:
+            drawn = func(args[0].float(), *args[1:], **kwargs)
+            return args[0].copy_(drawn) if name in _DRAWS_IN_PLACE else self._widened(drawn)
         if args and isinstance(args[0], torch.Tensor) and name != "view":
             args = [self._wider(item) for item in args]
             kwargs = {key: self._wider(item) for key, item in kwargs.items()}

@@ -16,15 +16,18 @@ from typing import Any
 import torch
 
 from .. import torch_compat
-from ..protocol.jobs import ProgramJob
+from ..protocol.jobs import Rank
 from . import failure, tensors
 
 _SEED_PYTHON = random.Random.seed
 
 
-def seed_for(job: ProgramJob) -> int:
-    """Ranks with equal inputs would hide a gradient that is never reduced."""
-    return job.rank.index if job.rank else 0
+def seed_program(rank: Rank | None = None) -> None:
+    """Seeds every generator, and those that the program will make, before its first line runs."""
+    # Ranks with equal inputs would hide a gradient that is never reduced.
+    seed = rank.index if rank else 0
+    seed_all(seed)
+    _seed_new_generators(seed)
 
 
 def seed_all(seed: int = 0) -> None:
@@ -35,7 +38,7 @@ def seed_all(seed: int = 0) -> None:
         sys.modules["numpy"].random.seed(seed)
 
 
-def seed_new_generators(seed: int = 0) -> None:
+def _seed_new_generators(seed: int) -> None:
     """Seeds what would otherwise ask the system, as NumPy's `default_rng()` and `random.Random()` do."""
     entropy = random.Random(seed).getrandbits
     if "numpy" in sys.modules:
@@ -80,6 +83,16 @@ def restore(saved: bytes, device: str) -> None:
     with torch_compat.without_overrides():
         for owner, state in zip(_owners(device), torch_states):
             owner.set_rng_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+
+
+@contextlib.contextmanager
+def preserved(device: str) -> Iterator[None]:
+    """Takes back the random draws of a block that eager's run does not have."""
+    saved = save(device)
+    try:
+        yield
+    finally:
+        restore(saved, device)
 
 
 class StateSeries:

@@ -11,7 +11,7 @@ from ..protocol.tracing import Graphs
 from .failure import format_frames
 
 
-class _Tally:
+class _Totals:
     graphs = 0
     # Those among them that Dynamo does not count, as from `aot_compile` or compiled autograd.
     others = 0
@@ -19,12 +19,12 @@ class _Tally:
 
 def graphs_made() -> int:
     """In this process, since its `GraphLog` began. Unlike Dynamo's own count, no script can clear it."""
-    return _Tally.graphs
+    return _Totals.graphs
 
 
 def count_graph(is_dynamos: bool = True) -> None:
-    _Tally.graphs += 1
-    _Tally.others += not is_dynamos
+    _Totals.graphs += 1
+    _Totals.others += not is_dynamos
 
 
 class GraphLog:
@@ -40,7 +40,7 @@ class GraphLog:
         self._guards: dict[int, tuple[str, list[Any]]] = {}
         self._recompiles = itertools.count()
         self._counts_recompiles = torch_compat.on_recompile(self._recompiles.__next__)
-        torch_compat.after_backends(count_graph)
+        torch_compat.hook_backends(after=count_graph)
         torch_compat.before_reset(self.gather)
         torch_compat.on_cuda_replay(self._replays.__next__)
         torch_compat.on_fallback(self._fallbacks.add)
@@ -71,7 +71,7 @@ class GraphLog:
             fallbacks=tuple(sorted(self._fallbacks)),
             cache_hits=torch_compat.graph_cache_hits(),
             cuda_replays=next(self._replays),
-            others=_Tally.others,
+            others=_Totals.others,
         )
 
 

@@ -28,7 +28,7 @@ def changed_inputs(
         if change.call in ("", key):
             arguments = _edited(arguments, change.source)
     if variant.starts and key in variant.starts.calls:
-        return _started(arguments, read_state(), variant.starts.calls[key], variant.starts.file)
+        return _with_start_values(arguments, read_state(), variant.starts.calls[key], variant.starts.file)
     return arguments
 
 
@@ -45,7 +45,7 @@ def _edited(arguments: Arguments, source: str) -> Arguments:
     return Arguments(tuple(namespace["args"]), namespace["kwargs"])
 
 
-def _started(
+def _with_start_values(
     arguments: Arguments, state: dict[str, Any], values: dict[str, StartValue], file: str
 ) -> Arguments:
     """Gives a call another run's values. Tensors are written in place, so they keep strides and sharing."""

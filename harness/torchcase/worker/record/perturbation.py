@@ -116,21 +116,17 @@ def _may_round(func: Any, given: list[Any]) -> bool:
     if func.namespace != "aten" or func.is_view or torch.Tag.inplace_view in func.tags:
         return False
     tensors = [item for item in given if isinstance(item, torch.Tensor)]
-    if any(isinstance(item, torch.Generator) for item in given) or not all(map(_is_plain, tensors)):
+    if any(isinstance(item, torch.Generator) for item in given) or not all(
+        map(torch_compat.is_plain, tensors)
+    ):
         return False
-    return any(isinstance(item, torch.dtype) and item in _STEPS for item in given) or bool(
-        _real_parts(tensors)
-    )
-
-
-def _is_plain(tensor: torch.Tensor) -> bool:
-    is_dense = tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_meta)
-    return is_dense and not torch_compat.is_wrapper(tensor)
+    names_a_float_dtype = any(isinstance(item, torch.dtype) and item in _STEPS for item in given)
+    return names_a_float_dtype or bool(_real_parts(tensors))
 
 
 def _real_parts(items: list[Any]) -> list[torch.Tensor]:
     """The floating tensors among them, a complex one as a view of its real numbers."""
-    tensors = (item for item in items if isinstance(item, torch.Tensor) and _is_plain(item))
+    tensors = (item for item in items if torch_compat.is_plain(item))
     return [
         torch.view_as_real(tensor) if tensor.is_complex() else tensor
         for tensor in tensors

@@ -57,7 +57,7 @@ class Recorder:
         )
         self._backward = backward.Backward(job.variant.left_out, keeps_graph=job.variant.differentiates)
         # Those of the two that are on for a whole script, and so not entered again for each call.
-        self._lasting: list[object] = []
+        self._script_wide_modes: list[object] = []
         self._device_failed = False
         self._graphs_seen = 0
 
@@ -69,7 +69,7 @@ class Recorder:
     def whole_script(self) -> Iterator[None]:
         """A float64 output must not meet float32 tensors in the script's own code."""
         mode = self._float64 or (self._perturbation if self._job.variant.perturbs_script else None)
-        self._lasting = [mode]
+        self._script_wide_modes = [mode]
         with mode or contextlib.nullcontext():
             yield
 
@@ -88,7 +88,7 @@ class Recorder:
             for path, value in state.items()
             if isinstance(value, torch.nn.Parameter)
         }
-        past = backward.history_of(sources)
+        history = backward.history_of(sources)
         generator_before = generators.digest(self._job.device)
         self._store.start_call()
 
@@ -107,7 +107,7 @@ class Recorder:
         if raised is None:
             call = replace(call, output=self.snapshot({"output": output}))
             if self._job.grad and callee.differentiates(output):
-                call = self._with_gradients(call, output, callee.loss, {**after.tensors, **sources}, past)
+                call = self._with_gradients(call, output, callee.loss, {**after.tensors, **sources}, history)
             if call.gradients is not None:
                 call = self._with_later_writes(call, inputs, callee.read_state())
         self._progress.mark_stdout()
@@ -152,11 +152,11 @@ class Recorder:
         output: Any,
         loss: Callable[[Any], Any] | None,
         sources: dict[str, torch.Tensor],
-        past: set[Any],
+        history: set[Any],
     ) -> Call:
         try:
             with self.user_code("backward"):
-                found = self._backward.gradients(output, loss, sources, past)
+                found = self._backward.gradients(output, loss, sources, history)
         except BaseException as error:  # noqa: BLE001 - the user's loss, hooks and backward functions
             if backward.graph_was_spent(error):
                 return replace(call, graph_spent=True)
@@ -192,7 +192,7 @@ class Recorder:
 
     def _for_one_call(self, mode: Any) -> Any:
         # torch keeps its modes for each thread.
-        is_on = mode in self._lasting and threading.current_thread() is threading.main_thread()
+        is_on = mode in self._script_wide_modes and threading.current_thread() is threading.main_thread()
         return contextlib.nullcontext() if mode is None or is_on else mode
 
     def _wait_for_device(self) -> None:

@@ -22,7 +22,7 @@ import torch
 from .. import torch_compat
 from ..protocol.values import TANGENT, Node
 from . import tensors
-from .failure import class_name, is_standard_library, is_test_runner
+from .failure import class_name, encodable, is_standard_library, is_test_runner
 from .modules import module_entries
 
 MAX_DEPTH = 60
@@ -75,7 +75,7 @@ class Snapshot:
                 self.plain[path] = value
             elif name.startswith("torch."):
                 inside = [self.plain.popitem() for _ in range(len(self.plain) - earlier)]
-                self.plain.update(entry for entry in reversed(inside) if _is_setting(*entry))
+                self.plain.update(entry for entry in reversed(inside) if _is_public_number(*entry))
             elif node.kind != "tensor":
                 self.plain[path] = Node(name, "form", ", ".join(node.items) if node.kind == "mapping" else "")
             return node
@@ -151,7 +151,7 @@ def _unread(name: str, reason: str) -> Node:
     return Node(name, "opaque", reason, hides_values=True)
 
 
-def _is_setting(path: str, value: Any) -> bool:
+def _is_public_number(path: str, value: Any) -> bool:
     """A number that a program reads from one of torch's objects, such as a learning rate."""
     return type(value) in (int, float) and "._" not in path
 
@@ -183,12 +183,12 @@ def _scalar(value: Any) -> tuple[Literal["scalar", "string", "number"], str] | N
     if isinstance(value, enum.Enum):
         return "scalar", f"{type(value).__name__}.{value.name}"
     if isinstance(value, str):
-        return "string", _encodable(str.__str__(value))
+        return "string", encodable(str.__str__(value))
     for kind in (float, complex):
         if isinstance(value, kind):
             return "number", kind.__repr__(value)
     if isinstance(value, _BY_REPR) or type(value).__module__.partition(".")[0] in _VALUE_MODULES:
-        return "scalar", _encodable(repr(value))
+        return "scalar", encodable(repr(value))
     if inspect.isclass(value):
         return "scalar", class_name(value)
     if inspect.isroutine(value) or inspect.ismodule(value):
@@ -273,7 +273,3 @@ def _key(key: Any) -> str:
         return "<id>"
     scalar = _scalar(key)
     return scalar[1] if scalar else f"<{type(key).__name__}>"
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()

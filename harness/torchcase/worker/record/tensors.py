@@ -38,7 +38,6 @@ class TensorStore:
 
     def record(self, tensor: torch.Tensor) -> Tensor:
         self.devices.add(tensor.device.type)
-        strided = _is_strided(tensor)
         extent, elements, unreadable, is_all_nan = None, None, "", False
         if torch_compat.is_fake(tensor) or tensor.device.type == "meta":
             unreadable = NO_DATA
@@ -52,7 +51,7 @@ class TensorStore:
         return Tensor(
             dtype=dtype_name(tensor.dtype),
             shape=() if tensor.is_nested else _integers(tensor.shape),
-            strides=_integers(tensor.stride()) if strided else None,
+            strides=_integers(tensor.stride()) if torch_compat.is_dense(tensor) else None,
             layout="nested" if tensor.is_nested else str(tensor.layout).removeprefix("torch."),
             device=str(tensor.device),
             requires_grad=tensor.requires_grad,
@@ -136,12 +135,8 @@ def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def _is_strided(tensor: torch.Tensor) -> bool:
-    return tensor.layout == torch.strided and not tensor.is_nested
-
-
 def _has_addresses(tensor: torch.Tensor) -> bool:
-    is_plain = _is_strided(tensor) and not torch_compat.is_wrapper(tensor)
+    is_plain = torch_compat.is_dense(tensor) and not torch_compat.is_wrapper(tensor)
     return is_plain and tensor.numel() > 0 and tensor.device.type not in WITHOUT_ADDRESSES
 
 

@@ -56,7 +56,7 @@ def loss_is_idle(program: Program) -> bool:
     )
 
 
-def misfit(program: Program, arguments: Arguments) -> str:
+def signature_error(program: Program, arguments: Arguments) -> str:
     """Why the arguments do not fit the model's signature, or empty."""
     model = program.model
     try:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 
 import torch
 
@@ -31,6 +32,10 @@ class RunContext:
     # Opens the debugger.
     on_error: Callable[[BaseException], None] | None
 
+    def grad_mode(self) -> Any:
+        """Returns the context in which the program's calls are made."""
+        return contextlib.nullcontext() if self.job.grad else torch.no_grad()
+
 
 def stops_rank(job: ProgramJob, raised: Raised | None) -> bool:
     return bool(job.rank and raised and job.rank.may_raise not in raised.bases)
@@ -40,7 +45,7 @@ def run_program(
     job: ProgramJob, tensor_file: IO[bytes], progress: Progress, drive: Callable[[RunContext], Answer]
 ) -> Answer:
     if job.rank and job.device != "cpu":
-        devices.take_own(job.device, job.rank.index)
+        devices.select_for_rank(job.device, job.rank.index)
     devices.activate(job.device)
     allocations = torch_compat.allocation_count(job.device)
     modes.configure(job)
@@ -48,10 +53,18 @@ def run_program(
     # tests place their tensors themselves.
     if job.device != "cpu" and not job.suite:
         torch.set_default_device(job.device)
-    on_error = _debugger() if job.foreground else None
+    on_error: Callable[[BaseException], None] | None = None
+    if job.foreground:
+        # Imported on demand, since pdb costs every cell time.
+        from .debugger import post_mortem
+
+        on_error = post_mortem
     store, variables = TensorStore(tensor_file), _torch_variables()
     if job.variant.operator_range or job.variant.transcribes:
-        drive = _with_inquiry(drive)
+        # Imported on demand, so that only `locate` and `shrink` pay for it.
+        from .inquiry import inquiring
+
+        drive = inquiring(drive)
     recorder = Recorder(job, store, progress, on_error)
     answer = drive(RunContext(job, recorder, progress, on_error))
     answer.process.has_rounded = recorder.has_rounded
@@ -67,20 +80,6 @@ def run_program(
     answer.process.imported_compiler = "torch._dynamo" in sys.modules
     answer.process.peak_memory = _peak_memory()
     return answer
-
-
-def _with_inquiry(drive: Callable[[RunContext], Answer]) -> Callable[[RunContext], Answer]:
-    # Imported on demand, so that only `locate` and `shrink` pay for it.
-    from .inquiry import inquiring
-
-    return inquiring(drive)
-
-
-def _debugger() -> Callable[[BaseException], None]:
-    # Imported on demand, since pdb costs every cell time.
-    from .debugger import post_mortem
-
-    return post_mortem
 
 
 def _torch_variables() -> dict[str, str]:

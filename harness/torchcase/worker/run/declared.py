@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +15,18 @@ from ..errors import CaseError, Unsupported
 from ..protocol.answer import Answer, DeclaredRecord
 from ..protocol.calls import Call
 from ..protocol.jobs import DeclaredJob
+from ..protocol.tracing import Tracing
 from ..record import failure, generators
 from ..record.arguments import Arguments
 from ..record.graphs import GraphLog
 from ..record.input_changes import changed_inputs
 from ..record.modules import naming
-from ..record.progress import Progress, stdout_to_stderr
-from ..record.recorder import Callee, Recorder
+from ..record.progress import stdout_to_stderr
+from ..record.recorder import Callee
 from ..record.snapshot import find_tensors
-from . import case_mistakes, fake_tensors, modes, monkeypatches, state
+from . import case_mistakes, modes, monkeypatches, state
 from .context import RunContext, stops_rank
+from .export_effects import recording_effects
 from .program import Program, load_program
 from .rollback import eager_retry
 from .sites import compiling
@@ -49,13 +52,13 @@ def drive(context: RunContext) -> Answer:
         )
     graphs = GraphLog() if job.recipe.compiles else None
     if job.recipe.as_written:
-        torch_compat.around_backends(stdout_to_stderr)
+        torch_compat.hook_backends(around=stdout_to_stderr)
     # Dynamo must find torch's own functions.
-    hidden = (
+    unhooked = (
         registry.suspended() if job.recipe.backend and not job.recipe.as_written else contextlib.nullcontext()
     )
-    with hidden, contextlib.nullcontext() if job.grad else torch.no_grad():
-        answer = _Driver(job, program, context.recorder, context.progress).drive()
+    with unhooked, context.grad_mode():
+        answer = _Driver(job, program, context).drive()
     answer.graphs = graphs.summary() if graphs else None
     answer.sites = list(registry.used_sites)
     answer.stopped = stops_rank(job, answer.raised or (answer.calls[-1].raised if answer.calls else None))
@@ -67,17 +70,19 @@ def drive(context: RunContext) -> Answer:
 
 
 class _Driver:
-    def __init__(self, job: DeclaredJob, program: Program, recorder: Recorder, progress: Progress) -> None:
+    def __init__(self, job: DeclaredJob, program: Program, context: RunContext) -> None:
         self._answer = Answer(
-            calls=recorder.calls, declared=DeclaredRecord(loss_is_idle=case_mistakes.loss_is_idle(program))
+            calls=context.recorder.calls,
+            declared=DeclaredRecord(loss_is_idle=case_mistakes.loss_is_idle(program)),
         )
         self._arguments = Arguments()
-        self._draws = generators.StateSeries(job.device)
+        self._generator_states = generators.StateSeries(job.device)
         self._job = job
         self._recipe = job.recipe
         self._program = program
-        self._recorder = recorder
-        self._progress = progress
+        self._context = context
+        self._recorder = context.recorder
+        self._progress = context.progress
 
     def drive(self) -> Answer:
         calls = self._program.calls()
@@ -95,27 +100,27 @@ class _Driver:
         if prepared is None:
             return self._answer
         callee = self._callee(prepared)
-        marks = state.installed_digests(self._program) if self._recipe.is_eager else {}
+        digests = state.installed_digests(self._program) if self._recipe.is_eager else {}
         while arguments is not None:
             self._arguments = arguments
             call = self._call(callee, self._changed(arguments) if self._recorder.calls else arguments)
             if self._recipe.is_eager and call.raised and call.raised.type == "TypeError":
-                self._note_misfit(arguments)
+                self._note_signature_error(arguments)
             if call.device_failed or stops_rank(self._job, call.raised):
                 return self._answer
             arguments = self._between_calls(calls, callee)
-        if marks:
+        if digests:
             later = state.installed_digests(self._program)
             self._answer.declared.unwatched = tuple(
-                name for name, mark in marks.items() if later.get(name) != mark
+                name for name, digest in digests.items() if later.get(name) != digest
             )
         if self._recipe.keeps_modules:
             is_module = isinstance(prepared.run, torch.nn.Module)
             self._answer.tracing.final_naming = naming(
-                prepared.run if is_module else state.holder(self._program)
+                prepared.run if is_module else state.as_module(self._program)
             )
         if not self._recipe.traces:
-            self._observe_further()
+            self._call_observe()
         return self._answer
 
     @property
@@ -128,7 +133,7 @@ class _Driver:
     def _call(self, callee: Callee, arguments: Arguments) -> Call:
         if self._job.variant.recovers is None:
             return self._recorder.record(callee, arguments, self._key)
-        touched = (self._program.model, *arguments.by_path().values(), *self._outer_values().values())
+        touched = (self._program.model, *arguments.values(), *self._outer_values().values())
         recover = eager_retry(touched, self._job.device)
         call = self._recorder.record(callee, arguments, self._key)
         if call.raised or call.key in self._job.variant.recovers:
@@ -140,34 +145,28 @@ class _Driver:
 
     def _prepare(self, example: Arguments) -> modes.Prepared | None:
         """None if the mode's steps raised."""
-        answer, traces = self._answer, self._recipe.traces
-        answer.tracing.source_naming = naming(state.holder(self._program))
-        before = self._recorder.snapshot(self._modules_and_tensors()) if traces else {}
-        draws = generators.save(self._job.device) if traces else b""
-        fakes = fake_tensors.fake_tensors(self._program) if traces else {}
-        try:
-            prepared = modes.prepare(self._program, example, self._recipe, self._progress)
-        except (CaseError, Unsupported):
-            raise
-        except BaseException as error:  # noqa: BLE001 - the user's code runs while it is traced
-            answer.raised = self._recorder.describe(error)
-            return None
-        if traces:
-            generators.restore(draws, self._job.device)
-            answer.tracing.leaks = fake_tensors.new_leaks(fakes, self._program)
-            answer.tracing.source_before = before
-            answer.tracing.source_after = self._recorder.snapshot(self._modules_and_tensors())
-        answer.tracing.constants, answer.tracing.detached = prepared.constants, prepared.detached
+        recipe, source_naming = self._recipe, naming(state.as_module(self._program))
+        self._answer.tracing.source_naming = source_naming
+        no_effects = contextlib.nullcontext(Tracing())
+        with recording_effects(self._context, self._program) if recipe.traces else no_effects as effects:
+            try:
+                prepared = modes.prepare(self._program, example, recipe, self._progress)
+            except (CaseError, Unsupported):
+                raise
+            except BaseException as error:  # noqa: BLE001 - the user's code runs while it is traced
+                self._answer.raised = self._recorder.describe(error)
+                return None
+        self._answer.tracing = replace(
+            effects, source_naming=source_naming, constants=prepared.constants, detached=prepared.detached
+        )
         return prepared
 
     def _callee(self, prepared: modes.Prepared) -> Callee:
         def differentiates(output: Any) -> bool:
-            if not self._recipe.differentiable:
-                return False
             # Where export made constants of all that learns, a `loss` would have nothing to differentiate.
-            return not self._recipe.traces or any(
-                t.requires_grad for t in find_tensors({"": output}).values()
-            )
+            if self._recipe.traces and not any(t.requires_grad for t in find_tensors({"": output}).values()):
+                return False
+            return self._recipe.differentiable
 
         return Callee(
             prepared.run,
@@ -177,8 +176,10 @@ class _Driver:
             loss=self._program.body.get("loss"),
         )
 
-    def _note_misfit(self, arguments: Arguments) -> None:
-        if not self._answer.declared.misfit and (problem := case_mistakes.misfit(self._program, arguments)):
+    def _note_signature_error(self, arguments: Arguments) -> None:
+        if not self._answer.declared.misfit and (
+            problem := case_mistakes.signature_error(self._program, arguments)
+        ):
             self._answer.declared.misfit = (
                 f"the arguments of call {len(self._recorder.calls)} do not fit {problem}"
             )
@@ -190,16 +191,16 @@ class _Driver:
         if done > MAX_CALLS:
             raise CaseError(f"`calls` yields more than {MAX_CALLS:,} items. Make it end sooner.")
         if done <= len(self._job.generator_states):
-            self._draws.restore_next(self._job.generator_states[done - 1])
+            self._generator_states.restore_next(self._job.generator_states[done - 1])
         else:
-            self._answer.declared.generator_states.append(self._draws.save_next())
+            self._answer.declared.generator_states.append(self._generator_states.save_next())
         if not self._recipe.traces:
             return self._next(calls)
-        before = self._everything_traced(callee)
+        before = self._baked_in_state(callee)
         arguments = self._next(calls)
         # Eager may train what export has made a constant.
         may_diverge = bool(self._answer.tracing.detached) and callee.loss is not None
-        if arguments is not None and (may_diverge or self._everything_traced(callee) != before):
+        if arguments is not None and (may_diverge or self._baked_in_state(callee) != before):
             self._answer.declared.source_changed = True
             return None
         return arguments
@@ -216,7 +217,7 @@ class _Driver:
             self._answer.raised = self._recorder.describe(error)
             return None
 
-    def _observe_further(self) -> None:
+    def _call_observe(self) -> None:
         if "observe" not in self._program.body:
             return
         self._progress.enter("observe")
@@ -237,15 +238,12 @@ class _Driver:
         return state.outer_values(self._program, self._given())
 
     def _given(self) -> tuple[Any, ...]:
-        return self._program.body.get("loss"), *self._arguments.by_path().values()
-
-    def _modules_and_tensors(self) -> dict[str, Any]:
-        return state.program_state(self._program, state.outer_values(self._program))
+        return self._program.body.get("loss"), *self._arguments.values()
 
     def _source_state(self) -> dict[str, Any]:
         return state.whole_state(self._program, self._given())
 
-    def _everything_traced(self, callee: Callee) -> object:
+    def _baked_in_state(self, callee: Callee) -> object:
         """What an exported program has baked in, and so cannot follow. It follows a weight that it shares."""
         model, outer = self._program.model, state.outer_values(self._program)
         classes = [type(module) for module in model.modules()] if isinstance(model, torch.nn.Module) else []

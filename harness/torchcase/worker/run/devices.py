@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
-
 import torch
 
 from .. import torch_compat
-from ..errors import CaseError, NoDevice, Unsupported
+from ..errors import CaseError, NoDevice, Unsupported, did_you_mean
 from ..record.failure import first_line
 
 _COMMON = ("cpu", "cuda", "mps", "xpu", "lazy", "meta")
@@ -20,9 +18,8 @@ def activate(name: str) -> int:
     try:
         device = torch.device(name)
     except RuntimeError:
-        close = difflib.get_close_matches(name, _COMMON, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"It knows {', '.join(_COMMON)} and more."
-        raise CaseError(f"torch does not know the device {name!r}. {hint}", header_word=name) from None
+        hint = did_you_mean(name, _COMMON) or f" It knows {', '.join(_COMMON)} and more."
+        raise CaseError(f"torch does not know the device {name!r}.{hint}", header_word=name) from None
     if device.type == "meta":
         raise Unsupported("meta tensors hold no values to compare")
     backend = getattr(torch, device.type, None)
@@ -37,7 +34,7 @@ def activate(name: str) -> int:
     return int(getattr(backend, "device_count", lambda: 1)())
 
 
-def take_own(name: str, rank: int) -> None:
+def select_for_rank(name: str, rank: int) -> None:
     """NCCL refuses two ranks on one GPU."""
     backend = getattr(torch, name, None)
     if backend and hasattr(backend, "set_device"):

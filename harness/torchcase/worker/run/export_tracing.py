@@ -17,8 +17,6 @@ from ..record.snapshot import find_tensors
 from . import state
 from .program import Program
 
-WRAPPER_NAME = "model"
-
 
 def exported_constants(
     module: torch.nn.Module, attributes: dict[str, torch.Tensor], exported: Any
@@ -26,9 +24,11 @@ def exported_constants(
     """`attributes` are the module's tensors as they were before it was traced."""
     registered = dict(torch_compat.registered_tensors(module))
     # An attribute that is only another view of a parameter, as spectral_norm keeps one, is no constant.
-    taken = {_place(tensor) for tensor in registered.values()}
+    taken = {_memory_key(tensor) for tensor in registered.values()}
     plain = {
-        name: one for name, one in attributes.items() if name not in registered and _place(one) not in taken
+        name: one
+        for name, one in attributes.items()
+        if name not in registered and _memory_key(one) not in taken
     }
     return _paired(plain, torch_compat.constants_of(exported))
 
@@ -56,17 +56,17 @@ def detached_tensors(program: Program, module: torch.nn.Module, example: Argumen
 def _paired(source: dict[str, torch.Tensor], held: dict[str, torch.Tensor]) -> tuple[Constant, ...]:
     groups: dict[object, tuple[list[str], list[str]]] = {}
     for name, tensor in source.items():
-        groups.setdefault(_place(tensor), ([], []))[0].append(name)
+        groups.setdefault(_memory_key(tensor), ([], []))[0].append(name)
     for name, tensor in held.items():
-        if _place(tensor) in groups:
-            groups[_place(tensor)][1].append(name)
+        if _memory_key(tensor) in groups:
+            groups[_memory_key(tensor)][1].append(name)
     return tuple(Constant(tuple(names), tuple(given)) for names, given in groups.values() if given)
 
 
-def _place(tensor: torch.Tensor) -> object:
+def _memory_key(tensor: torch.Tensor) -> object:
     """Export keeps a tensor's memory, but not always the Python object."""
-    plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
-    if plain and tensor.device.type != "lazy" and not tensor.is_nested and tensor.data_ptr():
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and torch_compat.is_dense(tensor)
+    if is_plain and tensor.device.type != "lazy" and tensor.data_ptr():
         return tensor.data_ptr(), tensor.shape, tensor.stride()
     return id(tensor)
 
@@ -74,8 +74,8 @@ def _place(tensor: torch.Tensor) -> object:
 def copy_of(example: Arguments) -> Arguments:
     """Tracing may write to its inputs. `deepcopy` keeps shared and overlapping tensors so."""
     memo: dict[Any, Any] = {}
-    # `deepcopy` refuses a non-leaf, and keys its memo by id, so the detached twins must stay alive.
-    twins = [(t, t if t.is_leaf else t.detach()) for t in find_tensors(example.by_path()).values()]
+    # `deepcopy` refuses a non-leaf, and keys its memo by id, so the detached tensors must stay alive.
+    pairs = [(t, t if t.is_leaf else t.detach()) for t in find_tensors(example.by_path()).values()]
 
     def copied(value: Any) -> Any:
         try:
@@ -86,9 +86,9 @@ def copy_of(example: Arguments) -> Arguments:
                 return value.detach().clone().requires_grad_(value.requires_grad)
             return value
 
-    for tensor, twin in twins:
+    for tensor, leaf in pairs:
         with torch.enable_grad():
-            memo[id(tensor)] = copied(twin) if twin is tensor else copied(twin).requires_grad_().clone()
+            memo[id(tensor)] = copied(leaf) if leaf is tensor else copied(leaf).requires_grad_().clone()
 
     return Arguments(
         tuple(map(copied, example.args)), {name: copied(item) for name, item in example.kwargs.items()}
@@ -102,7 +102,7 @@ def copy_if_real(example: Arguments | None) -> Arguments | None:
     return copy_of(example) if example and has_values else None
 
 
-def wrapper_of(program: Program, example: Arguments) -> torch.nn.Module:
+def function_as_module(program: Program, example: Arguments) -> torch.nn.Module:
     """A module whose `forward` has the function's own parameter names, as `dynamic_shapes` uses them."""
     parameters = _parameters(program.model, example)
     keywords = [name for name in example.kwargs if name.isidentifier()]
@@ -114,9 +114,7 @@ def wrapper_of(program: Program, example: Arguments) -> torch.nn.Module:
     forward = eval(compile(source, "<model>", "eval"), program.namespace)(program.model)
     forward.__name__ = forward.__qualname__ = "forward"
     forward.__code__ = forward.__code__.replace(co_name="forward")
-    wrapper = type(WRAPPER_NAME, (torch.nn.Module,), {"forward": forward})()
-    # Otherwise the outer modules' weights would be traced as constants, and have no gradients.
-    return state.holder(program, wrapper)
+    return state.as_module(program, forward)
 
 
 def _parameters(function: Callable[..., Any], example: Arguments) -> list[str]:

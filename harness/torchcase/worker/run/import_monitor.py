@@ -26,7 +26,7 @@ class _ImportMonitor:
         self._original: Any = None
         # The packages that were imported ahead, until the program asks for them.
         self._awaited: set[str] = set()
-        self._surroundings: dict[str, str] = {}
+        self._state_at_start: dict[str, str] = {}
         self._is_importing = False
 
     def start(self, job: ProgramJob) -> None:
@@ -39,7 +39,7 @@ class _ImportMonitor:
                 raise CaseError(message, header_word=name) from None
         ahead = (name for name in (*job.preload.modules, *job.preload.imports_first) if name in sys.modules)
         self._awaited = {name.partition(".")[0] for name in ahead}
-        self._surroundings = _with_path() if self._awaited else {}
+        self._state_at_start = _with_path() if self._awaited else {}
 
     def stop(self) -> None:
         if self._original and builtins.__import__ == self.hook:
@@ -53,7 +53,7 @@ class _ImportMonitor:
         package = name.partition(".")[0]
         if package in self._awaited:
             self._awaited.remove(package)
-            self.changed = self.changed or first_change(self._surroundings, _with_path())
+            self.changed = self.changed or first_change(self._state_at_start, _with_path())
         if self._is_importing or package == "torch":
             return self._original(name, globals, locals, fromlist, level)
         self._is_importing, started = True, time.perf_counter()
@@ -86,7 +86,7 @@ def report(answer: Answer) -> None:
     }
 
 
-def surroundings() -> dict[str, str]:
+def process_state() -> dict[str, str]:
     """What a module may consult while it is imported."""
     variables = {f"the variable {name}": value for name, value in os.environ.items()}
     return {
@@ -102,4 +102,4 @@ def first_change(before: dict[str, str], after: dict[str, str]) -> str:
 
 
 def _with_path() -> dict[str, str]:
-    return {**surroundings(), "sys.path": str(sys.path)}
+    return {**process_state(), "sys.path": str(sys.path)}

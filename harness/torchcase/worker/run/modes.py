@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from .. import torch_compat
-from ..errors import CaseError, Unsupported
+from ..errors import CaseError, Unsupported, did_you_mean
 from ..protocol.jobs import ProgramJob
 from ..protocol.recipe import Need, Recipe, Step
 from ..protocol.tracing import Constant
@@ -47,7 +46,7 @@ def configure(job: ProgramJob) -> None:
         elif hasattr(owner, setting):
             setattr(owner, setting, value)
         else:
-            hint = _hint(name, (f"{section}.{other}" for other in torch_compat.config_names(section)))
+            hint = did_you_mean(name, (f"{section}.{other}" for other in torch_compat.config_names(section)))
             raise CaseError(f"torch {torch.__version__} has no setting {name!r}.{hint}", header_word=setting)
 
 
@@ -69,7 +68,7 @@ def prepare(program: Program, example: Arguments, recipe: Recipe, progress: Prog
         if not recipe.keywords:
             raise
         valid = torch_compat.compile_keywords()
-        hint = "".join(_hint(key, valid) for key in recipe.keywords if key not in valid)
+        hint = "".join(did_you_mean(key, valid) for key in recipe.keywords if key not in valid)
         message = f"torch.compile refuses these options: {first_line(error)}.{hint}"
         raise CaseError(message, header_word="compile") from None
     return Prepared(names["program"])
@@ -79,7 +78,7 @@ def _trace(
     program: Program, example: Arguments, recipe: Recipe, steps: list[Step], progress: Progress
 ) -> Prepared:
     is_module = isinstance(program.model, torch.nn.Module)
-    module = program.model if is_module else export_tracing.wrapper_of(program, example)
+    module = program.model if is_module else export_tracing.function_as_module(program, example)
     attributes = module_tensors(module) if is_module else {}
     copy = export_tracing.copy_of(example)
     names = {
@@ -145,10 +144,5 @@ def require_backend(recipe: Recipe) -> None:
     if not torch_compat.knows_backend(recipe.backend):
         family = recipe.mode.removesuffix(recipe.backend)
         modes = [family + name for name in torch_compat.backend_names()]
-        message = f"torch does not know the backend {recipe.backend!r}.{_hint(recipe.mode, modes)}"
+        message = f"torch does not know the backend {recipe.backend!r}.{did_you_mean(recipe.mode, modes)}"
         raise CaseError(message, header_word=recipe.mode, is_unknown_backend=True)
-
-
-def _hint(word: str, valid: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(valid), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""

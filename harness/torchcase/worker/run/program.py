@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import inspect
 import re
 import sys
@@ -14,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Optional
 
-from ..errors import CaseError
+from ..errors import CaseError, did_you_mean
 from ..protocol.jobs import BODY_NAMES, CASE_MODULE_PREFIX, DeclaredJob
 from ..record import failure, generators
 from ..record.arguments import Arguments
@@ -28,9 +27,9 @@ OnError = Optional[Callable[[BaseException], None]]
 class Program:
     namespace: dict[str, Any]
     model: Any
-    # By the body names. None are in a script, where a name such as `loss` means nothing to us.
+    # A declared case's `model`, `args`, `loss` and so on. Empty for a script, where those names mean nothing.
     body: Mapping[str, Any] = field(default_factory=dict)
-    # What its code reaches, where that has just been found: in a library, the search is slow.
+    # Its `state.outer_values`, if they have just been found. In a library, the search is slow.
     outer: dict[str, Any] | None = None
 
     @property
@@ -63,8 +62,7 @@ def load_program(job: DeclaredJob, on_error: OnError = None) -> Program:
     # Dynamo, pickle and dataclasses all look the module up by name.
     sys.modules[module.__name__] = module
     code = compiled_file(job.case)
-    generators.seed_all(generators.seed_for(job))
-    generators.seed_new_generators(generators.seed_for(job))
+    generators.seed_program(job.rank)
     namespace = vars(module)
     with import_monitor.monitoring(job):
         with _users_code("importing the case", on_error):
@@ -101,15 +99,11 @@ def _built(namespace: dict[str, Any], params: dict[str, Any], on_error: OnError)
     with _users_code("`build`", on_error):
         built = build(**params)
     if not isinstance(built, Mapping):
-        raise CaseError(
-            f"`build` returned a {type(built).__name__}. Return {_EXAMPLE}.",
-            line=line,
-        )
+        raise CaseError(f"`build` returned a {type(built).__name__}. Return {_EXAMPLE}.", line=line)
     for name in built:
         if name not in BODY_NAMES:
-            close = difflib.get_close_matches(str(name), BODY_NAMES, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"Those are {', '.join(BODY_NAMES)}."
-            raise CaseError(f"`build` returned {name!r}, which is not a body name. {hint}", line=line)
+            hint = did_you_mean(str(name), BODY_NAMES) or f" Those are {', '.join(BODY_NAMES)}."
+            raise CaseError(f"`build` returned {name!r}, which is not a body name.{hint}", line=line)
     return dict(built)
 
 

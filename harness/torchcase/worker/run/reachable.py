@@ -35,7 +35,7 @@ _PLAIN = (str, bytes, int, float, complex, type(None))
 # torch and Python call these, so no code need name them.
 _CALLED_FROM_OUTSIDE = ("forward", "backward", "setup_context", "__call__")
 # With these, code reaches globals by a computed name, or operators that the dispatcher looks up.
-_UNSPELT = frozenset(("globals", "eval", "exec", "ops"))
+_DYNAMIC_LOOKUPS = frozenset(("globals", "eval", "exec", "ops"))
 
 
 @dataclass
@@ -117,7 +117,7 @@ class _Walk:
             return
         is_installed, mentioned = _is_installed(scope), _mentioned(code)
         self.found.scopes[self._path(scope, "")] = scope
-        if not is_installed and _UNSPELT.intersection(mentioned):
+        if not is_installed and _DYNAMIC_LOOKUPS.intersection(mentioned):
             self._any_global(scope)
         for name in mentioned:
             self._named.add(name)

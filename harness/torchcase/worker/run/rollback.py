@@ -66,9 +66,7 @@ def _save(item: Any, undos: list[Undo]) -> Iterable[Any]:
     """Returns what the item holds."""
     kind = type(item)
     if issubclass(kind, torch.Tensor):
-        if item.layout == torch.strided and not (
-            item.is_nested or item.is_meta or torch_compat.is_wrapper(item)
-        ):
+        if torch_compat.is_plain(item):
             with contextlib.suppress(RuntimeError, ValueError):  # It holds no values yet.
                 undos.append(
                     functools.partial(_restore, item, item.data, item.data.clone(), item.requires_grad)
@@ -113,8 +111,7 @@ def _restore(tensor: torch.Tensor, view: torch.Tensor, values: torch.Tensor, req
     if (tensor.shape, tensor.stride()) != (view.shape, view.stride()):
         tensor.data = view
     # An expanded tensor cannot be written to, and so has not been.
-    if not torch.equal(view, values) and all(
-        step or size < 2 for step, size in zip(view.stride(), view.shape)
-    ):
+    is_writable = all(step or size < 2 for step, size in zip(view.stride(), view.shape))
+    if is_writable and not torch.equal(view, values):
         with torch.inference_mode(view.is_inference()):
             view.copy_(values)

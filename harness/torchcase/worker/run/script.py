@@ -10,8 +10,6 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from ..protocol.answer import Answer
 from ..record import generators
 from . import import_monitor, statement_guards
@@ -28,27 +26,19 @@ from .statement_guards import ScriptStopped
 
 def drive(context: RunContext) -> Answer:
     job = context.job
-    code = (
-        statement_guards.guarded(job.case, job.variant.goes_past)
-        if job.variant.goes_past
-        else compiled_file(job.case)
-    )
+    statements = job.variant.goes_past
+    code = statement_guards.guarded(job.case, statements) if statements else compiled_file(job.case)
     module = types.ModuleType("__main__")
     module.__file__ = job.case
     # The worker's own main module must outlive its name.
     sys.modules["__worker_main__"], sys.modules["__main__"] = sys.modules["__main__"], module
     sys.argv[:] = [job.case]
     registry = SiteRegistry(job.recipe)
-    compiling.install(registry)
-    ExportHooks(registry)
-    AheadOfTimeHooks(registry)
-    observer = ScriptObserver(context, registry, ExpectedErrors(registry.patches), vars(module))
+    observer = ScriptObserver(context, registry, install_hooks(registry), vars(module))
     at_exit: list[Callable[[], object]] = []
     registry.patches.hook("atexit:register", functools.partial(_register_at_exit, at_exit, vars(module)))
-    generators.seed_all(generators.seed_for(job))
-    generators.seed_new_generators(generators.seed_for(job))
-    grad_mode = contextlib.nullcontext() if job.grad else torch.no_grad()
-    with grad_mode, context.recorder.whole_script(), import_monitor.monitoring(job):
+    generators.seed_program(job.rank)
+    with context.grad_mode(), context.recorder.whole_script(), import_monitor.monitoring(job):
         ending = None
         try:
             exec(code, vars(module))
@@ -63,6 +53,14 @@ def drive(context: RunContext) -> Answer:
     answer = observer.answer()
     answer.stopped = stops_rank(job, answer.raised)
     return answer
+
+
+def install_hooks(registry: SiteRegistry) -> ExpectedErrors:
+    """Hooks every kind of site, and the blocks in which a test expects an exception."""
+    compiling.install(registry)
+    ExportHooks(registry)
+    AheadOfTimeHooks(registry)
+    return ExpectedErrors(registry.patches)
 
 
 def _register_at_exit(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -51,42 +51,51 @@ def contents(outer: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     plain: dict[str, Any] = {}
     for name, value in outer.items():
         if not isinstance(value, (torch.nn.Module, torch.Tensor, logging.Logger)):
-            look = Snapshot(None)
-            look.of_all({name: value})
-            tensors.update(look.tensors)
+            snapshot = Snapshot(None)
+            snapshot.of_all({name: value})
+            tensors.update(snapshot.tensors)
             too_many = Node(
                 "", "opaque", f"it holds more than {MAX_PLAIN_VALUES:,} values that are not tensors"
             )
-            plain.update(look.plain if len(look.plain) <= MAX_PLAIN_VALUES else {name: too_many})
+            plain.update(snapshot.plain if len(snapshot.plain) <= MAX_PLAIN_VALUES else {name: too_many})
     return tensors, plain
 
 
 def installed_digests(program: Program) -> dict[str, object]:
     """Enough of each installed package's values to tell later that the program wrote to it."""
 
-    def mark(value: Any, depth: int) -> object:
+    def digest(value: Any, depth: int) -> object:
         if type(value) in (str, int, float, bool):
             return value
         held = value if isinstance(value, (dict, list, set)) else getattr(value, "__dict__", None)
         if not depth or held is None or isinstance(value, logging.Logger):
             return id(value)
-        return [mark(item, depth - 1) for item in (dict.values(held) if isinstance(held, dict) else held)]
+        return [digest(item, depth - 1) for item in (dict.values(held) if isinstance(held, dict) else held)]
 
     return {
-        name: mark(value, 2)
+        name: digest(value, 2)
         for name, value in find_reachable(program.model, (), program.namespace).installed.items()
     }
 
 
-def holder(program: Program, empty: torch.nn.Module | None = None) -> torch.nn.Module:
-    """The model if it is a module. For a function, `empty` with the modules that the function reaches."""
+def as_module(program: Program, forward: Callable[..., Any] | None = None) -> torch.nn.Module:
+    """Returns the model if it is a module. For a function, wraps the modules that it uses."""
     if isinstance(program.model, torch.nn.Module):
         return program.model
-    module = torch.nn.Module() if empty is None else empty
-    for name, value in outer_values(program).items():
-        if isinstance(value, torch.nn.Module) and not hasattr(module, attribute_for(name)):
-            module.add_module(attribute_for(name), value)
-    return module
+    return wrap_in_module(forward, outer_values(program))
+
+
+def wrap_in_module(forward: Callable[..., Any] | None, reachable: dict[str, Any]) -> torch.nn.Module:
+    """Makes a module of a function, since export takes nothing else.
+
+    The modules among `reachable` become its children. Otherwise their weights would be traced as constants,
+    and have no gradients.
+    """
+    wrapper = type(MODEL, (torch.nn.Module,), {"forward": forward} if forward else {})()
+    for name, value in reachable.items():
+        if isinstance(value, torch.nn.Module) and not hasattr(wrapper, attribute_for(name)):
+            wrapper.add_module(attribute_for(name), value)
+    return wrapper
 
 
 def attribute_for(name: str) -> str:

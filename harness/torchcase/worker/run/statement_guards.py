@@ -40,7 +40,7 @@ def statement_that_raised(error: BaseException, own_file: str) -> Statement | No
 def guarded(file: str, statements: Sequence[Statement]) -> types.CodeType:
     """The file's code, with each of these statements in a block that swallows its exception."""
     tree = ast.parse(Path(file).read_bytes(), file)
-    _Guarding({one.line for one in statements if one.file == file}).visit(tree)
+    _AddGuards({one.line for one in statements if one.file == file}).visit(tree)
     return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
 
 
@@ -50,7 +50,7 @@ def install(statements: Sequence[Statement], namespace: dict[str, Any]) -> None:
     `namespace` is that of the script or the test, whose module need not be among those that Python lists.
     """
     if statements:
-        setattr(builtins, _NAME, _Swallowing())
+        setattr(builtins, _NAME, _SuppressErrors())
     for module, file in dict.fromkeys((one.module, one.file) for one in statements):
         if file == namespace.get("__file__"):
             _change_functions(file, statements, namespace)
@@ -58,7 +58,7 @@ def install(statements: Sequence[Statement], namespace: dict[str, Any]) -> None:
             when_imported(module, functools.partial(_change_module, file, statements))
 
 
-class _Swallowing:
+class _SuppressErrors:
     def __init__(self) -> None:
         self._count = 0
 
@@ -70,7 +70,7 @@ class _Swallowing:
         return not isinstance(error, ScriptStopped) and self._count <= _MAX_EXCEPTIONS
 
 
-class _Guarding(ast.NodeTransformer):
+class _AddGuards(ast.NodeTransformer):
     def __init__(self, lines: set[int]) -> None:
         self._lines = lines
         self._taken: set[tuple[int, int]] = set()
@@ -93,7 +93,7 @@ def _change_module(file: str, statements: Sequence[Statement], module: types.Mod
 
 
 def _change_functions(file: str, statements: Sequence[Statement], scope: dict[str, Any]) -> None:
-    changed = {_identity(code): code for code in _holding(guarded(file, statements))}
+    changed = {_identity(code): code for code in _changed_code(guarded(file, statements))}
     # Only the collector knows of a function that a decorator or a fixture keeps. A server has frozen it.
     gc.unfreeze()
     for item in gc.get_referrers(scope):
@@ -102,9 +102,11 @@ def _change_functions(file: str, statements: Sequence[Statement], scope: dict[st
     gc.freeze()
 
 
-def _holding(code: types.CodeType) -> Iterator[types.CodeType]:
+def _changed_code(code: types.CodeType) -> Iterator[types.CodeType]:
     """The functions that were changed, and those that define them."""
-    inner = [one for part in code.co_consts if isinstance(part, types.CodeType) for one in _holding(part)]
+    inner = [
+        one for part in code.co_consts if isinstance(part, types.CodeType) for one in _changed_code(part)
+    ]
     yield from inner
     if inner or _NAME in code.co_names:
         yield code

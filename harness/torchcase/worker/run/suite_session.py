@@ -10,7 +10,6 @@ from collections.abc import Callable, Generator
 from typing import Any, NoReturn
 
 import pytest
-import torch
 from _pytest.runner import runtestprotocol
 from _pytest.skipping import evaluate_xfail_marks
 
@@ -20,11 +19,8 @@ from ..protocol.interpreter import CollectedTests, ListedTest
 from ..protocol.jobs import SUITE_PLUGIN, TestSuite
 from ..record import generators
 from .context import RunContext
-from .observer.expected_errors import ExpectedErrors
 from .observer.script_observer import ScriptObserver
-from .sites import compiling
-from .sites.ahead_of_time import AheadOfTimeHooks
-from .sites.exporting import ExportHooks
+from .script import install_hooks
 from .sites.registry import SiteRegistry
 from .sites.targets import TargetHooks
 from .statement_guards import ScriptStopped
@@ -38,11 +34,8 @@ class SuiteSession:
 
     def __init__(self, suite: TestSuite, then: Callable[[SuiteSession], NoReturn]) -> None:
         self._suite, self._then = suite, then
-        self._registry = registry = SiteRegistry(None)
-        compiling.install(registry)
-        ExportHooks(registry)
-        AheadOfTimeHooks(registry)
-        self._expected_errors = ExpectedErrors(registry.patches)
+        self._registry = SiteRegistry(None)
+        self._expected_errors = install_hooks(self._registry)
         self._items: dict[str, Any] = {}
         self._found = 0
         self._uncollected: list[ListedTest] = []
@@ -55,13 +48,9 @@ class SuiteSession:
         arguments = [*self._suite.arguments, *(f"./{one}" if one[:1] in "-@" else one for one in paths)]
         # Capturing would hide what a call prints, and pytest-randomly would give each process other inputs.
         arguments += [f"--rootdir={root}", "--capture=no", "--color=no", "-qq", "-pno:randomly"]
-        generators.seed_all()
-        generators.seed_new_generators()
-        errors = _Copying(sys.stderr)
-        with (
-            contextlib.redirect_stderr(errors),
-            contextlib.redirect_stdout(_Copying(sys.stdout, errors.text)),
-        ):
+        generators.seed_program()
+        errors = _Tee(sys.stderr)
+        with contextlib.redirect_stderr(errors), contextlib.redirect_stdout(_Tee(sys.stdout, errors.text)):
             pytest.main(arguments, plugins=[self])
         lines = errors.text.getvalue().strip().splitlines()[-_MAX_ERROR_LINES:]
         raise self._problem or CaseError("\n".join(("pytest cannot collect the tests:", *lines)))
@@ -86,12 +75,8 @@ class SuiteSession:
         )
         self._registry.patches.resume()
         self._registry.compile_patches.resume()
-        generators.seed_all()
-        generators.seed_new_generators()
-        with (
-            contextlib.nullcontext() if context.job.grad else torch.no_grad(),
-            context.recorder.whole_script(),
-        ):
+        generators.seed_program()
+        with context.grad_mode(), context.recorder.whole_script():
             item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         return self._observer.answer()
 
@@ -157,7 +142,7 @@ class SuiteSession:
             self._observer.end(call.excinfo.value if call.excinfo else AssertionError(report.longreprtext))
 
 
-class _Copying:
+class _Tee:
     """A stream that also keeps what is written, until the tests are collected."""
 
     def __init__(self, stream: Any, text: io.StringIO | None = None) -> None:

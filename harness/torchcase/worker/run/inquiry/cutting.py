@@ -27,7 +27,7 @@ class Cutter:
         self._recorder = recorder
         # Dynamo captures a piece again, to give it guards and example values of its own.
         self._is_in_piece = False
-        torch_compat.route_graphs(self._route)
+        torch_compat.hook_backends(route=self._route)
         torch_compat.steer_bisector(self._is_skipped)
 
     def _route(self, graph: Any, backend: Any) -> Any:

@@ -42,7 +42,7 @@ class Transcriber:
             torch_compat.never_compile(self._profile.__code__)
             sys.setprofile(self._profile)
         else:
-            torch_compat.route_graphs(lambda graph, backend: self._graph_backend)
+            torch_compat.hook_backends(route=lambda graph, backend: self._graph_backend)
         try:
             yield self._transcript
         finally:

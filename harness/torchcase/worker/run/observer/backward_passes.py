@@ -28,11 +28,8 @@ class BackwardPasses:
     def _backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         registry = self._registry
-        if (
-            registry.should_pass_through()
-            or self.is_running
-            or threading.current_thread() is not threading.main_thread()
-        ):
+        is_outermost = not (registry.should_pass_through() or self.is_running)
+        if not is_outermost or threading.current_thread() is not threading.main_thread():
             return original(*args, **kwargs)
         if registry.compiled_autograd:
             return self._compiled(original, args, kwargs)
@@ -56,13 +53,13 @@ class BackwardPasses:
     def _recorded(self, original: Function, args: Any, kwargs: Any) -> Any:
         __tracebackhide__ = True
         observer, recorder = self._observer, self._observer.context.recorder
-        line, last = observer.own_line(), recorder.calls[-1]
+        line, last = observer.script_line(), recorder.calls[-1]
         assert last.site is not None
         try:
-            with observer.at(last.site), recorder.user_code("backward"):
+            with observer.at_site(last.site), recorder.user_code("backward"):
                 result = original(*args, **kwargs)
         except Exception as error:
-            raised = observer.from_site(error, failure.describe(error, "backward"), last.site)
+            raised = observer.blame_site(error, failure.describe(error, "backward"), last.site)
             observer.checkpoint(self._key(line), last.key, {}, line, raised)
             raise
         self._record_gradients(line, last.key, result)
@@ -77,9 +74,11 @@ class BackwardPasses:
             lambda: results.append(original(*args, **kwargs)),
             Arguments(),
         )
-        # After a failure that is gone past, the gradients are those of no whole pass.
+        # After a call that raised and was retried in eager, the gradients are those of no whole pass.
         if results and len(observer.context.recorder.calls) > recorded and observer.compares_tensors:
-            self._record_gradients(observer.own_line(), observer.context.recorder.calls[-1].key, results[0])
+            self._record_gradients(
+                observer.script_line(), observer.context.recorder.calls[-1].key, results[0]
+            )
         return next(iter(results), None)
 
     def _record_gradients(self, line: str, after: str, result: Any) -> None:

@@ -30,7 +30,7 @@ class CallSampler:
         self._also_recorded = set(also_recorded)
         self._at_site: Counter[str] = Counter()
         self._of_targets = 0
-        self._forms: set[object] = set()
+        self._signatures: set[object] = set()
 
     def should_record(self, tracked: TrackedProgram, key: str, arguments: Arguments) -> bool:
         # It takes no place in the sample, which must stay the same.
@@ -43,24 +43,24 @@ class CallSampler:
             is_early = here < MAX_AT_A_SITE
         if sum(self._at_site.values()) >= MAX_IN_ALL:
             return False
-        form = tracked, _form_of(tracked, arguments)
-        if form in self._forms and not is_early:
+        signature = tracked, _signature(tracked, arguments)
+        if signature in self._signatures and not is_early:
             return False
-        self._forms.add(form)
+        self._signatures.add(signature)
         self._at_site[tracked.site.where] += 1
         self._of_targets += tracked.is_target
         return True
 
 
-def _form_of(tracked: TrackedProgram, arguments: Arguments) -> object:
+def _signature(tracked: TrackedProgram, arguments: Arguments) -> object:
     """What usually makes a new graph: another size, dtype or option, or `eval()` after training."""
     with torch_compat.without_overrides():
-        leaves = tuple(map(_form_of_leaf, torch_compat.leaves_of(arguments.by_path())))
+        leaves = tuple(map(_leaf_signature, torch_compat.leaves_of(arguments.by_path())))
     is_training = isinstance(tracked.source, torch.nn.Module) and tracked.source.training
     return leaves, tuple(arguments.kwargs), torch.is_grad_enabled(), is_training
 
 
-def _form_of_leaf(leaf: object) -> object:
+def _leaf_signature(leaf: object) -> object:
     if isinstance(leaf, torch.Tensor):
         return leaf.dtype, leaf.requires_grad, leaf.is_nested or str(leaf.shape)
     is_choice = isinstance(leaf, (str, torch.dtype, enum.Enum)) or (

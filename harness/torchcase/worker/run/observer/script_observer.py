@@ -57,10 +57,11 @@ class ScriptObserver:
         self.context = context
         self.namespace = namespace
         self.script_tensors = ScriptTensors(namespace, with_globals=context.job.suite is None)
-        # Whether what the script holds can be compared with eager's.
+        # Whether the tensors in the script's variables can be compared with eager's.
         self.compares_tensors = not (context.job.recipe.traces or context.job.variant.differentiates)
         self.has_called_with_grad = False
-        # After a compiled call that was not recorded, or one in another thread.
+        # Values may differ from eager's by rounding that nobody measured: a call was not recorded, or was
+        # made in another thread.
         self.has_drifted = False
         self._registry = registry
         self._expected_errors = expected_errors
@@ -73,11 +74,12 @@ class ScriptObserver:
         self._call_lock = CallLock()
         self._unobserved = UnobservedWork(registry, context, self.record)
         self._replaced = ""
-        # Of the last call outside a backward pass.
+        # The key of the last call outside a backward pass.
         self._last_key = ""
         self._ending: Raised | None = None
-        # The latest from a site, which may go on to end the script.
+        # The latest exception from a site, which may go on to end the script.
         self._last_error: tuple[BaseException, Raised] | None = None
+        # Why the job cannot go on, such as an unknown backend. The script must not catch it.
         self._job_error: Exception | None = None
         self._is_cut_off = False
         modes.require_needs(job.recipe, {})
@@ -115,21 +117,22 @@ class ScriptObserver:
     def site_step(self, site: Site, stage: str) -> Iterator[None]:
         self.record.met_site = True
         self.record.used_site |= stage != "compile"
-        with self.at(site):
+        with self.at_site(site):
             self.context.progress.enter(stage)
             try:
                 yield
-            except (CaseError, Unsupported) as obstacle:
-                self._stop_with(obstacle)
+            except (CaseError, Unsupported) as error:
+                self._stop_with(error)
             except Exception as error:
                 if len(self.record.refusals) < MAX_REFUSALS:
-                    self.record.refusals.append(self.from_site(error, self._recorder.describe(error), site))
+                    self.record.refusals.append(self.blame_site(error, self._recorder.describe(error), site))
                 raise
 
     def end(self, error: BaseException | None) -> None:
         """The script's last line has run, or `error` has ended it."""
         if error is None:
-            if self.compares_tensors and self._recorder.calls and not (self._is_cut_off or self.has_drifted):
+            is_comparable = self.compares_tensors and not (self._is_cut_off or self.has_drifted)
+            if is_comparable and self._recorder.calls:
                 self.checkpoint("the end", self._last_key, self.script_tensors.tensors())
         elif not (self._ending or self._is_cut_off or self._job_error):
             self._ending = self._describe_ending(error)
@@ -171,7 +174,7 @@ class ScriptObserver:
         self.script_tensors.keep_callers()
         self._last_key = self._last_key if self._passes.is_running and self._last_key else key
         with (
-            self.at(tracked.site),
+            self.at_site(tracked.site),
             self._registry.inside_site(not self._job.recipe.is_eager, tracked.is_target),
         ):
             output = self._recorded_call(tracked, run, arguments)
@@ -233,7 +236,7 @@ class ScriptObserver:
         )
         recover = None
         if self._job.variant.recovers is not None and tracked.uncompiled:
-            given = arguments.by_path().values()
+            given = arguments.values()
             touched = (tracked.source, *given, *state.outer_values(program, given).values())
             recover = eager_retry(touched, self._job.device)
         output, error = self._record(tracked, callee, arguments)
@@ -244,7 +247,7 @@ class ScriptObserver:
         return output
 
     def _state_of(self, program: Program, arguments: Arguments) -> dict[str, Any]:
-        outer = state.outer_values(program, arguments.by_path().values())
+        outer = state.outer_values(program, arguments.values())
         # A program may name a backend of the user's, whose own lists and counters only a compile fills.
         of_backends = {
             id(value)
@@ -273,12 +276,12 @@ class ScriptObserver:
         output, error = outcome.pop(0), outcome.pop()
         if isinstance(error, (CaseError, Unsupported)):
             self._stop_with(error)
-        raised = self.from_site(error, call.raised, tracked.site) if error and call.raised else call.raised
+        raised = self.blame_site(error, call.raised, tracked.site) if error and call.raised else call.raised
         forced = torch_compat.forced_backend() if tracked.site.backend else None
         self._recorder.calls[-1] = replace(
             call,
             site=replace(tracked.site, backend=backend_name(forced)) if forced else tracked.site,
-            caller=self.own_line(),
+            caller=self.script_line(),
             inner_sites=tuple(inner.site for inner in self._registry.nested if inner is not tracked),
             raised=raised,
             may_start_unlike=self.has_drifted or self._passes.is_running,
@@ -295,10 +298,11 @@ class ScriptObserver:
         self.record.checkpoints.append(Checkpoint(key, after, self._recorder.snapshot(values), line, raised))
 
     @contextlib.contextmanager
-    def at(self, site: Site) -> Iterator[None]:
+    def at_site(self, site: Site) -> Iterator[None]:
         progress = self.context.progress
         import_monitor.stop()
-        if self._registry.compiles and not site.step and (site.backend or self._job.recipe.backend):
+        uses_dynamo = not site.step and (site.backend or self._job.recipe.backend)
+        if self._registry.compiles and uses_dynamo:
             self._start_graph_log()
         outer, stage, progress.site = progress.site, progress.stage, site
         try:
@@ -314,13 +318,12 @@ class ScriptObserver:
         if self._graphs is None:
             with self._registry.inside_site():
                 self._graphs = GraphLog()
-                torch_compat.around_backends(stdout_to_stderr)
-                torch_compat.after_backends(self._unobserved.note_graph)
+                torch_compat.hook_backends(around=stdout_to_stderr, after=self._unobserved.note_graph)
 
-    def from_site(self, error: BaseException, raised: Raised, site: Site) -> Raised:
+    def blame_site(self, error: BaseException, raised: Raised, site: Site) -> Raised:
         number = self._last_error[1].number + 1 if self._last_error else 1
         raised = replace(
-            raised, site=site, line=self.own_line(), is_expected=self._expected_errors.now, number=number
+            raised, site=site, line=self.script_line(), is_expected=self._expected_errors.now, number=number
         )
         self._last_error = error, raised
         return raised
@@ -334,18 +337,18 @@ class ScriptObserver:
             raised = self._recorder.describe(error)
         return replace(
             raised,
-            line=self.own_line(innermost_first),
+            line=self.script_line(innermost_first),
             is_expected=self._expected_errors.always,
             statement=statement_guards.statement_that_raised(error, str(self.namespace.get("__file__"))),
         )
 
-    def own_line(self, frames: Iterable[tuple[FrameType, int]] | None = None) -> str:
+    def script_line(self, frames: Iterable[tuple[FrameType, int]] | None = None) -> str:
         """The first of these frames that is in the script's file. The default is the present stack."""
         for frame, line in frames or traceback.walk_stack(sys._getframe()):
             if frame.f_code.co_filename == self.namespace.get("__file__"):
                 return failure.location(frame.f_code.co_filename, line)
         return ""
 
-    def _stop_with(self, obstacle: Exception) -> NoReturn:
-        self._job_error = obstacle
+    def _stop_with(self, error: Exception) -> NoReturn:
+        self._job_error = error
         raise ScriptStopped from None

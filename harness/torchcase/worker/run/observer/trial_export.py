@@ -15,14 +15,15 @@ import torch
 
 from ... import torch_compat
 from ...protocol.scripts import ExportRecord
-from ...protocol.tracing import Tracing
 from ...record import generators, global_flags, graphs
 from ...record.arguments import Arguments
 from ...record.modules import naming
+from ...record.progress import Progress
 from ...record.recorder import Callee
 from ...record.snapshot import find_tensors
-from .. import fake_tensors, modes, state
+from .. import modes, state
 from ..context import RunContext
+from ..export_effects import recording_effects
 from ..program import Program
 from ..rollback import rolled_back
 from ..sites.registry import TrackedProgram
@@ -49,20 +50,18 @@ class TrialExports:
         outer = state.outer_values(program, given.values())
         program = replace(program, outer=outer)
         touched = (program.model, *given.values(), *outer.values())
-        draws, signature = generators.save(device), self._signature(program, arguments)
+        signature = self._signature(program, arguments)
         made = self._made.setdefault(tracked, [])
         found = next((one for one in made if one.signature == signature), None)
         if found is None:
-            with rolled_back(touched), _outside_checkpoints():
+            with generators.preserved(device), rolled_back(touched), _outside_checkpoints():
                 found = _Exported(signature, self._export(tracked, program, arguments))
-            generators.restore(draws, device)
-        with rolled_back(touched), _outside_checkpoints():
+        with generators.preserved(device), rolled_back(touched), _outside_checkpoints():
             before = self._context.recorder.snapshot(found.callee.read_state())
             yield found.callee
             # One that has written to its own weights would not start from the script's again.
-            is_spent = before != self._context.recorder.snapshot(found.callee.read_state())
-        generators.restore(draws, device)
-        made[:] = [one for one in made if one is not found] + ([] if is_spent else [found])
+            has_changed = before != self._context.recorder.snapshot(found.callee.read_state())
+        made[:] = [one for one in made if one is not found] + ([] if has_changed else [found])
 
     def _signature(self, program: Program, arguments: Arguments) -> object:
         """All that export bakes in."""
@@ -73,65 +72,51 @@ class TrialExports:
                 path: (type(one), one.dtype, one.device, one.requires_grad, one.is_nested or one.shape)
                 for path, one in find_tensors(given).items()
             }
-            dense = [one for one in leaves if _is_dense(one)]
+            dense = [one for one in leaves if torch_compat.is_dense(one)]
             layouts = [(one.stride(), [id(other) for other in dense].index(id(one))) for one in dense]
         held = state.whole_state(program, given.values())
         baked = {**held, **{str(n): one for n, one in enumerate(leaves) if not isinstance(one, torch.Tensor)}}
         identities = [id(one) for one in baked.values() if callable(one) or isinstance(one, torch.Tensor)]
-        return (
-            list(given),
-            forms,
-            layouts,
-            identities,
-            self._context.recorder.snapshot(baked),
-            global_flags.read(),
-        )
+        contents = self._context.recorder.snapshot(baked)
+        return list(given), forms, layouts, identities, contents, global_flags.read()
 
     def _export(self, tracked: TrackedProgram, program: Program, arguments: Arguments) -> Callee:
-        recorder, progress, recipe = self._context.recorder, self._context.progress, self._context.job.recipe
-        bound = _Binding(program, arguments)
-        holder = state.holder(bound.program)
-        torch_compat.unwrap_children(holder)
-        source_naming = naming(holder)
-        before = recorder.snapshot(state.program_state(program, state.outer_values(program)))
-        fakes = fake_tensors.fake_tensors(program)
+        progress, recipe = self._context.progress, self._context.job.recipe
+        bound = _BoundArguments(program, arguments)
+        module = state.as_module(bound.program)
+        torch_compat.unwrap_children(module)
+        source_naming = naming(module)
         graphs.count_graph()
-        try:
-            prepared = modes.prepare(bound.program, bound.passed(arguments), recipe, progress)
-        except Exception as error:  # noqa: BLE001 - the user's code runs while it is traced
-            return Callee(_Refusal(error, progress.stage, self._context))
-        outer_now = state.outer_values(replace(program, outer=None), arguments.by_path().values())
-        traced = Tracing(
-            leaks=fake_tensors.new_leaks(fakes, program),
-            source_before=before,
-            source_after=recorder.snapshot(state.program_state(program, outer_now)),
-            source_naming=source_naming,
-            final_naming=naming(prepared.run) if recipe.keeps_modules else None,
-            constants=prepared.constants,
-        )
-        self._exports.append(ExportRecord(tracked.site, traced))
+        with recording_effects(self._context, program, arguments.values()) as effects:
+            try:
+                prepared = modes.prepare(bound.program, bound.passed(arguments), recipe, progress)
+            except Exception as error:  # noqa: BLE001 - the user's code runs while it is traced
+                return Callee(_FailedExport(error, progress.stage, progress))
+        effects.source_naming, effects.constants = source_naming, prepared.constants
+        effects.final_naming = naming(prepared.run) if recipe.keeps_modules else None
+        self._exports.append(ExportRecord(tracked.site, effects))
         self.detached.update(dict.fromkeys(prepared.detached))
         return bound.callee(prepared, self._context.job.variant.differentiates and recipe.differentiable)
 
 
 @dataclass(frozen=True)
-class _Refusal:
+class _FailedExport:
     """Raises again when it is called, so that it is recorded as that call's."""
 
     error: Exception
     stage: str
-    context: RunContext
+    progress: Progress
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
-        self.context.progress.enter(self.stage)
+        self.progress.enter(self.stage)
         raise self.error
 
 
-class _Binding:
+class _BoundArguments:
     """Export takes only tensors and plain values. Any other argument, such as a dtype, joins the program."""
 
     def __init__(self, program: Program, example: Arguments) -> None:
-        values = [*example.args, *example.kwargs.values()]
+        values = example.values()
         self._free = [
             index
             for index, value in enumerate(values)
@@ -142,7 +127,7 @@ class _Binding:
         self.program = replace(program, model=self._module(program, example)) if self._is_needed else program
 
     def passed(self, arguments: Arguments) -> Arguments:
-        values = [*arguments.args, *arguments.kwargs.values()]
+        values = arguments.values()
         return Arguments(tuple(values[index] for index in self._free)) if self._is_needed else arguments
 
     def callee(self, prepared: modes.Prepared, differentiates: bool) -> Callee:
@@ -165,9 +150,7 @@ class _Binding:
 
     def _module(self, program: Program, example: Arguments) -> torch.nn.Module:
         function, free, count, names = program.model, self._free, len(example.args), list(example.kwargs)
-        fixed = [
-            None if n in free else one for n, one in enumerate((*example.args, *example.kwargs.values()))
-        ]
+        fixed = [None if n in free else one for n, one in enumerate(example.values())]
 
         def forward(self: Any, *passed: Any) -> Any:
             values = list(fixed)
@@ -175,18 +158,16 @@ class _Binding:
                 values[index] = value
             return function(*values[:count], **dict(zip(names, values[count:])))
 
-        module = type("model", (torch.nn.Module,), {"forward": forward})()
-        given = example.by_path()
-        # Otherwise their weights would be traced as constants.
-        for path, value in {state.MODEL: function, **given, **state.outer_values(program)}.items():
-            if isinstance(value, torch.nn.Module) and not any(value is child for child in module.children()):
+        modules: dict[str, torch.nn.Module] = {}
+        for path, value in {
+            state.MODEL: function,
+            **example.by_path(),
+            **state.outer_values(program),
+        }.items():
+            if isinstance(value, torch.nn.Module) and not any(value is one for one in modules.values()):
                 self._paths[state.attribute_for(path)] = path
-                module.add_module(state.attribute_for(path), torch_compat.unwrapped(value))
-        return module
-
-
-def _is_dense(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_nested
+                modules[path] = torch_compat.unwrapped(value)
+        return state.wrap_in_module(forward, modules)
 
 
 def _outside_checkpoints() -> Any:

@@ -28,7 +28,7 @@ class UnobservedWork:
         self._registry = registry
         self._record = record
         self._forked = Path(context.progress.folder or os.curdir, _FORKED_FILE)
-        # A suite's are made when it is imported, and each test uses few of them.
+        # A suite's programs are tracked when it is imported, and each test uses few of them.
         registry.programs.clear()
         self._bypasses = Bypasses(registry) if context.job.variant.finds_bypasses else None
         self._spawners = [name for name in _SPAWNERS if name not in sys.modules]
@@ -59,18 +59,15 @@ class UnobservedWork:
         if any(name in sys.modules for name in self._spawners):
             record.unobserved.append(Unobserved("process"))
         record.met_site |= bool(forked)
-        # One that was only passed is a part of another site's program.
+        # One that ran only inside another site's call is a part of that site's program.
         used = {id(tracked.source) for tracked in programs if tracked.calls or tracked.was_nested}
         used |= {id(part) for tracked in programs if tracked.calls for part in _parts(tracked.source)}
+        # The other kinds get a final call, or were never meant to compile.
+        compiled = [one for one in programs if not (one.site.step or one.is_target)]
         record.uncalled = [
             Uncalled(tracked.site, isinstance(tracked.source, torch.nn.Module), bypasses.get(tracked, ""))
-            for tracked in programs
-            if not (
-                tracked.site.step
-                or tracked.is_target
-                or id(tracked.source) in used
-                or tracked.site.where in forked
-            )
+            for tracked in compiled
+            if id(tracked.source) not in used and tracked.site.where not in forked
         ]
         if not record.calls_made and (file := namespace.get("__file__")):
             record.has_asserts = any(map(_is_a_check, ast.walk(ast.parse(Path(file).read_bytes()))))

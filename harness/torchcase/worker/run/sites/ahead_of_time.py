@@ -11,18 +11,19 @@ from typing import Any
 
 import torch
 
-from ... import torch_compat
+from ... import entry_points, torch_compat
 from ...protocol.calls import Site
 from ...protocol.scripts import Unobserved
 from ...record import generators, graphs
 from ...record.arguments import Arguments
 from .. import export_tracing
-from ..observer.script_observer import ScriptObserver
 from .export_placeholder import digest_of, real_of, write_placeholder_file
 from .registry import Function, SiteRegistry, TrackedProgram, name_of, users_line
 
+(_JOINT_COMPILE,) = entry_points.KINDS["joint_compile"]
 
-class _Uncompiled:
+
+class _EagerFunction:
     """What eager has in the place of the result of `aot_compile`."""
 
     def __init__(self, program: Function) -> None:
@@ -39,7 +40,7 @@ class _Uncompiled:
 
 
 @dataclass
-class _Joint:
+class _JointGraph:
     site: Site
     module: torch.nn.Module
     is_called: bool = False
@@ -50,16 +51,15 @@ class AheadOfTimeHooks:
         self._registry = registry
         # Saved functions by their files' contents, and joint graphs by their ids.
         self._saved: dict[object, TrackedProgram] = {}
-        self._joints: dict[int, tuple[_Joint, Any]] = {}
+        self._joints: dict[int, tuple[_JointGraph, Any]] = {}
         registry.on_compiled_function = self._offer_aot_compile
-        registry.patches.hook("torch.compiler:load_compiled_function", self._load)
-        registry.patches.hook(torch_compat.JOINT_EXPORT, self._export_joint)
-        registry.patches.hook(torch_compat.JOINT_COMPILE, self._compile_joint)
-
-    @property
-    def _observer(self) -> ScriptObserver:
-        assert isinstance(self._registry.observer, ScriptObserver)
-        return self._registry.observer
+        registry.patches.hook_entry_points(
+            {
+                "load_compiled_function": self._load,
+                "joint_export": self._export_joint,
+                "joint_compile": self._compile_joint,
+            }
+        )
 
     def _offer_aot_compile(self, tracked: TrackedProgram, function: Any) -> None:
         if inspect.isfunction(function) and (hasattr(function, "aot_compile") or not self._registry.compiles):
@@ -69,23 +69,25 @@ class AheadOfTimeHooks:
     def _aot_compile(self, tracked: TrackedProgram, real: Function | None, example_inputs: Any) -> Any:
         tracked.was_nested = True
         example = Arguments(tuple(example_inputs[0]), dict(example_inputs[1]))
-        spare = export_tracing.copy_of(example)
+        copy = export_tracing.copy_of(example)
         # A method's result takes its object as an argument.
         owner = (tracked.uncompiled.__self__,) if inspect.ismethod(tracked.uncompiled) else ()
-        plain = tracked.uncompiled.__func__ if inspect.ismethod(tracked.uncompiled) else tracked.uncompiled
-        assert plain is not None
+        uncompiled = (
+            tracked.uncompiled.__func__ if inspect.ismethod(tracked.uncompiled) else tracked.uncompiled
+        )
+        assert uncompiled is not None
         with self._registry.site_step(tracked.site, "aot_compile"):
             if self._registry.compiles:
                 graphs.count_graph(is_dynamos=False)
-                # A function that was compiled while a suite was imported is only a stand-in so far.
+                # A function that was compiled while a suite was imported is only an eager wrapper so far.
                 compiled: Any = tracked.compile_lazily() if tracked.compile_lazily else None
                 result = (real or compiled.aot_compile)(example_inputs)
             else:
-                result = _Uncompiled(plain)
+                result = _EagerFunction(uncompiled)
         own = self._observe(
-            self._registry.track(tracked.site, plain, uncompiled=plain, is_precompiled=True), result
+            self._registry.track(tracked.site, uncompiled, uncompiled=uncompiled, is_precompiled=True), result
         )
-        self._registry.final_calls.append(lambda: own.calls or result(*owner, *spare.args, **spare.kwargs))
+        self._registry.final_calls.append(lambda: own.calls or result(*owner, *copy.args, **copy.kwargs))
         return result
 
     def _observe(self, tracked: TrackedProgram, result: Any) -> TrackedProgram:
@@ -108,7 +110,9 @@ class AheadOfTimeHooks:
             return original(file, *more, **options)
         with self._registry.site_step(saved.site, "load"):
             result = (
-                original(file, *more, **options) if self._registry.compiles else _Uncompiled(saved.uncompiled)
+                original(file, *more, **options)
+                if self._registry.compiles
+                else _EagerFunction(saved.uncompiled)
             )
         self._observe(
             self._registry.track(
@@ -124,33 +128,30 @@ class AheadOfTimeHooks:
         if where is None:
             return original(*args, **options)
         given = inspect.signature(original).bind(*args, **options).arguments
-        module, example = (
-            given.pop("mod"),
-            Arguments(tuple(given.pop("args")), given.pop("kwargs", None) or {}),
-        )
-        stack, module, spare = given.pop("stack"), real_of(module), export_tracing.copy_if_real(example)
-        joint = _Joint(Site(where, name_of(module), step="joint"), module)
+        module = given.pop("mod")
+        example = Arguments(tuple(given.pop("args")), given.pop("kwargs", None) or {})
+        stack, module, copy = given.pop("stack"), real_of(module), export_tracing.copy_if_real(example)
+        joint = _JointGraph(Site(where, name_of(module), step="joint"), module)
         self._registry.used_sites[joint.site] = None
 
         def export(stack: Any, example: Arguments) -> Any:
-            with self._registry.site_step(joint.site, "export"):
-                draws = generators.save(self._observer.context.job.device)
+            device = self._registry.script.context.job.device
+            with self._registry.site_step(joint.site, "export"), generators.preserved(device):
                 exported = original(stack, module, example.args, example.kwargs, **given)
-                generators.restore(draws, self._observer.context.job.device)
             self._joints[id(exported)] = joint, exported
             return exported
 
         def call_unused() -> None:
             if joint.is_called:
                 return
-            if spare is None:
-                self._observer.record.unobserved.append(Unobserved("no example", joint.site))
+            if copy is None:
+                self._registry.script.record.unobserved.append(Unobserved("no example", joint.site))
                 return
             # The script's own graph ended with its stack.
             with contextlib.ExitStack() as own_stack:
-                compiled = pkgutil.resolve_name(torch_compat.JOINT_COMPILE)(export(own_stack, spare))
+                compiled = pkgutil.resolve_name(_JOINT_COMPILE)(export(own_stack, copy))
             weights = (tensor for _, tensor in torch_compat.registered_tensors(module))
-            compiled(*weights, *spare.args, **spare.kwargs)
+            compiled(*weights, *copy.args, **copy.kwargs)
 
         self._registry.final_calls.append(call_unused)
         return export(stack, example)
@@ -161,13 +162,13 @@ class AheadOfTimeHooks:
         joint = self._joints[id(jd)][0]
         names = [*jd.params_spec, *jd.buffers_spec]
 
-        def plain(*args: Any, **kwargs: Any) -> Any:
+        def uncompiled(*args: Any, **kwargs: Any) -> Any:
             weights = dict(zip(names, args))
             return torch.func.functional_call(joint.module, weights, args[len(names) :], kwargs)
 
         with self._registry.site_step(joint.site, "compile"):
-            compiled = original(jd, **options) if self._registry.compiles else plain
-        tracked = self._registry.track(joint.site, plain, uncompiled=plain)
+            compiled = original(jd, **options) if self._registry.compiles else uncompiled
+        tracked = self._registry.track(joint.site, uncompiled, uncompiled=uncompiled)
         observed = self._registry.wrap(tracked, compiled)
 
         def call(*args: Any, **kwargs: Any) -> Any:

@@ -22,13 +22,15 @@ _DEFAULT_BACKEND = "inductor"
 
 
 def install(registry: SiteRegistry) -> None:
-    hooks: dict[str, Function] = {"compile": _compile, "set_stance": _set_stance}
-    for path in torch_compat.COMPILE_ENTRIES:
-        registry.compile_patches.hook(
-            path, functools.partial(hooks.get(path.partition(":")[2], _optimize), registry)
-        )
-    for path in torch_compat.COMPILED_AUTOGRAD_ENTRIES:
-        registry.compile_patches.hook(path, functools.partial(_enable_compiled_autograd, registry))
+    hooks: dict[str, Function] = {
+        "compile": _compile,
+        "set_stance": _set_stance,
+        "optimize": _optimize,
+        "compiled_autograd": _enable_compiled_autograd,
+    }
+    registry.compile_patches.hook_entry_points(
+        {kind: functools.partial(hook, registry) for kind, hook in hooks.items()}
+    )
 
 
 def _enable_compiled_autograd(
@@ -50,9 +52,7 @@ def _enable_compiled_autograd(
 @contextlib.contextmanager
 def _compiling_backward(registry: SiteRegistry, where: str, context: Any) -> Iterator[None]:
     site = Site(where, "the backward pass", backend="compiled_autograd")
-    registry.used_sites[site] = None
-    with registry.site_step(site, "compile"):
-        pass
+    _note_use(registry, site)
     # Export has no backward pass to compile.
     programs = (
         [] if registry.recipe and registry.recipe.traces else [registry.track(site, torch.autograd.backward)]
@@ -87,7 +87,7 @@ def _compile(
         return original(model, *more, **keywords)
 
     def decorate(program: Any) -> Any:
-        return _hand_over(
+        return _compile_at_site(
             registry,
             where,
             keywords,
@@ -109,12 +109,12 @@ def _optimize(
         def build(one: Any, recipe: Recipe) -> Any:
             return original(keywords_for(recipe, {"backend": backend})["backend"], *more, **keywords)(one)
 
-        return _hand_over(registry, where, {"backend": backend}, program, build)
+        return _compile_at_site(registry, where, {"backend": backend}, program, build)
 
     return decorate
 
 
-def _hand_over(
+def _compile_at_site(
     registry: SiteRegistry,
     where: str,
     written: dict[str, Any],
@@ -136,31 +136,33 @@ def _hand_over(
         tracked = registry.track(
             site, source, uncompiled=program, compile_lazily=functools.cache(compiled), compile_copy=compiled
         )
-        return _finished(registry, tracked, wrappers.wrap_eager(registry, tracked, program))
+        return _with_methods_hooked(registry, tracked, wrappers.wrap_eager(registry, tracked, program))
     if registry.is_inside:
-        # No backend of the mode's here: this may be a backend of the user's at work.
+        # The mode's backend does not apply: the caller may be the user's own backend, compiling a graph.
         return build(program, Recipe()) if registry.compiles else program
     if registry.compiles:
         result = compiled()
-        if registry.observer is None:
-            return result
-        # With `disable`, it is the program itself, which must stay as it is.
-        if result is not program or isinstance(program, type):
-            tracked = registry.track(site, source, uncompiled=program)
-            return _finished(registry, tracked, wrappers.wrap_compiled(registry, tracked, result))
     else:
-        registry.used_sites[site] = None
-        with registry.site_step(site, "compile"):
-            pass
+        result = program
+        _note_use(registry, site)
     if registry.observer is None:
-        return program
+        return result
     tracked = registry.track(site, source, uncompiled=program)
-    return _finished(registry, tracked, wrappers.wrap_eager(registry, tracked, program))
+    # With `disable`, torch.compile returns the program itself, which must stay as it is.
+    wrap = wrappers.wrap_eager if result is program else wrappers.wrap_compiled
+    return _with_methods_hooked(registry, tracked, wrap(registry, tracked, result))
 
 
-def _finished(registry: SiteRegistry, tracked: TrackedProgram, result: Any) -> Any:
+def _note_use(registry: SiteRegistry, site: Site) -> None:
+    """Tells the registry and its observer of a site that has nothing to compile now."""
+    registry.used_sites[site] = None
+    with registry.site_step(site, "compile"):
+        pass
+
+
+def _with_methods_hooked(registry: SiteRegistry, tracked: TrackedProgram, result: Any) -> Any:
     if isinstance(result, torch.nn.Module):
-        module_copies.follow(registry, tracked, result)
+        module_copies.track_copies(registry, tracked, result)
     else:
         registry.on_compiled_function(tracked, result)
     return result
@@ -169,13 +171,13 @@ def _finished(registry: SiteRegistry, tracked: TrackedProgram, result: Any) -> A
 def _site(where: str, source: Any, written: dict[str, Any]) -> Site:
     backend = written.get("backend") or _DEFAULT_BACKEND
     options = written.get("options")
+    is_in_mode = written.get("mode") in ("reduce-overhead", "max-autotune")
+    is_in_options = isinstance(options, dict) and bool(options.get("triton.cudagraphs"))
     return Site(
         where,
         name_of(source),
         backend=backend_name(backend),
-        asks_for_cuda_graphs=backend == "cudagraphs"
-        or written.get("mode") in ("reduce-overhead", "max-autotune")
-        or bool(isinstance(options, dict) and options.get("triton.cudagraphs")),
+        asks_for_cuda_graphs=backend == "cudagraphs" or is_in_mode or is_in_options,
         keywords=json.dumps({key: value for key, value in written.items() if _fits_header(key, value)}),
     )
 

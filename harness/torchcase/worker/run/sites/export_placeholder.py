@@ -19,9 +19,8 @@ from ...record.snapshot import find_tensors
 class ExportPlaceholder:
     """Stands for an exported program. What only the real one has, such as its graph, is made on demand."""
 
-    def __init__(self, make: Callable[[], Any], members: dict[str, Any]) -> None:
+    def __init__(self, make: Callable[[], Any]) -> None:
         self.real = functools.cache(make)
-        vars(self).update(members)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

@@ -18,12 +18,12 @@ import torch
 from ... import torch_compat
 from ...protocol.calls import Site
 from ...protocol.scripts import ExportRecord, Unobserved
-from ...protocol.tracing import Tracing
+from ...protocol.tracing import ModuleNames, Tracing
 from ...record import generators, global_flags, graphs
 from ...record.arguments import Arguments
 from ...record.modules import module_tensors, naming
-from .. import export_tracing, fake_tensors, state
-from ..observer.script_observer import ScriptObserver
+from .. import export_tracing, state
+from ..export_effects import recording_effects
 from ..program import Program
 from . import onnx_models, wrappers
 from .export_placeholder import ExportPlaceholder, detached_copy, digest_of, real_of, write_placeholder_file
@@ -36,11 +36,12 @@ class _ExportCall:
 
     site: Site
     example: Arguments | None
-    switches: dict[str, str]
+    flags: dict[str, str]
     # Reads the outer values that export has baked in, and what they were.
-    read_baked: Callable[[], object] = dict
+    read_baked: Callable[[], object]
     baked: object = None
     programs: list[TrackedProgram] = field(default_factory=list)
+    # Returns the last thing that the script made of it, ready to call.
     latest: Any = None
 
 
@@ -50,9 +51,13 @@ class _Product:
     site: Site
     # As written, the user's own program. In eager, a copy that later changes to it do not reach.
     source: Any
-    traced: Tracing
+    # The names in the source module, if the result should keep them.
+    source_naming: ModuleNames | None = None
     # Whether eager's copy shares the program's tensors.
     shares: bool = True
+
+    def after(self, step: str) -> _Product:
+        return replace(self, site=replace(self.site, step=step or self.site.step))
 
 
 class ExportHooks:
@@ -61,46 +66,53 @@ class ExportHooks:
         # Exported programs by their ids, and files by their contents.
         self._products: dict[object, tuple[_Product, Any]] = {}
         self._onnx_sites = onnx_models.OnnxHooks(registry)
-        hooks: dict[str, Function] = {
+        at_a_line: dict[str, Function] = {
             "export": self._export,
-            "export to a graph": self._export_graph,
-            "export to a file": self._export_file,
+            "export_to_graph": self._export_graph,
+            "export_to_file": self._export_file,
+            "load": lambda where, *args, **kwargs: self._load(*args, **kwargs),
+            "onnx": self._onnx,
+            "explain": self._explain,
+        }
+        on_a_program: dict[str, Function] = {
             "module": self._module,
             "call": self._call,
             "decompositions": self._decompose,
             "unflatten": self._unflatten,
             "save": functools.partial(self._save, "save"),
             "aoti": functools.partial(self._save, "aoti"),
-            "load": self._load,
-            "onnx": self._onnx,
-            "explain": self._explain,
         }
-        for kind, paths in torch_compat.EXPORT_ENTRIES.items():
-            for path in paths:
-                registry.patches.hook(path, functools.partial(self._if_a_site, hooks[kind]))
+        hooks = at_a_line | {
+            kind: functools.partial(self._if_seen, hook) for kind, hook in on_a_program.items()
+        }
+        registry.patches.hook_entry_points(
+            {kind: functools.partial(self._if_a_site, hook) for kind, hook in hooks.items()}
+        )
 
     def _call_unused(self, origin: _ExportCall) -> None:
         """A program that was exported and never called is tried on its own example."""
         if not origin.latest or any(tracked.calls or tracked.was_nested for tracked in origin.programs):
             return
-        with torch.set_grad_enabled(origin.switches["grad mode"] == "True"):
+        with torch.set_grad_enabled(origin.flags["grad mode"] == "True"):
             if origin.example is None:
-                self._observer.record.unobserved.append(Unobserved("no example", origin.site))
-            elif global_flags.read() != origin.switches or origin.read_baked() != origin.baked:
-                self._observer.record.unobserved.append(Unobserved("changed", origin.site))
+                self._registry.script.record.unobserved.append(Unobserved("no example", origin.site))
+            elif global_flags.read() != origin.flags or origin.read_baked() != origin.baked:
+                self._registry.script.record.unobserved.append(Unobserved("changed", origin.site))
             else:
                 origin.latest()(*origin.example.args, **origin.example.kwargs)
-
-    @property
-    def _observer(self) -> ScriptObserver:
-        assert isinstance(self._registry.observer, ScriptObserver)
-        return self._registry.observer
 
     def _if_a_site(self, hook: Function, original: Function, *args: Any, **kwargs: Any) -> Any:
         where = None if self._registry.should_pass_through() else users_line()
         if where is None:
             return original(*map(real_of, args), **kwargs)
         return hook(where, original, *args, **kwargs)
+
+    def _if_seen(self, hook: Function, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
+        """Calls a step's hook if we saw its exported program being made, and torch's own function if not."""
+        # The program is the first parameter, and may be given by name.
+        args = args or tuple(kwargs.pop(name) for name in list(kwargs) if id(kwargs[name]) in self._products)
+        is_seen = args and id(args[0]) in self._products
+        return hook(original, *args, **kwargs) if is_seen else original(*args, **kwargs)
 
     def _export(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
         given = {**dict(zip(("mod", "args", "kwargs"), args)), **kwargs}
@@ -112,17 +124,17 @@ class ExportHooks:
                 return original(program, *args[1:], **kwargs)
             return original(**{**kwargs, "mod" if "mod" in kwargs else "f": program})
 
-        product, make = self._begin(where, given.get("mod", given.get("f")), arguments, export)
-        return self._program(product, make)
+        product, make = self._start_export(where, given.get("mod", given.get("f")), arguments, export)
+        return self._exported_program(product, make)
 
     def _export_graph(self, where: str, original: Function, program: Any, *more: Any, **options: Any) -> Any:
         """Dynamo's own export. It takes the example in a second call, or in its older form at once."""
 
         def inner(*args: Any, **kwargs: Any) -> Any:
             export = lambda source: original(source, **options)(*args, **kwargs)  # noqa: E731
-            product, make = self._begin(where, program, Arguments(args, kwargs), export)
+            product, make = self._start_export(where, program, Arguments(args, kwargs), export)
             result = functools.cache(make)
-            graph = self._callable(replace(product, traced=Tracing()), lambda: result()[0])
+            graph = self._tracked_callable(replace(product, source_naming=None), lambda: result()[0])
             product.origin.latest = lambda: graph
             return torch_compat.export_result(graph, result()[1] if self._registry.compiles else None)
 
@@ -130,108 +142,85 @@ class ExportHooks:
 
     def _export_file(self, where: str, original: Function, program: Any, *more: Any, **options: Any) -> Any:
         """The first form of AOTInductor, which exports and compiles at once."""
-        product, make = self._begin(where, program, None, lambda source: original(source, *more, **options))
+        product, make = self._start_export(
+            where, program, None, lambda source: original(source, *more, **options)
+        )
         product.origin.latest = make
-        return self._filed(product, "aoti", None, make)
+        return self._saved_to_file(product, "aoti", None, make)
 
-    def _begin(
+    def _start_export(
         self, where: str, program: Any, example: Arguments | None, export: Callable[[Any], Any]
     ) -> tuple[_Product, Callable[[], Any]]:
-        site, observer = Site(where, name_of(program), step="export"), self._observer
+        site, script = Site(where, name_of(program), step="export"), self._registry.script
         self._registry.used_sites[site] = None
         with self._registry.site_step(site, "export"):
-            recorder, device = observer.context.recorder, observer.context.job.device
-            traced = Program(observer.namespace, torch_compat.unwrapped(program))
-            origin = _ExportCall(site, export_tracing.copy_if_real(example), global_flags.read())
-            origin.read_baked = lambda: recorder.snapshot(state.contents(state.outer_values(traced))[1])
+            traced = Program(script.namespace, torch_compat.unwrapped(program))
+
+            def read_baked() -> object:
+                return script.context.recorder.snapshot(state.contents(state.outer_values(traced))[1])
+
+            origin = _ExportCall(site, export_tracing.copy_if_real(example), global_flags.read(), read_baked)
             self._registry.final_calls.append(functools.partial(self._call_unused, origin))
             if not self._registry.compiles:
-                origin.baked = origin.read_baked()
+                origin.baked = read_baked()
                 source, to_trace = detached_copy(program, shares=True), detached_copy(program, shares=True)
-                return _Product(origin, site, source, Tracing()), lambda: self._unseen(
-                    lambda: export(to_trace)
-                )
-            before, draws = recorder.snapshot(_tensors_of(traced)), generators.save(device)
+                return _Product(origin, site, source), lambda: self._on_demand(lambda: export(to_trace))
             is_module = isinstance(program, torch.nn.Module)
             names, attributes = (naming(program), module_tensors(program)) if is_module else (None, {})
-            fakes = fake_tensors.fake_tensors(traced)
-            result = export(program)
-            origin.baked = origin.read_baked()
-            # Eager has not run the program here.
-            generators.restore(draws, device)
-            is_named = is_module and isinstance(result, torch.export.ExportedProgram)
-            found = Tracing(
-                leaks=fake_tensors.new_leaks(fakes, traced),
-                source_before=before,
-                source_after=recorder.snapshot(_tensors_of(traced)),
-                constants=export_tracing.exported_constants(traced.model, attributes, result)
-                if is_named
-                else (),
-            )
-            observer.record.exports.append(ExportRecord(site, found))
-        return _Product(origin, site, program, Tracing(source_naming=names)), lambda: result
+            with recording_effects(script.context, traced) as effects:
+                result = export(program)
+            origin.baked = read_baked()
+            if is_module and isinstance(result, torch.export.ExportedProgram):
+                effects.constants = export_tracing.exported_constants(traced.model, attributes, result)
+            script.record.exports.append(ExportRecord(site, effects))
+        return _Product(origin, site, program, names), lambda: result
 
-    def _program(self, product: _Product, make: Callable[[], Any]) -> Any:
-        if self._registry.compiles:
-            program = make()
-        else:
-            members = {
-                "module": lambda *args, **kwargs: self._module(
-                    "", _method("module"), program, *args, **kwargs
-                ),
-                "run_decompositions": lambda *args, **kwargs: self._decompose(
-                    "", _method("run_decompositions"), program, *args, **kwargs
-                ),
-            }
-            program = ExportPlaceholder(make, members)
+    def _exported_program(self, product: _Product, make: Callable[[], Any]) -> Any:
+        program = make() if self._registry.compiles else ExportPlaceholder(make)
+        module = functools.partial(self._module, _method("module"), program)
+        if not self._registry.compiles:
+            decompose = functools.partial(self._decompose, _method("run_decompositions"), program)
+            vars(program).update(module=module, run_decompositions=decompose)
         self._products[id(program)] = product, program
-        product.origin.latest = lambda: self._module("", _method("module"), program)
+        product.origin.latest = module
         return program
 
     def _step(
         self, stage: str, original: Function, program: Any, args: Any, kwargs: Any
     ) -> tuple[_Product, Callable[[], Any]]:
         """As written it runs now, and in eager only if its result is asked for."""
-        product = self._products[id(program)][0]
-        product = replace(product, site=replace(product.site, step=stage or product.site.step))
+        product = self._products[id(program)][0].after(stage)
         if not self._registry.compiles:
-            return product, lambda: self._unseen(lambda: original(real_of(program), *args, **kwargs))
+            return product, lambda: self._on_demand(lambda: original(real_of(program), *args, **kwargs))
         with self._registry.site_step(product.site, product.site.step):
             result = original(program, *args, **kwargs)
         return product, lambda: result
 
-    def _module(self, where: str, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
-        if id(program) not in self._products:
-            return original(program, *args, **kwargs)
-        return self._callable(*self._step("", original, program, args, kwargs))
+    def _module(self, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
+        return self._tracked_callable(*self._step("", original, program, args, kwargs))
 
-    def _call(self, where: str, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
         """Up to torch 2.2, the exported program itself can be called."""
-        if id(program) not in self._products:
-            return original(program, *args, **kwargs)
-        product = replace(self._products[id(program)][0], traced=Tracing())
-        return self._callable(product, lambda: lambda *a, **k: original(program, *a, **k))(*args, **kwargs)
+        product = replace(self._products[id(program)][0], source_naming=None)
+        return self._tracked_callable(product, lambda: lambda *a, **k: original(program, *a, **k))(
+            *args, **kwargs
+        )
 
-    def _decompose(self, where: str, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
-        if id(program) not in self._products:
-            return original(program, *args, **kwargs)
-        return self._program(*self._step("decompositions", original, program, args, kwargs))
+    def _decompose(self, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
+        return self._exported_program(*self._step("decompositions", original, program, args, kwargs))
 
-    def _unflatten(self, where: str, original: Function, module: Any, *args: Any, **kwargs: Any) -> Any:
-        if id(module) not in self._products:
-            return original(module, *args, **kwargs)
+    def _unflatten(self, original: Function, module: Any, *args: Any, **kwargs: Any) -> Any:
         product, make = self._step("unflatten", original, module, args, kwargs)
-        product = self._apart(product)
-        result = self._callable(product, make)
+        result = self._tracked_callable(self._with_own_weights(product), make)
         product.origin.latest = lambda: result
         return result
 
-    def _apart(self, product: _Product) -> _Product:
+    def _with_own_weights(self, product: _Product) -> _Product:
         """After a step whose result has weights of its own."""
         source = product.source if self._registry.compiles else detached_copy(product.source, shares=False)
         return replace(product, source=source, shares=False)
 
-    def _callable(self, product: _Product, make: Callable[[], Any]) -> Any:
+    def _tracked_callable(self, product: _Product, make: Callable[[], Any]) -> Any:
         tracked = self._registry.track(product.site, product.source, uncompiled=product.source)
         product.origin.programs.append(tracked)
         if not self._registry.compiles:
@@ -247,59 +236,55 @@ class ExportHooks:
         if is_module:
             self._registry.state_readers[id(result)] = tracked.read_state
         if is_module and isinstance(product.source, torch.nn.Module):
-            own, theirs = (
-                {id(one) for _, one in torch_compat.registered_tensors(each)}
-                for each in (product.source, result)
-            )
-            # Releases differ in this, and nothing promises either.
-            self._observer.compares_tensors &= not theirs or bool(own & theirs) == product.shares
-        if is_module and product.traced.source_naming:
-            self._observer.record.exports.append(
-                ExportRecord(tracked.site, replace(product.traced, final_naming=naming(result)))
+            own, theirs = _tensor_ids(product.source), _tensor_ids(result)
+            # Releases differ in whether the result shares the source's weights, and nothing promises either.
+            self._registry.script.compares_tensors &= not theirs or bool(own & theirs) == product.shares
+        if is_module and product.source_naming:
+            self._registry.script.record.exports.append(
+                ExportRecord(
+                    tracked.site, Tracing(source_naming=product.source_naming, final_naming=naming(result))
+                )
             )
         return wrappers.wrap_compiled(self._registry, tracked, result)
 
-    def _save(
-        self, stage: str, where: str, original: Function, program: Any, *args: Any, **kwargs: Any
-    ) -> Any:
-        if id(program) not in self._products:
-            return original(program, *args, **kwargs)
+    def _save(self, stage: str, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
         product, make = self._step(stage, original, program, args, kwargs)
         file = kwargs.get("package_path") if stage == "aoti" else next(iter(args), kwargs.get("f"))
-        path = self._filed(product, stage, file, make)
+        path = self._saved_to_file(product, stage, file, make)
         if stage != "aoti":
             return None
-        product.origin.latest = functools.partial(self._load, "", torch_compat.package_loader(), path)
+        product.origin.latest = functools.partial(self._load, torch_compat.package_loader(), path)
         return path
 
-    def _filed(self, product: _Product, stage: str, file: Any, make: Callable[[], Any]) -> Any:
-        product = replace(product, site=replace(product.site, step=stage))
-        product = self._apart(product)
+    def _saved_to_file(self, product: _Product, stage: str, file: Any, make: Callable[[], Any]) -> Any:
+        product = self._with_own_weights(product.after(stage))
         if self._registry.compiles:
             file = make() or file
         else:
             file = (
                 file
-                or Path(tempfile.mkdtemp(dir=self._observer.context.progress.folder), "program").as_posix()
+                or Path(
+                    tempfile.mkdtemp(dir=self._registry.script.context.progress.folder), "program"
+                ).as_posix()
             )
             write_placeholder_file(file, f"program {len(self._products)}".encode())
         self._products[digest_of(file)] = product, None
         return file
 
-    def _load(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
+    def _load(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         digest = digest_of(next(iter((*args, *kwargs.values())), None))
         if digest is None or digest not in self._products:
             return original(*args, **kwargs)
         saved = self._products[digest][0]
         is_package = saved.site.step == "aoti"
-        product = self._apart(replace(saved, site=replace(saved.site, step="aoti" if is_package else "load")))
+        product = self._with_own_weights(saved.after("aoti" if is_package else "load"))
         if self._registry.compiles:
             with self._registry.site_step(product.site, "load"):
                 result = original(*args, **kwargs)
             make = lambda: result  # noqa: E731
         else:
             make = functools.partial(original, *args, **kwargs)
-        return self._callable(product, make) if is_package else self._program(product, make)
+        return self._tracked_callable(product, make) if is_package else self._exported_program(product, make)
 
     def _onnx(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
         """It runs in every mode, since the script may go on to load the file."""
@@ -315,9 +300,9 @@ class ExportHooks:
         site = Site(where, name_of(program), step="onnx")
         self._registry.used_sites[site] = None
         with self._registry.site_step(site, "onnx"):
-            spare = export_tracing.copy_if_real(example)
+            copy = export_tracing.copy_if_real(example)
             result = original(*map(real_of, args), **kwargs)
-        self._onnx_sites.add(self._observer, site, onnx_models.OnnxExport(program, spare, given, result))
+        self._onnx_sites.add(site, onnx_models.OnnxExport(program, copy, given, result))
         return result
 
     def _explain(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
@@ -329,19 +314,16 @@ class ExportHooks:
             result = original(*map(real_of, args), **kwargs)
         return functools.partial(self._explain, where, result) if hasattr(result, "__code__") else result
 
-    def _unseen(self, make: Callable[[], Any]) -> Any:
+    def _on_demand(self, make: Callable[[], Any]) -> Any:
         """Really exports, in eager. If that raises, it is still a site's doing."""
-        with self._registry.site_step(Site("", step="export"), "export"):
-            device = self._observer.context.job.device
-            draws = generators.save(device)
-            result = make()
-            generators.restore(draws, device)
-            return result
+        device = self._registry.script.context.job.device
+        with self._registry.site_step(Site("", step="export"), "export"), generators.preserved(device):
+            return make()
+
+
+def _tensor_ids(module: torch.nn.Module) -> set[int]:
+    return {id(tensor) for _, tensor in torch_compat.registered_tensors(module)}
 
 
 def _method(name: str) -> Function:
     return lambda program, *args, **kwargs: getattr(program, name)(*args, **kwargs)
-
-
-def _tensors_of(program: Program) -> dict[str, Any]:
-    return state.program_state(program, state.outer_values(program))

@@ -15,7 +15,7 @@ from .registry import SiteRegistry, TrackedProgram
 _TRACKED: dict[int, tuple[SiteRegistry, TrackedProgram]] = {}
 
 
-def follow(registry: SiteRegistry, tracked: TrackedProgram, result: Any) -> None:
+def track_copies(registry: SiteRegistry, tracked: TrackedProgram, result: Any) -> None:
     kind = type(result)
     kind.__copy__, kind.__deepcopy__ = _shallow, _deep
     _TRACKED[id(result)] = registry, tracked
@@ -40,12 +40,14 @@ def _copied(module: Any, memo: dict[int, Any] | None) -> Any:
     if id(module) not in _TRACKED:
         return duplicate
     registry, tracked = _TRACKED[id(module)]
-    twin = registry.track(tracked.site, duplicate, uncompiled=torch_compat.unwrapped(duplicate))
+    tracked_copy = registry.track(tracked.site, duplicate, uncompiled=torch_compat.unwrapped(duplicate))
     if tracked.compile_lazily and tracked.compile_copy:
-        twin.compile_copy, twin.compile_lazily = (
+        tracked_copy.compile_copy, tracked_copy.compile_lazily = (
             tracked.compile_copy,
             functools.cache(functools.partial(tracked.compile_copy, duplicate)),
         )
-    result = (wrappers.wrap_eager if is_eager_wrapper else wrappers.wrap_compiled)(registry, twin, duplicate)
-    follow(registry, twin, result)
+    result = (wrappers.wrap_eager if is_eager_wrapper else wrappers.wrap_compiled)(
+        registry, tracked_copy, duplicate
+    )
+    track_copies(registry, tracked_copy, result)
     return result

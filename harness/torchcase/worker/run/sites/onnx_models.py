@@ -19,7 +19,6 @@ from ...protocol.scripts import Unobserved
 from ...record import generators
 from ...record.arguments import Arguments
 from .. import state
-from ..observer.script_observer import ScriptObserver
 from ..program import Program
 from ..rollback import rolled_back
 from .export_placeholder import detached_copy, digest_of
@@ -53,38 +52,33 @@ class OnnxSite:
     Either side returns a flat tuple of the program's tensors.
     """
 
-    def __init__(
-        self, registry: SiteRegistry, observer: ScriptObserver, site: Site, export: OnnxExport
-    ) -> None:
-        self._registry, self._observer, self._site, self._export = registry, observer, site, export
+    def __init__(self, registry: SiteRegistry, site: Site, export: OnnxExport) -> None:
+        self._registry, self._observer, self._site, self._export = registry, registry.script, site, export
         # The script may go on to train it.
         self._program = detached_copy(export.program, shares=False)
         self._tracked = registry.track(site, self._program)
-        self._model: _Model | None = None
-        self._is_usable = not (registry.recipe and registry.recipe.traces)
+        self._model: _RuntimeModel | None = None
+        self._is_usable = False
 
     def compare_example(self) -> None:
         example, unobserved = self._export.example, self._observer.record.unobserved
-        if self._is_usable and (example is None or not callable(self._program)):
+        # In an export mode, the mode's own export is the one under test.
+        if self._observer.context.job.recipe.traces:
+            return
+        if example is None or not callable(self._program):
             unobserved.append(Unobserved("no example", self._site))
-        elif self._is_usable and importlib.util.find_spec("onnxruntime") is None:
+        elif importlib.util.find_spec("onnxruntime") is None:
             unobserved.append(Unobserved("no onnxruntime", self._site))
-        elif self._is_usable and example:
-            self._is_usable = False
-            with contextlib.suppress(Exception):  # It is on record.
+        else:
+            with contextlib.suppress(Exception):  # The observer has recorded it.
                 self._is_usable = not self._registry.compiles or self._load(example)
             self.compare(example)
-            return
-        self._is_usable = False
 
     def compare(self, arguments: Arguments) -> None:
         if self._is_usable:
-            device = self._observer.context.job.device
-            draws = generators.save(device)
             # Any exception is on record, and the script made no such call.
             with contextlib.suppress(Exception), self._undone(arguments):
-                self._registry.observe_call(self._tracked, self._run, arguments)
-            generators.restore(draws, device)
+                self._observer.call(self._tracked, self._run, arguments)
 
     def compare_feed(self, arrays: list[Any]) -> None:
         """For a run of an ONNX Runtime session, with its inputs in the model's order."""
@@ -99,28 +93,27 @@ class OnnxSite:
 
     def _load(self, example: Arguments) -> bool:
         with self._registry.inside_site(), self._undone(example):
-            draws = generators.save(self._observer.context.job.device)
             try:
                 like = self._in_torch(example)
             except Exception:  # noqa: BLE001 - the user's program, which the exporter may call in another way
                 self._observer.record.unobserved.append(Unobserved("onnx form", self._site))
                 return False
-            generators.restore(draws, self._observer.context.job.device)
         with self._registry.site_step(self._site, "onnxruntime"):
-            self._model = _Model(self._export, like)
+            self._model = _RuntimeModel(self._export, like)
         problem = self._model.problem(example, self._site)
         self._observer.record.unobserved += [problem] if problem else []
         return problem is None
 
-    def _undone(self, arguments: Arguments) -> Any:
+    @contextlib.contextmanager
+    def _undone(self, arguments: Arguments) -> Iterator[None]:
+        """Takes back what a call of ours does to the program's state and to the random generators."""
         outer = state.outer_values(Program(self._observer.namespace, self._program))
-        return rolled_back((self._program, *arguments.by_path().values(), *outer.values()))
+        touched = (self._program, *arguments.values(), *outer.values())
+        with generators.preserved(self._observer.context.job.device), rolled_back(touched):
+            yield
 
     def _in_torch(self, arguments: Arguments) -> list[Any]:
-        if self._export.is_in_eval_mode:
-            evaluating: Any = _evaluating(self._program)
-        else:
-            evaluating = contextlib.nullcontext()
+        evaluating = _evaluating(self._program) if self._export.is_in_eval_mode else contextlib.nullcontext()
         with torch.no_grad(), evaluating:
             output = self._program(*arguments.args, **arguments.kwargs)
         return [leaf for leaf in torch_compat.leaves_of(output) if leaf is not None]
@@ -143,8 +136,8 @@ class OnnxHooks:
         registry.patches.hook("torch.onnx:ONNXProgram.__call__", self._call_program)
         registry.patches.hook("torch.onnx:ONNXProgram.save", self._save_program)
 
-    def add(self, observer: ScriptObserver, site: Site, export: OnnxExport) -> None:
-        made = OnnxSite(self._registry, observer, site, export)
+    def add(self, site: Site, export: OnnxExport) -> None:
+        made = OnnxSite(self._registry, site, export)
         for key in (id(export.result), digest_of(export.options.get("f"))):
             self._sites[key] = made, export.result
         made.compare_example()
@@ -180,12 +173,12 @@ class OnnxHooks:
         return result
 
 
-class _Model:
+class _RuntimeModel:
     def __init__(self, export: OnnxExport, like: list[Any]) -> None:
         runtime = importlib.import_module("onnxruntime")
-        self._like = like
+        self._torch_outputs = like
         self._session: Any = None
-        self._lacking = ""
+        self._missing_kernel = ""
         file: Any = export.options.get("f")
         if isinstance(file, (str, os.PathLike)):
             source = os.fspath(file)
@@ -196,17 +189,16 @@ class _Model:
         try:
             self._session = runtime.InferenceSession(source, providers=["CPUExecutionProvider"])
         except Exception as error:
-            # That is ONNX Runtime's gap, and no fault of the model's.
-            if type(error).__name__ != "NotImplemented" and "is not a registered function/op" not in str(
-                error
-            ):
+            # A kernel that ONNX Runtime lacks is no fault of the model's.
+            lacks_function = "is not a registered function/op" in str(error)
+            if not (lacks_function or type(error).__name__ == "NotImplemented"):
                 raise
-            self._lacking = str(error).rpartition(" : ")[2]
+            self._missing_kernel = str(error).rpartition(" : ")[2]
 
     def problem(self, example: Arguments, site: Site) -> Unobserved | None:
-        if self._lacking:
-            return Unobserved("onnx kernel", site, self._lacking)
-        is_readable = all(isinstance(leaf, (*_NUMBERS, str)) for leaf in self._like)
+        if self._missing_kernel:
+            return Unobserved("onnx kernel", site, self._missing_kernel)
+        is_readable = all(isinstance(leaf, (*_NUMBERS, str)) for leaf in self._torch_outputs)
         fits = self._inputs(example) is not None and self._returned() is not None
         return None if is_readable and fits else Unobserved("onnx form", site)
 
@@ -224,17 +216,16 @@ class _Model:
 
     def _inputs(self, arguments: Arguments) -> list[Any] | None:
         """An exporter makes a Python number either a constant or an input."""
-        leaves, count = (
-            torch_compat.leaves_of((arguments.args, arguments.kwargs)),
-            len(self._session.get_inputs()),
-        )
+        leaves = torch_compat.leaves_of((arguments.args, arguments.kwargs))
+        count = len(self._session.get_inputs())
         choices = ([leaf for leaf in leaves if isinstance(leaf, kinds)] for kinds in (torch.Tensor, _NUMBERS))
         return next((choice for choice in choices if len(choice) == count), None)
 
     def _returned(self) -> list[Any] | None:
         count = len(self._session.get_outputs())
         choices = (
-            [leaf for leaf in self._like if isinstance(leaf, kinds)] for kinds in (_NUMBERS, torch.Tensor)
+            [leaf for leaf in self._torch_outputs if isinstance(leaf, kinds)]
+            for kinds in (_NUMBERS, torch.Tensor)
         )
         return next((choice for choice in choices if 0 < len(choice) <= count), None)
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from ... import torch_compat
+from ... import entry_points, torch_compat
 from ...import_hook import when_imported
 
 _ABSENT = object()
@@ -25,6 +25,12 @@ class Patches:
         if not self._suspensions:
             _swap(owner, name, original, value)
 
+    def hook_entry_points(self, hooks: Mapping[str, Callable[..., Any]]) -> None:
+        """Hooks every function of these kinds in `entry_points`."""
+        for kind, hook in hooks.items():
+            for path in entry_points.paths(kind, torch_compat.RELEASE):
+                self.hook(path, hook)
+
     def hook(self, path: str, hook: Callable[..., Any]) -> None:
         """Calls of `module:name`, if there is one, go to `hook`, with the original as the first argument."""
         module, _, dotted = path.partition(":")
@@ -38,7 +44,7 @@ class Patches:
 
                 @functools.wraps(original)
                 def hooked(*args: Any, **kwargs: Any) -> Any:
-                    # The program may hold it under a name of its own, and call that while we are lifted.
+                    # The program may hold it under a name of its own, and call that while we are suspended.
                     return original(*args, **kwargs) if self._suspensions else hook(original, *args, **kwargs)
 
                 torch_compat.never_compile(hooked.__code__)  # type: ignore[attr-defined]

@@ -6,7 +6,7 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
-from ... import torch_compat
+from ... import entry_points, torch_compat
 from .patches import Patches
 from .registry import users_line
 
@@ -18,9 +18,9 @@ class PreloadHooks:
         self.problem = ""
         self._patches = Patches()
         self._is_importing = True
-        exports = (path for paths in torch_compat.EXPORT_ENTRIES.values() for path in paths)
-        for path in (*torch_compat.COMPILE_ENTRIES, *torch_compat.COMPILED_AUTOGRAD_ENTRIES, *exports):
-            self._patches.hook(path, self._hook_for(path))
+        for kind in (*entry_points.COMPILE, *entry_points.EXPORT):
+            for path in entry_points.paths(kind, torch_compat.RELEASE):
+                self._patches.hook(path, self._hook_for(path))
 
     def remove(self) -> None:
         self._is_importing = False

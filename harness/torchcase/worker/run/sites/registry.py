@@ -17,8 +17,10 @@ from typing import Any, Protocol
 from ... import torch_compat
 from ...protocol.calls import Site
 from ...protocol.recipe import Recipe
+from ...protocol.scripts import ScriptRecord
 from ...record import failure
 from ...record.arguments import Arguments
+from ..context import RunContext
 from .patches import Patches
 
 Function = Callable[..., Any]
@@ -70,6 +72,13 @@ class TrackedProgram:
 
 
 class Observer(Protocol):
+    """What the hooks need of the `ScriptObserver`."""
+
+    context: RunContext
+    record: ScriptRecord
+    namespace: dict[str, Any]
+    compares_tensors: bool
+
     def call(self, tracked: TrackedProgram, run: Function, arguments: Arguments) -> Any: ...
 
     def site_step(self, site: Site, stage: str) -> contextlib.AbstractContextManager[None]: ...
@@ -109,6 +118,12 @@ class SiteRegistry:
     @property
     def is_inside(self) -> bool:
         return bool(getattr(self._thread, "is_inside", False))
+
+    @property
+    def script(self) -> Observer:
+        """The observer, for the hooks that only a script or a test has."""
+        assert self.observer is not None
+        return self.observer
 
     def track(self, site: Site, source: Any, **more: Any) -> TrackedProgram:
         self._programs_at_site[site.where] += 1
@@ -163,14 +178,11 @@ class SiteRegistry:
                 if tracked not in self.nested:
                     self.nested.append(tracked)
                 return run(*args, **kwargs)
-            return self.observe_call(tracked, run, Arguments(args, kwargs))
+            return self.script.call(tracked, run, Arguments(args, kwargs))
 
         functools.update_wrapper(call, run)
-        if (
-            hasattr(run, "__wrapped__")
-            and hasattr(run, "__code__")
-            and torch_compat.is_traced_as_another(run)
-        ):
+        is_decorated = hasattr(run, "__wrapped__") and hasattr(run, "__code__")
+        if is_decorated and torch_compat.is_traced_as_another(run):
             call.__wrapped__ = run.__wrapped__  # type: ignore[attr-defined]
         torch_compat.look_through(call, run)
         return call
@@ -179,10 +191,6 @@ class SiteRegistry:
         """It may run under Dynamo, and so calls no Python function that Dynamo would compile."""
         is_inside = getattr(self._thread, "is_inside", False)
         return is_inside or self.observer is None or torch_compat.is_under_dynamo()
-
-    def observe_call(self, tracked: TrackedProgram, run: Function, arguments: Arguments) -> Any:
-        assert self.observer is not None
-        return self.observer.call(tracked, run, arguments)
 
 
 def users_line() -> str | None:

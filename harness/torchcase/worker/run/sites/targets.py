@@ -34,7 +34,7 @@ class TargetHooks:
     def __init__(self, registry: SiteRegistry, globs: Sequence[str]) -> None:
         self._registry = registry
         self._globs = globs
-        self._taken: set[int] = set()
+        self._hooked: set[int] = set()
         # By the id of a function or a module, and whether that is called rather than its `forward`.
         self._programs: dict[tuple[int, bool], TrackedProgram] = {}
 
@@ -49,55 +49,55 @@ class TargetHooks:
                 raise CaseError(
                     f"--target {glob}: no function or module class has such a name. {_hint(glob, found)}"
                 )
-        self._take(found)
+        self._hook_matches(found)
+
         # A test may import more of the package.
-        on_later_imports(
-            lambda name: (
-                "." in name and name.partition(".")[0] in packages and "test" not in name.rpartition(".")[2]
-            ),
-            lambda module: self._take(dict(_members(module))),
-        )
+        def is_wanted(name: str) -> bool:
+            is_submodule = "." in name and name.partition(".")[0] in packages
+            return is_submodule and "test" not in name.rpartition(".")[2]
 
-    def _take(self, found: dict[str, Any]) -> None:
+        on_later_imports(is_wanted, lambda module: self._hook_matches(dict(_members(module))))
+
+    def _hook_matches(self, found: dict[str, Any]) -> None:
         for name, target in found.items():
-            if id(target) not in self._taken and any(fnmatchcase(name, glob) for glob in self._globs):
-                self._taken.add(id(target))
-                (self._take_class if isinstance(target, type) else self._take_function)(target)
+            if id(target) not in self._hooked and any(fnmatchcase(name, glob) for glob in self._globs):
+                self._hooked.add(id(target))
+                (self._hook_class if isinstance(target, type) else self._hook_function)(target)
 
-    def _take_function(self, function: types.FunctionType) -> None:
+    def _hook_function(self, function: types.FunctionType) -> None:
         # What gets no tensor is a factory or a helper, and no program.
-        self._divert(
+        self._replace_code(
             function, lambda given: self._tracked(function) if find_tensors(given.by_path()) else None
         )
 
-    def _divert(
+    def _replace_code(
         self, function: types.FunctionType, tracked_for: Callable[[Arguments], TrackedProgram | None]
     ) -> None:
         """Its code is replaced, since the tests already hold the function under names that we cannot know."""
-        twin = types.FunctionType(
+        original = types.FunctionType(
             function.__code__,
             function.__globals__,
             function.__name__,
             function.__defaults__,
             function.__closure__,
         )
-        twin.__kwdefaults__, twin.__annotations__ = function.__kwdefaults__, function.__annotations__
+        original.__kwdefaults__, original.__annotations__ = function.__kwdefaults__, function.__annotations__
 
         def dispatch(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             tracked = None if self._registry.should_pass_through() else tracked_for(Arguments(args, kwargs))
             if tracked is None:
-                return twin(*args, **kwargs)
+                return original(*args, **kwargs)
             if inspect.ismethod(tracked.source):
-                return self._registry.observe_call(tracked, tracked.source, Arguments(args[1:], kwargs))
-            return self._registry.observe_call(tracked, twin, Arguments(args, kwargs))
+                return self._registry.script.call(tracked, tracked.source, Arguments(args[1:], kwargs))
+            return self._registry.script.call(tracked, original, Arguments(args, kwargs))
 
-        self._registry.patches.set(function, "__code__", _jump(dispatch, function.__code__))
+        self._registry.patches.set(function, "__code__", _trampoline(dispatch, function.__code__))
         # For `inspect` and TorchScript, which read its source.
         if "__wrapped__" not in vars(function):
-            self._registry.patches.set(function, "__wrapped__", twin)
+            self._registry.patches.set(function, "__wrapped__", original)
 
-    def _take_class(self, kind: Any) -> None:
+    def _hook_class(self, kind: Any) -> None:
         own = vars(kind).get("__call__")
 
         def call(module: Any, *args: Any, **kwargs: Any) -> Any:
@@ -105,21 +105,22 @@ class TargetHooks:
             run = types.MethodType(own, module) if own else super(kind, module).__call__  # type: ignore[misc]
             if type(module) is not kind or self._registry.should_pass_through():
                 return run(*args, **kwargs)
-            return self._registry.observe_call(self._tracked(module), module, Arguments(args, kwargs))
+            return self._registry.script.call(self._tracked(module), module, Arguments(args, kwargs))
 
         self._registry.patches.set(kind, "__call__", call)
         # Tests also call it directly. Several classes may inherit one.
         forward = kind.forward
-        is_users = type(forward) is types.FunctionType and failure.is_users(
-            _written_code(forward).co_filename
-        )
-        if is_users and id(forward) not in self._taken and not torch_compat.is_traced_as_another(forward):
-            self._taken.add(id(forward))
-            self._divert(forward, self._tracked_forward)
+        if type(forward) is not types.FunctionType or id(forward) in self._hooked:
+            return
+        if failure.is_users(_written_code(forward).co_filename) and not torch_compat.is_traced_as_another(
+            forward
+        ):
+            self._hooked.add(id(forward))
+            self._replace_code(forward, self._tracked_forward)
 
     def _tracked_forward(self, given: Arguments) -> TrackedProgram | None:
         module = next(iter(given.args), None)
-        return self._tracked(module.forward) if id(type(module)) in self._taken else None  # type: ignore[union-attr]
+        return self._tracked(module.forward) if id(type(module)) in self._hooked else None  # type: ignore[union-attr]
 
     def _tracked(self, program: Any) -> TrackedProgram:
         owner: Any = program.__self__ if inspect.ismethod(program) else program
@@ -143,7 +144,7 @@ class TargetHooks:
         return self._programs[key]
 
 
-def _jump(dispatch: Function, original: types.CodeType) -> types.CodeType:
+def _trampoline(dispatch: Function, original: types.CodeType) -> types.CodeType:
     """Code that only calls `dispatch`. It must have as many free variables as the code that it replaces."""
     names = [f"free{index}" for index in range(len(original.co_freevars))]
     source = (
@@ -179,9 +180,8 @@ def _fixed_start(glob: str) -> str:
 
 def _import_start_of(glob: str) -> None:
     parts = _fixed_start(glob).split(".")
-    with contextlib.suppress(
-        Exception
-    ):  # The rest is no module, or the glob is reported as matching nothing.
+    # The rest is no module, or the glob is reported as matching nothing.
+    with contextlib.suppress(Exception):
         for count in range(1, len(parts) + 1):
             importlib.import_module(".".join(parts[:count]))
 
@@ -201,9 +201,8 @@ def _members(module: types.ModuleType) -> Iterator[tuple[str, Any]]:
     for name, value in list(scope.items()):
         kind = type(value)
         is_function = kind is types.FunctionType and not _written_code(value).co_flags & _NOT_PLAIN
-        if is_function and (
-            torch_compat.is_traced_as_another(value) or name.startswith(("test_", "pytest_", "__"))
-        ):
+        is_test_or_private = name.startswith(("test_", "pytest_", "__"))
+        if is_function and (is_test_or_private or torch_compat.is_traced_as_another(value)):
             continue
         if is_function or (issubclass(kind, type) and issubclass(value, torch.nn.Module)):
             home = str(value.__module__)

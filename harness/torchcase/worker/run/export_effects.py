@@ -2,24 +2,53 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import gc
 import sys
 import types
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from .. import torch_compat
+from ..protocol.tracing import Tracing
+from ..protocol.values import Node
+from ..record import generators
+from . import state
+from .context import RunContext
 from .program import Program
 from .reachable import find_reachable
 
 _MAX_OBJECTS = 500_000
 # What a name leads to through these has a name of its own.
 _NOT_ENTERED = (types.ModuleType, type, types.FunctionType, types.FrameType, torch.fx.GraphModule)
+_TOOLS = ("torch", "_pytest", "logging", "onnx_ir", __name__.partition(".")[0])
 
 
-def fake_tensors(program: Program) -> dict[int, str]:
+@contextlib.contextmanager
+def recording_effects(context: RunContext, program: Program, others: Sequence[Any] = ()) -> Iterator[Tracing]:
+    """Yields a record of what the export in the block does to the program, which is complete once it ends.
+
+    What the `others` reach counts as the program's state too. Tracing runs the program once more than eager
+    does, so its random draws are taken back.
+    """
+
+    def snapshot(source: Program) -> dict[str, Node]:
+        return context.recorder.snapshot(state.program_state(source, state.outer_values(source, others)))
+
+    effects, earlier = Tracing(source_before=snapshot(program)), _fake_tensors(program)
+    with generators.preserved(context.job.device):
+        yield effects
+    leaks = (name for key, name in _fake_tensors(program).items() if key not in earlier)
+    effects.leaks = tuple(dict.fromkeys(leaks))
+    # Tracing may have bound an outer name to another value.
+    effects.source_after = snapshot(replace(program, outer=None))
+
+
+def _fake_tensors(program: Program) -> dict[int, str]:
     """By each one's id, the name of an outer value that holds it."""
     reachable = find_reachable(program.model, (), program.namespace)
     roots = {**reachable.values, **reachable.installed, **reachable.cached, "model": program.model}
@@ -47,10 +76,6 @@ def fake_tensors(program: Program) -> dict[int, str]:
     return found
 
 
-def new_leaks(before: dict[int, str], program: Program) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for key, name in fake_tensors(program).items() if key not in before))
-
-
 def _is_class_of(value: Any, scope: dict[str, Any]) -> bool:
     return issubclass(type(value), type) and vars(value).get("__module__") == scope.get("__name__")
 
@@ -60,11 +85,5 @@ def _is_entered(kind: type) -> bool:
     if issubclass(kind, _NOT_ENTERED):
         return False
     home = str(kind.__module__)
-    is_tools = home.partition(".")[0] in (
-        "torch",
-        "_pytest",
-        "logging",
-        "onnx_ir",
-        __name__.partition(".")[0],
-    )
+    is_tools = home.partition(".")[0] in _TOOLS
     return not is_tools or home.startswith(("torch.nn.modules.", "torch.distributions"))

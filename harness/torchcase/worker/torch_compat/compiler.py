@@ -1,0 +1,153 @@
+"""Configures and steers Dynamo, AOTAutograd and Inductor."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ..import_hook import when_imported
+from .release import RELEASE, config_module, dynamo, intercept
+
+# Inductor links them with -ffast-math, whose start-up code turns on flush-to-zero for the whole thread.
+KERNELS_MAY_FLUSH = RELEASE < (2, 6)
+
+
+def import_compiler() -> None:
+    """With AOTAutograd, which nearly every backend is built on."""
+    dynamo("backends.common")
+
+
+def config_names(section: str) -> list[str]:
+    config = config_module(section)
+    return list(getattr(config, "_config", None) or dir(config))
+
+
+def compiler_settings() -> dict[str, str]:
+    settings = {}
+    for section in ("dynamo", "functorch", "inductor"):
+        config = config_module(section)
+        for name in getattr(config, "_config", ()):
+            value = getattr(config, name, None)
+            # A library may add itself to a set of what Dynamo is to skip or allow, which no header sets.
+            if isinstance(value, (bool, int, float, str, type(None))):
+                settings[f"{section}.{name}"] = repr(value)
+    return settings
+
+
+def compile_keywords() -> list[str]:
+    return list(inspect.signature(torch.compile).parameters)
+
+
+def dynamo_is_supported() -> bool:
+    return bool(dynamo().is_dynamo_supported())
+
+
+def knows_backend(name: str) -> bool:
+    # Listing them all imports every optional backend, which takes seconds.
+    return name in dynamo("backends.registry")._BACKENDS or name in backend_names()
+
+
+def backend_names() -> list[str]:
+    return list(dynamo().list_backends(exclude_tags=()))
+
+
+def forced_backend() -> Any:
+    """From 2.6, `set_stance` can override that of every site."""
+    return getattr(getattr(sys.modules.get("torch._dynamo.eval_frame"), "_stance", None), "backend", None)
+
+
+def uncompiled() -> Any:
+    """From 2.6, a context in which compiled functions run in eager."""
+    return torch.compiler.set_stance("force_eager") if RELEASE >= (2, 6) else contextlib.nullcontext()
+
+
+def raise_recompile_limit(limit: int) -> None:
+    config = dynamo("config")
+    name = "recompile_limit" if hasattr(config, "recompile_limit") else "cache_size_limit"
+    setattr(config, name, max(limit, getattr(config, name)))
+
+
+def keep_buffers_for_backward() -> None:
+    """From 2.5, a compiled backward pass may overwrite what it saved, and can then run only once."""
+
+    def change(config: Any) -> None:
+        if hasattr(config, "donated_buffer"):
+            config.donated_buffer = False
+
+    when_imported("torch._functorch.config", change)
+
+
+def hook_backends(
+    around: Callable[[], Any] = contextlib.nullcontext,
+    after: Callable[[], object] = lambda: None,
+    route: Callable[[Any, Any], Any] = lambda graph, backend: backend,
+) -> None:
+    """Hooks the point at which Dynamo hands each graph to its backend.
+
+    The backend runs in the context that `around` returns, and `after` follows if it compiled the graph.
+    `route` gets the graph and its backend, and returns the backend to use.
+    """
+
+    def call_user_compiler(original: Any, output: Any, graph: Any, *args: Any, **kwargs: Any) -> Any:
+        backend = output.compiler_fn
+        # An export, as inside torch.cond, needs its graph whole.
+        output.compiler_fn = backend if output.export else route(graph, backend)
+        try:
+            with around():
+                compiled = original(output, graph, *args, **kwargs)
+        finally:
+            output.compiler_fn = backend
+        after()
+        return compiled
+
+    intercept(dynamo("output_graph").OutputGraph, "call_user_compiler", call_user_compiler)
+
+
+def capturing_everything() -> Any:
+    """A context in which `item()` and the like break no graph."""
+    return dynamo("config").patch(capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True)
+
+
+def allow_dynamos_own(graph: Any) -> None:
+    """It calls helpers of its own for NumPy, and cannot trace those again."""
+    for node in graph.nodes:
+        if node.op == "call_function" and getattr(node.target, "__module__", "") == "torch._dynamo.utils":
+            dynamo("decorators").allow_in_graph(node.target)
+
+
+def example_of(node: Any) -> Any:
+    """What Dynamo took the node's value to be, or None for one that only switches something, as autocast."""
+    return node.meta.get("example_value")
+
+
+def steer_bisector(is_skipped: Callable[[str, str], bool]) -> None:
+    """From 2.6, the compiler asks its bisector before each pass, decomposition and lowering."""
+    if RELEASE < (2, 6):
+        return
+
+    def disable_subsystem(backend: str, kind: str, name: Callable[[], str] | None = None) -> bool:
+        return name is not None and is_skipped(kind, name())
+
+    bisector = importlib.import_module("torch._inductor.compiler_bisector").CompilerBisector
+    bisector.disable_subsystem = staticmethod(disable_subsystem)
+
+
+def inductor_isa() -> str | None:
+    """The vector instructions that Inductor used, or None if it generated no kernel."""
+    metrics = sys.modules.get("torch._inductor.metrics")
+    if metrics is None or not metrics.generated_kernel_count:
+        return None
+    if "torch._inductor.codegen.cpp" not in sys.modules:
+        return ""
+    owner = importlib.import_module(f"torch._inductor.{'cpu_vec_isa' if RELEASE >= (2, 5) else 'codecache'}")
+    try:
+        isa = owner.pick_vec_isa()
+    except (RuntimeError, OSError):  # No compiler, which the cell reports.
+        return ""
+    return str(isa) if isa else "scalar"

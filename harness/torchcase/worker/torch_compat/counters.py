@@ -1,0 +1,99 @@
+"""Reads Dynamo's own records of graphs, graph breaks, recompiles and fallbacks to eager."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .errors import Frames, first_error, traced_frames
+from .release import RELEASE, config_module, dynamo, intercept
+
+
+def start_graph_log(on_abandoned_frame: Callable[[str, Frames], None]) -> None:
+    """A break that Dynamo cannot resume from, as in a loop, is in none of its lists: it drops the frame."""
+    clear_graph_records()
+    if RELEASE < (2, 2):
+        config_module("dynamo").report_guard_failures = True
+    errors = dynamo("exc")
+
+    def run(original: Any, translator: Any) -> Any:
+        try:
+            return original(translator)
+        except (errors.Unsupported, errors.SkipFrame) as error:
+            if isinstance(error, errors.Unsupported) or "graph break" in str(error).lower():
+                cause = error.__context__ if isinstance(error.__context__, errors.Unsupported) else error
+                on_abandoned_frame(str(cause), traced_frames(cause) or [translator.frame_summary()])
+            raise
+
+    intercept(dynamo("symbolic_convert").InstructionTranslator, "run", run)
+
+
+def clear_graph_records() -> None:
+    records = dynamo("utils")
+    for record in (records.counters, records.graph_break_reasons, records.guard_failures):
+        record.clear()
+
+
+def graph_count() -> int:
+    return int(graph_counter()["unique_graphs"]) if "torch._dynamo.utils" in sys.modules else 0
+
+
+def graph_counter() -> Any:
+    return dynamo("utils").counters["stats"]
+
+
+def graph_cache_hits() -> int:
+    """A hit in AOTAutograd's cache counts here too."""
+    return int(dynamo("utils").counters["inductor"]["fxgraph_cache_hit"])
+
+
+def graph_breaks() -> list[Any]:
+    """Each has a `reason` and a `user_stack`."""
+    return list(dynamo("utils").graph_break_reasons)
+
+
+def failed_guards() -> list[tuple[str, list[Any]]]:
+    """For each function, Dynamo's own list, which goes on growing."""
+    return [(code.co_name, reasons) for code, reasons in dynamo("utils").guard_failures.items()]
+
+
+def before_reset(action: Callable[[], None]) -> None:
+    """`torch._dynamo.reset()` empties the lists of breaks and failed guards."""
+
+    def reset(original: Any) -> None:
+        action()
+        original()
+
+    intercept(dynamo(), "reset", reset)
+
+
+def on_fallback(action: Callable[[str], None]) -> None:
+    """Dynamo only logs it when it gives up on a function and runs it uncompiled."""
+
+    def note(record: logging.LogRecord) -> bool:
+        if "hit config." in str(record.msg):
+            action("Dynamo hit its recompile limit")
+        elif "WON'T CONVERT" in str(record.msg):
+            error = first_error(sys.exc_info()[1] or RuntimeError("unknown"))
+            gist = str(error).strip().partition("\n")[0]
+            action(f"Dynamo suppressed an error ({type(error).__name__}: {gist})")
+        return True
+
+    logging.getLogger("torch._dynamo.convert_frame").addFilter(note)
+
+
+def on_recompile(action: Callable[[], object]) -> bool:
+    """Dynamo lists a failed guard for each variant that it has. 2.1 lists one, and this returns False."""
+    frames = dynamo("convert_frame")
+    names = [name for name in vars(frames) if name.startswith("get_and_maybe_log_recompilation_reason")]
+
+    def explain(original: Any, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs.get("skip_logging"):
+            action()
+        return original(*args, **kwargs)
+
+    if names:
+        intercept(frames, names[0], explain)
+    return bool(names)

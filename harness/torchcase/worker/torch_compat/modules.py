@@ -1,0 +1,103 @@
+"""Looks inside an `nn.Module`, leaving out what torch, DDP and the compiler keep there for themselves."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+COMPILE_PREFIX = "_orig_mod."
+_BOOKKEEPING = set(vars(torch.nn.Module())) - {"training"}
+# Second names for its module's tensors, and handles that show nothing.
+_DDP_BOOKKEEPING = _BOOKKEEPING | {
+    *("_module_parameters", "modules_buffers", "named_module_buffers"),
+    *("logger", "process_group", "reducer"),
+}
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_COMPILER_MARKS = re.compile(r"_?_?(torch)?dynamo|__|_is_torch_compile$|_compiled_call_impl$|_export_root$")
+
+
+def own_entries(module: torch.nn.Module) -> dict[str, Any]:
+    if isinstance(module, torch.jit.ScriptModule):
+        return dict([*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)])
+    own = vars(module)
+    hidden = (
+        _DDP_BOOKKEEPING if isinstance(module, torch.nn.parallel.DistributedDataParallel) else _BOOKKEEPING
+    )
+    attributes = without_compiler_marks({k: v for k, v in own.items() if k not in hidden})
+    return {**own.get("_parameters", {}), **own.get("_buffers", {}), **attributes}
+
+
+def without_compiler_marks(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if not _COMPILER_MARKS.match(name)}
+
+
+def hooks_of(item: Any) -> list[Any]:
+    """All that may run when this module is called, or when this tensor gets its gradient."""
+    if issubclass(type(item), torch.Tensor):
+        with torch._C.DisableTorchFunction():
+            tables = [item._backward_hooks, getattr(item, "_post_accumulate_grad_hooks", None)]
+    elif issubclass(type(item), torch.nn.Module):
+        tables = [vars(item).get(name) for name in _HOOKS]
+        tables += [getattr(torch.nn.modules.module, f"_global{name}") for name in _HOOKS]
+    else:
+        return []
+    return [hook for table in tables for hook in (table or {}).values()]
+
+
+def has_own_hooks(module: torch.nn.Module) -> bool:
+    return any(vars(module)[name] for name in _HOOKS)
+
+
+class ModuleWrapper(torch.nn.Module):  # type: ignore[misc]
+    """Like the result of torch.compile, it stands for its `_orig_mod`."""
+
+
+def unwrapped(value: Any) -> Any:
+    while issubclass(type(value), ModuleWrapper) or type(value).__name__ == "OptimizedModule":
+        value = value._orig_mod
+    return value
+
+
+def own_children(module: torch.nn.Module) -> dict[str, torch.nn.Module]:
+    return {name: unwrapped(child) for name, child in module._modules.items() if child is not None}
+
+
+def unwrap_children(root: torch.nn.Module) -> None:
+    for module in list(root.modules()):
+        module._modules.update(own_children(module))
+
+
+def registered_tensors(module: torch.nn.Module) -> list[tuple[str, torch.Tensor]]:
+    return [*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)]
+
+
+def state_keys(module: torch.nn.Module) -> list[str]:
+    """The state_dict keys of parameters and buffers, found without running the module's hooks."""
+    transient = {
+        f"{prefix}.{name}".lstrip(".")
+        for prefix, owner in module.named_modules(remove_duplicate=False)
+        for name in getattr(owner, "_non_persistent_buffers_set", ())
+    }
+    return [name for name, _ in registered_tensors(module) if name not in transient]
+
+
+def without_compile_prefix(name: str) -> str:
+    return name.replace(COMPILE_PREFIX, "")
+
+
+def is_sharding_state(kind: type) -> bool:
+    """FSDP's bookkeeping, which a module's hooks lead to, and in which every part leads to every other."""
+    return kind.__module__.startswith(("torch.distributed.fsdp.", "torch.distributed._composable"))
+
+
+def route_calls(module: torch.nn.Module, wrap: Callable[[Any], Any]) -> None:
+    """Hooks included. Unlike a new `__call__`, this leaves the class alone and is not copied or saved."""
+    vars(module)["_compiled_call_impl"] = wrap(module._compiled_call_impl or module._call_impl)
+
+
+def owner_of_call(function: Any) -> Any:
+    """`Module.compile` hands torch.compile a method, and means the module."""
+    return function.__self__ if getattr(function, "__name__", "") == "_call_impl" else function
