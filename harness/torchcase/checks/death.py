@@ -38,7 +38,7 @@ def find(comparison: Comparison) -> Iterator[Difference]:
 def _crash_probe(subject: Subject) -> Probe:
     return Probe(
         setup=("faulthandler.enable()",),
-        watched=subject.finding.aspect == "exit",
+        may_exit_cleanly=subject.finding.aspect == "exit",
         backward=subject.finding.during == "backward",
         evidence="",
     )

@@ -6,16 +6,16 @@ from pathlib import Path
 import click
 
 from torchcase.cli.locate import located
-from torchcase.cli.one_cell import check_option, named_cell
+from torchcase.cli.one_cell import check_option, named_cell, target_option
 from torchcase.cli.output_file import OutputFile, force_option
 from torchcase.cli.parameters import PATH, PATH_TEXT, at_most_one, interpreter_options
 from torchcase.execute.machine import Machine
 from torchcase.explore.locate.account import account
+from torchcase.explore.repro.case_source import read_program
 from torchcase.explore.repro.choice import stored_facts
-from torchcase.explore.repro.issue import IssueFacts, TrialRun, issue_text
-from torchcase.explore.repro.program import read_program
+from torchcase.explore.repro.issue import IssueDetails, ScriptRun, issue_text
 from torchcase.explore.repro.script import write_script
-from torchcase.explore.repro.trial import tried_script
+from torchcase.explore.repro.verify import verified_script
 from torchcase.explore.suspect import choose_finding, find_suspect
 from torchcase.judge.engine import Engine
 from torchcase.plan.cells import Planned
@@ -36,6 +36,7 @@ from torchcase_reports.formats.results_file import read_results
     help="`issue` is Markdown for PyTorch's tracker, with the script and the operator. It posts nothing.",
 )
 @check_option()
+@target_option()
 @interpreter_options()
 @click.option("--results", type=PATH, metavar="FILE", help="Take the finding from results, and run nothing.")
 def command(
@@ -44,6 +45,7 @@ def command(
     force: bool,
     form: str,
     check: str | None,
+    targets: tuple[str, ...],
     python: str | None,
     torch: str | None,
     provider: str | None,
@@ -51,10 +53,10 @@ def command(
 ) -> int:
     """Write a script that needs only torch and fails while the cell's finding lasts, for an upstream report.
 
-    CELL is PATH::MODE-DEVICE, as `torchcase run` names it.
+    CELL is PATH::MODE-DEVICE, as `torchcase run` names it. For one of your own tests, PATH is its node id.
     """
     at_most_one(python=python, torch=torch, results=results)
-    named = named_cell(cell_id)
+    named = named_cell(cell_id, targets)
     case = named.case
     wanted = PlannedCell(case.name, named.mode.name, named.device, named.label, dict(case.combination.values))
     if out and out.exists() and out.samefile(case.path):
@@ -62,19 +64,19 @@ def command(
     output = OutputFile(out, force) if out else None
     program = read_program(case)
     if results:
-        facts = stored_facts(read_results(results), case, wanted, check)
-        script, doubt = write_script(case, program, facts.cell, facts.finding), None
+        details = stored_facts(read_results(results), case, wanted, check)
+        script, problem = write_script(case, program, details.cell, details.finding), None
         outcome = "the script was not run"
     else:
         planned = named.planned(python, torch, provider)
         with named.machine() as machine:
-            facts = _observed_facts(machine, planned, check, with_location=form == "issue")
-        script, doubt = tried_script(planned, program, facts.cell, facts.finding, machine)
-        outcome = f"the script fails on torch {facts.cell.torch}, as the cell does"
+            details = _run_for_details(machine, planned, check, with_location=form == "issue")
+        script, problem = verified_script(planned, program, details.cell, details.finding, machine)
+        outcome = f"the script fails on torch {details.cell.torch}, as the cell does"
 
-    cell, finding = facts.cell, facts.finding
-    tried = None if results else TrialRun(doubt)
-    text = issue_text(facts, script.text, tried, named.project.root) if form == "issue" else script.text
+    cell, finding = details.cell, details.finding
+    tried = None if results else ScriptRun(problem)
+    text = issue_text(details, script.text, tried, named.project.root) if form == "issue" else script.text
     if output:
         output.write(text)
     else:
@@ -83,14 +85,23 @@ def command(
         _say(f"the script shows the {finding.check} finding. --check picks another: {', '.join(others)}")
     if script.text not in text:
         _say("the report has `.` or `~` for a path in the script, which nobody else can open")
-    if program.packages:
+    if case.suite:
+        _say("the script runs the test with pytest, so it needs the project: run it from the project's root")
+        _say("`torchcase shrink` may make a case that needs only torch")
+    elif program.packages:
         _say(f"the case imports {', '.join(sorted(program.packages))}, so the script needs more than torch")
         _say("`torchcase shrink` may make a case that does not")
-    _say(f"the script does not show the finding: {doubt}. Edit it before you report it" if doubt else outcome)
-    return 1 if doubt else 0
+    _say(
+        f"the script does not show the finding: {problem}. Edit it before you report it"
+        if problem
+        else outcome
+    )
+    return 1 if problem else 0
 
 
-def _observed_facts(machine: Machine, planned: Planned, check: str | None, with_location: bool) -> IssueFacts:
+def _run_for_details(
+    machine: Machine, planned: Planned, check: str | None, with_location: bool
+) -> IssueDetails:
     if with_location:
         suspect = find_suspect(machine, planned, check)
         cell, finding = suspect.cell, suspect.finding
@@ -98,7 +109,7 @@ def _observed_facts(machine: Machine, planned: Planned, check: str | None, with_
     else:
         (cell, finding), location = choose_finding([Engine(machine).run(planned)], check), []
     environment = machine.environment(planned.interpreter)
-    return IssueFacts(planned.case, cell, finding, environment, [cell.torch], location)
+    return IssueDetails(planned.case, cell, finding, environment, [cell.torch], location)
 
 
 def _say(message: str) -> None:

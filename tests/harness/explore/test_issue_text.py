@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 
 from torchcase.case.header import read_case
 from torchcase.checks import check_names
-from torchcase.explore.repro.issue import IssueFacts, TrialRun, issue_text
+from torchcase.explore.repro.issue import IssueDetails, ScriptRun, issue_text
 from torchcase_reports.formats.locate_command import locate_command
 from torchcase_reports.formats.results import Cell, Environment, Finding
 
@@ -25,8 +25,8 @@ def test_the_report_keeps_its_script_whole_and_has_no_home_path(project):
     case = read_case(project.add("a", header=KNOWN), project.root, {}, check_names())
     script = f'text = """\n```\n"""\nopen("{Path.home()}/data/x.pt")\n'
     environment = Environment("default", "2.13.0", python="3.11.7")
-    facts = IssueFacts(case, cell_of(), FINDING, environment, ["2.13.0"], [f"{project.root}/lib.py:3"])
-    text = issue_text(facts, script, TrialRun(None), project.root)
+    details = IssueDetails(case, cell_of(), FINDING, environment, ["2.13.0"], [f"{project.root}/lib.py:3"])
+    text = issue_text(details, script, ScriptRun(None), project.root)
     fenced = [token.content for token in MarkdownIt().parse(text) if token.type == "fence"]
     assert fenced == [
         script.replace(str(Path.home()), "~"),
@@ -41,13 +41,17 @@ def test_the_report_keeps_its_script_whole_and_has_no_home_path(project):
 
 @pytest.mark.parametrize(
     ("tried", "says"),
-    [(TrialRun(None), "This script fails"), (TrialRun("it passes"), "it passes"), (None, "has not been run")],
+    [
+        (ScriptRun(None), "This script fails"),
+        (ScriptRun("it passes"), "it passes"),
+        (None, "has not been run"),
+    ],
 )
 def test_the_report_says_that_its_script_fails_only_if_it_did(project, tried, says):
     case = read_case(project.add("a"), project.root, {}, check_names())
-    facts = IssueFacts(case, cell_of(), FINDING, Environment("default", "2.13.0"), ["2.13.0"])
-    text = issue_text(facts, "pass", tried, project.root)
-    assert says in text and ("script fails" in text) == (tried == TrialRun(None))
+    details = IssueDetails(case, cell_of(), FINDING, Environment("default", "2.13.0"), ["2.13.0"])
+    text = issue_text(details, "pass", tried, project.root)
+    assert says in text and ("script fails" in text) == (tried == ScriptRun(None))
 
 
 def test_the_pointer_to_locate_keeps_the_cells_interpreter_and_targets():

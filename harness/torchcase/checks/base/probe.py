@@ -18,7 +18,7 @@ class Subject:
     speller: Speller
     # On the CPU, with no sign of arrays or of tensors that are not dense.
     is_plain: bool = False
-    # Its source names half precision, whose rounding is coarse.
+    # The program's source names half precision, whose rounding is coarse.
     has_half: bool = False
 
     @property
@@ -45,7 +45,7 @@ class Probe:
     backward: bool = False
     # An exception from a call becomes its `output`.
     catches: bool = False
-    # The process may end with status 0, so another must watch it.
-    watched: bool = False
+    # The fault ends the process with status 0, so another process must notice that.
+    may_exit_cleanly: bool = False
     # A pattern for what the script prints on stderr when it shows the bug.
     evidence: str = "AssertionError"

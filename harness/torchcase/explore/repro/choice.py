@@ -2,13 +2,13 @@
 
 from torchcase.case.declaration import Case
 from torchcase.explore.repro.first_release import with_fields
-from torchcase.explore.repro.issue import IssueFacts
+from torchcase.explore.repro.issue import IssueDetails
 from torchcase.explore.suspect import choose_finding
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import DEFAULT_LABEL, Environment, PlannedCell, Results
 
 
-def stored_facts(results: Results, case: Case, wanted: PlannedCell, check: str | None) -> IssueFacts:
+def stored_facts(results: Results, case: Case, wanted: PlannedCell, check: str | None) -> IssueDetails:
     every = [cell for cell in results.cells if cell.id == wanted.id]
     if not every:
         raise UserError(f"the results hold no cell {wanted.id}. Check its mode and device.")
@@ -18,4 +18,4 @@ def stored_facts(results: Results, case: Case, wanted: PlannedCell, check: str |
     seen_on = [one.torch for one in every if kind in ((f.check, f.aspect, f.place) for f in one.findings)]
     environments = (one for one in results.environments if (one.label, one.torch) == (cell.label, cell.torch))
     environment = next(environments, Environment(cell.label, cell.torch))
-    return IssueFacts(case, cell, finding if finding.aspect else with_fields(finding), environment, seen_on)
+    return IssueDetails(case, cell, finding if finding.aspect else with_fields(finding), environment, seen_on)

@@ -15,7 +15,7 @@ _SHORTENED = "Its paths were shortened afterwards, and name files that only the 
 
 
 @dataclass(frozen=True)
-class IssueFacts:
+class IssueDetails:
     case: Case
     cell: Cell
     finding: Finding
@@ -27,15 +27,15 @@ class IssueFacts:
 
 
 @dataclass(frozen=True)
-class TrialRun:
+class ScriptRun:
     """What came of running the script."""
 
     # Why it does not show the finding. None if it does.
-    doubt: str | None
+    problem: str | None
 
 
-def issue_text(facts: IssueFacts, script: str, tried: TrialRun | None, root: Path) -> str:
-    case, cell, finding = facts.case, facts.cell, facts.finding
+def issue_text(details: IssueDetails, script: str, tried: ScriptRun | None, root: Path) -> str:
+    case, cell, finding = details.case, details.cell, details.finding
     tag = f"[{markdown.text(finding.stage)}] " if finding.stage else ""
     ruled_out = f", and not in {', '.join(finding.ruled_out)}" if finding.ruled_out else ""
     stage = (
@@ -51,43 +51,45 @@ def issue_text(facts: IssueFacts, script: str, tried: TrialRun | None, root: Pat
         *((_SHORTENED,) if _without_private_paths(script, root) != script else ()),
         "The error:" if cell.mode == EAGER else "The two results:",
         _fenced(f"{finding.check}: {finding.message}\n{finding.detail}"),
-        *(("Where it goes wrong:", _fenced("\n".join(facts.location))) if facts.location else ()),
+        *(("Where it goes wrong:", _fenced("\n".join(details.location))) if details.location else ()),
         *(f"Related: {markdown.code(issue)}" for issue in case.issues),
         "### Versions",
-        _releases(facts),
-        _fenced(_environment(facts.environment)),
+        _releases(details),
+        _fenced(_environment(details.environment)),
     ]
     return _without_private_paths("\n\n".join(paragraphs) + "\n", root)
 
 
-def _claim(cell: Cell, tried: TrialRun | None, stage: str) -> str:
+def _claim(cell: Cell, tried: ScriptRun | None, stage: str) -> str:
     """Says that the script fails only if it was seen to."""
     where = f"in mode {markdown.code(cell.mode)} on {markdown.text(cell.device)}"
-    if tried and tried.doubt is None:
+    if tried and tried.problem is None:
         return f"This script fails {where}.{stage}"
-    caveat = f"does not show it: {markdown.text(tried.doubt)}" if tried else "has not been run"
+    caveat = f"does not show it: {markdown.text(tried.problem)}" if tried else "has not been run"
     return f"This bug was seen {where}.{stage} The script below was made from that program, and {caveat}."
 
 
-def _releases(facts: IssueFacts) -> str:
+def _releases(details: IssueDetails) -> str:
     recorded = {
         entry.torch: None
-        for entry in facts.case.header.known
-        if entry.torch and entry.describes(facts.finding) and fnmatchcase(facts.cell.mode, entry.mode or "*")
+        for entry in details.case.header.known
+        if entry.torch
+        and entry.describes(details.finding)
+        and fnmatchcase(details.cell.mode, entry.mode or "*")
     }
-    text = f"Seen on torch {', '.join(map(markdown.code, dict.fromkeys(facts.seen_on)))}."
+    text = f"Seen on torch {', '.join(map(markdown.code, dict.fromkeys(details.seen_on)))}."
     return f"{text} The case records it for {', '.join(map(markdown.code, recorded))}." if recorded else text
 
 
 def _environment(environment: Environment) -> str:
-    facts = {
+    versions = {
         "PyTorch": environment.torch,
         "Python": environment.python,
         "Platform": environment.platform,
         "C++ compiler": environment.compiler,
         "Vector instructions": environment.vector_isa,
     }
-    return "\n".join(f"{name}: {value}" for name, value in facts.items() if value)
+    return "\n".join(f"{name}: {value}" for name, value in versions.items() if value)
 
 
 def _fenced(text: str, language: str = "") -> str:

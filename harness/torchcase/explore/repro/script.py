@@ -9,9 +9,10 @@ from torchcase.case.header_rules import flatten
 from torchcase.checks import all_checks
 from torchcase.checks.base.places import Speller
 from torchcase.checks.base.probe import Subject
-from torchcase.explore.repro.driver import ScriptDriver
-from torchcase.explore.repro.program import CaseSource
-from torchcase.explore.repro.watcher import Watcher
+from torchcase.explore.repro.case_source import CaseSource
+from torchcase.explore.repro.declared_main import MainWriter
+from torchcase.explore.repro.site_hooks import Hooks, HookWriter
+from torchcase.explore.repro.snippets import indent
 from torchcase.modes import mode_named
 from torchcase.modes.mode import literal
 from torchcase_reports.formats.results import Cell, Finding
@@ -29,6 +30,24 @@ if "RANK" not in os.environ:
 # A rank may run this file again in a process of its own. Those form another group, on the next port.
 os.environ["MASTER_PORT"] = str(int(os.environ["MASTER_PORT"]) + 1)
 os.environ.pop("TORCHELASTIC_USE_AGENT_STORE", None)"""
+_TEST_RUN = """\
+import importlib.util
+import os
+import sys
+
+import pytest
+
+
+class ThisTest:
+    def pytest_collection_finish(self, session):
+        ThisTest.module = session.items[0].module
+{collected}
+
+
+# Run this file from the project's root. The test must run in this process, which has the hooks.
+sys.path.insert(0, os.getcwd())
+options = ["-q", "--capture=no", "-pno:randomly", *(["-n0"] if importlib.util.find_spec("xdist") else [])]
+status = pytest.main([{test!r}, *options], plugins=[ThisTest()])"""
 _SEEDS = {"random": "random.seed", "numpy": "numpy.random.seed"}
 
 
@@ -47,43 +66,65 @@ def write_script(
     For a declared case it adds the backward pass. For a script it relies on the script's own verdict.
     """
     mode = mode_named(cell.mode)
-    speller = Speller(program.names, holder="program" if mode.recipe.state == "own" else "model")
-    is_plain = cell.device == "cpu" and not re.search(r"numpy|sparse|mkldnn", program.source)
-    has_half = bool(re.search(r"float16|half\b|autocast", program.source))
-
-    start = _introduction(case, cell, finding), _preamble(case, program, cell, finding)
+    subject = Subject(
+        finding,
+        case.header,
+        mode,
+        Speller(program.names, holder="program" if mode.recipe.state == "own" else "model"),
+        is_plain=cell.device == "cpu" and not re.search(r"numpy|sparse|mkldnn", program.source),
+        has_half=bool(re.search(r"float16|half\b|autocast", program.source)),
+    )
+    start = f"{_introduction(case, cell, finding)}\n\n{_preamble(case, program, cell, finding)}"
     if case.header.script:
-        hidden = replace(speller, hidden=program.names)
-        # What the script holds may have any name.
-        is_held = finding.line or not finding.call
-        hidden = (
-            replace(hidden, parts_of_call=(), holder='globals()["model"]')
-            if is_held and finding.check in ("state", "gradients")
-            else hidden
-        )
-        subject = Subject(finding, case.header, mode, hidden, is_plain, has_half)
-        probe = all_checks()[finding.check].probe(subject)
-        before, after = Watcher(subject, probe, program.source, release(cell.torch).release).around(fallback)
-        own_verdicts = (one.actual for one in cell.findings if one.during == "script")
-        evidence = next(own_verdicts, probe.evidence) if fallback else probe.evidence
-        text = "\n\n".join(filter(None, (*start, before, program.source, after))) + "\n"
-        return ReproScript(text, "" if evidence == "SystemExit" else evidence)
+        rest = _with_hooks(case, program, cell, subject, fallback)
+    else:
+        rest = _with_main(program, cell, subject, fallback)
+    return replace(rest, text=f"{start}\n\n{rest.text}\n")
 
-    def driver_with(speller: Speller) -> ScriptDriver:
-        subject = Subject(finding, case.header, mode, speller, is_plain, has_half)
-        probe = all_checks()[finding.check].probe(subject)
-        if fallback and case.header.grad and mode.recipe.differentiable:
+
+def _with_main(program: CaseSource, cell: Cell, subject: Subject, adds_backward: bool) -> ReproScript:
+    """Writes a declared case's source, and then a function that calls its model."""
+
+    def writer_with(speller: Speller) -> MainWriter:
+        spelt = replace(subject, speller=speller)
+        probe = all_checks()[subject.finding.check].probe(spelt)
+        if adds_backward and subject.header.grad and subject.mode.recipe.differentiable:
             probe = replace(probe, backward=True)
-        return ScriptDriver(program, subject, probe, release(cell.torch).release)
+        return MainWriter(program, spelt, probe, release(cell.torch).release)
 
-    driver = driver_with(replace(speller, hidden=driver_with(speller).local_names()))
-    parts = (*start, *_uncompiled_reference(program, driver), program.source)
-    return ReproScript("\n\n".join(parts) + "\n\n\n" + driver.text() + "\n", driver.evidence)
+    # A first draft tells which of the case's globals the function's own variables hide.
+    main = writer_with(replace(subject.speller, hidden=writer_with(subject.speller).local_names()))
+    start = f"{_WITHOUT_SITES}\n\n" if main.disables_own_compile else ""
+    return ReproScript(f"{start}{program.source}\n\n\n{main.text()}", main.evidence)
 
 
-def _uncompiled_reference(program: CaseSource, driver: ScriptDriver) -> tuple[str, ...]:
-    """For a declared case that compiles a part of itself."""
-    return (_WITHOUT_SITES,) if driver.switches_sites_off else ()
+def _with_hooks(
+    case: Case, program: CaseSource, cell: Cell, subject: Subject, uses_own_verdict: bool
+) -> ReproScript:
+    """Writes hooks on the sites, and then a script case's source or the lines that run a test."""
+    finding, speller = subject.finding, replace(subject.speller, hidden=program.names)
+    is_in_variable = finding.line or not finding.call
+    if is_in_variable and finding.check in ("state", "gradients"):
+        # The script's variables may have any name, even `output` or `model`.
+        speller = replace(speller, parts_of_call=(), holder='globals()["model"]')
+    subject = replace(subject, speller=speller)
+    probe = all_checks()[finding.check].probe(subject)
+    has_targets = bool(case.suite and case.suite.targets)
+    hooks = HookWriter(subject, probe, program.source, cell, has_targets).hooks(uses_own_verdict)
+    if case.suite:
+        parts = [hooks.start.replace("globals()", "vars(ThisTest.module)"), _test_run(case, program, hooks)]
+    else:
+        parts = [hooks.start, program.source, hooks.end]
+    own_verdicts = (one.actual for one in cell.findings if one.during == "script")
+    evidence = next(own_verdicts, probe.evidence) if uses_own_verdict else probe.evidence
+    return ReproScript("\n\n".join(filter(None, parts)), "" if evidence == "SystemExit" else evidence)
+
+
+def _test_run(case: Case, program: CaseSource, hooks: Hooks) -> str:
+    """Returns the lines that run one test in the project's own pytest."""
+    collected = [*filter(None, [hooks.collected]), *_seeding(case, program)]
+    text = _TEST_RUN.format(collected="\n".join(indent(indent(collected))), test=case.name)
+    return "\n".join(filter(None, (text, hooks.end, "sys.exit(status)")))
 
 
 def _introduction(case: Case, cell: Cell, finding: Finding) -> str:
@@ -112,20 +153,34 @@ def _preamble(case: Case, program: CaseSource, cell: Cell, finding: Finding) -> 
             "",
         ]
     config = flatten(case.header.config) | dict(finding.config)
-    draws = [name for name in _SEEDS if re.search(rf"\b(import|from) .*\b{name}\b", program.source)]
-    modules = (*draws, "torch", *sorted({f"torch._{name.partition('.')[0]}.config" for name in config}))
+    modules = (
+        *_random_modules(case, program),
+        "torch",
+        *sorted({f"torch._{name.partition('.')[0]}.config" for name in config}),
+    )
     lines += [*(f"import {module}" for module in (*modules, *case.header.preload)), ""]
     lines += [
         f"torch._{name.replace('.', '.config.', 1)} = {literal(value)}" for name, value in config.items()
     ]
     if cell.device.startswith("lazy"):
         lines += ["import torch._lazy.ts_backend", "torch._lazy.ts_backend.init()"]
-    if cell.device != "cpu":
+    # A test places its tensors itself.
+    if cell.device != "cpu" and not case.suite:
         lines.append(f"torch.set_default_device({cell.device!r})")
     if case.header.script and not case.header.grad:
         lines.append("torch.set_grad_enabled(False)")
     if case.header.ranks and cell.device == "cuda":
         lines.append('torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))')
+    return "\n".join((*lines, *_seeding(case, program)))
+
+
+def _random_modules(case: Case, program: CaseSource) -> list[str]:
+    """Returns those that the script must seed. A test's draws may be made in any of the project's files."""
+    named = [name for name in _SEEDS if re.search(rf"\b(import|from) .*\b{name}\b", program.source)]
+    return list(dict.fromkeys(["random", *named])) if case.suite else named
+
+
+def _seeding(case: Case, program: CaseSource) -> list[str]:
     seed = 'int(os.environ["RANK"])' if case.header.ranks else "0"
-    lines += [f"{_SEEDS[name]}({seed})" for name in draws]
-    return "\n".join((*lines, f"torch.manual_seed({seed})"))
+    functions = (*(_SEEDS[name] for name in _random_modules(case, program)), "torch.manual_seed")
+    return [f"{function}({seed})" for function in functions]

@@ -9,6 +9,9 @@ from .calls import Raised, Site
 from .tracing import Tracing
 from .values import Node
 
+# So many calls of each site are all recorded. Later ones are sampled.
+MAX_AT_A_SITE = 100
+
 
 @dataclass(frozen=True)
 class Checkpoint:

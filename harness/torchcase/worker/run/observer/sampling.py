@@ -13,10 +13,10 @@ from collections.abc import Collection
 import torch
 
 from ... import torch_compat
+from ...protocol.scripts import MAX_AT_A_SITE
 from ...record.arguments import Arguments
 from ..sites.registry import TrackedProgram
 
-MAX_AT_A_SITE = 100
 MAX_IN_ALL = 1000
 # A test that never meant to compile pays for these, and in an export mode each may be an export.
 MAX_OF_A_TARGET = 8

@@ -38,11 +38,6 @@ class CaseSource:
 
 
 def read_program(case: Case) -> CaseSource:
-    if case.suite:
-        raise UserError(
-            f"{case.name}: a test needs its fixtures, so it has no script of its own. "
-            "Make a case of it with `torchcase shrink`, and name that."
-        )
     text = read_source(case.path, case.name)
     try:
         module = parse(text)

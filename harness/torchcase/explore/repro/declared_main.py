@@ -1,30 +1,13 @@
 """The last part of a script: a function that puts the program into the mode, calls it and probes it."""
 
 import re
-from collections.abc import Iterable
 from symtable import symtable
 
 from torchcase.checks.base.probe import Probe, Subject
-from torchcase.checks.base.quoting import quoted_function
-from torchcase.explore.repro.program import CaseSource
+from torchcase.explore.repro import snippets
+from torchcase.explore.repro.case_source import CaseSource
+from torchcase.explore.repro.snippets import imports_for, indent
 
-# The script imports those that it uses.
-_MODULES = (
-    *(
-        "contextlib",
-        "ctypes",
-        "faulthandler",
-        "gc",
-        "inspect",
-        "os",
-        "pkgutil",
-        "re",
-        "resource",
-        "sys",
-        "tempfile",
-    ),
-    *("functools", "itertools", "logging", "pickle", "subprocess", "threading", "time", "traceback", "zlib"),
-)
 _POOL_IMPORTS = (
     "from concurrent.futures import ProcessPoolExecutor",
     "from multiprocessing import get_context",
@@ -32,19 +15,6 @@ _POOL_IMPORTS = (
 _POOL = 'with ProcessPoolExecutor(1, get_context("spawn")) as other_process:'
 # What a mode's steps expect, where the case does not define it.
 _ABSENT = {"args": "()", "kwargs": "{}", "dynamic_shapes": "None"}
-FIND_TENSORS = (
-    'def tensors_in(value, path="output", depth=8):',
-    "    if isinstance(value, torch.Tensor):",
-    "        return {path: value}",
-    "    if isinstance(value, (dict, list, tuple)):",
-    "        items = value.items() if isinstance(value, dict) else enumerate(value)",
-    '        parts = {f"{path}[{key!r}]": item for key, item in items}',
-    "    else:",
-    '        parts = {f"{path}.{key}": item for key, item in getattr(value, "__dict__", {}).items()}',
-    "    found = (tensors_in(item, key, depth - 1) for key, item in parts.items() if depth)",
-    "    return {key: tensor for tensors in found for key, tensor in tensors.items()}",
-    "",
-)
 _ADOPT_MODULES = (
     "# Otherwise their weights would be traced as constants.",
     "for name, value in globals().items():",
@@ -53,32 +23,28 @@ _ADOPT_MODULES = (
 )
 
 
-class ScriptDriver:
+class MainWriter:
     def __init__(self, program: CaseSource, subject: Subject, probe: Probe, release: tuple[int, ...]) -> None:
         self._program = program
         self._subject = subject
         self._mode = subject.mode
         self._probe = probe
         self.evidence = probe.evidence
-        self.switches_sites_off = bool(probe.seen and re.search(r"\.compile\b", program.source))
+        self.disables_own_compile = bool(probe.seen and re.search(r"\.compile\b", program.source))
         self._has_calls = "calls" in program.names
         self._by_keyword = self._has_calls and not program.calls_are_positional
         self._has_args = self._has_calls or "args" in program.names
         self._has_kwargs = self._by_keyword or "kwargs" in program.names
         self._name = self._unused("reproduce")
-        steps = self._mode.recipe_with(subject.header.compile).steps
-        lines = [line for step in steps if step.applies_to(release) for line in step.source.splitlines()]
-        # Further down in a function, `import torch.x` would hide the name `torch` from the lines above it.
-        self._step_imports = [line for line in lines if line.startswith(("import ", "from "))]
-        self._steps = [line for line in lines if line not in self._step_imports]
+        self._step_imports, self._steps = snippets.mode_steps(subject, release)
 
     def text(self) -> str:
         body = self._body()
         imports = [*imports_for(body), *self._step_imports]
         lines = [] if self._subject.header.grad else ["@torch.no_grad()"]
         lines.append(f"def {self._name}({self._mode.side if self._probe.seen else ''}):")
-        lines += _indent([*imports, "", *body] if imports else body)
-        return "\n".join((*lines, "", "", 'if __name__ == "__main__":', *_indent(self._main())))
+        lines += indent([*imports, "", *body] if imports else body)
+        return "\n".join((*lines, "", "", 'if __name__ == "__main__":', *indent(self._main())))
 
     def local_names(self) -> frozenset[str]:
         """Those of its function, each of which hides a global of the case."""
@@ -92,16 +58,17 @@ class ScriptDriver:
     def _body(self) -> list[str]:
         probe = self._probe
         ending = [*probe.after, f"return {probe.seen}"] if probe.seen else [*probe.after]
-        definitions = self._loss_definitions() if probe.backward else []
+        needs_loss = probe.backward and not self._program.has_scalar_loss
+        definitions = snippets.default_loss_definitions() if needs_loss else []
         setup = [*probe.setup]
-        call = [*probe.before, *self._call()] if probe.makes_calls else []
+        call = self._call() if probe.makes_calls else []
         if any(re.search(r"\boutputs\b", line) for line in ending):
             definitions.append("outputs = []")
             call.append("outputs.append(output)")
         if not self._has_calls:
-            return [*definitions, *setup, *self._making(), *call, *ending]
+            return [*definitions, *setup, *self._binding_program(), *call, *ending]
         if not call:
-            return [*definitions, *self._loop([*setup, *self._making(), "break"]), *ending]
+            return [*definitions, *self._loop([*setup, *self._binding_program(), "break"]), *ending]
         if last := self._subject.finding.call:
             call += [f"if number == {last}:", "    break"]
         if self._mode.traces:
@@ -109,10 +76,10 @@ class ScriptDriver:
             return [
                 *definitions,
                 *setup,
-                *self._loop(["if number == 1:", *_indent(self._making()), *call]),
+                *self._loop(["if number == 1:", *indent(self._binding_program()), *call]),
                 *ending,
             ]
-        return [*definitions, *setup, *self._making(), *self._loop(call), *ending]
+        return [*definitions, *setup, *self._binding_program(), *self._loop(call), *ending]
 
     def _loop(self, body: list[str]) -> list[str]:
         program = self._program
@@ -121,46 +88,27 @@ class ScriptDriver:
         else:
             items = "calls" if program.calls_are_positional else "calls() if callable(calls) else calls"
         if not self._by_keyword:
-            return [f"for number, args in enumerate({items}, 1):", *_indent(body)]
+            return [f"for number, args in enumerate({items}, 1):", *indent(body)]
         shared = 'globals()["kwargs"]' if "kwargs" in program.names else "{}"
         named = f"{{**{shared}, **item}}" if "kwargs" in program.names else "item"
         unpacking = f"args, kwargs = ((), {named}) if isinstance(item, dict) else (item, {shared})"
-        return [f"for number, item in enumerate({items}, 1):", *_indent([unpacking, *body])]
+        return [f"for number, item in enumerate({items}, 1):", *indent([unpacking, *body])]
 
     def _call(self) -> list[str]:
-        lines = [f"output = program({self._arguments()})"]
-        if self._probe.backward:
-            lines += self._backward()
-        if self._probe.around:
-            lines = [f"with {self._probe.around}:", *_indent(lines)]
-        if self._probe.catches or self._subject.header.expect.raises:
-            lines = ["try:", *_indent(lines), "except Exception as error:", "    output = error"]
-        return lines
-
-    def _loss_definitions(self) -> list[str]:
         if self._program.has_scalar_loss:
-            return []
-        return [*FIND_TENSORS, *quoted_function("default_loss.py", "weighted_sum")]
-
-    def _backward(self) -> list[str]:
-        lines = []
-        if self._subject.finding.of_gradient:
-            lines += [f"{self._subject.value}.grad = None", f"{self._subject.value}.retain_grad()"]
-        if self._program.has_scalar_loss:
-            return [*lines, "loss(output).backward()"]
-        value = "loss(output)" if "loss" in self._program.names else "output"
-        return [
-            *lines,
-            f"total = weighted_sum(tensors_in({value}))",
-            "if total is not None:",
-            "    total.backward()",
-        ]
+            backward = ["loss(output).backward()"]
+        else:
+            backward = snippets.default_backward(
+                "loss(output)" if "loss" in self._program.names else "output"
+            )
+        catches = self._probe.catches or bool(self._subject.header.expect.raises)
+        return snippets.call_lines(self._subject, self._probe, self._arguments(), backward, catches)
 
     def _arguments(self) -> str:
         forms = {"*args": self._has_args, "**kwargs": self._has_kwargs}
         return ", ".join(form for form, is_used in forms.items() if is_used)
 
-    def _making(self) -> list[str]:
+    def _binding_program(self) -> list[str]:
         """The lines that bind `program`."""
         if self._mode.is_eager:
             return ["program = model"]
@@ -169,7 +117,7 @@ class ScriptDriver:
             return lines
         if len(lines) == 1:
             return [f"{lines[0]} if {self._mode.side} else model"]
-        return ["program = model", f"if {self._mode.side}:", *_indent(lines)]
+        return ["program = model", f"if {self._mode.side}:", *indent(lines)]
 
     def _example(self) -> list[str]:
         """The names that the steps of a mode that traces start from."""
@@ -186,13 +134,7 @@ class ScriptDriver:
         parameters = self._program.parameters
         by_name = parameters and "dynamic_shapes" in self._program.names
         passed = ", ".join(parameters) if parameters and by_name else self._arguments()
-        lines = [
-            "class Wrapper(torch.nn.Module):",
-            f"    def forward({', '.join(filter(None, ('self', passed)))}):",
-            f"        return model({passed})",
-            "",
-            "module = Wrapper()",
-        ]
+        lines = snippets.wrapper_lines(passed)
         if self._program.packages or re.search(r"\bnn\b", self._program.source):
             lines += _ADOPT_MODULES
         if parameters is None:
@@ -206,37 +148,25 @@ class ScriptDriver:
         eager, other = self._unused("eager"), self._unused(self._mode.side)
         binding = f"{other} = " if probe.seen else ""
         # The main process would give the caches another key than a spawned one.
-        is_apart = self._mode.is_second_run or (probe.watched and not probe.seen)
-        lines = [_POOL, f"    {binding}{submit}.result()"] if is_apart else [binding + call]
+        needs_own_process = self._mode.is_second_run or (probe.may_exit_cleanly and not probe.seen)
+        lines = [_POOL, f"    {binding}{submit}.result()"] if needs_own_process else [binding + call]
         if probe.seen:
-            lines.append(
-                f'assert {other} == {eager}, f"eager {{{eager}!r}}, {self._mode.side} {{{other}!r}}"'
-                if probe.closeness is None
-                else f"torch.testing.assert_close({other}, {eager}{probe.closeness})"
-            )
+            lines.append(snippets.comparison(probe, eager, other, self._mode.side))
         if self._mode.is_second_run:
             lines = [
                 "# The first process fills the graph caches, and the second finds them full.",
                 'os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp()',
-                *("for _ in range(2):", *_indent(lines)),
+                *("for _ in range(2):", *indent(lines)),
             ]
         if probe.seen:
             lines = [
                 "# Eager runs in a process of its own, so that both sides start from the same state.",
-                *(['os.environ["REPRO_SIDE"] = "eager"'] if self.switches_sites_off else []),
+                *(['os.environ["REPRO_SIDE"] = "eager"'] if self.disables_own_compile else []),
                 *(_POOL, f"    {eager} = other_process.submit({name}, False).result()"),
-                *(['del os.environ["REPRO_SIDE"]'] if self.switches_sites_off else []),
+                *(['del os.environ["REPRO_SIDE"]'] if self.disables_own_compile else []),
                 *lines,
             ]
-        return [*imports_for(lines), *_POOL_IMPORTS, "", *lines] if is_apart or probe.seen else lines
+        return [*imports_for(lines), *_POOL_IMPORTS, "", *lines] if needs_own_process or probe.seen else lines
 
     def _unused(self, name: str) -> str:
         return self._unused(f"{name}_") if name in self._program.names else name
-
-
-def imports_for(lines: list[str]) -> list[str]:
-    return [f"import {name}" for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", "\n".join(lines))]
-
-
-def _indent(lines: Iterable[str]) -> list[str]:
-    return [f"    {line}".rstrip() for line in lines]
