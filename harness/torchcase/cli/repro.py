@@ -1,4 +1,6 @@
-"""`torchcase repro`."""
+"""Implements `torchcase repro`, which writes one finding as a plain script or as a report for PyTorch's
+tracker.
+"""
 
 import sys
 from pathlib import Path

@@ -18,7 +18,7 @@ def all_families() -> tuple[Family, ...]:
 
 @cache
 def listed_modes() -> dict[str, Mode]:
-    """By name, in the order in which reports show them."""
+    """Returns the modes by name, in the order in which reports show them."""
     modes = [mode for family in all_families() for mode in family.modes]
     return {mode.name: mode for mode in sorted(modes, key=lambda mode: mode.name != EAGER)}
 
@@ -43,5 +43,5 @@ def mode_problem(name: str) -> str | None:
 
 
 def ladder(mode: Mode) -> list[Mode]:
-    """The modes that lead up to this one, each adding one stage, and then the mode itself."""
+    """Returns the modes that lead up to this one, each adding one stage, and then the mode itself."""
     return [*ladder(mode_named(mode.builds_on)), mode] if mode.builds_on else [mode]

@@ -1,11 +1,11 @@
-"""The mode that one site of a script was really in. `as_written` is another at each."""
+"""Says which mode one site of a script was really in. Under `as_written`, each site has its own."""
 
 import re
 from dataclasses import replace
 from functools import cache
 
 from torchcase.modes import mode_named
-from torchcase.modes.families.export import ENDINGS, PLAIN
+from torchcase.modes.families.export import PLAIN, POST_EXPORTS
 from torchcase.modes.mode import Mode
 from torchcase.worker.protocol.calls import Site
 
@@ -22,9 +22,9 @@ def mode_at(mode: Mode, site: Site | None) -> Mode:
 
 @cache
 def _exported(step: str) -> Mode:
-    """No earlier stage can be run on its own: only the script knows its examples and its dynamic shapes."""
+    """Returns an export step's mode. It builds on none: only the script knows its examples and shapes."""
     if step == "joint":
         return replace(mode_named("export.nonstrict"), builds_on="", stage="aot_autograd")
-    ending = next((one for one in ENDINGS if step in (each.stage for each in one.steps)), PLAIN)
-    stage = ending.stage if ending is PLAIN else f"{PLAIN.stage} or {ending.stage}"
-    return replace(mode_named(f"export.nonstrict{ending.suffix}"), builds_on="", stage=stage)
+    post_export = next((one for one in POST_EXPORTS if step in (each.stage for each in one.steps)), PLAIN)
+    stage = post_export.stage if post_export is PLAIN else f"{PLAIN.stage} or {post_export.stage}"
+    return replace(mode_named(f"export.nonstrict{post_export.suffix}"), builds_on="", stage=stage)

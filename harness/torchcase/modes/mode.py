@@ -1,4 +1,4 @@
-"""All that the host knows about a mode. No other code looks at how a mode's name is spelt."""
+"""Defines the record of a mode, all that the host knows of it. No other code parses a mode's name."""
 
 import ast
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ class Draws:
 
     @property
     def switch(self) -> str:
-        """The first of those settings, which is the one that users know."""
+        """The first of the `aligning` settings, which is the one that users know."""
         return next(iter(self.aligning), "")
 
 
@@ -32,6 +32,8 @@ INDUCTOR_DRAWS = Draws("Inductor", {"inductor.fallback_random": True, "inductor.
 
 @dataclass(frozen=True, eq=False)
 class Mode:
+    """One way to run a program, such as `compile.inductor`: the worker's recipe, and how to judge it."""
+
     recipe: Recipe
     # What findings call this side: "compiled", as in "eager 1.0, compiled 2.0".
     side: str
@@ -64,6 +66,7 @@ class Mode:
         return self.recipe.traces
 
     def recipe_with(self, keywords: Mapping[str, Any]) -> Recipe:
+        """Returns the recipe with a header's `compile` table written into its steps."""
         if not any(KEYWORDS in step.source for step in self.recipe.steps):
             return self.recipe
         passed = {key: value for key, value in keywords.items() if key not in self.recipe.rejected_keywords}
@@ -74,6 +77,8 @@ class Mode:
 
 @dataclass(frozen=True)
 class Family:
+    """The modes that one file of `families/` defines."""
+
     modes: tuple[Mode, ...]
     # Patterns that `bless` may write for several of them, narrowest first.
     globs: tuple[str, ...] = ()
@@ -82,7 +87,7 @@ class Family:
 
 
 def literal(value: object) -> str:
-    """Python source for a value from TOML."""
+    """Returns Python source for a value from TOML."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key!r}: {literal(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):

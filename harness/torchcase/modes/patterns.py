@@ -1,4 +1,4 @@
-"""Globs over the names of modes, as users write them in selectors and options."""
+"""Checks the globs over mode names that users write in selectors and options."""
 
 import difflib
 from fnmatch import fnmatchcase
@@ -13,7 +13,7 @@ def is_glob(text: str) -> bool:
 
 
 def glob_problem(pattern: str, own_modes: tuple[str, ...] = ()) -> str | None:
-    """Why the pattern matches no listed mode and none of `own_modes`, if so."""
+    """Says why the pattern matches no listed mode and none of `own_modes`, if so."""
     names = {*listed_modes(), *own_modes}
     if any(fnmatchcase(name, pattern) for name in names):
         return None
@@ -21,7 +21,7 @@ def glob_problem(pattern: str, own_modes: tuple[str, ...] = ()) -> str | None:
 
 
 def option_problem(pattern: str) -> str | None:
-    """For --mode, where a glob may be meant for backends that cases register themselves."""
+    """Says what is wrong with a --mode, if anything. A glob may be meant for backends that cases register."""
     if not is_glob(pattern):
         return mode_problem(pattern)
     fixed_start = "".join(takewhile(lambda character: not is_glob(character), pattern))
@@ -30,7 +30,7 @@ def option_problem(pattern: str) -> str | None:
 
 
 def selector_problem(pattern: str, own_modes: tuple[str, ...]) -> str | None:
-    """For a selector, which may name a backend that is only ever given with --mode."""
+    """Says what is wrong with a selector, if anything. It may name a backend that only --mode gives."""
     problem = glob_problem(pattern, own_modes)
     if problem and find_mode(pattern) and not _is_typo(pattern, (*listed_modes(), *own_modes)):
         return None
@@ -38,6 +38,6 @@ def selector_problem(pattern: str, own_modes: tuple[str, ...]) -> str | None:
 
 
 def _is_typo(name: str, valid: tuple[str, ...]) -> bool:
-    """Compared without the family's name, which makes any two members look alike."""
+    """Whether the name is close to a valid one, apart from the family's name, which all members share."""
     member, members = name.partition(".")[2], [other.partition(".")[2] for other in valid]
     return bool(difflib.get_close_matches(member, members, n=1, cutoff=0.85))

@@ -1,4 +1,8 @@
-"""Started by path, as `python __main__.py serve FD`, `job FOLDER`, `debug FOLDER` or `confine`."""
+"""The worker's entry point, which the host starts by path under the interpreter being tested.
+
+`serve FD` is a fork server, `job FOLDER` and `debug FOLDER` run one job, and `confine` only tries whether
+this system can confine a worker.
+"""
 
 import gc
 import importlib

@@ -10,7 +10,7 @@ from .protocol.answer import SetupError
 
 
 class CaseError(Exception):
-    """Takes the fields of a `SetupError`."""
+    """The case or its settings are wrong, so the cell is an error. It takes the fields of a `SetupError`."""
 
     def __init__(self, message: str, **where: Any) -> None:
         super().__init__(message)

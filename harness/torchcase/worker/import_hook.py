@@ -1,4 +1,8 @@
-"""Changes a module when the program imports it. A sooner import would miss a case's variables."""
+"""Runs a callback on a module as soon as the program has imported it.
+
+The worker cannot simply import the module first: torch reads environment variables on import, and a case may
+yet set them.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +15,7 @@ Change = Callable[[Any], object]
 
 
 def when_imported(name: str, change: Change) -> None:
+    """Calls `change` with the module: now if it is loaded, and otherwise once it is."""
     if name in sys.modules:
         change(sys.modules[name])
     else:
@@ -24,6 +29,8 @@ def on_later_imports(is_wanted: Callable[[str], bool], change: Change) -> None:
 
 
 class _Finder:
+    """An entry of `sys.meta_path` that runs the callbacks after a wanted module's own code."""
+
     def __init__(self) -> None:
         self.changes: list[tuple[Callable[[str], bool], Change]] = []
 

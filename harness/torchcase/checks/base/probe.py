@@ -1,4 +1,4 @@
-"""The few lines with which a `repro` script looks at what one finding is about, and at nothing else."""
+"""Defines what a check gets and gives when `repro` asks it for the lines that show one finding."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from torchcase_reports.formats.results import Finding
 
 @dataclass(frozen=True)
 class Subject:
-    """What a check gets, to write its probe."""
+    """The finding that a check is to write a probe for, and what it needs to know of the program."""
 
     finding: Finding
     header: Header
@@ -29,7 +29,10 @@ class Subject:
 
 @dataclass(frozen=True)
 class Probe:
-    """Its lines can use `model`, `program`, `args`, `kwargs`, `output`, and `outputs` of all calls so far."""
+    """The lines with which a `repro` script looks at what one finding is about, and at nothing else.
+
+    They can use `model`, `program`, `args`, `kwargs`, `output`, and the `outputs` of all calls so far.
+    """
 
     # Lines before the program is compiled or exported; before each call; and after the last call made.
     setup: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The case's own source, and what its syntax tree says about how to call it."""
+"""Reads a case's source for `repro`, and what its syntax tree says about how to call its model."""
 
 import ast
 import re
@@ -22,6 +22,8 @@ _REDUCES = re.compile(r"\.(sum|mean)\(\)$")
 
 @dataclass(frozen=True)
 class CaseSource:
+    """A case's code, and what can be known about it without running it."""
+
     # As written, less the title, the header and what must stand first in a file.
     source: str
     future_imports: tuple[str, ...]
@@ -79,7 +81,7 @@ def read_program(case: Case) -> CaseSource:
 
 
 def _built_names(build: ast.stmt, module: ast.Module) -> dict[str, ast.stmt]:
-    """The keys that `build` gives its dict, each with the statement that makes its value."""
+    """Returns the keys that `build` gives its dict, each with the statement that makes its value."""
     values: dict[object, ast.expr] = {}
     called = {node.id for node in ast.walk(build) if isinstance(node, ast.Name)}
     helpers = [line for line in module.body if isinstance(line, ast.FunctionDef) and line.name in called]
@@ -106,7 +108,7 @@ def _always_reduces(loss: ast.stmt) -> bool:
 
 
 def _makes_a_module(model: ast.stmt | None, last: dict[str, ast.stmt]) -> bool:
-    """False where only running it would tell."""
+    """Whether the statement plainly makes an `nn.Module`. False where only running it would tell."""
     made = bare_module(model.value) if isinstance(model, ast.Assign) else None
     if not isinstance(made, ast.Call):
         return False

@@ -1,4 +1,6 @@
-"""The last part of a script: a function that puts the program into the mode, calls it and probes it."""
+"""Writes the end of a declared case's script: a function that applies the mode, calls the model and probes
+it.
+"""
 
 import re
 from symtable import symtable
@@ -24,6 +26,8 @@ _ADOPT_MODULES = (
 
 
 class MainWriter:
+    """Writes that function, and the `__main__` block that runs it for each side and compares them."""
+
     def __init__(self, program: CaseSource, subject: Subject, probe: Probe, release: tuple[int, ...]) -> None:
         self._program = program
         self._subject = subject
@@ -47,7 +51,7 @@ class MainWriter:
         return "\n".join((*lines, "", "", 'if __name__ == "__main__":', *indent(self._main())))
 
     def local_names(self) -> frozenset[str]:
-        """Those of its function, each of which hides a global of the case."""
+        """Returns the function's local names, each of which hides a global of the case."""
         (function,) = (
             table
             for table in symtable(self.text(), "script", "exec").get_children()
@@ -109,7 +113,7 @@ class MainWriter:
         return ", ".join(form for form, is_used in forms.items() if is_used)
 
     def _binding_program(self) -> list[str]:
-        """The lines that bind `program`."""
+        """Returns the lines that bind `program`."""
         if self._mode.is_eager:
             return ["program = model"]
         lines = [*self._example(), *self._steps] if self._mode.traces else self._steps
@@ -120,7 +124,7 @@ class MainWriter:
         return ["program = model", f"if {self._mode.side}:", *indent(lines)]
 
     def _example(self) -> list[str]:
-        """The names that the steps of a mode that traces start from."""
+        """Returns the lines that bind the names which an export mode's steps start from."""
         defined = {
             "args": self._has_args,
             "kwargs": self._has_kwargs,
@@ -130,7 +134,7 @@ class MainWriter:
         return [*(["module = model"] if self._program.is_module else self._wrapper()), *absent]
 
     def _wrapper(self) -> list[str]:
-        """`dynamic_shapes` goes by the names of the parameters, so the wrapper then repeats them."""
+        """Returns the lines that wrap a function. With `dynamic_shapes`, they name its parameters."""
         parameters = self._program.parameters
         by_name = parameters and "dynamic_shapes" in self._program.names
         passed = ", ".join(parameters) if parameters and by_name else self._arguments()

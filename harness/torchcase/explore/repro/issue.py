@@ -16,6 +16,8 @@ _SHORTENED = "Its paths were shortened afterwards, and name files that only the 
 
 @dataclass(frozen=True)
 class IssueDetails:
+    """All that a report says besides its script."""
+
     case: Case
     cell: Cell
     finding: Finding

@@ -1,4 +1,4 @@
-"""Puts the case's source, the mode and a probe together as a script."""
+"""Puts a `repro` script together: a docstring, the settings and seeds, the program, and a check's probe."""
 
 import re
 import textwrap
@@ -61,9 +61,9 @@ class ReproScript:
 def write_script(
     case: Case, program: CaseSource, cell: Cell, finding: Finding, fallback: bool = False
 ) -> ReproScript:
-    """The `fallback` is for a finding that the first script does not show.
+    """Writes the script for a finding. The `fallback` is a second try, for when the first does not show it.
 
-    For a declared case it adds the backward pass. For a script it relies on the script's own verdict.
+    For a declared case, that adds the backward pass. A script case or a test is left to fail by itself.
     """
     mode = mode_named(cell.mode)
     subject = Subject(

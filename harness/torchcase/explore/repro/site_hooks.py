@@ -67,7 +67,10 @@ class Hooks:
 
 
 class HookWriter:
+    """Chooses where a finding can be seen (at a call, in a variable, at an export) and writes those hooks."""
+
     def __init__(self, subject: Subject, probe: Probe, source: str, cell: Cell, has_targets: bool) -> None:
+        """Takes the program's `source` only to see which entry points it names."""
         self._subject, self._probe, self._source = subject, probe, source
         self._release = release(cell.torch).release
         self._finding, self._mode = subject.finding, subject.mode

@@ -1,4 +1,4 @@
-"""The lines that a declared case's script and a script case's have in common."""
+"""Writes the lines that the `repro` scripts of declared cases, script cases and tests have in common."""
 
 import re
 from collections.abc import Iterable, Sequence

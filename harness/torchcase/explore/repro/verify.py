@@ -1,4 +1,4 @@
-"""Runs a script, to see that it shows its finding."""
+"""Runs the script that `repro` has written, to see that it shows its finding."""
 
 import os
 import re
@@ -21,7 +21,7 @@ _START_UP_SECONDS = 180
 def verified_script(
     planned: Planned, program: CaseSource, cell: Cell, finding: Finding, machine: Machine
 ) -> tuple[ReproScript, str | None]:
-    """The script, and why it does not show the finding, if so."""
+    """Writes the script and runs it. Returns it, and why it does not show the finding, if so."""
     script = write_script(planned.case, program, cell, finding)
     if (problem := _why_not_shown(script, planned, machine)) is None:
         return script, None
@@ -32,7 +32,7 @@ def verified_script(
 
 
 def _why_not_shown(script: ReproScript, planned: Planned, machine: Machine) -> str | None:
-    """None if the script fails in the way that it is meant to."""
+    """Runs the script, and says what it did instead of failing as it is meant to, if anything."""
     python = planned.interpreter.executable
     inherited = worker_environment(python, {}).get("PYTHONPATH")
     paths = os.pathsep.join(

@@ -1,1 +1,1 @@
-"""One file for each family of modes."""
+"""Holds one file for each family of modes. Each defines a `FAMILY`."""

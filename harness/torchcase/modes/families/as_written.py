@@ -1,4 +1,4 @@
-"""`as_written`: each site does what the code says there."""
+"""Defines the mode `as_written`, in which each torch.compile or export runs as it is written."""
 
 from torchcase.modes.mode import Family, Mode
 from torchcase.worker.protocol.recipe import Recipe, Step

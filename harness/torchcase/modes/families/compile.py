@@ -1,4 +1,4 @@
-"""`compile.BACKEND`: torch.compile. Each built-in backend adds one stage to the one before."""
+"""Defines the modes `compile.BACKEND`. Each built-in backend adds one stage to the one before."""
 
 import re
 from dataclasses import replace
@@ -51,7 +51,7 @@ CACHED = replace(
 
 @cache
 def _other_backend(name: str) -> Mode | None:
-    """Only the worker can judge a backend's name, since a case may register its own."""
+    """Makes the mode for any other backend. Only the worker can judge its name: a case may register it."""
     found = re.fullmatch(r"compile\.(\w[\w.-]*)", name)
     # Whether it uses AOTAutograd cannot be told from outside, so it is compared with Dynamo alone.
     return _with_backend(found[1], stage=found[1], builds_on=DYNAMO.name) if found else None

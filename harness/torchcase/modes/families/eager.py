@@ -1,4 +1,4 @@
-"""The program as written: the reference for every other mode."""
+"""Defines the mode `eager`, which compiles nothing, and is the reference for every other mode."""
 
 from torchcase.modes.mode import Family, Mode
 from torchcase.worker.protocol.recipe import Recipe

@@ -1,4 +1,4 @@
-"""`export.*`: torch.export, strict or not, with one of several endings; and Dynamo's own export."""
+"""Defines the modes `export.*`: torch.export, strict or not, with each use, and Dynamo's own export."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ _NO_MODULES = {"ties": "this mode's result does not keep the source's modules"}
 
 
 @dataclass(frozen=True)
-class Ending:
+class PostExport:
     """What is done with the exported program, to get something to call."""
 
     suffix: str
@@ -28,8 +28,8 @@ class Ending:
     seconds: float = 0.2
 
 
-PLAIN = Ending("", "export", (Step("export", "program = exported.module()"),))
-UNFLATTEN = Ending(
+PLAIN = PostExport("", "export", (Step("export", "program = exported.module()"),))
+UNFLATTEN = PostExport(
     ".unflatten",
     "unflatten",
     (
@@ -39,7 +39,7 @@ UNFLATTEN = Ending(
     ),
     needs=(Need("unflatten export needs torch 2.2 or later", since=(2, 2)),),
 )
-SAVELOAD = Ending(
+SAVELOAD = PostExport(
     ".saveload",
     "load",
     (
@@ -47,7 +47,7 @@ SAVELOAD = Ending(
         Step("load", "file.seek(0)\nprogram = torch.export.load(file).module()"),
     ),
 )
-DECOMPOSED = Ending(
+DECOMPOSED = PostExport(
     ".decomposed",
     "decompositions",
     (Step("decompositions", "program = exported.run_decompositions().module()"),),
@@ -60,7 +60,7 @@ import tempfile
 import torch._inductor
 folder = tempfile.TemporaryDirectory()
 package = torch._inductor.aoti_compile_and_package(exported, package_path=f"{folder.name}/model.pt2")"""
-AOTI = Ending(
+AOTI = PostExport(
     ".aoti",
     "aoti",
     (
@@ -102,7 +102,7 @@ def program(*args, **kwargs):
         is_weight = node.name in exported.graph_signature.inputs_to_parameters
         return torch.nn.Parameter(result, requires_grad=False) if is_weight else result
     return pytree.tree_unflatten([restore(node) for node in returned], exported.call_spec.out_spec)"""
-ONNX = Ending(
+ONNX = PostExport(
     ".onnx",
     "onnx",
     (
@@ -124,43 +124,47 @@ ONNX = Ending(
     is_stateless=True,
     seconds=5,
 )
-ENDINGS = (PLAIN, UNFLATTEN, SAVELOAD, DECOMPOSED, AOTI, ONNX)
+POST_EXPORTS = (PLAIN, UNFLATTEN, SAVELOAD, DECOMPOSED, AOTI, ONNX)
 
 
-def _exported(strict: bool, ending: Ending) -> Mode:
+def _exported(strict: bool, post_export: PostExport) -> Mode:
     base = "export.strict" if strict else "export.nonstrict"
     call = "exported = torch.export.export(module, tuple(args), kwargs"
     steps = (
         Step("export", f"{call})", before=(2, 2)),
         # The default changed from strict to non-strict in 2.8.
         Step("export", f"{call}, dynamic_shapes=dynamic_shapes, strict={strict})", since=(2, 2)),
-        *ending.steps,
+        *post_export.steps,
     )
     needs = (
         *(() if strict else (Need("nonstrict export needs torch 2.2 or later", since=(2, 2)),)),
-        *ending.needs,
+        *post_export.needs,
         Need("dynamic_shapes export needs torch 2.2 or later", since=(2, 2), body_name="dynamic_shapes"),
     )
     recipe = Recipe(
-        base + ending.suffix,
+        base + post_export.suffix,
         steps,
         needs,
         traces=True,
-        state="hidden" if ending.leaves_torch else "own",
-        keeps_modules=not ending.leaves_torch,
-        differentiable=not ending.leaves_torch,
+        state="hidden" if post_export.leaves_torch else "own",
+        keeps_modules=not post_export.leaves_torch,
+        differentiable=not post_export.leaves_torch,
     )
     return Mode(
         recipe,
         side="exported",
-        stage=ending.stage,
-        builds_on="" if ending is PLAIN else base,
-        unpromised={**_UNPROMISED, **ending.unpromised, **(_NO_MODULES if ending.leaves_torch else {})},
-        draws=ending.draws,
-        needs_cpp_compiler=ending.uses_inductor,
-        is_stateless=ending.is_stateless,
-        warm_ups=(base, "compile.inductor") if ending.uses_inductor else (base,),
-        seconds=ending.seconds,
+        stage=post_export.stage,
+        builds_on="" if post_export is PLAIN else base,
+        unpromised={
+            **_UNPROMISED,
+            **post_export.unpromised,
+            **(_NO_MODULES if post_export.leaves_torch else {}),
+        },
+        draws=post_export.draws,
+        needs_cpp_compiler=post_export.uses_inductor,
+        is_stateless=post_export.is_stateless,
+        warm_ups=(base, "compile.inductor") if post_export.uses_inductor else (base,),
+        seconds=post_export.seconds,
     )
 
 
@@ -191,9 +195,9 @@ DYNAMO = Mode(
 )
 
 FAMILY = Family(
-    (*(_exported(strict, ending) for strict in (True, False) for ending in ENDINGS), DYNAMO),
+    (*(_exported(strict, post_export) for strict in (True, False) for post_export in POST_EXPORTS), DYNAMO),
     globs=(
-        *(f"export.*{ending.suffix}" for ending in ENDINGS if ending is not PLAIN),
+        *(f"export.*{post_export.suffix}" for post_export in POST_EXPORTS if post_export is not PLAIN),
         *("export.strict*", "export.nonstrict*", "export.*"),
     ),
 )

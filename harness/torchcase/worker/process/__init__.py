@@ -1,1 +1,1 @@
-"""The worker's processes: the fork server, its warm-up, and the life of one job."""
+"""Manages the worker's processes: the fork server, its warm-up, and the process of each job."""

@@ -36,7 +36,7 @@ _SHARED_MEMORY = Path("/dev/shm")
 
 
 def confine_if_asked() -> None:
-    """Ends the process if the host asks for confinement and the system has none."""
+    """Confines this process if the host asks for that, and ends it if the system has no means to."""
     if WRITABLE_VARIABLE in os.environ:
         folders = [Path(name).resolve() for name in json.loads(os.environ.pop(WRITABLE_VARIABLE))]
         if sys.platform != "linux" or not _confine(folders):
@@ -54,7 +54,7 @@ def _confine(folders: Sequence[Path]) -> bool:
 
 
 def _works_in_a_child(step: Callable[[], object]) -> bool:
-    """A system may let a process into a namespace and then refuse the mounts, and there is no way back."""
+    """Tries a step in a fork. A system may allow the namespace and refuse the mounts, with no way back."""
     if not (pid := os.fork()):
         try:
             step()
@@ -65,7 +65,7 @@ def _works_in_a_child(step: Callable[[], object]) -> bool:
 
 
 def _mount_the_rest_read_only(folders: Sequence[Path]) -> Sequence[Path]:
-    """Returns the folders that are then writable."""
+    """Makes all but these folders read-only, and returns those that are then writable."""
     _enter_mount_namespace()
     # First, so that no later mount reaches the rest of the machine.
     _call("mount", None, b"/", None, _MS_REC | _MS_PRIVATE, None)
@@ -119,7 +119,7 @@ def _landlock_the_rest(folders: Sequence[Path]) -> None:
 
 
 def _devices() -> Iterator[Path]:
-    """What is written to and stores nothing: /dev/null, GPUs and the like, but no disk."""
+    """Yields the files that are written to and store nothing: /dev/null, GPUs and the like, but no disk."""
     yield Path("/proc")
     for pattern in ("*", "dri/*", "accel/*", "nvidia-caps/*"):
         yield from (
@@ -128,7 +128,7 @@ def _devices() -> Iterator[Path]:
 
 
 def _call(function: str, *arguments: int | bytes | None) -> int:
-    """A function of the C library. Raises OSError."""
+    """Calls a function of the C library, and raises OSError if it fails."""
     words = (ctypes.c_long(one) if isinstance(one, int) else one for one in arguments)
     result: int = getattr(ctypes.CDLL(None, use_errno=True), function)(*words)
     if result < 0:

@@ -19,7 +19,7 @@ _file: int | None = None
 
 
 def start() -> None:
-    """From here on, a server's files count as preloaded."""
+    """Starts listing. What a server reads from here on counts as preloaded."""
     if not _inherited:
         _inherited.extend(f"server {file}" for file in (*kernel_cache.sources, *site.getsitepackages()))
         _inherited.extend(f"server {file}" for file in _module_files())
@@ -43,7 +43,7 @@ def _module_files() -> list[str]:
 
 
 def _audit(event: str, details: tuple[Any, ...]) -> None:
-    """It calls no Python function, which Dynamo might take for the program's."""
+    """Notes one audit event. It calls no Python function, which Dynamo might take for the program's."""
     if event == "open" and not isinstance(details[0], int):
         kind, name = "written" if details[2] & _WRITES else "read", details[0]
     elif event in ("os.listdir", "os.scandir") and not isinstance(details[0], int):

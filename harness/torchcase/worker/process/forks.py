@@ -1,6 +1,7 @@
-"""A server's children. Forking a process of this size, and ending one, each take as long as a small cell.
+"""Starts and ends the job processes of a fork server.
 
-So the next job's process is forked while the present one runs, and nobody waits for a finished one to go.
+Forking a process of this size, and ending one, each take as long as a small cell. So the next job's process
+is forked while the present one runs, and nobody waits for a finished one to go.
 """
 
 from __future__ import annotations
@@ -23,20 +24,24 @@ _MAX_PATH = 2**13
 
 @dataclass(frozen=True)
 class _Waiting:
+    """A process that is forked already, and waits on its channel for a job."""
+
     pid: int
     channel: socket.socket
 
 
 class Forks:
+    """The children of one fork server."""
+
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._next: _Waiting | None = None
         self._pages = WrittenPages()
-        # All but the jobs and whatever they have left behind.
+        # The children to spare when a job ends: all but the jobs and whatever those have left behind.
         self._others: set[int] = set()
 
     def fork(self) -> int:
-        """Returns 0 in the child."""
+        """Forks a child that cannot outlive or signal the server. Returns 0 in the child."""
         pid = os.fork()
         if not pid:
             self._channel.close()
@@ -47,13 +52,13 @@ class Forks:
         return pid
 
     def forget_next(self) -> None:
-        """Before the server changes or forks another. The waiting process then ends by itself."""
+        """Lets the waiting process end. Call it before the server changes, or forks another server."""
         if self._next:
             self._next.channel.close()
         self._next = None
 
     def start(self, folders: Sequence[str], fds: list[int]) -> dict[int, Path]:
-        """`fds` holds a stdout and a stderr for each job, and is closed."""
+        """Starts the job in each folder. `fds` holds a stdout and a stderr for each, and is closed."""
         jobs = {}
         for folder in folders:
             if self._next and not _is_alive(self._next):
@@ -69,7 +74,7 @@ class Forks:
         return jobs
 
     def endings(self, jobs: dict[int, Path]) -> Iterator[tuple[int, int]]:
-        """Each job's process id and exit status. By the last, none of their descendants is left."""
+        """Yields each job's process id and exit status. By the last, none of their descendants is left."""
         self._next = self._fork_waiting([])
         while jobs:
             pid, status = os.waitpid(-1, os.WUNTRACED)

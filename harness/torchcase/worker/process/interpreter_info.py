@@ -1,4 +1,4 @@
-"""What an interpreter offers: its torch, a device, and the versions of some packages."""
+"""Answers an `InfoJob` with what this interpreter has: its torch, a device, and some packages' versions."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _installed(names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _modules(name: str, package: Any) -> tuple[str, ...]:
-    """An editable install may list no files, and is then taken to go by its own name."""
+    """Lists what a package may be imported as. An editable install with no files goes by its name."""
     paths = (package.read_text("RECORD") or "").splitlines()
     names = {path.partition("/")[0].partition(".")[0] for path in paths}
     names |= {name.replace("-", "_"), *(package.read_text("top_level.txt") or "").split()}

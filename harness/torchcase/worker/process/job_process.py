@@ -1,4 +1,4 @@
-"""The life of one job's process."""
+"""Runs one job in this process: reads it from its folder, sets up, and writes the answer there."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ _entered = False
 
 
 class _NoStdin(io.TextIOBase):
+    """A stdin that raises, so that a case which reads it fails instead of hanging."""
+
     def read(self, size: int | None = -1) -> NoReturn:
         raise EOFError("a case cannot read from stdin; for a debugger, use `torchcase debug`")
 
@@ -128,6 +130,7 @@ def _write(answer: Answer, folder: Path) -> None:
 
 
 def _call_lines(calls: list[Call]) -> Iterator[bytes]:
+    """Yields a line of JSON for each call, with only the fields that differ from the last call's."""
     last: dict[str, bytes] = {}
     for call in calls:
         fields = {name: encode(value) for name, value in vars(call).items()}
@@ -139,7 +142,7 @@ def _call_lines(calls: list[Call]) -> Iterator[bytes]:
 
 
 def hide_gpus(job: Job | ServerSetup) -> None:
-    """Any compile initialises CUDA where it can see a GPU, even for CPU tensors."""
+    """Hides every GPU but the job's own. Any compile initialises CUDA where it can, even for CPU tensors."""
     if job.device == "cpu" or job.gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = job.gpu
 
@@ -161,7 +164,7 @@ def _set_up(job: Job, folder: Path) -> None:
 
 
 def _report_faults(job: Job, folder: Path) -> None:
-    """After pytest, which has a fault handler of its own."""
+    """Has a crash or a hang leave its stack. This must come after pytest installs its own fault handler."""
     if job.foreground:
         faulthandler.enable()
         from ..run import debugger

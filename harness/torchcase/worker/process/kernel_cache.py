@@ -1,4 +1,7 @@
-"""Names Inductor's kernel cache. Its own keys leave out torch's headers, so an edited one would go unseen."""
+"""Gives each build of torch its own folder for Inductor's kernel cache.
+
+Inductor's keys leave out torch's headers, so in a shared folder an edited header would go unseen.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +48,7 @@ def _files(folder: Path, suffixes: tuple[str, ...], deep: bool = True) -> Iterat
 
 
 def _stamp(file: Path) -> str:
-    """Sizes for the libraries and contents for the rest: a fresh install of one build keeps its cache."""
+    """Identifies a file by its contents, or a library by its size. A fresh install so keeps its cache."""
     size = file.stat().st_size
     content = file.read_bytes() if size < 2**20 and file.parent.name != "lib" else b""
     return f"{file.name} {size} {hashlib.sha256(content).hexdigest()}"

@@ -25,6 +25,8 @@ _IS_OWN_COPY = bytes(byte & 0x81 == 0x81 for byte in range(256))
 
 
 class WrittenPages:
+    """The pages of the server's memory that its first few jobs wrote to."""
+
     def __init__(self) -> None:
         self._jobs = 0
         # By the start of a mapping: a byte for each of its pages, which is 1 if some job has written there.
@@ -49,7 +51,7 @@ class WrittenPages:
         ]
 
     def copy(self, until: socket.socket) -> None:
-        """Stops as soon as there is a message."""
+        """Gives this process its own copy of those pages, and stops as soon as the socket has a message."""
         advise, messages = ctypes.CDLL(None).madvise, select.poll()
         advise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
         messages.register(until, select.POLLIN)

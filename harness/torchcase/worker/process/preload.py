@@ -1,4 +1,7 @@
-"""Imports `preload` in a server, unless a fork would then differ from a cell that did so itself."""
+"""Imports a header's `preload` modules in a fork server, and refuses those that cells cannot share.
+
+A module is refused if a fork of the server would then differ from a cell that imported it itself.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,10 @@ _READ_BY_TORCH = re.compile(r"the variable (TORCH|PYTORCH|AOT)")
 
 
 def import_ahead(setup: ServerSetup, why_unsafe: Callable[[], str]) -> ServerReply | None:
-    """Returns the refusal, if there is one. `settle` says why a fork would not be safe."""
+    """Imports the modules, and returns the refusal if there is one.
+
+    `why_unsafe` says what would make a fork of this process unsafe, if anything.
+    """
     # A module that hangs ends this server, and then hangs in its cell, under that cell's limit.
     signal.alarm(setup.preload.timeout)
     warmup.restore_threads()
@@ -64,7 +70,7 @@ def import_ahead(setup: ServerSetup, why_unsafe: Callable[[], str]) -> ServerRep
 
 @contextlib.contextmanager
 def _noting_calls() -> Iterator[list[str]]:
-    """Each of these gives every cell something of its own, and leaves no other trace."""
+    """Yields a list of the calls that should give each cell a result of its own, and leave no other trace."""
     functions = [(tempfile, name, "it makes a temporary file or folder") for name in ("mkdtemp", "mkstemp")]
     if "numpy.random" in sys.modules:
         functions.append(
@@ -89,6 +95,7 @@ def _noting_calls() -> Iterator[list[str]]:
 
 
 def _left_behind(before: dict[str, str], descriptors: set[str], why_unsafe: Callable[[], str]) -> str:
+    """Says what an import has done to the process that its forks must not inherit, if anything."""
     if torch_compat.has_started_a_gpu():
         return "it initialises a GPU"
     if changed := import_monitor.first_change(before, _lasting_state()):

@@ -1,4 +1,4 @@
-"""What sets one rank's process apart: torchrun's variables, and a count of its collectives."""
+"""Sets a process up as one rank of several: torchrun's variables, and a count of its collectives."""
 
 from __future__ import annotations
 
@@ -43,13 +43,13 @@ def join(job: Job, folder: Path) -> None:
 
 
 def wait_for_the_others() -> NoReturn:
-    """The host ends them together. One that left would break the others' connections, or take the store."""
+    """Sleeps until the host ends all ranks. One that left would break the others' connections or store."""
     while True:
         time.sleep(3600)
 
 
 def _count_collectives(file: Path) -> None:
-    """When all ranks stand still, this tells the one that hangs from those that wait for it."""
+    """Keeps writing the counts to a file. They tell the rank that hangs from those that wait for it."""
     written: dict[str, int] = {}
     while True:
         time.sleep(_COUNT_EVERY_SECONDS)

@@ -16,7 +16,11 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def supervise(private_fds: Iterable[int]) -> None:
-    """Returns in a child. This process stays behind until that child ends or the host closes its stdin."""
+    """Forks, and returns in the child.
+
+    The parent stays behind until that child ends or the host closes its stdin, and then kills every
+    descendant.
+    """
     if not hasattr(os, "fork"):
         return
     adopt_orphans()
@@ -58,7 +62,7 @@ def die_with_parent() -> None:
 
 
 def end_children(spare: Container[int] = ()) -> None:
-    """Each round's orphans become our children, so this reaches every descendant."""
+    """Kills every descendant but those to `spare`. Each round's orphans become our own children."""
     while left := [pid for pid in children() if pid not in spare]:
         for pid in left:
             with contextlib.suppress(ProcessLookupError):
@@ -68,7 +72,7 @@ def end_children(spare: Container[int] = ()) -> None:
 
 
 def has_children(pid: int) -> bool:
-    """Or whether it may have, where the kernel does not list them."""
+    """Whether the process has children. True where the kernel does not list them."""
     with contextlib.suppress(OSError):
         lists = list(Path(f"/proc/{pid}/task").glob("*/children"))
         return not lists or any(map(Path.read_bytes, lists))

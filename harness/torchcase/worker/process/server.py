@@ -37,6 +37,7 @@ _NEEDLESS_THREADS = ("pytest_", "tqdm")
 
 
 def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False) -> NoReturn:
+    """Answers the host's requests on this socket until it closes. With a `refusal`, it forks no job."""
     channel = socket.socket(fileno=fd)
     channel.set_inheritable(False)
     reaper.adopt_orphans()
@@ -93,7 +94,7 @@ def _serve_with_compiler(setup: ServerSetup, fd: int) -> NoReturn:
 
 
 def _serve_tests(setup: ServerSetup, tests: TestSuite, fd: int) -> NoReturn:
-    """The tests are imported before the compiler, since a conftest.py may set its variables."""
+    """Collects the tests and then serves. The compiler comes second: a conftest.py may set its variables."""
     try:
         job_process.enter_project(setup.project)
         if setup.project.lists_readings:

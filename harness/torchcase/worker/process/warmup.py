@@ -27,7 +27,7 @@ _is_restored = False
 
 
 def warm(recipes: Iterable[Recipe]) -> str:
-    """Returns why children can no longer be forked from this process, if so."""
+    """Runs a small program in each mode. Returns why this process can no longer be forked, if so."""
     use_one_thread()
     # Autograd starts a thread for each device at its first use. That must come before any tracing, which
     # in a CUDA build with no GPU pretends to have eight.
@@ -52,7 +52,7 @@ def warm(recipes: Iterable[Recipe]) -> str:
 
 
 def use_one_thread() -> None:
-    """An OpenMP region in a server would hang its child's first parallel operator."""
+    """Limits a server to one thread: after an OpenMP region, its child's first parallel operator hangs."""
     global _threads
     _threads = _threads or torch.get_num_threads()
     torch.set_num_threads(1)

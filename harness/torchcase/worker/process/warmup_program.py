@@ -1,4 +1,4 @@
-"""The warm-up's case: it reaches the parts of the compiler that most programs need."""
+"""The case that a fork server warms up on. It reaches the parts of the compiler that most programs need."""
 
 import torch
 

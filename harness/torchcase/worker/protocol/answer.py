@@ -30,7 +30,7 @@ class DeclaredRecord:
     observed: dict[str, Node] | None = None
     # The state that is not tensors, before the mode was applied.
     initial_state: dict[str, Node] = field(default_factory=dict)
-    # Values of installed packages that the calls wrote to.
+    # Values of installed packages that the calls wrote to. No check compares those.
     unwatched: tuple[str, ...] = ()
     # The case's `loss` neither returns anything nor differentiates.
     loss_is_idle: bool = False

@@ -41,6 +41,7 @@ class Raised:
     stage: str
     # The function and the statement that raised it, with no line number.
     origin: str = ""
+    # The system's words for a full disk, if the message holds them.
     no_room: str = ""
     # The innermost function and statement of the user's that led there, and whether that is the `raise` or
     # the `assert` itself.
@@ -73,6 +74,7 @@ class Call:
     output: dict[str, Node] = field(default_factory=dict)
     gradients: dict[str, Node] | None = None
     raised: Raised | None = None
+    # The backward pass could not run, since the autograd graph had been freed.
     graph_spent: bool = False
     # Set only if the backward pass changed them.
     inputs_after_backward: dict[str, Node] | None = None
@@ -83,6 +85,7 @@ class Call:
     device_failed: bool = False
     # Each parameter's requires_grad before the call.
     learnable: dict[str, bool] = field(default_factory=dict)
+    # torch's global flags after the call, such as grad mode and autocast.
     switches: dict[str, str] = field(default_factory=dict)
     # Digests of the random generator's state.
     generator_before: str = ""

@@ -15,7 +15,7 @@ PROGRESS_FILE = "progress"
 STACK_FILE = "stack"
 # For a rank: how many collectives it has started in each process group, as JSON.
 COLLECTIVES_FILE = "collectives"
-# For a watched job: entries of a kind and a name, each ended by a NUL. A file is `read` or `written`, or
+# With `--watch`: entries of a kind and a name, each ended by a NUL. A file is `read` or `written`, or
 # inherited as `server` or `preloaded`. An `import` names a module, found or not.
 READINGS_FILE = "readings"
 # The exit status of a worker that cannot write its own files.
@@ -23,6 +23,6 @@ CANNOT_WRITE = 117
 
 
 def no_room_in(text: str) -> str:
-    """The system's words for a full disk, if they stand in an exception or a compiler's message."""
+    """Returns the system's words for a full disk, if they stand in an exception or a compiler's message."""
     signs = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "File size limit exceeded")
     return next((sign for sign in signs if sign in text), "")

@@ -36,7 +36,8 @@ class Rank:
     index: int
     count: int
     port: int = 0
-    # After any other exception it stops, since its next collective would meet the others' present one.
+    # The exception that the header expects. After any other the rank stops,
+    # since its next collective would meet the others' present one.
     may_raise: str = ""
 
 

@@ -117,6 +117,6 @@ class Variant:
         return bool(self.goes_past or self.also_recorded or self.finds_bypasses or self.recovers is not None)
 
     def __or__(self, other: Variant) -> Variant:
-        """Both variants' changes. Where both change one field, `other` wins."""
+        """Combines both variants' changes. Where both change one field, `other` wins."""
         plain = vars(Variant())
         return replace(self, **{name: value for name, value in vars(other).items() if value != plain[name]})

@@ -1,4 +1,4 @@
-"""The arguments of one call."""
+"""Holds the arguments of one call, and names each as findings do: `args[0]` or `kwargs['mask']`."""
 
 from __future__ import annotations
 

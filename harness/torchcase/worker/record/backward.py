@@ -23,6 +23,8 @@ Found = dict[str, "torch.Tensor | None"]
 
 
 class Backward:
+    """Runs the backward pass after each call, without the outputs that are `left_out`."""
+
     def __init__(self, left_out: Sequence[str] = (), keeps_graph: bool = False) -> None:
         self._keeps_graph = keeps_graph
         self._left_out = left_out
@@ -36,9 +38,9 @@ class Backward:
         sources: dict[str, torch.Tensor],
         history: set[Any],
     ) -> Found | None:
-        """This call's gradient of all that learns, or None if there is nothing to differentiate.
+        """Returns this call's gradient of each tensor that requires one, or None if no output does.
 
-        `past` is from `history_of`, before the call.
+        `history` is from `history_of`, before the call.
         """
         outputs = find_tensors({"output": output})
         total = _declared(loss(output)) if loss else _weighted_sum(outputs)
@@ -70,7 +72,10 @@ class Backward:
 
 
 def history_of(sources: dict[str, torch.Tensor]) -> set[Any]:
-    """Where the graph leaves the call. What learns further back only repeats a source's own gradient."""
+    """Returns the autograd nodes at which the call's graph begins.
+
+    A leaf further back would only repeat a source's own gradient.
+    """
     with torch_compat.without_overrides():
         learning = [tensor for tensor in sources.values() if tensor.requires_grad]
         bases = [base for tensor in learning if (base := torch_compat.base_of(tensor)) is not None]
@@ -78,14 +83,14 @@ def history_of(sources: dict[str, torch.Tensor]) -> set[Any]:
 
 
 def graph_was_spent(error: BaseException) -> bool:
-    """The program, or our backward pass of an earlier call, has already freed this graph."""
+    """Whether the error says that the graph was freed already, by the program or an earlier call's pass."""
     return isinstance(error, RuntimeError) and "backward through the graph a second time" in str(error)
 
 
 def _gradients_keeping_graph(
     total: torch.Tensor, wanted: dict[int, torch.Tensor]
 ) -> dict[int, torch.Tensor | None]:
-    """For a script, which may go on to differentiate the same graph."""
+    """Differentiates for a script, which may go on to differentiate the same graph itself."""
     if not wanted:
         return {}
     return dict(

@@ -1,4 +1,4 @@
-"""What is differentiated when a case has no `loss`.
+"""Defines the loss that is differentiated when a case has no `loss`.
 
 `repro` quotes these functions, so they use nothing but torch, the standard library and each other.
 """
@@ -16,7 +16,7 @@ import torch
 def weighted_sum(
     tensors: dict[str, torch.Tensor], shield: Callable[[], Any] = contextlib.nullcontext
 ) -> torch.Tensor | None:
-    """Random weights, seeded by each tensor's path: under a plain sum, many wrong gradients cancel."""
+    """Sums the tensors with random weights, seeded by their paths. In a plain sum, wrong gradients cancel."""
     total = None
     with torch.inference_mode(False), torch.enable_grad():
         for path, tensor in tensors.items():

@@ -1,4 +1,4 @@
-"""Describes an exception, with its traceback cut down to the user's code."""
+"""Describes an exception for the host, and tells the user's source files from torch's, Python's and ours."""
 
 from __future__ import annotations
 
@@ -54,6 +54,7 @@ def describe(error: BaseException, stage: str) -> Raised:
 
 
 def _users_origin(error: BaseException) -> str:
+    """Returns the innermost function and statement of the user's that led to the exception."""
     inner = traceback.extract_tb(torch_compat.first_error(error).__traceback__)
     frames = [*_frames(error), *(inner if torch_compat.first_error(error) is not error else ())]
     last = next((frame for frame in reversed(frames) if is_users(frame.filename)), None)
@@ -61,6 +62,7 @@ def _users_origin(error: BaseException) -> str:
 
 
 def _is_programs_own(error: BaseException) -> bool:
+    """Whether a `raise` or an `assert` in the user's code raised it."""
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
@@ -74,7 +76,7 @@ def _written_name(frame: traceback.FrameSummary) -> str:
 
 
 def _origin(error: BaseException) -> str:
-    """With its caller, since many places may raise through one helper."""
+    """Returns the statement that raised it, its function, and that one's caller, since helpers are shared."""
     frames = traceback.extract_tb(torch_compat.first_error(error).__traceback__)
     written = [
         frame
@@ -101,7 +103,7 @@ def first_line(error: BaseException) -> str:
 
 
 def _split(error: BaseException) -> tuple[str, str]:
-    """The message's gist, and its further lines."""
+    """Returns the message's main line and its further lines, without torch's general advice."""
     error = torch_compat.onnx_cause(error)
     # The backend's name would make one fault look different at each stage of the compiler.
     text = re.sub(r"^backend=\S+ raised:\s*", "", _ADVICE.split(_text(error))[0].strip())
@@ -128,7 +130,7 @@ def user_traceback(error: BaseException) -> str:
 
 
 def _users_line(error: BaseException) -> str:
-    """The innermost line of the project's own code, or else of a package that it uses."""
+    """Returns the innermost line of the project's own code, or else of a package that it uses."""
     frames = [frame for frame in _frames(error) if is_users(frame.filename)]
     own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
     return location(own[-1].filename, own[-1].lineno) if own else ""
@@ -153,6 +155,7 @@ def format_frames(frames: list[traceback.FrameSummary], limit: int = _MAX_FRAMES
 
 @functools.cache
 def is_users(file: str) -> bool:
+    """Whether a file is the program's or a library's: not torch's, Python's, pytest's or the worker's."""
     is_ours = _is_generated(file) or file.startswith((_WORKER, _TORCH))
     return not (is_ours or is_standard_library(file) or is_test_runner(file))
 

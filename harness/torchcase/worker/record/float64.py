@@ -22,6 +22,8 @@ _DRAWS_IN_PLACE = ("normal_", "uniform_", "exponential_")
 
 
 class Float64Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Widens every cast and every new floating tensor to float64 or complex128."""
+
     def __init__(self) -> None:
         super().__init__()
         self._has_widened = False
@@ -30,7 +32,7 @@ class Float64Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self._storages: dict[tuple[int, torch.dtype], tuple[Any, torch.Tensor]] = {}
 
     def widen_in_place(self, tensors: Iterable[torch.Tensor]) -> None:
-        """Tensors that overlap still do afterwards."""
+        """Widens the tensors that exist already. Those that overlap still do afterwards."""
         self._has_begun = True
         for tensor in tensors:
             if tensor.dtype not in _WIDER or not torch_compat.is_dense(tensor):

@@ -1,4 +1,4 @@
-"""The random generators of Python, NumPy and torch."""
+"""Seeds, saves and restores the random generators of Python, NumPy and torch."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def _seed_new_generators(seed: int) -> None:
 
 
 def _prepares_inputs() -> bool:
-    """Whether the user's code asks, and outside a call: Dynamo would make a generator of its own there."""
+    """Whether the user's code is asking for a seed outside a call. Inside, Dynamo makes its own generator."""
     if torch_compat.is_under_dynamo():
         return False
     frames = [

@@ -1,4 +1,4 @@
-"""The process-wide switches of torch that a call should leave as eager leaves them.
+"""Reads torch's process-wide flags, such as grad mode and autocast, which a call should leave as eager does.
 
 `repro` quotes these readers, so they use nothing but torch, `re` and each other. Each holds from 2.1 to 2.16.
 """
@@ -42,7 +42,7 @@ def read() -> dict[str, str]:
 
 
 def autocast_dtypes() -> dict[str, torch.dtype]:
-    """The dtype of each device type on which autocast is on."""
+    """Returns the dtype of each device type on which autocast is on."""
     if hasattr(torch, "get_autocast_dtype"):  # From 2.4.
         kinds = ("cpu", "cuda", "xpu")
         return {kind: torch.get_autocast_dtype(kind) for kind in kinds if torch.is_autocast_enabled(kind)}
@@ -51,13 +51,13 @@ def autocast_dtypes() -> dict[str, torch.dtype]:
 
 
 def autocast_nesting() -> int:
-    """Above zero, autocast never drops its cached casts, so later calls see stale weights."""
+    """Returns how many autocast blocks are open. Above zero, stale casts of the weights stay cached."""
     torch.autocast_increment_nesting()
     return int(torch.autocast_decrement_nesting())
 
 
 def default_device() -> object:
-    """Up to 2.4 there is no way to ask for it but to look at the stack of modes."""
+    """Returns the default device. Up to 2.4, only the stack of modes shows it."""
     stack = torch.overrides._get_current_function_mode_stack()
     placing = [mode for mode in stack if type(mode).__name__ == "DeviceContext"]
     return placing[-1].device if placing else torch._C._get_default_device()

@@ -12,13 +12,15 @@ from .failure import format_frames
 
 
 class _Totals:
+    """The graphs that this process has compiled or exported."""
+
     graphs = 0
-    # Those among them that Dynamo does not count, as from `aot_compile` or compiled autograd.
+    # Those that Dynamo does not count, as from `aot_compile` or compiled autograd.
     others = 0
 
 
 def graphs_made() -> int:
-    """In this process, since its `GraphLog` began. Unlike Dynamo's own count, no script can clear it."""
+    """Counts this process's graphs since its `GraphLog` began. A script can clear Dynamo's count."""
     return _Totals.graphs
 
 

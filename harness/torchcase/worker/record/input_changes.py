@@ -1,4 +1,4 @@
-"""The one point at which a variant changes what a call starts from, for cases, scripts and tests alike."""
+"""Changes a call's inputs as a variant asks. Cases, scripts and tests all do that here."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def _read(file: str, value: StartValue) -> torch.Tensor:
 
 
 def _overwrite(tensor: torch.Tensor, stored: torch.Tensor) -> None:
-    """Through `.data`, so that autograd does not count it as a write."""
+    """Writes through `.data`, so that autograd does not count it as a write."""
     # The host sees that a tensor which cannot be written to, such as a sparse one, still starts unlike.
     with contextlib.suppress(RuntimeError), torch.inference_mode(tensor.is_inference()):
         # An expanded tensor has one element for all of a dimension.

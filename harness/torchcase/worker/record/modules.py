@@ -1,4 +1,4 @@
-"""What a module holds, by dotted name."""
+"""Lists what a module and its children hold, by dotted name."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..protocol.tracing import ModuleNames
 
 
 def module_entries(root: torch.nn.Module) -> dict[str, Any]:
-    """Every parameter, buffer and attribute. A shared one stands under each of its names."""
+    """Returns every parameter, buffer and attribute. A shared one stands under each of its names."""
     entries = {}
     for prefix, module in _submodules(torch_compat.unwrapped(root), "", ()):
         for name, value in torch_compat.own_entries(module).items():

@@ -1,4 +1,4 @@
-"""Runs an eager program with its roundings falling another way, to learn how far rounding moves each value.
+"""Perturbs an eager program's rounding, to learn how far rounding alone can move each value.
 
 Only a result that was rounded is moved. Copies, maxima and exact arithmetic stay as they are, and equal
 numbers move alike, so a tie or a value right on a threshold is never put down to rounding.
@@ -27,6 +27,8 @@ _ELEMENTWISE = ("_foreach_", "_to_copy", "copy_")
 
 
 class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
+    """Moves each operator's rounded results up or down by a few units in the last place."""
+
     supports_higher_order_operators = True
 
     def __init__(self, seed: int, device: str) -> None:
@@ -52,7 +54,7 @@ class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
             return returned
 
     def _inside(self, branch: Any) -> Any:
-        """The mode is off while an operator runs, and so it would be in the branches of a `cond`."""
+        """Keeps the mode on in a branch of `cond`. A dispatch mode is off while an operator runs."""
 
         def run(*args: Any) -> Any:
             with self:
@@ -61,6 +63,7 @@ class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
         return run if isinstance(branch, torch.fx.GraphModule) else branch
 
     def _move(self, func: Any, before: Any, results: list[torch.Tensor]) -> None:
+        """Perturbs in place those results that were rounded. `before` is a copy of the arguments."""
         precise = _rerun(func, _in_other_precision(before), results)
         if precise is None:
             # With no kernel in another precision it is a large fused operator, and those all round.
@@ -95,7 +98,7 @@ class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
         return tensor
 
     def _signed(self, size: torch.Tensor, unrounded: torch.Tensor) -> torch.Tensor:
-        """Up or down by a hash of the number itself, since true rounding depends on nothing else."""
+        """Gives each size a sign by a hash of its number, since true rounding depends on nothing else."""
         is_wide = unrounded.dtype == torch.float64
         bits = (unrounded.view(torch.int64) if is_wide else unrounded.float().view(torch.int32)).long()
         mixed = bits * self._multiplier
@@ -107,12 +110,12 @@ PerturbedRounding.__torch_dispatch__ = PerturbedRounding._dispatch
 
 
 def _is_move(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
-    """Adding nothing to a negative zero would take its sign."""
+    """Whether each element really moves. Adding nothing to a negative zero would take its sign."""
     return old.isfinite() & new.isfinite() & (new != old)
 
 
 def _may_round(func: Any, given: list[Any]) -> bool:
-    """Only torch's own operators are safe to run again."""
+    """Whether the operator may round, and is safe to run again. Only torch's own are."""
     if func.namespace != "aten" or func.is_view or torch.Tag.inplace_view in func.tags:
         return False
     tensors = [item for item in given if isinstance(item, torch.Tensor)]
@@ -125,7 +128,7 @@ def _may_round(func: Any, given: list[Any]) -> bool:
 
 
 def _real_parts(items: list[Any]) -> list[torch.Tensor]:
-    """The floating tensors among them, a complex one as a view of its real numbers."""
+    """Returns the floating tensors among the items, a complex one as a view of its real numbers."""
     tensors = (item for item in items if torch_compat.is_plain(item))
     return [
         torch.view_as_real(tensor) if tensor.is_complex() else tensor
@@ -151,7 +154,7 @@ def _rerun(func: Any, given: Any, like: list[torch.Tensor]) -> list[torch.Tensor
 
 
 def _in_other_precision(given: Any) -> Any:
-    """An operator that does not round gives the same numbers in any precision."""
+    """Copies the arguments to another precision. An operator that does not round gives the same there."""
     parts = _real_parts(tree_flatten(given)[0])
     no_wider = any(part.dtype == torch.float64 or part.device.type == "mps" for part in parts)
     real, complex_ = (torch.float32, torch.complex64) if no_wider else (torch.float64, torch.complex128)
@@ -166,7 +169,7 @@ def _last_places(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _inner_error(result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
-    """An operator such as log_softmax adds a small value to 1, and is then off by 1's last place."""
+    """Estimates the error made inside an operator. log_softmax adds to 1, and is off by 1's last place."""
     if precise.element_size() <= result.element_size():
         return torch.zeros_like(result)
     error = (precise - result).abs().nan_to_num(0.0).clamp(max=torch.finfo(result.dtype).eps)
@@ -174,7 +177,7 @@ def _inner_error(result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
 
 
 def _bounded(shift: torch.Tensor, result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
-    """In half precision the terms do not really round, so they get only what the whole operator is off by."""
+    """Limits a shift. In half precision the terms do not round, so the operator's error bounds it."""
 
     def largest(tensor: torch.Tensor) -> float:
         return float(tensor.abs().nan_to_num(0.0, 0.0).max())

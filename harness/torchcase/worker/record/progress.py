@@ -18,6 +18,8 @@ _LIBC = ctypes.CDLL(None) if os.name == "posix" else None
 
 
 class Progress:
+    """Logs each stage that the job enters, and marks in stdout where each call starts and ends."""
+
     def __init__(self, file: Path | None, marker: str = "") -> None:
         self.stage = "import"
         # The site that is at work, in a script.
@@ -57,7 +59,7 @@ def give_up_writing(error: OSError) -> NoReturn:
 
 @contextlib.contextmanager
 def stdout_to_stderr() -> Iterator[None]:
-    """What is printed meanwhile is shown, but not compared."""
+    """Sends stdout to stderr, where the user sees it and no check compares it."""
     flush_output()
     stdout = os.dup(1)
     os.dup2(2, 1)

@@ -39,6 +39,8 @@ class Callee:
 
 
 class Recorder:
+    """Records the calls of one run, with the job's variant applied to each."""
+
     def __init__(
         self,
         job: ProgramJob,
@@ -56,7 +58,7 @@ class Recorder:
             PerturbedRounding(job.variant.perturbation, job.device) if job.variant.perturbation else None
         )
         self._backward = backward.Backward(job.variant.left_out, keeps_graph=job.variant.differentiates)
-        # Those of the two that are on for a whole script, and so not entered again for each call.
+        # The float64 or perturbation mode, if it is on for a whole script and so not entered for each call.
         self._script_wide_modes: list[object] = []
         self._device_failed = False
         self._graphs_seen = 0
@@ -67,13 +69,14 @@ class Recorder:
 
     @contextlib.contextmanager
     def whole_script(self) -> Iterator[None]:
-        """A float64 output must not meet float32 tensors in the script's own code."""
+        """Keeps float64 or perturbation on between calls, where float64 must not meet float32."""
         mode = self._float64 or (self._perturbation if self._job.variant.perturbs_script else None)
         self._script_wide_modes = [mode]
         with mode or contextlib.nullcontext():
             yield
 
     def record(self, callee: Callee, arguments: Arguments, key: str = "") -> Call:
+        """Makes the call and its backward pass. What the program raises is recorded, and not raised again."""
         inputs, state = arguments.by_path(), callee.read_state()
         sources = find_tensors({**inputs, **state})
         if self._float64 and not torch_compat.is_under_transform():
@@ -112,7 +115,7 @@ class Recorder:
                 call = self._with_later_writes(call, inputs, callee.read_state())
         self._progress.mark_stdout()
 
-        # A long run's are nearly all equal, and are kept once.
+        # In a long run the flags are nearly always equal, so equal ones share one dict.
         now = global_flags.read()
         call = replace(
             call,
@@ -129,7 +132,7 @@ class Recorder:
         return call
 
     def take_new_graphs(self) -> int:
-        """How many were made since this was last asked."""
+        """Returns how many graphs were made since this was last asked."""
         seen, self._graphs_seen = self._graphs_seen, graphs.graphs_made()
         return self._graphs_seen - seen
 
@@ -137,7 +140,7 @@ class Recorder:
         return Snapshot(self._store).of_all(values)
 
     def describe(self, error: BaseException) -> Raised:
-        """An exception of the user's, blamed on the current stage."""
+        """Records an exception of the user's, blamed on the current stage."""
         if self._on_error:
             self._on_error(error)
         return failure.describe(error, self._progress.stage)
@@ -175,6 +178,7 @@ class Recorder:
 
     @contextlib.contextmanager
     def user_code(self, stage: str) -> Iterator[None]:
+        """Runs a block of the user's code under the variant's settings, and then waits for the device."""
         self._progress.enter(stage, self._number)
         reseed = self._job.variant.reseed
         if self._job.variant.without_tf32:

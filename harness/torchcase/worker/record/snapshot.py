@@ -40,7 +40,7 @@ _OPEN_STANDARD_CLASSES = ("SimpleNamespace", "Namespace")
 
 
 class Snapshot:
-    """One look at some values. Afterwards `tensors` holds every tensor that was met, by path.
+    """Records some values as they are now. Afterwards `tensors` holds every tensor that was met, by path.
 
     `plain` holds the other values that have no parts, and the form of each that has. It leaves out the inside
     of torch's own objects, which the compiler marks as it likes, but for their public numbers.
@@ -129,7 +129,7 @@ class Snapshot:
         children = self._children({**attributes, **parts}.items(), path)
         record = self._store.record(arrived) if self._store else None
         if record and arrived is not tensor:
-            # The stand-in has the history, and what it waits for has the values.
+            # The wrapper has the autograd history, and the tensor beneath it has the values.
             record = replace(record, requires_grad=tensor.requires_grad, is_leaf=tensor.is_leaf)
         return Node(name, "tensor", tensor=record, children=children)
 
@@ -152,7 +152,7 @@ def _unread(name: str, reason: str) -> Node:
 
 
 def _is_public_number(path: str, value: Any) -> bool:
-    """A number that a program reads from one of torch's objects, such as a learning rate."""
+    """Whether it is a number that a program reads from one of torch's objects, such as a learning rate."""
     return type(value) in (int, float) and "._" not in path
 
 
@@ -164,7 +164,7 @@ def _may_hold_results(value: Any) -> bool:
 
 
 def _enclosed(value: Any, path: str) -> Iterator[tuple[str, torch.Tensor]]:
-    """A function that a call returns may carry its result."""
+    """Yields the tensors in the closure of a function that a call returns, which may be its result."""
     if type(value) is types.FunctionType and path.startswith("output"):
         for index, cell in enumerate(value.__closure__ or ()):
             for held in gc.get_referents(cell):
@@ -216,7 +216,7 @@ def _members(value: Any) -> tuple[Literal["object", "mapping", "sequence", "opaq
 
 
 def _beside_items(container: Any) -> list[tuple[str, Any]]:
-    """The attributes of a subclass of a container, less those that hold its items."""
+    """Returns the attributes of a subclass of a container, less those that hold its items."""
     # The standard library's own containers, and torch's named results, keep nothing else of the program's.
     if type(container).__module__.partition(".")[0] in ("builtins", "collections", "torch"):
         return []
@@ -241,6 +241,7 @@ def _own_attributes(value: Any) -> dict[str, Any]:
 
 
 def _attributes(value: Any) -> dict[str, Any] | None:
+    """Returns an object's attributes, or None for one that shows no contents or must not be entered."""
     if isinstance(value, slice):
         return {"start": value.start, "stop": value.stop, "step": value.step}
     if isinstance(value, functools.partial):

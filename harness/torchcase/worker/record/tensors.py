@@ -24,7 +24,7 @@ _PORTABLE = {
 
 
 class TensorStore:
-    """One job's tensor bytes. Contents that repeat, such as weights between calls, are written once."""
+    """The file of one job's tensor bytes. Contents that repeat, such as weights, are written once."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.devices: set[str] = set()
@@ -68,7 +68,7 @@ class TensorStore:
         return Tensor(array.dtype.name, tuple(array.shape), elements=self._store(content, array.dtype.name))
 
     def _extent(self, tensor: torch.Tensor) -> tuple[int, int] | None:
-        """The addresses that the tensor spans."""
+        """Returns the addresses that the tensor spans, if it has any."""
         if not _has_addresses(tensor):
             return None
         storage, start = tensor.untyped_storage(), tensor.data_ptr()
@@ -94,7 +94,7 @@ class TensorStore:
 
 
 def parts(tensor: torch.Tensor) -> dict[str, torch.Tensor]:
-    """The plain tensors that hold the values of a tensor with no flat form of its own."""
+    """Returns the plain tensors that hold the values of a nested, wrapper or large sparse tensor."""
     if torch_compat.is_fake(tensor):
         return {}
     if tensor.is_nested:
@@ -112,7 +112,7 @@ def parts(tensor: torch.Tensor) -> dict[str, torch.Tensor]:
 
 
 def memory_of(tensor: torch.Tensor) -> memoryview:
-    """The bytes of a contiguous CPU tensor, with no copy and no need for NumPy."""
+    """Returns the bytes of a contiguous CPU tensor, with no copy and no need for NumPy."""
     size = tensor.numel() * tensor.element_size()
     if size and tensor.data_ptr() <= tensor.storage_offset() * tensor.element_size():
         raise ValueError(NO_DATA)
@@ -122,7 +122,7 @@ def memory_of(tensor: torch.Tensor) -> memoryview:
 
 
 def contents(tensor: torch.Tensor) -> bytes | memoryview:
-    """Its elements as bytes, or none if they cannot be read."""
+    """Returns a tensor's elements as bytes, or none if they cannot be read."""
     try:
         if _has_addresses(tensor):
             _span(tensor)
@@ -141,7 +141,10 @@ def _has_addresses(tensor: torch.Tensor) -> bool:
 
 
 def _span(tensor: torch.Tensor) -> int:
-    """In bytes. Raises ValueError where reading would crash, as after FSDP has freed a gathered weight."""
+    """Returns the bytes from the first element to the end of the last.
+
+    It raises ValueError where reading would crash, as after FSDP has freed a gathered weight.
+    """
     span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
     if (tensor.storage_offset() + span) * tensor.element_size() > tensor.untyped_storage().nbytes():
         raise ValueError("its storage is smaller than its shape needs")

@@ -1,4 +1,4 @@
-"""Mistakes in a case's body with which it would run, and test less than its author meant."""
+"""Finds mistakes in a declared case with which it would still run, and test less than its author meant."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _SYNONYMS = {"inputs": "args", "example_inputs": "args", "loss_fn": "loss", "cri
 
 
 def refuse_misspelt_names(program: Program) -> None:
-    """Raises CaseError for a name that is bound, never used, and like a body name that the case lacks."""
+    """Refuses a case with an unused name such as `kwarg` or `loss_fn`, and without the right one."""
     meant = {name: _meant_by(name) for name in program.namespace if name not in BODY_NAMES}
     suspects = {
         name: right
@@ -45,7 +45,7 @@ def refuse_misspelt_names(program: Program) -> None:
 
 
 def loss_is_idle(program: Program) -> bool:
-    """`return None` is a way to leave the backward pass out, but no `return` at all is a slip."""
+    """Whether `loss` has no `return` and no backward pass. An explicit `return None` is taken as meant."""
     loss = program.body.get("loss")
     if not (inspect.isfunction(loss) and loss.__globals__ is program.namespace):
         return False
@@ -57,7 +57,7 @@ def loss_is_idle(program: Program) -> bool:
 
 
 def signature_error(program: Program, arguments: Arguments) -> str:
-    """Why the arguments do not fit the model's signature, or empty."""
+    """Says why the arguments do not fit the model's signature, or returns an empty string."""
     model = program.model
     try:
         signature = inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
@@ -75,7 +75,7 @@ def _nodes(program: Program) -> Iterator[ast.AST]:
 
 
 def _could_be(body_name: str, value: object) -> bool:
-    """An empty list `losses` is no misspelt `loss`."""
+    """Whether the value suits that name. An empty list `losses` is no misspelt `loss`."""
     if body_name in ("loss", "observe"):
         return callable(value)
     return body_name == "dynamic_shapes" or not isinstance(value, (str, int, float, type(None)))

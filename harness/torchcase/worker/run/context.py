@@ -1,4 +1,7 @@
-"""What every driver needs around its program: the device, the settings, a recorder, and the closing facts."""
+"""Sets up what every driver needs, runs the driver, and adds to its answer what happened to the process.
+
+The drivers are `declared.py`, `script.py` and `suite_session.py`.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +29,8 @@ if sys.platform == "linux":
 
 @dataclass(frozen=True)
 class RunContext:
+    """What a driver is given to run one program."""
+
     job: ProgramJob
     recorder: Recorder
     progress: Progress
@@ -38,6 +43,7 @@ class RunContext:
 
 
 def stops_rank(job: ProgramJob, raised: Raised | None) -> bool:
+    """Whether this exception ends a rank, whose next collective would meet the others' present one."""
     return bool(job.rank and raised and job.rank.may_raise not in raised.bases)
 
 

@@ -1,4 +1,4 @@
-"""pdb for `torchcase debug`."""
+"""Opens pdb for `torchcase debug`, at a `breakpoint()` or after an exception."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 
 class _InUsersCode(pdb.Pdb):
-    """After `breakpoint()` in compiled code, the next line to run is Dynamo's. Wait for the user's own."""
+    """A pdb that skips to the user's line, past Dynamo's after a `breakpoint()` in compiled code."""
 
     def __init__(self, file: str) -> None:
         super().__init__()

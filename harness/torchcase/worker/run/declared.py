@@ -1,4 +1,4 @@
-"""The driver of a declared case: puts its `model` into a mode, and has the recorder make its calls."""
+"""Runs a declared case: puts its `model` into a mode, and has the recorder make its calls."""
 
 from __future__ import annotations
 
@@ -70,6 +70,8 @@ def drive(context: RunContext) -> Answer:
 
 
 class _Driver:
+    """Makes a declared case's calls one after another, and fills in the answer."""
+
     def __init__(self, job: DeclaredJob, program: Program, context: RunContext) -> None:
         self._answer = Answer(
             calls=context.recorder.calls,
@@ -137,14 +139,14 @@ class _Driver:
         recover = eager_retry(touched, self._job.device)
         call = self._recorder.record(callee, arguments, self._key)
         if call.raised or call.key in self._job.variant.recovers:
-            with contextlib.suppress(Exception):  # Eager's own, which its run has recorded.
+            with contextlib.suppress(Exception):  # The reference run has recorded eager's exception.
                 output = recover(self._program.model, arguments)
                 if callee.loss and self._job.grad:
                     callee.loss(output).backward()
         return call
 
     def _prepare(self, example: Arguments) -> modes.Prepared | None:
-        """None if the mode's steps raised."""
+        """Applies the mode, and records what that did to the program. Returns None if a step raised."""
         recipe, source_naming = self._recipe, naming(state.as_module(self._program))
         self._answer.tracing.source_naming = source_naming
         no_effects = contextlib.nullcontext(Tracing())
@@ -185,6 +187,10 @@ class _Driver:
             )
 
     def _between_calls(self, calls: Iterator[Arguments], callee: Callee) -> Arguments | None:
+        """Returns the next call's arguments, with a `calls` generator drawing as it did in eager.
+
+        It returns None at the end, and also once the generator has changed what an exported program baked in.
+        """
         if not self._program.runs_between_calls:
             return self._next(calls)
         done = len(self._recorder.calls)
@@ -244,7 +250,7 @@ class _Driver:
         return state.whole_state(self._program, self._given())
 
     def _baked_in_state(self, callee: Callee) -> object:
-        """What an exported program has baked in, and so cannot follow. It follows a weight that it shares."""
+        """Returns what an exported program has baked in, and so cannot follow. It follows a shared weight."""
         model, outer = self._program.model, state.outer_values(self._program)
         classes = [type(module) for module in model.modules()] if isinstance(model, torch.nn.Module) else []
         held = callee.read_state() if self._recipe.state == "own" else {}

@@ -12,7 +12,7 @@ _COMMON = ("cpu", "cuda", "mps", "xpu", "lazy", "meta")
 
 
 def activate(name: str) -> int:
-    """Returns how many such devices there are."""
+    """Makes the device usable, and returns how many such devices there are."""
     if name == "cpu":
         return 1
     try:
@@ -35,7 +35,7 @@ def activate(name: str) -> int:
 
 
 def select_for_rank(name: str, rank: int) -> None:
-    """NCCL refuses two ranks on one GPU."""
+    """Gives each rank the device of its own number, since NCCL refuses two ranks on one GPU."""
     backend = getattr(torch, name, None)
     if backend and hasattr(backend, "set_device"):
         backend.set_device(rank)

@@ -1,4 +1,7 @@
-"""Finds the fake tensors that tracing has left in a program's globals, classes and caches."""
+"""Records what an export does to the program that it traces: changed state, and fake tensors left behind.
+
+Export modes and a script's own exports both record through `recording_effects`.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +52,7 @@ def recording_effects(context: RunContext, program: Program, others: Sequence[An
 
 
 def _fake_tensors(program: Program) -> dict[int, str]:
-    """By each one's id, the name of an outer value that holds it."""
+    """Finds the fake tensors in globals, classes and caches. Maps each one's id to the name that holds it."""
     reachable = find_reachable(program.model, (), program.namespace)
     roots = {**reachable.values, **reachable.installed, **reachable.cached, "model": program.model}
     # The code may reach a global by a name that it computes.
@@ -81,7 +84,7 @@ def _is_class_of(value: Any, scope: dict[str, Any]) -> bool:
 
 
 def _is_entered(kind: type) -> bool:
-    """The compiler's own objects, such as an exported program, rightly hold fake tensors."""
+    """Whether to search its objects. The compiler's own, such as an exported program, rightly hold fakes."""
     if issubclass(kind, _NOT_ENTERED):
         return False
     home = str(kind.__module__)

@@ -1,4 +1,4 @@
-"""What a mode that traces needs around its steps: a module, a spare example, and its constants' names."""
+"""Prepares a module and an example for export, and finds out which names export gave to the constants."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ from .program import Program
 def exported_constants(
     module: torch.nn.Module, attributes: dict[str, torch.Tensor], exported: Any
 ) -> tuple[Constant, ...]:
-    """`attributes` are the module's tensors as they were before it was traced."""
+    """Pairs the plain tensor attributes with an ExportedProgram's constants.
+
+    `attributes` are the module's tensors as they were before it was traced.
+    """
     registered = dict(torch_compat.registered_tensors(module))
     # An attribute that is only another view of a parameter, as spectral_norm keeps one, is no constant.
     taken = {_memory_key(tensor) for tensor in registered.values()}
@@ -36,7 +39,10 @@ def exported_constants(
 def mapped_constants(
     module: torch.nn.Module, attributes: dict[str, torch.Tensor], graph: Any, name_map: Collection[str]
 ) -> tuple[Constant, ...]:
-    """Plain attributes are never in the map, nor is a parameter that the graph does not use."""
+    """Pairs the weights with the names in `torch._dynamo.export`'s map.
+
+    Plain attributes are never in the map, nor is a parameter that the graph does not use.
+    """
     names = {name for name, _ in torch_compat.registered_tensors(module)}
     registered = {name: tensor for name, tensor in attributes.items() if name in names}
     return tuple(
@@ -46,7 +52,7 @@ def mapped_constants(
 
 
 def detached_tensors(program: Program, module: torch.nn.Module, example: Arguments) -> tuple[str, ...]:
-    """The learnable tensors that are neither in the module nor passed to it."""
+    """Names the tensors that require grad, and are neither in the module nor passed to it."""
     outer = find_tensors(state.outer_values(program))
     reached = {id(tensor) for _, tensor in torch_compat.registered_tensors(module)}
     reached |= {id(tensor) for tensor in find_tensors(example.by_path()).values()}
@@ -64,7 +70,7 @@ def _paired(source: dict[str, torch.Tensor], held: dict[str, torch.Tensor]) -> t
 
 
 def _memory_key(tensor: torch.Tensor) -> object:
-    """Export keeps a tensor's memory, but not always the Python object."""
+    """Identifies a tensor by its memory, which export keeps even where it makes a new Python object."""
     is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and torch_compat.is_dense(tensor)
     if is_plain and tensor.device.type != "lazy" and tensor.data_ptr():
         return tensor.data_ptr(), tensor.shape, tensor.stride()
@@ -72,7 +78,7 @@ def _memory_key(tensor: torch.Tensor) -> object:
 
 
 def copy_of(example: Arguments) -> Arguments:
-    """Tracing may write to its inputs. `deepcopy` keeps shared and overlapping tensors so."""
+    """Copies the arguments, since tracing may write to them. Shared and overlapping tensors stay so."""
     memo: dict[Any, Any] = {}
     # `deepcopy` refuses a non-leaf, and keys its memo by id, so the detached tensors must stay alive.
     pairs = [(t, t if t.is_leaf else t.detach()) for t in find_tensors(example.by_path()).values()]
@@ -96,14 +102,14 @@ def copy_of(example: Arguments) -> Arguments:
 
 
 def copy_if_real(example: Arguments | None) -> Arguments | None:
-    """A copy to call the program on later. None for an example that holds no values."""
+    """Copies an example to call the program on later. Returns None for one that holds no values."""
     tensors = find_tensors(example.by_path()).values() if example else ()
     has_values = not any(torch_compat.is_fake(one) or one.is_meta for one in tensors)
     return copy_of(example) if example and has_values else None
 
 
 def function_as_module(program: Program, example: Arguments) -> torch.nn.Module:
-    """A module whose `forward` has the function's own parameter names, as `dynamic_shapes` uses them."""
+    """Wraps the model in a module whose `forward` has its parameter names, which `dynamic_shapes` uses."""
     parameters = _parameters(program.model, example)
     keywords = [name for name in example.kwargs if name.isidentifier()]
     rest = ["**keywords_"] if len(keywords) < len(example.kwargs) else []

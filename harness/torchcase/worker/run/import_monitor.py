@@ -1,4 +1,7 @@
-"""Watches the program's imports: how long each takes, and whether a preloaded one came too soon."""
+"""Times the program's imports, and notices if a preloaded module was imported too soon.
+
+It was too soon if the program changes an environment variable or the like before it asks for that module.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,8 @@ from ..record import failure, global_flags
 
 
 class _ImportMonitor:
+    """Takes the place of `__import__` until the compiler first runs."""
+
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
         self.changed = ""
@@ -66,7 +71,7 @@ class _ImportMonitor:
 
 _MONITOR = _ImportMonitor()
 torch_compat.never_compile(_ImportMonitor.hook.__code__)
-# Before the compiler runs, which must find Python's own function.
+# Call it before the compiler runs, which must find Python's own `__import__`.
 stop = _MONITOR.stop
 
 
@@ -87,7 +92,7 @@ def report(answer: Answer) -> None:
 
 
 def process_state() -> dict[str, str]:
-    """What a module may consult while it is imported."""
+    """Returns what a module may consult while it is imported."""
     variables = {f"the variable {name}": value for name, value in os.environ.items()}
     return {
         **variables,

@@ -51,6 +51,7 @@ def configure(job: ProgramJob) -> None:
 
 
 def prepare(program: Program, example: Arguments, recipe: Recipe, progress: Progress) -> Prepared:
+    """Runs the mode's steps on the program. A mode that exports traces it on the `example`."""
     if recipe.is_eager:
         return Prepared(program.model)
     require_needs(recipe, program.body)

@@ -17,12 +17,12 @@ _ORIGINALS: dict[Any, dict[str, Any]] = {}
 
 
 def remember_originals() -> None:
-    """What is replaced by now is so before any warm-up, and does no harm."""
+    """Takes torch's functions as they are now for the originals. A patch before any warm-up does no harm."""
     _ORIGINALS.update((owner, dict(vars(owner))) for owner in (*_MODULES, *_CLASSES))
 
 
 def first_patched() -> str:
-    """Its dotted name, or empty."""
+    """Returns the dotted name of a function that the program has replaced, or an empty string."""
     for owner, originals in _ORIGINALS.items():
         if vars(owner) != originals:
             for name, value in vars(owner).items():

@@ -1,4 +1,6 @@
-"""Executes a case file and reads its body names."""
+"""Executes a declared case's file, and checks the names that it defines: `model`, `args`, `calls` and the
+rest.
+"""
 
 from __future__ import annotations
 
@@ -25,6 +27,8 @@ OnError = Optional[Callable[[BaseException], None]]
 
 @dataclass(frozen=True)
 class Program:
+    """A model, and the namespace of the case, script or test that it comes from."""
+
     namespace: dict[str, Any]
     model: Any
     # A declared case's `model`, `args`, `loss` and so on. Empty for a script, where those names mean nothing.

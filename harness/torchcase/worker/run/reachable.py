@@ -40,6 +40,8 @@ _DYNAMIC_LOOKUPS = frozenset(("globals", "eval", "exec", "ops"))
 
 @dataclass
 class Reachable:
+    """The values that a program's code can reach."""
+
     # By name: `total` for the case's own, and `package.module:total` for another module's.
     values: dict[str, Any] = field(default_factory=dict)
     # Those of installed packages that are neither modules nor tensors: mostly caches and registries.
@@ -53,7 +55,7 @@ class Reachable:
 def find_reachable(
     model: Any, others: Iterable[Any], namespace: dict[str, Any], every_method: bool = True
 ) -> Reachable:
-    """What the model reaches, and then the `others`. It leaves out what the model itself holds.
+    """Finds what the model reaches, and then the `others`. It leaves out what the model itself holds.
 
     Without `every_method`, the classes of the project's other files are followed as installed ones are.
     """
@@ -64,6 +66,8 @@ def find_reachable(
 
 
 class _Walk:
+    """One search through functions, classes and objects, which collects values in `found`."""
+
     def __init__(self, model: Any, namespace: dict[str, Any], every_method: bool) -> None:
         self._every_method = every_method
         self.found = Reachable()
@@ -148,14 +152,14 @@ class _Walk:
                 self._attributes(scope[name], mentioned)
 
     def _any_global(self, scope: dict[str, Any]) -> None:
-        """For code that can reach one without spelling its name."""
+        """Keeps every tensor and module of a scope, for code that can reach one without spelling its name."""
         for name, value in list(scope.items()):
             self._pending += torch_compat.custom_operator_code(value)
             if issubclass(type(value), (torch.Tensor, torch.nn.Module)) and not name.startswith("__"):
                 self._keep_member(scope, name, value)
 
     def _attributes(self, module: Any, mentioned: tuple[str, ...]) -> None:
-        """For `library.net`: those of the module's globals that the code mentions."""
+        """Follows those of a module's globals that the code mentions, as in `library.net`."""
         visit = id(module), mentioned
         if issubclass(type(module), types.ModuleType) and visit not in self._slots:
             self._slots.add(visit)
@@ -210,7 +214,7 @@ class _Walk:
     def _keep(
         self, name: str, value: Any, slot: object, is_installed: bool = False, is_alias_kept: bool = False
     ) -> None:
-        """`slot` is where the value lies, which tells two variables of one name apart."""
+        """Adds a value to the result. `slot` is where it lies, which tells two variables of one name apart."""
         if slot in self._slots:
             return
         self._slots.add(slot)
@@ -256,7 +260,7 @@ def _is_installed(scope: dict[str, Any]) -> bool:
 
 @functools.cache
 def _is_installed_file(file: str, package: str) -> bool:
-    """A project's own package is its own even where CI has installed a copy."""
+    """Whether it is a third party's. The project's package is not, even if CI installed a copy."""
     is_projects = any(Path(folder, package).is_dir() for folder in (".", "src"))
     return any(part in ("site-packages", "dist-packages") for part in Path(file).parts) and not is_projects
 

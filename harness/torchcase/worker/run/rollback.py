@@ -43,7 +43,10 @@ def eager_retry(roots: Iterable[Any], device: str) -> Callable[[Any, Arguments],
 
 
 def _saved(roots: Iterable[Any]) -> Undo:
-    """For tensors, containers and the user's objects. Of a function: its closure, and its globals' names."""
+    """Returns a function that restores these tensors, containers and objects, and all that they hold.
+
+    Of a function, it restores the closure and what the globals are bound to.
+    """
     undos: list[Undo] = []
     pending = list(roots)
     seen: dict[int, Any] = {}
@@ -63,7 +66,7 @@ def _saved(roots: Iterable[Any]) -> Undo:
 
 
 def _save(item: Any, undos: list[Undo]) -> Iterable[Any]:
-    """Returns what the item holds."""
+    """Adds to `undos` what restores this item, and returns what the item holds."""
     kind = type(item)
     if issubclass(kind, torch.Tensor):
         if torch_compat.is_plain(item):
@@ -105,7 +108,7 @@ def _refill(container: Any, saved: Any, fill: Callable[[Any], object]) -> None:
 
 
 def _restore(tensor: torch.Tensor, view: torch.Tensor, values: torch.Tensor, requires_grad: bool) -> None:
-    """Through `.data`, so that autograd does not count it as a write."""
+    """Restores a tensor through `.data`, so that autograd does not count it as a write."""
     if tensor.requires_grad and not requires_grad and torch_compat.base_of(tensor) is None:
         tensor.detach_()
     if (tensor.shape, tensor.stride()) != (view.shape, view.stride()):

@@ -1,4 +1,4 @@
-"""The driver of a script: runs the file as `__main__`, and watches its sites."""
+"""Runs a script case as `__main__`, with its sites hooked and observed."""
 
 from __future__ import annotations
 
@@ -72,14 +72,14 @@ def _register_at_exit(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    """The process never runs Python's own list, which holds the server's functions too."""
+    """Notes the script's own exit functions. Python's list is never run, since it holds the server's too."""
     if sys._getframe(2).f_globals is namespace:
         at_exit.append(functools.partial(function, *args, **kwargs))
     return original(function, *args, **kwargs)
 
 
 def _shut_down(at_exit: list[Callable[[], object]]) -> None:
-    """As Python does after the last line: a thread or an exit function may still call a site."""
+    """Joins threads and runs exit functions, as Python does at the end. They may still call a site."""
     threading._shutdown()  # type: ignore[attr-defined]
     for function in reversed(at_exit):
         with contextlib.suppress(Exception):

@@ -1,4 +1,7 @@
-"""What a program keeps between calls: its module's contents, and the outer values that its code reaches."""
+"""Collects what a program keeps between calls: its module's contents, and its outer values.
+
+Outer values are the globals, closure variables and class attributes that its code reaches.
+"""
 
 from __future__ import annotations
 
@@ -22,14 +25,14 @@ MAX_PLAIN_VALUES = 1000
 
 
 def outer_values(program: Program, others: Iterable[Any] = ()) -> dict[str, Any]:
-    """What the model's code reaches, and that of the `others`, such as the loss."""
+    """Returns what the model's code reaches, and that of the `others`, such as the loss."""
     if program.outer is not None:
         return program.outer
     return find_reachable(program.model, others, program.namespace, every_method=program.is_declared).values
 
 
 def program_state(program: Program, outer: dict[str, Any]) -> dict[str, Any]:
-    """The model's entries, and those of the outer modules and tensors, by path."""
+    """Returns the model's entries, and those of the outer modules and tensors, by path."""
     state = {}
     for name, value in {MODEL: program.model, **outer}.items():
         if isinstance(value, torch.nn.Module):
@@ -46,7 +49,7 @@ def whole_state(program: Program, others: Iterable[Any] = ()) -> dict[str, Any]:
 
 
 def contents(outer: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The tensors, and the plain values, in those outer values that are neither modules nor tensors."""
+    """Returns the tensors, and the plain values, inside the outer containers and objects."""
     tensors: dict[str, Any] = {}
     plain: dict[str, Any] = {}
     for name, value in outer.items():
@@ -62,7 +65,7 @@ def contents(outer: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def installed_digests(program: Program) -> dict[str, object]:
-    """Enough of each installed package's values to tell later that the program wrote to it."""
+    """Returns enough of each installed package's values to tell later that the program wrote to them."""
 
     def digest(value: Any, depth: int) -> object:
         if type(value) in (str, int, float, bool):
@@ -99,7 +102,7 @@ def wrap_in_module(forward: Callable[..., Any] | None, reachable: dict[str, Any]
 
 
 def attribute_for(name: str) -> str:
-    """What a function's holder calls an outer module."""
+    """Returns the name under which a function's wrapper holds an outer module."""
     return re.sub(r"\W", "_", name)
 
 

@@ -1,4 +1,7 @@
-"""Lets a script go on when one of its statements raises, as an assert about the compiler does in eager."""
+"""Lets a script go on when one of its statements raises, as an assert about the compiler does in eager.
+
+The host names the statements, and each is recompiled inside a `with` block that suppresses its exception.
+"""
 
 from __future__ import annotations
 
@@ -22,11 +25,11 @@ _MAX_EXCEPTIONS = 100_000
 
 
 class ScriptStopped(BaseException):
-    """We end the script. It passes any `except Exception` on the way."""
+    """The worker raises this to end a script. It passes any `except Exception` on the way."""
 
 
 def statement_that_raised(error: BaseException, own_file: str) -> Statement | None:
-    """The innermost one in the project's own code, short of any call through a site."""
+    """Returns the innermost statement of the project's own code, short of any call through a site."""
     found = None
     for frame, line in walk_tb(error.__traceback__):
         file = frame.f_code.co_filename
@@ -38,14 +41,14 @@ def statement_that_raised(error: BaseException, own_file: str) -> Statement | No
 
 
 def guarded(file: str, statements: Sequence[Statement]) -> types.CodeType:
-    """The file's code, with each of these statements in a block that swallows its exception."""
+    """Compiles the file, with each of these statements in a block that suppresses its exception."""
     tree = ast.parse(Path(file).read_bytes(), file)
     _AddGuards({one.line for one in statements if one.file == file}).visit(tree)
     return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
 
 
 def install(statements: Sequence[Statement], namespace: dict[str, Any]) -> None:
-    """Changes the functions that hold them, now or once their module is imported.
+    """Guards the statements in functions that exist already, or once their module is imported.
 
     `namespace` is that of the script or the test, whose module need not be among those that Python lists.
     """
@@ -71,6 +74,8 @@ class _SuppressErrors:
 
 
 class _AddGuards(ast.NodeTransformer):
+    """Puts the innermost statement on each of some lines into a `with` block."""
+
     def __init__(self, lines: set[int]) -> None:
         self._lines = lines
         self._taken: set[tuple[int, int]] = set()
@@ -103,7 +108,7 @@ def _change_functions(file: str, statements: Sequence[Statement], scope: dict[st
 
 
 def _changed_code(code: types.CodeType) -> Iterator[types.CodeType]:
-    """The functions that were changed, and those that define them."""
+    """Yields the code of the functions that were guarded, and of those that define them."""
     inner = [
         one for part in code.co_consts if isinstance(part, types.CodeType) for one in _changed_code(part)
     ]

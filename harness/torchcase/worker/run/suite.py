@@ -1,4 +1,9 @@
-"""The driver of a project's own tests. pytest collects them once, and each cell runs one in a fork."""
+"""Holds the pytest session of a project's own tests.
+
+They are collected once, and each cell runs one in a fork.
+
+It is apart from `suite_session.py` so that no other job imports pytest.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +24,7 @@ session: SuiteSession | None = None
 def collect(
     project: ProjectPaths, suite: TestSuite, only_test: str, then: Callable[[], NoReturn]
 ) -> NoReturn:
-    """Goes on with `then` inside pytest's session, which never ends. Raises CaseError."""
+    """Collects the tests, and calls `then` inside pytest's session, which never ends. Raises CaseError."""
     if importlib.util.find_spec("pytest") is None:
         raise CaseError("this interpreter has no pytest. Install it there, with whatever the tests need.")
     from .suite_session import SuiteSession

@@ -1,4 +1,4 @@
-"""A plugin for the project's own pytest. Its hooks are the project's but for the loop."""
+"""Runs a project's own tests, as a plugin of its pytest that replaces only the loop over the tests."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ Wrapper = Generator[None, Any, None]
 
 
 class SuiteSession:
+    """The plugin. It collects once, and `drive` then runs one test with its sites observed."""
+
     __name__ = SUITE_PLUGIN
 
     def __init__(self, suite: TestSuite, then: Callable[[SuiteSession], NoReturn]) -> None:
@@ -118,7 +120,7 @@ class SuiteSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> bool:
-        """Here and once, whatever a plugin that reruns or forks tests would do."""
+        """Runs the test here and once, whatever a plugin that reruns or forks tests would do."""
         runtestprotocol(item, log=False)
         return True
 

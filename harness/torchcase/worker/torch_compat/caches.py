@@ -37,8 +37,10 @@ def keep_graph_caches_in(folder: str) -> None:
 
 
 def share_function_names(folder: Path) -> None:
-    """From 2.2, Dynamo tokenizes each file that it traces, to name its lines. With a library's large files
-    that is much of a cell's time, and the result depends only on the file.
+    """Caches on disk which function each line of a source file belongs to.
+
+    From 2.2, Dynamo tokenizes each file that it traces to learn that. With a library's large files it is much
+    of a cell's time, and the result depends only on the file.
     """
 
     def change(names: Any) -> None:
@@ -65,6 +67,7 @@ def share_function_names(folder: Path) -> None:
 
 
 def patched_by_compile() -> dict[str, object]:
+    """Returns the parts of Python and torch that a first compile changes for good."""
     return {
         "distribution validation": torch.distributions.Distribution._validate_args,
         "the recursion limit": sys.getrecursionlimit(),

@@ -14,12 +14,12 @@ import torch
 from ..import_hook import when_imported
 from .release import RELEASE, config_module, dynamo, intercept
 
-# Inductor links them with -ffast-math, whose start-up code turns on flush-to-zero for the whole thread.
+# Inductor links its kernels with -ffast-math, whose start-up code turns on flush-to-zero for the thread.
 KERNELS_MAY_FLUSH = RELEASE < (2, 6)
 
 
 def import_compiler() -> None:
-    """With AOTAutograd, which nearly every backend is built on."""
+    """Imports Dynamo and AOTAutograd, which nearly every backend is built on."""
     dynamo("backends.common")
 
 
@@ -58,12 +58,12 @@ def backend_names() -> list[str]:
 
 
 def forced_backend() -> Any:
-    """From 2.6, `set_stance` can override that of every site."""
+    """Returns the backend that `set_stance` has forced on every site, if any. From 2.6."""
     return getattr(getattr(sys.modules.get("torch._dynamo.eval_frame"), "_stance", None), "backend", None)
 
 
 def uncompiled() -> Any:
-    """From 2.6, a context in which compiled functions run in eager."""
+    """Returns a context in which compiled functions run in eager. Before 2.6 it does nothing."""
     return torch.compiler.set_stance("force_eager") if RELEASE >= (2, 6) else contextlib.nullcontext()
 
 
@@ -74,7 +74,7 @@ def raise_recompile_limit(limit: int) -> None:
 
 
 def keep_buffers_for_backward() -> None:
-    """From 2.5, a compiled backward pass may overwrite what it saved, and can then run only once."""
+    """Lets a compiled backward pass run twice. From 2.5, it may otherwise overwrite what it saved."""
 
     def change(config: Any) -> None:
         if hasattr(config, "donated_buffer"):
@@ -110,24 +110,24 @@ def hook_backends(
 
 
 def capturing_everything() -> Any:
-    """A context in which `item()` and the like break no graph."""
+    """Returns a context in which `item()` and the like break no graph."""
     return dynamo("config").patch(capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True)
 
 
 def allow_dynamos_own(graph: Any) -> None:
-    """It calls helpers of its own for NumPy, and cannot trace those again."""
+    """Lets Dynamo trace a graph of its own again, although that calls its helpers for NumPy."""
     for node in graph.nodes:
         if node.op == "call_function" and getattr(node.target, "__module__", "") == "torch._dynamo.utils":
             dynamo("decorators").allow_in_graph(node.target)
 
 
 def example_of(node: Any) -> Any:
-    """What Dynamo took the node's value to be, or None for one that only switches something, as autocast."""
+    """Returns what Dynamo took the node's value to be. One that only enters autocast has none."""
     return node.meta.get("example_value")
 
 
 def steer_bisector(is_skipped: Callable[[str, str], bool]) -> None:
-    """From 2.6, the compiler asks its bisector before each pass, decomposition and lowering."""
+    """Has the compiler ask `is_skipped` before each pass, decomposition and lowering. From 2.6."""
     if RELEASE < (2, 6):
         return
 
@@ -139,7 +139,7 @@ def steer_bisector(is_skipped: Callable[[str, str], bool]) -> None:
 
 
 def inductor_isa() -> str | None:
-    """The vector instructions that Inductor used, or None if it generated no kernel."""
+    """Returns the vector instructions that Inductor used, or None if it generated no kernel."""
     metrics = sys.modules.get("torch._inductor.metrics")
     if metrics is None or not metrics.generated_kernel_count:
         return None

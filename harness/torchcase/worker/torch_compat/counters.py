@@ -12,7 +12,11 @@ from .release import RELEASE, config_module, dynamo, intercept
 
 
 def start_graph_log(on_abandoned_frame: Callable[[str, Frames], None]) -> None:
-    """A break that Dynamo cannot resume from, as in a loop, is in none of its lists: it drops the frame."""
+    """Clears Dynamo's records, and reports each frame that it abandons from now on.
+
+    Dynamo drops the whole frame at a break that it cannot resume from, as in a loop. Such a break is in none
+    of its own lists.
+    """
     clear_graph_records()
     if RELEASE < (2, 2):
         config_module("dynamo").report_guard_failures = True
@@ -45,22 +49,22 @@ def graph_counter() -> Any:
 
 
 def graph_cache_hits() -> int:
-    """A hit in AOTAutograd's cache counts here too."""
+    """Counts the hits in Inductor's graph cache, which include those in AOTAutograd's."""
     return int(dynamo("utils").counters["inductor"]["fxgraph_cache_hit"])
 
 
 def graph_breaks() -> list[Any]:
-    """Each has a `reason` and a `user_stack`."""
+    """Returns Dynamo's list of graph breaks. Each has a `reason` and a `user_stack`."""
     return list(dynamo("utils").graph_break_reasons)
 
 
 def failed_guards() -> list[tuple[str, list[Any]]]:
-    """For each function, Dynamo's own list, which goes on growing."""
+    """Returns each function's name and Dynamo's own list of its failed guards, which goes on growing."""
     return [(code.co_name, reasons) for code, reasons in dynamo("utils").guard_failures.items()]
 
 
 def before_reset(action: Callable[[], None]) -> None:
-    """`torch._dynamo.reset()` empties the lists of breaks and failed guards."""
+    """Calls `action` before `torch._dynamo.reset()` empties the lists of breaks and failed guards."""
 
     def reset(original: Any) -> None:
         action()
@@ -70,7 +74,7 @@ def before_reset(action: Callable[[], None]) -> None:
 
 
 def on_fallback(action: Callable[[str], None]) -> None:
-    """Dynamo only logs it when it gives up on a function and runs it uncompiled."""
+    """Calls `action` with the reason when Dynamo gives up on a function, which it only logs."""
 
     def note(record: logging.LogRecord) -> bool:
         if "hit config." in str(record.msg):
@@ -85,7 +89,11 @@ def on_fallback(action: Callable[[str], None]) -> None:
 
 
 def on_recompile(action: Callable[[], object]) -> bool:
-    """Dynamo lists a failed guard for each variant that it has. 2.1 lists one, and this returns False."""
+    """Calls `action` at each recompile, and returns whether this release allows that.
+
+    The failed guards are no count, since Dynamo lists one for each variant that it has. Only 2.1, which lacks
+    the hook, lists one for each recompile.
+    """
     frames = dynamo("convert_frame")
     names = [name for name in vars(frames) if name.startswith("get_and_maybe_log_recompilation_reason")]
 

@@ -43,7 +43,7 @@ def on_cuda_replay(on_replay: Callable[[], object]) -> None:
 
 
 def allocation_count(device: str) -> int:
-    """Shows that a program used the device, even if no tensor of it is returned or kept."""
+    """Counts the device's allocations, which show its use even if no tensor is returned or kept."""
     kind = device.partition(":")[0]
     if kind == "lazy":
         return int(importlib.import_module("torch._lazy.metrics").counter_value("CreateLtcTensor") or 0)
@@ -57,12 +57,12 @@ def has_started_a_gpu() -> bool:
 
 
 def is_in_bad_cuda_fork() -> bool:
-    """True in a fork of a process that has as much as asked the driver for its devices."""
+    """Whether CUDA is unusable, as in a fork of a process that has as much as listed its devices."""
     return bool(torch.cuda._is_in_bad_fork())
 
 
 def collectives_started() -> dict[str, int]:
-    """By the name of each process group, which is the same on all of its ranks."""
+    """Counts this rank's collectives by the name of each process group, which is the same on all ranks."""
     world = getattr(sys.modules.get("torch.distributed.distributed_c10d"), "_world", None)
     counts = {}
     for group, name in list(world.pg_names.items()) if world else ():

@@ -10,7 +10,7 @@ import torch
 
 COMPILE_PREFIX = "_orig_mod."
 _BOOKKEEPING = set(vars(torch.nn.Module())) - {"training"}
-# Second names for its module's tensors, and handles that show nothing.
+# DDP also keeps second names for its module's tensors, and handles that show nothing.
 _DDP_BOOKKEEPING = _BOOKKEEPING | {
     *("_module_parameters", "modules_buffers", "named_module_buffers"),
     *("logger", "process_group", "reducer"),
@@ -20,6 +20,7 @@ _COMPILER_MARKS = re.compile(r"_?_?(torch)?dynamo|__|_is_torch_compile$|_compile
 
 
 def own_entries(module: torch.nn.Module) -> dict[str, Any]:
+    """Returns a module's own parameters, buffers and attributes, without those of its children."""
     if isinstance(module, torch.jit.ScriptModule):
         return dict([*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)])
     own = vars(module)
@@ -35,7 +36,7 @@ def without_compiler_marks(attributes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def hooks_of(item: Any) -> list[Any]:
-    """All that may run when this module is called, or when this tensor gets its gradient."""
+    """Returns every hook that may run when this module is called, or when this tensor gets its gradient."""
     if issubclass(type(item), torch.Tensor):
         with torch._C.DisableTorchFunction():
             tables = [item._backward_hooks, getattr(item, "_post_accumulate_grad_hooks", None)]
@@ -52,10 +53,11 @@ def has_own_hooks(module: torch.nn.Module) -> bool:
 
 
 class ModuleWrapper(torch.nn.Module):  # type: ignore[misc]
-    """Like the result of torch.compile, it stands for its `_orig_mod`."""
+    """The base of a site's result for a module in eager. Like a compiled one, it has `_orig_mod`."""
 
 
 def unwrapped(value: Any) -> Any:
+    """Returns the user's own module from beneath torch.compile's wrappers and ours."""
     while issubclass(type(value), ModuleWrapper) or type(value).__name__ == "OptimizedModule":
         value = value._orig_mod
     return value
@@ -75,7 +77,7 @@ def registered_tensors(module: torch.nn.Module) -> list[tuple[str, torch.Tensor]
 
 
 def state_keys(module: torch.nn.Module) -> list[str]:
-    """The state_dict keys of parameters and buffers, found without running the module's hooks."""
+    """Returns the state_dict keys of parameters and buffers, without running the module's hooks."""
     transient = {
         f"{prefix}.{name}".lstrip(".")
         for prefix, owner in module.named_modules(remove_duplicate=False)
@@ -89,15 +91,18 @@ def without_compile_prefix(name: str) -> str:
 
 
 def is_sharding_state(kind: type) -> bool:
-    """FSDP's bookkeeping, which a module's hooks lead to, and in which every part leads to every other."""
+    """Whether this class is FSDP's bookkeeping, in which every part leads to every other."""
     return kind.__module__.startswith(("torch.distributed.fsdp.", "torch.distributed._composable"))
 
 
 def route_calls(module: torch.nn.Module, wrap: Callable[[Any], Any]) -> None:
-    """Hooks included. Unlike a new `__call__`, this leaves the class alone and is not copied or saved."""
+    """Wraps every call of a module, hooks included.
+
+    Unlike a new `__call__`, this leaves the class alone, and is not copied or saved.
+    """
     vars(module)["_compiled_call_impl"] = wrap(module._compiled_call_impl or module._call_impl)
 
 
 def owner_of_call(function: Any) -> Any:
-    """`Module.compile` hands torch.compile a method, and means the module."""
+    """Returns the module if this is its `_call_impl`, which `Module.compile` hands to torch.compile."""
     return function.__self__ if getattr(function, "__name__", "") == "_call_impl" else function

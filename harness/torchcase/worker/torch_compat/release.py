@@ -1,4 +1,4 @@
-"""The running torch's release, and the means to reach its private modules."""
+"""Holds the running torch's release, and the means to reach its private modules."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ RELEASE = tuple(int(part) for part in re.findall(r"\d+", str(torch.__version__))
 
 
 def dynamo(name: str = "") -> Any:
+    """Imports `torch._dynamo`, or one of its modules. Eager cells must not pay for that import."""
     return importlib.import_module(f"torch._dynamo.{name}".rstrip("."))
 
 

@@ -32,7 +32,7 @@ def is_under_transform() -> bool:
 
 
 def beneath_transforms(tensor: torch.Tensor) -> torch.Tensor:
-    """The plain tensor that holds the values, with the dimensions of each `vmap` first."""
+    """Returns the plain tensor that holds the values, with the dimensions of each `vmap` first."""
     functorch = torch._C._functorch
     if not functorch.is_functorch_wrapped_tensor(tensor):
         return tensor
@@ -48,7 +48,7 @@ def beneath_transforms(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def tangent_of(tensor: torch.Tensor) -> torch.Tensor | None:
-    """Its derivative in forward mode, under `dual_level` or `jvp`."""
+    """Returns the tensor's derivative in forward mode, under `dual_level` or `jvp`."""
     forward_ad, functorch = torch.autograd.forward_ad, torch._C._functorch
     if forward_ad._current_level < 0 or not is_dense(tensor):
         return None
@@ -97,12 +97,12 @@ def is_fake(tensor: torch.Tensor) -> bool:
 
 
 def is_wrapper(tensor: torch.Tensor) -> bool:
-    """A subclass that keeps its values in other tensors."""
+    """Whether it is of a subclass that keeps its values in other tensors."""
     return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
 def own_attributes(tensor: torch.Tensor) -> dict[str, Any]:
-    """Less the private ones that torch keeps on it, or in its own subclasses."""
+    """Returns the attributes that the program has put on a tensor, without torch's private ones."""
     kind = type(tensor)
     is_torchs = kind.__module__.startswith("torch.") and kind is not torch.nn.Parameter
     hidden = re.compile("_") if is_torchs or is_wrapper(tensor) else _TENSOR_MARKS
@@ -110,7 +110,10 @@ def own_attributes(tensor: torch.Tensor) -> dict[str, Any]:
 
 
 def awaited(value: Any) -> Any:
-    """In eager, a functional collective returns a stand-in that waits at its first use."""
+    """Returns the result of a functional collective.
+
+    In eager, that is a wrapper which waits at its first use.
+    """
     return value.trigger_wait() if type(value).__name__ == "AsyncCollectiveTensor" else value
 
 
@@ -119,6 +122,6 @@ def leaves_of(value: Any) -> list[Any]:
 
 
 def flattened(value: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
-    """Its leaves, and a function that puts others in their places."""
+    """Returns a pytree's leaves, and a function that puts others in their places."""
     leaves, spec = torch.utils._pytree.tree_flatten(value)
     return list(leaves), lambda others: torch.utils._pytree.tree_unflatten(others, spec)

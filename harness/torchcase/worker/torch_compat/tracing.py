@@ -44,17 +44,17 @@ def is_compiling_for_torch() -> bool:
 
 
 def is_recomputing() -> bool:
-    """In a backward pass: whether a checkpoint is running its function again."""
+    """Whether activation checkpointing is running its function again. Ask only in a backward pass."""
     return is_called_from("torch.utils.checkpoint", "torch.distributed._composable.checkpoint")
 
 
 def never_compile(*codes: Any) -> None:
-    """Dynamo passes over these frames, and still sees those that they call."""
+    """Makes Dynamo skip the frames of these code objects. It still sees the frames that they call."""
     when_imported("torch._dynamo.eval_frame", lambda frames: list(map(frames.skip_code, codes)))
 
 
 def look_through(wrapper: Any, original: Any) -> None:
-    """Dynamo then traces what it would have traced without the wrapper."""
+    """Marks a wrapper so that Dynamo traces what it would have traced without it."""
     marks = vars(wrapper)
     marks.setdefault("_torchdynamo_inline", original)
     if "_torchdynamo_wrapper_id" in marks:
@@ -62,6 +62,7 @@ def look_through(wrapper: Any, original: Any) -> None:
 
 
 def is_traced_as_another(function: Any) -> bool:
+    """Whether Dynamo would trace another function in its place, as for the result of torch.compile."""
     return "_torchdynamo_inline" in vars(function) or "_torchdynamo_orig_callable" in vars(function)
 
 
@@ -73,7 +74,7 @@ def is_compiled(model: Any) -> bool:
 
 
 def custom_operator_code(item: Any) -> list[Any]:
-    """From 2.4, the functions behind what `torch.library.custom_op` returns."""
+    """Returns the functions behind the result of `torch.library.custom_op`. From 2.4."""
     if type(item).__name__ != "CustomOpDef":
         return []
     return [item._init_fn, item._backward_fn, item._setup_context_fn, *item._backend_fns.values()]

@@ -15,7 +15,7 @@ from ..sites.registry import SiteRegistry, TrackedProgram
 
 
 class Bypasses:
-    """It looks at every Python call, so only a further run of eager has one."""
+    """A profiler that looks at every Python call. That is slow, so only a further run of eager has one."""
 
     def __init__(self, registry: SiteRegistry) -> None:
         self.found: dict[TrackedProgram, str] = {}
@@ -35,7 +35,7 @@ class Bypasses:
 
 
 def _entry(program: Any, frame: FrameType) -> str:
-    """If the frame is of this program: the method or the function by which the script entered it."""
+    """Returns the method or function by which the script entered the program, if this is its frame."""
     if not isinstance(program, torch.nn.Module):
         function = inspect.unwrap(getattr(program, "__func__", program))
         return frame.f_code.co_name if getattr(function, "__code__", None) is frame.f_code else ""

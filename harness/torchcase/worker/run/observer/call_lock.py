@@ -14,12 +14,17 @@ _WAITING_MODULES = ("threading", "queue", "concurrent.futures")
 
 
 class CallLock:
+    """A lock that gives up when its holder is waiting for the thread that asks for it."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holder = 0
 
     def acquire(self) -> bool:
-        """False if the present call waits for other threads. The caller's is then a part of that call."""
+        """Takes the lock, or returns False if the present call waits for other threads.
+
+        The caller's call is then a part of that one.
+        """
         waiting = 0
         while not self._lock.acquire(timeout=_POLL_SECONDS):
             waiting = waiting + 1 if self._holder_waits() else 0
@@ -32,7 +37,10 @@ class CallLock:
         self._lock.release()
 
     def _holder_waits(self) -> bool:
-        """In the program's code. Inductor also waits for threads, and those call no site."""
+        """Whether the holder waits in the program's code.
+
+        Inductor also waits for threads, but those call no site.
+        """
         top = sys._current_frames().get(self._holder)
         for frame, _ in traceback.walk_stack(top) if top else ():
             module = str(frame.f_globals.get("__name__"))

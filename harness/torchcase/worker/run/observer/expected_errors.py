@@ -19,6 +19,8 @@ _CONTEXTS = (
 
 
 class ExpectedErrors:
+    """Counts the open blocks that expect an exception."""
+
     def __init__(self, patches: Patches) -> None:
         self._open = 0
         # A test that is marked `xfail` waits for one from start to end.

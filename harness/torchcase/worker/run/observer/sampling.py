@@ -26,6 +26,8 @@ _MAX_CHOICE = 8
 
 
 class CallSampler:
+    """Takes the first calls of each site, and then each one with a new signature."""
+
     def __init__(self, also_recorded: Collection[str]) -> None:
         self._also_recorded = set(also_recorded)
         self._at_site: Counter[str] = Counter()
@@ -33,7 +35,7 @@ class CallSampler:
         self._signatures: set[object] = set()
 
     def should_record(self, tracked: TrackedProgram, key: str, arguments: Arguments) -> bool:
-        # It takes no place in the sample, which must stay the same.
+        # A call that the host asked for is not counted, so that the usual sample stays the same.
         if key in self._also_recorded:
             return True
         here = self._at_site[tracked.site.where]
@@ -53,7 +55,7 @@ class CallSampler:
 
 
 def _signature(tracked: TrackedProgram, arguments: Arguments) -> object:
-    """What usually makes a new graph: another size, dtype or option, or `eval()` after training."""
+    """Returns what usually makes a new graph: sizes, dtypes, options, grad mode and `training`."""
     with torch_compat.without_overrides():
         leaves = tuple(map(_leaf_signature, torch_compat.leaves_of(arguments.by_path())))
     is_training = isinstance(tracked.source, torch.nn.Module) and tracked.source.training

@@ -46,6 +46,8 @@ MAX_REFUSALS = 100
 
 
 class ScriptObserver:
+    """Gets each outermost call through a site, records a sample of them, and puts together the answer."""
+
     def __init__(
         self,
         context: RunContext,
@@ -91,6 +93,7 @@ class ScriptObserver:
         context.progress.enter("script")
 
     def call(self, tracked: TrackedProgram, run: Function, arguments: Arguments) -> Any:
+        """Makes one call through a site, and returns or raises to the script what the program does."""
         __tracebackhide__ = True
         if self._is_cut_off or self._job_error:
             raise ScriptStopped
@@ -115,6 +118,7 @@ class ScriptObserver:
 
     @contextlib.contextmanager
     def site_step(self, site: Site, stage: str) -> Iterator[None]:
+        """Records an exception in a site's step, such as export's refusal, even if the script catches it."""
         self.record.met_site = True
         self.record.used_site |= stage != "compile"
         with self.at_site(site):
@@ -129,7 +133,7 @@ class ScriptObserver:
                 raise
 
     def end(self, error: BaseException | None) -> None:
-        """The script's last line has run, or `error` has ended it."""
+        """Notes that the script's last line has run, or that `error` has ended it."""
         if error is None:
             is_comparable = self.compares_tensors and not (self._is_cut_off or self.has_drifted)
             if is_comparable and self._recorder.calls:
@@ -189,7 +193,7 @@ class ScriptObserver:
         return "under a transform such as vmap, where it cannot be exported" if is_transformed else ""
 
     def _count(self, tracked: TrackedProgram) -> str:
-        """Returns the call's key."""
+        """Counts a call and returns its key. It ends a script that makes too many."""
         self.record.met_site = self.record.used_site = True
         self._registry.used_sites[tracked.site] = None
         if self.record.calls_made == MAX_CALLS_MADE:
@@ -314,13 +318,17 @@ class ScriptObserver:
                 self._graphs.gather()
 
     def _start_graph_log(self) -> None:
-        """Not sooner: it imports the compiler, which reads the variables that the script has set."""
+        """Starts counting graphs.
+
+        That imports the compiler, so it waits until the script has set its variables.
+        """
         if self._graphs is None:
             with self._registry.inside_site():
                 self._graphs = GraphLog()
                 torch_compat.hook_backends(around=stdout_to_stderr, after=self._unobserved.note_graph)
 
     def blame_site(self, error: BaseException, raised: Raised, site: Site) -> Raised:
+        """Adds to an exception's record the site that it came from, and the script's line."""
         number = self._last_error[1].number + 1 if self._last_error else 1
         raised = replace(
             raised, site=site, line=self.script_line(), is_expected=self._expected_errors.now, number=number
@@ -343,7 +351,7 @@ class ScriptObserver:
         )
 
     def script_line(self, frames: Iterable[tuple[FrameType, int]] | None = None) -> str:
-        """The first of these frames that is in the script's file. The default is the present stack."""
+        """Returns the first of these frames' lines that is in the script's file. The default is the stack."""
         for frame, line in frames or traceback.walk_stack(sys._getframe()):
             if frame.f_code.co_filename == self.namespace.get("__file__"):
                 return failure.location(frame.f_code.co_filename, line)

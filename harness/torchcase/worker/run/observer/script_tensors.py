@@ -1,4 +1,7 @@
-"""The tensors that a script holds under a name: in its globals, and in the functions that called a site."""
+"""Finds the tensors in a script's variables: its globals, and the locals of the functions that called a site.
+
+They are compared with eager's after each backward pass, and at the script's end.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""In an export mode, exports a site's program for one call.
+"""Exports a site's program for one call, when a script runs in an export mode.
 
 Export does not replay Python's side effects, on which a script's later lines may rely. So the exported
 program only makes a trial call. That is recorded and undone, and the script gets eager's result.
@@ -38,6 +38,8 @@ class _Exported:
 
 
 class TrialExports:
+    """The exports made so far for each program, each reused while what it baked in stays the same."""
+
     def __init__(self, context: RunContext, exports: list[ExportRecord]) -> None:
         self.detached: dict[str, None] = {}
         self._context = context
@@ -46,6 +48,7 @@ class TrialExports:
 
     @contextlib.contextmanager
     def trial(self, tracked: TrackedProgram, program: Program, arguments: Arguments) -> Iterator[Callee]:
+        """Yields the exported program for this call, and afterwards undoes what the call did."""
         given, device = arguments.by_path(), self._context.job.device
         outer = state.outer_values(program, given.values())
         program = replace(program, outer=outer)
@@ -64,7 +67,7 @@ class TrialExports:
         made[:] = [one for one in made if one is not found] + ([] if has_changed else [found])
 
     def _signature(self, program: Program, arguments: Arguments) -> object:
-        """All that export bakes in."""
+        """Returns all that export bakes in."""
         given = arguments.by_path()
         leaves = torch_compat.leaves_of(given)
         with torch_compat.without_overrides():
@@ -101,7 +104,7 @@ class TrialExports:
 
 @dataclass(frozen=True)
 class _FailedExport:
-    """Raises again when it is called, so that it is recorded as that call's."""
+    """Raises export's exception when it is called, so that it is recorded as that call's."""
 
     error: Exception
     stage: str
@@ -113,7 +116,7 @@ class _FailedExport:
 
 
 class _BoundArguments:
-    """Export takes only tensors and plain values. Any other argument, such as a dtype, joins the program."""
+    """Makes a part of the program of each argument that export does not take, such as a dtype."""
 
     def __init__(self, program: Program, example: Arguments) -> None:
         values = example.values()
@@ -171,7 +174,7 @@ class _BoundArguments:
 
 
 def _outside_checkpoints() -> Any:
-    """Activation checkpointing counts the tensors that a call saves, and must not count the trial's."""
+    """Returns a context that hides the trial's saved tensors from activation checkpointing's count."""
     if not torch_compat.is_called_from("torch.utils.checkpoint"):
         return contextlib.nullcontext()
     return torch.autograd.graph.saved_tensors_hooks(lambda saved: saved, lambda saved: saved)

@@ -24,6 +24,8 @@ _SPAWNERS = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkser
 
 
 class UnobservedWork:
+    """Collects graphs made outside any site, calls in other processes, and programs never called."""
+
     def __init__(self, registry: SiteRegistry, context: RunContext, record: ScriptRecord) -> None:
         self._registry = registry
         self._record = record
@@ -43,7 +45,7 @@ class UnobservedWork:
         self._record.unobserved.append(Unobserved("no site", detail=users[-1] if users else ""))
 
     def note_forked_call(self, tracked: TrackedProgram) -> None:
-        """In the child, which shares only the job's folder with the process that answers."""
+        """Notes a call in a forked child. Only the job's folder leads back to the process that answers."""
         if not tracked.is_forked:
             tracked.is_forked = True
             with self._forked.open("a") as file:

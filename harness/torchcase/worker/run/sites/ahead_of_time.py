@@ -1,4 +1,4 @@
-"""The sites that compile from an example: `aot_compile`, and AOTAutograd's joint graph with descriptors."""
+"""Hooks the sites that compile from an example: `aot_compile`, and AOTAutograd's joint graph."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from .registry import Function, SiteRegistry, TrackedProgram, name_of, users_lin
 
 
 class _EagerFunction:
-    """What eager has in the place of the result of `aot_compile`."""
+    """What `aot_compile` returns in eager: the program, with the methods of a compiled function."""
 
     def __init__(self, program: Function) -> None:
         self._program = program
@@ -123,7 +123,7 @@ class AheadOfTimeHooks:
         return result
 
     def _export_joint(self, original: Function, *args: Any, **options: Any) -> Any:
-        """It runs in every mode, since scripts read and edit the graph."""
+        """Exports a joint graph. It does so in eager too, since scripts read and edit the graph."""
         where = None if self._registry.should_pass_through() else users_line()
         if where is None:
             return original(*args, **options)

@@ -1,4 +1,4 @@
-"""The sites that compile: `torch.compile`, `Module.compile`, Dynamo's `optimize` and compiled autograd."""
+"""Hooks the sites that compile: `torch.compile`, `Module.compile`, `optimize` and compiled autograd."""
 
 from __future__ import annotations
 
@@ -72,6 +72,7 @@ def _set_stance(registry: SiteRegistry, original: Function, *args: Any, **keywor
 
 
 def keywords_for(recipe: Recipe, written: dict[str, Any]) -> dict[str, Any]:
+    """Returns the keywords that a site wrote, with the mode's backend and options in the place of its own."""
     if not recipe.backend:
         return written
     modes.require_backend(recipe)
@@ -121,6 +122,10 @@ def _compile_at_site(
     program: Any,
     build: Callable[[Any, Recipe], Any],
 ) -> Any:
+    """Returns what the user's code gets for a program. `build` really compiles it, under a recipe.
+
+    While a suite is collected, the mode is not known yet, so compiling waits for the first call.
+    """
     source = torch_compat.owner_of_call(program)
     site = _site(where, source, written)
     if callable(backend := written.get("backend")):

@@ -1,4 +1,4 @@
-"""What eager has in the place of an exported program, and of the file that one is saved to."""
+"""Provides what an eager run has in the place of an exported program, and of its saved file."""
 
 from __future__ import annotations
 
@@ -42,13 +42,14 @@ class ExportPlaceholder:
 
 
 def real_of(value: Any) -> Any:
+    """Returns what torch's own functions must get in the place of a placeholder or an eager wrapper."""
     if type(value) is ExportPlaceholder:
         return value.real()
     return value._orig_mod if issubclass(type(value), torch_compat.ModuleWrapper) else value
 
 
 def detached_copy(program: Any, shares: bool) -> Any:
-    """An exported program keeps the Python state that it was traced with, and shares tensors until saved."""
+    """Copies a module as export captures it: its Python state is fixed, and it shares tensors until saved."""
     program = torch_compat.unwrapped(program)
     if not isinstance(program, torch.nn.Module):
         return program

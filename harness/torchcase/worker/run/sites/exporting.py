@@ -1,7 +1,7 @@
-"""The sites that export, and all that a script then does with the result.
+"""Hooks the sites that export, and each step that a script then takes: `module()`, `save`, `load` and so on.
 
-As written, each step is torch's own, and we only note what its result came from. In eager, an `Unexported`
-takes the result's place.
+In `as_written`, each step is torch's own, and we only note which export its result came from. In every other
+mode, an `ExportPlaceholder` takes the result's place, and calls go to the source program.
 """
 
 from __future__ import annotations
@@ -47,6 +47,8 @@ class _ExportCall:
 
 @dataclass(frozen=True)
 class _Product:
+    """Something that was made from an export: an exported program, a module or a file."""
+
     origin: _ExportCall
     site: Site
     # As written, the user's own program. In eager, a copy that later changes to it do not reach.
@@ -90,7 +92,7 @@ class ExportHooks:
         )
 
     def _call_unused(self, origin: _ExportCall) -> None:
-        """A program that was exported and never called is tried on its own example."""
+        """Calls a program that was exported and never called, on its own example."""
         if not origin.latest or any(tracked.calls or tracked.was_nested for tracked in origin.programs):
             return
         with torch.set_grad_enabled(origin.flags["grad mode"] == "True"):
@@ -128,7 +130,7 @@ class ExportHooks:
         return self._exported_program(product, make)
 
     def _export_graph(self, where: str, original: Function, program: Any, *more: Any, **options: Any) -> Any:
-        """Dynamo's own export. It takes the example in a second call, or in its older form at once."""
+        """Hooks Dynamo's own export, which takes the example in a second call, or formerly at once."""
 
         def inner(*args: Any, **kwargs: Any) -> Any:
             export = lambda source: original(source, **options)(*args, **kwargs)  # noqa: E731
@@ -141,7 +143,7 @@ class ExportHooks:
         return inner(*more) if more else inner
 
     def _export_file(self, where: str, original: Function, program: Any, *more: Any, **options: Any) -> Any:
-        """The first form of AOTInductor, which exports and compiles at once."""
+        """Hooks the first form of AOTInductor, which exports and compiles at once."""
         product, make = self._start_export(
             where, program, None, lambda source: original(source, *more, **options)
         )
@@ -151,6 +153,7 @@ class ExportHooks:
     def _start_export(
         self, where: str, program: Any, example: Arguments | None, export: Callable[[Any], Any]
     ) -> tuple[_Product, Callable[[], Any]]:
+        """Exports the program, or in eager puts that off. Returns the product and its getter."""
         site, script = Site(where, name_of(program), step="export"), self._registry.script
         self._registry.used_sites[site] = None
         with self._registry.site_step(site, "export"):
@@ -188,7 +191,7 @@ class ExportHooks:
     def _step(
         self, stage: str, original: Function, program: Any, args: Any, kwargs: Any
     ) -> tuple[_Product, Callable[[], Any]]:
-        """As written it runs now, and in eager only if its result is asked for."""
+        """Takes one step from an exported program: now, or in eager only if its result is asked for."""
         product = self._products[id(program)][0].after(stage)
         if not self._registry.compiles:
             return product, lambda: self._on_demand(lambda: original(real_of(program), *args, **kwargs))
@@ -200,7 +203,7 @@ class ExportHooks:
         return self._tracked_callable(*self._step("", original, program, args, kwargs))
 
     def _call(self, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
-        """Up to torch 2.2, the exported program itself can be called."""
+        """Hooks a call of the exported program itself, which works up to torch 2.2."""
         product = replace(self._products[id(program)][0], source_naming=None)
         return self._tracked_callable(product, lambda: lambda *a, **k: original(program, *a, **k))(
             *args, **kwargs
@@ -216,11 +219,12 @@ class ExportHooks:
         return result
 
     def _with_own_weights(self, product: _Product) -> _Product:
-        """After a step whose result has weights of its own."""
+        """Returns the product after a step whose result no longer shares the source's weights."""
         source = product.source if self._registry.compiles else detached_copy(product.source, shares=False)
         return replace(product, source=source, shares=False)
 
     def _tracked_callable(self, product: _Product, make: Callable[[], Any]) -> Any:
+        """Returns the product as something to call, with its calls observed."""
         tracked = self._registry.track(product.site, product.source, uncompiled=product.source)
         product.origin.programs.append(tracked)
         if not self._registry.compiles:
@@ -287,7 +291,7 @@ class ExportHooks:
         return self._tracked_callable(product, make) if is_package else self._exported_program(product, make)
 
     def _onnx(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
-        """It runs in every mode, since the script may go on to load the file."""
+        """Exports to ONNX. It does so in every mode, since the script may go on to load the file."""
         given = {**dict(zip(("model", "args", "f"), args)), **kwargs}
         program = given.get("model")
         example: Arguments | None = onnx_models.example_of(given)
@@ -306,7 +310,7 @@ class ExportHooks:
         return result
 
     def _explain(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
-        """It returns nothing of the program's, so it runs in every mode, and counts only if it raises."""
+        """Runs `explain` in every mode. It returns no output, so it counts only if it raises."""
         site = Site(where, name_of(args[0]) if args else "", backend="eager")
         self._registry.used_sites[site] = None
         with self._registry.site_step(site, "call"):
@@ -315,7 +319,7 @@ class ExportHooks:
         return functools.partial(self._explain, where, result) if hasattr(result, "__code__") else result
 
     def _on_demand(self, make: Callable[[], Any]) -> Any:
-        """Really exports, in eager. If that raises, it is still a site's doing."""
+        """Really exports in eager, for a script that reads the graph. An exception is still a site's."""
         device = self._registry.script.context.job.device
         with self._registry.site_step(Site("", step="export"), "export"), generators.preserved(device):
             return make()

@@ -1,4 +1,4 @@
-"""A copy of a compiled module is compiled too. It becomes another program at the same site."""
+"""Tracks the copies of a compiled module. Each is compiled too, and is another program at the same site."""
 
 from __future__ import annotations
 

@@ -29,6 +29,8 @@ _NUMBERS = (torch.Tensor, bool, int, float)
 
 @dataclass(frozen=True)
 class OnnxExport:
+    """One call of `torch.onnx.export`."""
+
     program: Any
     example: Arguments | None
     # The arguments of `torch.onnx.export` by name, and what it returned.
@@ -37,7 +39,7 @@ class OnnxExport:
 
     @property
     def is_in_eval_mode(self) -> bool:
-        """The exporter that is built on TorchScript returns nothing, and by default calls `eval()`."""
+        """Whether the exporter called `eval()`, as the TorchScript one (which returns None) does."""
         return self.result is None and self.options.get("training") in (None, torch.onnx.TrainingMode.EVAL)
 
 
@@ -47,7 +49,7 @@ def example_of(options: dict[str, Any]) -> Arguments:
 
 
 class OnnxSite:
-    """Its calls are the export's example, and then each run that the script makes of the model itself.
+    """One ONNX export, whose calls are its example and then each run that the script makes of the model.
 
     Either side returns a flat tuple of the program's tensors.
     """
@@ -76,12 +78,12 @@ class OnnxSite:
 
     def compare(self, arguments: Arguments) -> None:
         if self._is_usable:
-            # Any exception is on record, and the script made no such call.
+            # The observer records any exception. The script made no such call, and must not get it.
             with contextlib.suppress(Exception), self._undone(arguments):
                 self._observer.call(self._tracked, self._run, arguments)
 
     def compare_feed(self, arrays: list[Any]) -> None:
-        """For a run of an ONNX Runtime session, with its inputs in the model's order."""
+        """Records a run of an ONNX Runtime session, given its inputs in the model's order."""
         example = self._export.example
         leaves, rebuild = torch_compat.flattened((example.args, example.kwargs) if example else ())
         places = [index for index, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
@@ -174,6 +176,8 @@ class OnnxHooks:
 
 
 class _RuntimeModel:
+    """The exported model in an ONNX Runtime session, called with the source program's arguments."""
+
     def __init__(self, export: OnnxExport, like: list[Any]) -> None:
         runtime = importlib.import_module("onnxruntime")
         self._torch_outputs = like
@@ -215,7 +219,7 @@ class _RuntimeModel:
         ]
 
     def _inputs(self, arguments: Arguments) -> list[Any] | None:
-        """An exporter makes a Python number either a constant or an input."""
+        """Picks the arguments that are the model's inputs. A Python number may be one, or a constant."""
         leaves = torch_compat.leaves_of((arguments.args, arguments.kwargs))
         count = len(self._session.get_inputs())
         choices = ([leaf for leaf in leaves if isinstance(leaf, kinds)] for kinds in (torch.Tensor, _NUMBERS))

@@ -1,4 +1,4 @@
-"""Attributes that we have replaced, and can put back for a while."""
+"""Replaces attributes of modules and classes in a way that can be suspended and resumed."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ _ABSENT = object()
 
 
 class Patches:
+    """A set of replaced attributes. Suspensions nest, and each `suspend` needs a `resume`."""
+
     def __init__(self) -> None:
         self._entries: list[tuple[Any, str, Any, Any]] = []
         self._suspensions = 0
@@ -32,7 +34,7 @@ class Patches:
                 self.hook(path, hook)
 
     def hook(self, path: str, hook: Callable[..., Any]) -> None:
-        """Calls of `module:name`, if there is one, go to `hook`, with the original as the first argument."""
+        """Sends calls of `module:name`, if it exists, to `hook`, which first gets the original."""
         module, _, dotted = path.partition(":")
         *parents, name = dotted.split(".")
 
@@ -67,7 +69,7 @@ class Patches:
             _swap(owner, name, ours, original)
 
     def remove(self) -> None:
-        """For good. Whoever has kept a hook under another name still reaches it."""
+        """Removes the patches for good. Whoever has kept a hook under another name still reaches it."""
         self.suspend()
         self._entries.clear()
         self._suspensions, self._is_removed = 0, True
@@ -83,7 +85,7 @@ def _own(owner: Any, name: str) -> Any:
 
 
 def _swap(owner: Any, name: str, old: Any, new: Any) -> None:
-    """What the program has replaced in its turn, as with a mock, stays."""
+    """Replaces `old` by `new`, unless the program has put in something of its own, such as a mock."""
     if _own(owner, name) is not old:
         return
     if new is _ABSENT:

@@ -1,4 +1,4 @@
-"""Stands in for the sites while a server imports a module, before any cell has its hooks."""
+"""Hooks the sites while a fork server preloads a module, before any cell has its own hooks."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from .registry import users_line
 
 
 class PreloadHooks:
-    """A cell hooks the sites after the import, so a module's `from torch import compile` must lead there."""
+    """Notices a module that compiles as it is imported, and later forwards calls to the cell's own hooks.
+
+    A module that says `from torch import compile` keeps the function that it found here.
+    """
 
     def __init__(self) -> None:
         self.problem = ""

@@ -1,4 +1,4 @@
-"""What all sites of a process share, and the way that a call takes through one."""
+"""Keeps the hooks and the tracked programs of a process, and passes their calls to the observer."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ Function = Callable[..., Any]
 
 @dataclass(eq=False)
 class TrackedProgram:
-    """One program at one site."""
+    """One program that was handed to the compiler at one site."""
 
     site: Site
-    # The same in every run of the script.
+    # Names it alike in every run of the script.
     key: str
     # The user's own module or function.
     source: Any
-    # Compiles it at its first call, where the mode was not yet known when it was handed over.
+    # Compiles it at its first call, if the mode was not yet known when the site was met.
     compile_lazily: Callable[[], Function] | None = None
     # Likewise compiles a copy of it.
     compile_copy: Function | None = None
@@ -54,13 +54,13 @@ class TrackedProgram:
 
     @functools.cached_property
     def in_backward(self) -> TrackedProgram:
-        """Those calls are numbered apart: the compiler may trace through some that eager makes."""
+        """Numbers the calls in a backward pass apart, since the compiler may trace through some."""
         self.was_nested = True
         return replace(self, key=f"{self.key} backward", calls=0)
 
     @property
     def code(self) -> str:
-        """The same for the programs whose graphs Dynamo may share. Empty if it is not Dynamo that runs it."""
+        """A name that programs share if Dynamo may share their graphs. Empty if Dynamo does not run it."""
         source = inspect.unwrap(getattr(self.source, "__func__", self.source))
         code = getattr(source, "__code__", None)
         name = f"{code.co_filename}:{code.co_firstlineno}" if code else type(source).__qualname__
@@ -85,23 +85,25 @@ class Observer(Protocol):
 
 
 class SiteRegistry:
+    """What all the hooks of a process share."""
+
     def __init__(self, recipe: Recipe | None) -> None:
         # None while a suite is collected: each cell then brings its own.
         self.recipe = recipe
         # None in a declared case, whose calls are those of its `model`.
         self.observer: Observer | None = None
         self.patches = Patches()
-        # Eager needs these inside a call too, where a program may compile a part of itself.
+        # Those on torch.compile. Eager keeps them inside a call, where a program may compile a part.
         self.compile_patches = Patches()
         self.used_sites: dict[Site, None] = {}
         # The callables that sites were given as backends, by their ids.
         self.backends: dict[int, Any] = {}
-        # For each exported module, by its id.
+        # The `read_state` of each exported module, by its id.
         self.state_readers: dict[int, Callable[[], dict[str, Any]]] = {}
-        # The doors that were passed inside the present call, rather than traced through.
+        # The programs that ran inside the present call, and that Dynamo did not trace through.
         self.nested: list[TrackedProgram] = []
         self.programs: list[TrackedProgram] = []
-        # Those of the `with` blocks that turn on compiled autograd, innermost last.
+        # A program for each of the `with` blocks that turn on compiled autograd, innermost last.
         self.compiled_autograd: list[TrackedProgram] = []
         # Each tries, at the script's end, a program that was compiled ahead of time and never called.
         self.final_calls: list[Callable[[], object]] = []
@@ -144,10 +146,10 @@ class SiteRegistry:
 
     @contextlib.contextmanager
     def inside_site(self, for_compiler: bool = True, suspends_in_threads: bool = False) -> Iterator[None]:
-        """No site that is met meanwhile is an outermost one.
+        """Suspends the hooks for a block, in which no site is an outermost one.
 
-        Lifting the hooks hides sites from all threads. So another thread does it only for a target, whose
-        code the compiler must see as it was written.
+        That hides the sites from all threads. So another thread does it only for a target, whose code the
+        compiler must see as it was written.
         """
         was_inside, self._thread.is_inside = self.is_inside, True
         is_main = threading.current_thread() is threading.main_thread()
@@ -159,18 +161,21 @@ class SiteRegistry:
 
     @contextlib.contextmanager
     def site_step(self, site: Site, stage: str) -> Iterator[None]:
-        """Around something that a site does for the user's code, other than a call."""
+        """Marks a block in which a site does something other than a call, such as to export or to save."""
         observer = None if self.is_inside else self.observer
         with observer.site_step(site, stage) if observer else contextlib.nullcontext(), self.inside_site():
             yield
 
     def make_final_calls(self) -> None:
         for call in self.final_calls:
-            with contextlib.suppress(Exception):  # It is on record.
+            with contextlib.suppress(Exception):  # The observer has recorded it.
                 call()
 
     def wrap(self, tracked: TrackedProgram, run: Function) -> Function:
-        """A function that calls `run`. To Python and to Dynamo, it looks as `run` does."""
+        """Returns a function that calls `run` under observation.
+
+        To Python and Dynamo, it looks as `run` does.
+        """
 
         def call(*args: Any, **kwargs: Any) -> Any:
             if self.should_pass_through():
@@ -188,13 +193,16 @@ class SiteRegistry:
         return call
 
     def should_pass_through(self) -> bool:
-        """It may run under Dynamo, and so calls no Python function that Dynamo would compile."""
+        """Whether a hook should only pass its call on, as inside another site's call.
+
+        It may run under Dynamo, and so calls no Python function that Dynamo would compile.
+        """
         is_inside = getattr(self._thread, "is_inside", False)
         return is_inside or self.observer is None or torch_compat.is_under_dynamo()
 
 
 def users_line() -> str | None:
-    """Where the user's code has called a hook. None if the caller is torch itself, as in `cond`."""
+    """Returns the line of the user's that called a hook, or None if torch itself did, as `cond` does."""
     frame: FrameType | None = sys._getframe(1)
     while frame and _only_passes_on(frame):
         frame = frame.f_back
@@ -204,7 +212,7 @@ def users_line() -> str | None:
 
 
 def _only_passes_on(frame: FrameType) -> bool:
-    """Our hooks, a mock that wraps one, `Module.compile` and `torch.compiler.compile`."""
+    """Whether the frame is our hook, a mock of one, `Module.compile` or `torch.compiler.compile`."""
     scope, code = frame.f_globals, frame.f_code
     is_torchs = code.co_name == "compile" and not failure.is_users(code.co_filename)
     return is_torchs or scope.get("__package__") == __package__ or scope.get("__name__") == "unittest.mock"

@@ -1,4 +1,4 @@
-"""`--target`: makes a site of each function and module class whose dotted name matches a glob."""
+"""Implements `--target`: makes a site of each function and module class whose dotted name matches a glob."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class TargetHooks:
         self._programs: dict[tuple[int, bool], TrackedProgram] = {}
 
     def install(self) -> None:
-        """Raises CaseError for a glob that matches nothing."""
+        """Hooks what matches, now and in later imports. Raises CaseError for a glob that matches nothing."""
         packages = {_fixed_start(glob).partition(".")[0] for glob in self._globs}
         for glob in self._globs:
             _import_start_of(glob)
@@ -73,7 +73,7 @@ class TargetHooks:
     def _replace_code(
         self, function: types.FunctionType, tracked_for: Callable[[Arguments], TrackedProgram | None]
     ) -> None:
-        """Its code is replaced, since the tests already hold the function under names that we cannot know."""
+        """Diverts a function by its `__code__`, since tests hold it under names that we cannot know."""
         original = types.FunctionType(
             function.__code__,
             function.__globals__,
@@ -145,7 +145,7 @@ class TargetHooks:
 
 
 def _trampoline(dispatch: Function, original: types.CodeType) -> types.CodeType:
-    """Code that only calls `dispatch`. It must have as many free variables as the code that it replaces."""
+    """Makes code that only calls `dispatch`, with as many free variables as the code that it replaces."""
     names = [f"free{index}" for index in range(len(original.co_freevars))]
     source = (
         f"def outer({', '.join(names)}):\n"
@@ -160,7 +160,7 @@ def _trampoline(dispatch: Function, original: types.CodeType) -> types.CodeType:
 
 
 def _definition_of(target: Any) -> str:
-    """For a class: its `forward`, or else the first method of its own."""
+    """Returns a target's file and line. For a class, that is its `forward` or else its first own method."""
     parts = [vars(target).get("forward"), *vars(target).values()] if isinstance(target, type) else [target]
     functions = (inspect.unwrap(part) for part in parts if inspect.isfunction(part))
     codes = (getattr(function, "__code__", None) for function in functions)
@@ -169,7 +169,7 @@ def _definition_of(target: Any) -> str:
 
 
 def _written_code(function: Any) -> types.CodeType:
-    """Beneath its decorators, such as `contextmanager`."""
+    """Returns a function's code from beneath its decorators, such as `contextmanager`."""
     code: types.CodeType = getattr(inspect.unwrap(function), "__code__", function.__code__)
     return code
 
@@ -195,7 +195,7 @@ def _loaded(packages: set[str]) -> Iterator[types.ModuleType]:
 
 
 def _members(module: types.ModuleType) -> Iterator[tuple[str, Any]]:
-    """What it defines, and what it offers as a package. Not what it merely imports, and no test."""
+    """Yields the functions and module classes that a module defines, or offers as a package, but no test."""
     scope = vars(module)
     package = str(scope.get("__name__"))
     for name, value in list(scope.items()):

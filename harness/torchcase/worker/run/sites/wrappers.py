@@ -1,4 +1,4 @@
-"""What a site hands back: the compiler's own result with its calls observed, or the program uncompiled."""
+"""Makes what a site returns: the compiler's result or the uncompiled program, with its calls observed."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class _HookHolder(torch.nn.Module):  # type: ignore[misc]
 
 
 def wrap_compiled(registry: SiteRegistry, tracked: TrackedProgram, result: Any) -> Any:
-    """The compiler's result itself, unless that is a function."""
+    """Has the calls of the compiler's result observed. Only a function is replaced by another object."""
     wrap = functools.partial(registry.wrap, tracked)
     if isinstance(result, torch.nn.Module):
         torch_compat.route_calls(result, wrap)
@@ -63,9 +63,9 @@ def wrap_eager(
     program: Any,
     get_missing: Callable[[str], Any] | None = None,
 ) -> Any:
-    """It is the program in all but identity: without that, a call through the site would look like any other.
+    """Returns the uncompiled program behind a proxy, which tells a call through the site from any other.
 
-    `lacking` gives the attributes that only the compiler's result has.
+    `get_missing` gives the attributes that only the compiler's result has.
     """
     if not isinstance(program, torch.nn.Module):
         return (
@@ -114,7 +114,7 @@ def wrap_eager(
 
 
 def _state_dict(module: torch.nn.Module, *args: Any, **options: Any) -> Any:
-    """With the keys of a compiled module. A parent names a prefix, and loads this one's entries itself."""
+    """Returns the state_dict with a compiled module's keys. A parent module names a prefix of its own."""
     return module.state_dict(
         *args, **{"prefix": torch_compat.COMPILE_PREFIX, **options} if not args else options
     )
@@ -126,7 +126,7 @@ def _load_state_dict(module: torch.nn.Module, state_dict: Any, *args: Any, **opt
 
 
 def _compile_in_place(wrapper: Any, module: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
-    """That makes a site of its own, which takes over the stand-in's calls."""
+    """Calls `Module.compile`. That makes a site of its own, which takes over the wrapper's calls."""
     module.compile(*args, **kwargs)
     type(wrapper).__call__ = staticmethod(module)
 
