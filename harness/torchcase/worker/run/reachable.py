@@ -214,7 +214,7 @@ class _Walk:
     def _keep(
         self, name: str, value: Any, slot: object, is_installed: bool = False, is_alias_kept: bool = False
     ) -> None:
-        """Adds a value to the result. `slot` is where it lies, which tells two variables of one name apart."""
+        """Adds a value to the result. `slot` is its place, which tells two variables of one name apart."""
         if slot in self._slots:
             return
         self._slots.add(slot)
@@ -260,7 +260,7 @@ def _is_installed(scope: dict[str, Any]) -> bool:
 
 @functools.cache
 def _is_installed_file(file: str, package: str) -> bool:
-    """Whether it is a third party's. The project's package is not, even if CI installed a copy."""
+    """Whether it is a third party's. The project's own is not, even if CI installed a copy."""
     is_projects = any(Path(folder, package).is_dir() for folder in (".", "src"))
     return any(part in ("site-packages", "dist-packages") for part in Path(file).parts) and not is_projects
 

@@ -1,4 +1,4 @@
-"""What `locate` and `shrink` ask of a run, beside its answer. Any driver can be asked."""
+"""The worker's side of `locate` and `shrink`: compiles a range of operators, or writes a transcript."""
 
 from __future__ import annotations
 
@@ -6,19 +6,19 @@ from collections.abc import Callable
 
 from ...protocol.answer import Answer
 from ..context import RunContext
-from .cutting import Cutter
+from .splitting import GraphSplitter
 from .transcribing import Transcriber
 
 
 def inquiring(drive: Callable[[RunContext], Answer]) -> Callable[[RunContext], Answer]:
-    def driven(setting: RunContext) -> Answer:
-        if cut := setting.job.variant.operator_range:
-            cutter = Cutter(cut, setting.recorder)
-            answer = drive(setting)
-            answer.operator_range = cutter.record
+    def driven(context: RunContext) -> Answer:
+        if wanted := context.job.variant.operator_range:
+            splitter = GraphSplitter(wanted, context.recorder)
+            answer = drive(context)
+            answer.operator_range = splitter.record
             return answer
-        with Transcriber(setting).at_work() as transcript:
-            answer = drive(setting)
+        with Transcriber(context).at_work() as transcript:
+            answer = drive(context)
         answer.transcript = transcript
         return answer
 
