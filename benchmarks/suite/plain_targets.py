@@ -14,7 +14,7 @@ from torchcase.worker.run.sites.targets import TargetHooks
 from torchcase.worker.run.state import wrap_in_module
 
 MODE = mode_named(os.environ["PLAIN_MODE"])
-registry = SiteRegistry(MODE.recipe)
+sites = SiteRegistry(MODE.recipe)
 
 
 def as_module(program):
@@ -26,12 +26,12 @@ class Caller:
         self.sample = CallSampler(())
         self.exported = {}
 
-    def site_step(self, site, stage):
+    def step(self, site, stage):
         return contextlib.nullcontext()
 
     def call(self, tracked, run, arguments):
         is_passed_over = torch_compat.is_traced() or torch_compat.is_under_transform()
-        with registry.inside_site():
+        with sites.inside():
             if not (is_passed_over or MODE.traces):
                 run = tracked.compile_lazily()
             elif not is_passed_over and self.sample.should_record(tracked, "", arguments):
@@ -55,11 +55,11 @@ class Caller:
 
 
 def pytest_collection_finish():
-    TargetHooks(registry, os.environ["PLAIN_TARGETS"].split()).install()
+    TargetHooks(sites, os.environ["PLAIN_TARGETS"].split()).install()
 
 
 @pytest.fixture(autouse=True)
 def fresh_compiler():
     # Past the recompile limit, later tests would not be compiled at all.
     torch._dynamo.reset()
-    registry.observer = Caller()
+    sites.observer = Caller()

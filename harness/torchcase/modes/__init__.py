@@ -1,4 +1,4 @@
-"""The registry of modes. Each file in `families/` defines a `FAMILY`, and is found by lying there."""
+"""Finds the modes. Each file in `families/` defines a `FAMILY`, and needs no other registration."""
 
 import importlib
 import pkgutil

@@ -1,4 +1,4 @@
-"""The two ways in which a job ends without having run its program."""
+"""Defines the exceptions with which a job ends without having run its program."""
 
 from __future__ import annotations
 

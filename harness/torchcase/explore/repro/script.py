@@ -53,6 +53,8 @@ _SEEDS = {"random": "random.seed", "numpy": "numpy.random.seed"}
 
 @dataclass(frozen=True)
 class ReproScript:
+    """A script's text, and how to tell that a run of it has shown the finding."""
+
     text: str
     # A pattern for what it prints on stderr when it shows the finding.
     evidence: str

@@ -45,14 +45,6 @@ if side is None:
 def keep(seen):
     pathlib.Path(os.environ["REPRO_SEEN"], f"{{len(outputs):09}}").write_bytes(pickle.dumps(seen))
 """
-_BACKEND_ONLY = """\
-def on_compile(real, model=None, **options):
-    if model is None:
-        return functools.partial(on_compile, real, **options)
-    return {compiled}
-
-hook("torch", "compile", on_compile)
-"""
 
 
 @dataclass(frozen=True)
@@ -124,9 +116,8 @@ class HookWriter:
         rules = (" or ".join(eager) or "False", f"number {'==' if is_exact else '>='} {first}")
         body = [*self._two_sides(), *self._definitions(), *self._look(is_exact), *self._counting(*rules)]
         has_exports = any(kind.startswith("export") for kind, _ in self._named_entry_points())
-        return self._as_hooks(
-            body, ["call_unused_exports()"] if has_exports and not self._mode.traces else []
-        )
+        ending = ["call_unused_exports()"] if has_exports and not self._mode.traces else []
+        return self._as_hooks(body, ending)
 
     def _other_faulty_calls(self, before: int) -> list[int]:
         """Returns the earlier calls that have findings of their own, which could end the program."""
@@ -197,7 +188,8 @@ class HookWriter:
             return self._counting("False", "False")
         if not self._mode.recipe.backend:
             return []
-        return _BACKEND_ONLY.format(compiled=self._compiled()).split("\n")
+        handler = ["def on_compile(real, model=None, **options):", f"    return {self._compiled()}", ""]
+        return [*handler, _hook("torch:compile", "on_compile")]
 
     def _counting(self, is_eager: str, is_looked_at: str) -> list[str]:
         """Returns the lines that number the calls. Each argument is a condition on `number`."""
@@ -265,8 +257,6 @@ def _definitions_for(lines: list[str]) -> list[str]:
     """Returns the lines that define the functions of `standalone.py` that these lines use."""
     tree = ast.parse("\n".join(lines))
     own = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
-    used = dict.fromkeys(
-        node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id not in own
-    )
+    used = sorted({node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - own)
     text = "".join(f"{line}\n" for name in used for line in quoted_function(_STANDALONE, name))
     return "".join(dict.fromkeys(re.split(r"(?m)^(?=def )", text))).splitlines()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import platform
 import sys
 from typing import Any
@@ -30,11 +31,9 @@ def _installed(names: tuple[str, ...]) -> dict[str, Any]:
 
     found = {}
     for name in names:
-        try:
+        with contextlib.suppress(metadata.PackageNotFoundError):
             # Before Python 3.10, the lookup does not treat `-` and `_` alike in every case.
             found[name] = metadata.distribution(name.replace("-", "_"))
-        except metadata.PackageNotFoundError:
-            continue
     return found
 
 

@@ -1,4 +1,4 @@
-"""The fork server: imports torch once, then forks one fresh child for each job.
+"""Runs a fork server, which imports torch once and then forks one fresh child for each job.
 
 The first server only imports torch. Eager cells fork from it. It forks a second server that imports the
 compiler, for eager cells that would import it anyway. That forks a third, which warms the compiler up. No

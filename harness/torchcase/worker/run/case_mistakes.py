@@ -33,9 +33,7 @@ def refuse_misspelt_names(program: Program) -> None:
     nodes = list(_nodes(program))
     used = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
     for node in nodes:
-        name = (
-            node.id if isinstance(node, ast.Name) else node.name if isinstance(node, ast.FunctionDef) else ""
-        )
+        name = node.name if isinstance(node, ast.FunctionDef) else getattr(node, "id", "")
         if name in suspects and name not in used:
             raise CaseError(
                 f"nothing uses `{name}`, so the case would run without it. "

@@ -75,9 +75,8 @@ def run_program(
     answer = drive(RunContext(job, recorder, progress, on_error))
     answer.process.has_rounded = recorder.has_rounded
     allocated = torch_compat.allocation_count(job.device) > allocations
-    answer.process.reached_device = (
-        job.device == "cpu" or allocated or torch.device(job.device).type in store.devices
-    )
+    returned_one = torch.device(job.device).type in store.devices
+    answer.process.reached_device = job.device == "cpu" or allocated or returned_one
     answer.process.vector_isa = None if job.recipe.is_eager else torch_compat.inductor_isa()
     answer.process.kernels_flush = bool(answer.process.vector_isa) and torch_compat.KERNELS_MAY_FLUSH
     answer.process.sets_variables = not job.suite and _torch_variables() != variables

@@ -40,12 +40,13 @@ def drive(context: RunContext) -> Answer:
     assert isinstance(job, DeclaredJob)
     # Export takes the whole model, with whatever that compiles.
     keeps_sites = job.keeps_sites or job.recipe.traces
-    registry = SiteRegistry(job.recipe)
+    sites = SiteRegistry(job.recipe)
     if not keeps_sites:
-        compiling.install(registry)
+        compiling.install(sites)
     program = load_program(job, context.on_error)
     case_mistakes.refuse_misspelt_names(program)
-    if keeps_sites and not job.recipe.is_eager and torch_compat.is_compiled(program.model):
+    needs_plain_model = keeps_sites and not job.recipe.is_eager
+    if needs_plain_model and torch_compat.is_compiled(program.model):
         raise CaseError(
             "`model` is already compiled. Remove its torch.compile, "
             'or set modes = ["eager", "as_written"] to run it as it is.'
@@ -54,18 +55,15 @@ def drive(context: RunContext) -> Answer:
     if job.recipe.as_written:
         torch_compat.hook_backends(around=stdout_to_stderr)
     # Dynamo must find torch's own functions.
-    unhooked = (
-        registry.suspended() if job.recipe.backend and not job.recipe.as_written else contextlib.nullcontext()
-    )
-    with unhooked, context.grad_mode():
+    compiles_whole_model = job.recipe.backend and not job.recipe.as_written
+    with sites.suspended() if compiles_whole_model else contextlib.nullcontext(), context.grad_mode():
         answer = _Driver(job, program, context).drive()
     answer.graphs = graphs.summary() if graphs else None
-    answer.sites = list(registry.used_sites)
+    answer.sites = list(sites.used)
     answer.stopped = stops_rank(job, answer.raised or (answer.calls[-1].raised if answer.calls else None))
     # torch.cond and the like compile too, and are still eager's own behaviour.
-    answer.declared.compiles_itself = (
-        keeps_sites and torch_compat.graph_count() > 0 and b"torch.compile" in Path(job.case).read_bytes()
-    )
+    if keeps_sites and torch_compat.graph_count():
+        answer.declared.compiles_itself = b"torch.compile" in Path(job.case).read_bytes()
     return answer
 
 
@@ -179,12 +177,9 @@ class _Driver:
         )
 
     def _note_signature_error(self, arguments: Arguments) -> None:
-        if not self._answer.declared.misfit and (
-            problem := case_mistakes.signature_error(self._program, arguments)
-        ):
-            self._answer.declared.misfit = (
-                f"the arguments of call {len(self._recorder.calls)} do not fit {problem}"
-            )
+        record, problem = self._answer.declared, case_mistakes.signature_error(self._program, arguments)
+        if problem and not record.misfit:
+            record.misfit = f"the arguments of call {len(self._recorder.calls)} do not fit {problem}"
 
     def _between_calls(self, calls: Iterator[Arguments], callee: Callee) -> Arguments | None:
         """Returns the next call's arguments, with a `calls` generator drawing as it did in eager.

@@ -195,11 +195,7 @@ class _Walk:
                 *torch_compat.own_children(item).values(),
                 *torch_compat.own_entries(item).values(),
             ]
-        elif (
-            issubclass(kind, _HOLDERS)
-            or kind.__module__ in _HOLDING_MODULES
-            or self._is_followed(_scope_of(kind))
-        ):
+        elif _may_hold_code(kind) or self._is_followed(_scope_of(kind)):
             # The collector knows every kind of slot, and runs none of the object's own code.
             held = gc.get_referents(item)
             self._pending += held if len(held) <= _MAX_ITEMS else ()
@@ -241,6 +237,10 @@ class _Walk:
     def _is_followed(self, scope: dict[str, Any]) -> bool:
         file = scope.get("__file__")
         return scope is self._namespace or (isinstance(file, str) and is_users(file))
+
+
+def _may_hold_code(kind: type) -> bool:
+    return issubclass(kind, _HOLDERS) or kind.__module__ in _HOLDING_MODULES
 
 
 def _is_code(value: Any) -> bool:

@@ -33,10 +33,10 @@ def drive(context: RunContext) -> Answer:
     # The worker's own main module must outlive its name.
     sys.modules["__worker_main__"], sys.modules["__main__"] = sys.modules["__main__"], module
     sys.argv[:] = [job.case]
-    registry = SiteRegistry(job.recipe)
-    observer = ScriptObserver(context, registry, install_hooks(registry), vars(module))
+    sites = SiteRegistry(job.recipe)
+    observer = ScriptObserver(context, sites, install_hooks(sites), vars(module))
     at_exit: list[Callable[[], object]] = []
-    registry.patches.hook("atexit:register", functools.partial(_register_at_exit, at_exit, vars(module)))
+    sites.patches.hook("atexit:register", functools.partial(_register_at_exit, at_exit, vars(module)))
     generators.seed_program(job.rank)
     with context.grad_mode(), context.recorder.whole_script(), import_monitor.monitoring(job):
         ending = None
@@ -46,7 +46,7 @@ def drive(context: RunContext) -> Answer:
             ending = None if isinstance(error, SystemExit) and not error.code else error
         observer.end(ending)
         with contextlib.suppress(ScriptStopped):
-            registry.make_final_calls()
+            sites.make_final_calls()
             # After an error, a thread may wait for good.
             if ending is None:
                 _shut_down(at_exit)
@@ -55,12 +55,12 @@ def drive(context: RunContext) -> Answer:
     return answer
 
 
-def install_hooks(registry: SiteRegistry) -> ExpectedErrors:
+def install_hooks(sites: SiteRegistry) -> ExpectedErrors:
     """Hooks every kind of site, and the blocks in which a test expects an exception."""
-    compiling.install(registry)
-    ExportHooks(registry)
-    AheadOfTimeHooks(registry)
-    return ExpectedErrors(registry.patches)
+    compiling.install(sites)
+    ExportHooks(sites)
+    AheadOfTimeHooks(sites)
+    return ExpectedErrors(sites.patches)
 
 
 def _register_at_exit(

@@ -62,6 +62,8 @@ def install(statements: Sequence[Statement], namespace: dict[str, Any]) -> None:
 
 
 class _SuppressErrors:
+    """The context around a guarded statement. It lets only `ScriptStopped` through, up to a limit."""
+
     def __init__(self) -> None:
         self._count = 0
 

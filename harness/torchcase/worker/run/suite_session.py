@@ -36,8 +36,8 @@ class SuiteSession:
 
     def __init__(self, suite: TestSuite, then: Callable[[SuiteSession], NoReturn]) -> None:
         self._suite, self._then = suite, then
-        self._registry = SiteRegistry(None)
-        self._expected_errors = install_hooks(self._registry)
+        self._sites = SiteRegistry(None)
+        self._expected_errors = install_hooks(self._sites)
         self._items: dict[str, Any] = {}
         self._found = 0
         self._uncollected: list[ListedTest] = []
@@ -73,10 +73,10 @@ class SuiteSession:
         os.environ["PYTEST_DEBUG_TEMPROOT"] = str(context.progress.folder)
         module = getattr(item, "module", None)
         self._observer = ScriptObserver(
-            context, self._registry, self._expected_errors, vars(module) if module else {}
+            context, self._sites, self._expected_errors, vars(module) if module else {}
         )
-        self._registry.patches.resume()
-        self._registry.compile_patches.resume()
+        self._sites.patches.resume()
+        self._sites.compile_patches.resume()
         generators.seed_program()
         with context.grad_mode(), context.recorder.whole_script():
             item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
@@ -108,10 +108,10 @@ class SuiteSession:
     def pytest_runtestloop(self, session: Any) -> bool:
         self._items = {item.nodeid: item for item in session.items}
         # The server warms up with torch as it is.
-        self._registry.patches.suspend()
-        self._registry.compile_patches.suspend()
+        self._sites.patches.suspend()
+        self._sites.compile_patches.suspend()
         try:
-            TargetHooks(self._registry, self._suite.targets).install()
+            TargetHooks(self._sites, self._suite.targets).install()
         except CaseError as error:
             self._problem = error
             return True
@@ -131,7 +131,7 @@ class SuiteSession:
         if outcome.excinfo is None:
             self._observer.end(None)
         with contextlib.suppress(ScriptStopped):
-            self._registry.make_final_calls()
+            self._sites.make_final_calls()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> Wrapper:

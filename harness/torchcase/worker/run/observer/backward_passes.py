@@ -18,20 +18,20 @@ MAX_BACKWARD_PASSES = 100
 
 
 class BackwardPasses:
-    def __init__(self, registry: SiteRegistry, observer: ScriptObserver) -> None:
+    def __init__(self, sites: SiteRegistry, observer: ScriptObserver) -> None:
         self.is_running = False
-        self._registry = registry
+        self._sites = sites
         self._observer = observer
         self._passes: Counter[str] = Counter()
-        registry.patches.hook(f"torch.autograd:{torch_compat.BACKWARD_ENTRY}", self._backward)
+        sites.patches.hook(f"torch.autograd:{torch_compat.BACKWARD_ENTRY}", self._backward)
 
     def _backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        registry = self._registry
-        is_outermost = not (registry.should_pass_through() or self.is_running)
+        sites = self._sites
+        is_outermost = not (sites.should_pass_through() or self.is_running)
         if not is_outermost or threading.current_thread() is not threading.main_thread():
             return original(*args, **kwargs)
-        if registry.compiled_autograd:
+        if sites.compiled_autograd:
             return self._compiled(original, args, kwargs)
         self.is_running = True
         try:
@@ -70,7 +70,7 @@ class BackwardPasses:
         observer, results = self._observer, []
         recorded = len(observer.context.recorder.calls)
         observer.call(
-            self._registry.compiled_autograd[-1],
+            self._sites.compiled_autograd[-1],
             lambda: results.append(original(*args, **kwargs)),
             Arguments(),
         )
@@ -83,12 +83,10 @@ class BackwardPasses:
 
     def _record_gradients(self, line: str, after: str, result: Any) -> None:
         with torch_compat.without_overrides():
-            learning = {
-                path: one
-                for path, one in self._observer.script_tensors.tensors().items()
-                if one.requires_grad
+            tensors = self._observer.script_tensors.tensors().items()
+            gradients = {
+                f"{path}.grad": one.grad for path, one in tensors if one.requires_grad and one.is_leaf
             }
-            gradients = {f"{path}.grad": one.grad for path, one in learning.items() if one.is_leaf}
         values = {**gradients, "autograd.grad()": result} if result else gradients
         self._observer.checkpoint(self._key(line), after, values, line)
 

@@ -17,9 +17,9 @@ from ..sites.registry import SiteRegistry, TrackedProgram
 class Bypasses:
     """A profiler that looks at every Python call. That is slow, so only a further run of eager has one."""
 
-    def __init__(self, registry: SiteRegistry) -> None:
+    def __init__(self, sites: SiteRegistry) -> None:
         self.found: dict[TrackedProgram, str] = {}
-        self._registry = registry
+        self._sites = sites
         sys.setprofile(self._on_event)
         threading.setprofile(self._on_event)
 
@@ -27,9 +27,9 @@ class Bypasses:
         sys.setprofile(None)
 
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> None:
-        if event != "call" or self._registry.is_inside:
+        if event != "call" or self._sites.is_inside:
             return
-        for tracked in self._registry.programs:
+        for tracked in self._sites.programs:
             if tracked not in self.found and not tracked.calls and (name := _entry(tracked.source, frame)):
                 self.found[tracked] = name
 

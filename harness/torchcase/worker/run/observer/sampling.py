@@ -65,7 +65,6 @@ def _signature(tracked: TrackedProgram, arguments: Arguments) -> object:
 def _leaf_signature(leaf: object) -> object:
     if isinstance(leaf, torch.Tensor):
         return leaf.dtype, leaf.requires_grad, leaf.is_nested or str(leaf.shape)
-    is_choice = isinstance(leaf, (str, torch.dtype, enum.Enum)) or (
-        isinstance(leaf, int) and abs(leaf) <= _MAX_CHOICE
-    )
+    is_small = isinstance(leaf, int) and abs(leaf) <= _MAX_CHOICE
+    is_choice = is_small or isinstance(leaf, (str, torch.dtype, enum.Enum))
     return leaf if is_choice else type(leaf)

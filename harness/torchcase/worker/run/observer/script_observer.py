@@ -51,7 +51,7 @@ class ScriptObserver:
     def __init__(
         self,
         context: RunContext,
-        registry: SiteRegistry,
+        sites: SiteRegistry,
         expected_errors: ExpectedErrors,
         namespace: dict[str, Any],
     ) -> None:
@@ -65,7 +65,7 @@ class ScriptObserver:
         # Values may differ from eager's by rounding that nobody measured: a call was not recorded, or was
         # made in another thread.
         self.has_drifted = False
-        self._registry = registry
+        self._sites = sites
         self._expected_errors = expected_errors
         assert isinstance(context.job, ScriptJob)
         self._job = job = context.job
@@ -74,7 +74,7 @@ class ScriptObserver:
         self._graphs: GraphLog | None = None
         self._sampler = CallSampler(job.variant.also_recorded)
         self._call_lock = CallLock()
-        self._unobserved = UnobservedWork(registry, context, self.record)
+        self._unobserved = UnobservedWork(sites, context, self.record)
         self._replaced = ""
         # The key of the last call outside a backward pass.
         self._last_key = ""
@@ -88,8 +88,8 @@ class ScriptObserver:
         if job.variant.differentiates:
             torch_compat.keep_buffers_for_backward()
         statement_guards.install(job.variant.goes_past, namespace)
-        self._passes = BackwardPasses(registry, self)
-        registry.recipe, registry.observer, registry.pid = job.recipe, self, os.getpid()
+        self._passes = BackwardPasses(sites, self)
+        sites.recipe, sites.observer, sites.pid = job.recipe, self, os.getpid()
         context.progress.enter("script")
 
     def call(self, tracked: TrackedProgram, run: Function, arguments: Arguments) -> Any:
@@ -97,15 +97,15 @@ class ScriptObserver:
         __tracebackhide__ = True
         if self._is_cut_off or self._job_error:
             raise ScriptStopped
-        if os.getpid() != self._registry.pid:
+        if os.getpid() != self._sites.pid:
             self._unobserved.note_forked_call(tracked)
             return self._pass_on(tracked, run, arguments)
         if tracked.is_target and (torch_compat.is_traced() or torch_compat.is_under_transform()):
-            with self._registry.inside_site(for_compiler=False):
+            with self._sites.inside(for_compiler=False):
                 return run(*arguments.args, **arguments.kwargs)
         if self._passes.is_running and torch_compat.is_recomputing():
             # A checkpoint must compute again just what it did, which has been compared.
-            with self._registry.inside_site(self._registry.compiles):
+            with self._sites.inside(self._sites.compiles):
                 return run(*arguments.args, **arguments.kwargs)
         if self._passes.is_running:
             tracked = tracked.in_backward
@@ -117,7 +117,7 @@ class ScriptObserver:
             self._call_lock.release()
 
     @contextlib.contextmanager
-    def site_step(self, site: Site, stage: str) -> Iterator[None]:
+    def step(self, site: Site, stage: str) -> Iterator[None]:
         """Records an exception in a site's step, such as export's refusal, even if the script catches it."""
         self.record.met_site = True
         self.record.used_site |= stage != "compile"
@@ -149,7 +149,7 @@ class ScriptObserver:
         return Answer(
             calls=self._recorder.calls,
             script=self.record,
-            sites=list(self._registry.used_sites),
+            sites=list(self._sites.used),
             raised=self._ending,
             graphs=graphs,
             tracing=Tracing(detached=tuple(self._trial_exports.detached) if self._trial_exports else ()),
@@ -158,11 +158,11 @@ class ScriptObserver:
 
     def _pass_on(self, tracked: TrackedProgram, run: Function, arguments: Arguments) -> Any:
         __tracebackhide__ = True
-        with self._registry.inside_site(self._registry.compiles):
+        with self._sites.inside(self._sites.compiles):
             return self._in_mode(tracked, run)(*arguments.args, **arguments.kwargs)
 
     def _in_mode(self, tracked: TrackedProgram, run: Function) -> Function:
-        return tracked.compile_lazily() if tracked.compile_lazily and self._registry.compiles else run
+        return tracked.compile_lazily() if tracked.compile_lazily and self._sites.compiles else run
 
     def _call_with_lock(self, tracked: TrackedProgram, run: Function, arguments: Arguments) -> Any:
         __tracebackhide__ = True
@@ -179,7 +179,7 @@ class ScriptObserver:
         self._last_key = self._last_key if self._passes.is_running and self._last_key else key
         with (
             self.at_site(tracked.site),
-            self._registry.inside_site(not self._job.recipe.is_eager, tracked.is_target),
+            self._sites.inside(not self._job.recipe.is_eager, tracked.is_target),
         ):
             output = self._recorded_call(tracked, run, arguments)
         if self._is_cut_off:
@@ -195,7 +195,7 @@ class ScriptObserver:
     def _count(self, tracked: TrackedProgram) -> str:
         """Counts a call and returns its key. It ends a script that makes too many."""
         self.record.met_site = self.record.used_site = True
-        self._registry.used_sites[tracked.site] = None
+        self._sites.used[tracked.site] = None
         if self.record.calls_made == MAX_CALLS_MADE:
             self._is_cut_off = True
             self.record.cut_off_after = MAX_CALLS_MADE
@@ -211,8 +211,8 @@ class ScriptObserver:
         self.has_drifted = True
         try:
             with (
-                self.site_step(tracked.site, "call"),
-                self._registry.inside_site(self._registry.compiles, tracked.is_target),
+                self.step(tracked.site, "call"),
+                self._sites.inside(self._sites.compiles, tracked.is_target),
             ):
                 return run(*arguments.args, **arguments.kwargs)
         finally:
@@ -255,7 +255,7 @@ class ScriptObserver:
         # A program may name a backend of the user's, whose own lists and counters only a compile fills.
         of_backends = {
             id(value)
-            for backend in self._registry.backends.values()
+            for backend in self._sites.backends.values()
             for value in (backend, *state.outer_values(replace(program, model=backend)).values())
             if not isinstance(value, (torch.Tensor, torch.nn.Module))
         }
@@ -275,7 +275,7 @@ class ScriptObserver:
                 raise
             return outcome[0]
 
-        self._registry.nested.clear()
+        self._sites.nested.clear()
         call = self._recorder.record(replace(callee, run=run), arguments, tracked.latest_key)
         output, error = outcome.pop(0), outcome.pop()
         if isinstance(error, (CaseError, Unsupported)):
@@ -286,7 +286,7 @@ class ScriptObserver:
             call,
             site=replace(tracked.site, backend=backend_name(forced)) if forced else tracked.site,
             caller=self.script_line(),
-            inner_sites=tuple(inner.site for inner in self._registry.nested if inner is not tracked),
+            inner_sites=tuple(inner.site for inner in self._sites.nested if inner is not tracked),
             raised=raised,
             may_start_unlike=self.has_drifted or self._passes.is_running,
             code=tracked.code,
@@ -306,7 +306,7 @@ class ScriptObserver:
         progress = self.context.progress
         import_monitor.stop()
         uses_dynamo = not site.step and (site.backend or self._job.recipe.backend)
-        if self._registry.compiles and uses_dynamo:
+        if self._sites.compiles and uses_dynamo:
             self._start_graph_log()
         outer, stage, progress.site = progress.site, progress.stage, site
         try:
@@ -323,7 +323,7 @@ class ScriptObserver:
         That imports the compiler, so it waits until the script has set its variables.
         """
         if self._graphs is None:
-            with self._registry.inside_site():
+            with self._sites.inside():
                 self._graphs = GraphLog()
                 torch_compat.hook_backends(around=stdout_to_stderr, after=self._unobserved.note_graph)
 

@@ -33,6 +33,8 @@ _EXPORTABLE = (torch.Tensor, int, float, str, type(None))
 
 @dataclass(frozen=True)
 class _Exported:
+    """An exported program, and the `_signature` of the calls that it is right for."""
+
     signature: object
     callee: Callee
 

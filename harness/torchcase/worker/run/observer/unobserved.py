@@ -26,17 +26,17 @@ _SPAWNERS = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkser
 class UnobservedWork:
     """Collects graphs made outside any site, calls in other processes, and programs never called."""
 
-    def __init__(self, registry: SiteRegistry, context: RunContext, record: ScriptRecord) -> None:
-        self._registry = registry
+    def __init__(self, sites: SiteRegistry, context: RunContext, record: ScriptRecord) -> None:
+        self._sites = sites
         self._record = record
         self._forked = Path(context.progress.folder or os.curdir, _FORKED_FILE)
         # A suite's programs are tracked when it is imported, and each test uses few of them.
-        registry.programs.clear()
-        self._bypasses = Bypasses(registry) if context.job.variant.finds_bypasses else None
+        sites.programs.clear()
+        self._bypasses = Bypasses(sites) if context.job.variant.finds_bypasses else None
         self._spawners = [name for name in _SPAWNERS if name not in sys.modules]
 
     def note_graph(self) -> None:
-        if self._registry.is_inside or torch_compat.is_compiling_for_torch():
+        if self._sites.is_inside or torch_compat.is_compiling_for_torch():
             return
         stack = traceback.extract_stack()
         users = [
@@ -52,7 +52,7 @@ class UnobservedWork:
                 file.write(f"{tracked.site.where}\n")
 
     def finish(self, namespace: dict[str, Any]) -> None:
-        record, programs = self._record, self._registry.programs
+        record, programs = self._record, self._sites.programs
         bypasses = self._bypasses.found if self._bypasses else {}
         if self._bypasses:
             self._bypasses.stop()

@@ -21,53 +21,50 @@ from .registry import Function, SiteRegistry, TrackedProgram, backend_name, name
 _DEFAULT_BACKEND = "inductor"
 
 
-def install(registry: SiteRegistry) -> None:
+def install(sites: SiteRegistry) -> None:
     hooks: dict[str, Function] = {
         "compile": _compile,
         "set_stance": _set_stance,
         "optimize": _optimize,
         "compiled_autograd": _enable_compiled_autograd,
     }
-    registry.compile_patches.hook_entry_points(
-        {kind: functools.partial(hook, registry) for kind, hook in hooks.items()}
-    )
+    for kind, hook in hooks.items():
+        sites.compile_patches.hook_entry_points(kind, functools.partial(hook, sites))
 
 
 def _enable_compiled_autograd(
-    registry: SiteRegistry, original: Function, compiler_fn: Any, *more: Any, **keywords: Any
+    sites: SiteRegistry, original: Function, compiler_fn: Any, *more: Any, **keywords: Any
 ) -> Any:
-    where, recipe = users_line(), registry.recipe
+    where, recipe = users_line(), sites.recipe
     if where is None or recipe is None:
         return original(compiler_fn, *more, **keywords)
-    if not registry.compiles:
-        return _compiling_backward(registry, where, contextlib.nullcontext())
+    if not sites.compiles:
+        return _compiling_backward(sites, where, contextlib.nullcontext())
 
     def compile_graph(graph: Any) -> Any:
         graphs.count_graph(is_dynamos=False)
         return torch.compile(graph, backend=recipe.backend) if recipe.backend else compiler_fn(graph)
 
-    return _compiling_backward(registry, where, original(compile_graph, *more, **keywords))
+    return _compiling_backward(sites, where, original(compile_graph, *more, **keywords))
 
 
 @contextlib.contextmanager
-def _compiling_backward(registry: SiteRegistry, where: str, context: Any) -> Iterator[None]:
+def _compiling_backward(sites: SiteRegistry, where: str, context: Any) -> Iterator[None]:
     site = Site(where, "the backward pass", backend="compiled_autograd")
-    _note_use(registry, site)
+    _note_use(sites, site)
     # Export has no backward pass to compile.
-    programs = (
-        [] if registry.recipe and registry.recipe.traces else [registry.track(site, torch.autograd.backward)]
-    )
-    registry.compiled_autograd += programs
+    programs = [] if sites.recipe and sites.recipe.traces else [sites.track(site, torch.autograd.backward)]
+    sites.compiled_autograd += programs
     try:
         with context:
             yield
     finally:
-        del registry.compiled_autograd[len(registry.compiled_autograd) - len(programs) :]
+        del sites.compiled_autograd[len(sites.compiled_autograd) - len(programs) :]
 
 
-def _set_stance(registry: SiteRegistry, original: Function, *args: Any, **keywords: Any) -> Any:
-    if registry.recipe and registry.recipe.backend and keywords.get("force_backend"):
-        keywords["force_backend"] = registry.recipe.backend
+def _set_stance(sites: SiteRegistry, original: Function, *args: Any, **keywords: Any) -> Any:
+    if sites.recipe and sites.recipe.backend and keywords.get("force_backend"):
+        keywords["force_backend"] = sites.recipe.backend
     return original(*args, **keywords)
 
 
@@ -80,16 +77,14 @@ def keywords_for(recipe: Recipe, written: dict[str, Any]) -> dict[str, Any]:
     return {**kept, **recipe.keywords, "backend": recipe.backend}
 
 
-def _compile(
-    registry: SiteRegistry, original: Function, model: Any = None, *more: Any, **keywords: Any
-) -> Any:
+def _compile(sites: SiteRegistry, original: Function, model: Any = None, *more: Any, **keywords: Any) -> Any:
     where = users_line()
     if where is None or more:
         return original(model, *more, **keywords)
 
     def decorate(program: Any) -> Any:
         return _compile_at_site(
-            registry,
+            sites,
             where,
             keywords,
             program,
@@ -100,7 +95,7 @@ def _compile(
 
 
 def _optimize(
-    registry: SiteRegistry, original: Function, backend: Any = _DEFAULT_BACKEND, *more: Any, **keywords: Any
+    sites: SiteRegistry, original: Function, backend: Any = _DEFAULT_BACKEND, *more: Any, **keywords: Any
 ) -> Any:
     where = users_line()
     if where is None:
@@ -110,13 +105,13 @@ def _optimize(
         def build(one: Any, recipe: Recipe) -> Any:
             return original(keywords_for(recipe, {"backend": backend})["backend"], *more, **keywords)(one)
 
-        return _compile_at_site(registry, where, {"backend": backend}, program, build)
+        return _compile_at_site(sites, where, {"backend": backend}, program, build)
 
     return decorate
 
 
 def _compile_at_site(
-    registry: SiteRegistry,
+    sites: SiteRegistry,
     where: str,
     written: dict[str, Any],
     program: Any,
@@ -129,47 +124,47 @@ def _compile_at_site(
     source = torch_compat.owner_of_call(program)
     site = _site(where, source, written)
     if callable(backend := written.get("backend")):
-        registry.backends[id(backend)] = backend
+        sites.backends[id(backend)] = backend
 
     def compiled(one: Any = program) -> Any:
-        assert registry.recipe is not None
-        registry.used_sites[site] = None
-        with registry.site_step(site, "compile"):
-            return build(one, registry.recipe)
+        assert sites.recipe is not None
+        sites.used[site] = None
+        with sites.step(site, "compile"):
+            return build(one, sites.recipe)
 
-    if registry.recipe is None:
-        tracked = registry.track(
+    if sites.recipe is None:
+        tracked = sites.track(
             site, source, uncompiled=program, compile_lazily=functools.cache(compiled), compile_copy=compiled
         )
-        return _with_methods_hooked(registry, tracked, wrappers.wrap_eager(registry, tracked, program))
-    if registry.is_inside:
+        return _with_methods_hooked(sites, tracked, wrappers.wrap_eager(sites, tracked, program))
+    if sites.is_inside:
         # The mode's backend does not apply: the caller may be the user's own backend, compiling a graph.
-        return build(program, Recipe()) if registry.compiles else program
-    if registry.compiles:
+        return build(program, Recipe()) if sites.compiles else program
+    if sites.compiles:
         result = compiled()
     else:
         result = program
-        _note_use(registry, site)
-    if registry.observer is None:
+        _note_use(sites, site)
+    if sites.observer is None:
         return result
-    tracked = registry.track(site, source, uncompiled=program)
+    tracked = sites.track(site, source, uncompiled=program)
     # With `disable`, torch.compile returns the program itself, which must stay as it is.
     wrap = wrappers.wrap_eager if result is program else wrappers.wrap_compiled
-    return _with_methods_hooked(registry, tracked, wrap(registry, tracked, result))
+    return _with_methods_hooked(sites, tracked, wrap(sites, tracked, result))
 
 
-def _note_use(registry: SiteRegistry, site: Site) -> None:
+def _note_use(sites: SiteRegistry, site: Site) -> None:
     """Tells the registry and its observer of a site that has nothing to compile now."""
-    registry.used_sites[site] = None
-    with registry.site_step(site, "compile"):
+    sites.used[site] = None
+    with sites.step(site, "compile"):
         pass
 
 
-def _with_methods_hooked(registry: SiteRegistry, tracked: TrackedProgram, result: Any) -> Any:
+def _with_methods_hooked(sites: SiteRegistry, tracked: TrackedProgram, result: Any) -> Any:
     if isinstance(result, torch.nn.Module):
-        module_copies.track_copies(registry, tracked, result)
+        module_copies.track_copies(sites, tracked, result)
     else:
-        registry.on_compiled_function(tracked, result)
+        sites.on_compiled_function(tracked, result)
     return result
 
 

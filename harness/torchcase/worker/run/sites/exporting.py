@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import tempfile
+import types
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -63,33 +64,27 @@ class _Product:
 
 
 class ExportHooks:
-    def __init__(self, registry: SiteRegistry) -> None:
-        self._registry = registry
+    def __init__(self, sites: SiteRegistry) -> None:
+        self._sites = sites
         # Exported programs by their ids, and files by their contents.
         self._products: dict[object, tuple[_Product, Any]] = {}
-        self._onnx_sites = onnx_models.OnnxHooks(registry)
-        at_a_line: dict[str, Function] = {
+        self._onnx_sites = onnx_models.OnnxHooks(sites)
+        hooks: dict[str, Function] = {
             "export": self._export,
             "export_to_graph": self._export_graph,
             "export_to_file": self._export_file,
+            "module": self._if_seen(self._module),
+            "call": self._if_seen(self._call),
+            "decompositions": self._if_seen(self._decompose),
+            "unflatten": self._if_seen(self._unflatten),
+            "save": self._if_seen(functools.partial(self._save, "save")),
+            "aoti": self._if_seen(functools.partial(self._save, "aoti")),
             "load": lambda where, *args, **kwargs: self._load(*args, **kwargs),
             "onnx": self._onnx,
             "explain": self._explain,
         }
-        on_a_program: dict[str, Function] = {
-            "module": self._module,
-            "call": self._call,
-            "decompositions": self._decompose,
-            "unflatten": self._unflatten,
-            "save": functools.partial(self._save, "save"),
-            "aoti": functools.partial(self._save, "aoti"),
-        }
-        hooks = at_a_line | {
-            kind: functools.partial(self._if_seen, hook) for kind, hook in on_a_program.items()
-        }
-        registry.patches.hook_entry_points(
-            {kind: functools.partial(self._if_a_site, hook) for kind, hook in hooks.items()}
-        )
+        for kind, hook in hooks.items():
+            sites.patches.hook_entry_points(kind, functools.partial(self._if_a_site, hook))
 
     def _call_unused(self, origin: _ExportCall) -> None:
         """Calls a program that was exported and never called, on its own example."""
@@ -97,24 +92,28 @@ class ExportHooks:
             return
         with torch.set_grad_enabled(origin.flags["grad mode"] == "True"):
             if origin.example is None:
-                self._registry.script.record.unobserved.append(Unobserved("no example", origin.site))
+                self._sites.script.record.unobserved.append(Unobserved("no example", origin.site))
             elif global_flags.read() != origin.flags or origin.read_baked() != origin.baked:
-                self._registry.script.record.unobserved.append(Unobserved("changed", origin.site))
+                self._sites.script.record.unobserved.append(Unobserved("changed", origin.site))
             else:
                 origin.latest()(*origin.example.args, **origin.example.kwargs)
 
     def _if_a_site(self, hook: Function, original: Function, *args: Any, **kwargs: Any) -> Any:
-        where = None if self._registry.should_pass_through() else users_line()
+        where = None if self._sites.should_pass_through() else users_line()
         if where is None:
             return original(*map(real_of, args), **kwargs)
         return hook(where, original, *args, **kwargs)
 
-    def _if_seen(self, hook: Function, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
-        """Calls a step's hook if we saw its exported program being made, and torch's own function if not."""
-        # The program is the first parameter, and may be given by name.
-        args = args or tuple(kwargs.pop(name) for name in list(kwargs) if id(kwargs[name]) in self._products)
-        is_seen = args and id(args[0]) in self._products
-        return hook(original, *args, **kwargs) if is_seen else original(*args, **kwargs)
+    def _if_seen(self, step: Function) -> Function:
+        """Makes a hook that calls `step` only for an exported program that we saw being made."""
+
+        def hook(where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
+            # The program is the first parameter, and may be given by name.
+            args = args or tuple(kwargs.pop(key) for key in list(kwargs) if id(kwargs[key]) in self._products)
+            is_seen = args and id(args[0]) in self._products
+            return step(original, *args, **kwargs) if is_seen else original(*args, **kwargs)
+
+        return hook
 
     def _export(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
         given = {**dict(zip(("mod", "args", "kwargs"), args)), **kwargs}
@@ -138,15 +137,13 @@ class ExportHooks:
             result = functools.cache(make)
             graph = self._tracked_callable(replace(product, source_naming=None), lambda: result()[0])
             product.origin.latest = lambda: graph
-            return torch_compat.export_result(graph, result()[1] if self._registry.compiles else None)
+            return torch_compat.export_result(graph, result()[1] if self._sites.compiles else None)
 
         return inner(*more) if more else inner
 
     def _export_file(self, where: str, original: Function, program: Any, *more: Any, **options: Any) -> Any:
         """Hooks the first form of AOTInductor, which exports and compiles at once."""
-        product, make = self._start_export(
-            where, program, None, lambda source: original(source, *more, **options)
-        )
+        product, make = self._start_export(where, program, None, lambda one: original(one, *more, **options))
         product.origin.latest = make
         return self._saved_to_file(product, "aoti", None, make)
 
@@ -154,17 +151,17 @@ class ExportHooks:
         self, where: str, program: Any, example: Arguments | None, export: Callable[[Any], Any]
     ) -> tuple[_Product, Callable[[], Any]]:
         """Exports the program, or in eager puts that off. Returns the product and its getter."""
-        site, script = Site(where, name_of(program), step="export"), self._registry.script
-        self._registry.used_sites[site] = None
-        with self._registry.site_step(site, "export"):
+        site, script = Site(where, name_of(program), step="export"), self._sites.script
+        self._sites.used[site] = None
+        with self._sites.step(site, "export"):
             traced = Program(script.namespace, torch_compat.unwrapped(program))
 
             def read_baked() -> object:
                 return script.context.recorder.snapshot(state.contents(state.outer_values(traced))[1])
 
             origin = _ExportCall(site, export_tracing.copy_if_real(example), global_flags.read(), read_baked)
-            self._registry.final_calls.append(functools.partial(self._call_unused, origin))
-            if not self._registry.compiles:
+            self._sites.final_calls.append(functools.partial(self._call_unused, origin))
+            if not self._sites.compiles:
                 origin.baked = read_baked()
                 source, to_trace = detached_copy(program, shares=True), detached_copy(program, shares=True)
                 return _Product(origin, site, source), lambda: self._on_demand(lambda: export(to_trace))
@@ -179,9 +176,9 @@ class ExportHooks:
         return _Product(origin, site, program, names), lambda: result
 
     def _exported_program(self, product: _Product, make: Callable[[], Any]) -> Any:
-        program = make() if self._registry.compiles else ExportPlaceholder(make)
+        program = make() if self._sites.compiles else ExportPlaceholder(make)
         module = functools.partial(self._module, _method("module"), program)
-        if not self._registry.compiles:
+        if not self._sites.compiles:
             decompose = functools.partial(self._decompose, _method("run_decompositions"), program)
             vars(program).update(module=module, run_decompositions=decompose)
         self._products[id(program)] = product, program
@@ -193,9 +190,9 @@ class ExportHooks:
     ) -> tuple[_Product, Callable[[], Any]]:
         """Takes one step from an exported program: now, or in eager only if its result is asked for."""
         product = self._products[id(program)][0].after(stage)
-        if not self._registry.compiles:
+        if not self._sites.compiles:
             return product, lambda: self._on_demand(lambda: original(real_of(program), *args, **kwargs))
-        with self._registry.site_step(product.site, product.site.step):
+        with self._sites.step(product.site, product.site.step):
             result = original(program, *args, **kwargs)
         return product, lambda: result
 
@@ -205,9 +202,7 @@ class ExportHooks:
     def _call(self, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
         """Hooks a call of the exported program itself, which works up to torch 2.2."""
         product = replace(self._products[id(program)][0], source_naming=None)
-        return self._tracked_callable(product, lambda: lambda *a, **k: original(program, *a, **k))(
-            *args, **kwargs
-        )
+        return self._tracked_callable(product, lambda: types.MethodType(original, program))(*args, **kwargs)
 
     def _decompose(self, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
         return self._exported_program(*self._step("decompositions", original, program, args, kwargs))
@@ -220,36 +215,34 @@ class ExportHooks:
 
     def _with_own_weights(self, product: _Product) -> _Product:
         """Returns the product after a step whose result no longer shares the source's weights."""
-        source = product.source if self._registry.compiles else detached_copy(product.source, shares=False)
+        source = product.source if self._sites.compiles else detached_copy(product.source, shares=False)
         return replace(product, source=source, shares=False)
 
     def _tracked_callable(self, product: _Product, make: Callable[[], Any]) -> Any:
         """Returns the product as something to call, with its calls observed."""
-        tracked = self._registry.track(product.site, product.source, uncompiled=product.source)
+        tracked = self._sites.track(product.site, product.source, uncompiled=product.source)
         product.origin.programs.append(tracked)
-        if not self._registry.compiles:
+        if not self._sites.compiles:
             real = functools.cache(make)
             return wrappers.wrap_eager(
-                self._registry, tracked, product.source, lambda name: getattr(real(), name)
+                self._sites, tracked, product.source, lambda name: getattr(real(), name)
             )
-        result = make()
-        is_module = isinstance(result, torch.nn.Module)
-        tracked.read_state = (
-            (lambda: state.prefixed(state.MODEL, module_tensors(result))) if is_module else dict
-        )
-        if is_module:
-            self._registry.state_readers[id(result)] = tracked.read_state
-        if is_module and isinstance(product.source, torch.nn.Module):
-            own, theirs = _tensor_ids(product.source), _tensor_ids(result)
+        result, tracked.read_state = make(), dict
+        if isinstance(result, torch.nn.Module):
+            self._note_module(product, tracked, result)
+        return wrappers.wrap_compiled(self._sites, tracked, result)
+
+    def _note_module(self, product: _Product, tracked: TrackedProgram, module: torch.nn.Module) -> None:
+        """Has an exported module's own weights and names compared with those of its source."""
+        tracked.read_state = lambda: state.prefixed(state.MODEL, module_tensors(module))
+        self._sites.state_readers[id(module)] = tracked.read_state
+        if isinstance(product.source, torch.nn.Module):
+            own, theirs = _tensor_ids(product.source), _tensor_ids(module)
             # Releases differ in whether the result shares the source's weights, and nothing promises either.
-            self._registry.script.compares_tensors &= not theirs or bool(own & theirs) == product.shares
-        if is_module and product.source_naming:
-            self._registry.script.record.exports.append(
-                ExportRecord(
-                    tracked.site, Tracing(source_naming=product.source_naming, final_naming=naming(result))
-                )
-            )
-        return wrappers.wrap_compiled(self._registry, tracked, result)
+            self._sites.script.compares_tensors &= not theirs or bool(own & theirs) == product.shares
+        if product.source_naming:
+            names = Tracing(source_naming=product.source_naming, final_naming=naming(module))
+            self._sites.script.record.exports.append(ExportRecord(tracked.site, names))
 
     def _save(self, stage: str, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
         product, make = self._step(stage, original, program, args, kwargs)
@@ -262,15 +255,11 @@ class ExportHooks:
 
     def _saved_to_file(self, product: _Product, stage: str, file: Any, make: Callable[[], Any]) -> Any:
         product = self._with_own_weights(product.after(stage))
-        if self._registry.compiles:
+        if self._sites.compiles:
             file = make() or file
         else:
-            file = (
-                file
-                or Path(
-                    tempfile.mkdtemp(dir=self._registry.script.context.progress.folder), "program"
-                ).as_posix()
-            )
+            folder = self._sites.script.context.progress.folder
+            file = file or Path(tempfile.mkdtemp(dir=folder), "program").as_posix()
             write_placeholder_file(file, f"program {len(self._products)}".encode())
         self._products[digest_of(file)] = product, None
         return file
@@ -282,8 +271,8 @@ class ExportHooks:
         saved = self._products[digest][0]
         is_package = saved.site.step == "aoti"
         product = self._with_own_weights(saved.after("aoti" if is_package else "load"))
-        if self._registry.compiles:
-            with self._registry.site_step(product.site, "load"):
+        if self._sites.compiles:
+            with self._sites.step(product.site, "load"):
                 result = original(*args, **kwargs)
             make = lambda: result  # noqa: E731
         else:
@@ -302,8 +291,8 @@ class ExportHooks:
             product.origin.latest = None
         program = torch_compat.unwrapped(program)
         site = Site(where, name_of(program), step="onnx")
-        self._registry.used_sites[site] = None
-        with self._registry.site_step(site, "onnx"):
+        self._sites.used[site] = None
+        with self._sites.step(site, "onnx"):
             copy = export_tracing.copy_if_real(example)
             result = original(*map(real_of, args), **kwargs)
         self._onnx_sites.add(site, onnx_models.OnnxExport(program, copy, given, result))
@@ -312,16 +301,16 @@ class ExportHooks:
     def _explain(self, where: str, original: Function, *args: Any, **kwargs: Any) -> Any:
         """Runs `explain` in every mode. It returns no output, so it counts only if it raises."""
         site = Site(where, name_of(args[0]) if args else "", backend="eager")
-        self._registry.used_sites[site] = None
-        with self._registry.site_step(site, "call"):
+        self._sites.used[site] = None
+        with self._sites.step(site, "call"):
             graphs.count_graph(is_dynamos=False)
             result = original(*map(real_of, args), **kwargs)
         return functools.partial(self._explain, where, result) if hasattr(result, "__code__") else result
 
     def _on_demand(self, make: Callable[[], Any]) -> Any:
-        """Really exports in eager, for a script that reads the graph. An exception is still a site's."""
-        device = self._registry.script.context.job.device
-        with self._registry.site_step(Site("", step="export"), "export"), generators.preserved(device):
+        """Makes the real export in eager, for a script that reads it. An exception is still a site's."""
+        device = self._sites.script.context.job.device
+        with self._sites.step(Site("", step="export"), "export"), generators.preserved(device):
             return make()
 
 

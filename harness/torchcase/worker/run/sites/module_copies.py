@@ -15,10 +15,10 @@ from .registry import SiteRegistry, TrackedProgram
 _TRACKED: dict[int, tuple[SiteRegistry, TrackedProgram]] = {}
 
 
-def track_copies(registry: SiteRegistry, tracked: TrackedProgram, result: Any) -> None:
+def track_copies(sites: SiteRegistry, tracked: TrackedProgram, result: Any) -> None:
     kind = type(result)
     kind.__copy__, kind.__deepcopy__ = _shallow, _deep
-    _TRACKED[id(result)] = registry, tracked
+    _TRACKED[id(result)] = sites, tracked
     weakref.finalize(result, _TRACKED.pop, id(result), None)
 
 
@@ -39,15 +39,14 @@ def _copied(module: Any, memo: dict[int, Any] | None) -> Any:
         duplicate = copy._reconstruct(module, memo, *module.__reduce_ex__(4))  # type: ignore[attr-defined]
     if id(module) not in _TRACKED:
         return duplicate
-    registry, tracked = _TRACKED[id(module)]
-    tracked_copy = registry.track(tracked.site, duplicate, uncompiled=torch_compat.unwrapped(duplicate))
+    sites, tracked = _TRACKED[id(module)]
+    tracked_copy = sites.track(tracked.site, duplicate, uncompiled=torch_compat.unwrapped(duplicate))
     if tracked.compile_lazily and tracked.compile_copy:
         tracked_copy.compile_copy, tracked_copy.compile_lazily = (
             tracked.compile_copy,
             functools.cache(functools.partial(tracked.compile_copy, duplicate)),
         )
-    result = (wrappers.wrap_eager if is_eager_wrapper else wrappers.wrap_compiled)(
-        registry, tracked_copy, duplicate
-    )
-    track_copies(registry, tracked_copy, result)
+    wrap = wrappers.wrap_eager if is_eager_wrapper else wrappers.wrap_compiled
+    result = wrap(sites, tracked_copy, duplicate)
+    track_copies(sites, tracked_copy, result)
     return result

@@ -54,11 +54,11 @@ class OnnxSite:
     Either side returns a flat tuple of the program's tensors.
     """
 
-    def __init__(self, registry: SiteRegistry, site: Site, export: OnnxExport) -> None:
-        self._registry, self._observer, self._site, self._export = registry, registry.script, site, export
+    def __init__(self, sites: SiteRegistry, site: Site, export: OnnxExport) -> None:
+        self._sites, self._observer, self._site, self._export = sites, sites.script, site, export
         # The script may go on to train it.
         self._program = detached_copy(export.program, shares=False)
-        self._tracked = registry.track(site, self._program)
+        self._tracked = sites.track(site, self._program)
         self._model: _RuntimeModel | None = None
         self._is_usable = False
 
@@ -73,7 +73,7 @@ class OnnxSite:
             unobserved.append(Unobserved("no onnxruntime", self._site))
         else:
             with contextlib.suppress(Exception):  # The observer has recorded it.
-                self._is_usable = not self._registry.compiles or self._load(example)
+                self._is_usable = not self._sites.compiles or self._load(example)
             self.compare(example)
 
     def compare(self, arguments: Arguments) -> None:
@@ -94,13 +94,13 @@ class OnnxSite:
             self.compare(Arguments(*rebuild(leaves)))
 
     def _load(self, example: Arguments) -> bool:
-        with self._registry.inside_site(), self._undone(example):
+        with self._sites.inside(), self._undone(example):
             try:
                 like = self._in_torch(example)
             except Exception:  # noqa: BLE001 - the user's program, which the exporter may call in another way
                 self._observer.record.unobserved.append(Unobserved("onnx form", self._site))
                 return False
-        with self._registry.site_step(self._site, "onnxruntime"):
+        with self._sites.step(self._site, "onnxruntime"):
             self._model = _RuntimeModel(self._export, like)
         problem = self._model.problem(example, self._site)
         self._observer.record.unobserved += [problem] if problem else []
@@ -128,28 +128,23 @@ class OnnxSite:
 class OnnxHooks:
     """Leads a script's own runs of an ONNX model back to the site that exported it."""
 
-    def __init__(self, registry: SiteRegistry) -> None:
-        self._registry = registry
+    def __init__(self, sites: SiteRegistry) -> None:
+        self._sites = sites
         # By the id of each ONNXProgram, and by the contents of each file.
-        self._sites: dict[object, tuple[OnnxSite, Any]] = {}
-        registry.patches.hook(
-            "onnxruntime.capi.onnxruntime_inference_collection:Session.run", self._run_session
-        )
-        registry.patches.hook("torch.onnx:ONNXProgram.__call__", self._call_program)
-        registry.patches.hook("torch.onnx:ONNXProgram.save", self._save_program)
+        self._exports: dict[object, tuple[OnnxSite, Any]] = {}
+        sites.patches.hook("onnxruntime.capi.onnxruntime_inference_collection:Session.run", self._run_session)
+        sites.patches.hook("torch.onnx:ONNXProgram.__call__", self._call_program)
+        sites.patches.hook("torch.onnx:ONNXProgram.save", self._save_program)
 
     def add(self, site: Site, export: OnnxExport) -> None:
-        made = OnnxSite(self._registry, site, export)
+        made = OnnxSite(self._sites, site, export)
         for key in (id(export.result), digest_of(export.options.get("f"))):
-            self._sites[key] = made, export.result
+            self._exports[key] = made, export.result
         made.compare_example()
 
     def _site_of(self, key: object) -> OnnxSite | None:
-        return (
-            None
-            if key is None or key not in self._sites or self._registry.should_pass_through()
-            else self._sites[key][0]
-        )
+        is_known = key is not None and key in self._exports
+        return self._exports[key][0] if is_known and not self._sites.should_pass_through() else None
 
     def _call_program(self, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(program, *args, **kwargs)
@@ -160,14 +155,14 @@ class OnnxHooks:
     def _save_program(self, original: Function, program: Any, destination: Any, **options: Any) -> Any:
         result = original(program, destination, **options)
         if site := self._site_of(id(program)):
-            self._sites[digest_of(destination)] = site, program
+            self._exports[digest_of(destination)] = site, program
         return result
 
     def _run_session(
         self, original: Function, session: Any, output_names: Any, input_feed: Any, *more: Any, **options: Any
     ) -> Any:
         result = original(session, output_names, input_feed, *more, **options)
-        if self._sites and not hasattr(session, "_torchcase_digest"):
+        if self._exports and not hasattr(session, "_torchcase_digest"):
             content = getattr(session, "_model_bytes", None)
             session._torchcase_digest = digest_of(io.BytesIO(content) if content else session._model_path)
         if site := self._site_of(getattr(session, "_torchcase_digest", None)):

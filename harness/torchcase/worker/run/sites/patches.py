@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ... import entry_points, torch_compat
@@ -27,11 +27,10 @@ class Patches:
         if not self._suspensions:
             _swap(owner, name, original, value)
 
-    def hook_entry_points(self, hooks: Mapping[str, Callable[..., Any]]) -> None:
-        """Hooks every function of these kinds in `entry_points`."""
-        for kind, hook in hooks.items():
-            for path in entry_points.paths(kind, torch_compat.RELEASE):
-                self.hook(path, hook)
+    def hook_entry_points(self, kind: str, hook: Callable[..., Any]) -> None:
+        """Hooks every function of this kind in `entry_points.py`."""
+        for path in entry_points.paths(kind, torch_compat.RELEASE):
+            self.hook(path, hook)
 
     def hook(self, path: str, hook: Callable[..., Any]) -> None:
         """Sends calls of `module:name`, if it exists, to `hook`, which first gets the original."""

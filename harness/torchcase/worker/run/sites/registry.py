@@ -12,16 +12,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from types import FrameType
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from ... import torch_compat
 from ...protocol.calls import Site
 from ...protocol.recipe import Recipe
-from ...protocol.scripts import ScriptRecord
 from ...record import failure
 from ...record.arguments import Arguments
-from ..context import RunContext
 from .patches import Patches
+
+if TYPE_CHECKING:
+    from ..observer.script_observer import ScriptObserver
 
 Function = Callable[..., Any]
 
@@ -71,19 +72,6 @@ class TrackedProgram:
         return f"{self.key} {self.calls}"
 
 
-class Observer(Protocol):
-    """What the hooks need of the `ScriptObserver`."""
-
-    context: RunContext
-    record: ScriptRecord
-    namespace: dict[str, Any]
-    compares_tensors: bool
-
-    def call(self, tracked: TrackedProgram, run: Function, arguments: Arguments) -> Any: ...
-
-    def site_step(self, site: Site, stage: str) -> contextlib.AbstractContextManager[None]: ...
-
-
 class SiteRegistry:
     """What all the hooks of a process share."""
 
@@ -91,11 +79,11 @@ class SiteRegistry:
         # None while a suite is collected: each cell then brings its own.
         self.recipe = recipe
         # None in a declared case, whose calls are those of its `model`.
-        self.observer: Observer | None = None
+        self.observer: ScriptObserver | None = None
         self.patches = Patches()
         # Those on torch.compile. Eager keeps them inside a call, where a program may compile a part.
         self.compile_patches = Patches()
-        self.used_sites: dict[Site, None] = {}
+        self.used: dict[Site, None] = {}
         # The callables that sites were given as backends, by their ids.
         self.backends: dict[int, Any] = {}
         # The `read_state` of each exported module, by its id.
@@ -122,7 +110,7 @@ class SiteRegistry:
         return bool(getattr(self._thread, "is_inside", False))
 
     @property
-    def script(self) -> Observer:
+    def script(self) -> ScriptObserver:
         """The observer, for the hooks that only a script or a test has."""
         assert self.observer is not None
         return self.observer
@@ -145,7 +133,7 @@ class SiteRegistry:
             yield
 
     @contextlib.contextmanager
-    def inside_site(self, for_compiler: bool = True, suspends_in_threads: bool = False) -> Iterator[None]:
+    def inside(self, for_compiler: bool = True, suspends_in_threads: bool = False) -> Iterator[None]:
         """Suspends the hooks for a block, in which no site is an outermost one.
 
         That hides the sites from all threads. So another thread does it only for a target, whose code the
@@ -160,10 +148,10 @@ class SiteRegistry:
             self._thread.is_inside = was_inside
 
     @contextlib.contextmanager
-    def site_step(self, site: Site, stage: str) -> Iterator[None]:
+    def step(self, site: Site, stage: str) -> Iterator[None]:
         """Marks a block in which a site does something other than a call, such as to export or to save."""
         observer = None if self.is_inside else self.observer
-        with observer.site_step(site, stage) if observer else contextlib.nullcontext(), self.inside_site():
+        with observer.step(site, stage) if observer else contextlib.nullcontext(), self.inside():
             yield
 
     def make_final_calls(self) -> None:

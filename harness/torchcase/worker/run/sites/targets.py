@@ -31,8 +31,8 @@ _RECOMPILE_LIMIT = 64
 
 
 class TargetHooks:
-    def __init__(self, registry: SiteRegistry, globs: Sequence[str]) -> None:
-        self._registry = registry
+    def __init__(self, sites: SiteRegistry, globs: Sequence[str]) -> None:
+        self._sites = sites
         self._globs = globs
         self._hooked: set[int] = set()
         # By the id of a function or a module, and whether that is called rather than its `forward`.
@@ -85,17 +85,17 @@ class TargetHooks:
 
         def dispatch(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            tracked = None if self._registry.should_pass_through() else tracked_for(Arguments(args, kwargs))
+            tracked = None if self._sites.should_pass_through() else tracked_for(Arguments(args, kwargs))
             if tracked is None:
                 return original(*args, **kwargs)
             if inspect.ismethod(tracked.source):
-                return self._registry.script.call(tracked, tracked.source, Arguments(args[1:], kwargs))
-            return self._registry.script.call(tracked, original, Arguments(args, kwargs))
+                return self._sites.script.call(tracked, tracked.source, Arguments(args[1:], kwargs))
+            return self._sites.script.call(tracked, original, Arguments(args, kwargs))
 
-        self._registry.patches.set(function, "__code__", _trampoline(dispatch, function.__code__))
+        self._sites.patches.set(function, "__code__", _trampoline(dispatch, function.__code__))
         # For `inspect` and TorchScript, which read its source.
         if "__wrapped__" not in vars(function):
-            self._registry.patches.set(function, "__wrapped__", original)
+            self._sites.patches.set(function, "__wrapped__", original)
 
     def _hook_class(self, kind: Any) -> None:
         own = vars(kind).get("__call__")
@@ -103,11 +103,11 @@ class TargetHooks:
         def call(module: Any, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             run = types.MethodType(own, module) if own else super(kind, module).__call__  # type: ignore[misc]
-            if type(module) is not kind or self._registry.should_pass_through():
+            if type(module) is not kind or self._sites.should_pass_through():
                 return run(*args, **kwargs)
-            return self._registry.script.call(self._tracked(module), module, Arguments(args, kwargs))
+            return self._sites.script.call(self._tracked(module), module, Arguments(args, kwargs))
 
-        self._registry.patches.set(kind, "__call__", call)
+        self._sites.patches.set(kind, "__call__", call)
         # Tests also call it directly. Several classes may inherit one.
         forward = kind.forward
         if type(forward) is not types.FunctionType or id(forward) in self._hooked:
@@ -131,14 +131,14 @@ class TargetHooks:
 
             @functools.cache
             def compiled() -> Function:
-                recipe = self._registry.recipe
+                recipe = self._sites.recipe
                 assert recipe is not None
-                with self._registry.site_step(site, "compile"):
+                with self._sites.step(site, "compile"):
                     # The test never meant to compile, and may well call it with many kinds of argument.
                     torch_compat.raise_recompile_limit(_RECOMPILE_LIMIT)
                     return torch.compile(program, **keywords_for(recipe, {})) if recipe.backend else program  # type: ignore[no-any-return]
 
-            self._programs[key] = self._registry.track(
+            self._programs[key] = self._sites.track(
                 site, program, uncompiled=program, compile_lazily=compiled, is_target=True
             )
         return self._programs[key]

@@ -40,9 +40,9 @@ class _HookHolder(torch.nn.Module):  # type: ignore[misc]
         return self._module(*args, **kwargs)
 
 
-def wrap_compiled(registry: SiteRegistry, tracked: TrackedProgram, result: Any) -> Any:
+def wrap_compiled(sites: SiteRegistry, tracked: TrackedProgram, result: Any) -> Any:
     """Has the calls of the compiler's result observed. Only a function is replaced by another object."""
-    wrap = functools.partial(registry.wrap, tracked)
+    wrap = functools.partial(sites.wrap, tracked)
     if isinstance(result, torch.nn.Module):
         torch_compat.route_calls(result, wrap)
         if not tracked.site.step:
@@ -58,7 +58,7 @@ def wrap_compiled(registry: SiteRegistry, tracked: TrackedProgram, result: Any) 
 
 
 def wrap_eager(
-    registry: SiteRegistry,
+    sites: SiteRegistry,
     tracked: TrackedProgram,
     program: Any,
     get_missing: Callable[[str], Any] | None = None,
@@ -67,16 +67,14 @@ def wrap_eager(
 
     `get_missing` gives the attributes that only the compiler's result has.
     """
+    if inspect.isclass(program):
+        return wrap_compiled(sites, tracked, program)
     if not isinstance(program, torch.nn.Module):
-        return (
-            wrap_compiled(registry, tracked, program)
-            if inspect.isclass(program)
-            else registry.wrap(tracked, program)
-        )
+        return sites.wrap(tracked, program)
     module = torch_compat.unwrapped(program)
     hook_holder = _HookHolder(module)
     # Unless it has hooks of its own, the shell stays out of the way: a global hook would fire for it too.
-    call = registry.wrap(
+    call = sites.wrap(
         tracked,
         lambda *args, **kwargs: (hook_holder if torch_compat.has_own_hooks(hook_holder) else module)(
             *args, **kwargs
@@ -85,7 +83,7 @@ def wrap_eager(
     own: dict[str, Any] = {"__call__": call, "_orig_mod": module}
     own.update((name, getattr(hook_holder, name)) for name in _REGISTER_HOOKS)
     if not tracked.site.step:
-        own["forward"] = registry.wrap(tracked, hook_holder.forward)
+        own["forward"] = sites.wrap(tracked, hook_holder.forward)
         own["state_dict"] = functools.partial(_state_dict, module)
         own["load_state_dict"] = functools.partial(_load_state_dict, module)
 
