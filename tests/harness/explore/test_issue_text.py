@@ -1,3 +1,5 @@
+"""The Markdown that `repro --format issue` writes, and the pointer to `locate` in a report."""
+
 from pathlib import Path
 
 import pytest
