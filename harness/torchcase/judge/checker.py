@@ -71,7 +71,7 @@ class Checker:
             stage = replace(stage, recipe=replace(stage.recipe, steps=of.recipe.steps, as_written=True))
         observations = self.runs.of(stage, Variant())
         checked = self._check_ranks(stage, observations, ignores_of=of)
-        fillings = [observation.filling for observation in observations if observation.filling]
+        fillings = [observation.first_run for observation in observations if observation.first_run]
         if fillings and all(found.check == UNCHECKED for found in checked.outcome.differences):
             differences = self._check_ranks(stage, fillings, ignores_of=of).outcome.differences
             where = "in the first process, which filled the caches"

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from torchcase.author.bless.sightings import Sighting, symptom_of
+from torchcase.author.bless.cell_results import CellResult, symptom_of
 from torchcase.case.declaration import Known
 from torchcase_reports.formats.fingerprint import fingerprint_of, limits_of
 from torchcase_reports.formats.results import UNMEASURED, Finding
@@ -40,9 +40,9 @@ def bounded(entry: Known, finding: Finding) -> Known:
     )
 
 
-def widened(entry: Known, sightings: Sequence[Sighting]) -> Known:
+def widened(entry: Known, results: Sequence[CellResult]) -> Known:
     """Gives the entry room for every finding that it describes. A bound that someone removed stays away."""
-    seen = (found for one in sightings if entry.applies_to(one.target) for found in one.findings)
+    seen = (found for one in results if entry.applies_to(one.target) for found in one.findings)
     findings = list(filter(entry.describes, seen))
     entry = _completed(entry, findings) if findings else entry
     for finding in findings:
