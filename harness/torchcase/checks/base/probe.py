@@ -1,4 +1,4 @@
-"""The few lines with which a `repro` script looks at what one finding is about, and at nothing else."""
+"""Defines what a check gets and gives when `repro` asks it for the lines that show one finding."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from torchcase_reports.formats.results import Finding
 
 @dataclass(frozen=True)
 class Subject:
-    """What a check gets, to write its probe."""
+    """The finding that a check is to write a probe for, and what it needs to know of the program."""
 
     finding: Finding
     header: Header
@@ -18,7 +18,7 @@ class Subject:
     speller: Speller
     # On the CPU, with no sign of arrays or of tensors that are not dense.
     is_plain: bool = False
-    # Its source names half precision, whose rounding is coarse.
+    # The program's source names half precision, whose rounding is coarse.
     has_half: bool = False
 
     @property
@@ -29,7 +29,10 @@ class Subject:
 
 @dataclass(frozen=True)
 class Probe:
-    """Its lines can use `model`, `program`, `args`, `kwargs`, `output`, and `outputs` of all calls so far."""
+    """The lines with which a `repro` script looks at what one finding is about, and at nothing else.
+
+    They can use `model`, `program`, `args`, `kwargs`, `output`, and the `outputs` of all calls so far.
+    """
 
     # Lines before the program is compiled or exported; before each call; and after the last call made.
     setup: tuple[str, ...] = ()
@@ -45,7 +48,7 @@ class Probe:
     backward: bool = False
     # An exception from a call becomes its `output`.
     catches: bool = False
-    # The process may end with status 0, so another must watch it.
-    watched: bool = False
+    # The fault ends the process with status 0, so another process must notice that.
+    may_exit_cleanly: bool = False
     # A pattern for what the script prints on stderr when it shows the bug.
     evidence: str = "AssertionError"

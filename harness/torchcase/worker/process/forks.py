@@ -1,6 +1,7 @@
-"""A server's children. Forking a process of this size, and ending one, each take as long as a small cell.
+"""Starts and ends the job processes of a fork server.
 
-So the next job's process is forked while the present one runs, and nobody waits for a finished one to go.
+Forking a process of this size, and ending one, each take as long as a small cell. So the next job's process
+is forked while the present one runs, and nobody waits for a finished one to go.
 """
 
 from __future__ import annotations
@@ -15,45 +16,49 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..protocol.files import ANSWER_FILE
-from . import child, keeper, warmup
-from .pages import WrittenPages
+from . import job_process, reaper, warmup
+from .prefault import WrittenPages
 
 _MAX_PATH = 2**13
 
 
 @dataclass(frozen=True)
 class _Waiting:
+    """A process that is forked already, and waits on its channel for a job."""
+
     pid: int
     channel: socket.socket
 
 
 class Forks:
+    """The children of one fork server."""
+
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._next: _Waiting | None = None
         self._pages = WrittenPages()
-        # All but the jobs and whatever they have left behind.
+        # The children to spare when a job ends: all but the jobs and whatever those have left behind.
         self._others: set[int] = set()
 
     def fork(self) -> int:
-        """Returns 0 in the child."""
+        """Forks a child that cannot outlive or signal the server. Returns 0 in the child."""
         pid = os.fork()
         if not pid:
             self._channel.close()
             # A case that signals its process group must not reach the server.
             os.setpgid(0, 0)
-            keeper.die_with_parent()
+            reaper.die_with_parent()
         self._others.add(pid)
         return pid
 
     def forget_next(self) -> None:
-        """Before the server changes or forks another. The waiting process then ends by itself."""
+        """Lets the waiting process end. Call it before the server changes, or forks another server."""
         if self._next:
             self._next.channel.close()
         self._next = None
 
     def start(self, folders: Sequence[str], fds: list[int]) -> dict[int, Path]:
-        """`fds` holds a stdout and a stderr for each job, and is closed."""
+        """Starts the job in each folder. `fds` holds a stdout and a stderr for each, and is closed."""
         jobs = {}
         for folder in folders:
             if self._next and not _is_alive(self._next):
@@ -69,7 +74,7 @@ class Forks:
         return jobs
 
     def endings(self, jobs: dict[int, Path]) -> Iterator[tuple[int, int]]:
-        """Each job's process id and exit status. By the last, none of their descendants is left."""
+        """Yields each job's process id and exit status. By the last, none of their descendants is left."""
         self._next = self._fork_waiting([])
         while jobs:
             pid, status = os.waitpid(-1, os.WUNTRACED)
@@ -77,7 +82,7 @@ class Forks:
                 if not (pid in jobs and (jobs[pid] / ANSWER_FILE).exists()):
                     continue
                 self._pages.learn_from(pid)
-                has_children = keeper.has_children(pid)
+                has_children = reaper.has_children(pid)
                 os.kill(pid, signal.SIGKILL)
                 if has_children:
                     os.waitpid(pid, 0)
@@ -87,7 +92,7 @@ class Forks:
                 self._others.discard(pid)
             if jobs.pop(pid, None):
                 if not jobs:
-                    keeper.end_children(spare=self._others)
+                    reaper.end_children(spare=self._others)
                 yield pid, 0 if os.WIFSTOPPED(status) else os.waitstatus_to_exitcode(status)
 
     def _fork_waiting(self, others_fds: Sequence[int]) -> _Waiting:
@@ -117,4 +122,4 @@ def _wait_for_a_job(channel: socket.socket) -> NoReturn:
     for stream, fd in enumerate(fds, 1):
         os.dup2(fd, stream)
         os.close(fd)
-    child.run_job(Path(os.fsdecode(folder)), has_server=True)
+    job_process.run_job(Path(os.fsdecode(folder)), has_server=True)

@@ -14,7 +14,7 @@ import torch
 from .. import torch_compat
 from ..protocol.jobs import DeclaredJob
 from ..protocol.recipe import Recipe
-from ..record import switches
+from ..record import global_flags
 from ..record.progress import Progress
 from ..run import modes
 from ..run.program import load_program
@@ -27,14 +27,17 @@ _is_restored = False
 
 
 def warm(recipes: Iterable[Recipe]) -> str:
-    """Returns why children can no longer be forked from this process, if so."""
+    """Runs a small program in each mode. Returns why this process can no longer be forked, if so."""
     use_one_thread()
     # Autograd starts a thread for each device at its first use. That must come before any tracing, which
     # in a CUDA build with no GPU pretends to have eight.
     torch.ones(1, requires_grad=True).sum().backward()
     gc.disable()
     before = _visible_state()
-    with tempfile.TemporaryDirectory(prefix="torchcase-") as caches, torch_compat.traceless_compile():
+    with (
+        tempfile.TemporaryDirectory(prefix="torchcase-") as caches,
+        torch_compat.compiling_without_side_effects(),
+    ):
         torch_compat.keep_graph_caches_in(caches)
         for recipe in recipes:
             # A cell meets the same problem again, and reports it.
@@ -49,7 +52,7 @@ def warm(recipes: Iterable[Recipe]) -> str:
 
 
 def use_one_thread() -> None:
-    """An OpenMP region in a server would hang its child's first parallel operator."""
+    """Limits a server to one thread: after an OpenMP region, its child's first parallel operator hangs."""
     global _threads
     _threads = _threads or torch.get_num_threads()
     torch.set_num_threads(1)
@@ -81,4 +84,4 @@ def _exercise(job: DeclaredJob) -> None:
 
 
 def _visible_state() -> dict[str, object]:
-    return {**switches.read(), **torch_compat.patched_by_compile()}
+    return {**global_flags.read(), **torch_compat.patched_by_compile()}

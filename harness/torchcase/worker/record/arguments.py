@@ -1,4 +1,4 @@
-"""The arguments of one call."""
+"""Holds the arguments of one call, and names each as findings do: `args[0]` or `kwargs['mask']`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,9 @@ from typing import Any
 class Arguments:
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
+
+    def values(self) -> list[Any]:
+        return [*self.args, *self.kwargs.values()]
 
     def by_path(self) -> dict[str, Any]:
         positional = {f"args[{index}]": value for index, value in enumerate(self.args)}

@@ -11,20 +11,22 @@ from ..protocol.tracing import Graphs
 from .failure import format_frames
 
 
-class _Tally:
+class _Totals:
+    """The graphs that this process has compiled or exported."""
+
     graphs = 0
-    # Those among them that Dynamo does not count, as from `aot_compile` or compiled autograd.
+    # Those that Dynamo does not count, as from `aot_compile` or compiled autograd.
     others = 0
 
 
 def graphs_made() -> int:
-    """In this process, since its `GraphLog` began. Unlike Dynamo's own count, no script can clear it."""
-    return _Tally.graphs
+    """Counts this process's graphs since its `GraphLog` began. A script can clear Dynamo's count."""
+    return _Totals.graphs
 
 
 def count_graph(is_dynamos: bool = True) -> None:
-    _Tally.graphs += 1
-    _Tally.others += not is_dynamos
+    _Totals.graphs += 1
+    _Totals.others += not is_dynamos
 
 
 class GraphLog:
@@ -39,11 +41,11 @@ class GraphLog:
         self._breaks: dict[int, Any] = {}
         self._guards: dict[int, tuple[str, list[Any]]] = {}
         self._recompiles = itertools.count()
-        self._counts_recompiles = torch_compat.watch_recompiles(self._recompiles.__next__)
-        torch_compat.after_backends(count_graph)
+        self._counts_recompiles = torch_compat.on_recompile(self._recompiles.__next__)
+        torch_compat.hook_backends(after=count_graph)
         torch_compat.before_reset(self.gather)
-        torch_compat.watch_cuda_replays(self._replays.__next__)
-        torch_compat.watch_fallbacks(self._fallbacks.add)
+        torch_compat.on_cuda_replay(self._replays.__next__)
+        torch_compat.on_fallback(self._fallbacks.add)
         torch_compat.start_graph_log(lambda reason, frames: self._abandoned.append((reason, frames)))
 
     def gather(self) -> None:
@@ -71,7 +73,7 @@ class GraphLog:
             fallbacks=tuple(sorted(self._fallbacks)),
             cache_hits=torch_compat.graph_cache_hits(),
             cuda_replays=next(self._replays),
-            others=_Tally.others,
+            others=_Totals.others,
         )
 
 

@@ -1,9 +1,10 @@
-"""Executes a case file and reads its body names."""
+"""Executes a declared case's file, and checks the names that it defines: `model`, `args`, `calls` and the
+rest.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import difflib
 import inspect
 import re
 import sys
@@ -14,11 +15,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Optional
 
-from ..errors import CaseError
+from ..errors import CaseError, did_you_mean
 from ..protocol.jobs import BODY_NAMES, CASE_MODULE_PREFIX, DeclaredJob
 from ..record import failure, generators
 from ..record.arguments import Arguments
-from . import imports
+from . import import_monitor
 
 _EXAMPLE = 'a dict such as {"model": model, "args": (x,)}'
 OnError = Optional[Callable[[BaseException], None]]
@@ -26,11 +27,13 @@ OnError = Optional[Callable[[BaseException], None]]
 
 @dataclass(frozen=True)
 class Program:
+    """A model, and the namespace of the case, script or test that it comes from."""
+
     namespace: dict[str, Any]
     model: Any
-    # By the body names. None are in a script, where a name such as `loss` means nothing to us.
+    # A declared case's `model`, `args`, `loss` and so on. Empty for a script, where those names mean nothing.
     body: Mapping[str, Any] = field(default_factory=dict)
-    # What its code reaches, where that has just been found: in a library, the search is slow.
+    # Its `state.outer_values`, if they have just been found. In a library, the search is slow.
     outer: dict[str, Any] | None = None
 
     @property
@@ -63,10 +66,9 @@ def load_program(job: DeclaredJob, on_error: OnError = None) -> Program:
     # Dynamo, pickle and dataclasses all look the module up by name.
     sys.modules[module.__name__] = module
     code = compiled_file(job.case)
-    generators.seed_all(generators.seed_for(job))
-    generators.seed_new_generators(generators.seed_for(job))
+    generators.seed_program(job.rank)
     namespace = vars(module)
-    with imports.watched(job):
+    with import_monitor.monitoring(job):
         with _users_code("importing the case", on_error):
             exec(code, namespace)
         # Where both have a name, the file's stays as it is: what `build` returns may wrap it.
@@ -101,15 +103,11 @@ def _built(namespace: dict[str, Any], params: dict[str, Any], on_error: OnError)
     with _users_code("`build`", on_error):
         built = build(**params)
     if not isinstance(built, Mapping):
-        raise CaseError(
-            f"`build` returned a {type(built).__name__}. Return {_EXAMPLE}.",
-            line=line,
-        )
+        raise CaseError(f"`build` returned a {type(built).__name__}. Return {_EXAMPLE}.", line=line)
     for name in built:
         if name not in BODY_NAMES:
-            close = difflib.get_close_matches(str(name), BODY_NAMES, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"Those are {', '.join(BODY_NAMES)}."
-            raise CaseError(f"`build` returned {name!r}, which is not a body name. {hint}", line=line)
+            hint = did_you_mean(str(name), BODY_NAMES) or f" Those are {', '.join(BODY_NAMES)}."
+            raise CaseError(f"`build` returned {name!r}, which is not a body name.{hint}", line=line)
     return dict(built)
 
 

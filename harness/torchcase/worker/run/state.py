@@ -1,11 +1,14 @@
-"""What a program keeps between calls: its module's contents, and the outer values that its code reaches."""
+"""Collects what a program keeps between calls: its module's contents, and its outer values.
+
+Outer values are the globals, closure variables and class attributes that its code reaches.
+"""
 
 from __future__ import annotations
 
 import inspect
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -14,7 +17,7 @@ from ..protocol.values import Node
 from ..record.modules import module_entries
 from ..record.snapshot import Snapshot
 from .program import Program
-from .reach import reach
+from .reachable import find_reachable
 
 MODEL = "model"
 # Of one outer container. They are recorded after every call.
@@ -22,14 +25,14 @@ MAX_PLAIN_VALUES = 1000
 
 
 def outer_values(program: Program, others: Iterable[Any] = ()) -> dict[str, Any]:
-    """What the model's code reaches, and that of the `others`, such as the loss."""
+    """Returns what the model's code reaches, and that of the `others`, such as the loss."""
     if program.outer is not None:
         return program.outer
-    return reach(program.model, others, program.namespace, every_method=program.is_declared).values
+    return find_reachable(program.model, others, program.namespace, every_method=program.is_declared).values
 
 
 def program_state(program: Program, outer: dict[str, Any]) -> dict[str, Any]:
-    """The model's entries, and those of the outer modules and tensors, by path."""
+    """Returns the model's entries, and those of the outer modules and tensors, by path."""
     state = {}
     for name, value in {MODEL: program.model, **outer}.items():
         if isinstance(value, torch.nn.Module):
@@ -46,50 +49,60 @@ def whole_state(program: Program, others: Iterable[Any] = ()) -> dict[str, Any]:
 
 
 def contents(outer: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The tensors, and the plain values, in those outer values that are neither modules nor tensors."""
+    """Returns the tensors, and the plain values, inside the outer containers and objects."""
     tensors: dict[str, Any] = {}
     plain: dict[str, Any] = {}
     for name, value in outer.items():
         if not isinstance(value, (torch.nn.Module, torch.Tensor, logging.Logger)):
-            look = Snapshot(None)
-            look.of_all({name: value})
-            tensors.update(look.tensors)
+            snapshot = Snapshot(None)
+            snapshot.of_all({name: value})
+            tensors.update(snapshot.tensors)
             too_many = Node(
                 "", "opaque", f"it holds more than {MAX_PLAIN_VALUES:,} values that are not tensors"
             )
-            plain.update(look.plain if len(look.plain) <= MAX_PLAIN_VALUES else {name: too_many})
+            plain.update(snapshot.plain if len(snapshot.plain) <= MAX_PLAIN_VALUES else {name: too_many})
     return tensors, plain
 
 
-def installed_marks(program: Program) -> dict[str, object]:
-    """Enough of each installed package's values to tell later that the program wrote to it."""
+def installed_digests(program: Program) -> dict[str, object]:
+    """Returns enough of each installed package's values to tell later that the program wrote to them."""
 
-    def mark(value: Any, depth: int) -> object:
+    def digest(value: Any, depth: int) -> object:
         if type(value) in (str, int, float, bool):
             return value
         held = value if isinstance(value, (dict, list, set)) else getattr(value, "__dict__", None)
         if not depth or held is None or isinstance(value, logging.Logger):
             return id(value)
-        return [mark(item, depth - 1) for item in (dict.values(held) if isinstance(held, dict) else held)]
+        return [digest(item, depth - 1) for item in (dict.values(held) if isinstance(held, dict) else held)]
 
     return {
-        name: mark(value, 2) for name, value in reach(program.model, (), program.namespace).installed.items()
+        name: digest(value, 2)
+        for name, value in find_reachable(program.model, (), program.namespace).installed.items()
     }
 
 
-def holder(program: Program, empty: torch.nn.Module | None = None) -> torch.nn.Module:
-    """The model if it is a module. For a function, `empty` with the modules that the function reaches."""
+def as_module(program: Program, forward: Callable[..., Any] | None = None) -> torch.nn.Module:
+    """Returns the model if it is a module. For a function, wraps the modules that it uses."""
     if isinstance(program.model, torch.nn.Module):
         return program.model
-    module = torch.nn.Module() if empty is None else empty
-    for name, value in outer_values(program).items():
-        if isinstance(value, torch.nn.Module) and not hasattr(module, attribute_for(name)):
-            module.add_module(attribute_for(name), value)
-    return module
+    return wrap_in_module(forward, outer_values(program))
+
+
+def wrap_in_module(forward: Callable[..., Any] | None, reachable: dict[str, Any]) -> torch.nn.Module:
+    """Makes a module of a function, since export takes nothing else.
+
+    The modules among `reachable` become its children. Otherwise their weights would be traced as constants,
+    and have no gradients.
+    """
+    wrapper = type(MODEL, (torch.nn.Module,), {"forward": forward} if forward else {})()
+    for name, value in reachable.items():
+        if isinstance(value, torch.nn.Module) and not hasattr(wrapper, attribute_for(name)):
+            wrapper.add_module(attribute_for(name), value)
+    return wrapper
 
 
 def attribute_for(name: str) -> str:
-    """What a function's holder calls an outer module."""
+    """Returns the name under which a function's wrapper holds an outer module."""
     return re.sub(r"\W", "_", name)
 
 

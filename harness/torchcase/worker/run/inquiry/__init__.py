@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...protocol.answer import Answer
-from ..setting import Setting
+from ..context import RunContext
 from .splitting import GraphSplitter
 from .transcribing import Transcriber
 
 
-def inquiring(drive: Callable[[Setting], Answer]) -> Callable[[Setting], Answer]:
-    def driven(setting: Setting) -> Answer:
-        if wanted := setting.job.variant.operator_range:
-            splitter = GraphSplitter(wanted, setting.recorder)
-            answer = drive(setting)
+def inquiring(drive: Callable[[RunContext], Answer]) -> Callable[[RunContext], Answer]:
+    def driven(context: RunContext) -> Answer:
+        if wanted := context.job.variant.operator_range:
+            splitter = GraphSplitter(wanted, context.recorder)
+            answer = drive(context)
             answer.operator_range = splitter.record
             return answer
-        with Transcriber(setting).at_work() as transcript:
-            answer = drive(setting)
+        with Transcriber(context).at_work() as transcript:
+            answer = drive(context)
         answer.transcript = transcript
         return answer
 

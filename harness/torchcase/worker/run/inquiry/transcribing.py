@@ -16,7 +16,7 @@ from ... import torch_compat
 from ...protocol.exploring import NAMED, SEEN, ArgumentSources, Invocation, Transcript
 from ...record import failure
 from ...record.arguments import Arguments
-from ..setting import Setting
+from ..context import RunContext
 from .value_source import SourceWriter
 
 _MAX_CALLS_OF_ONE = 4
@@ -29,22 +29,22 @@ _MAX_TEXT = 50_000_000
 class Transcriber:
     """Fills a `Transcript`: in eager through Python's profile hook, and otherwise as Dynamo's backend."""
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, context: RunContext) -> None:
         self._transcript = Transcript()
-        self._setting = setting
+        self._context = context
         self._writer = SourceWriter()
         self._invoked: dict[object, Invocation] = {}
         self._open: dict[FrameType, tuple[Invocation, int]] = {}
         self._calls_made = self._text = 0
-        self._test = setting.job.case.partition("[")[0].rpartition("::")[2] if setting.job.suite else ""
+        self._test = context.job.case.partition("[")[0].rpartition("::")[2] if context.job.suite else ""
 
     @contextlib.contextmanager
     def at_work(self) -> Iterator[Transcript]:
-        if self._setting.job.recipe.is_eager:
+        if self._context.job.recipe.is_eager:
             torch_compat.never_compile(self._profile.__code__)
             sys.setprofile(self._profile)
         else:
-            torch_compat.route_graphs(lambda graph, backend: self._graph_backend)
+            torch_compat.hook_backends(route=lambda graph, backend: self._graph_backend)
         try:
             yield self._transcript
         finally:
@@ -85,7 +85,7 @@ class Transcriber:
                 values.append(self._source(value))
         elif code.co_name == self._test and not self._transcript.fixtures.keywords:
             self._transcript.fixtures = self._writer.exact_arguments(Arguments((), dict(frame.f_locals)))
-        elif self._setting.progress.stage == "call" and _may_be_part(code):
+        elif self._context.progress.stage == "call" and _may_be_part(code):
             self._note_call(frame)
 
     def _note_construction(self, frame: FrameType) -> None:

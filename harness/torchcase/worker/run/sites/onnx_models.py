@@ -20,16 +20,17 @@ from ...record import generators
 from ...record.arguments import Arguments
 from .. import state
 from ..program import Program
-from .hub import Function, Hub
-from .rollback import rolled_back
-from .unexported import digest_of, frozen_copy
-from .watch import Watch
+from ..rollback import rolled_back
+from .export_placeholder import detached_copy, digest_of
+from .registry import Function, SiteRegistry
 
 _NUMBERS = (torch.Tensor, bool, int, float)
 
 
 @dataclass(frozen=True)
 class OnnxExport:
+    """One call of `torch.onnx.export`."""
+
     program: Any
     example: Arguments | None
     # The arguments of `torch.onnx.export` by name, and what it returned.
@@ -38,7 +39,7 @@ class OnnxExport:
 
     @property
     def is_in_eval_mode(self) -> bool:
-        """The exporter that is built on TorchScript returns nothing, and by default calls `eval()`."""
+        """Whether the exporter called `eval()`, as the TorchScript one (which returns None) does."""
         return self.result is None and self.options.get("training") in (None, torch.onnx.TrainingMode.EVAL)
 
 
@@ -48,44 +49,41 @@ def example_of(options: dict[str, Any]) -> Arguments:
 
 
 class OnnxSite:
-    """Its calls are the export's example, and then each run that the script makes of the model itself.
+    """One ONNX export, whose calls are its example and then each run that the script makes of the model.
 
     Either side returns a flat tuple of the program's tensors.
     """
 
-    def __init__(self, hub: Hub, watch: Watch, site: Site, export: OnnxExport) -> None:
-        self._hub, self._watch, self._site, self._export = hub, watch, site, export
+    def __init__(self, sites: SiteRegistry, site: Site, export: OnnxExport) -> None:
+        self._sites, self._observer, self._site, self._export = sites, sites.script, site, export
         # The script may go on to train it.
-        self._program = frozen_copy(export.program, shares=False)
-        self._door = hub.door(site, self._program)
-        self._model: _Model | None = None
-        self._is_usable = not (hub.recipe and hub.recipe.traces)
+        self._program = detached_copy(export.program, shares=False)
+        self._tracked = sites.track(site, self._program)
+        self._model: _RuntimeModel | None = None
+        self._is_usable = False
 
     def compare_example(self) -> None:
-        example, unobserved = self._export.example, self._watch.record.unobserved
-        if self._is_usable and (example is None or not callable(self._program)):
-            unobserved.append(Unobserved("no example", self._site))
-        elif self._is_usable and importlib.util.find_spec("onnxruntime") is None:
-            unobserved.append(Unobserved("no onnxruntime", self._site))
-        elif self._is_usable and example:
-            self._is_usable = False
-            with contextlib.suppress(Exception):  # It is on record.
-                self._is_usable = not self._hub.compiles or self._load(example)
-            self.compare(example)
+        example, unobserved = self._export.example, self._observer.record.unobserved
+        # In an export mode, the mode's own export is the one under test.
+        if self._observer.context.job.recipe.traces:
             return
-        self._is_usable = False
+        if example is None or not callable(self._program):
+            unobserved.append(Unobserved("no example", self._site))
+        elif importlib.util.find_spec("onnxruntime") is None:
+            unobserved.append(Unobserved("no onnxruntime", self._site))
+        else:
+            with contextlib.suppress(Exception):  # The observer has recorded it.
+                self._is_usable = not self._sites.compiles or self._load(example)
+            self.compare(example)
 
     def compare(self, arguments: Arguments) -> None:
         if self._is_usable:
-            device = self._watch.setting.job.device
-            draws = generators.save(device)
-            # Any exception is on record, and the script made no such call.
+            # The observer records any exception. The script made no such call, and must not get it.
             with contextlib.suppress(Exception), self._undone(arguments):
-                self._hub.enter(self._door, self._run, arguments)
-            generators.restore(draws, device)
+                self._observer.call(self._tracked, self._run, arguments)
 
     def compare_feed(self, arrays: list[Any]) -> None:
-        """For a run of an ONNX Runtime session, with its inputs in the model's order."""
+        """Records a run of an ONNX Runtime session, given its inputs in the model's order."""
         example = self._export.example
         leaves, rebuild = torch_compat.flattened((example.args, example.kwargs) if example else ())
         places = [index for index, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
@@ -96,29 +94,28 @@ class OnnxSite:
             self.compare(Arguments(*rebuild(leaves)))
 
     def _load(self, example: Arguments) -> bool:
-        with self._hub.inside(), self._undone(example):
-            draws = generators.save(self._watch.setting.job.device)
+        with self._sites.inside(), self._undone(example):
             try:
                 like = self._in_torch(example)
             except Exception:  # noqa: BLE001 - the user's program, which the exporter may call in another way
-                self._watch.record.unobserved.append(Unobserved("onnx form", self._site))
+                self._observer.record.unobserved.append(Unobserved("onnx form", self._site))
                 return False
-            generators.restore(draws, self._watch.setting.job.device)
-        with self._hub.at_work(self._site, "onnxruntime"):
-            self._model = _Model(self._export, like)
+        with self._sites.step(self._site, "onnxruntime"):
+            self._model = _RuntimeModel(self._export, like)
         problem = self._model.problem(example, self._site)
-        self._watch.record.unobserved += [problem] if problem else []
+        self._observer.record.unobserved += [problem] if problem else []
         return problem is None
 
-    def _undone(self, arguments: Arguments) -> Any:
-        outer = state.outer_values(Program(self._watch.namespace, self._program))
-        return rolled_back((self._program, *arguments.by_path().values(), *outer.values()))
+    @contextlib.contextmanager
+    def _undone(self, arguments: Arguments) -> Iterator[None]:
+        """Takes back what a call of ours does to the program's state and to the random generators."""
+        outer = state.outer_values(Program(self._observer.namespace, self._program))
+        touched = (self._program, *arguments.values(), *outer.values())
+        with generators.preserved(self._observer.context.job.device), rolled_back(touched):
+            yield
 
     def _in_torch(self, arguments: Arguments) -> list[Any]:
-        if self._export.is_in_eval_mode:
-            evaluating: Any = _evaluating(self._program)
-        else:
-            evaluating = contextlib.nullcontext()
+        evaluating = _evaluating(self._program) if self._export.is_in_eval_mode else contextlib.nullcontext()
         with torch.no_grad(), evaluating:
             output = self._program(*arguments.args, **arguments.kwargs)
         return [leaf for leaf in torch_compat.leaves_of(output) if leaf is not None]
@@ -128,25 +125,26 @@ class OnnxSite:
         return tuple(leaf.detach().as_subclass(torch.Tensor) for leaf in leaves if torch.is_tensor(leaf))
 
 
-class OnnxSites:
+class OnnxHooks:
     """Leads a script's own runs of an ONNX model back to the site that exported it."""
 
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+    def __init__(self, sites: SiteRegistry) -> None:
+        self._sites = sites
         # By the id of each ONNXProgram, and by the contents of each file.
-        self._sites: dict[object, tuple[OnnxSite, Any]] = {}
-        hub.patches.hook("onnxruntime.capi.onnxruntime_inference_collection:Session.run", self._run_session)
-        hub.patches.hook("torch.onnx:ONNXProgram.__call__", self._call_program)
-        hub.patches.hook("torch.onnx:ONNXProgram.save", self._save_program)
+        self._exports: dict[object, tuple[OnnxSite, Any]] = {}
+        sites.patches.hook("onnxruntime.capi.onnxruntime_inference_collection:Session.run", self._run_session)
+        sites.patches.hook("torch.onnx:ONNXProgram.__call__", self._call_program)
+        sites.patches.hook("torch.onnx:ONNXProgram.save", self._save_program)
 
-    def add(self, watch: Watch, site: Site, export: OnnxExport) -> None:
-        made = OnnxSite(self._hub, watch, site, export)
+    def add(self, site: Site, export: OnnxExport) -> None:
+        made = OnnxSite(self._sites, site, export)
         for key in (id(export.result), digest_of(export.options.get("f"))):
-            self._sites[key] = made, export.result
+            self._exports[key] = made, export.result
         made.compare_example()
 
     def _site_of(self, key: object) -> OnnxSite | None:
-        return None if key is None or key not in self._sites or self._hub.passes_by() else self._sites[key][0]
+        is_known = key is not None and key in self._exports
+        return self._exports[key][0] if is_known and not self._sites.should_pass_through() else None
 
     def _call_program(self, original: Function, program: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(program, *args, **kwargs)
@@ -157,14 +155,14 @@ class OnnxSites:
     def _save_program(self, original: Function, program: Any, destination: Any, **options: Any) -> Any:
         result = original(program, destination, **options)
         if site := self._site_of(id(program)):
-            self._sites[digest_of(destination)] = site, program
+            self._exports[digest_of(destination)] = site, program
         return result
 
     def _run_session(
         self, original: Function, session: Any, output_names: Any, input_feed: Any, *more: Any, **options: Any
     ) -> Any:
         result = original(session, output_names, input_feed, *more, **options)
-        if self._sites and not hasattr(session, "_torchcase_digest"):
+        if self._exports and not hasattr(session, "_torchcase_digest"):
             content = getattr(session, "_model_bytes", None)
             session._torchcase_digest = digest_of(io.BytesIO(content) if content else session._model_path)
         if site := self._site_of(getattr(session, "_torchcase_digest", None)):
@@ -172,12 +170,14 @@ class OnnxSites:
         return result
 
 
-class _Model:
+class _RuntimeModel:
+    """The exported model in an ONNX Runtime session, called with the source program's arguments."""
+
     def __init__(self, export: OnnxExport, like: list[Any]) -> None:
         runtime = importlib.import_module("onnxruntime")
-        self._like = like
+        self._torch_outputs = like
         self._session: Any = None
-        self._lacking = ""
+        self._missing_kernel = ""
         file: Any = export.options.get("f")
         if isinstance(file, (str, os.PathLike)):
             source = os.fspath(file)
@@ -188,17 +188,16 @@ class _Model:
         try:
             self._session = runtime.InferenceSession(source, providers=["CPUExecutionProvider"])
         except Exception as error:
-            # That is ONNX Runtime's gap, and no fault of the model's.
-            if type(error).__name__ != "NotImplemented" and "is not a registered function/op" not in str(
-                error
-            ):
+            # A kernel that ONNX Runtime lacks is no fault of the model's.
+            lacks_function = "is not a registered function/op" in str(error)
+            if not (lacks_function or type(error).__name__ == "NotImplemented"):
                 raise
-            self._lacking = str(error).rpartition(" : ")[2]
+            self._missing_kernel = str(error).rpartition(" : ")[2]
 
     def problem(self, example: Arguments, site: Site) -> Unobserved | None:
-        if self._lacking:
-            return Unobserved("onnx kernel", site, self._lacking)
-        is_readable = all(isinstance(leaf, (*_NUMBERS, str)) for leaf in self._like)
+        if self._missing_kernel:
+            return Unobserved("onnx kernel", site, self._missing_kernel)
+        is_readable = all(isinstance(leaf, (*_NUMBERS, str)) for leaf in self._torch_outputs)
         fits = self._inputs(example) is not None and self._returned() is not None
         return None if is_readable and fits else Unobserved("onnx form", site)
 
@@ -215,18 +214,17 @@ class _Model:
         ]
 
     def _inputs(self, arguments: Arguments) -> list[Any] | None:
-        """An exporter makes a Python number either a constant or an input."""
-        leaves, count = (
-            torch_compat.leaves_of((arguments.args, arguments.kwargs)),
-            len(self._session.get_inputs()),
-        )
+        """Picks the arguments that are the model's inputs. A Python number may be one, or a constant."""
+        leaves = torch_compat.leaves_of((arguments.args, arguments.kwargs))
+        count = len(self._session.get_inputs())
         choices = ([leaf for leaf in leaves if isinstance(leaf, kinds)] for kinds in (torch.Tensor, _NUMBERS))
         return next((choice for choice in choices if len(choice) == count), None)
 
     def _returned(self) -> list[Any] | None:
         count = len(self._session.get_outputs())
         choices = (
-            [leaf for leaf in self._like if isinstance(leaf, kinds)] for kinds in (_NUMBERS, torch.Tensor)
+            [leaf for leaf in self._torch_outputs if isinstance(leaf, kinds)]
+            for kinds in (_NUMBERS, torch.Tensor)
         )
         return next((choice for choice in choices if 0 < len(choice) <= count), None)
 

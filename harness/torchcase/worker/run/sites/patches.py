@@ -1,4 +1,4 @@
-"""Attributes that we have replaced, and can put back for a while."""
+"""Replaces attributes of modules and classes in a way that can be suspended and resumed."""
 
 from __future__ import annotations
 
@@ -7,26 +7,33 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ... import torch_compat
+from ... import entry_points, torch_compat
 from ...import_hook import when_imported
 
 _ABSENT = object()
 
 
 class Patches:
+    """A set of replaced attributes. Suspensions nest, and each `suspend` needs a `resume`."""
+
     def __init__(self) -> None:
         self._entries: list[tuple[Any, str, Any, Any]] = []
-        self._lifts = 0
+        self._suspensions = 0
         self._is_removed = False
 
     def set(self, owner: Any, name: str, value: Any) -> None:
         original = _own(owner, name)
         self._entries.append((owner, name, original, value))
-        if not self._lifts:
+        if not self._suspensions:
             _swap(owner, name, original, value)
 
+    def hook_entry_points(self, kind: str, hook: Callable[..., Any]) -> None:
+        """Hooks every function of this kind in `entry_points.py`."""
+        for path in entry_points.paths(kind, torch_compat.RELEASE):
+            self.hook(path, hook)
+
     def hook(self, path: str, hook: Callable[..., Any]) -> None:
-        """Calls of `module:name`, if there is one, go to `hook`, with the original as the first argument."""
+        """Sends calls of `module:name`, if it exists, to `hook`, which first gets the original."""
         module, _, dotted = path.partition(":")
         *parents, name = dotted.split(".")
 
@@ -38,8 +45,8 @@ class Patches:
 
                 @functools.wraps(original)
                 def hooked(*args: Any, **kwargs: Any) -> Any:
-                    # The program may hold it under a name of its own, and call that while we are lifted.
-                    return original(*args, **kwargs) if self._lifts else hook(original, *args, **kwargs)
+                    # The program may hold it under a name of its own, and call that while we are suspended.
+                    return original(*args, **kwargs) if self._suspensions else hook(original, *args, **kwargs)
 
                 torch_compat.never_compile(hooked.__code__)  # type: ignore[attr-defined]
                 torch_compat.look_through(hooked, original)
@@ -48,27 +55,27 @@ class Patches:
         when_imported(module, change)
 
     @contextlib.contextmanager
-    def lifted(self) -> Iterator[None]:
-        self.lift()
+    def suspended(self) -> Iterator[None]:
+        self.suspend()
         try:
             yield
         finally:
-            self.apply()
+            self.resume()
 
-    def lift(self) -> None:
-        self._lifts += 1
-        for owner, name, original, ours in reversed(self._entries) if self._lifts == 1 else ():
+    def suspend(self) -> None:
+        self._suspensions += 1
+        for owner, name, original, ours in reversed(self._entries) if self._suspensions == 1 else ():
             _swap(owner, name, ours, original)
 
     def remove(self) -> None:
-        """For good. Whoever has kept a hook under another name still reaches it."""
-        self.lift()
+        """Removes the patches for good. Whoever has kept a hook under another name still reaches it."""
+        self.suspend()
         self._entries.clear()
-        self._lifts, self._is_removed = 0, True
+        self._suspensions, self._is_removed = 0, True
 
-    def apply(self) -> None:
-        self._lifts -= 1
-        for owner, name, original, ours in () if self._lifts else self._entries:
+    def resume(self) -> None:
+        self._suspensions -= 1
+        for owner, name, original, ours in () if self._suspensions else self._entries:
             _swap(owner, name, original, ours)
 
 
@@ -77,7 +84,7 @@ def _own(owner: Any, name: str) -> Any:
 
 
 def _swap(owner: Any, name: str, old: Any, new: Any) -> None:
-    """What the program has replaced in its turn, as with a mock, stays."""
+    """Replaces `old` by `new`, unless the program has put in something of its own, such as a mock."""
     if _own(owner, name) is not old:
         return
     if new is _ABSENT:
