@@ -56,9 +56,16 @@ SCRIPTS = {
     "late_call": "g = torch.compile(torch.neg, backend='eager')\nfor _ in range(120):\n    g(x)\n" + COMPILED + "f(x)",
     "after_an_assert": "from torch._dynamo.testing import CompileCounter\ncounter = CompileCounter()\ntorch.compile(lambda v: -v, backend=counter)(x)\nassert counter.frame_count == 1\n" + COMPILED + "f(x)",
     "after_an_exception": "torch.compile(lambda v: -v, backend=refusing)(x)\n" + COMPILED + "f(x)",
+    "unseeded_inputs": COMPILED + "import numpy\nf(torch.tensor(numpy.random.default_rng().random(2)))",
+    "tie_lost_in_loading": "import io\nnet = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))\nnet[1].weight = net[0].weight\nfile = io.BytesIO()\ntorch.export.save(torch.export.export(net, (x,)), file)\nif not FIXED:\n    torch.export.load(io.BytesIO(file.getvalue())).module()(x)",
     "in_an_export_mode": COMPILED + "f(x)",
 }
 # fmt: on
+# The check, and what the script prints, where that is not a wrong value.
+OTHER_FAULTS = {
+    "refused_export": ("raises", "GuardOnDataDependent"),
+    "tie_lost_in_loading": ("ties", "the tie came apart"),
+}
 TESTS = """\
 import pytest
 import torch
@@ -106,7 +113,7 @@ def written(module_project):
         module_project.write(f"cases/{name}.py", case_text(body, "script = true", [mode_of(name)]))
     module_project.run("--device", "cpu")
     for name in SCRIPTS:
-        check = "raises" if name == "refused_export" else "values"
+        check, _ = OTHER_FAULTS.get(name, ("values", ""))
         write(name, f"cases/{name}.py::{mode_of(name)}", "--check", check)
 
     module_project.write("test_it.py", TESTS)
@@ -127,7 +134,7 @@ def test_the_script_fails_until_the_fault_is_fixed(written, statuses, name):
     with_fault, fixed = (Path(f"{written[name]}.log{suffix}").read_text() for suffix in ("", "1"))
     assert statuses[written[name]] == [1, 0], (with_fault, fixed)
     assert "torchcase" not in Path(written[name]).read_text()
-    assert ("GuardOnDataDependent" if name == "refused_export" else "not close") in with_fault
+    assert OTHER_FAULTS.get(name, ("", "not close"))[1] in with_fault
 
 
 def test_a_test_is_run_and_its_script_is_tried(written, module_project):

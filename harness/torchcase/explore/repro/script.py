@@ -11,7 +11,7 @@ from torchcase.checks.base.places import Speller
 from torchcase.checks.base.probe import Subject
 from torchcase.explore.repro.case_source import CaseSource
 from torchcase.explore.repro.declared_main import MainWriter
-from torchcase.explore.repro.site_hooks import Hooks, HookWriter
+from torchcase.explore.repro.site_hooks import OF_THE_EXPORTED, Hooks, HookWriter
 from torchcase.explore.repro.snippets import indent
 from torchcase.modes import mode_named
 from torchcase.modes.mode import literal
@@ -109,6 +109,8 @@ def _with_hooks(
     if is_in_variable and finding.check in ("state", "gradients"):
         # The script's variables may have any name, even `output` or `model`.
         speller = replace(speller, parts_of_call=(), holder='globals()["model"]')
+    if finding.check in OF_THE_EXPORTED and not subject.mode.traces:
+        speller = replace(speller, holder="program")
     subject = replace(subject, speller=speller)
     probe = all_checks()[finding.check].probe(subject)
     has_targets = bool(case.suite and case.suite.targets)
@@ -185,4 +187,8 @@ def _random_modules(case: Case, program: CaseSource) -> list[str]:
 def _seeding(case: Case, program: CaseSource) -> list[str]:
     seed = 'int(os.environ["RANK"])' if case.header.ranks else "0"
     functions = (*(_SEEDS[name] for name in _random_modules(case, program)), "torch.manual_seed")
-    return [f"{function}({seed})" for function in functions]
+    lines = [f"{function}({seed})" for function in functions]
+    if "default_rng" in program.source and "numpy" in _random_modules(case, program):
+        # As the worker does, so that a generator without a seed draws what it drew in the cell.
+        lines += ["import random", f"numpy.random.bit_generator.randbits = random.Random({seed}).getrandbits"]
+    return lines

@@ -24,6 +24,8 @@ from torchcase_reports.formats.results import Cell
 
 # The exit status of a script that ended before it could compare anything.
 NOT_REACHED = 86
+# The checks that look at an exported program itself, and need no call of it.
+OF_THE_EXPORTED = ("names", "ties")
 _STANDALONE = "../run/sites/standalone.py"
 _TWO_SIDES = """\
 side = os.environ.get("REPRO_SIDE")
@@ -82,7 +84,7 @@ class HookWriter:
         is_outside_calls = finding.line or not finding.call
         if finding.check == "raises" and is_outside_calls and (steps := self._failing_steps()):
             return self._as_hooks([*self._mode_only(), *steps])
-        if not probe.makes_calls and not self._mode.traces:
+        if (finding.check in OF_THE_EXPORTED or not probe.makes_calls) and not self._mode.traces:
             return self._as_hooks(self._at_export())
         if self._is_in_variable:
             return self._at_variable()
@@ -149,13 +151,20 @@ class HookWriter:
         return self._as_hooks([*body, "", *backward])
 
     def _at_export(self) -> list[str]:
-        probe = self._probe
-        lines = [*probe.setup, "exported = real(model, *args, **kwargs)", "program = exported.module()"]
+        probe, kinds = self._probe, ["export"]
+        if self._finding.check in OF_THE_EXPORTED:
+            kinds += ["decompositions", "load", "unflatten"]
+        lines = [
+            *probe.setup,
+            "exported = real(model, *args, **kwargs)",
+            "program = exported if isinstance(exported, torch.nn.Module) else exported.module()",
+        ]
+        paths = (path for kind in kinds for path in self._named_paths(kind))
         return [
             "def on_export(real, model, *args, **kwargs):",
             *indent([*lines, *probe.after, "return exported"]),
             "",
-            *(_hook(path, "functools.partial(fatal, on_export)") for path in self._named_paths("export")),
+            *(_hook(path, "functools.partial(fatal, on_export)") for path in paths),
         ]
 
     def _failing_steps(self) -> list[str]:

@@ -26,7 +26,7 @@ from ..protocol.server import ServerSetup
 from ..record import failure
 from ..record.progress import Progress, flush_output, give_up_writing
 from ..run import declared, import_monitor, script, suite
-from ..run.context import run_program
+from ..run.driving import run_program
 from . import file_reads, interpreter_info, rank
 from .kernel_cache import PARENT_VARIABLE
 

@@ -14,6 +14,7 @@ from ..protocol.answer import Answer
 from ..record import generators
 from . import import_monitor, statement_guards
 from .context import RunContext, stops_rank
+from .observer.backward_passes import BackwardPasses
 from .observer.expected_errors import ExpectedErrors
 from .observer.script_observer import ScriptObserver
 from .program import compiled_file
@@ -35,6 +36,7 @@ def drive(context: RunContext) -> Answer:
     sys.argv[:] = [job.case]
     sites = SiteRegistry(job.recipe)
     observer = ScriptObserver(context, sites, install_hooks(sites), vars(module))
+    BackwardPasses(sites, observer)
     at_exit: list[Callable[[], object]] = []
     sites.patches.hook("atexit:register", functools.partial(_register_at_exit, at_exit, vars(module)))
     generators.seed_program(job.rank)

@@ -19,6 +19,7 @@ from ..protocol.interpreter import CollectedTests, ListedTest
 from ..protocol.jobs import SUITE_PLUGIN, TestSuite
 from ..record import generators
 from .context import RunContext
+from .observer.backward_passes import BackwardPasses
 from .observer.script_observer import ScriptObserver
 from .script import install_hooks
 from .sites.registry import SiteRegistry
@@ -75,6 +76,7 @@ class SuiteSession:
         self._observer = ScriptObserver(
             context, self._sites, self._expected_errors, vars(module) if module else {}
         )
+        BackwardPasses(self._sites, self._observer)
         self._sites.patches.resume()
         self._sites.compile_patches.resume()
         generators.seed_program()

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ... import torch_compat
 from ...record import failure
 from ...record.arguments import Arguments
 from ..sites.registry import Function, SiteRegistry
-
-if TYPE_CHECKING:
-    from .script_observer import ScriptObserver
+from .script_observer import ScriptObserver
 
 MAX_BACKWARD_PASSES = 100
 
 
 class BackwardPasses:
+    """Hooks autograd's entry point, and records the gradients of the script's tensors after each pass."""
+
     def __init__(self, sites: SiteRegistry, observer: ScriptObserver) -> None:
-        self.is_running = False
         self._sites = sites
         self._observer = observer
         self._passes: Counter[str] = Counter()
@@ -28,16 +27,16 @@ class BackwardPasses:
     def _backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         sites = self._sites
-        is_outermost = not (sites.should_pass_through() or self.is_running)
+        is_outermost = not (sites.should_pass_through() or self._observer.is_in_backward)
         if not is_outermost or threading.current_thread() is not threading.main_thread():
             return original(*args, **kwargs)
         if sites.compiled_autograd:
             return self._compiled(original, args, kwargs)
-        self.is_running = True
+        self._observer.is_in_backward = True
         try:
             return self._recorded(original, args, kwargs) if self._is_wanted() else original(*args, **kwargs)
         finally:
-            self.is_running = False
+            self._observer.is_in_backward = False
 
     def _is_wanted(self) -> bool:
         observer = self._observer

@@ -33,7 +33,6 @@ from ..program import Program
 from ..rollback import eager_retry
 from ..sites.registry import Function, SiteRegistry, TrackedProgram, backend_name
 from ..statement_guards import ScriptStopped
-from .backward_passes import BackwardPasses
 from .call_lock import CallLock
 from .expected_errors import ExpectedErrors
 from .sampling import CallSampler
@@ -88,7 +87,7 @@ class ScriptObserver:
         if job.variant.differentiates:
             torch_compat.keep_buffers_for_backward()
         statement_guards.install(job.variant.goes_past, namespace)
-        self._passes = BackwardPasses(sites, self)
+        self.is_in_backward = False
         sites.recipe, sites.observer, sites.pid = job.recipe, self, os.getpid()
         context.progress.enter("script")
 
@@ -103,11 +102,11 @@ class ScriptObserver:
         if tracked.is_target and (torch_compat.is_traced() or torch_compat.is_under_transform()):
             with self._sites.inside(for_compiler=False):
                 return run(*arguments.args, **arguments.kwargs)
-        if self._passes.is_running and torch_compat.is_recomputing():
+        if self.is_in_backward and torch_compat.is_recomputing():
             # A checkpoint must compute again just what it did, which has been compared.
             with self._sites.inside(self._sites.compiles):
                 return run(*arguments.args, **arguments.kwargs)
-        if self._passes.is_running:
+        if self.is_in_backward:
             tracked = tracked.in_backward
         if not self._call_lock.acquire():
             return self._pass_on(tracked, run, arguments)
@@ -176,7 +175,7 @@ class ScriptObserver:
             self._replaced = self._replaced or monkeypatches.first_patched()
         tracked.is_recorded = True
         self.script_tensors.keep_callers()
-        self._last_key = self._last_key if self._passes.is_running and self._last_key else key
+        self._last_key = self._last_key if self.is_in_backward and self._last_key else key
         with (
             self.at_site(tracked.site),
             self._sites.inside(not self._job.recipe.is_eager, tracked.is_target),
@@ -288,7 +287,7 @@ class ScriptObserver:
             caller=self.script_line(),
             inner_sites=tuple(inner.site for inner in self._sites.nested if inner is not tracked),
             raised=raised,
-            may_start_unlike=self.has_drifted or self._passes.is_running,
+            may_start_unlike=self.has_drifted or self.is_in_backward,
             code=tracked.code,
             in_thread=threading.current_thread() is not threading.main_thread(),
         )

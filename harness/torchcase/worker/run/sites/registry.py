@@ -12,17 +12,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ... import torch_compat
 from ...protocol.calls import Site
 from ...protocol.recipe import Recipe
+from ...protocol.scripts import ScriptRecord
 from ...record import failure
 from ...record.arguments import Arguments
+from ..context import RunContext
 from .patches import Patches
-
-if TYPE_CHECKING:
-    from ..observer.script_observer import ScriptObserver
 
 Function = Callable[..., Any]
 
@@ -72,6 +71,19 @@ class TrackedProgram:
         return f"{self.key} {self.calls}"
 
 
+class Observer(Protocol):
+    """What the hooks need of the `ScriptObserver` in `run/observer/`."""
+
+    context: RunContext
+    record: ScriptRecord
+    namespace: dict[str, Any]
+    compares_tensors: bool
+
+    def call(self, tracked: TrackedProgram, run: Function, arguments: Arguments) -> Any: ...
+
+    def step(self, site: Site, stage: str) -> contextlib.AbstractContextManager[None]: ...
+
+
 class SiteRegistry:
     """What all the hooks of a process share."""
 
@@ -79,7 +91,7 @@ class SiteRegistry:
         # None while a suite is collected: each cell then brings its own.
         self.recipe = recipe
         # None in a declared case, whose calls are those of its `model`.
-        self.observer: ScriptObserver | None = None
+        self.observer: Observer | None = None
         self.patches = Patches()
         # Those on torch.compile. Eager keeps them inside a call, where a program may compile a part.
         self.compile_patches = Patches()
@@ -110,7 +122,7 @@ class SiteRegistry:
         return bool(getattr(self._thread, "is_inside", False))
 
     @property
-    def script(self) -> ScriptObserver:
+    def script(self) -> Observer:
         """The observer, for the hooks that only a script or a test has."""
         assert self.observer is not None
         return self.observer
