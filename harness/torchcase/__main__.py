@@ -1,3 +1,5 @@
+"""Lets `python -m torchcase` run the `torchcase` command."""
+
 import sys
 
 from torchcase.cli import main

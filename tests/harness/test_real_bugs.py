@@ -57,7 +57,7 @@ def test_the_first_releases_entries_give_the_verdicts_that_they_gave(shipped, tm
         # The first release did not look for the fake tensors that export leaves in Pyro's store.
         findings = [replace(found, known=False) for found in cell.findings if found.aspect != "leaked"]
         applying = [entry for entry in known if entry.applies_to(target)]
-        blind = BlindSpots(mode_named(cell.mode).unpromised, cell.not_compared, findings)
+        blind = BlindSpots(mode_named(cell.mode).checks_left_out, cell.not_compared, findings)
         return cell.verdict if cell.verdict == "skipped" else judge(findings, applying, blind).verdict
 
     verdicts = released_verdicts(edited=False)

@@ -191,7 +191,7 @@ class Case:
 
     @property
     def is_eager_script(self) -> bool:
-        """Whether it is a script about eager alone, whose own asserts and exceptions decide."""
+        """Says whether it is a script about eager alone, whose own asserts and exceptions decide."""
         return self.header.script and not self.suite and set(self.header.modes) == {EAGER}
 
     @property

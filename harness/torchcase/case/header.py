@@ -22,7 +22,7 @@ from torchcase.modes import mode_named
 from torchcase.syntax.parsing import parse_or_empty
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.formats.results import EAGER
-from torchcase_reports.settings.tables import Mistake, convert
+from torchcase_reports.settings.tables import SettingError, convert
 
 MAX_CASE_BYTES = 4 * 2**20
 _SCRIPT_KEYS = ("dependencies", "requires-python", "tool")
@@ -45,7 +45,7 @@ def read_case(path: Path, root: Path, defaults: Mapping[str, Any], checks: heade
         for key in ("skip", "ignore", "known"):
             for entry in table.get(key, ()):
                 validate_selection(entry.get("params", {}), header.params, key)
-    except Mistake as mistake:
+    except SettingError as mistake:
         raise mistake.located(name, lines) from None
     uses_compiler = header.script or bool(_COMPILER.search(source))
     # A variable that the case sets must come before the compiler's import.
@@ -170,17 +170,17 @@ def _parse_toml(lines: Mapping[int, str], name: str) -> dict[str, Any]:
 def _dependencies_and_table(script: dict[str, Any]) -> tuple[tuple[str, ...], dict[str, Any]]:
     for key in script:
         if key in Header.__struct_fields__:
-            raise Mistake(f"{key!r} belongs under [tool.torchcase]. Put that line above it.", key)
+            raise SettingError(f"{key!r} belongs under [tool.torchcase]. Put that line above it.", key)
         if key not in _SCRIPT_KEYS:
-            raise Mistake(f"unknown key {key!r}. {nearest(key, _SCRIPT_KEYS)}", key)
+            raise SettingError(f"unknown key {key!r}. {nearest(key, _SCRIPT_KEYS)}", key)
     tools = convert(script.get("tool", {}), dict[str, dict[str, Any]], "tool")
     for tool, table in tools.items():
         has_our_keys = any(key in ("modes", "known", "expect", "issue") for key in table)
         if tool != "torchcase" and (has_our_keys or get_close_matches(tool.lower(), ["torchcase"])):
-            raise Mistake(f"unknown table [tool.{tool}]. Did you mean [tool.torchcase]?", tool)
+            raise SettingError(f"unknown table [tool.{tool}]. Did you mean [tool.torchcase]?", tool)
     table = tools.get("torchcase", {})
     if "dependencies" in table:
-        raise Mistake("dependencies belongs above [tool.torchcase]. Move it up.", "dependencies")
+        raise SettingError("dependencies belongs above [tool.torchcase]. Move it up.", "dependencies")
     dependencies = convert(script.get("dependencies", []), tuple[str, ...], "dependencies")
     for requirement in dependencies:
         header_rules.validate_requirement(requirement, "dependencies")

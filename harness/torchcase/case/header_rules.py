@@ -14,7 +14,7 @@ from torchcase.case.params import validate_grid, validate_selection
 from torchcase.modes import mode_problem
 from torchcase.modes.patterns import selector_problem
 from torchcase_reports.errors import nearest
-from torchcase_reports.settings.tables import Mistake
+from torchcase_reports.settings.tables import SettingError
 
 CONFIG_SECTIONS = ("dynamo", "functorch", "inductor")
 # As pytest markers, these would change how the cell runs.
@@ -48,21 +48,21 @@ class CheckNames:
 def validate(header: Header, checks: CheckNames) -> None:
     for mode in header.modes:
         if problem := mode_problem(mode):
-            raise Mistake(problem, "modes", mode)
+            raise SettingError(problem, "modes", mode)
     for device in header.devices:
         if problem := device_problem(device):
-            raise Mistake(problem, "devices", device)
+            raise SettingError(problem, "devices", device)
     for issue in (header.issue,) if isinstance(header.issue, str) else header.issue:
         if not re.fullmatch(r"[\w.-]+/[\w.-]+#\d+|https?://\S+", issue):
-            raise Mistake(f"issue {issue!r} is neither owner/repo#N nor a URL.", "issue")
+            raise SettingError(f"issue {issue!r} is neither owner/repo#N nor a URL.", "issue")
     for module in header.preload:
         if not all(map(str.isidentifier, module.split("."))):
-            raise Mistake(
+            raise SettingError(
                 f'preload: {module!r} is not a module. Write it as in an import, like "a.b".', "preload"
             )
     for tag in header.tags:
         if not is_tag(tag):
-            raise Mistake(
+            raise SettingError(
                 f"{tag!r} cannot be a tag. Use letters, digits, '_', '.' and '-', "
                 "and no name that pytest gives a meaning.",
                 *("tags", tag),
@@ -82,13 +82,15 @@ def validate_requirement(text: str, key: str) -> None:
     try:
         Requirement(text)
     except InvalidRequirement:
-        raise Mistake(f'{text!r} is not a requirement. Write it like "pyro-ppl<=1.9.2".', key, text) from None
+        raise SettingError(
+            f'{text!r} is not a requirement. Write it like "pyro-ppl<=1.9.2".', key, text
+        ) from None
 
 
 def parse_size(text: str) -> int:
     found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*((?:[kmgt]i?)?)b\s*", text, re.IGNORECASE)
     if not found or not float(found[1]):
-        raise Mistake(f'memory {text!r} is not a size. Write it like "4GiB" or "500MB".', "memory")
+        raise SettingError(f'memory {text!r} is not a size. Write it like "4GiB" or "500MB".', "memory")
     return int(float(found[1]) * _BYTES[found[2].lower()])
 
 
@@ -106,46 +108,52 @@ def _validate_settings(header: Header) -> None:
         section, _, setting = name.partition(".")
         if section not in CONFIG_SECTIONS or not setting:
             hint = "Write dynamo.NAME, functorch.NAME or inductor.NAME."
-            raise Mistake(f"unknown config {name!r}. {hint}", "config", section)
+            raise SettingError(f"unknown config {name!r}. {hint}", "config", section)
     for name, value in header.env.items():
         if not name or "=" in name or "\0" in f"{name}{value}":
-            raise Mistake(f"env {name!r} cannot be an environment variable.", "env")
+            raise SettingError(f"env {name!r} cannot be an environment variable.", "env")
     if "backend" in header.compile:
-        raise Mistake(
+        raise SettingError(
             'compile cannot set the backend. Write modes = ["compile.BACKEND"].', "compile", "backend"
         )
     if not isinstance(header.compile.get("options", {}), dict):
-        raise Mistake("compile.options must be a table, as in { max_autotune = true }.", "compile", "options")
+        raise SettingError(
+            "compile.options must be a table, as in { max_autotune = true }.", "compile", "options"
+        )
     if header.memory is not None:
         parse_size(header.memory)
     if header.expect.output is not UNSET and header.expect.outputs is not UNSET:
-        raise Mistake("expect has both output and outputs. Keep one.", "expect", "outputs")
+        raise SettingError("expect has both output and outputs. Keep one.", "expect", "outputs")
     if header.script and header.expect.observe:
-        raise Mistake("a script has no observe(). Assert the value in the script.", "expect", "observe")
+        raise SettingError("a script has no observe(). Assert the value in the script.", "expect", "observe")
     if header.script and header.params:
-        raise Mistake("a script has no `build` to take params. Remove one of the two keys.", "params")
+        raise SettingError("a script has no `build` to take params. Remove one of the two keys.", "params")
     if header.max_graphs is not None and (header.min_graphs or 0) > header.max_graphs:
-        raise Mistake("min_graphs is above max_graphs. Lower it.", "min_graphs")
+        raise SettingError("min_graphs is above max_graphs. Lower it.", "min_graphs")
 
 
 def _validate_entry(entry: Selector, key: str, own_modes: tuple[str, ...], checks: CheckNames) -> None:
     if isinstance(entry, Ignore | Known) and entry.check not in checks.all:
-        raise Mistake(f"unknown check {entry.check!r}. {nearest(entry.check, checks.all)}", key, entry.check)
+        raise SettingError(
+            f"unknown check {entry.check!r}. {nearest(entry.check, checks.all)}", key, entry.check
+        )
     if isinstance(entry, Ignore) and entry.check in checks.fatal:
-        raise Mistake(
+        raise SettingError(
             f"{entry.check} cannot be ignored, because nothing else is compared after it. Use known or skip.",
             *(key, entry.check),
         )
     if entry.mode is not None and (problem := selector_problem(entry.mode, own_modes)):
-        raise Mistake(problem, key, entry.mode)
+        raise SettingError(problem, key, entry.mode)
     if entry.device is not None and (problem := device_problem(entry.device)):
-        raise Mistake(problem, key, entry.device)
+        raise SettingError(problem, key, entry.device)
     if entry.torch is not None:
         try:
             SpecifierSet(entry.torch)
         except InvalidSpecifier:
             hint = 'Write it like ">=2.4,<2.8" or "==2.6.*".'
-            raise Mistake(f"{entry.torch!r} is not a version specifier. {hint}", key, entry.torch) from None
+            raise SettingError(
+                f"{entry.torch!r} is not a version specifier. {hint}", key, entry.torch
+            ) from None
     if entry.package is not None:
         validate_requirement(entry.package, key)
     validate_selection(entry.params or {}, None, key)

@@ -16,7 +16,7 @@ from torchcase.worker.protocol.jobs import TestSuite
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import read_text
 from torchcase_reports.formats.results import is_test_id
-from torchcase_reports.settings.tables import Mistake, convert
+from torchcase_reports.settings.tables import SettingError, convert
 
 KNOWN_FILE = "torchcase-known.toml"
 # One server collects all the tests, before any of these keys could apply to one of them.
@@ -61,14 +61,14 @@ class OwnTests:
         try:
             if name and not (is_test_id(name) and isinstance(table, dict)):
                 example = '["tests/test_a.py::test_b"]'
-                raise Mistake(
+                raise SettingError(
                     f"{name!r} is not a test's table. Head each with its node id, as in {example}.", name
                 )
             for key in table.keys() & _FOR_ALL_TESTS:
-                raise Mistake(f"{key!r} cannot be set for one test. Remove it.", key)
+                raise SettingError(f"{key!r} cannot be set for one test. Remove it.", key)
             header = convert(merged_settings(self._defaults, table), Header)
             header_rules.validate(header, self._project.checks)
-        except Mistake as mistake:
+        except SettingError as mistake:
             lines = dict(enumerate(re.split(r"\r?\n", self._text), 1))
             start = next((number for number, line in lines.items() if name in line), 1)
             raise mistake.located(KNOWN_FILE, {n: line for n, line in lines.items() if n >= start}) from None

@@ -9,7 +9,7 @@ from typing import Any
 
 from torchcase_reports.errors import nearest
 from torchcase_reports.formats.params import params_suffix, spelled_value
-from torchcase_reports.settings.tables import Mistake
+from torchcase_reports.settings.tables import SettingError
 
 MAX_COMBINATIONS = 1000
 _MAX_SPELLING = 100
@@ -49,21 +49,23 @@ def meant_by(given: Any, listed: Sequence[Any]) -> list[str]:
 
 def validate_grid(grid: ParamGrid) -> None:
     if (count := math.prod(map(len, grid.values()))) > MAX_COMBINATIONS:
-        raise Mistake(
+        raise SettingError(
             f"params has {count:,} combinations, and the limit is {MAX_COMBINATIONS:,}. "
             "List fewer values, or split the case.",
             "params",
         )
     for name, values in grid.items():
         if not name.isidentifier() or iskeyword(name):
-            raise Mistake(f"params: {name!r} cannot be a parameter of `build`. Rename it.", "params", name)
+            raise SettingError(
+                f"params: {name!r} cannot be a parameter of `build`. Rename it.", "params", name
+            )
         if not values:
-            raise Mistake(f"params.{name} is empty, so no cell would run. List a value.", "params", name)
+            raise SettingError(f"params.{name} is empty, so no cell would run. List a value.", "params", name)
         spellings = _spellings(name, values, "params")
         if twice := next((text for text in spellings if spellings.count(text) > 1), None):
-            raise Mistake(f"params.{name} lists {twice} twice. Remove one.", "params", name)
+            raise SettingError(f"params.{name} lists {twice} twice. Remove one.", "params", name)
         if max(map(len, spellings)) > _MAX_SPELLING:
-            raise Mistake(
+            raise SettingError(
                 f"params.{name} has a value of over {_MAX_SPELLING} characters, too long for a cell's id. "
                 "List a name for it, and look that up in `build`.",
                 *("params", name),
@@ -81,16 +83,20 @@ def validate_selection(selected: Mapping[str, Any], grid: ParamGrid | None, key:
             continue
         if name not in grid:
             hint = nearest(name, grid) if grid else "Add it to `params`."
-            raise Mistake(f"{key} selects {name!r}, which is not among the params. {hint}", key, name)
+            raise SettingError(f"{key} selects {name!r}, which is not among the params. {hint}", key, name)
         listed = list(map(spelled_value, grid[name]))
         for text in meant_by(given, grid[name]) or ["()"]:
             if text not in listed:
                 hint = nearest(text, listed)
-                raise Mistake(f"{key} selects {name} = {text}, which params does not list. {hint}", key, name)
+                raise SettingError(
+                    f"{key} selects {name} = {text}, which params does not list. {hint}", key, name
+                )
 
 
 def _spellings(name: str, values: Sequence[Any], key: str) -> list[str]:
     try:
         return list(map(spelled_value, values))
     except TypeError:
-        raise Mistake(f"params.{name} holds a date or a time. Write it as a string.", key, name) from None
+        raise SettingError(
+            f"params.{name} holds a date or a time. Write it as a string.", key, name
+        ) from None

@@ -12,7 +12,7 @@ from torchcase.case.header import read_case
 from torchcase.case.header_rules import CheckNames
 from torchcase_reports.settings.ciflow import Flow
 from torchcase_reports.settings.pyproject import read_pyproject
-from torchcase_reports.settings.tables import Mistake, Table, convert
+from torchcase_reports.settings.tables import SettingError, Table, convert
 
 DEFAULT_PATH = "cases"
 # torchcase_reports reads these.
@@ -90,7 +90,7 @@ def load_project(root: Path, checks: CheckNames) -> Project:
         defaults = {key: value for key, value in table.items() if key not in (*own_keys, *_REPORT_KEYS)}
         for key in _CASE_ONLY_KEYS:
             if key in defaults:
-                raise Mistake(f"{key!r} cannot be set for the whole project. Move it into a case.", key)
+                raise SettingError(f"{key!r} cannot be set for the whole project. Move it into a case.", key)
         header_rules.validate(convert(defaults, Header, also_valid=(*own_keys, *_REPORT_KEYS)), checks)
         settings = convert({key: table[key] for key in own_keys if key in table}, ProjectSettings)
     return Project(root, checks, settings, defaults)

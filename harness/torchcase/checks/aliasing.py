@@ -6,7 +6,7 @@ from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.places import OF_CALL
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.worker.protocol.calls import ALIASING_LOOK_BACK, Call
 from torchcase.worker.protocol.values import WITHOUT_ADDRESSES, Tensor
@@ -74,8 +74,8 @@ def _overlaps(tensors: dict[str, Tensor], paths: list[str], outputs: Iterable[st
     return {path: sorted(others) for path, others in found.items()}
 
 
-def _probe(subject: Subject) -> Probe:
-    pair = (subject.value, subject.speller.expression(subject.finding.related[0]))
+def _probe(context: ProbeContext) -> Probe:
+    pair = (context.value, context.place_writer.expression(context.finding.related[0]))
     return Probe(seen=" == ".join(f"{tensor}.untyped_storage().data_ptr()" for tensor in pair))
 
 

@@ -6,7 +6,7 @@ from torchcase.case.header_rules import parse_size
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Wording
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.execute.observation import DEATHS
 
 _CHECK_OF = {
@@ -35,28 +35,28 @@ def find(comparison: Comparison) -> Iterator[Difference]:
         )
 
 
-def _crash_probe(subject: Subject) -> Probe:
+def _crash_probe(context: ProbeContext) -> Probe:
     return Probe(
         setup=("faulthandler.enable()",),
-        may_exit_cleanly=subject.finding.aspect == "exit",
-        backward=subject.finding.during == "backward",
+        may_exit_cleanly=context.finding.aspect == "exit",
+        backward=context.finding.during == "backward",
         evidence="",
     )
 
 
-def _timeout_probe(subject: Subject) -> Probe:
-    backend = "inductor" if subject.mode.needs_cpp_compiler else "aot_eager"
+def _timeout_probe(context: ProbeContext) -> Probe:
+    backend = "inductor" if context.mode.needs_cpp_compiler else "aot_eager"
     warm_up = (
         "# The limit does not cover starting the compiler.",
         f'torch.compile(lambda x: x + 1, backend="{backend}")(torch.ones(1))',
     )
-    limit = f"faulthandler.dump_traceback_later({subject.header.timeout:g}, exit=True)"
-    setup = (limit,) if subject.mode.is_eager else (*warm_up, limit)
-    return Probe(setup=setup, backward=subject.finding.during == "backward", evidence="Timeout")
+    limit = f"faulthandler.dump_traceback_later({context.header.timeout:g}, exit=True)"
+    setup = (limit,) if context.mode.is_eager else (*warm_up, limit)
+    return Probe(setup=setup, backward=context.finding.during == "backward", evidence="Timeout")
 
 
-def _memory_probe(subject: Subject) -> Probe:
-    size = subject.header.memory or f"{subject.finding.actual.replace(',', '')}MiB"
+def _memory_probe(context: ProbeContext) -> Probe:
+    size = context.header.memory or f"{context.finding.actual.replace(',', '')}MiB"
     setup = (
         "def watch():",
         '    unit = 1 if sys.platform == "darwin" else 1024',
@@ -67,7 +67,7 @@ def _memory_probe(subject: Subject) -> Probe:
         "",
         "threading.Thread(target=watch, daemon=True).start()",
     )
-    backward = subject.finding.during == "backward"
+    backward = context.finding.during == "backward"
     return Probe(setup=setup, after=("time.sleep(0.1)",), backward=backward, evidence="outgrew")
 
 

@@ -11,7 +11,7 @@ from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.places import root_of, steps_of
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.base.words import listing, shorten
 from torchcase.checks.compare.tree import describe
 from torchcase.checks.compare.value_probe import closeness
@@ -46,8 +46,8 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
         ("stdout", expected.stdout, _stdout),
         ("observe", expected.observe, _observed),
     ):
-        if declared and name in comparison.mode.unpromised:
-            yield Omission("expect", comparison.mode.unpromised[name], f"expect.{name}")
+        if declared and name in comparison.mode.checks_left_out:
+            yield Omission("expect", comparison.mode.checks_left_out[name], f"expect.{name}")
         elif declared:
             yield from finder(comparison)
 
@@ -174,25 +174,25 @@ def _show(node: Node) -> str:
     return describe(node)
 
 
-def _probe(subject: Subject) -> Probe:
-    finding, expected = subject.finding, subject.header.expect
+def _probe(context: ProbeContext) -> Probe:
+    finding, expected = context.finding, context.header.expect
     if finding.aspect == "stdout":
         line = f'assert {expected.stdout!r} in "".join(printed), printed'
         return Probe(setup=CAPTURE, after=(line,), around=CAPTURING)
     if finding.aspect == "raises" and finding.place:
         return Probe(after=("assert not isinstance(output, Exception), repr(output)",), catches=True)
     if finding.aspect == "raises":
-        line = f'assert any({is_declared(subject, "output")} for output in outputs), "nothing raised it"'
+        line = f'assert any({is_declared(context, "output")} for output in outputs), "nothing raised it"'
         return Probe(after=(line,), catches=True)
     if finding.aspect == "structure" and finding.place:
         return Probe(after=(f"assert {finding.place.removeprefix('observe.')!r} in observe(), observe()",))
     if finding.aspect == "structure":
         return Probe(after=(f"assert len(outputs) == {finding.expected}, len(outputs)",))
-    return Probe(after=(f"found = {subject.value}", *_is_equal(subject, _declared_value(subject))))
+    return Probe(after=(f"found = {context.value}", *_is_equal(context, _declared_value(context))))
 
 
-def _declared_value(subject: Subject) -> object:
-    finding, expected = subject.finding, subject.header.expect
+def _declared_value(context: ProbeContext) -> object:
+    finding, expected = context.finding, context.header.expect
     wanted: Any = expected.output
     try:
         if root_of(finding.place) == "observe":
@@ -207,12 +207,12 @@ def _declared_value(subject: Subject) -> object:
     return wanted
 
 
-def _is_equal(subject: Subject, wanted: object) -> tuple[str, ...]:
-    if subject.finding.elements or subject.finding.aspect == "shape":
+def _is_equal(context: ProbeContext, wanted: object) -> tuple[str, ...]:
+    if context.finding.elements or context.finding.aspect == "shape":
         return (
             "found = torch.as_tensor(found).detach().cpu().double().squeeze()",
             f'expected = torch.tensor({literal(wanted)}, dtype=torch.float64, device="cpu").squeeze()',
-            f"torch.testing.assert_close(found, expected{closeness(subject)})",
+            f"torch.testing.assert_close(found, expected{closeness(context)})",
         )
     if isinstance(wanted, dict):
         return (f"assert sorted(map(str, found)) == {sorted(wanted)!r}, found",)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Wording
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 
 CHANGED = Wording("requires_grad changed from {expected} to {actual}")
 
@@ -18,8 +18,8 @@ def find(comparison: Comparison) -> Iterator[Difference]:
                 yield Difference("frozen", "autograd", CHANGED, path, number, str(before), str(not before))
 
 
-def _probe(subject: Subject) -> Probe:
-    flag = f"{subject.value}.requires_grad"
+def _probe(context: ProbeContext) -> Probe:
+    flag = f"{context.value}.requires_grad"
     return Probe(
         before=(f"before = {flag}",), after=(f'assert {flag} == before, "the call changed requires_grad"',)
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Wording
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.base.quoting import quoted_entry
 from torchcase_reports.errors import UserError
 
@@ -28,12 +28,12 @@ def find(comparison: Comparison) -> Iterator[Difference]:
             yield Difference("globals", "generator", GENERATOR, "random generator", number)
 
 
-def _probe(subject: Subject) -> Probe:
-    if subject.finding.aspect == "generator":
+def _probe(context: ProbeContext) -> Probe:
+    if context.finding.aspect == "generator":
         return Probe(seen="torch.rand(3).tolist()")
-    reader = quoted_entry("global_flags.py", subject.finding.place)
+    reader = quoted_entry("global_flags.py", context.finding.place)
     if reader is None:
-        raise UserError(f"this torchcase cannot read torch's {subject.finding.place!r}. Upgrade it.")
+        raise UserError(f"this torchcase cannot read torch's {context.finding.place!r}. Upgrade it.")
     definitions, expression = reader
     return Probe(setup=definitions, seen=f"str({expression})")
 

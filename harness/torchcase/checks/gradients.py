@@ -7,7 +7,7 @@ from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission, Wording
 from torchcase.checks.base.places import root_of
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.base.words import listing
 from torchcase.checks.compare.held import compare_held
 from torchcase.checks.compare.tree import Walk
@@ -59,10 +59,10 @@ def follows_in_backward(found: Difference, cause: Difference) -> bool:
     return found.during == "backward" and is_wrong_output(cause) and cause.call == found.call
 
 
-def _probe(subject: Subject) -> Probe:
-    if subject.finding.aspect == "freed":
+def _probe(context: ProbeContext) -> Probe:
+    if context.finding.aspect == "freed":
         return Probe(backward=True, evidence="second time")
-    return value_probe(subject)
+    return value_probe(context)
 
 
 def _follows_from(found: Difference, cause: Difference) -> bool:

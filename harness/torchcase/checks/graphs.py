@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Wording
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.base.words import first_lines, plural
 from torchcase_reports.formats.results import Magnitude
 
@@ -57,8 +57,8 @@ def find(comparison: Comparison) -> Iterator[Difference]:
         )
 
 
-def _probe(subject: Subject) -> Probe:
-    name, budget = subject.finding.aspect, subject.finding.expected
+def _probe(context: ProbeContext) -> Probe:
+    name, budget = context.finding.aspect, context.finding.expected
     if name == "max_graph_breaks":
         return Probe(
             after=(

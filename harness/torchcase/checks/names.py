@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Wording
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.base.words import listing
 from torchcase.worker.protocol.tracing import ModuleNames
 
@@ -48,10 +48,10 @@ def find(comparison: Comparison) -> Iterator[Difference]:
         yield Difference("names", "constants", RENAMED_CONSTANTS, related=names, actual=given)
 
 
-def _probe(subject: Subject) -> Probe:
-    finding = subject.finding
+def _probe(context: ProbeContext) -> Probe:
+    finding = context.finding
     lines = (f"names = {_NAMES[finding.aspect]}", f"assert {finding.related[0]!r} in names, names")
-    return Probe(after=lines, makes_calls=not subject.mode.traces)
+    return Probe(after=lines, makes_calls=not context.mode.traces)
 
 
 CHECKS = (Check("names", find, _probe, "every mode", position=110),)

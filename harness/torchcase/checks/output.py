@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.base.words import listing
 from torchcase.checks.compare.tree import Walk
 from torchcase.checks.compare.value_probe import value_probe
@@ -33,9 +33,9 @@ def find(comparison: Comparison) -> Iterator[Difference | Omission]:
             yield Omission("values", reason, f"calls from call {number}", from_call=number)
 
 
-def _values_probe(subject: Subject) -> Probe:
+def _values_probe(context: ProbeContext) -> Probe:
     # With no place, it is the number of calls that differs.
-    return value_probe(subject) if subject.finding.place else Probe(seen="number")
+    return value_probe(context) if context.finding.place else Probe(seen="number")
 
 
 def _follows_from_grad_mode(found: Difference, cause: Difference) -> bool:

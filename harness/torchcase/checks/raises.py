@@ -6,7 +6,7 @@ from dataclasses import replace
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison, end_alike, is_same_exception
 from torchcase.checks.base.difference import Difference, Omission, Wording
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.compare.held import paired_checkpoints
 from torchcase.execute.observation import Observation
 from torchcase.worker.protocol.calls import Raised
@@ -143,17 +143,17 @@ def _whence(raised: Raised) -> str:
     )
 
 
-def is_declared(subject: Subject, error: str) -> str:
+def is_declared(context: ProbeContext, error: str) -> str:
     """Returns an expression for whether `error` is of the class in `expect.raises`."""
-    return f"{subject.header.expect.raises!r} in [kind.__name__ for kind in type({error}).__mro__]"
+    return f"{context.header.expect.raises!r} in [kind.__name__ for kind in type({error}).__mro__]"
 
 
-def _probe(subject: Subject) -> Probe:
-    finding, backward = subject.finding, subject.finding.during == "backward"
-    if not (finding.expected or subject.header.expect.raises):
+def _probe(context: ProbeContext) -> Probe:
+    finding, backward = context.finding, context.finding.during == "backward"
+    if not (finding.expected or context.header.expect.raises):
         return Probe(backward=backward, evidence=finding.actual)
-    if subject.mode.is_eager:
-        lines = ("if isinstance(output, Exception):", f"    assert {is_declared(subject, 'output')}, output")
+    if context.mode.is_eager:
+        lines = ("if isinstance(output, Exception):", f"    assert {is_declared(context, 'output')}, output")
         return Probe(after=lines, backward=backward, catches=True)
     seen = 'type(output).__name__ if isinstance(output, Exception) else "no exception"'
     if finding.expected == finding.actual:

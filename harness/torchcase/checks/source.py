@@ -7,7 +7,7 @@ from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Wording
 from torchcase.checks.base.places import lies_under
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.compare.tree import describe
 from torchcase.worker.protocol.values import Node
 
@@ -60,9 +60,11 @@ def _essence(node: Node | None) -> object:
     return node.type, tensor.dtype, tensor.shape, tensor.requires_grad, digest
 
 
-def _probe(subject: Subject) -> Probe:
-    value = replace(subject.speller, holder="model").expression(subject.finding.place, may_be_absent=True)
-    if subject.finding.aspect == "leaked":
+def _probe(context: ProbeContext) -> Probe:
+    value = replace(context.place_writer, holder="model").expression(
+        context.finding.place, may_be_absent=True
+    )
+    if context.finding.aspect == "leaked":
         check = f'assert not holds_fake({value}), "export left a fake tensor"'
         return Probe(setup=_HOLDS_FAKE, after=(check,), makes_calls=False)
     return Probe(

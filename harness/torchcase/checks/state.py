@@ -7,7 +7,7 @@ from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission
 from torchcase.checks.base.places import lies_under, root_of
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.base.words import listing
 from torchcase.checks.compare.held import compare_held
 from torchcase.checks.compare.tree import ABSENT, Walk, after_backward, is_the_calls_doing, node_at
@@ -99,8 +99,8 @@ def _follows_from(found: Difference, cause: Difference) -> bool:
     return found.aspect == "autograd" and (cause.check, cause.place) == ("frozen", found.place)
 
 
-def _probe(subject: Subject) -> Probe:
-    return value_probe(replace(subject, speller=replace(subject.speller, parts_of_call=())))
+def _probe(context: ProbeContext) -> Probe:
+    return value_probe(replace(context, place_writer=replace(context.place_writer, parts_of_call=())))
 
 
 CHECKS = (Check("state", find, _probe, position=50, has_subject=_has_state, follows_from=_follows_from),)

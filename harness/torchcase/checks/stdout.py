@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission, Wording
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.base.words import shorten
 from torchcase.checks.compare.text import shared_start, text_diff
 from torchcase.execute.observation import Observation, Printed
@@ -96,7 +96,7 @@ def _has_printed(eager: Observation) -> bool:
     return any(printed.size for printed in eager.printed or ())
 
 
-def _probe(subject: Subject) -> Probe:
+def _probe(context: ProbeContext) -> Probe:
     """Captures stdout by its descriptor, which C code writes to as well."""
     return Probe(setup=CAPTURE, around=CAPTURING, seen=f're.sub(r"{IDENTITY.pattern}", "...", printed[-1])')
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Wording
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.execute.observation import Observation
 
 SPLIT = Wording("{related} are one tensor in eager and separate tensors when {side}")
@@ -30,10 +30,10 @@ def _tied(eager: Observation) -> list[list[str]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _probe(subject: Subject) -> Probe:
-    tensors = ", ".join(subject.speller.expression(f"model.{name}") for name in subject.finding.related)
+def _probe(context: ProbeContext) -> Probe:
+    tensors = ", ".join(context.place_writer.expression(f"model.{name}") for name in context.finding.related)
     lines = (f"tied = [{tensors}]", 'assert all(tensor is tied[0] for tensor in tied), "the tie came apart"')
-    return Probe(after=lines, makes_calls=not subject.mode.traces)
+    return Probe(after=lines, makes_calls=not context.mode.traces)
 
 
 CHECKS = (

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from torchcase.checks.base.check import Check
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission, Wording
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.base.words import first_lines
 from torchcase.checks.compare.tree import tensors_in
 from torchcase.worker.protocol.calls import Call, Site
@@ -148,8 +148,8 @@ def _follows_from(found: Difference, cause: Difference) -> bool:
     return "recompile limit" in found.aspect and cause.aspect in ("max_graphs", "max_recompiles")
 
 
-def _probe(subject: Subject) -> Probe:
-    raise UserError(f"{subject.finding.message}. That is no fault of torch's, so no script can show it.")
+def _probe(context: ProbeContext) -> Probe:
+    raise UserError(f"{context.finding.message}. That is no fault of torch's, so no script can show it.")
 
 
 CHECKS = (Check(UNCHECKED, find, _probe, "coverage", position=170, follows_from=_follows_from),)

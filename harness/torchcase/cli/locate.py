@@ -1,4 +1,4 @@
-"""`torchcase locate`."""
+"""Implements `torchcase locate`, which names the operator at fault in a failing cell."""
 
 import itertools
 import textwrap

@@ -1,4 +1,4 @@
-"""`torchcase shrink`."""
+"""Implements `torchcase shrink`, which reduces a failing cell's program to a small case."""
 
 import sys
 import time

@@ -112,10 +112,10 @@ class Machine:
         return self._launcher(interpreter, _variables(env)).unforkable.get(suite, "")
 
     def environment(self, interpreter: Interpreter) -> Environment:
-        facts = self.info(interpreter)
+        info = self.info(interpreter)
         compiler = toolchain.compiler_version(toolchain.find_compiler(os.environ))
         isa = self._vector_isa.get(interpreter, "")
-        return Environment(interpreter.label, facts.torch, facts.python, facts.platform, compiler, isa)
+        return Environment(interpreter.label, info.torch, info.python, info.platform, compiler, isa)
 
     def jobs(
         self, case: Case, interpreter: Interpreter, mode: Mode, device: str, may_preload: bool
@@ -234,9 +234,9 @@ class Machine:
 
     def _preload(self, case: Case, interpreter: Interpreter, named: Sequence[str]) -> tuple[str, ...]:
         """Returns the modules for a server to preload, in the order in which the cell would import them."""
-        facts = self.info(interpreter, packages=case.package_names)
+        info = self.info(interpreter, packages=case.package_names)
         declared = {canonicalize_name(Requirement(text).name) for text in case.dependencies}
-        wanted = {*named, *(module for name in declared for module in facts.modules.get(name, ()))}
+        wanted = {*named, *(module for name in declared for module in info.modules.get(name, ()))}
         first = case.imports.first
         return (*(name for name in named if name not in first), *(name for name in first if name in wanted))
 

@@ -15,7 +15,7 @@ from torchcase.judge.checker import Checker
 from torchcase.judge.engine import Engine
 from torchcase.judge.outcome import CheckedRun
 from torchcase.judge.verdict.causes import causes
-from torchcase.modes import ladder
+from torchcase.modes import stages_up_to
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
 from torchcase.plan.cells import Planned
@@ -91,5 +91,5 @@ def _is_same(first: Finding, second: Finding) -> bool:
 def _modes_to_try(mode: Mode, finding: Finding, checker: Checker) -> list[Mode]:
     """Lists the stage at fault before the cell's own mode, since an earlier stage is much cheaper to run."""
     site = next((one for one in checker.reference.answer.sites if one.where == finding.site), None)
-    stages = [] if site and site.step and not mode.traces else ladder(mode_at(mode, site))[:-1]
+    stages = [] if site and site.step and not mode.traces else stages_up_to(mode_at(mode, site))[:-1]
     return [*(stage for stage in stages if stage.stage == finding.stage), mode]

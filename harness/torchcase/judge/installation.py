@@ -9,7 +9,7 @@ from torchcase.execute.observation import Observation
 from torchcase.execute.toolchain import find_compiler
 from torchcase.judge.obstacles import Obstacle, broken, unsupported
 from torchcase.judge.outcome import CheckedRun
-from torchcase.modes import ladder
+from torchcase.modes import stages_up_to
 from torchcase.modes.at_site import mode_at
 from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
@@ -38,7 +38,7 @@ def broken_installation(
     suspect = mode_at(planned.mode, next(filter(None, sites), None))
     if suspect.recipe.as_written and not suspect.recipe.backend:
         return None
-    for mode in reversed(ladder(suspect)):
+    for mode in reversed(stages_up_to(suspect)):
         trivial = machine.run_trivial_program(planned.interpreter, mode, planned.device, header.env, config)
         if not (trivial.answer.setup_error and trivial.answer.setup_error.is_unknown_backend):
             break

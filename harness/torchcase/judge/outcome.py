@@ -88,9 +88,9 @@ def places(differences: list[Difference]) -> str:
 
 
 def apply_checks(scope: Scope, comparison: Comparison) -> Outcome:
-    unpromised = comparison.mode.unpromised
+    checks_left_out = comparison.mode.checks_left_out
     checks = [check for check in all_checks().values() if check.scope == scope]
-    finders = dict.fromkeys(check.find for check in checks if check.name not in unpromised)
+    finders = dict.fromkeys(check.find for check in checks if check.name not in checks_left_out)
     return filtered((outcome for find in finders for outcome in find(comparison)), comparison)
 
 
@@ -99,7 +99,7 @@ def filtered(found: Iterable[Difference | Omission], comparison: Comparison) -> 
     outcomes = [
         _unless_ignored(_with_site(outcome, comparison), comparison)
         for outcome in found
-        if outcome.check not in comparison.mode_of(outcome.call).unpromised
+        if outcome.check not in comparison.mode_of(outcome.call).checks_left_out
         # An `unchecked` that is ignored stays on record, since it is no evidence that a known bug is gone.
         and (outcome.check == UNCHECKED or not comparison.ignores(outcome.check))
     ]
@@ -140,6 +140,6 @@ def _unless_ignored(outcome: Difference | Omission, comparison: Comparison) -> D
 def left_out_by_mode(comparison: Comparison) -> Iterator[Omission]:
     """Yields the checks that the mode leaves out, if this program has anything for them to look at."""
     modes = (comparison.mode_of(number) for number in range(len(comparison.other.answer.calls) + 1))
-    for name, reason in {name: why for mode in modes for name, why in mode.unpromised.items()}.items():
+    for name, reason in {name: why for mode in modes for name, why in mode.checks_left_out.items()}.items():
         if all_checks()[name].has_subject(comparison.eager) and not comparison.ignores(name):
             yield Omission(name, reason)

@@ -154,7 +154,7 @@ def _spreading(outcome: Outcome) -> list[Difference]:
 
 
 def _was_handed(outcome: Outcome, observation: Observation, reference: Observation) -> bool:
-    """Whether, in a script, its first wrong numbers were already in a call's arguments."""
+    """Says whether, in a script, its first wrong numbers were already in a call's arguments."""
     first = min((found.call for found in _spreading(outcome) if found.call), default=0)
     if not any(found.check == "inputs" and found.call == first for found in _spreading(outcome)):
         return False

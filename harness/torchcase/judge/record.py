@@ -66,7 +66,7 @@ def blind_spots(planned: Planned, checker: Checker, outcome: Outcome) -> BlindSp
     ignored = {entry.check: entry.reason for entry in checker.ignores(planned.mode) if not entry.place}
     by_entry = (Omission(name, f"ignored: {why}") for name, why in ignored.items() if name != UNCHECKED)
     return BlindSpots(
-        {*planned.mode.unpromised, *ignored}, tuple(_not_compared([*outcome.omissions, *by_entry]))
+        {*planned.mode.checks_left_out, *ignored}, tuple(_not_compared([*outcome.omissions, *by_entry]))
     )
 
 

@@ -13,7 +13,7 @@ KEYWORDS = "{keywords}"
 
 
 @dataclass(frozen=True)
-class Draws:
+class RandomSource:
     """A source of random numbers other than eager's."""
 
     owner: str
@@ -27,7 +27,9 @@ class Draws:
 
 
 # The draws line up only if Inductor also keeps each tensor's layout.
-INDUCTOR_DRAWS = Draws("Inductor", {"inductor.fallback_random": True, "inductor.layout_optimization": False})
+INDUCTOR_RANDOM = RandomSource(
+    "Inductor", {"inductor.fallback_random": True, "inductor.layout_optimization": False}
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +43,8 @@ class Mode:
     stage: str
     builds_on: str = ""
     # The checks that do not run here, each with the reason that reports give.
-    unpromised: Mapping[str, str] = field(default_factory=dict)
-    draws: Draws | None = None
+    checks_left_out: Mapping[str, str] = field(default_factory=dict)
+    draws: RandomSource | None = None
     # The program runs twice, and the second process finds the first one's graph caches.
     is_second_run: bool = False
     needs_cpp_compiler: bool = False

@@ -38,6 +38,6 @@ def selector_problem(pattern: str, own_modes: tuple[str, ...]) -> str | None:
 
 
 def _is_typo(name: str, valid: tuple[str, ...]) -> bool:
-    """Whether the name is close to a valid one, apart from the family's name, which all members share."""
+    """Says if the name is close to a valid one, apart from the family's name, which all members share."""
     member, members = name.partition(".")[2], [other.partition(".")[2] for other in valid]
     return bool(difflib.get_close_matches(member, members, n=1, cutoff=0.85))

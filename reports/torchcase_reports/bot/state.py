@@ -42,7 +42,7 @@ class PullState:
     trunk_issue_url: str
 
     def is_sure_to_block(self, failure: Failure) -> bool:
-        """Whether it blocks, whatever is still running. Ask before a step that cannot be undone."""
+        """Says whether it blocks, whatever is still running. Ask before a step that cannot be undone."""
         in_doubt = (job.name for job in self.jobs if job.may_be_allowed)
         return failure.blocks and failure.outcome.job not in in_doubt
 
@@ -98,7 +98,7 @@ class StateCollector:
         return missing_for_labels(self._pull.labels, self._bot.flows, cases)
 
     def _is_of_former_base(self, commit: str) -> bool:
-        """Whether the base branch lacks the commit. Changing a pull request's base starts no new run."""
+        """Says whether the base branch lacks the commit. Changing a pull request's base starts no new run."""
         base = self._pull.base
         return commit not in ("", base.sha) and not self._bot.repo.is_ancestor(commit, base.ref)
 

@@ -65,7 +65,7 @@ class JUnit(Struct, frozen=True):
 
     @property
     def failed_to_collect(self) -> bool:
-        """Whether it holds only collection errors, after which pytest by default runs no test at all."""
+        """Says whether it holds only collection errors, after which pytest by default runs no test at all."""
         ran = [test for test in self.tests if test.verdict != "skipped"]
         return bool(ran) and all(test.problems and test.problems[0].kind == "collection" for test in ran)
 
@@ -167,7 +167,7 @@ class _Reader:
             self.open[-1].children.append(element)
 
     def _written_by_pytest(self) -> bool:
-        """Whether pytest wrote the file. A project can rename the suite, and old releases name no root."""
+        """Says if pytest wrote the file. A project can rename the suite, and old releases name no root."""
         root, suite = self.suites[0].attributes, self.suites[-1].attributes
         is_named_so = root.get("name") == "pytest tests" or suite.get("name") == "pytest"
         return is_named_so or (not root and suite.keys() == _PYTEST_SUITE_KEYS)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import decode, read_bounded
-from torchcase_reports.settings.tables import Mistake, convert
+from torchcase_reports.settings.tables import SettingError, convert
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ class Pyproject:
         """Turn a `Mistake` in torchcase's tables into an error with the file and the line."""
         try:
             yield
-        except Mistake as mistake:
+        except SettingError as mistake:
             lines = dict(enumerate(self._text().splitlines(), 1))
             start = next((number for number, line in lines.items() if "tool.torchcase" in line), 1)
             ours = {number: line for number, line in lines.items() if number >= start}

@@ -19,7 +19,7 @@ class Table(Struct, frozen=True, forbid_unknown_fields=True):
     """The base of every record that users write as a TOML table."""
 
 
-class Mistake(Exception):
+class SettingError(Exception):
     """A problem in a table. `words` lead to its line: each is looked for after the one before."""
 
     def __init__(self, message: str, *words: str) -> None:
@@ -55,7 +55,7 @@ def convert(table: object, record: type[T], *parents: str, also_valid: tuple[str
             cause = cause.replace(phrase, plainer)
         sentence = cause if cause.endswith((".", "?")) else f"{cause}."
         words = re.findall(r"[A-Za-z_]\w*", place)
-        raise Mistake(f"{place}: {sentence}" if place else sentence, *words) from None
+        raise SettingError(f"{place}: {sentence}" if place else sentence, *words) from None
 
 
 def _reject_unknown_keys(
@@ -67,7 +67,7 @@ def _reject_unknown_keys(
             if key not in fields:
                 where = f" in {'.'.join(parents)}" if parents else ""
                 hint = nearest(key, (*fields, *also_valid))
-                raise Mistake(f"unknown key {key!r}{where}. {hint}", *parents, key)
+                raise SettingError(f"unknown key {key!r}{where}. {hint}", *parents, key)
             _reject_unknown_keys(item, fields[key], (*parents, key))
     elif isinstance(kind, inspect.VarTupleType) and isinstance(value, list):
         for item in value:

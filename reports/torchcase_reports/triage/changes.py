@@ -54,7 +54,7 @@ def _changed(outcome: Outcome, before: list[Outcome]) -> Iterator[Change]:
 
 
 def _compared_what_was_wrong(cell: Cell | None, earlier: Cell | None) -> bool:
-    """Whether it compared the values that were wrong."""
+    """Says whether it compared the values that were wrong."""
     if not (cell and earlier):
         return True
     if any(one.check == UNCHECKED and not one.places for one in cell.not_compared) and earlier.findings:

@@ -41,7 +41,7 @@ def flaky_tests(run: Run) -> dict[str, Outcome]:
 
 
 def _has_symptom(outcome: Outcome) -> bool:
-    """Whether the failure says enough to be compared. Two that both say nothing may not be alike."""
+    """Says whether the failure says enough to be compared. Two that both say nothing may not be alike."""
     return not has_only_exit_code(outcome) and all(finding.message for finding in outcome.findings)
 
 

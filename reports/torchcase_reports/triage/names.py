@@ -23,7 +23,7 @@ def job_family(job: str) -> str:
 
 
 def same_family(one: str, other: str) -> bool:
-    """Whether two jobs are shards of one. A file that was given no job's name may be from any job."""
+    """Says whether two jobs are shards of one. A file that was given no job's name may be from any job."""
     return not one or not other or job_family(one) == job_family(other)
 
 
@@ -32,14 +32,14 @@ def says_unstable(job: str) -> bool:
 
 
 def names_job(pattern: str, job: str) -> bool:
-    """Whether the pattern names the job. It may leave out the workflow and the matrix values."""
+    """Says whether the pattern names the job. It may leave out the workflow and the matrix values."""
     forms = {job, job.partition(" / ")[2]}
     forms |= {form.partition(" (")[0] for form in forms}
     return any(form and names_match(pattern.strip(), form) for form in forms)
 
 
 def names_test(pattern: str, outcome: Outcome) -> bool:
-    """Whether the pattern names the test: by its id, its node id, or its case, class or module."""
+    """Says whether the pattern names the test: by its id, its node id, or its case, class or module."""
     pattern = pattern.strip()
     if cell := outcome.cell:
         in_any_combination = cell_id(cell.case, cell.mode, cell.device, {})

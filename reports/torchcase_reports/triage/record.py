@@ -91,7 +91,7 @@ class Failure(Struct, frozen=True):
 
     @property
     def lacks_baseline(self) -> bool:
-        """Whether results from the baseline could yet excuse it. They never excuse a whole job."""
+        """Says whether results from the baseline could yet excuse it. They never excuse a whole job."""
         is_untried = self.evidence in ("no_baseline", "no_baseline_for_job", "not_run_on_baseline")
         return is_untried and self.outcome.kind != "job"
 

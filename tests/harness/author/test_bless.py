@@ -176,7 +176,9 @@ WRITTEN = st.builds(
 
 def accepts(entries, seen, findings):
     applying = [e for e in entries if e.applies_to(Target(seen.mode, seen.device, seen.torch, {}))]
-    return judge(findings, applying, BlindSpots(mode_named(seen.mode).unpromised, (), findings)).verdict in (
+    return judge(
+        findings, applying, BlindSpots(mode_named(seen.mode).checks_left_out, (), findings)
+    ).verdict in (
         "pass",
         "known",
     )

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from torchcase.case.declaration import Header
-from torchcase.checks.base.places import Speller
-from torchcase.checks.base.probe import Subject
+from torchcase.checks.base.places import PlaceWriter
+from torchcase.checks.base.probe import ProbeContext
 from torchcase.checks.base.quoting import quoted_entry
 from torchcase.checks.compare.value_probe import closeness
 from torchcase.cli import main
@@ -110,5 +110,5 @@ def test_bad_requests(from_results, capsys, change, complaint):
 @pytest.mark.parametrize(("has_half", "margin"), [(False, 0.01), (True, 0.06)])
 def test_only_half_precision_gets_a_wider_margin(has_half, margin):
     finding = Finding("values", "", expected="14.688", actual="19.875")
-    subject = Subject(finding, Header(), eager_mode(), Speller(()), has_half=has_half)
-    assert closeness(subject) == f", rtol={margin}, atol={margin}, equal_nan=True"
+    context = ProbeContext(finding, Header(), eager_mode(), PlaceWriter(()), has_half=has_half)
+    assert closeness(context) == f", rtol={margin}, atol={margin}, equal_nan=True"

@@ -14,7 +14,7 @@ from torchcase.judge.evidence.compare import compare_with_evidence
 from torchcase.judge.outcome import CheckedRun, apply_checks
 from torchcase.judge.verdict.causes import causes
 from torchcase.judge.verdict.stages import with_stages
-from torchcase.modes import ladder, listed_modes, mode_named
+from torchcase.modes import listed_modes, mode_named, stages_up_to
 from torchcase.worker.protocol.variant import Variant
 from torchcase_reports.formats.fingerprint import is_same, is_worse, limits_of
 
@@ -308,5 +308,5 @@ def test_an_exception_in_a_step_of_export_needs_no_further_run():
 
 def test_each_rung_of_every_ladder_has_a_stage_of_its_own():
     for mode in listed_modes().values():
-        stages = [stage.stage for stage in ladder(mode)]
+        stages = [stage.stage for stage in stages_up_to(mode)]
         assert len(set(stages)) == len(stages)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torchcase.worker.record.arguments import Arguments
-from torchcase.worker.run.inquiry.value_source import SourceWriter
+from torchcase.worker.run.exploring.value_source import SourceWriter
 
 VIEWS = (
     *("x", "x.t()", "x[1:]", "x[:, ::2]", "x[2]", "x[1, 1]", "x[:1].expand(3, -1)", "x.diagonal()"),

@@ -69,7 +69,10 @@ def cell_results(case: Case, cells: Iterable[Cell]) -> list[CellResult]:
                 if not any(is_ignored(entry, found.check, found.place, found.related) for entry in ignores)
             )
             mode = find_mode(cell.mode)
-            not_run = {*(mode.unpromised if mode else ()), *(one.check for one in ignores if not one.place)}
+            not_run = {
+                *(mode.checks_left_out if mode else ()),
+                *(one.check for one in ignores if not one.place),
+            }
             blind = BlindSpots(not_run, cell.not_compared, findings)
             results.append(CellResult(target, number, cell.label, not skipped, findings, blind))
     return results

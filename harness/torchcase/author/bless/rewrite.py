@@ -20,7 +20,7 @@ from torchcase.case.own_tests import KNOWN_FILE
 from torchcase.checks import check_names
 from torchcase.syntax.parsing import parse_or_empty
 from torchcase_reports.errors import UserError
-from torchcase_reports.settings.tables import Mistake
+from torchcase_reports.settings.tables import SettingError
 
 _KNOWN_FILE_INTRODUCTION = (
     "# The known bugs of this project's own tests. `torchcase bless` writes each table's `known`."
@@ -33,7 +33,7 @@ def rewritten_case(case: Case, data: bytes, entries: Sequence[Known]) -> bytes:
     try:
         header_rules.validate(replace(case.header, known=tuple(entries)), check_names())
         new = with_known(old, {("tool", "torchcase"): entries})
-    except Mistake as mistake:
+    except SettingError as mistake:
         raise UserError(f"{case.name}: the results do not fit in a header: {mistake}") from None
     except UnsupportedLayout:
         raise UserError(

@@ -92,7 +92,7 @@ def _lock_format(root: Path, document: dict[str, Any]) -> LockFormat:
 
 
 def _is_package(root: Path, document: dict[str, Any]) -> bool:
-    """Whether pip can install the project. If not, cases still import from its top folder."""
+    """Says whether pip can install the project. If not, cases still import from its top folder."""
     poetry = table(document, "tool", "poetry")
     if poetry.get("package-mode") is False or table(document, "tool", "uv").get("package") is False:
         return False
@@ -106,7 +106,7 @@ def _is_package(root: Path, document: dict[str, Any]) -> bool:
 
 
 def searches_top_folder(root: Path, document: dict[str, Any]) -> bool:
-    """Whether setuptools may take a new folder there for a package, which breaks the project's build."""
+    """Says whether setuptools may take a new folder there for a package, which breaks the project's build."""
     is_built = document.keys() & {"project", "build-system"} or any(root.glob("setup.*"))
     backend = str(table(document, "build-system").get("build-backend", "setuptools"))
     is_told = table(document, "tool", "setuptools").keys() & {"packages", "py-modules", "package-dir"}

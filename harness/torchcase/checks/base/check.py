@@ -6,11 +6,11 @@ from typing import Literal
 
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference, Omission
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.execute.observation import Observation
 
 Finder = Callable[[Comparison], Iterable[Difference | Omission]]
-# `against eager` differences are weighed for rounding and chance. `every mode` holds eager to account too.
+# `against eager` differences are tried for rounding and chance. `every mode` holds eager to account too.
 # `death` is all that runs when the process gave no answer. `coverage` asks what the others have left out.
 Scope = Literal["against eager", "every mode", "death", "coverage"]
 
@@ -23,7 +23,7 @@ class Check:
     # Several checks may share one, which then runs once.
     find: Finder
     # The lines of plain torch with which `repro` shows one of its findings.
-    probe: Callable[[Subject], Probe]
+    probe: Callable[[ProbeContext], Probe]
     scope: Scope = "against eager"
     # Findings are listed in this order, so a cause stands before what may follow from it.
     position: int = 1000

@@ -38,7 +38,7 @@ def is_ignored(entry: Ignore, check: str, place: str, related: Sequence[str]) ->
 
 
 @dataclass(frozen=True)
-class Speller:
+class PlaceWriter:
     """Writes the expression by which a `repro` script reaches a place."""
 
     # The names that the case binds at its top level.

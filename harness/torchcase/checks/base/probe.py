@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 
 from torchcase.case.declaration import Header
-from torchcase.checks.base.places import Speller
+from torchcase.checks.base.places import PlaceWriter
 from torchcase.modes.mode import Mode
 from torchcase_reports.formats.results import Finding
 
 
 @dataclass(frozen=True)
-class Subject:
+class ProbeContext:
     """The finding that a check is to write a probe for, and what it needs to know of the program."""
 
     finding: Finding
     header: Header
     mode: Mode
-    speller: Speller
+    place_writer: PlaceWriter
     # On the CPU, with no sign of arrays or of tensors that are not dense.
     is_plain: bool = False
     # The program's source names half precision, whose rounding is coarse.
@@ -24,7 +24,9 @@ class Subject:
     @property
     def value(self) -> str:
         """An expression for the finding's place."""
-        return self.speller.expression(self.finding.place, may_be_absent=self.finding.aspect == "structure")
+        return self.place_writer.expression(
+            self.finding.place, may_be_absent=self.finding.aspect == "structure"
+        )
 
 
 @dataclass(frozen=True)

@@ -168,7 +168,7 @@ class Walk:
         return self.comparison.mode_of(self.call)
 
     def _applies(self, aspect: str, eager: Tensor, other: Tensor) -> bool:
-        if aspect in self._mode.unpromised:
+        if aspect in self._mode.checks_left_out:
             return False
         if aspect == "autograd":
             by_design = not other.requires_grad and not self.check and self._only_constants_learn()
@@ -179,7 +179,7 @@ class Walk:
         return True
 
     def _reports(self, check: str) -> bool:
-        return not (self.comparison.ignores(check) or check in self._mode.unpromised)
+        return not (self.comparison.ignores(check) or check in self._mode.checks_left_out)
 
     def _only_constants_learn(self) -> bool:
         """Says whether all of eager's gradients go to tensors that export turns into constants."""

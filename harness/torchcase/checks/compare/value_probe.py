@@ -2,7 +2,7 @@
 
 import math
 
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 
 _LOOSEST = 1e-2
 _LOOSEST_IN_HALF = 1e-1
@@ -28,28 +28,28 @@ _OUTLINE = (
 )
 
 
-def value_probe(subject: Subject) -> Probe:
-    finding = subject.finding
-    value = f"{subject.value}.grad" if finding.of_gradient else subject.value
+def value_probe(context: ProbeContext) -> Probe:
+    finding = context.finding
+    value = f"{context.value}.grad" if finding.of_gradient else context.value
     backward = finding.of_gradient or finding.during == "backward"
     if finding.elements is None:
         seen = _VIEWS.get(finding.aspect, "repr({0})").format(value)
         return Probe(setup=_OUTLINE if finding.aspect == "structure" else (), seen=seen, backward=backward)
     # With no more conversions than this program can need.
-    is_tensor = finding.elements.total > 1 and subject.is_plain
+    is_tensor = finding.elements.total > 1 and context.is_plain
     tensor = f"{value}.detach()" if is_tensor else f"torch.as_tensor({value}).detach().to_dense().cpu()"
     if finding.elements.partial:
         tensor += f"[{finding.elements.worst}]"
     if finding.aspect == "zero sign":
         return Probe(seen=f"({tensor}.signbit() & ({tensor} == 0))", closeness="", backward=backward)
-    return Probe(seen=tensor, closeness=closeness(subject), backward=backward)
+    return Probe(seen=tensor, closeness=closeness(context), backward=backward)
 
 
-def closeness(subject: Subject) -> str:
+def closeness(context: ProbeContext) -> str:
     """Writes tolerances that see this difference, but let rounding pass once it is fixed."""
-    declared, finding = subject.header.tolerance, subject.finding
+    declared, finding = context.header.tolerance, context.finding
     margin, size = (
-        _margin(finding.expected, finding.actual, subject.has_half),
+        _margin(finding.expected, finding.actual, context.has_half),
         _size(finding.expected, finding.actual),
     )
     rtol = margin if declared.rtol is None else declared.rtol

@@ -27,7 +27,9 @@ class RangeExperiments:
         self._results: dict[OperatorRange, Result] = {}
         if suspect.mode.traces:
             # Dynamo finds the operators, and the mode's steps take the backend's place.
-            self._mode = replace(DYNAMO, draws=suspect.mode.draws, unpromised=suspect.mode.unpromised)
+            self._mode = replace(
+                DYNAMO, draws=suspect.mode.draws, checks_left_out=suspect.mode.checks_left_out
+            )
             header = runs.case.header
             header = structs.replace(header, grad=header.grad and suspect.mode.recipe.differentiable)
             runs = Runs(runs.machine, replace(runs.case, header=header), runs.interpreter, runs.device)

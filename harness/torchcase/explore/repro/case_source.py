@@ -108,7 +108,7 @@ def _always_reduces(loss: ast.stmt) -> bool:
 
 
 def _makes_a_module(model: ast.stmt | None, last: dict[str, ast.stmt]) -> bool:
-    """Whether the statement plainly makes an `nn.Module`. False where only running it would tell."""
+    """Says whether the statement plainly makes an `nn.Module`. False where only running it would tell."""
     made = bare_module(model.value) if isinstance(model, ast.Assign) else None
     if not isinstance(made, ast.Call):
         return False

@@ -5,7 +5,7 @@ it.
 import re
 from symtable import symtable
 
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.explore.repro import snippets
 from torchcase.explore.repro.case_source import CaseSource
 from torchcase.explore.repro.snippets import imports_for, indent
@@ -28,10 +28,12 @@ _ADOPT_MODULES = (
 class MainWriter:
     """Writes that function, and the `__main__` block that runs it for each side and compares them."""
 
-    def __init__(self, program: CaseSource, subject: Subject, probe: Probe, release: tuple[int, ...]) -> None:
+    def __init__(
+        self, program: CaseSource, context: ProbeContext, probe: Probe, release: tuple[int, ...]
+    ) -> None:
         self._program = program
-        self._subject = subject
-        self._mode = subject.mode
+        self._context = context
+        self._mode = context.mode
         self._probe = probe
         self.evidence = probe.evidence
         self.disables_own_compile = bool(probe.seen and re.search(r"\.compile\b", program.source))
@@ -40,12 +42,12 @@ class MainWriter:
         self._has_args = self._has_calls or "args" in program.names
         self._has_kwargs = self._by_keyword or "kwargs" in program.names
         self._name = self._unused("reproduce")
-        self._step_imports, self._steps = snippets.mode_steps(subject, release)
+        self._step_imports, self._steps = snippets.mode_steps(context, release)
 
     def text(self) -> str:
         body = self._body()
         imports = [*imports_for(body), *self._step_imports]
-        lines = [] if self._subject.header.grad else ["@torch.no_grad()"]
+        lines = [] if self._context.header.grad else ["@torch.no_grad()"]
         lines.append(f"def {self._name}({self._mode.side if self._probe.seen else ''}):")
         lines += indent([*imports, "", *body] if imports else body)
         return "\n".join((*lines, "", "", 'if __name__ == "__main__":', *indent(self._main())))
@@ -73,7 +75,7 @@ class MainWriter:
             return [*definitions, *setup, *self._binding_program(), *call, *ending]
         if not call:
             return [*definitions, *self._loop([*setup, *self._binding_program(), "break"]), *ending]
-        if last := self._subject.finding.call:
+        if last := self._context.finding.call:
             call += [f"if number == {last}:", "    break"]
         if self._mode.traces:
             # The first call's arguments are the example.
@@ -105,8 +107,8 @@ class MainWriter:
             backward = snippets.default_backward(
                 "loss(output)" if "loss" in self._program.names else "output"
             )
-        catches = self._probe.catches or bool(self._subject.header.expect.raises)
-        return snippets.call_lines(self._subject, self._probe, self._arguments(), backward, catches)
+        catches = self._probe.catches or bool(self._context.header.expect.raises)
+        return snippets.call_lines(self._context, self._probe, self._arguments(), backward, catches)
 
     def _arguments(self) -> str:
         forms = {"*args": self._has_args, "**kwargs": self._has_kwargs}

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from torchcase.case.declaration import Case, release
 from torchcase.case.header_rules import flatten
 from torchcase.checks import all_checks
-from torchcase.checks.base.places import Speller
-from torchcase.checks.base.probe import Subject
+from torchcase.checks.base.places import PlaceWriter
+from torchcase.checks.base.probe import ProbeContext
 from torchcase.explore.repro.case_source import CaseSource
 from torchcase.explore.repro.declared_main import MainWriter
 from torchcase.explore.repro.site_hooks import OF_THE_EXPORTED, Hooks, HookWriter
@@ -68,53 +68,53 @@ def write_script(
     For a declared case, that adds the backward pass. A script case or a test is left to fail by itself.
     """
     mode = mode_named(cell.mode)
-    subject = Subject(
+    context = ProbeContext(
         finding,
         case.header,
         mode,
-        Speller(program.names, holder="program" if mode.recipe.state == "own" else "model"),
+        PlaceWriter(program.names, holder="program" if mode.recipe.state == "own" else "model"),
         is_plain=cell.device == "cpu" and not re.search(r"numpy|sparse|mkldnn", program.source),
         has_half=bool(re.search(r"float16|half\b|autocast", program.source)),
     )
     start = f"{_introduction(case, cell, finding)}\n\n{_preamble(case, program, cell, finding)}"
     if case.header.script:
-        rest = _with_hooks(case, program, cell, subject, fallback)
+        rest = _with_hooks(case, program, cell, context, fallback)
     else:
-        rest = _with_main(program, cell, subject, fallback)
+        rest = _with_main(program, cell, context, fallback)
     return replace(rest, text=f"{start}\n\n{rest.text}\n")
 
 
-def _with_main(program: CaseSource, cell: Cell, subject: Subject, adds_backward: bool) -> ReproScript:
+def _with_main(program: CaseSource, cell: Cell, context: ProbeContext, adds_backward: bool) -> ReproScript:
     """Writes a declared case's source, and then a function that calls its model."""
 
-    def writer_with(speller: Speller) -> MainWriter:
-        spelt = replace(subject, speller=speller)
-        probe = all_checks()[subject.finding.check].probe(spelt)
-        if adds_backward and subject.header.grad and subject.mode.recipe.differentiable:
+    def writer_with(place_writer: PlaceWriter) -> MainWriter:
+        spelt = replace(context, place_writer=place_writer)
+        probe = all_checks()[context.finding.check].probe(spelt)
+        if adds_backward and context.header.grad and context.mode.recipe.differentiable:
             probe = replace(probe, backward=True)
         return MainWriter(program, spelt, probe, release(cell.torch).release)
 
     # A first draft tells which of the case's globals the function's own variables hide.
-    main = writer_with(replace(subject.speller, hidden=writer_with(subject.speller).local_names()))
+    main = writer_with(replace(context.place_writer, hidden=writer_with(context.place_writer).local_names()))
     start = f"{_WITHOUT_SITES}\n\n" if main.disables_own_compile else ""
     return ReproScript(f"{start}{program.source}\n\n\n{main.text()}", main.evidence)
 
 
 def _with_hooks(
-    case: Case, program: CaseSource, cell: Cell, subject: Subject, uses_own_verdict: bool
+    case: Case, program: CaseSource, cell: Cell, context: ProbeContext, uses_own_verdict: bool
 ) -> ReproScript:
     """Writes hooks on the sites, and then a script case's source or the lines that run a test."""
-    finding, speller = subject.finding, replace(subject.speller, hidden=program.names)
+    finding, place_writer = context.finding, replace(context.place_writer, hidden=program.names)
     is_in_variable = finding.line or not finding.call
     if is_in_variable and finding.check in ("state", "gradients"):
         # The script's variables may have any name, even `output` or `model`.
-        speller = replace(speller, parts_of_call=(), holder='globals()["model"]')
-    if finding.check in OF_THE_EXPORTED and not subject.mode.traces:
-        speller = replace(speller, holder="program")
-    subject = replace(subject, speller=speller)
-    probe = all_checks()[finding.check].probe(subject)
+        place_writer = replace(place_writer, parts_of_call=(), holder='globals()["model"]')
+    if finding.check in OF_THE_EXPORTED and not context.mode.traces:
+        place_writer = replace(place_writer, holder="program")
+    context = replace(context, place_writer=place_writer)
+    probe = all_checks()[finding.check].probe(context)
     has_targets = bool(case.suite and case.suite.targets)
-    hooks = HookWriter(subject, probe, program.source, cell, has_targets).hooks(uses_own_verdict)
+    hooks = HookWriter(context, probe, program.source, cell, has_targets).hooks(uses_own_verdict)
     if case.suite:
         parts = [hooks.start.replace("globals()", "vars(ThisTest.module)"), _test_run(case, program, hooks)]
     else:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from torchcase.case.declaration import release
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.base.quoting import quoted_function
 from torchcase.explore.repro import snippets
 from torchcase.explore.repro.snippets import indent
@@ -63,12 +63,14 @@ class Hooks:
 class HookWriter:
     """Chooses where a finding can be seen (at a call, in a variable, at an export) and writes those hooks."""
 
-    def __init__(self, subject: Subject, probe: Probe, source: str, cell: Cell, has_targets: bool) -> None:
+    def __init__(
+        self, context: ProbeContext, probe: Probe, source: str, cell: Cell, has_targets: bool
+    ) -> None:
         """Takes the program's `source` only to see which entry points it names."""
-        self._subject, self._probe, self._source = subject, probe, source
+        self._context, self._probe, self._source = context, probe, source
         self._release = release(cell.torch).release
-        self._finding, self._mode = subject.finding, subject.mode
-        self._others = [one for one in cell.findings if one is not subject.finding]
+        self._finding, self._mode = context.finding, context.mode
+        self._others = [one for one in cell.findings if one is not context.finding]
         # The finding is in a variable, after a backward pass or at the end, and not in a call.
         self._is_in_variable = bool(self._finding.line) or (not self._finding.call and probe.makes_calls)
         self._has_target = has_targets and (bool(self._mode.recipe.backend) or self._mode.traces)
@@ -214,7 +216,7 @@ class HookWriter:
         ]
 
     def _compiled(self) -> str:
-        recipe = self._mode.recipe_with(self._subject.header.compile)
+        recipe = self._mode.recipe_with(self._context.header.compile)
         if not recipe.backend:
             return "real(model, **options)"
         kept = f"{{key: options[key] for key in options if key not in {recipe.rejected_keywords!r}}}"
@@ -237,13 +239,13 @@ class HookWriter:
         probe, backward = self._probe, snippets.default_backward("output")
         lines = self._exporting() if self._mode.traces else []
         if probe.makes_calls:
-            lines += snippets.call_lines(self._subject, probe, "*args, **kwargs", backward, probe.catches)
+            lines += snippets.call_lines(self._context, probe, "*args, **kwargs", backward, probe.catches)
         lines += [*probe.after, *([f"keep({probe.seen})"] if probe.seen else [])]
         lines.append("return output" if probe.makes_calls and not is_last else "os._exit(0)")
         return ["def look(model, program, /, *args, **kwargs):", *indent(lines), ""]
 
     def _exporting(self) -> list[str]:
-        imports, steps = snippets.mode_steps(self._subject, self._release)
+        imports, steps = snippets.mode_steps(self._context, self._release)
         start = "module, dynamic_shapes = model if isinstance(model, torch.nn.Module) else module, None"
         return [
             *imports,
@@ -258,7 +260,7 @@ def _hook(path: str, handler: str) -> str:
 
 
 def has_handler(kind: str) -> bool:
-    """Whether `standalone.py` handles this kind of entry point."""
+    """Says whether `standalone.py` handles this kind of entry point."""
     return bool(quoted_function(_STANDALONE, f"on_{kind}"))
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from torchcase.checks.base.probe import Probe, Subject
+from torchcase.checks.base.probe import Probe, ProbeContext
 from torchcase.checks.base.quoting import quoted_function
 
 # A script imports those that it uses.
@@ -43,12 +43,12 @@ def default_backward(value: str) -> list[str]:
 
 
 def call_lines(
-    subject: Subject, probe: Probe, arguments: str, backward: Sequence[str], catches: bool
+    context: ProbeContext, probe: Probe, arguments: str, backward: Sequence[str], catches: bool
 ) -> list[str]:
     """Returns the lines that call `program` as the probe asks, and bind `output`."""
     lines = [f"output = program({arguments})"]
-    if probe.backward and subject.finding.of_gradient:
-        lines += [f"{subject.value}.grad = None", f"{subject.value}.retain_grad()"]
+    if probe.backward and context.finding.of_gradient:
+        lines += [f"{context.value}.grad = None", f"{context.value}.retain_grad()"]
     if probe.backward:
         lines += backward
     if probe.around:
@@ -69,13 +69,13 @@ def wrapper_lines(parameters: str) -> list[str]:
     ]
 
 
-def mode_steps(subject: Subject, release: tuple[int, ...]) -> tuple[list[str], list[str]]:
+def mode_steps(context: ProbeContext, release: tuple[int, ...]) -> tuple[list[str], list[str]]:
     """Returns the imports of the mode's steps, and their other lines.
 
     The imports must come first: further down in a function, `import torch.x` hides the name `torch` from the
     lines above it.
     """
-    steps = subject.mode.recipe_with(subject.header.compile).steps
+    steps = context.mode.recipe_with(context.header.compile).steps
     lines = [line for step in steps if step.applies_to(release) for line in step.source.splitlines()]
     imports = [line for line in lines if line.startswith(("import ", "from "))]
     return imports, [line for line in lines if line not in imports]

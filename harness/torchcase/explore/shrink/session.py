@@ -21,7 +21,7 @@ from torchcase.explore.shrink.search import Search
 from torchcase.explore.shrink.start import as_declared, starts, whole_draft
 from torchcase.explore.shrink.writing import case_text, formatted, lines_of_code
 from torchcase.explore.suspect import Suspect
-from torchcase.modes import eager_mode, ladder, mode_named
+from torchcase.modes import eager_mode, mode_named, stages_up_to
 from torchcase.modes.at_site import mode_at
 from torchcase.worker.protocol.calls import Raised
 from torchcase.worker.protocol.exploring import Transcript
@@ -127,7 +127,7 @@ def _import_paths(machine: Machine, case: Case) -> list[Path]:
 
 def _pool_setup(machine: Machine, suspect: Suspect, is_confined: bool) -> PoolSetup:
     started, case = time.monotonic(), suspect.planned.case
-    earlier = ladder(mode_at(suspect.mode, suspect.difference.site))[-2:-1]
+    earlier = stages_up_to(mode_at(suspect.mode, suspect.difference.site))[-2:-1]
     is_inherited = any(
         suspect.is_in(suspect.checker.check_stage(stage, of=suspect.mode)) for stage in earlier
     )

@@ -11,26 +11,26 @@ from torchcase.judge.evidence.reruns import Rerun, against_eager, covered
 from torchcase.judge.outcome import Outcome, apply_checks, places
 from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
-from torchcase.modes.mode import INDUCTOR_DRAWS, Draws
+from torchcase.modes.mode import INDUCTOR_RANDOM, RandomSource
 from torchcase.worker.protocol.variant import Variant
 
 # A value with few outcomes, such as one coin flip, often repeats under another seed.
 _SEEDS = 8
 
 
-def own_draws(comparison: Comparison) -> Draws | None:
+def own_draws(comparison: Comparison) -> RandomSource | None:
     # A backend of the user's may call Inductor.
     ran_inductor = comparison.other.answer.process.vector_isa is not None
     modes = (comparison.mode, *(mode_at(comparison.mode, site) for site in comparison.other.answer.sites))
     draws = next((mode.draws for mode in modes if mode.draws), None) or (
-        INDUCTOR_DRAWS if ran_inductor else None
+        INDUCTOR_RANDOM if ran_inductor else None
     )
     header = comparison.header
     settings = flatten({"inductor": header.compile.get("options", {})}) | flatten(header.config)
     return None if draws is None or settings.get(draws.switch) else draws
 
 
-def allow_for_own_draws(outcome: Outcome, comparison: Comparison, draws: Draws, rerun: Rerun) -> None:
+def allow_for_own_draws(outcome: Outcome, comparison: Comparison, draws: RandomSource, rerun: Rerun) -> None:
     random = _depending_on_draws(outcome.differences, comparison, rerun)
     if not random:
         return

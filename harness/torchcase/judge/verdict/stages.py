@@ -8,7 +8,7 @@ from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.words import fingerprint
 from torchcase.judge.outcome import CheckedRun
 from torchcase.judge.scripts.endings import SHARED_ENDING
-from torchcase.modes import eager_mode, ladder, mode_named
+from torchcase.modes import eager_mode, mode_named, stages_up_to
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
 from torchcase_reports.formats.fingerprint import identity
@@ -40,8 +40,8 @@ def with_stages(
         if found.stage or found.aspect == SHARED_ENDING or found.check == UNCHECKED:
             return found
         suspects = list(dict.fromkeys(mode_at(mode, site) for site in (found.site, *found.other_sites)))
-        own = max(suspects, key=lambda suspect: len(ladder(suspect)))
-        for stage in (eager_mode(), *ladder(own)[:-1]):
+        own = max(suspects, key=lambda suspect: len(stages_up_to(suspect)))
+        for stage in (eager_mode(), *stages_up_to(own)[:-1]):
             shown, stopped_early = shown_in(stage.name)
             if _identity(found) in shown:
                 return _blamed_on(stage, found)

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from functools import cache
 
-from torchcase.modes.mode import INDUCTOR_DRAWS, KEYWORDS, Family, Mode
+from torchcase.modes.mode import INDUCTOR_RANDOM, KEYWORDS, Family, Mode
 from torchcase.worker.protocol.recipe import Need, Recipe, Step
 
 # These two configure Inductor, and the other built-in backends reject them.
@@ -26,11 +26,11 @@ DYNAMO = _with_backend("eager", "dynamo", rejects=_INDUCTOR_KEYWORDS)
 AOT_AUTOGRAD = _with_backend("aot_eager", "aot_autograd", DYNAMO.name, _INDUCTOR_KEYWORDS)
 DECOMPOSITIONS = replace(
     _with_backend("aot_eager_decomp_partition", "decompositions", AOT_AUTOGRAD.name, _INDUCTOR_KEYWORDS),
-    draws=INDUCTOR_DRAWS,
+    draws=INDUCTOR_RANDOM,
 )
 INDUCTOR = replace(
     _with_backend("inductor", "inductor", DECOMPOSITIONS.name),
-    draws=INDUCTOR_DRAWS,
+    draws=INDUCTOR_RANDOM,
     needs_cpp_compiler=True,
     warm_ups=("compile.inductor",),
     seconds=1,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from torchcase.modes.mode import INDUCTOR_DRAWS, Draws, Family, Mode
+from torchcase.modes.mode import INDUCTOR_RANDOM, Family, Mode, RandomSource
 from torchcase.worker.protocol.recipe import Need, Recipe, Step
 
 SIDE_EFFECTS = "Python side effects run while export traces, or not at all"
@@ -21,8 +21,8 @@ class PostExport:
     needs: tuple[Need, ...] = ()
     # It runs outside torch: there is no backward pass, and no module to look into.
     leaves_torch: bool = False
-    unpromised: Mapping[str, str] = field(default_factory=dict)
-    draws: Draws | None = None
+    checks_left_out: Mapping[str, str] = field(default_factory=dict)
+    draws: RandomSource | None = None
     uses_inductor: bool = False
     is_stateless: bool = False
     seconds: float = 0.2
@@ -69,11 +69,11 @@ AOTI = PostExport(
     ),
     needs=(Need("aoti export needs torch 2.6 or later", since=(2, 6)),),
     leaves_torch=True,
-    unpromised={
+    checks_left_out={
         **dict.fromkeys(("autograd", "gradients"), "AOTInductor compiles for inference"),
         "state": "a loaded package does not show its weights",
     },
-    draws=INDUCTOR_DRAWS,
+    draws=INDUCTOR_RANDOM,
     uses_inductor=True,
     seconds=10,
 )
@@ -115,12 +115,12 @@ ONNX = PostExport(
         Need("onnxscript is not installed", importable="onnxscript"),
     ),
     leaves_torch=True,
-    unpromised={
+    checks_left_out={
         **dict.fromkeys(("autograd", "gradients"), "ONNX Runtime runs inference only"),
         **dict.fromkeys(("strides", "aliasing"), "ONNX has no views: each output is a new dense array"),
         **dict.fromkeys(("inputs", "state"), "an ONNX model never writes to its inputs or its weights"),
     },
-    draws=Draws("ONNX Runtime"),
+    draws=RandomSource("ONNX Runtime"),
     is_stateless=True,
     seconds=5,
 )
@@ -155,9 +155,9 @@ def _exported(strict: bool, post_export: PostExport) -> Mode:
         side="exported",
         stage=post_export.stage,
         builds_on="" if post_export is PLAIN else base,
-        unpromised={
+        checks_left_out={
             **_UNPROMISED,
-            **post_export.unpromised,
+            **post_export.checks_left_out,
             **(_NO_MODULES if post_export.leaves_torch else {}),
         },
         draws=post_export.draws,
@@ -190,7 +190,7 @@ DYNAMO = Mode(
     ),
     side="exported",
     stage="export",
-    unpromised={**_UNPROMISED, **_NO_MODULES},
+    checks_left_out={**_UNPROMISED, **_NO_MODULES},
     warm_ups=("export.strict",),
 )
 

@@ -72,7 +72,7 @@ def end_children(spare: Container[int] = ()) -> None:
 
 
 def has_children(pid: int) -> bool:
-    """Whether the process has children. True where the kernel does not list them."""
+    """Says whether the process has children. True where the kernel does not list them."""
     with contextlib.suppress(OSError):
         lists = list(Path(f"/proc/{pid}/task").glob("*/children"))
         return not lists or any(map(Path.read_bytes, lists))

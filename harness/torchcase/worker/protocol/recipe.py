@@ -1,4 +1,4 @@
-"""How the worker puts a program into a mode."""
+"""The records that tell the worker how to put a program into a mode, such as compiled or exported."""
 
 from __future__ import annotations
 

@@ -108,12 +108,12 @@ class Variant:
 
     @property
     def is_repeat(self) -> bool:
-        """Whether it asks if the program agrees with itself."""
+        """Says whether it asks if the program agrees with itself."""
         return self.dirty_memory or self.afresh
 
     @property
     def may_go_further(self) -> bool:
-        """Whether a script may make or record calls that its plain run did not."""
+        """Says whether a script may make or record calls that its plain run did not."""
         return bool(self.goes_past or self.also_recorded or self.finds_bypasses or self.recovers is not None)
 
     def __or__(self, other: Variant) -> Variant:

@@ -1,4 +1,4 @@
-"""Differentiates one call.
+"""Runs the backward pass after one call of a program, and gathers the gradients that it gives.
 
 A case's own `loss` adds to each `.grad`, as in plain PyTorch, so that a loop trains. The default loss is no
 part of the program, and leaves every `.grad` as it was.
@@ -83,7 +83,7 @@ def history_of(sources: dict[str, torch.Tensor]) -> set[Any]:
 
 
 def graph_was_spent(error: BaseException) -> bool:
-    """Whether the error says that the graph was freed already, by the program or an earlier call's pass."""
+    """Says if the error says that the graph was freed already, by the program or an earlier call's pass."""
     return isinstance(error, RuntimeError) and "backward through the graph a second time" in str(error)
 
 

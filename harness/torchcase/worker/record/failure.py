@@ -62,7 +62,7 @@ def _users_origin(error: BaseException) -> str:
 
 
 def _is_programs_own(error: BaseException) -> bool:
-    """Whether a `raise` or an `assert` in the user's code raised it."""
+    """Says whether a `raise` or an `assert` in the user's code raised it."""
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
@@ -155,7 +155,7 @@ def format_frames(frames: list[traceback.FrameSummary], limit: int = _MAX_FRAMES
 
 @functools.cache
 def is_users(file: str) -> bool:
-    """Whether a file is the program's or a library's: not torch's, Python's, pytest's or the worker's."""
+    """Says if a file is the program's or a library's: not torch's, Python's, pytest's or the worker's."""
     is_ours = _is_generated(file) or file.startswith((_WORKER, _TORCH))
     return not (is_ours or is_standard_library(file) or is_test_runner(file))
 

@@ -59,7 +59,7 @@ def _seed_new_generators(seed: int) -> None:
 
 
 def _prepares_inputs() -> bool:
-    """Whether the user's code is asking for a seed outside a call. Inside, Dynamo makes its own generator."""
+    """Says if the user's code is asking for a seed outside a call. Inside, Dynamo makes its own generator."""
     if torch_compat.is_under_dynamo():
         return False
     frames = [

@@ -110,12 +110,12 @@ PerturbedRounding.__torch_dispatch__ = PerturbedRounding._dispatch
 
 
 def _is_move(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
-    """Whether each element really moves. Adding nothing to a negative zero would take its sign."""
+    """Says whether each element really moves. Adding nothing to a negative zero would take its sign."""
     return old.isfinite() & new.isfinite() & (new != old)
 
 
 def _may_round(func: Any, given: list[Any]) -> bool:
-    """Whether the operator may round, and is safe to run again. Only torch's own are."""
+    """Says whether the operator may round, and is safe to run again. Only torch's own are."""
     if func.namespace != "aten" or func.is_view or torch.Tag.inplace_view in func.tags:
         return False
     tensors = [item for item in given if isinstance(item, torch.Tensor)]

@@ -152,7 +152,7 @@ def _unread(name: str, reason: str) -> Node:
 
 
 def _is_public_number(path: str, value: Any) -> bool:
-    """Whether it is a number that a program reads from one of torch's objects, such as a learning rate."""
+    """Says if it is a number that a program reads from one of torch's objects, such as a learning rate."""
     return type(value) in (int, float) and "._" not in path
 
 

@@ -43,7 +43,7 @@ def refuse_misspelt_names(program: Program) -> None:
 
 
 def loss_is_idle(program: Program) -> bool:
-    """Whether `loss` has no `return` and no backward pass. An explicit `return None` is taken as meant."""
+    """Says if `loss` has no `return` and no backward pass. An explicit `return None` is taken as meant."""
     loss = program.body.get("loss")
     if not (inspect.isfunction(loss) and loss.__globals__ is program.namespace):
         return False
@@ -73,7 +73,7 @@ def _nodes(program: Program) -> Iterator[ast.AST]:
 
 
 def _could_be(body_name: str, value: object) -> bool:
-    """Whether the value suits that name. An empty list `losses` is no misspelt `loss`."""
+    """Says whether the value suits that name. An empty list `losses` is no misspelt `loss`."""
     if body_name in ("loss", "observe"):
         return callable(value)
     return body_name == "dynamic_shapes" or not isinstance(value, (str, int, float, type(None)))

@@ -31,5 +31,5 @@ class RunContext:
 
 
 def stops_rank(job: ProgramJob, raised: Raised | None) -> bool:
-    """Whether this exception ends a rank, whose next collective would meet the others' present one."""
+    """Says whether this exception ends a rank, whose next collective would meet the others' present one."""
     return bool(job.rank and raised and job.rank.may_raise not in raised.bases)

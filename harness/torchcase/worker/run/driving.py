@@ -46,9 +46,9 @@ def run_program(
     store, variables = TensorStore(tensor_file), _torch_variables()
     if job.variant.operator_range or job.variant.transcribes:
         # Imported on demand, so that only `locate` and `shrink` pay for it.
-        from .inquiry import inquiring
+        from .exploring import with_exploring
 
-        drive = inquiring(drive)
+        drive = with_exploring(drive)
     recorder = Recorder(job, store, progress, on_error)
     answer = drive(RunContext(job, recorder, progress, on_error))
     answer.process.has_rounded = recorder.has_rounded

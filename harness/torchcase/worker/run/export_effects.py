@@ -84,7 +84,7 @@ def _is_class_of(value: Any, scope: dict[str, Any]) -> bool:
 
 
 def _is_entered(kind: type) -> bool:
-    """Whether to search its objects. The compiler's own, such as an exported program, rightly hold fakes."""
+    """Says if to search its objects. The compiler's own, such as an exported program, rightly hold fakes."""
     if issubclass(kind, _NOT_ENTERED):
         return False
     home = str(kind.__module__)

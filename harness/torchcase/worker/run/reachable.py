@@ -260,7 +260,7 @@ def _is_installed(scope: dict[str, Any]) -> bool:
 
 @functools.cache
 def _is_installed_file(file: str, package: str) -> bool:
-    """Whether it is a third party's. The project's own is not, even if CI installed a copy."""
+    """Says whether it is a third party's. The project's own is not, even if CI installed a copy."""
     is_projects = any(Path(folder, package).is_dir() for folder in (".", "src"))
     return any(part in ("site-packages", "dist-packages") for part in Path(file).parts) and not is_projects
 

@@ -57,7 +57,7 @@ def has_started_a_gpu() -> bool:
 
 
 def is_in_bad_cuda_fork() -> bool:
-    """Whether CUDA is unusable, as in a fork of a process that has as much as listed its devices."""
+    """Says whether CUDA is unusable, as in a fork of a process that has as much as listed its devices."""
     return bool(torch.cuda._is_in_bad_fork())
 
 

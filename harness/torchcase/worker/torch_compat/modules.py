@@ -91,7 +91,7 @@ def without_compile_prefix(name: str) -> str:
 
 
 def is_sharding_state(kind: type) -> bool:
-    """Whether this class is FSDP's bookkeeping, in which every part leads to every other."""
+    """Says whether this class is FSDP's bookkeeping, in which every part leads to every other."""
     return kind.__module__.startswith(("torch.distributed.fsdp.", "torch.distributed._composable"))
 
 

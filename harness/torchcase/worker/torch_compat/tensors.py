@@ -27,7 +27,7 @@ def without_overrides() -> Iterator[None]:
 
 
 def is_under_transform() -> bool:
-    """Whether `vmap`, `grad`, `jvp` or another of `torch.func` is running."""
+    """Says whether `vmap`, `grad`, `jvp` or another of `torch.func` is running."""
     return torch._C._functorch.peek_interpreter_stack() is not None
 
 
@@ -83,12 +83,12 @@ def base_of(tensor: torch.Tensor) -> torch.Tensor | None:
 
 
 def is_dense(value: Any) -> bool:
-    """Whether it is a tensor with sizes and strides: not sparse, nested or mkldnn."""
+    """Says whether it is a tensor with sizes and strides: not sparse, nested or mkldnn."""
     return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_nested
 
 
 def is_plain(value: Any) -> bool:
-    """Whether it is a dense tensor that holds its values itself."""
+    """Says whether it is a dense tensor that holds its values itself."""
     return is_dense(value) and not (value.is_meta or is_wrapper(value))
 
 
@@ -97,7 +97,7 @@ def is_fake(tensor: torch.Tensor) -> bool:
 
 
 def is_wrapper(tensor: torch.Tensor) -> bool:
-    """Whether it is of a subclass that keeps its values in other tensors."""
+    """Says whether it is of a subclass that keeps its values in other tensors."""
     return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 

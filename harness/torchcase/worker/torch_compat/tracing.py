@@ -17,14 +17,14 @@ _set_frame_callback = torch._C._dynamo.eval_frame.set_eval_frame
 
 
 def is_under_dynamo() -> bool:
-    """Whether Dynamo would compile the next frame."""
+    """Says whether Dynamo would compile the next frame."""
     callback = _set_frame_callback(None)
     _set_frame_callback(callback)
     return callback is not None
 
 
 def is_traced() -> bool:
-    """Whether a tracer is running: its tensors hold no plain values."""
+    """Says whether a tracer is running: its tensors hold no plain values."""
     modes = torch.utils._python_dispatch._get_current_dispatch_mode_stack()
     return bool(
         torch.jit.is_tracing()
@@ -39,12 +39,12 @@ def is_called_from(*packages: str) -> bool:
 
 
 def is_compiling_for_torch() -> bool:
-    """Whether torch asked for the present compile itself, as `cond` and flex attention do."""
+    """Says whether torch asked for the present compile itself, as `cond` and flex attention do."""
     return is_called_from("torch._higher_order_ops", "torch.nn.attention")
 
 
 def is_recomputing() -> bool:
-    """Whether activation checkpointing is running its function again. Ask only in a backward pass."""
+    """Says whether activation checkpointing is running its function again. Ask only in a backward pass."""
     return is_called_from("torch.utils.checkpoint", "torch.distributed._composable.checkpoint")
 
 
@@ -62,7 +62,7 @@ def look_through(wrapper: Any, original: Any) -> None:
 
 
 def is_traced_as_another(function: Any) -> bool:
-    """Whether Dynamo would trace another function in its place, as for the result of torch.compile."""
+    """Says whether Dynamo would trace another function in its place, as for the result of torch.compile."""
     return "_torchdynamo_inline" in vars(function) or "_torchdynamo_orig_callable" in vars(function)
 
 

@@ -46,7 +46,7 @@ class Issues:
         return list(filter(self._is_sev, self._including(labels=SEV_LABEL)))
 
     def _is_sev(self, issue: Issue) -> bool:
-        """Whether someone with write access declared it. An issue template lets anyone apply a label."""
+        """Says whether someone with write access declared it. An issue template lets anyone apply a label."""
         if all(label.name.lower() != SEV_LABEL for label in issue.labels):
             return False
         return self._repo.can_write(issue.user) or any(
@@ -109,7 +109,7 @@ class Issues:
 
 
 def claims_to_fix(texts: Iterable[str], repository: str, number: int) -> bool:
-    """Whether a text has a closing keyword, such as "Fixes", for the issue.
+    """Says whether a text has a closing keyword, such as "Fixes", for the issue.
 
     Unlike on GitHub, one keyword covers a whole list of issues: it is safer to lose an excuse than to keep
     one.

@@ -54,7 +54,7 @@ class Job(CiJob, frozen=True, kw_only=True):
     superseded: tuple[Artifact, ...] = ()
 
     def matches(self, pattern: str) -> bool:
-        """Whether a pattern from the settings names it, as "workflow / job" or by either half."""
+        """Says whether a pattern from the settings names it, as "workflow / job" or by either half."""
         names = (self.name, self.short_name, self.name.partition(" / ")[0])
         return any(names_match(pattern, name) for name in names)
 
@@ -246,7 +246,7 @@ def unowned_name(run: WorkflowRun, upload: Artifact) -> str:
 
 
 def _is_since(upload: Artifact, start: datetime | None) -> bool:
-    """Whether it was uploaded after `start`. An earlier attempt's artifact stays listed after a re-run."""
+    """Says if it was uploaded after `start`. An earlier attempt's artifact stays listed after a re-run."""
     return upload.created_at is None or start is None or upload.created_at >= start
 
 

@@ -66,13 +66,13 @@ def cases_run(runs: Iterable[WorkflowRun], workflows: Sequence[str]) -> Workflow
 
 
 def may_have_hung(run: WorkflowRun, others: Iterable[WorkflowRun]) -> bool:
-    """Whether a cancelled run may have timed out. GitHub reports a timeout as a cancellation."""
+    """Says whether a cancelled run may have timed out. GitHub reports a timeout as a cancellation."""
     is_long = run.conclusion == "cancelled" and run.updated_at - run.started >= _SHORTEST_HANG
     return is_long and not any(_stopped_for(run, other) for other in others)
 
 
 def _displaced(run: WorkflowRun, other: WorkflowRun) -> bool:
-    """Whether a concurrency group cancelled `run` for `other`, even if that started first."""
+    """Says whether a concurrency group cancelled `run` for `other`, even if that started first."""
     if run.conclusion != "cancelled" or run.path != other.path:
         return False
     overlapped = other.has_verdict and other.updated_at >= run.started

@@ -99,7 +99,7 @@ class Trunk:
         return chosen
 
     def _tested_head_alone(self, run: WorkflowRun) -> bool:
-        """Whether a pull request's run, which tests a merge, tested just what its head commit holds."""
+        """Says whether a pull request's run, which tests a merge, tested just what its head commit holds."""
         base = _stated_base(file for job in self.results([run], {}).jobs for file in job.files)
         return bool(base) and self._repo.is_ancestor(base, run.head_sha)
 
@@ -177,6 +177,6 @@ def landings(repo: Repo, pull: Pull, commit: str) -> list[bool]:
 
 
 def _is_revert(message: str) -> bool:
-    """Whether the commit undoes a change. A revert of a revert lands it again."""
+    """Says whether the commit undoes a change. A revert of a revert lands it again."""
     prefix = re.match(r'(Revert "?|Back out ")*', message)
     return len(re.findall(r"Revert|Back out", prefix[0] if prefix else "")) % 2 == 1

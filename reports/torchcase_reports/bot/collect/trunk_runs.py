@@ -16,7 +16,7 @@ START_WITHIN = timedelta(hours=2)
 
 
 def is_trusted(run: WorkflowRun, repo: Repo) -> bool:
-    """Whether only someone with write access can have caused the run. A fork's branch can be `main` too."""
+    """Says if only someone with write access can have caused the run. A fork's branch can be `main` too."""
     is_own = run.head_branch is not None and run.is_from(repo.name, run.head_branch)
     return is_own and run.event in ("push", "schedule", "workflow_dispatch")
 

@@ -24,7 +24,7 @@ KEPT_FOR_WRITERS = 500
 
 
 def can_afford(repo: Repo, comment: Comment) -> bool:
-    """Whether enough of the hour's requests are left to answer the comment's author."""
+    """Says whether enough of the hour's requests are left to answer the comment's author."""
     # The permission comes first, since its reply says how many requests are left.
     return repo.can_write(comment.user) or repo.api.requests_left >= KEPT_FOR_WRITERS
 

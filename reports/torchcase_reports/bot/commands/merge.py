@@ -183,5 +183,5 @@ class Merger:
 
 
 def _has_landed(request: MergeMarker, pull: Pull) -> bool:
-    """Whether the commit has been merged, perhaps by another job, which then replies too."""
+    """Says whether the commit has been merged, perhaps by another job, which then replies too."""
     return pull.merged_at is not None and pull.head.sha == request.commit

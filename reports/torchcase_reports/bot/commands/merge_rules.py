@@ -67,7 +67,7 @@ class Blocker:
 
     @property
     def is_temporary(self) -> bool:
-        """Whether waiting can clear it."""
+        """Says whether waiting can clear it."""
         return self.kind == "pending"
 
 

@@ -115,7 +115,7 @@ class Api:
 
     @property
     def has_user(self) -> bool:
-        """Whether the token can call `GET /user`. An app's token, such as that of Actions, cannot."""
+        """Says whether the token can call `GET /user`. An app's token, such as that of Actions, cannot."""
         return bool(self._token) and not self._token.startswith("ghs_")
 
     def now(self) -> datetime:

@@ -241,7 +241,7 @@ class WorkflowRun(ApiRecord, frozen=True):
         return "action_required" in (self.status, self.conclusion)
 
     def has_job_at(self, url: str | None) -> bool:
-        """Whether `url` is one of its jobs, and not a check that one of its steps made."""
+        """Says whether `url` is one of its jobs, and not a check that one of its steps made."""
         return (url or "").startswith(f"{self.html_url}/job/")
 
     def is_from(self, repository: str, branch: str) -> bool:
@@ -249,7 +249,7 @@ class WorkflowRun(ApiRecord, frozen=True):
         return (origin, self.head_branch) == (repository.lower(), branch)
 
     def is_for(self, pull: Pull) -> bool:
-        """Whether it ran on the pull request's branch. A deleted fork leaves only the branch's name."""
+        """Says whether it ran on the pull request's branch. A deleted fork leaves only the branch's name."""
         if self.pull_number:
             return self.pull_number == pull.number
         head = pull.head

@@ -130,7 +130,7 @@ class Repo:
         return None
 
     def is_ancestor(self, commit: str, of: str) -> bool:
-        """Whether the branch or commit `of` holds `commit`."""
+        """Says whether the branch or commit `of` holds `commit`."""
         comparison = self.compare(commit, of)
         return comparison is not None and comparison.head_holds_base
 
@@ -175,7 +175,7 @@ class Repo:
             self.api.write("DELETE", f"{self._path}/issues/comments/{comment.id}", {})
 
     def was_edited(self, comment: Comment) -> bool:
-        """Whether the comment's text was edited. `updated_at` can move without that."""
+        """Says whether the comment's text was edited. `updated_at` can move without that."""
         if comment.updated_at == comment.created_at:
             return False
         return self.api.node(_LAST_EDIT, comment.node_id, records.LastEdit).at is not None

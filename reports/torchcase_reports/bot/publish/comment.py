@@ -31,7 +31,7 @@ _FOOTER = "This comment is rebuilt when a workflow fails, and when the last one 
 
 
 def stays_silent(settings: BotSettings, triage: Triage, thread: CommentThread) -> bool:
-    """Whether `quiet` holds the comment back. Once it exists, it is always kept up to date."""
+    """Says whether `quiet` holds the comment back. Once it exists, it is always kept up to date."""
     all_is_well = not triage.failures and all(gap.kind == "pending" for gap in triage.gaps)
     was_wrong = any(notice.kind == "wrong_before_rerun" for notice in triage.notices)
     has_nothing_to_say = all_is_well and not was_wrong

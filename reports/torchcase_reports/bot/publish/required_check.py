@@ -75,7 +75,7 @@ def publish(bot: Bot, state: PullState, verdict: str) -> None:
 
 
 def may_change(repo: Repo, run: WorkflowRun) -> bool:
-    """Whether the run's event can change anything: not if the check stays pending with no failure."""
+    """Says whether the run's event can change anything: not if the check stays pending with no failure."""
     if run.conclusion not in (None, "success"):
         return True
     shown = ours(repo.statuses(run.head_sha))

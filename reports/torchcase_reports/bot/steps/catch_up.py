@@ -122,7 +122,7 @@ def _update_pull(bot: Bot, number: int, commands: Iterable[tuple[Comment, Comman
 
 
 def _is_in_scope(bot: Bot, pull: Pull, handler: PullHandler) -> bool:
-    """Whether it should have a comment. One from before the workflows were added should not."""
+    """Says whether it should have a comment. One from before the workflows were added should not."""
     if not pull.is_open:
         return False
     if handler.thread.report_marker() or cases_run(handler.runs, bot.settings.workflows):
@@ -151,7 +151,7 @@ def _lost_commands(bot: Bot, thread: CommentThread, now: datetime) -> list[tuple
 
 
 def _acknowledged(bot: Bot, comment: Comment, now: datetime) -> bool:
-    """Whether the bot gave a 👍. Asking whose it is costs a request, so on an old comment any counts."""
+    """Says whether the bot gave a 👍. Asking whose it is costs a request, so on an old comment any counts."""
     if now - comment.created_at > RECENT or bot.repo.api.requests_made >= BUDGET // 3:
         return bool(comment.reactions.thumbs_up)
     try:

@@ -55,7 +55,7 @@ def _commit(triage: Triage, pull: Pull) -> str:
 
 
 def _shows_newer(thread: CommentThread, pull: Pull, commit: str) -> bool:
-    """Whether the comment already shows the results of a later commit than `commit`."""
+    """Says whether the comment already shows the results of a later commit than `commit`."""
     shown = thread.report_marker()
     if shown is None or commit in (shown.commit, pull.head.sha):
         return False

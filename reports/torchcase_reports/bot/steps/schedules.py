@@ -39,7 +39,7 @@ def run_scheduled(bot: Bot, work: Callable[[Bot], bool]) -> None:
 
 
 def _is_present(bot: Bot, workflow: str) -> bool:
-    """Whether the workflow's file exists. Deleting it is how a project stops a schedule."""
+    """Says whether the workflow's file exists. Deleting it is how a project stops a schedule."""
     return (bot.root / ".github/workflows" / workflow).is_file()
 
 

@@ -49,7 +49,7 @@ class OwnIssues:
         return [issue for issue, found in self._issues.own if _identity(found) == _identity(marker)]
 
     def _was_dismissed(self, marker: IssueMarker) -> bool:
-        """Whether someone has closed the issue for these very runs."""
+        """Says whether someone has closed the issue for these very runs."""
         closed, _ = next(self._repo.issues("closed", creator=self._repo.login, sort="updated"))
         found = (markers.read_issue(issue, self._repo.login) for issue in closed)
         return any(one and (_identity(one), one.runs) == (_identity(marker), marker.runs) for one in found)

@@ -113,7 +113,7 @@ def _has_news(
     listed: list[list[WorkflowRun]],
     histories: list[list[WorkflowRun]],
 ) -> bool:
-    """Whether the issue would change, given the runs that it already describes."""
+    """Says whether the issue would change, given the runs that it already describes."""
     described = {identifier for identifier, _ in shown.runs}
     informative = [run for runs in histories for run in runs]
     for runs in listed:

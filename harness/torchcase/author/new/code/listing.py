@@ -68,7 +68,7 @@ class CodeListing:
         return b"\n".join((first[start[1] :], *middle, last[: end[1]])).decode(errors="replace")
 
     def has_own_lines(self, statement: ast.stmt) -> bool:
-        """Whether no other code shares its lines, as in `if a: b` or `a; b`."""
+        """Says whether no other code shares its lines, as in `if a: b` or `a; b`."""
         last, column = end_of(statement)
         before = self._encoded[statement.lineno - 1][: statement.col_offset]
         return not before.strip() and self._encoded[last - 1][column:].strip()[:1] in (b"", b"#")

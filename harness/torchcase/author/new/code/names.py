@@ -125,7 +125,7 @@ class Names:
 
     @property
     def may_compile(self) -> bool:
-        """Whether it has a site, or imports a library that may have one."""
+        """Says whether it has a site, or imports a library that may have one."""
         return bool(self.sites or self.packages.keys() - _NEVER_COMPILE)
 
     @cached_property

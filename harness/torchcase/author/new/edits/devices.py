@@ -200,6 +200,6 @@ class _DeviceRewriter(ast.NodeVisitor):
         return method == "cuda" or (method == "to" and is_first_gpu)
 
     def _is_placed_right(self, node: ast.expr) -> bool:
-        """Whether the node's position is right. Before Python 3.12, those inside an f-string can be wrong."""
+        """Says if the node's position is right. Before Python 3.12, those inside an f-string can be wrong."""
         written = self._listing.source(node).replace('"', "'")
         return "".join(written.split()) == "".join(ast.unparse(node).split())

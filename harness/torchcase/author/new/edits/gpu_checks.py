@@ -69,7 +69,7 @@ class GpuChecks:
                     yield test, answer
 
     def asks_first(self, test: ast.expr) -> bool:
-        """Whether the condition asks for a device, so that the code under it can count on that device."""
+        """Says if the condition asks for a device, so that the code under it can count on that device."""
         paths = (self._names.path(node) for node in ast.walk(test))
         return self._asks(test) or any(path.endswith(".is_available") for path in paths)
 
@@ -89,7 +89,7 @@ class GpuChecks:
         return False
 
     def _does_the_work(self, branch: Sequence[ast.stmt]) -> bool:
-        """Whether it compiles, or runs tests. Moving a compiled model to the GPU does neither."""
+        """Says whether it compiles, or runs tests. Moving a compiled model to the GPU does neither."""
         calls = (node for statement in branch for node in ast.walk(statement) if isinstance(node, ast.Call))
         return any(
             self._names.path(call.func).endswith(("run_tests", "unittest.main"))

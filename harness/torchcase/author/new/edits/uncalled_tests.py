@@ -72,7 +72,7 @@ def _skip_marks(listing: CodeListing) -> Iterator[ast.expr]:
 
 
 def _hides_the_result(call: ast.Call, listing: CodeListing) -> bool:
-    """Whether it is a test runner that lets the script succeed although a test failed."""
+    """Says whether it is a test runner that lets the script succeed although a test failed."""
     path = listing.names.path(call.func)
     return path == "pytest.main" or (path == "unittest.main" and any(k.arg == "exit" for k in call.keywords))
 

@@ -120,7 +120,7 @@ def _reason_to_leave_out(
 
 
 def _starts_anew(block: CodeBlock, program: ReportedProgram, later: set[str]) -> bool:
-    """Whether the block begins another program, and does not continue this one."""
+    """Says whether the block begins another program, and does not continue this one."""
     names = block.listing.names
     if not _is_self_contained(block, program) or names.defined & program.wanted:
         return False
@@ -134,7 +134,7 @@ def _starts_anew(block: CodeBlock, program: ReportedProgram, later: set[str]) ->
 
 
 def _amends(parts: ReportParts, block: CodeBlock, program: ReportedProgram, lacks: set[str]) -> bool:
-    """Whether the block changes the program to show the bug, as in "With this `f` instead, it fails"."""
+    """Says whether the block changes the program to show the bug, as in "With this `f` instead, it fails"."""
     names, statements = block.listing.names, block.listing.tree.body
     if not program.main_block or block.is_diff:
         return False

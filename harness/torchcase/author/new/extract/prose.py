@@ -60,7 +60,7 @@ def read_description(parts: ReportParts, given_title: str) -> Description:
 
 
 def is_workaround(parts: ReportParts, block: CodeBlock) -> bool:
-    """Whether the reporter offers this as a fix or a workaround."""
+    """Says whether the reporter offers this as a fix or a workaround."""
     words = f"{_lead_in(parts, block)} {_opening_comment(block)}"
     return bool(_WORKAROUND.search(words)) and not _STILL_FAILS.search(words)
 

@@ -93,7 +93,7 @@ def is_log(lines: Sequence[str]) -> bool:
 
 
 def is_output(statement: ast.stmt) -> bool:
-    """Whether a statement is pasted output that happens to parse: `tensor([1.])`, `RuntimeError: boom`."""
+    """Says if a statement is pasted output that happens to parse: `tensor([1.])`, `RuntimeError: boom`."""
     if isinstance(statement, ast.AnnAssign):
         return statement.value is None
     if not isinstance(statement, ast.Expr):

@@ -120,7 +120,7 @@ def _complaint(description: Description, listing: CodeListing, parts: ReportPart
 
 
 def _loops_long(listing: CodeListing) -> bool:
-    """Whether the script surely calls often enough to use up an allowance."""
+    """Says whether the script surely calls often enough to use up an allowance."""
     numbers = {
         listing.source(statement.targets[0]): statement.value
         for statement in listing.tree.body

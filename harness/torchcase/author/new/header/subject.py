@@ -50,7 +50,7 @@ def subject_of(
 
 
 def uses_torch(listing: CodeListing) -> bool:
-    """Whether it imports torch, or reads a name that stands for a part of it, as `F` does."""
+    """Says whether it imports torch, or reads a name that stands for a part of it, as `F` does."""
     completed, _ = add_missing_names(listing, "DEVICE")
     return any("torch" in ast.unparse(statement) for statement in completed.names.imports)
 

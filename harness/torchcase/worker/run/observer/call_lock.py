@@ -37,7 +37,7 @@ class CallLock:
         self._lock.release()
 
     def _holder_waits(self) -> bool:
-        """Whether the holder waits in the program's code.
+        """Says whether the holder waits in the program's code.
 
         Inductor also waits for threads, but those call no site.
         """

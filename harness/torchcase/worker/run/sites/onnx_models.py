@@ -39,7 +39,7 @@ class OnnxExport:
 
     @property
     def is_in_eval_mode(self) -> bool:
-        """Whether the exporter called `eval()`, as the TorchScript one (which returns None) does."""
+        """Says whether the exporter called `eval()`, as the TorchScript one (which returns None) does."""
         return self.result is None and self.options.get("training") in (None, torch.onnx.TrainingMode.EVAL)
 
 

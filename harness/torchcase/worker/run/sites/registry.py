@@ -193,7 +193,7 @@ class SiteRegistry:
         return call
 
     def should_pass_through(self) -> bool:
-        """Whether a hook should only pass its call on, as inside another site's call.
+        """Says whether a hook should only pass its call on, as inside another site's call.
 
         It may run under Dynamo, and so calls no Python function that Dynamo would compile.
         """
@@ -212,7 +212,7 @@ def users_line() -> str | None:
 
 
 def _only_passes_on(frame: FrameType) -> bool:
-    """Whether the frame is our hook, a mock of one, `Module.compile` or `torch.compiler.compile`."""
+    """Says whether the frame is our hook, a mock of one, `Module.compile` or `torch.compiler.compile`."""
     scope, code = frame.f_globals, frame.f_code
     is_torchs = code.co_name == "compile" and not failure.is_users(code.co_filename)
     return is_torchs or scope.get("__package__") == __package__ or scope.get("__name__") == "unittest.mock"

@@ -10,7 +10,8 @@ from .splitting import GraphSplitter
 from .transcribing import Transcriber
 
 
-def inquiring(drive: Callable[[RunContext], Answer]) -> Callable[[RunContext], Answer]:
+def with_exploring(drive: Callable[[RunContext], Answer]) -> Callable[[RunContext], Answer]:
+    """Wraps a driver, so that its answer also holds what the job's variant asks for."""
     def driven(context: RunContext) -> Answer:
         if wanted := context.job.variant.operator_range:
             splitter = GraphSplitter(wanted, context.recorder)
