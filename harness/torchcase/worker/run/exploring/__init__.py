@@ -12,6 +12,7 @@ from .transcribing import Transcriber
 
 def with_exploring(drive: Callable[[RunContext], Answer]) -> Callable[[RunContext], Answer]:
     """Wraps a driver, so that its answer also holds what the job's variant asks for."""
+
     def driven(context: RunContext) -> Answer:
         if wanted := context.job.variant.operator_range:
             splitter = GraphSplitter(wanted, context.recorder)
