@@ -143,6 +143,20 @@ def test_a_part_has_only_what_it_needs():
     assert not part.is_script
 
 
+def test_a_part_with_the_arguments_layout_is_tried_after_the_plain_one():
+    whole = draft_of("import torch\nstorage_1 = None\ndef f(a, b): return a.add_(b)", script=True)
+    views = [f"storage_1.as_strided((2,), (1,), {offset})" for offset in (0, 1)]
+    exact = ArgumentSources(views, variables={"storage_1": "torch.ones(3)"})
+    invoked = Invocation(
+        "_named('__main__', 'f')", calls=[ArgumentSources(["torch.ones(2)"] * 2)], exact_calls=[exact]
+    )
+    made = [{}, {}]
+    for part, namespace in zip(parts(whole, [invoked]), made, strict=True):
+        exec(part.code, namespace)
+    assert [namespace["args"][1].storage_offset() for namespace in made] == [0, 1]
+    assert len(list(parts(whole, [invoked], with_layouts=False))) == 1
+
+
 LIBRARY = {
     "lib.one": "import math as m\nSCALE = 2\ndef scale(v): return v * SCALE + m.floor(0.5)\ndef other(): ...",
     "lib.two": """
