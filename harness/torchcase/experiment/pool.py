@@ -19,7 +19,7 @@ from torchcase.experiment.runner import Runner
 from torchcase.experiment.scratch import Scratch
 from torchcase.judge.runs import Runs
 from torchcase.plan.cells import Planned
-from torchcase.worker.process.keeper import die_with_parent
+from torchcase.worker.process.reaper import die_with_parent
 from torchcase.worker.protocol.exploring import Transcript
 from torchcase_reports.errors import UserError
 

@@ -1,4 +1,4 @@
-"""The registry of modes. Each file in `families/` defines a `FAMILY`, and is found by lying there."""
+"""Finds the modes. Each file in `families/` defines a `FAMILY`, and needs no other registration."""
 
 import importlib
 import pkgutil
@@ -18,7 +18,7 @@ def all_families() -> tuple[Family, ...]:
 
 @cache
 def listed_modes() -> dict[str, Mode]:
-    """By name, in the order in which reports show them."""
+    """Returns the modes by name, in the order in which reports show them."""
     modes = [mode for family in all_families() for mode in family.modes]
     return {mode.name: mode for mode in sorted(modes, key=lambda mode: mode.name != EAGER)}
 
@@ -42,6 +42,6 @@ def mode_problem(name: str) -> str | None:
     return None if find_mode(name) else f"unknown mode {name!r}. {nearest(name, listed_modes())}"
 
 
-def ladder(mode: Mode) -> list[Mode]:
-    """The modes that lead up to this one, each adding one stage, and then the mode itself."""
-    return [*ladder(mode_named(mode.builds_on)), mode] if mode.builds_on else [mode]
+def stages_up_to(mode: Mode) -> list[Mode]:
+    """Returns the modes that lead up to this one, each adding one stage, and then the mode itself."""
+    return [*stages_up_to(mode_named(mode.builds_on)), mode] if mode.builds_on else [mode]

@@ -1,4 +1,8 @@
-"""Started by path, as `python __main__.py serve FD`, `job FOLDER`, `debug FOLDER` or `confine`."""
+"""The worker's entry point, which the host starts by path under the interpreter being tested.
+
+`serve FD` is a fork server, `job FOLDER` and `debug FOLDER` run one job, and `confine` only tries whether
+this system can confine a worker.
+"""
 
 import gc
 import importlib
@@ -28,7 +32,7 @@ def main(role: str, argument: str = "") -> None:
         # The host only wants to know that it can be done.
         return
     if role != "debug":
-        _load("process.keeper").keep(private_fds=[int(argument)] if role == "serve" else [])
+        _load("process.reaper").supervise(private_fds=[int(argument)] if role == "serve" else [])
     _load("process.kernel_cache").configure()
     if role == "serve":
         # Imports make little garbage, and looking for it takes a fifth of their time.
@@ -38,7 +42,7 @@ def main(role: str, argument: str = "") -> None:
         gc.enable()
         server.serve(int(argument))
     else:
-        _load("process.child").run_job(Path(argument))
+        _load("process.job_process").run_job(Path(argument))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
-"""`compile.BACKEND`: torch.compile. Each built-in backend adds one stage to the one before."""
+"""Defines the modes `compile.BACKEND`. Each built-in backend adds one stage to the one before."""
 
 import re
 from dataclasses import replace
 from functools import cache
 
-from torchcase.modes.mode import INDUCTOR_DRAWS, KEYWORDS, Family, Mode
+from torchcase.modes.mode import INDUCTOR_RANDOM, KEYWORDS, Family, Mode
 from torchcase.worker.protocol.recipe import Need, Recipe, Step
 
 # These two configure Inductor, and the other built-in backends reject them.
@@ -26,11 +26,11 @@ DYNAMO = _with_backend("eager", "dynamo", rejects=_INDUCTOR_KEYWORDS)
 AOT_AUTOGRAD = _with_backend("aot_eager", "aot_autograd", DYNAMO.name, _INDUCTOR_KEYWORDS)
 DECOMPOSITIONS = replace(
     _with_backend("aot_eager_decomp_partition", "decompositions", AOT_AUTOGRAD.name, _INDUCTOR_KEYWORDS),
-    draws=INDUCTOR_DRAWS,
+    draws=INDUCTOR_RANDOM,
 )
 INDUCTOR = replace(
     _with_backend("inductor", "inductor", DECOMPOSITIONS.name),
-    draws=INDUCTOR_DRAWS,
+    draws=INDUCTOR_RANDOM,
     needs_cpp_compiler=True,
     warm_ups=("compile.inductor",),
     seconds=1,
@@ -51,7 +51,7 @@ CACHED = replace(
 
 @cache
 def _other_backend(name: str) -> Mode | None:
-    """Only the worker can judge a backend's name, since a case may register its own."""
+    """Makes the mode for any other backend. Only the worker can judge its name: a case may register it."""
     found = re.fullmatch(r"compile\.(\w[\w.-]*)", name)
     # Whether it uses AOTAutograd cannot be told from outside, so it is compared with Dynamo alone.
     return _with_backend(found[1], stage=found[1], builds_on=DYNAMO.name) if found else None

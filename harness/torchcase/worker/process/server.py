@@ -1,4 +1,4 @@
-"""The fork server: imports torch once, then forks one fresh child for each job.
+"""Runs a fork server, which imports torch once and then forks one fresh child for each job.
 
 The first server only imports torch. Eager cells fork from it. It forks a second server that imports the
 compiler, for eager cells that would import it anyway. That forks a third, which warms the compiler up. No
@@ -27,8 +27,8 @@ from .. import torch_compat
 from ..protocol.encoding import decode_request, encode
 from ..protocol.jobs import MAX_RANKS, TestSuite
 from ..protocol.server import ServerReply, ServerRequest, ServerSetup
-from ..run import replaced, suite
-from . import child, keeper, preload, readings, warmup
+from ..run import monkeypatches, suite
+from . import file_reads, job_process, preload, reaper, warmup
 from .forks import Forks
 
 MAX_MESSAGE = 2**16
@@ -37,13 +37,14 @@ _NEEDLESS_THREADS = ("pytest_", "tqdm")
 
 
 def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False) -> NoReturn:
+    """Answers the host's requests on this socket until it closes. With a `refusal`, it forks no job."""
     channel = socket.socket(fileno=fd)
     channel.set_inheritable(False)
-    keeper.adopt_orphans()
+    reaper.adopt_orphans()
     forks = Forks(channel)
     # NumPy imports its generators on first use, which would be half the cost of an eager cell.
     getattr(sys.modules.get("numpy"), "random", None)
-    refusal = refusal or _refusal(_settle(is_for_gpus))
+    refusal = refusal or _refusal(_prepare_to_fork(is_for_gpus))
     while True:
         message, fds, _, _ = socket.recv_fds(channel, MAX_MESSAGE, 2 * MAX_RANKS)
         if not message:
@@ -52,7 +53,7 @@ def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False
         if not request.folders:
             forks.forget_next()
         if request.warm:
-            refusal = refusal or _refusal(warmup.warm(request.warm) or _settle())
+            refusal = refusal or _refusal(warmup.warm(request.warm) or _prepare_to_fork())
         elif request.derive:
             # Its first job is refused in its turn, since the host waits for no answer now.
             if not forks.fork():
@@ -71,7 +72,7 @@ def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False
 def _serve_derived(setup: ServerSetup, fd: int, refusal: ServerReply | None) -> NoReturn:
     if refusal:
         serve(fd, replace(refusal, module=""))
-    child.hide_gpus(setup)
+    job_process.hide_gpus(setup)
     if setup.suite:
         _serve_tests(setup, setup.suite, fd)
     _serve_with_compiler(setup, fd)
@@ -87,32 +88,32 @@ def _serve_with_compiler(setup: ServerSetup, fd: int) -> NoReturn:
     is_for_gpus, refusal = setup.device.startswith("cuda"), None
     if setup.preload.modules:
         if setup.project.lists_readings:
-            readings.start()
-        refusal = preload.import_ahead(setup, lambda: _settle(is_for_gpus))
+            file_reads.start()
+        refusal = preload.import_ahead(setup, lambda: _prepare_to_fork(is_for_gpus))
     serve(fd, refusal, is_for_gpus)
 
 
 def _serve_tests(setup: ServerSetup, tests: TestSuite, fd: int) -> NoReturn:
-    """The tests are imported before the compiler, since a conftest.py may set its variables."""
+    """Collects the tests and then serves. The compiler comes second: a conftest.py may set its variables."""
     try:
-        child.enter_project(setup.project)
+        job_process.enter_project(setup.project)
         if setup.project.lists_readings:
-            readings.start()
+            file_reads.start()
         warmup.use_one_thread()
         set_threads, torch.set_num_threads = torch.set_num_threads, warmup.set_threads_later
 
-        def go_on() -> NoReturn:
+        def then_serve() -> NoReturn:
             torch.set_num_threads = set_threads
-            replaced.remember_originals()
+            monkeypatches.remember_originals()
             _serve_with_compiler(setup, fd)
 
-        suite.collect(setup.project, tests, "", go_on)
+        suite.collect(setup.project, tests, "", then_serve)
     finally:
         # Each cell then collects for itself, and reports the problem.
         os._exit(1)
 
 
-def _settle(is_for_gpus: bool = False) -> str:
+def _prepare_to_fork(is_for_gpus: bool = False) -> str:
     """Prepares for forking. Returns what would make that unsafe, if anything."""
     # A child's collector would otherwise touch, and so copy, every page of the heap.
     gc.freeze()

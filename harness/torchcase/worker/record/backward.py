@@ -1,4 +1,4 @@
-"""Differentiates one call.
+"""Runs the backward pass after one call of a program, and gathers the gradients that it gives.
 
 A case's own `loss` adds to each `.grad`, as in plain PyTorch, so that a loop trains. The default loss is no
 part of the program, and leaves every `.grad` as it was.
@@ -23,6 +23,8 @@ Found = dict[str, "torch.Tensor | None"]
 
 
 class Backward:
+    """Runs the backward pass after each call, without the outputs that are `left_out`."""
+
     def __init__(self, left_out: Sequence[str] = (), keeps_graph: bool = False) -> None:
         self._keeps_graph = keeps_graph
         self._left_out = left_out
@@ -30,11 +32,15 @@ class Backward:
         self._unnamed: dict[int, tuple[str, torch.Tensor]] = {}
 
     def gradients(
-        self, output: Any, loss: Callable[[Any], Any] | None, sources: dict[str, torch.Tensor], past: set[Any]
+        self,
+        output: Any,
+        loss: Callable[[Any], Any] | None,
+        sources: dict[str, torch.Tensor],
+        history: set[Any],
     ) -> Found | None:
-        """This call's gradient of all that learns, or None if there is nothing to differentiate.
+        """Returns this call's gradient of each tensor that requires one, or None if no output does.
 
-        `past` is from `history_of`, before the call.
+        `history` is from `history_of`, before the call.
         """
         outputs = find_tensors({"output": output})
         total = _declared(loss(output)) if loss else _weighted_sum(outputs)
@@ -43,9 +49,13 @@ class Backward:
         if total is None:
             return None
         wanted = {id(tensor): tensor for tensor in sources.values() if tensor.requires_grad}
-        unnamed = [(self._name(leaf), leaf) for leaf in _leaves(total, past) if id(leaf) not in wanted]
+        unnamed = [(self._name(leaf), leaf) for leaf in _leaves(total, history) if id(leaf) not in wanted]
         every = {**wanted, **{id(leaf): leaf for _, leaf in unnamed}}
-        arrived = _ask(total, every) if self._keeps_graph else _differentiate(total, every, bool(loss))
+        arrived = (
+            _gradients_keeping_graph(total, every)
+            if self._keeps_graph
+            else _differentiate(total, every, bool(loss))
+        )
         found = {path: arrived.get(id(tensor)) for path, tensor in sources.items() if id(tensor) in wanted}
         # Two that look alike cannot be told apart in another process, but their sum can be compared.
         for name, leaf in sorted(unnamed, key=lambda pair: pair[0]):
@@ -62,7 +72,10 @@ class Backward:
 
 
 def history_of(sources: dict[str, torch.Tensor]) -> set[Any]:
-    """Where the graph leaves the call. What learns further back only repeats a source's own gradient."""
+    """Returns the autograd nodes at which the call's graph begins.
+
+    A leaf further back would only repeat a source's own gradient.
+    """
     with torch_compat.without_overrides():
         learning = [tensor for tensor in sources.values() if tensor.requires_grad]
         bases = [base for tensor in learning if (base := torch_compat.base_of(tensor)) is not None]
@@ -70,12 +83,14 @@ def history_of(sources: dict[str, torch.Tensor]) -> set[Any]:
 
 
 def graph_was_spent(error: BaseException) -> bool:
-    """The program, or our backward pass of an earlier call, has already freed this graph."""
+    """Says if the error says that the graph was freed already, by the program or an earlier call's pass."""
     return isinstance(error, RuntimeError) and "backward through the graph a second time" in str(error)
 
 
-def _ask(total: torch.Tensor, wanted: dict[int, torch.Tensor]) -> dict[int, torch.Tensor | None]:
-    """For a script, which may go on to differentiate the same graph."""
+def _gradients_keeping_graph(
+    total: torch.Tensor, wanted: dict[int, torch.Tensor]
+) -> dict[int, torch.Tensor | None]:
+    """Differentiates for a script, which may go on to differentiate the same graph itself."""
     if not wanted:
         return {}
     return dict(
@@ -116,8 +131,8 @@ def _sum(first: torch.Tensor | None, second: torch.Tensor | None) -> torch.Tenso
     return first + second
 
 
-def _leaves(total: torch.Tensor, past: set[Any]) -> Iterator[torch.Tensor]:
-    pending, seen = [total.grad_fn], {None, *past}
+def _leaves(total: torch.Tensor, history: set[Any]) -> Iterator[torch.Tensor]:
+    pending, seen = [total.grad_fn], {None, *history}
     while pending:
         node = pending.pop()
         if node not in seen:

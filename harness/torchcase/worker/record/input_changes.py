@@ -1,4 +1,4 @@
-"""The one point at which a variant changes what a call starts from, for cases, scripts and tests alike."""
+"""Changes a call's inputs as a variant asks. Cases, scripts and tests all do that here."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def changed_inputs(
         if change.call in ("", key):
             arguments = _edited(arguments, change.source)
     if variant.starts and key in variant.starts.calls:
-        return _started(arguments, read_state(), variant.starts.calls[key], variant.starts.file)
+        return _with_start_values(arguments, read_state(), variant.starts.calls[key], variant.starts.file)
     return arguments
 
 
@@ -45,7 +45,7 @@ def _edited(arguments: Arguments, source: str) -> Arguments:
     return Arguments(tuple(namespace["args"]), namespace["kwargs"])
 
 
-def _started(
+def _with_start_values(
     arguments: Arguments, state: dict[str, Any], values: dict[str, StartValue], file: str
 ) -> Arguments:
     """Gives a call another run's values. Tensors are written in place, so they keep strides and sharing."""
@@ -79,7 +79,7 @@ def _read(file: str, value: StartValue) -> torch.Tensor:
 
 
 def _overwrite(tensor: torch.Tensor, stored: torch.Tensor) -> None:
-    """Through `.data`, so that autograd does not count it as a write."""
+    """Writes through `.data`, so that autograd does not count it as a write."""
     # The host sees that a tensor which cannot be written to, such as a sparse one, still starts unlike.
     with contextlib.suppress(RuntimeError), torch.inference_mode(tensor.is_inference()):
         # An expanded tensor has one element for all of a dimension.

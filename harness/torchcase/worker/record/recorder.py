@@ -14,10 +14,10 @@ from .. import torch_compat
 from ..protocol.calls import Call, Raised
 from ..protocol.jobs import ProgramJob, ScriptJob
 from ..protocol.values import Node
-from . import backward, failure, generators, graphs, switches
+from . import backward, failure, generators, global_flags, graphs
 from .arguments import Arguments
-from .float64 import Float64
-from .nudging import Nudging
+from .float64 import Float64Mode
+from .perturbation import PerturbedRounding
 from .progress import Progress
 from .snapshot import Snapshot, find_tensors
 from .tensors import TensorStore
@@ -39,6 +39,8 @@ class Callee:
 
 
 class Recorder:
+    """Records the calls of one run, with the job's variant applied to each."""
+
     def __init__(
         self,
         job: ProgramJob,
@@ -51,27 +53,30 @@ class Recorder:
         self._store = store
         self._progress = progress
         self._on_error = on_error
-        self._float64 = Float64() if job.variant.float64 else None
-        self._nudging = Nudging(job.variant.perturbation, job.device) if job.variant.perturbation else None
+        self._float64 = Float64Mode() if job.variant.float64 else None
+        self._perturbation = (
+            PerturbedRounding(job.variant.perturbation, job.device) if job.variant.perturbation else None
+        )
         self._backward = backward.Backward(job.variant.left_out, keeps_graph=job.variant.differentiates)
-        # Those of the two that are on for a whole script, and so not entered again for each call.
-        self._lasting: list[object] = []
+        # The float64 or perturbation mode, if it is on for a whole script and so not entered for each call.
+        self._script_wide_modes: list[object] = []
         self._device_failed = False
         self._graphs_seen = 0
 
     @property
     def has_rounded(self) -> bool:
-        return self._nudging is not None and self._nudging.has_rounded
+        return self._perturbation is not None and self._perturbation.has_rounded
 
     @contextlib.contextmanager
     def whole_script(self) -> Iterator[None]:
-        """A float64 output must not meet float32 tensors in the script's own code."""
-        mode = self._float64 or (self._nudging if self._job.variant.perturbs_script else None)
-        self._lasting = [mode]
+        """Keeps float64 or perturbation on between calls, where float64 must not meet float32."""
+        mode = self._float64 or (self._perturbation if self._job.variant.perturbs_script else None)
+        self._script_wide_modes = [mode]
         with mode or contextlib.nullcontext():
             yield
 
     def record(self, callee: Callee, arguments: Arguments, key: str = "") -> Call:
+        """Makes the call and its backward pass. What the program raises is recorded, and not raised again."""
         inputs, state = arguments.by_path(), callee.read_state()
         sources = find_tensors({**inputs, **state})
         if self._float64 and not torch_compat.is_under_transform():
@@ -86,7 +91,7 @@ class Recorder:
             for path, value in state.items()
             if isinstance(value, torch.nn.Parameter)
         }
-        past = backward.history_of(sources)
+        history = backward.history_of(sources)
         generator_before = generators.digest(self._job.device)
         self._store.start_call()
 
@@ -105,13 +110,13 @@ class Recorder:
         if raised is None:
             call = replace(call, output=self.snapshot({"output": output}))
             if self._job.grad and callee.differentiates(output):
-                call = self._with_gradients(call, output, callee.loss, {**after.tensors, **sources}, past)
+                call = self._with_gradients(call, output, callee.loss, {**after.tensors, **sources}, history)
             if call.gradients is not None:
                 call = self._with_later_writes(call, inputs, callee.read_state())
         self._progress.mark_stdout()
 
-        # A long run's are nearly all equal, and are kept once.
-        now = switches.read()
+        # In a long run the flags are nearly always equal, so equal ones share one dict.
+        now = global_flags.read()
         call = replace(
             call,
             key=key,
@@ -127,7 +132,7 @@ class Recorder:
         return call
 
     def take_new_graphs(self) -> int:
-        """How many were made since this was last asked."""
+        """Returns how many graphs were made since this was last asked."""
         seen, self._graphs_seen = self._graphs_seen, graphs.graphs_made()
         return self._graphs_seen - seen
 
@@ -135,7 +140,7 @@ class Recorder:
         return Snapshot(self._store).of_all(values)
 
     def describe(self, error: BaseException) -> Raised:
-        """An exception of the user's, blamed on the current stage."""
+        """Records an exception of the user's, blamed on the current stage."""
         if self._on_error:
             self._on_error(error)
         return failure.describe(error, self._progress.stage)
@@ -150,11 +155,11 @@ class Recorder:
         output: Any,
         loss: Callable[[Any], Any] | None,
         sources: dict[str, torch.Tensor],
-        past: set[Any],
+        history: set[Any],
     ) -> Call:
         try:
             with self.user_code("backward"):
-                found = self._backward.gradients(output, loss, sources, past)
+                found = self._backward.gradients(output, loss, sources, history)
         except BaseException as error:  # noqa: BLE001 - the user's loss, hooks and backward functions
             if backward.graph_was_spent(error):
                 return replace(call, graph_spent=True)
@@ -173,13 +178,14 @@ class Recorder:
 
     @contextlib.contextmanager
     def user_code(self, stage: str) -> Iterator[None]:
+        """Runs a block of the user's code under the variant's settings, and then waits for the device."""
         self._progress.enter(stage, self._number)
         reseed = self._job.variant.reseed
         if self._job.variant.without_tf32:
             torch_compat.turn_off_tf32()
         seeding = generators.reseeded(reseed, self._number) if reseed else contextlib.nullcontext()
         try:
-            with seeding, self._for_one_call(self._nudging):
+            with seeding, self._for_one_call(self._perturbation):
                 yield
         except BaseException:
             # The program's own exception comes first.
@@ -190,7 +196,7 @@ class Recorder:
 
     def _for_one_call(self, mode: Any) -> Any:
         # torch keeps its modes for each thread.
-        is_on = mode in self._lasting and threading.current_thread() is threading.main_thread()
+        is_on = mode in self._script_wide_modes and threading.current_thread() is threading.main_thread()
         return contextlib.nullcontext() if mode is None or is_on else mode
 
     def _wait_for_device(self) -> None:

@@ -1,4 +1,4 @@
-"""The sites that compile from an example: `aot_compile`, and AOTAutograd's joint graph with descriptors."""
+"""Hooks the sites that compile from an example: `aot_compile`, and AOTAutograd's joint graph."""
 
 from __future__ import annotations
 
@@ -11,19 +11,20 @@ from typing import Any
 
 import torch
 
-from ... import torch_compat
+from ... import entry_points, torch_compat
 from ...protocol.calls import Site
 from ...protocol.scripts import Unobserved
 from ...record import generators, graphs
 from ...record.arguments import Arguments
-from .. import tracing
-from .hub import Door, Function, Hub, name_of, users_line
-from .unexported import digest_of, real_of, write_token
-from .watch import Watch
+from .. import export_tracing
+from .export_placeholder import digest_of, real_of, write_placeholder_file
+from .registry import Function, SiteRegistry, TrackedProgram, name_of, users_line
+
+(_JOINT_COMPILE,) = entry_points.KINDS["joint_compile"]
 
 
-class _Uncompiled:
-    """What eager has in the place of the result of `aot_compile`."""
+class _EagerFunction:
+    """What `aot_compile` returns in eager: the program, with the methods of a compiled function."""
 
     def __init__(self, program: Function) -> None:
         self._program = program
@@ -35,131 +36,128 @@ class _Uncompiled:
         pass
 
     def save_compiled_function(self, path: str, *more: Any, **options: Any) -> None:
-        write_token(path, f"function {id(self)}".encode())
+        write_placeholder_file(path, f"function {id(self)}".encode())
 
 
 @dataclass
-class _Joint:
+class _JointGraph:
     site: Site
     module: torch.nn.Module
     is_called: bool = False
 
 
-class AheadOfTime:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+class AheadOfTimeHooks:
+    def __init__(self, sites: SiteRegistry) -> None:
+        self._sites = sites
         # Saved functions by their files' contents, and joint graphs by their ids.
-        self._saved: dict[object, Door] = {}
-        self._joints: dict[int, tuple[_Joint, Any]] = {}
-        hub.on_compiled_function = self._offer_aot_compile
-        hub.patches.hook("torch.compiler:load_compiled_function", self._load)
-        hub.patches.hook(torch_compat.JOINT_EXPORT, self._export_joint)
-        hub.patches.hook(torch_compat.JOINT_COMPILE, self._compile_joint)
+        self._saved: dict[object, TrackedProgram] = {}
+        self._joints: dict[int, tuple[_JointGraph, Any]] = {}
+        sites.on_compiled_function = self._offer_aot_compile
+        sites.patches.hook_entry_points("load_compiled_function", self._load)
+        sites.patches.hook_entry_points("joint_export", self._export_joint)
+        sites.patches.hook_entry_points("joint_compile", self._compile_joint)
 
-    @property
-    def _watch(self) -> Watch:
-        assert isinstance(self._hub.observer, Watch)
-        return self._hub.observer
-
-    def _offer_aot_compile(self, door: Door, function: Any) -> None:
-        if inspect.isfunction(function) and (hasattr(function, "aot_compile") or not self._hub.compiles):
+    def _offer_aot_compile(self, tracked: TrackedProgram, function: Any) -> None:
+        if inspect.isfunction(function) and (hasattr(function, "aot_compile") or not self._sites.compiles):
             real = getattr(function, "aot_compile", None)
-            function.aot_compile = functools.partial(self._aot_compile, door, real)  # type: ignore[attr-defined]
+            function.aot_compile = functools.partial(self._aot_compile, tracked, real)  # type: ignore[attr-defined]
 
-    def _aot_compile(self, door: Door, real: Function | None, example_inputs: Any) -> Any:
-        door.is_passed = True
+    def _aot_compile(self, tracked: TrackedProgram, real: Function | None, example_inputs: Any) -> Any:
+        tracked.was_nested = True
         example = Arguments(tuple(example_inputs[0]), dict(example_inputs[1]))
-        spare = tracing.copy_of(example)
+        copy = export_tracing.copy_of(example)
+        source: Any = tracked.uncompiled
         # A method's result takes its object as an argument.
-        owner = (door.plain.__self__,) if inspect.ismethod(door.plain) else ()
-        plain = door.plain.__func__ if inspect.ismethod(door.plain) else door.plain
-        assert plain is not None
-        with self._hub.at_work(door.site, "aot_compile"):
-            if self._hub.compiles:
+        owner, uncompiled = (
+            ((source.__self__,), source.__func__) if inspect.ismethod(source) else ((), source)
+        )
+        with self._sites.step(tracked.site, "aot_compile"):
+            if self._sites.compiles:
                 graphs.count_graph(is_dynamos=False)
-                # A function that was compiled while a suite was imported is only a stand-in so far.
-                compiled: Any = door.compile_late() if door.compile_late else None
+                # A function that was compiled while a suite was imported is only an eager wrapper so far.
+                compiled: Any = tracked.compile_lazily() if tracked.compile_lazily else None
                 result = (real or compiled.aot_compile)(example_inputs)
             else:
-                result = _Uncompiled(plain)
-        own = self._observe(self._hub.door(door.site, plain, plain=plain, is_ahead=True), result)
-        self._hub.last_calls.append(lambda: own.calls or result(*owner, *spare.args, **spare.kwargs))
+                result = _EagerFunction(uncompiled)
+        own = self._observe(tracked.site, uncompiled, result)
+        self._sites.final_calls.append(lambda: own.calls or result(*owner, *copy.args, **copy.kwargs))
         return result
 
-    def _observe(self, door: Door, result: Any) -> Door:
+    def _observe(self, site: Site, source: Any, result: Any) -> TrackedProgram:
+        """Has the calls of a compiled function observed, and the files that it is saved to remembered."""
+        tracked = self._sites.track(site, source, uncompiled=source, is_precompiled=True)
         kind = type(result)
-        call = self._hub.through(door, functools.partial(kind.__call__, result))
+        call = self._sites.wrap(tracked, functools.partial(kind.__call__, result))
 
         def save(function: Any, path: str, *more: Any, **options: Any) -> Any:
-            with self._hub.at_work(door.site, "save"):
+            with self._sites.step(tracked.site, "save"):
                 saved = kind.save_compiled_function(function, path, *more, **options)
-            self._saved[digest_of(path)] = door
+            self._saved[digest_of(path)] = tracked
             return saved
 
         members = {"__call__": staticmethod(call), "save_compiled_function": save}
         result.__class__ = type(kind.__name__, (kind,), members)
-        return door
+        return tracked
 
     def _load(self, original: Function, file: Any, *more: Any, **options: Any) -> Any:
-        saved = None if self._hub.passes_by() else self._saved.get(digest_of(file))
-        if saved is None or saved.plain is None:
+        saved = None if self._sites.should_pass_through() else self._saved.get(digest_of(file))
+        if saved is None or saved.uncompiled is None:
             return original(file, *more, **options)
-        with self._hub.at_work(saved.site, "load"):
-            result = original(file, *more, **options) if self._hub.compiles else _Uncompiled(saved.plain)
-        self._observe(self._hub.door(saved.site, saved.plain, plain=saved.plain, is_ahead=True), result)
+        with self._sites.step(saved.site, "load"):
+            result = (
+                original(file, *more, **options) if self._sites.compiles else _EagerFunction(saved.uncompiled)
+            )
+        self._observe(saved.site, saved.uncompiled, result)
         return result
 
     def _export_joint(self, original: Function, *args: Any, **options: Any) -> Any:
-        """It runs in every mode, since scripts read and edit the graph."""
-        where = None if self._hub.passes_by() else users_line()
+        """Exports a joint graph. It does so in eager too, since scripts read and edit the graph."""
+        where = None if self._sites.should_pass_through() else users_line()
         if where is None:
             return original(*args, **options)
         given = inspect.signature(original).bind(*args, **options).arguments
-        module, example = (
-            given.pop("mod"),
-            Arguments(tuple(given.pop("args")), given.pop("kwargs", None) or {}),
-        )
-        stack, module, spare = given.pop("stack"), real_of(module), tracing.spare_copy(example)
-        joint = _Joint(Site(where, name_of(module), step="joint"), module)
-        self._hub.used[joint.site] = None
+        module = given.pop("mod")
+        example = Arguments(tuple(given.pop("args")), given.pop("kwargs", None) or {})
+        stack, module, copy = given.pop("stack"), real_of(module), export_tracing.copy_if_real(example)
+        joint = _JointGraph(Site(where, name_of(module), step="joint"), module)
+        self._sites.used[joint.site] = None
 
         def export(stack: Any, example: Arguments) -> Any:
-            with self._hub.at_work(joint.site, "export"):
-                draws = generators.save(self._watch.setting.job.device)
+            device = self._sites.script.context.job.device
+            with self._sites.step(joint.site, "export"), generators.preserved(device):
                 exported = original(stack, module, example.args, example.kwargs, **given)
-                generators.restore(draws, self._watch.setting.job.device)
             self._joints[id(exported)] = joint, exported
             return exported
 
         def call_unused() -> None:
             if joint.is_called:
                 return
-            if spare is None:
-                self._watch.record.unobserved.append(Unobserved("no example", joint.site))
+            if copy is None:
+                self._sites.script.record.unobserved.append(Unobserved("no example", joint.site))
                 return
             # The script's own graph ended with its stack.
             with contextlib.ExitStack() as own_stack:
-                compiled = pkgutil.resolve_name(torch_compat.JOINT_COMPILE)(export(own_stack, spare))
+                compiled = pkgutil.resolve_name(_JOINT_COMPILE)(export(own_stack, copy))
             weights = (tensor for _, tensor in torch_compat.registered_tensors(module))
-            compiled(*weights, *spare.args, **spare.kwargs)
+            compiled(*weights, *copy.args, **copy.kwargs)
 
-        self._hub.last_calls.append(call_unused)
+        self._sites.final_calls.append(call_unused)
         return export(stack, example)
 
     def _compile_joint(self, original: Function, jd: Any, **options: Any) -> Any:
-        if self._hub.passes_by() or id(jd) not in self._joints:
+        if self._sites.should_pass_through() or id(jd) not in self._joints:
             return original(jd, **options)
         joint = self._joints[id(jd)][0]
         names = [*jd.params_spec, *jd.buffers_spec]
 
-        def plain(*args: Any, **kwargs: Any) -> Any:
+        def uncompiled(*args: Any, **kwargs: Any) -> Any:
             weights = dict(zip(names, args))
             return torch.func.functional_call(joint.module, weights, args[len(names) :], kwargs)
 
-        with self._hub.at_work(joint.site, "compile"):
-            compiled = original(jd, **options) if self._hub.compiles else plain
-        door = self._hub.door(joint.site, plain, plain=plain)
-        observed = self._hub.through(door, compiled)
+        with self._sites.step(joint.site, "compile"):
+            compiled = original(jd, **options) if self._sites.compiles else uncompiled
+        tracked = self._sites.track(joint.site, uncompiled, uncompiled=uncompiled)
+        observed = self._sites.wrap(tracked, compiled)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             joint.is_called = True

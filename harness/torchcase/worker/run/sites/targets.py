@@ -1,4 +1,4 @@
-"""`--target`: makes a site of each function and module class whose dotted name matches a glob."""
+"""Implements `--target`: makes a site of each function and module class whose dotted name matches a glob."""
 
 from __future__ import annotations
 
@@ -24,22 +24,22 @@ from ...record import failure
 from ...record.arguments import Arguments
 from ...record.snapshot import find_tensors
 from .compiling import keywords_for
-from .hub import Door, Function, Hub
+from .registry import Function, SiteRegistry, TrackedProgram
 
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _RECOMPILE_LIMIT = 64
 
 
-class Targets:
-    def __init__(self, hub: Hub, globs: Sequence[str]) -> None:
-        self._hub = hub
+class TargetHooks:
+    def __init__(self, sites: SiteRegistry, globs: Sequence[str]) -> None:
+        self._sites = sites
         self._globs = globs
-        self._taken: set[int] = set()
+        self._hooked: set[int] = set()
         # By the id of a function or a module, and whether that is called rather than its `forward`.
-        self._doors: dict[tuple[int, bool], Door] = {}
+        self._programs: dict[tuple[int, bool], TrackedProgram] = {}
 
     def install(self) -> None:
-        """Raises CaseError for a glob that matches nothing."""
+        """Hooks what matches, now and in later imports. Raises CaseError for a glob that matches nothing."""
         packages = {_fixed_start(glob).partition(".")[0] for glob in self._globs}
         for glob in self._globs:
             _import_start_of(glob)
@@ -49,98 +49,103 @@ class Targets:
                 raise CaseError(
                     f"--target {glob}: no function or module class has such a name. {_hint(glob, found)}"
                 )
-        self._take(found)
+        self._hook_matches(found)
+
         # A test may import more of the package.
-        on_later_imports(
-            lambda name: (
-                "." in name and name.partition(".")[0] in packages and "test" not in name.rpartition(".")[2]
-            ),
-            lambda module: self._take(dict(_members(module))),
+        def is_wanted(name: str) -> bool:
+            is_submodule = "." in name and name.partition(".")[0] in packages
+            return is_submodule and "test" not in name.rpartition(".")[2]
+
+        on_later_imports(is_wanted, lambda module: self._hook_matches(dict(_members(module))))
+
+    def _hook_matches(self, found: dict[str, Any]) -> None:
+        for name, target in found.items():
+            if id(target) not in self._hooked and any(fnmatchcase(name, glob) for glob in self._globs):
+                self._hooked.add(id(target))
+                (self._hook_class if isinstance(target, type) else self._hook_function)(target)
+
+    def _hook_function(self, function: types.FunctionType) -> None:
+        # What gets no tensor is a factory or a helper, and no program.
+        self._replace_code(
+            function, lambda given: self._tracked(function) if find_tensors(given.by_path()) else None
         )
 
-    def _take(self, found: dict[str, Any]) -> None:
-        for name, target in found.items():
-            if id(target) not in self._taken and any(fnmatchcase(name, glob) for glob in self._globs):
-                self._taken.add(id(target))
-                (self._take_class if isinstance(target, type) else self._take_function)(target)
-
-    def _take_function(self, function: types.FunctionType) -> None:
-        # What gets no tensor is a factory or a helper, and no program.
-        self._divert(function, lambda given: self._door(function) if find_tensors(given.by_path()) else None)
-
-    def _divert(self, function: types.FunctionType, door_for: Callable[[Arguments], Door | None]) -> None:
-        """Its code is replaced, since the tests already hold the function under names that we cannot know."""
-        twin = types.FunctionType(
+    def _replace_code(
+        self, function: types.FunctionType, tracked_for: Callable[[Arguments], TrackedProgram | None]
+    ) -> None:
+        """Diverts a function by its `__code__`, since tests hold it under names that we cannot know."""
+        original = types.FunctionType(
             function.__code__,
             function.__globals__,
             function.__name__,
             function.__defaults__,
             function.__closure__,
         )
-        twin.__kwdefaults__, twin.__annotations__ = function.__kwdefaults__, function.__annotations__
+        original.__kwdefaults__, original.__annotations__ = function.__kwdefaults__, function.__annotations__
 
         def dispatch(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            door = None if self._hub.passes_by() else door_for(Arguments(args, kwargs))
-            if door is None:
-                return twin(*args, **kwargs)
-            if inspect.ismethod(door.source):
-                return self._hub.enter(door, door.source, Arguments(args[1:], kwargs))
-            return self._hub.enter(door, twin, Arguments(args, kwargs))
+            tracked = None if self._sites.should_pass_through() else tracked_for(Arguments(args, kwargs))
+            if tracked is None:
+                return original(*args, **kwargs)
+            if inspect.ismethod(tracked.source):
+                return self._sites.script.call(tracked, tracked.source, Arguments(args[1:], kwargs))
+            return self._sites.script.call(tracked, original, Arguments(args, kwargs))
 
-        self._hub.patches.set(function, "__code__", _jump(dispatch, function.__code__))
+        self._sites.patches.set(function, "__code__", _trampoline(dispatch, function.__code__))
         # For `inspect` and TorchScript, which read its source.
         if "__wrapped__" not in vars(function):
-            self._hub.patches.set(function, "__wrapped__", twin)
+            self._sites.patches.set(function, "__wrapped__", original)
 
-    def _take_class(self, kind: Any) -> None:
+    def _hook_class(self, kind: Any) -> None:
         own = vars(kind).get("__call__")
 
         def call(module: Any, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             run = types.MethodType(own, module) if own else super(kind, module).__call__  # type: ignore[misc]
-            if type(module) is not kind or self._hub.passes_by():
+            if type(module) is not kind or self._sites.should_pass_through():
                 return run(*args, **kwargs)
-            return self._hub.enter(self._door(module), module, Arguments(args, kwargs))
+            return self._sites.script.call(self._tracked(module), module, Arguments(args, kwargs))
 
-        self._hub.patches.set(kind, "__call__", call)
+        self._sites.patches.set(kind, "__call__", call)
         # Tests also call it directly. Several classes may inherit one.
         forward = kind.forward
-        is_users = type(forward) is types.FunctionType and failure.is_users(
-            _written_code(forward).co_filename
-        )
-        if is_users and id(forward) not in self._taken and not torch_compat.is_traced_as_another(forward):
-            self._taken.add(id(forward))
-            self._divert(forward, self._door_of_forward)
+        if type(forward) is not types.FunctionType or id(forward) in self._hooked:
+            return
+        if failure.is_users(_written_code(forward).co_filename) and not torch_compat.is_traced_as_another(
+            forward
+        ):
+            self._hooked.add(id(forward))
+            self._replace_code(forward, self._tracked_forward)
 
-    def _door_of_forward(self, given: Arguments) -> Door | None:
+    def _tracked_forward(self, given: Arguments) -> TrackedProgram | None:
         module = next(iter(given.args), None)
-        return self._door(module.forward) if id(type(module)) in self._taken else None  # type: ignore[union-attr]
+        return self._tracked(module.forward) if id(type(module)) in self._hooked else None  # type: ignore[union-attr]
 
-    def _door(self, program: Any) -> Door:
+    def _tracked(self, program: Any) -> TrackedProgram:
         owner: Any = program.__self__ if inspect.ismethod(program) else program
         key = id(owner), owner is program
-        if key not in self._doors:
+        if key not in self._programs:
             named = type(owner) if isinstance(owner, torch.nn.Module) else owner
             site = Site(_definition_of(named), named.__name__)
 
             @functools.cache
             def compiled() -> Function:
-                recipe = self._hub.recipe
+                recipe = self._sites.recipe
                 assert recipe is not None
-                with self._hub.at_work(site, "compile"):
+                with self._sites.step(site, "compile"):
                     # The test never meant to compile, and may well call it with many kinds of argument.
                     torch_compat.raise_recompile_limit(_RECOMPILE_LIMIT)
                     return torch.compile(program, **keywords_for(recipe, {})) if recipe.backend else program  # type: ignore[no-any-return]
 
-            self._doors[key] = self._hub.door(
-                site, program, plain=program, compile_late=compiled, is_target=True
+            self._programs[key] = self._sites.track(
+                site, program, uncompiled=program, compile_lazily=compiled, is_target=True
             )
-        return self._doors[key]
+        return self._programs[key]
 
 
-def _jump(dispatch: Function, original: types.CodeType) -> types.CodeType:
-    """Code that only calls `dispatch`. It must have as many free variables as the code that it replaces."""
+def _trampoline(dispatch: Function, original: types.CodeType) -> types.CodeType:
+    """Makes code that only calls `dispatch`, with as many free variables as the code that it replaces."""
     names = [f"free{index}" for index in range(len(original.co_freevars))]
     source = (
         f"def outer({', '.join(names)}):\n"
@@ -155,7 +160,7 @@ def _jump(dispatch: Function, original: types.CodeType) -> types.CodeType:
 
 
 def _definition_of(target: Any) -> str:
-    """For a class: its `forward`, or else the first method of its own."""
+    """Returns a target's file and line. For a class, that is its `forward` or else its first own method."""
     parts = [vars(target).get("forward"), *vars(target).values()] if isinstance(target, type) else [target]
     functions = (inspect.unwrap(part) for part in parts if inspect.isfunction(part))
     codes = (getattr(function, "__code__", None) for function in functions)
@@ -164,7 +169,7 @@ def _definition_of(target: Any) -> str:
 
 
 def _written_code(function: Any) -> types.CodeType:
-    """Beneath its decorators, such as `contextmanager`."""
+    """Returns a function's code from beneath its decorators, such as `contextmanager`."""
     code: types.CodeType = getattr(inspect.unwrap(function), "__code__", function.__code__)
     return code
 
@@ -175,9 +180,8 @@ def _fixed_start(glob: str) -> str:
 
 def _import_start_of(glob: str) -> None:
     parts = _fixed_start(glob).split(".")
-    with contextlib.suppress(
-        Exception
-    ):  # The rest is no module, or the glob is reported as matching nothing.
+    # The rest is no module, or the glob is reported as matching nothing.
+    with contextlib.suppress(Exception):
         for count in range(1, len(parts) + 1):
             importlib.import_module(".".join(parts[:count]))
 
@@ -191,15 +195,14 @@ def _loaded(packages: set[str]) -> Iterator[types.ModuleType]:
 
 
 def _members(module: types.ModuleType) -> Iterator[tuple[str, Any]]:
-    """What it defines, and what it offers as a package. Not what it merely imports, and no test."""
+    """Yields the functions and module classes that a module defines, or offers as a package, but no test."""
     scope = vars(module)
     package = str(scope.get("__name__"))
     for name, value in list(scope.items()):
         kind = type(value)
         is_function = kind is types.FunctionType and not _written_code(value).co_flags & _NOT_PLAIN
-        if is_function and (
-            torch_compat.is_traced_as_another(value) or name.startswith(("test_", "pytest_", "__"))
-        ):
+        is_test_or_private = name.startswith(("test_", "pytest_", "__"))
+        if is_function and (is_test_or_private or torch_compat.is_traced_as_another(value)):
             continue
         if is_function or (issubclass(kind, type) and issubclass(value, torch.nn.Module)):
             home = str(value.__module__)
