@@ -14,7 +14,7 @@ from torchcase.judge.checker import Checker
 from torchcase.judge.outcome import CheckedRun
 from torchcase.judge.runs import Runs
 from torchcase.judge.verdict.causes import causes
-from torchcase.modes import stages_up_to
+from torchcase.modes import stage_before
 from torchcase.worker.protocol.exploring import Transcript
 from torchcase_reports.formats.fingerprint import without_own_words
 
@@ -42,10 +42,8 @@ class Runner:
             return Result("invalid", refusal=refusal)
         checked = checker.check(mode)
         findings = tuple(map(fingerprint, checked.outcome.differences))
-        earlier = stages_up_to(mode)[-2:-1] if self._goal.starts_in_mode else []
-        is_same = self.shows(checked) and not any(
-            self.shows(checker.check_stage(one, of=mode)) for one in earlier
-        )
+        earlier = stage_before(mode) if self._goal.starts_in_mode else None
+        is_same = self.shows(checked) and not (earlier and self.shows(checker.check_stage(earlier, of=mode)))
         return Result(
             "same" if is_same else "another" if findings else "clean",
             findings,

@@ -21,7 +21,7 @@ from torchcase.modes.mode import Mode
 from torchcase.plan.cells import Planned
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.fingerprint import fingerprint_of, is_same
-from torchcase_reports.formats.results import Cell, Finding
+from torchcase_reports.formats.results import NO_SITE, Cell, Finding
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,15 @@ def choose_finding(cells: Sequence[Cell], check: str | None) -> tuple[Cell, Find
         cell = cells[-1]
         if check and (others := dict.fromkeys(finding.check for finding in cell.findings)):
             raise UserError(f"{cell.id} has no {check} finding. Give --check one of: {', '.join(others)}.")
+        advice = (
+            "Give the --target of its run."
+            if cell.reason == NO_SITE
+            else "Name an affected release with --torch or --python."
+        )
         reason = f" ({cell.reason.splitlines()[0].rstrip('.')})" if cell.reason else ""
         raise UserError(
             f"{cell.id} has no {f'{check} ' if check else ''}finding on torch {cell.torch}: "
-            f"its verdict is {cell.verdict}{reason}. Name an affected release with --torch or --python."
+            f"its verdict is {cell.verdict}{reason}. {advice}"
         )
     # What no `known` entry covers is the news.
     return min(found, key=lambda pair: pair[1].known)

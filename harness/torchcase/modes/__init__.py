@@ -42,6 +42,10 @@ def mode_problem(name: str) -> str | None:
     return None if find_mode(name) else f"unknown mode {name!r}. {nearest(name, listed_modes())}"
 
 
+def stage_before(mode: Mode) -> Mode | None:
+    return mode_named(mode.builds_on) if mode.builds_on else None
+
+
 def stages_up_to(mode: Mode) -> list[Mode]:
     """Returns the modes that lead up to this one, each adding one stage, and then the mode itself."""
     return [*stages_up_to(mode_named(mode.builds_on)), mode] if mode.builds_on else [mode]

@@ -40,7 +40,7 @@ def caveats(results: Results) -> Iterator[str]:
     if count := results.tests_without_site:
         yield f"{count} {plural('test', count)} reached no site"
     if count := results.tests_left_out:
-        yield f"{count} {plural('test', count)} left out by the project's conftest.py or pytest options"
+        yield f"{count} {plural('test', count)} left out by pytest's options or a conftest.py"
     if results.no_test_reached_a_site:
         yield "no test compiles or exports anything. To have it done for them, add --target 'PACKAGE.*'"
     if results.stopped:

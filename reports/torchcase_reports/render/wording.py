@@ -112,6 +112,7 @@ def evidence(failure: Failure) -> str:
 
 
 def symptom(finding: Finding) -> str:
+    # These stand for a failed JUnit test, job or cell that no check has classified.
     if finding.check in ("failure", "job", "fail"):
         return finding.message or "failed with no message"
     check = "collection error" if finding.check == "collection" else finding.check

@@ -25,7 +25,7 @@ class LinkRule(Table, frozen=True):
 
     def __post_init__(self) -> None:
         if not self.url.startswith(("https://", "http://")):
-            raise ValueError("url must start with https://")
+            raise ValueError("url must start with https:// or http://")
         try:
             re.compile(self.find)
         except re.error as error:
@@ -63,8 +63,9 @@ class Merge(Table, frozen=True):
 
 class BotSettings(Table, frozen=True):
     mention: str = "@torchcase"
-    # A GitHub App's account, which its token cannot look up.
+    # The account that the bot writes as, such as `my-app[bot]`. A GitHub App's token cannot look it up.
     login: str = ""
+    # Post no comment while all is green or pending.
     quiet: bool = False
     # The workflows whose artifacts hold results, by file name. The first runs the cases.
     workflows: Names = ("torchcase.yml",)

@@ -38,7 +38,7 @@ def test_the_report_keeps_its_script_whole_and_has_no_home_path(project):
     ]
     assert text.startswith("# [inductor] A test case\n")
     assert "It first appears in inductor, and not in dynamo." in text
-    assert "Seen on torch `2.13.0`. The case records it for `>=2.4,<2.14`.\n" in text
+    assert "Seen on torch `2.13.0`. Earlier runs have recorded it for torch `>=2.4,<2.14`.\n" in text
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ _WITHOUT_OPERATOR = {
     ),
     "in no value": "no operator is at fault: a {check} finding is not about what one computes",
     "lost in pieces": (
-        "no operator found: the finding does not follow any of them when they are compiled apart. "
-        "It may lie in how the program is captured or called"
+        "no operator found: the finding goes or changes when the graph is split into pieces. "
+        "It may lie in Python control flow, or in how the program is captured or called"
     ),
 }
 _ROLES = {"result": "its result", "input": "its input, after it ran", "gradient": "the gradient of its input"}

@@ -11,6 +11,7 @@ from torchcase.checks.base.words import shorten
 from torchcase_reports.formats.results import EAGER, Cell, Environment, Finding
 from torchcase_reports.render import markdown, wording
 
+_NEEDS_PROJECT = "It runs one test of the reporter's project, from that project's root."
 _SHORTENED = "Its paths were shortened afterwards, and name files that only the reporter has."
 
 
@@ -50,10 +51,15 @@ def issue_text(details: IssueDetails, script: str, tried: ScriptRun | None, root
         "### 🐛 Describe the bug",
         _claim(cell, tried, stage),
         _fenced(script, "python"),
+        *((_NEEDS_PROJECT,) if case.suite else ()),
         *((_SHORTENED,) if _without_private_paths(script, root) != script else ()),
-        "The error:" if cell.mode == EAGER else "The two results:",
+        "The error:" if cell.mode == EAGER else "The difference from eager:",
         _fenced(f"{finding.check}: {finding.message}\n{finding.detail}"),
-        *(("Where it goes wrong:", _fenced("\n".join(details.location))) if details.location else ()),
+        *(
+            ("Bisecting the operators gives:", _fenced("\n".join(details.location)))
+            if details.location
+            else ()
+        ),
         *(f"Related: {markdown.code(issue)}" for issue in case.issues),
         "### Versions",
         _releases(details),
@@ -80,7 +86,11 @@ def _releases(details: IssueDetails) -> str:
         and fnmatchcase(details.cell.mode, entry.mode or "*")
     }
     text = f"Seen on torch {', '.join(map(markdown.code, dict.fromkeys(details.seen_on)))}."
-    return f"{text} The case records it for {', '.join(map(markdown.code, recorded))}." if recorded else text
+    return (
+        f"{text} Earlier runs have recorded it for torch {', '.join(map(markdown.code, recorded))}."
+        if recorded
+        else text
+    )
 
 
 def _environment(environment: Environment) -> str:

@@ -18,10 +18,10 @@ from torchcase.explore.shrink.draft import Draft
 from torchcase.explore.shrink.failing_statements import FailingStatements
 from torchcase.explore.shrink.reduce import Reduction
 from torchcase.explore.shrink.search import Search
-from torchcase.explore.shrink.start import as_declared, starts, whole_draft
+from torchcase.explore.shrink.start import as_declared, first_drafts, whole_draft
 from torchcase.explore.shrink.writing import case_text, formatted, lines_of_code
 from torchcase.explore.suspect import Suspect
-from torchcase.modes import eager_mode, mode_named, stages_up_to
+from torchcase.modes import eager_mode, mode_named, stage_before
 from torchcase.modes.at_site import mode_at
 from torchcase.worker.protocol.calls import Raised
 from torchcase.worker.protocol.exploring import Transcript
@@ -77,30 +77,30 @@ def shrink(
         # Its servers would hold a gigabyte for nothing.
         machine.close()
         try:
-            _take_a_start(search, suspect, transcript, is_confined)
+            _accept_first_draft(search, suspect, transcript, is_confined)
             Reduction(search, functools.partial(as_declared, suspect)).run()
             best = _confirmed(search, suspect)
         except (OutOfTime, KeyboardInterrupt, BrokenExecutor) as stop:
             if not search.history:
-                raise _nothing_yet(stop) from None
+                raise _error_for_early_stop(stop) from None
             best, ending = search.best, _ending_by(stop)
     lines = lines_of_code(formatted(best))
     return Shrunk(_text(best, suspect), best.mode, lines, pool.runs, frozenset(best.packages), ending)
 
 
-def _take_a_start(search: Search, suspect: Suspect, transcript: Transcript, is_confined: bool) -> None:
+def _accept_first_draft(search: Search, suspect: Suspect, transcript: Transcript, is_confined: bool) -> None:
     whole, failing = whole_draft(suspect, transcript), FailingStatements(search.pool)
-    if search.take_first(starts(suspect, whole, transcript)):
+    if search.take_first(first_drafts(suspect, whole, transcript)):
         return
     for cleared in failing.removed_from(whole):
-        if search.take_first(starts(suspect, cleared, transcript)):
+        if search.take_first(first_drafts(suspect, cleared, transcript)):
             return
-    raise UserError(_not_on_its_own(suspect, failing.first, is_confined))
+    raise UserError(_why_no_draft_shows_it(suspect, failing.first, is_confined))
 
 
 def _refuse_expectations(suspect: Suspect) -> None:
     raised = suspect.checker.reference.answer.raised
-    is_asserted = suspect.mode.is_eager and raised is not None and _is_a_verdict(raised, suspect.planned.case)
+    is_asserted = suspect.mode.is_eager and raised is not None and _is_own_check(raised, suspect.planned.case)
     if suspect.finding.check == "expect" or is_asserted:
         raise UserError(
             f"{suspect.cell.id} fails only by what the case itself expects, which any smaller program "
@@ -108,7 +108,7 @@ def _refuse_expectations(suspect: Suspect) -> None:
         )
 
 
-def _is_a_verdict(raised: Raised, case: Case) -> bool:
+def _is_own_check(raised: Raised, case: Case) -> bool:
     """Says whether it is how the program reports a failed check: an assert, an exit or its own `raise`."""
     is_own = case.header.script and re.fullmatch(
         rf"{re.escape(raised.line)} in \S+: raise\b.*", raised.traceback.rpartition("\n")[2]
@@ -127,16 +127,14 @@ def _import_paths(machine: Machine, case: Case) -> list[Path]:
 
 def _pool_setup(machine: Machine, suspect: Suspect, is_confined: bool) -> PoolSetup:
     started, case = time.monotonic(), suspect.planned.case
-    earlier = stages_up_to(mode_at(suspect.mode, suspect.difference.site))[-2:-1]
-    is_inherited = any(
-        suspect.is_in(suspect.checker.check_stage(stage, of=suspect.mode)) for stage in earlier
-    )
-    # A draft that starts to draw random numbers would need more settings than the cell did.
+    earlier = stage_before(mode_at(suspect.mode, suspect.difference.site))
+    earlier_stage_has_it = earlier and suspect.is_in(suspect.checker.check_stage(earlier, of=suspect.mode))
+    # A draft must show the same kind of fault, first in the same stage, and under no further settings.
     goal = replace(
         suspect.goal,
         scope="kind",
         config=frozenset(suspect.difference.config),
-        starts_in_mode=not is_inherited,
+        starts_in_mode=not earlier_stage_has_it,
     )
     # Shorter than the cell's, since an edit can make a loop endless.
     timeout = max(_MIN_TIMEOUT, _TIMEOUT_FACTOR * (suspect.cell.duration + time.monotonic() - started))
@@ -165,14 +163,20 @@ def _text(draft: Draft, suspect: Suspect) -> str:
     return case_text(draft, case.title or f"Shrunk from {case.name}.", case.dependencies)
 
 
-def _not_on_its_own(suspect: Suspect, obstacle: str, is_confined: bool) -> str:
-    needs = "a fixture, a conftest.py, or " if suspect.planned.case.suite else ""
+def _why_no_draft_shows_it(suspect: Suspect, obstacle: str, is_confined: bool) -> str:
+    suite = suspect.planned.case.suite
+    needs = "a fixture, a conftest.py, or " if suite else ""
     sentences = (
         f"{suspect.cell.id} does not show its finding when its program runs from a scratch folder.",
         obstacle and f"There, {obstacle.rstrip('.')}.",
-        f"It may need {needs}a file that it reads by a relative path or `__file__`.",
+        "A target must be built in the test or a fixture: one that is made on import cannot be rebuilt."
+        if suite and suite.targets
+        else "",
+        f"The program may need {needs}a file that it reads by a relative path or `__file__`.",
         "Make such a path absolute, or write the program as a case.",
-        "It can write only there: give a file that it writes a relative path." if is_confined else "",
+        "It can write only to that folder: give a file that it writes a relative path."
+        if is_confined
+        else "",
     )
     return " ".join(filter(None, sentences))
 
@@ -183,7 +187,7 @@ def _ending_by(stop: BaseException) -> Ending:
     return "interrupt" if isinstance(stop, KeyboardInterrupt) else "death of one of its processes"
 
 
-def _nothing_yet(stop: BaseException) -> BaseException:
+def _error_for_early_stop(stop: BaseException) -> BaseException:
     if isinstance(stop, OutOfTime):
         return UserError("the time limit passed before any program had been tried. Give a longer one.")
     if isinstance(stop, BrokenExecutor):

@@ -1,4 +1,11 @@
-"""Makes the drafts that a reduction may start from: the parts of the cell's program, and then all of it."""
+"""Makes the first candidates for `shrink`, from the program of the failing cell (the `Suspect`).
+
+A candidate, or `Draft`, is Python source with the keys of its header. There are two kinds:
+
+- A part calls one function or module of the program, on the arguments that it got in a recorded run (the
+  `Transcript`). Parts are tried first, since they are small.
+- The whole draft is all of the program. A pytest test is rewritten as a script for that.
+"""
 
 import ast
 import json
@@ -23,12 +30,13 @@ from torchcase.modes.at_site import mode_at
 from torchcase.syntax.scopes import bound_names
 from torchcase.worker.protocol.exploring import Transcript
 
-# These say what to make of a run, or which runs to make.
+# Keys of the header that a smaller case must not inherit.
 _NOT_OF_THE_PROGRAM = ("modes", "skip", "known", "tags")
 _SET_UPS = ("setup_module", "setup_function", "setup_class", "setUpClass", "setup_method", "setUp")
 
 
 def whole_draft(suspect: Suspect, transcript: Transcript) -> Draft:
+    """Returns all of the program as a draft, with the modules that each run of it should preload."""
     case = suspect.planned.case
     tree = ast.Module(statements(read_source(case.path, case.name)), [])
     body = edited(tree, without_title(tree)).body
@@ -59,10 +67,11 @@ def _imported_for_effect(body: list[ast.stmt], transcript: Transcript) -> Iterat
             yield from (name for name in unread if name in transcript.modules)
 
 
-def starts(suspect: Suspect, whole: Draft, transcript: Transcript) -> Iterator[Draft]:
+def first_drafts(suspect: Suspect, whole: Draft, transcript: Transcript) -> Iterator[Draft]:
+    """Yields the drafts to try first: the parts, and then the whole."""
     case = suspect.planned.case
     if not case.header.ranks:
-        # A case that needs only torch makes its own views, in fewer words than `as_strided` takes.
+        # A part spells an exact layout with `as_strided`. A plain case's own slicing reads better.
         with_layouts = whole.is_script or bool(whole.packages)
         yield from parts(
             as_declared(suspect, whole), transcript.invoked, _module_name(case, transcript), with_layouts
@@ -71,7 +80,7 @@ def starts(suspect: Suspect, whole: Draft, transcript: Transcript) -> Iterator[D
 
 
 def as_declared(suspect: Suspect, draft: Draft) -> Draft:
-    """Gives the draft the mode and the options of a script's site, for the parts that lose that site."""
+    """Moves the backend and options of a script's torch.compile call into the header, for its parts."""
     if not (site := suspect.difference.site) or not draft.is_script:
         return draft
     keywords = {**draft.keys.get("compile", {}), **json.loads(site.keywords)}

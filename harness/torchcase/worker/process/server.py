@@ -1,12 +1,16 @@
 """Runs a fork server, which imports torch once and then forks one fresh child for each job.
 
-The first server only imports torch. Eager cells fork from it. It forks a second server that imports the
-compiler, for eager cells that would import it anyway. That forks a third, which warms the compiler up. No
-reference comes from the third: on some releases, merely loading a kernel changes how the process computes.
+The host, which is torchcase's own process, sends it jobs. Servers also fork further servers, so that each
+job starts with just what it would have imported itself:
 
-GPU cells get a second server of their own and no third, since a compile initialises CUDA on a GPU host. A
-project's own tests get a second and a third, which have collected them. Modules are preloaded in forks of the
-second and the third, so they are imported at the very point at which a cell would import them.
+    torch imported                  eager runs
+      + the compiler imported       eager runs that would import it anyway
+          + the compiler warmed up  compiled and exported runs
+
+No eager run comes from the last: on some releases, merely loading a kernel changes how the process computes.
+GPU jobs get their own second server and no third, since a compile initialises CUDA where there is a GPU. A
+project's tests get their own second and third, which have collected them. A case's `preload` modules are
+imported in forks of the second and the third.
 """
 
 from __future__ import annotations
@@ -42,20 +46,21 @@ def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False
     channel.set_inheritable(False)
     reaper.adopt_orphans()
     forks = Forks(channel)
-    # NumPy imports its generators on first use, which would be half the cost of an eager cell.
+    # Reading the attribute imports NumPy's generators, which would be half the cost of an eager job.
     getattr(sys.modules.get("numpy"), "random", None)
-    refusal = refusal or _refusal(_prepare_to_fork(is_for_gpus))
+    refusal = refusal or _refusal(_why_unsafe_to_fork(is_for_gpus))
     while True:
         message, fds, _, _ = socket.recv_fds(channel, MAX_MESSAGE, 2 * MAX_RANKS)
         if not message:
             os._exit(0)
         request: ServerRequest = decode_request(message)
         if not request.folders:
+            # The process that was forked ahead for the next job would miss what this request changes.
             forks.forget_next()
         if request.warm:
-            refusal = refusal or _refusal(warmup.warm(request.warm) or _prepare_to_fork())
+            refusal = refusal or _refusal(warmup.warm(request.warm) or _why_unsafe_to_fork())
         elif request.derive:
-            # Its first job is refused in its turn, since the host waits for no answer now.
+            # The host waits for no reply here. If forking is unsafe, the new server refuses its first job.
             if not forks.fork():
                 _serve_derived(request.derive, fds[0], refusal)
         elif refusal:
@@ -89,7 +94,7 @@ def _serve_with_compiler(setup: ServerSetup, fd: int) -> NoReturn:
     if setup.preload.modules:
         if setup.project.lists_readings:
             file_reads.start()
-        refusal = preload.import_ahead(setup, lambda: _prepare_to_fork(is_for_gpus))
+        refusal = preload.import_ahead(setup, lambda: _why_unsafe_to_fork(is_for_gpus))
     serve(fd, refusal, is_for_gpus)
 
 
@@ -113,7 +118,7 @@ def _serve_tests(setup: ServerSetup, tests: TestSuite, fd: int) -> NoReturn:
         os._exit(1)
 
 
-def _prepare_to_fork(is_for_gpus: bool = False) -> str:
+def _why_unsafe_to_fork(is_for_gpus: bool = False) -> str:
     """Prepares for forking. Returns what would make that unsafe, if anything."""
     # A child's collector would otherwise touch, and so copy, every page of the heap.
     gc.freeze()

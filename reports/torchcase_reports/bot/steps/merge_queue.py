@@ -26,7 +26,8 @@ def report(bot: Bot, run: WorkflowRun) -> bool:
         return False
     pull = bot.repo.pull(int(found[2]))
     group = replace(pull, head=Branch(found[0], run.head_sha, pull.base.repo), labels=())
-    # Not the group's parent, which may be the entry ahead: a queue can merge both on this one's verdict.
+    # The baseline is the trunk. The group's parent may be another queued pull request, and the queue can
+    # merge both on this one's verdict, so that one's failures must not be excused.
     comparison = bot.repo.compare(found[1], run.head_sha)
     if comparison is None or comparison.merge_base_commit.sha == run.head_sha:
         print(f"#{pull.number} has left the merge queue")
@@ -38,8 +39,8 @@ def report(bot: Bot, run: WorkflowRun) -> bool:
     is_sure = any(map(state.is_sure_to_block, triage.failures)) or any(gap.blocks for gap in triage.gaps)
     # GitHub may not list the cases' run yet. If it never does, the queue's own time limit ends the wait.
     is_listed = any(one.file == bot.settings.workflows[0] and one.is_for(group) for one in runs)
-    may_fail = is_sure and is_listed
-    verdict = "waiting" if triage.status == "blocked" and not may_fail else triage.status
+    can_report_failure = is_sure and is_listed
+    verdict = "waiting" if triage.status == "blocked" and not can_report_failure else triage.status
     required_check.publish(bot, state, verdict)
     print(f"#{pull.number} in the merge queue at {run.head_sha[:7]}: {headline(triage)}")
     return verdict == "waiting"

@@ -1,8 +1,12 @@
 """Decides which blocks of a bug report run together as one program, and which to leave out.
 
-A report may hold several programs, such as the bug, a version that works and a workaround. Throughout,
-`lacks` holds the names that a block reads and no import can give it, and `later` those that later blocks
-need.
+A report may hold several programs, such as the bug, a version that works and a workaround. The terms here:
+
+    sites     a block's calls of torch.compile or export
+    bound     the names that it binds; `defined` are those of them that are not imports
+    missing   the names that it reads and never binds; `lacks` are those of them that no import can give
+    later     the names that the blocks after it need
+    blame     how strongly the prose around it says that it shows the bug
 """
 
 import ast
@@ -129,7 +133,7 @@ def _starts_anew(block: CodeBlock, program: ReportedProgram, later: set[str]) ->
         sets_up = any(map(_SETS_UP.search, program.lines)) and program.wanted <= {"torch", "os"}
         is_whole = bool(names.sites) and "torch" in names.bound and not names.missing.keys() & program.bound
         return is_whole and (not sets_up or bool(names.defined & program.defined))
-    # Without a site, it is a second version of the script, whose compile call has a block of its own.
+    # A block that compiles nothing can still start a second version, which a later block compiles.
     return bool(names.sites or ("torch" in names.bound and names.defined & later))
 
 
@@ -189,7 +193,7 @@ def _is_excerpt(block: CodeBlock, program: ReportedProgram) -> bool:
     lines, names = _code_lines(block), block.listing.names
     if not lines <= program.lines:
         return False
-    # The same call is a new experiment once something has changed, and so is the script with a line less.
+    # Repeated lines are no excerpt if they run again after a change, or make a shorter whole script.
     calls_again = runs_something(block) and program.blocks[-1:] != [program.main_block]
     is_variant = names.defined and _is_self_contained(block, program) and lines != program.lines
     return not (names.sites and (calls_again or is_variant))

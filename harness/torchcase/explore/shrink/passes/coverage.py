@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from torchcase.explore.shrink.draft import Draft
 from torchcase.explore.shrink.passes import in_chunks
-from torchcase.explore.shrink.passes.values import reporting, with_reports
+from torchcase.explore.shrink.passes.values import recording, with_recorder
 from torchcase.explore.shrink.trees import Edit, Insertion, blocks, preorder, root_name
 from torchcase.syntax.scopes import bound_names
 
@@ -21,10 +21,10 @@ class Coverage:
         edit = {
             Insertion(
                 owner, "body" if block is getattr(owner, "body", None) else "orelse", block[0]
-            ): ast.Expr(reporting(n, ast.Constant(0)))
+            ): ast.Expr(recording(n, ast.Constant(0)))
             for n, (owner, block) in enumerate(self._bodies)
         }
-        return with_reports(self._draft, edit)
+        return with_recorder(self._draft, edit)
 
     def edits(self, seen: Collection[str]) -> Iterator[Edit]:
         idle = {block[0] for n, (_, block) in enumerate(self._bodies) if str(n) not in seen}

@@ -29,15 +29,16 @@ from torchcase.syntax.scopes import Definition, Function, bound_names
 from torchcase.worker.protocol.exploring import SEEN
 
 _COMPUTED = (ast.Call, ast.BinOp, ast.Attribute, ast.Subscript, ast.Compare, ast.IfExp, ast.BoolOp, ast.Name)
+# A value that is made only of these is written in place. Any other becomes an argument or a global.
 _SHORT = (ast.Constant, ast.UnaryOp, ast.Tuple, ast.List, ast.Attribute)
 
 
-def reporting(key: int, value: ast.expr) -> ast.expr:
+def recording(key: int, value: ast.expr) -> ast.expr:
     """Wraps an expression, so that the transcript records its value under this key."""
     return ast.Call(name_node(SEEN), [ast.Constant(str(key)), value], [])
 
 
-def with_reports(draft: Draft, edit: Edit) -> Draft:
+def with_recorder(draft: Draft, edit: Edit) -> Draft:
     body = edited(draft.tree, edit).body
     first = leading_imports(body)
     body[first:first] = statements(f"def {SEEN}(key, value): return value")
@@ -57,7 +58,7 @@ class Values:
         self._taken = all_names(draft.tree) | set(draft.roots)
 
     def instrumented(self) -> Draft:
-        return with_reports(self._draft, {node: reporting(n, node) for n, node in enumerate(self._nodes)})
+        return with_recorder(self._draft, {node: recording(n, node) for n, node in enumerate(self._nodes)})
 
     def edits(self, seen: Mapping[str, Sequence[str]]) -> Iterator[Edit]:
         short: list[Edit] = []
@@ -91,6 +92,7 @@ class Values:
         return not (is_fixed or isinstance(outer, ast.Expr) or ast.unparse(node) == "self")
 
     def _from_outside(self, node: ast.expr, values: list[ast.expr]) -> Iterator[Edit]:
+        """Passes the value in from outside its function: as a new parameter, or else as a global."""
         function = next((one for one in self._around(node) if isinstance(one, Function)), None)
         if not isinstance(function, ast.FunctionDef):
             yield from [{node: values[0]}] if len(values) == 1 and not function else []
@@ -103,8 +105,9 @@ class Values:
             unused_names([f"{wanted}_in", wanted] if wanted in self._taken else [wanted or "x"], self._taken)
         )
         found = callers(self._draft, function, owner)
+        is_tensor = root_name(values[0]) == "torch" and not ast.unparse(values[0]).startswith("torch.nn.")
         is_outermost = found and not any(self._is_in_model(one.node) for one in found)
-        if is_outermost and root_name(values[0]) == "torch" and "nn." not in ast.unparse(values[0])[:9]:
+        if is_outermost and is_tensor:
             if len(values) in (1, len(found)):
                 pairs = zip(found, values * len(found), strict=False)
                 given = {key: one for caller, value in pairs for key, one in caller.with_first(value).items()}
@@ -118,6 +121,7 @@ class Values:
             yield {node: name_node(name), Insertion(tree, "body", before): assignment(name, values[0])}
 
     def _is_in_model(self, node: ast.AST) -> bool:
+        """Says whether it lies in a function that the model runs. A case's `calls()` only makes inputs."""
         return any(
             isinstance(one, Function) and getattr(one, "name", "") != "calls" for one in self._around(node)
         )

@@ -18,7 +18,7 @@ from ...record import generators, graphs
 from ...record.arguments import Arguments
 from .. import export_tracing
 from .export_placeholder import digest_of, real_of, write_placeholder_file
-from .registry import Function, SiteRegistry, TrackedProgram, name_of, users_line
+from .registry import Function, SiteRegistry, TrackedProgram, calling_user_line, name_of
 
 (_JOINT_COMPILE,) = entry_points.KINDS["joint_compile"]
 
@@ -112,7 +112,7 @@ class AheadOfTimeHooks:
 
     def _export_joint(self, original: Function, *args: Any, **options: Any) -> Any:
         """Exports a joint graph. It does so in eager too, since scripts read and edit the graph."""
-        where = None if self._sites.should_pass_through() else users_line()
+        where = None if self._sites.should_pass_through() else calling_user_line()
         if where is None:
             return original(*args, **options)
         given = inspect.signature(original).bind(*args, **options).arguments

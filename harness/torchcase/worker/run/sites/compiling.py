@@ -16,7 +16,7 @@ from ...protocol.recipe import Recipe
 from ...record import graphs
 from .. import modes
 from . import module_copies, wrappers
-from .registry import Function, SiteRegistry, TrackedProgram, backend_name, name_of, users_line
+from .registry import Function, SiteRegistry, TrackedProgram, backend_name, calling_user_line, name_of
 
 _DEFAULT_BACKEND = "inductor"
 
@@ -35,7 +35,7 @@ def install(sites: SiteRegistry) -> None:
 def _enable_compiled_autograd(
     sites: SiteRegistry, original: Function, compiler_fn: Any, *more: Any, **keywords: Any
 ) -> Any:
-    where, recipe = users_line(), sites.recipe
+    where, recipe = calling_user_line(), sites.recipe
     if where is None or recipe is None:
         return original(compiler_fn, *more, **keywords)
     if not sites.compiles:
@@ -78,7 +78,7 @@ def keywords_for(recipe: Recipe, written: dict[str, Any]) -> dict[str, Any]:
 
 
 def _compile(sites: SiteRegistry, original: Function, model: Any = None, *more: Any, **keywords: Any) -> Any:
-    where = users_line()
+    where = calling_user_line()
     if where is None or more:
         return original(model, *more, **keywords)
 
@@ -97,7 +97,7 @@ def _compile(sites: SiteRegistry, original: Function, model: Any = None, *more: 
 def _optimize(
     sites: SiteRegistry, original: Function, backend: Any = _DEFAULT_BACKEND, *more: Any, **keywords: Any
 ) -> Any:
-    where = users_line()
+    where = calling_user_line()
     if where is None:
         return original(backend, *more, **keywords)
 

@@ -28,7 +28,7 @@ from ..export_effects import recording_effects
 from ..program import Program
 from . import onnx_models, wrappers
 from .export_placeholder import ExportPlaceholder, detached_copy, digest_of, real_of, write_placeholder_file
-from .registry import Function, SiteRegistry, TrackedProgram, name_of, users_line
+from .registry import Function, SiteRegistry, TrackedProgram, calling_user_line, name_of
 
 
 @dataclass(eq=False)
@@ -99,7 +99,7 @@ class ExportHooks:
                 origin.latest()(*origin.example.args, **origin.example.kwargs)
 
     def _if_a_site(self, hook: Function, original: Function, *args: Any, **kwargs: Any) -> Any:
-        where = None if self._sites.should_pass_through() else users_line()
+        where = None if self._sites.should_pass_through() else calling_user_line()
         if where is None:
             return original(*map(real_of, args), **kwargs)
         return hook(where, original, *args, **kwargs)

@@ -1,4 +1,7 @@
-"""Hooks the sites while a fork server preloads a module, before any cell has its own hooks."""
+"""Hooks torch's compile and export functions while a fork server imports a case's `preload` modules.
+
+A module that compiles as it is imported cannot be preloaded, since no cell would see that call.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from typing import Any
 
 from ... import entry_points, torch_compat
 from .patches import Patches
-from .registry import users_line
+from .registry import calling_user_line
 
 
 class PreloadHooks:
@@ -18,6 +21,7 @@ class PreloadHooks:
     """
 
     def __init__(self) -> None:
+        # Why the module cannot be preloaded, which `process/preload.py` reports.
         self.problem = ""
         self._patches = Patches()
         self._is_importing = True
@@ -33,7 +37,7 @@ class PreloadHooks:
         def forward(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             if not self._is_importing:
                 return pkgutil.resolve_name(path)(*args, **kwargs)
-            if where := users_line():
+            if where := calling_user_line():
                 self.problem = f"it compiles or exports when it is imported, at {where}"
             return original(*args, **kwargs)
 

@@ -201,7 +201,7 @@ class SiteRegistry:
         return is_inside or self.observer is None or torch_compat.is_under_dynamo()
 
 
-def users_line() -> str | None:
+def calling_user_line() -> str | None:
     """Returns the line of the user's that called a hook, or None if torch itself did, as `cond` does."""
     frame: FrameType | None = sys._getframe(1)
     while frame and _only_passes_on(frame):
