@@ -206,7 +206,8 @@ def test_a_known_exception_may_not_spread_to_more_calls(run):
     finding = run.cell("declared_behind_an_exception", "compile.refusing_half").findings[0]
     entry = bounded(identified(finding), finding)
     assert entry.max_elements == 2 and entry.matches(finding)
-    assert not entry.matches(replace(finding, magnitude=Magnitude(3, None)))
+    spread = replace(finding.fingerprint, magnitude=Magnitude(3, None))
+    assert not entry.matches(replace(finding, magnitude=spread.magnitude, fingerprint=spread))
 
 
 def test_a_known_exception_is_not_one_that_only_starts_alike():
