@@ -10,7 +10,7 @@ They differ only in how much may have changed between the two runs, which a `Sco
     error     also the step that raises the exception            `locate`, on pieces of an export
 
     numbers   the commit and the machine, but not the result     triage, retries
-    symptom   also the wrong numbers themselves                  triage of races, and of `known` entries
+    symptom   also the wrong numbers themselves                  triage of races, JUnit and `known`
 
 The first four compare runs by one torchcase. The last two also compare stored results and JUnit tests, which
 may have little more than their text, so a field that either side lacks tells nothing apart.
@@ -56,7 +56,9 @@ def fingerprint_of(finding: Finding) -> Fingerprint:
         call=finding.call,
         stage=finding.stage,
         origin=finding.origin,
+        users_origin=finding.users_origin,
         symptom=finding.symptom,
+        says=finding.says,
         text=finding.message,
         magnitude=finding.magnitude,
         also_in=finding.also_in,

@@ -75,16 +75,14 @@ class Fingerprint(Record, frozen=True):
     source: str = ""
     call: int = 0
 
-    # What identifies it in another commit, where lines have moved. `Finding` describes the first three.
+    # What identifies it in another commit, where lines have moved. `Finding` describes these five.
     stage: str = ""
     origin: str = ""
+    users_origin: str = ""
     symptom: str = ""
+    says: tuple[str, ...] = ()
     # The whole statement of the fault, with its numbers. A `known` entry's `match` is a part of it.
     text: str = ""
-    # For an exception: the innermost function and statement of the user's that led to it, and the steady
-    # phrases of its message past `symptom`.
-    users_origin: str = ""
-    says: tuple[str, ...] = ()
 
     # How bad it is, and by what factor that may differ on another machine.
     magnitude: Magnitude | None = None
@@ -139,6 +137,10 @@ class Finding(Record, frozen=True):
     magnitude: Magnitude | None = None
     # For an exception whose message says little, or a crash: the function and statement that raised it.
     origin: str = ""
+    # For any exception: the innermost function and statement of the user's that led to it.
+    users_origin: str = ""
+    # For an exception: the steady parts of its message that `symptom` stops short of.
+    says: tuple[str, ...] = ()
     # How many further calls and places show the same.
     more_calls: int = 0
     more_places: int = 0

@@ -68,7 +68,9 @@ def _compared_what_was_wrong(cell: Cell | None, earlier: Cell | None) -> bool:
 
 def _was_known(finding: Finding, known: Finding) -> bool:
     now, before = fingerprint_of(finding), fingerprint_of(known)
-    return is_same(now, before, "symptom") and not is_worse(now, limits_of(before))
+    # An entry quotes the symptom to the letter, so one with another name in it is another entry.
+    is_one_entry = now.symptom == before.symptom and is_same(now, before, "symptom")
+    return is_one_entry and not is_worse(now, limits_of(before))
 
 
 def _known_findings(outcome: Outcome) -> list[Finding]:

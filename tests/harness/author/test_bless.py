@@ -390,3 +390,9 @@ def test_a_run_that_raised_before_the_value_does_not_close_its_range():
     entry = Known(mode="compile.inductor", torch=">=2.6", check="values", match="output, call 1:")
     assert entry in fitted([cell("2.7.0", replace(RAISED, call=1, during="call"))], entry)
     assert entry not in fitted([cell("2.7.0", replace(RAISED, call=2, during="call"))], entry)
+
+
+def test_an_entry_in_a_comment_stays_when_the_last_real_one_goes(bless):
+    comment = '  # { check = "values", match = "older" },'
+    after = bless(source("[tool.torchcase]", "known = [", comment, f"  {ENTRY},", "]"), [cell("2.6.0")])
+    assert comment in after and "grad_fn" not in after

@@ -44,7 +44,7 @@ EXPORTED = "program = torch.export.export(Net(), (x,))\n"
 SCRIPTS = {
     "compile": COMPILED + "f(x)",
     "module_compile": "net = Net()\nnet.compile(backend='eager')\nnet(x)",
-    "optimize": "torch._dynamo.optimize('eager')(Net())(x)",
+    "optimize": "torch._dynamo.optimize('eager', guard_fail_fn=print)(Net())(x)",
     "export": EXPORTED,
     "export_to_graph": "torch._dynamo.export(double)(x).graph_module(x)",
     "module": EXPORTED + "torch.export.export(torch.nn.ReLU(), (x,))\nprogram.module()(x)",
@@ -56,6 +56,8 @@ SCRIPTS = {
     "late_call": "g = torch.compile(torch.neg, backend='eager')\nfor _ in range(120):\n    g(x)\n" + COMPILED + "f(x)",
     "after_an_assert": "from torch._dynamo.testing import CompileCounter\ncounter = CompileCounter()\ntorch.compile(lambda v: -v, backend=counter)(x)\nassert counter.frame_count == 1\n" + COMPILED + "f(x)",
     "after_an_exception": "torch.compile(lambda v: -v, backend=refusing)(x)\n" + COMPILED + "f(x)",
+    "decomposed_earlier_export": EXPORTED + "torch.export.export(torch.nn.ReLU(), (x,))\nprogram.run_decompositions({}).module()(x)",
+    "loaded_earlier_export": EXPORTED + "import io\nfiles = io.BytesIO(), io.BytesIO()\ntorch.export.save(program, files[0])\ntorch.export.save(torch.export.export(torch.nn.ReLU(), (x,)), files[1])\ntorch.export.load(files[0]).module()(x)",
     "unseeded_inputs": COMPILED + "import numpy\nf(torch.tensor(numpy.random.default_rng().random(2)))",
     "tie_lost_in_loading": "import io\nnet = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))\nnet[1].weight = net[0].weight\nfile = io.BytesIO()\ntorch.export.save(torch.export.export(net, (x,)), file)\nif not FIXED:\n    torch.export.load(io.BytesIO(file.getvalue())).module()(x)",
     "in_an_export_mode": COMPILED + "f(x)",
@@ -142,7 +144,7 @@ def test_a_test_is_run_and_its_script_is_tried(written, module_project):
 
 
 def test_a_new_kind_of_entry_point_gets_a_handler_or_a_reason():
-    returns_no_program = {"set_stance", "decompositions", "save", "aoti", "explain"}
+    returns_no_program = {"set_stance", "explain"}
     not_shown_yet = {"compiled_autograd", "load_compiled_function"}
     assert {
         kind for kind in entry_points.KINDS if not has_handler(kind)

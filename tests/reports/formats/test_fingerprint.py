@@ -97,3 +97,16 @@ def test_a_finding_of_the_first_release_gets_its_fields_and_a_fingerprint(tmp_pa
 @pytest.mark.parametrize("message", ["a[" + "'b'" * 5000, "a" + "[]" * 5000 + "!", "eager " + "1." * 5000])
 def test_a_message_that_would_make_a_pattern_backtrack_is_read(tmp_path, message):
     assert stored(tmp_path, Finding("values", message)).fingerprint.text == message
+
+
+def test_a_stored_finding_without_a_fingerprint_keeps_all_that_identified_it(tmp_path):
+    shared = {
+        "stage": "a",
+        "origin": "b",
+        "users_origin": "c",
+        "symptom": "d",
+        "says": ("e",),
+        "also_in": ("f",),
+    }
+    found = stored(tmp_path, Finding("raises", "text", aspect="raises", **shared)).fingerprint
+    assert {name: getattr(found, name) for name in shared} == shared

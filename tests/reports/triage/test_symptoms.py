@@ -125,3 +125,10 @@ def test_a_known_entry_that_was_widened_is_listed():
 def test_a_value_that_was_not_compared_is_not_called_fixed(place, kinds):
     head = cell("a", not_compared=(NotCompared("values", "it varies", (place,)),))
     assert changes(head, failing("a", sized(1, 1, place="output"))) == kinds
+
+
+def test_a_known_failure_that_moves_to_a_name_that_looks_generated_is_listed():
+    before, after = (
+        cell("a", "known", Finding("state", name, symptom=name, known=True)) for name in ("buf1", "buf2")
+    )
+    assert (changes(after, before), changes(before, before)) == (["marked_known"], [])

@@ -206,9 +206,17 @@ def _fields(entry: Known) -> dict[str, object]:
 
 
 def _array(rows: Sequence[str]) -> str:
-    if len(rows) == 1 and rows[0].endswith("},"):
+    if len(rows) == 1 and _is_one_value(rows[0]):
         return f"[{rows[0].removesuffix(',')}]"
     return "[\n" + "".join(f"  {row}\n" for row in rows) + "]"
+
+
+def _is_one_value(row: str) -> bool:
+    """Says whether the row can share a line with a closing bracket, which a comment would swallow."""
+    try:
+        return row.endswith(",") and bool(tomllib.loads(f"row = [{row}]"))
+    except tomllib.TOMLDecodeError:
+        return False
 
 
 def _dotted(key: Key) -> str:

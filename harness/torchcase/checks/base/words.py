@@ -29,6 +29,7 @@ def as_finding(found: Difference, side: str) -> Finding:
     site = found.site.where if found.site else ""
     # Last, and no part of the symptom: any edit further up the file moves a line.
     where = f", at {found.raised_at or found.line or site}" if found.line or site else ""
+    quotes_an_error = wording.quotes and found.check in ("raises", UNCHECKED)
     finding = Finding(
         check=found.check,
         message=heading + steady + varying + where,
@@ -50,12 +51,13 @@ def as_finding(found: Difference, side: str) -> Finding:
         elements=found.elements,
         magnitude=found.magnitude,
         origin=found.origin,
+        users_origin=found.users_origin,
+        says=_further_phrases(steady) if quotes_an_error else (),
         more_calls=found.more_calls,
         more_places=found.more_places,
         also_in=found.also_in,
         config=found.config,
     )
-    quotes_an_error = wording.quotes and found.check in ("raises", UNCHECKED)
     # As in " in export: no such operator".
     step, _, error = found.particulars.get("account", "").partition(": ")
     stored = structs.replace(
@@ -63,8 +65,6 @@ def as_finding(found: Difference, side: str) -> Finding:
         form=(found.form or wording.steady) + step,
         error=steady_quote(error),
         source=found.source,
-        users_origin=found.users_origin,
-        says=_further_phrases(steady) if quotes_an_error else (),
     )
     return structs.replace(finding, fingerprint=stored)
 

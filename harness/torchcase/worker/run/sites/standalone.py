@@ -93,7 +93,8 @@ def on_compile(real, model=None, **options):
 
 
 def on_optimize(real, backend="inductor", **options):
-    return torch.compile(backend=backend, fullgraph=options.pop("nopython", False), **options)
+    shared = {name: options[name] for name in ("dynamic", "disable") if name in options}
+    return torch.compile(backend=backend, fullgraph=options.get("nopython", False), **shared)
 
 
 def on_export(real, mod, args=(), kwargs=None, **options):
@@ -117,9 +118,28 @@ def on_export_to_file(real, model, *args, **kwargs):
     return real(model, *args, **kwargs)
 
 
-def source_of(exported):
-    """Returns its model. One that was decomposed or loaded is taken to be from the latest export."""
-    return next((model for model, result, _ in exports if result is exported), exports[-1][0])
+def source_of(made):
+    """Returns the model behind an exported program or a saved file, or else the latest export's."""
+    is_path = isinstance(made, (str, os.PathLike))
+    for model, result, _ in reversed(exports):
+        if result is made or (is_path and str(result) == str(made)):
+            return model
+    return exports[-1][0]
+
+
+def on_decompositions(real, exported, *args, **kwargs):
+    result = real(exported, *args, **kwargs)
+    exports.append((source_of(exported), result, lambda: None))
+    return result
+
+
+def on_aoti(real, exported_program, *args, **kwargs):
+    return on_decompositions(real, exported_program, *args, **kwargs)
+
+
+def on_save(real, ep, f, **options):
+    exports.append((source_of(ep), f, lambda: None))
+    return real(ep, f, **options)
 
 
 def on_module(real, exported, *args, **kwargs):
@@ -136,8 +156,9 @@ def on_call(real, exported, /, *args, **kwargs):
 
 def on_load(real, *args, **kwargs):
     loaded = real(*args, **kwargs)
-    is_program = isinstance(loaded, torch.export.ExportedProgram)
-    return loaded if is_program else observed(source_of(loaded), loaded)
+    model = source_of(next(iter([*args, *kwargs.values()])))
+    exports.append((model, loaded, lambda: None))
+    return loaded if isinstance(loaded, torch.export.ExportedProgram) else observed(model, loaded)
 
 
 def on_onnx(real, model, args=(), *more, **options):
