@@ -50,10 +50,14 @@ def _serve():
     forking = multiprocessing.get_context("fork")
     multiprocessing.get_context = lambda method=None: forking
     for request in sys.stdin:
-        process = forking.Process(target=_run, args=json.loads(request))
-        process.start()
-        process.join()
-        print(process.exitcode, flush=True)
+        print(_status_of(*json.loads(request)), flush=True)
+
+
+def _status_of(*request):
+    process = multiprocessing.get_context().Process(target=_run, args=request)
+    process.start()
+    process.join()
+    return process.exitcode
 
 
 def _warm_up():
@@ -81,13 +85,20 @@ def _use_graph_caches(is_on):
 
 
 def _run(script, folder, variables, log):
-    with Path(log).open("w") as stream:
+    with Path(log).open("a") as stream:
         os.dup2(stream.fileno(), 1)
         os.dup2(stream.fileno(), 2)
     os.chdir(folder)
     os.environ.update(variables)
     sys.argv[:] = [script]
     sys.path.insert(0, str(Path(script).parent))
+
+    def run_or_fork(command, real=subprocess.run, **options):
+        # A script with hooks starts itself again for each side.
+        is_a_side = "REPRO_SIDE" in (options.get("env") or {}) and command[-1] == script
+        return _status_of(script, folder, options["env"], log) if is_a_side else real(command, **options)
+
+    subprocess.run = run_or_fork
     # A graph cache would hand a faulty run's code to a sound one. A script for that cache starts it empty.
     _use_graph_caches("TORCHINDUCTOR_CACHE_DIR" in Path(script).read_text())
     try:

@@ -49,7 +49,7 @@ def before_running(planned: Planned, checker: Checker, required: Required) -> Ob
         return Obstacle("skipped", "the script is about eager alone")
     device = machine.info(planned.interpreter, planned.device)
     if device.error:
-        return Obstacle("error", _located(SetupError(device.error), case))
+        return Obstacle("error", _located(SetupError(device.error, header_word=planned.device), case))
     if device.unsupported:
         return unsupported(device.unsupported, required.has_device(planned.device))
     if (ranks := case.header.ranks or 0) > 1 and planned.device != "cpu":

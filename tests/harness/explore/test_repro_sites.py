@@ -1,8 +1,5 @@
 """`repro` for scripts and tests: at each kind of site, its script fails until the fault is fixed."""
 
-import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -125,18 +122,12 @@ def written(module_project):
     return scripts
 
 
-@pytest.fixture(scope="module")
-def statuses(written, module_project):
-    command = [sys.executable, Path(__file__).with_name("run_forked.py"), *written.values()]
-    return json.loads(subprocess.check_output(command, cwd=module_project.root))
-
-
 @pytest.mark.parametrize("name", [*SCRIPTS, *TEST_CELLS])
-def test_the_script_fails_until_the_fault_is_fixed(written, statuses, name):
-    with_fault, fixed = (Path(f"{written[name]}.log{suffix}").read_text() for suffix in ("", "1"))
-    assert statuses[written[name]] == [1, 0], (with_fault, fixed)
+def test_the_script_fails_until_the_fault_is_fixed(written, module_project, run_script, name):
+    with_fault, fixed = (run_script(written[name], module_project.root, FIXED=one) for one in ("", "1"))
+    assert (with_fault.status, fixed.status) == (1, 0), (with_fault.output, fixed.output)
     assert "torchcase" not in Path(written[name]).read_text()
-    assert OTHER_FAULTS.get(name, ("", "not close"))[1] in with_fault
+    assert OTHER_FAULTS.get(name, ("", "not close"))[1] in with_fault.output
 
 
 def test_a_test_is_run_and_its_script_is_tried(written, module_project):
