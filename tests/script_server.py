@@ -89,7 +89,8 @@ def _run(script, folder, variables, log):
         os.dup2(stream.fileno(), 1)
         os.dup2(stream.fileno(), 2)
     os.chdir(folder)
-    os.environ.update(variables)
+    # A script may run pytest, which would load torchcase's plugin.
+    os.environ.update(variables, PYTEST_ADDOPTS="-p no:torchcase")
     sys.argv[:] = [script]
     sys.path.insert(0, str(Path(script).parent))
 

@@ -2,10 +2,8 @@
 
 import re
 import shlex
-import subprocess
 import sys
 from importlib.metadata import version
-from subprocess import PIPE, STDOUT
 
 import pytest
 from packaging.version import Version
@@ -34,11 +32,10 @@ def follow(page, project):
         if step["path"]:
             project.write(step["path"], step["content"])
             continue
-        arguments = [sys.executable, "-m", "torchcase", *shlex.split(step["command"])]
-        process = subprocess.run(arguments, cwd=project.root, stdout=PIPE, stderr=STDOUT, text=True)
+        done = project.torchcase(*shlex.split(step["command"]))
         pattern = ".*".join(map(re.escape, re.split(r"\n?\.\.\.\n?", step["shown"])))
-        assert re.search(pattern, process.stdout, re.DOTALL), process.stdout
-        statuses.append(process.returncode)
+        assert re.search(pattern, done.output, re.DOTALL), done.output
+        statuses.append(done.status)
     return statuses
 
 

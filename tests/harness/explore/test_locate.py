@@ -43,7 +43,7 @@ def calls():
 
 def located(project, body, mode):
     project.add("net", body, modes=("eager", mode))
-    return project.spawn("torchcase", "locate", f"cases/net.py::{mode}-cpu")
+    return project.torchcase("locate", f"cases/net.py::{mode}-cpu")
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def test_the_cell_is_run_and_the_script_is_tried(from_results, module_project, c
     assert main([*from_results, "-o", str(script)]) == 0
     assert "the script was not run" in capfd.readouterr().err
 
-    tried = module_project.spawn("torchcase", *from_results[:2])
+    tried = module_project.torchcase(*from_results[:2])
     assert tried.status == 0 and "the script fails on torch" in tried.output
     assert script.read_text() in tried.output
     assert TWO_CALLS in script.read_text() and "torchcase" not in script.read_text()
@@ -72,7 +72,7 @@ def test_a_file_that_someone_writes_meanwhile_is_kept(tmp_path):
 
 def test_a_script_that_shows_nothing_is_owned_up_to(project):
     project.write("shy.py", "def model():\n    assert __name__ == '__main__'\n")
-    done = project.spawn("torchcase", "repro", "shy.py::eager-cpu")
+    done = project.torchcase("repro", "shy.py::eager-cpu")
     assert done.status == 1
     assert "does not show the finding: it passes" in done.output
 

@@ -131,7 +131,7 @@ def test_the_script_fails_until_the_fault_is_fixed(written, module_project, run_
 
 
 def test_a_test_is_run_and_its_script_is_tried(written, module_project):
-    assert module_project.spawn("torchcase", "repro", "test_it.py::test_own_site::as_written-cpu").status == 0
+    assert module_project.torchcase("repro", "test_it.py::test_own_site::as_written-cpu").status == 0
 
 
 def test_a_new_kind_of_entry_point_gets_a_handler_or_a_reason():
