@@ -10,6 +10,7 @@ from torchcase.judge.steps import run_cell
 from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
 from torchcase_reports.formats.results import FAILED, PASSED, Attempt, Cell
+from torchcase_reports.formats.sketch import CallSketch
 
 
 class Engine:
@@ -45,6 +46,16 @@ class Engine:
                 break
         assert cell is not None
         return cell
+
+    def sketch(self, planned: Planned) -> tuple[CallSketch, ...] | None:
+        """Returns the sketch of eager's results. Ask after the program's last cell, whose runs it uses."""
+        checker = self._checker(planned)
+        if not checker.runs.kept_eager_runs:
+            return None
+        # NumPy is slow to import.
+        from torchcase.judge.sketching.pooling import sketch_of
+
+        return sketch_of(checker)
 
     def lacks_reference(self, planned: Planned) -> bool:
         """Says whether the cell could run, but for a failure in eager."""

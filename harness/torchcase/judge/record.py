@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from torchcase.case.declaration import Ignore
 from torchcase.checks.base.difference import Omission
+from torchcase.judge import compiling
 from torchcase.judge.checker import Checker
 from torchcase.judge.obstacles import Obstacle
 from torchcase.judge.outcome import CheckedRun, Outcome
@@ -41,7 +42,9 @@ def judged(
     )
     if not planned.mode.is_eager:
         made = max(_calls_made(answer), _calls_made(checker.reference.answer), len(outcome.compared))
-        cell = replace(cell, calls_compared=len(outcome.compared), calls_made=made)
+        cell = replace(
+            cell, calls_compared=len(outcome.compared), calls_made=made, cost=compiling.cost(answer)
+        )
     if (graphs := answer.graphs) is None:
         return cell
     return replace(
@@ -49,6 +52,7 @@ def judged(
         graphs=graphs.count,
         graph_breaks=len(graphs.breaks),
         min_graphs=planned.case.header.min_graphs,
+        graph_log=compiling.graph_log(graphs, answer, planned.case.header),
         cache_hits=graphs.cache_hits if planned.mode.is_second_run else None,
     )
 

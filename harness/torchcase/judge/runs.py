@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -36,6 +36,8 @@ class Runs:
         self._base = Variant()
         # Every mode of the case shares eager's runs.
         self._eager_runs: dict[Variant, Together] = {}
+        # The latest whole run in another mode, by whether it differentiates a script's calls.
+        self.latest_in_a_mode: dict[bool, Together] = {}
         self._perturbs_script = False
         self._may_fork = True
         self._may_preload = True
@@ -49,12 +51,17 @@ class Runs:
         """Returns the runs of the program with this change in each. Eager's are shared if they can be."""
         runs = copy.copy(self)
         runs._base = base
+        runs.latest_in_a_mode = {}
         runs._eager_runs = {} if base.inputs else self._eager_runs
         return runs
 
     @property
     def reference(self) -> Together:
         return self.of(eager_mode(), Variant())
+
+    @property
+    def kept_eager_runs(self) -> Mapping[Variant, Together]:
+        return self._eager_runs
 
     def of(self, mode: Mode, variant: Variant) -> Together:
         if mode.is_eager and variant in self._eager_runs:
@@ -73,6 +80,9 @@ class Runs:
         )
         if mode.is_eager and not (variant.afresh or is_bulky):
             self._eager_runs[variant] = observations
+        is_plain = variant == Variant(differentiates=variant.differentiates, goes_past=variant.goes_past)
+        if is_plain and not mode.is_eager and all(one.completed for one in observations):
+            self.latest_in_a_mode[variant.differentiates] = observations
         return observations
 
     def in_foreground(self, mode: Mode, foreground: Foreground) -> Together:

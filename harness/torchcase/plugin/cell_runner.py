@@ -1,8 +1,9 @@
 """Runs the cells of one pytest process on the engine, which it starts when it is first needed."""
 
 import contextlib
+import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -26,7 +27,8 @@ SHARED_MACHINE: "pytest.StashKey[Machine]" = pytest.StashKey()
 
 class CellRunner:
     def __init__(self, config: pytest.Config, run_config: RunConfig) -> None:
-        self.selected: set[PlannedCell] = set()
+        self._selected: set[PlannedCell] = set()
+        self._last_of_their_programs: set[PlannedCell] = set()
         self._config = config
         self._run_config = run_config
 
@@ -45,6 +47,11 @@ class CellRunner:
             config.add_cleanup(machine.close)
         return Engine(machine, run_config.required, run_config.retries)
 
+    def select(self, cells: Sequence[PlannedCell]) -> None:
+        """Notes which cells will run, in their order."""
+        self._selected = set(cells)
+        self._last_of_their_programs = set({replace(cell, mode=EAGER): cell for cell in cells}.values())
+
     def prepare(self, interpreter: Interpreter, modes: Iterable[Mode] = ()) -> None:
         """Starts the servers in the background. If that fails, the first cell will report why."""
         with contextlib.suppress(UserError, OSError):
@@ -52,8 +59,12 @@ class CellRunner:
 
     def run(self, planned: Planned, earlier: Cell | None) -> tuple[Cell, Environment]:
         """Runs one cell. `earlier` is its failure, if pytest is running it again."""
-        eager_is_selected = replace(planned.cell, mode=EAGER) in self.selected
+        eager_is_selected = replace(planned.cell, mode=EAGER) in self._selected
         # The project's `filterwarnings` is for its own code, and none of that runs in this process.
         with warnings.catch_warnings(action="ignore"):
             cell = self.engine.run(planned, eager_is_selected=eager_is_selected, earlier=earlier)
+            if planned.cell in self._last_of_their_programs:
+                started, sketch = time.monotonic(), self.engine.sketch(planned)
+                duration = round(cell.duration + time.monotonic() - started, 3)
+                cell = replace(cell, sketch=sketch, duration=duration)
         return cell, self.engine.machine.environment(planned.interpreter)

@@ -95,7 +95,7 @@ class CollectionPlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         items = _cell_items(session.items)
-        self._runner.selected = {item.cell for item in items}
+        self._runner.select([item.cell for item in items])
         self.summary.cells = {item.nodeid: item.cell for item in items}
         if not session.testsfailed and self._is_collected:
             self._deselection.add_to(self.summary)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from msgspec import Struct
-
+from torchcase_reports.formats.compiling import Cost, GraphLog
 from torchcase_reports.formats.params import params_suffix
+from torchcase_reports.formats.sketch import CallSketch
+from torchcase_reports.formats.stored import Record
 
 FORMAT = 1
 DEFAULT_LABEL = "default"
@@ -24,10 +25,6 @@ FAILED: frozenset[Verdict] = frozenset({"fail", "fixed", "error"})
 SKIPPED: frozenset[Verdict] = frozenset({"skipped", "unsupported"})
 # A busy machine can cause these. A finding from any other check is a wrong result or a crash.
 _TRANSIENT_CHECKS = frozenset({"timeout", "memory", "raises", "graphs", "error", "fixed", "fail"})
-
-
-class Record(Struct, frozen=True, omit_defaults=True):
-    """The base of the stored records, whose default values are left out of the file."""
 
 
 class Elements(Record, frozen=True):
@@ -219,6 +216,11 @@ class Cell(Record, frozen=True):
     graphs: int | None = None
     graph_breaks: int | None = None
     min_graphs: int | None = None
+    graph_log: GraphLog | None = None
+    # Compile and export modes only.
+    cost: Cost | None = None
+    # Eager's results. All modes of a program share them, so only its last cell holds them.
+    sketch: tuple[CallSketch, ...] | None = None
     # Only in a mode that tests the graph caches: how often the second process found an entry.
     cache_hits: int | None = None
     # Every attempt in order, the last included, when the cell was retried.

@@ -1,6 +1,7 @@
 """Reads and writes `results.json`."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,10 @@ from torchcase_reports.formats.migrations import migrated
 from torchcase_reports.formats.results import FORMAT, Results
 
 MAX_SHARDS = 10_000
+# Lies beside `results.json` after `run --against`. Under that name, it would pass for a part of the run.
+BASELINE_FILE = "baseline.json"
+# The members of a cell that are written on one line. No string holds a raw line break.
+_DENSE = re.compile(rb'(?ms)^(   "(?:graph_log|cost|sketch)": )([{[]\n.*?^   [}\]])')
 _AGAIN = "Run the tests or download the file again."
 
 
@@ -66,7 +71,9 @@ def _check_format(text: str, name: str) -> None:
 
 
 def write_results(results: Results, path: Path) -> None:
-    write_atomically(path, msgspec.json.format(_encode(results), indent=1) + b"\n")
+    indented = msgspec.json.format(_encode(results), indent=1)
+    text = _DENSE.sub(lambda member: member[1] + msgspec.json.format(member[2], indent=-1), indented)
+    write_atomically(path, text + b"\n")
 
 
 def _encode(results: Results) -> bytes:

@@ -59,7 +59,12 @@ class ProcessRecord:
     vector_isa: str | None = None
     # Its kernels are of a release on which loading any of them turns on flush-to-zero.
     kernels_flush: bool = False
+    # In bytes.
     peak_memory: int = 0
+    # What compiling or exporting took and made. The seconds are CPU time, without the C++ compiler's.
+    compile_seconds: float = 0.0
+    graph_nodes: int = 0
+    kernels: int = 0
     # What the program changed before it imported a module that was preloaded, and so without that change.
     changed_before_import: str = ""
     # By the package that the program asked for.

@@ -109,5 +109,11 @@ class Call:
     in_thread: bool = False
 
     @property
+    def circumstances(self) -> str:
+        """What its caller chose beside the arguments: grad mode, autocast, and training or evaluation."""
+        training = next((node.text for path, node in self.state.items() if path.endswith(".training")), "")
+        return f"{self.switches.get('grad mode')} {self.switches.get('autocast')} {training}"
+
+    @property
     def program(self) -> str:
         return self.key.rpartition(" ")[0]

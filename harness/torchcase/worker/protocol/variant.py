@@ -87,6 +87,8 @@ class Variant:
     dirty_memory: bool = False
     # It is made now, and not taken from another mode's evidence: a clock has moved on since.
     afresh: bool = False
+    # A repeat that does not pay to import the preloaded modules again.
+    keeps_preloaded: bool = False
     # More of torch's settings, named as in a header's `config`.
     config: dict[str, Any] = field(default_factory=dict, hash=False)
 
@@ -108,8 +110,8 @@ class Variant:
 
     @property
     def is_repeat(self) -> bool:
-        """Says whether it asks if the program agrees with itself."""
-        return self.dirty_memory or self.afresh
+        """Says whether it asks if the program, with its imports, agrees with itself."""
+        return (self.dirty_memory or self.afresh) and not self.keeps_preloaded
 
     @property
     def may_go_further(self) -> bool:

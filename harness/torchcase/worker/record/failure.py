@@ -58,7 +58,7 @@ def _users_origin(error: BaseException) -> str:
     inner = traceback.extract_tb(torch_compat.first_error(error).__traceback__)
     frames = [*_frames(error), *(inner if torch_compat.first_error(error) is not error else ())]
     last = next((frame for frame in reversed(frames) if is_users(frame.filename)), None)
-    return f"{_written_name(last)}: {last.line or ''}"[:_MAX_ORIGIN].rstrip(": ") if last else ""
+    return f"{written_name(last)}: {last.line or ''}"[:_MAX_ORIGIN].rstrip(": ") if last else ""
 
 
 def _is_programs_own(error: BaseException) -> bool:
@@ -71,7 +71,8 @@ def _is_programs_own(error: BaseException) -> bool:
     return last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
 
 
-def _written_name(frame: traceback.FrameSummary) -> str:
+def written_name(frame: traceback.FrameSummary) -> str:
+    """Returns the function's name, also for the part that Dynamo resumes after a graph break."""
     return re.sub(r"^torch_dynamo_resume_in_|_at_\d+$", "", frame.name)
 
 
@@ -84,7 +85,7 @@ def _origin(error: BaseException) -> str:
         if not (_is_generated(frame.filename) or frame.filename.startswith(_WORKER))
         and not is_test_runner(frame.filename)
     ]
-    names = [_written_name(frame) for frame in written[-2:]]
+    names = [written_name(frame) for frame in written[-2:]]
     return f"{' > '.join(names)}: {written[-1].line or ''}"[:_MAX_ORIGIN].rstrip(": ") if written else ""
 
 
@@ -165,7 +166,7 @@ def is_test_runner(file: str) -> bool:
 
 
 def location(file: str, line: int | None) -> str:
-    return f"{_short(file)}:{line}"
+    return f"{short_path(file)}:{line}"
 
 
 def _is_generated(file: str) -> bool:
@@ -176,7 +177,7 @@ def is_standard_library(file: str) -> bool:
     return file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file
 
 
-def _short(file: str) -> str:
+def short_path(file: str) -> str:
     inside = file.rpartition(f"site-packages{os.sep}")[2]
     # Not the working folder, which a test may have changed.
     return inside.removeprefix(_root + os.sep)

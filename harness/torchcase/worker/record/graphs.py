@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import traceback
+from types import CodeType
 from typing import Any
 
 from .. import torch_compat
-from ..protocol.tracing import Graphs
-from .failure import format_frames
+from ..protocol.tracing import GraphEvent, Graphs
+from . import cost, graph_events
+from .graph_events import Encounter
 
 
 class _Totals:
@@ -33,48 +35,69 @@ class GraphLog:
     """Reads Dynamo's own records. Wrapping the backend instead would change what is under test."""
 
     def __init__(self) -> None:
-        self._abandoned: list[tuple[str, list[traceback.FrameSummary]]] = []
+        # In a script: the name of the program that is being called.
+        self.program = ""
+        self._abandoned: list[Encounter] = []
         self._fallbacks: set[str] = set()
         self._replays = itertools.count()
         # Dynamo's records by their ids, since a script may clear them away.
         self._counters: dict[int, Any] = {}
-        self._breaks: dict[int, Any] = {}
-        self._guards: dict[int, tuple[str, list[Any]]] = {}
-        self._recompiles = itertools.count()
-        self._counts_recompiles = torch_compat.on_recompile(self._recompiles.__next__)
-        torch_compat.hook_backends(after=count_graph)
+        self._breaks: dict[int, tuple[Any, Encounter]] = {}
+        self._failed_guards: dict[int, tuple[CodeType, list[Any]]] = {}
+        # The guards of each function's latest variant.
+        self._guards: dict[CodeType, Any] = {}
+        self._recompiles: list[GraphEvent] = []
+        self._hears_recompiles = torch_compat.on_recompile(self._note_recompile)
+        torch_compat.hook_backends(after=count_graph, route=_counting_nodes)
+        torch_compat.around_compiles(cost.timing)
         torch_compat.before_reset(self.gather)
         torch_compat.on_cuda_replay(self._replays.__next__)
         torch_compat.on_fallback(self._fallbacks.add)
-        torch_compat.start_graph_log(lambda reason, frames: self._abandoned.append((reason, frames)))
+        torch_compat.start_graph_log(
+            on_frame=self._guards.__setitem__,
+            on_abandoned_frame=self._note_abandoned,
+        )
 
     def gather(self) -> None:
         counter = torch_compat.graph_counter()
         self._counters[id(counter)] = counter
-        self._breaks.update((id(entry), entry) for entry in torch_compat.graph_breaks())
-        self._guards.update((id(entry[1]), entry) for entry in torch_compat.failed_guards())
+        for entry in torch_compat.graph_breaks():
+            if id(entry) not in self._breaks:
+                self._breaks[id(entry)] = (
+                    entry,
+                    Encounter(_gist(entry.reason), list(entry.user_stack), self.program),
+                )
+        self._failed_guards.update((id(entry[1]), entry) for entry in torch_compat.failed_guards())
 
     def summary(self) -> Graphs:
         self.gather()
-        resumed = ((entry.reason, list(entry.user_stack)) for entry in self._breaks.values())
-        guards = [(name, str(guard)) for name, failed in self._guards.values() for guard in failed]
-        # Dynamo meets a break inside a callee again in each frame on the way down, and on each restart.
-        breaks = {
-            format_frames(frames, limit=1) or _gist(reason): _gist(reason)
-            for reason, frames in (*self._abandoned, *resumed)
-        }
+        failed = [(code, str(guard)) for code, guards in self._failed_guards.values() for guard in guards]
+        for code, guard in () if self._hears_recompiles else failed:
+            self._note_recompile(code, guard)
+        breaks = graph_events.graph_breaks([*self._abandoned, *(one for _, one in self._breaks.values())])
         return Graphs(
             count=sum(counter["unique_graphs"] for counter in self._counters.values()),
-            breaks=tuple(
-                reason if place == reason else f"{reason} at {place}" for place, reason in breaks.items()
-            ),
-            recompiles=tuple(f"{name}: {_gist(guard)}" for name, guard in dict.fromkeys(guards)),
-            recompile_count=next(self._recompiles) if self._counts_recompiles else len(guards),
+            breaks=tuple(breaks),
+            recompiles=tuple(dict.fromkeys(f"{code.co_name}: {_gist(guard)}" for code, guard in failed)),
+            events=(*breaks.values(), *self._recompiles),
             fallbacks=tuple(sorted(self._fallbacks)),
             cache_hits=torch_compat.graph_cache_hits(),
             cuda_replays=next(self._replays),
             others=_Totals.others,
         )
+
+    def _note_abandoned(self, reason: str, frames: list[traceback.FrameSummary], in_loop: bool) -> None:
+        self._abandoned.append(Encounter(_gist(reason), frames, self.program, in_loop))
+
+    def _note_recompile(self, code: CodeType, failure: str) -> None:
+        origins = torch_compat.guard_origins(self._guards.get(code, ()))
+        callers = traceback.StackSummary.extract(traceback.walk_stack(None), lookup_lines=False)[::-1]
+        self._recompiles.append(graph_events.recompile(code, failure, origins, callers))
+
+
+def _counting_nodes(graph: Any, backend: Any) -> Any:
+    cost.count_nodes(graph)
+    return backend
 
 
 def _gist(text: str) -> str:

@@ -15,6 +15,7 @@ import torch
 from .. import torch_compat
 from ..protocol.answer import Answer
 from ..protocol.jobs import ProgramJob
+from ..record import cost
 from ..record.progress import Progress
 from ..record.recorder import Recorder
 from ..record.tensors import TensorStore
@@ -32,6 +33,8 @@ def run_program(
         devices.select_for_rank(job.device, job.rank.index)
     devices.activate(job.device)
     allocations = torch_compat.allocation_count(job.device)
+    cost.start()
+    kernels = torch_compat.kernel_count()
     modes.configure(job)
     # Unlike `.to(device)`, this reaches plain tensor attributes and tensors made during a call. A project's
     # tests place their tensors themselves.
@@ -62,6 +65,9 @@ def run_program(
         answer.process.replaced = answer.process.replaced or monkeypatches.first_patched()
     answer.process.imported_compiler = "torch._dynamo" in sys.modules
     answer.process.peak_memory = _peak_memory()
+    answer.process.compile_seconds = cost.Totals.seconds
+    answer.process.graph_nodes = cost.Totals.graph_nodes
+    answer.process.kernels = max(0, torch_compat.kernel_count() - kernels)
     return answer
 
 

@@ -14,6 +14,7 @@ from ..errors import CaseError, Unsupported, did_you_mean
 from ..protocol.jobs import ProgramJob
 from ..protocol.recipe import Need, Recipe, Step
 from ..protocol.tracing import Constant
+from ..record import cost
 from ..record.arguments import Arguments
 from ..record.failure import first_line
 from ..record.modules import module_tensors
@@ -60,7 +61,8 @@ def prepare(program: Program, example: Arguments, recipe: Recipe, progress: Prog
     if recipe.backend:
         require_backend(recipe)
     if recipe.traces:
-        return _trace(program, example, recipe, steps, progress)
+        with cost.timing():
+            return _trace(program, example, recipe, steps, progress)
     names = {"torch": torch, "model": program.model}
     try:
         for step in steps:
@@ -96,6 +98,7 @@ def _trace(
     constants: tuple[Constant, ...] = ()
     detached: tuple[str, ...] = ()
     if "exported" in names:
+        cost.count_nodes(names["exported"])
         constants = export_tracing.exported_constants(module, attributes, names["exported"])
         detached = export_tracing.detached_tensors(program, module, example)
     elif "name_map" in names:

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from ..import_hook import when_imported
+from .counters import kernel_count
 from .release import RELEASE, config_module, dynamo, intercept
 
 # Inductor links its kernels with -ffast-math, whose start-up code turns on flush-to-zero for the thread.
@@ -140,8 +141,7 @@ def steer_bisector(is_skipped: Callable[[str, str], bool]) -> None:
 
 def inductor_isa() -> str | None:
     """Returns the vector instructions that Inductor used, or None if it generated no kernel."""
-    metrics = sys.modules.get("torch._inductor.metrics")
-    if metrics is None or not metrics.generated_kernel_count:
+    if not kernel_count():
         return None
     if "torch._inductor.codegen.cpp" not in sys.modules:
         return ""

@@ -308,6 +308,8 @@ class ScriptObserver:
         if self._sites.compiles and uses_dynamo:
             self._start_graph_log()
         outer, stage, progress.site = progress.site, progress.stage, site
+        if self._graphs and not outer:
+            self._graphs.program = site.name
         try:
             yield
         finally:
