@@ -50,7 +50,13 @@ def command(
     settings = read_settings(root)
     head = load_run(results)
     baseline = load_run(base) if base else None
-    decided = triage(head, baseline, load_history(history), unstable=settings.unstable)
+    decided = triage(
+        head,
+        baseline,
+        load_history(history),
+        unstable=settings.unstable,
+        changed_results=settings.report.changed_results,
+    )
 
     def comment(limit: int) -> str:
         links, template = configured_links(settings.report), configured_template(settings.report, root)

@@ -69,7 +69,7 @@ class StateCollector:
             base_commit = trunk.recorded_base(head.jobs, self._pull)
         bases = self._trunk.bases(base_commit, self._runs)
         result = self._triage(head, bases)
-        if result.failures and self._is_of_former_base(base_commit):
+        if (result.failures or result.changed_results) and self._is_of_former_base(base_commit):
             base_commit, bases = "", {}
             result = self._triage(head, bases)
         undecided = self._awaiting_baseline(result, bases)
@@ -107,9 +107,17 @@ class StateCollector:
         repo, pull, owners = self._bot.repo, self._pull, self._found.owners
         baseline = self._trunk.baseline(bases, owners)
         history: list[Run] = []
+        settings = self._bot.report_settings
 
         def decide(issues: Sequence[UnstableIssue]) -> Triage:
-            return triage(head, baseline, history, unstable=self._bot.report_settings.unstable, issues=issues)
+            return triage(
+                head,
+                baseline,
+                history,
+                unstable=settings.unstable,
+                issues=issues,
+                changed_results=settings.report.changed_results,
+            )
 
         result = decide(())
         if not result.failures and not result.gaps:

@@ -15,7 +15,7 @@ from torchcase_reports.files import read_text
 from torchcase_reports.formats.locate_command import locate_command
 from torchcase_reports.render import comment_view, markdown, wording
 from torchcase_reports.render.headline import headline
-from torchcase_reports.render.wording import counted, evidence, first_stage, place, rerun, symptom
+from torchcase_reports.render.wording import against, counted, evidence, first_stage, place, rerun, symptom
 from torchcase_reports.settings.report import CommentSettings
 from torchcase_reports.triage.record import Triage
 
@@ -24,7 +24,7 @@ LIMIT = 65_536
 _BUILT_IN = "torchcase/comment.md"
 _TEMPLATES = Path(__file__).with_name("templates")
 # The template uses each under its own name.
-_WORDING_FILTERS = (counted, evidence, first_stage, locate_command, place, rerun, symptom)
+_WORDING_FILTERS = (against, counted, evidence, first_stage, locate_command, place, rerun, symptom)
 
 
 class Link(Struct, frozen=True):

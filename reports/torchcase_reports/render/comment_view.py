@@ -1,17 +1,20 @@
 """Groups a triage into the sections and the grid of the comment. The template decides how much is shown."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from torchcase_reports.formats.results import SKIPPED, Cell
-from torchcase_reports.render import wording
+from torchcase_reports.render import result_text, wording
+from torchcase_reports.triage.changed_results import ChangedResult
 from torchcase_reports.triage.grouping import grouped
 from torchcase_reports.triage.record import BLOCKING, Failure, Outcome, Triage
 from torchcase_reports.triage.symptoms import cause
 
 _MAX_MODES = 12
+_NEWS = ("changed_results", "release_changes", "budgeted", "baseline_broken", "wrong_before_rerun")
 _MARKS = {"new": "❌ new", "unclassified": "❌ unclassified", "broken_trunk": "broken trunk", "pass": "✅"}
 
 
@@ -45,6 +48,11 @@ class NoteSection(Struct, frozen=True):
     notes: list[Note]
     blocks: bool = False
 
+    @property
+    def is_news(self) -> bool:
+        """Says whether a reviewer should see it without a click."""
+        return self.kind in _NEWS
+
 
 class GridRow(Struct, frozen=True):
     case: str
@@ -62,13 +70,27 @@ class Grid(Struct, frozen=True):
 
 def sections(triage: Triage) -> list[FailureSection]:
     found = []
-    for class_, failures in grouped((failure.class_, failure) for failure in triage.failures).items():
+    # Changed results have a section of their own, also where they block.
+    shown = (failure for failure in triage.failures if not failure.is_changed_result)
+    for class_, failures in grouped((failure.class_, failure) for failure in shown).items():
         title, meaning = wording.CLASSES[class_]
         title += "S" if class_ == "new" and len(failures) > 1 else ""
-        groups = grouped(((_evidence_key(one), cause(one.outcome)), one) for one in failures)
+        parts = (part for failure in failures for part in _by_new_event(failure))
+        groups = grouped(((_evidence_key(one), cause(one)), one) for one in parts)
         causes = sorted(groups.values(), key=len, reverse=True)
         found.append(FailureSection(class_, title, meaning, class_ in BLOCKING, len(failures), causes))
     return found
+
+
+def _by_new_event(failure: Failure) -> Iterator[Failure]:
+    """Split off each new graph break or recompile, so that it is one entry however many tests it is in."""
+    if not (failure.blocks and failure.new_events):
+        yield failure
+        return
+    if failure.evidence != "worse_graphs":
+        yield replace(failure, new_events=())
+    for event in {event.symptom: event for event in failure.new_events}.values():
+        yield replace(failure, evidence="worse_graphs", new_events=(event,), baseline_findings=())
 
 
 def _evidence_key(failure: Failure) -> str:
@@ -108,7 +130,35 @@ def notes(triage: Triage) -> list[NoteSection]:
     for kind, names in (*named.items(), ("ran_nowhere", _ran_nowhere(triage))):
         if names:
             found[kind] = NoteSection(kind, *wording.NOTES[kind], len(names), _by_text(names))
+    found |= {section.kind: section for section in _changed_results(triage)}
     return [found[kind] for kind in wording.NOTES if kind in found]
+
+
+def _changed_results(triage: Triage) -> Iterator[NoteSection]:
+    """Yield the sections that give, for each program, the first of its values that changed."""
+    has_labels = len({result.after.label for result in triage.changed_results}) > 1
+
+    def name(result: ChangedResult) -> str:
+        return f"{result.test} ({result.after.label})" if has_labels else result.test
+
+    if results := triage.changed_results:
+        entries = _by_text((_first_change(result), name(result)) for result in results)
+        title, meaning = wording.NOTES["changed_results"]
+        blocks = any(failure.is_changed_result for failure in triage.failures)
+        meaning = f"blocking, since {meaning}" if blocks else meaning
+        yield NoteSection("changed_results", title, meaning, len(results), entries, blocks)
+    if results := triage.release_changes:
+        entries = _by_text(
+            (f"{result_text.releases(one)}: {_first_change(one)}", one.test) for one in results
+        )
+        yield NoteSection("release_changes", *wording.NOTES["release_changes"], len(results), entries)
+
+
+def _first_change(result: ChangedResult) -> str:
+    first, *others = result.values
+    return result_text.sentence(first) + (
+        f"; and {wording.counted(len(others), 'more value')}" if others else ""
+    )
 
 
 def _ran_nowhere(triage: Triage) -> list[tuple[str, str]]:
@@ -141,10 +191,11 @@ def _by_test(kind: str, items: list[tuple[str, Outcome]]) -> NoteSection:
 
 def grid(triage: Triage) -> Grid:
     """Tabulate the failing cases, blocking ones first, with every mode that they ran in."""
-    failing = [failure.outcome.cell for failure in triage.failures if failure.outcome.cell]
+    failures = [failure for failure in triage.failures if not failure.is_changed_result]
+    failing = [failure.outcome.cell for failure in failures if failure.outcome.cell]
     if not failing:
         return Grid([], [])
-    classes = {id(failure.outcome): failure.class_ for failure in triage.failures}
+    classes = {id(failure.outcome): failure.class_ for failure in failures}
     marks: dict[tuple[str, ...], dict[str, str]] = {_row_key(cell): {} for cell in failing}
     for outcome in sorted(triage.outcomes, key=lambda one: _severity(classes.get(id(one)))):
         if outcome.cell and _row_key(outcome.cell) in marks:

@@ -14,16 +14,20 @@ _NAMES["unclassified"] += " Failure"
 
 
 def headline(triage: Triage) -> str:
-    found: Counter[str] = Counter(failure.class_ for failure in triage.failures)
+    found: Counter[str] = Counter(one.class_ for one in triage.failures if not one.is_changed_result)
     found.update(gap.kind for gap in triage.gaps)
     parts = [_NAMES[kind] for kind in _UNCOUNTED if found[kind]]
     parts += [counted(found[kind], _NAMES[kind]) for kind in _COUNTED if found[kind]]
+    if triage.changed_results:
+        parts.append(counted(len(triage.changed_results), "Changed Result"))
     parts += [f"{found[kind]} {_NAMES[kind]}" for kind in _WAITING if found[kind]]
     if unrelated := sum(not failure.blocks for failure in triage.failures):
         parts.append(counted(unrelated, "Unrelated Failure"))
     text = ", ".join(parts)
     if triage.status == "blocked":
         return f"❌ {text}"
+    if triage.changed_results:
+        return f"{'⚠️' if triage.status == 'clear' else '⏳'} {text}"
     if triage.status == "clear":
         return f"✅ You can merge normally! ({text})" if unrelated else "✅ No Failures"
     if found["awaiting_approval"]:

@@ -16,7 +16,16 @@ from torchcase_reports.triage.record import Triage
 
 _TEMPLATES = Path(__file__).with_name("templates")
 # Joined into one script. The last starts the page.
-_SCRIPTS = ("page_dom", "page_tests", "page_filter", "page_lists", "page_grid", "page_detail", "page")
+_SCRIPTS = (
+    "page_dom",
+    "page_tests",
+    "page_filter",
+    "page_lists",
+    "page_grid",
+    "page_cost",
+    "page_detail",
+    "page",
+)
 
 
 def render_page(triage: Triage) -> str:

@@ -1,6 +1,7 @@
 """Turns a triage into the data inside `report.html`. The page's script only draws and filters that."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from torchcase_reports.formats.results import FAILED, PASSED, SKIPPED, Cell, Environment, Finding, PlannedCell
 from torchcase_reports.render import comment_view, wording
@@ -31,6 +32,7 @@ class PageFailure(Struct, frozen=True, omit_defaults=True):
     evidence: str
     evidence_url: str = ""
     baseline_findings: tuple[Finding, ...] = ()
+    new_events: tuple[Finding, ...] = ()
 
 
 class PageTest(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -77,6 +79,8 @@ class PageView(Struct, frozen=True):
     totalled_as: dict[str, str]
     gaps: list[PageGap]
     notes: list[comment_view.NoteSection]
+    # The kinds of note that start open.
+    open_notes: list[str]
     history: list[HistoryRow]
     environments: tuple[Environment, ...]
 
@@ -98,6 +102,7 @@ def page_view(triage: Triage) -> PageView:
         tests += [_never_ran(gap, cell, platforms[planned[cell]]) for cell in gap.cells]
     tests += [_test(outcome, platforms) for outcome in triage.outcomes if id(outcome) not in failing]
     modes = {cell.mode for cell in cells} | {cell.mode for cell in planned}
+    notes = comment_view.notes(triage)
     return PageView(
         tests=tests,
         platforms=[Platform(wording.environment(label, torch), device) for label, torch, device in platforms],
@@ -106,7 +111,8 @@ def page_view(triage: Triage) -> PageView:
         stages={name: wording.stage(name) for name in _stages(triage, cells)},
         totalled_as={verdict: word for word, verdicts in _TOTALS.items() for verdict in sorted(verdicts)},
         gaps=[_gap(gap) for gap in sorted(triage.gaps, key=lambda gap: not gap.blocks)],
-        notes=comment_view.notes(triage),
+        notes=notes,
+        open_notes=[section.kind for section in notes if section.is_news],
         history=_history(triage, cells),
         environments=triage.environments,
     )
@@ -147,7 +153,8 @@ def _test(
     shared = outcome.test, outcome.verdict, outcome.job, outcome.url, failure
     if cell := outcome.cell:
         rerun = "" if cell.rerun else wording.rerun(outcome)
-        return PageTest(*shared, cell=cell, platform=platforms[_platform_key(cell)], rerun=rerun)
+        shown = replace(cell, sketch=None) if cell.sketch else cell
+        return PageTest(*shared, cell=shown, platform=platforms[_platform_key(cell)], rerun=rerun)
     return PageTest(*shared, findings=outcome.findings, reason=outcome.reason)
 
 
@@ -155,12 +162,13 @@ def _failure(failure: Failure) -> PageFailure:
     return PageFailure(
         class_=failure.class_,
         blocks=failure.blocks,
-        symptoms=[wording.symptom(finding) for finding in failure.outcome.findings],
-        stage=wording.first_stage(failure.outcome),
+        symptoms=[wording.symptom(finding) for finding in failure.findings],
+        stage=wording.first_stage(failure),
         place=wording.place(failure.outcome),
         evidence=wording.evidence(failure),
         evidence_url=failure.url,
         baseline_findings=failure.baseline_findings,
+        new_events=failure.new_events,
     )
 
 

@@ -46,6 +46,9 @@ GAPS: dict[GapKind, Heading] = {
 
 # The sections below the failures, in the order in which they are shown.
 NOTES = {
+    "changed_results": Heading("CHANGED RESULTS", "eager computes other values than on the baseline"),
+    "release_changes": Heading("RESULTS BY RELEASE", "eager computes other values on another torch release"),
+    "budgeted": Heading("BUDGETS", "graph breaks and recompiles that the budget of a case now accepts"),
     "wrong_before_rerun": Heading(
         "WRONG BEFORE A RERUN", "passing now, but a wrong result or crash that comes and goes may be a race"
     ),
@@ -59,6 +62,13 @@ NOTES = {
     "marked_known": Heading("MARKED KNOWN", "failures that this change declares known"),
     "ignored": Heading("NEWLY IGNORED", "checks that this change switches off"),
     "fixed": Heading("FIXED", "failed on the baseline, and no longer"),
+    "improved": Heading("IMPROVED", "graph breaks and recompiles that the baseline had, and are gone"),
+    "after_edit": Heading("AFTER EDITED CALLS", "new breaks or recompiles that other inputs may explain"),
+    "costlier": Heading("COSTLIER TO COMPILE", "not blocking, and grown by more than noise explains"),
+    "baseline_broken": Heading(
+        "COULD NOT RUN ON THE BASELINE", "so nothing about these was compared with it"
+    ),
+    "not_compared": Heading("NOT COMPARED", "a change to these since the baseline would go unseen"),
     "warnings": Heading("WARNINGS", "these may have tested less than it seems"),
     "sampled": Heading("COMPARED IN PART", "passing, with only these of their calls compared"),
     "known": Heading("KNOWN BUGS", "failing exactly as recorded, and counted as passed"),
@@ -85,8 +95,12 @@ _EVIDENCE: dict[Evidence, str] = {
     "added": "New in this change",
     "earlier_landing": "Fails on the baseline too, but that holds an earlier landing of this change",
     "lost_graphs": "Compiled graphs on the baseline, and compiles none now",
+    "worse_graphs": "The baseline compiles without this",
+    "changed_result": "Eager's results differ from the baseline's, which this project does not accept",
     "broken_environment": "The machine is at fault, which is never excused",
 }
+
+_OF_PASSING_CELLS = ("lost_graphs", "worse_graphs", "changed_result")
 
 # The stages whose names alone would tell a reader nothing.
 STAGES = {
@@ -106,7 +120,7 @@ def evidence(failure: Failure) -> str:
     if failure.evidence == "flaky_on_trunk" and failure.commit:
         sentence += f" ({failure.commit[:7]})"
     blocks_despite_retry = failure.outcome.verdict == "flaky" and failure.blocks
-    if blocks_despite_retry and failure.evidence != "lost_graphs":
+    if blocks_despite_retry and failure.evidence not in _OF_PASSING_CELLS:
         sentence += ". It passed on a retry, but a wrong result or crash that comes and goes may be a race"
     return sentence
 
@@ -124,8 +138,8 @@ def stage(name: str) -> str:
     return " or ".join(STAGES.get(one, one) for one in name.split(" or "))
 
 
-def first_stage(outcome: Outcome) -> str:
-    return next((stage(finding.stage) for finding in outcome.findings if finding.stage), "")
+def first_stage(failed: Outcome | Failure) -> str:
+    return next((stage(finding.stage) for finding in failed.findings if finding.stage), "")
 
 
 def environment(label: str, torch: str) -> str:
@@ -146,6 +160,15 @@ def rerun(outcome: Outcome) -> str:
     return cell.rerun or shlex.join(
         ["torchcase", "run", target, "--mode", cell.mode, "--device", cell.device]
     )
+
+
+def against(failure: Failure) -> str:
+    """Write the command that shows a new break or recompile on a laptop, where `bless` can accept it."""
+    command = rerun(failure.outcome)
+    if not (failure.new_events and command.startswith("torchcase run ")):
+        return ""
+    option = shlex.join(["--against", failure.commit[:12] or "REF"])
+    return command.replace("torchcase run", f"torchcase run {option}", 1)
 
 
 def mode_order(mode: str) -> tuple[bool, str]:

@@ -1,11 +1,14 @@
 """Declares and reads the settings of a report: `[tool.torchcase.unstable]` and `[tool.torchcase.report]`."""
 
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
 from torchcase_reports.settings.pyproject import read_pyproject
 from torchcase_reports.settings.tables import Table
+
+ChangedResults = Literal["report", "block"]
 
 
 class Unstable(Table, frozen=True):
@@ -20,6 +23,8 @@ class CommentSettings(Table, frozen=True):
     template: str = ""
     # Maps a link's title to its address.
     links: dict[str, str] = {}
+    # Changes to code often mean to change results, so by default those do not block.
+    changed_results: ChangedResults = "report"
 
     def __post_init__(self) -> None:
         for title, url in self.links.items():

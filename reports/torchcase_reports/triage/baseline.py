@@ -2,11 +2,13 @@
 
 from functools import cached_property
 
-from torchcase_reports.formats.results import Cell
+from torchcase_reports.formats.results import EAGER, PASSED, Cell
 from torchcase_reports.triage.commit_state import CommitState, Key, key
 from torchcase_reports.triage.gaps import missing_shards
 from torchcase_reports.triage.names import job_family, same_family
 from torchcase_reports.triage.record import Evidence, Outcome
+
+_LACKS_A_FILE = ("FileNotFoundError", "ImportError", "ModuleNotFoundError")
 
 
 class Baseline(CommitState):
@@ -18,11 +20,34 @@ class Baseline(CommitState):
         if outcome.kind == "junit":
             # A JUnit test has no label: only its job says where it ran.
             found = [other for other in found if same_family(other.job, outcome.job)]
+        return self.closest(found, outcome)
+
+    @staticmethod
+    def closest(found: list[Outcome], outcome: Outcome) -> list[Outcome]:
+        """Narrow several runs of a test down to those with the same torch version and job, if any have."""
         if len(found) > 1:
             found = [other for other in found if other.torch == outcome.torch] or found
             found = [other for other in found if job_family(other.job) == job_family(outcome.job)] or found
             found = [other for other in found if other.job == outcome.job] or found
         return found
+
+    def obstacle(self, cell: Cell) -> str:
+        """Say why the baseline could not run the cell's program at all, as for a file that it lacks."""
+        return self._obstacles.get(cell.program) or self._obstacles.get(cell.case.partition("::")[0], "")
+
+    @cached_property
+    def _obstacles(self) -> dict[str, str]:
+        """By program, or by the file of tests that could not be collected."""
+        ran = {cell.program for cell in self.cells if cell.verdict in PASSED}
+        found = {}
+        for cell in self.cells:
+            lacking = (
+                one.message for one in cell.findings if one.actual in _LACKS_A_FILE and cell.mode == EAGER
+            )
+            if reason := cell.reason if cell.verdict == "error" else next(lacking, ""):
+                telling = [line.removeprefix("E ") for line in reason.splitlines() if "Error" in line]
+                found[cell.program] = (telling or [reason])[-1].strip()
+        return {program: reason for program, reason in found.items() if program not in ran}
 
     def why_absent(self, outcome: Outcome) -> Evidence:
         """Say why a test has no counterpart. It is `added` only if the baseline would have run it."""

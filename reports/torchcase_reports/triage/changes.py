@@ -88,6 +88,9 @@ def _gone(head: CommitState, baseline: Baseline, head_is_whole: bool) -> Iterato
         if key(outcome) in head.by_key:
             continue
         if cell := outcome.cell:
+            # A file of tests has a cell of its own only while it cannot be collected.
+            if cell.verdict == "error" and any(case.startswith(f"{cell.case}::") for case in cases):
+                continue
             if knows_all_cases and cell.case not in cases:
                 yield Change("removed", outcome)
             elif head_is_whole and outcome.verdict not in SKIPPED:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from torchcase_reports.formats.results import SKIPPED
+from torchcase_reports.formats.results import SKIPPED, Finding
 from torchcase_reports.settings.report import Unstable
 from torchcase_reports.triage.baseline import Baseline
 from torchcase_reports.triage.commit_state import failed
@@ -47,6 +47,17 @@ class Classifier:
             or self._flaky_on_trunk(outcome)
             or self._unexcused(outcome)
         )
+
+    def with_regressions(
+        self, outcome: Outcome, failure: Failure | None, new_events: tuple[Finding, ...], changed_result: bool
+    ) -> Failure | None:
+        """Add what is worse than on the baseline, which neither the trunk nor flakiness can excuse."""
+        if not (new_events or changed_result):
+            return failure
+        if not (failure and (failure.blocks or failure.class_ == "unstable")):
+            evidence: Evidence = "worse_graphs" if new_events else "changed_result"
+            failure = self.listed_unstable(outcome) or self._against_baseline(outcome, "new", evidence)
+        return replace(failure, new_events=new_events)
 
     def classify_job(self, outcome: Outcome) -> Failure:
         """Classify a job that failed outside its tests. It has no symptom for the trunk to excuse."""

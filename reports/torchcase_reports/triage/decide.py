@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from torchcase_reports.formats.results import FAILED, PASSED, SKIPPED
-from torchcase_reports.settings.report import Unstable
+from torchcase_reports.settings.report import ChangedResults, Unstable
 from torchcase_reports.triage.baseline import Baseline
+from torchcase_reports.triage.changed_results import between_releases
 from torchcase_reports.triage.changes import find_changes, torch_changes
 from torchcase_reports.triage.classify import Classifier
 from torchcase_reports.triage.commit_state import CommitState, failed, key
@@ -15,7 +16,8 @@ from torchcase_reports.triage.gaps import find_gaps
 from torchcase_reports.triage.grouping import grouped
 from torchcase_reports.triage.inputs import Run, UnstableIssue
 from torchcase_reports.triage.outcomes import job_outcome
-from torchcase_reports.triage.record import Class, Counts, Gap, Notice, Outcome, Triage
+from torchcase_reports.triage.record import Class, Counts, Failure, Gap, Notice, Outcome, Triage
+from torchcase_reports.triage.regressions import Regressions
 
 _NONE_LISTED = Unstable()
 
@@ -27,6 +29,7 @@ def triage(
     *,
     unstable: Unstable = _NONE_LISTED,
     issues: Sequence[UnstableIssue] = (),
+    changed_results: ChangedResults = "report",
 ) -> Triage:
     """Classify the failures of `head`, and find what is missing from it and what changed.
 
@@ -38,8 +41,9 @@ def triage(
     trunk = [baseline, *history] if baseline else history
     allowed_to_fail = {job.name for job in current.jobs if job.allowed_to_fail}
     classifier = Classifier(before, Flakiness(trunk, suspects), unstable, issues, allowed_to_fail)
+    regressions = Regressions(current, before) if before else None
 
-    failures = [failure for outcome in current.outcomes if (failure := classifier.classify(outcome))]
+    failures = list(_failed_tests(current, classifier, regressions, changed_results))
     failures += map(classifier.classify_job, _failed_jobs(current))
     not_awaited = _not_awaited(current, classifier)
     found = find_gaps(current, not_awaited)
@@ -56,11 +60,12 @@ def triage(
     order = get_args(Class)
     failures.sort(key=lambda one: (order.index(one.class_), one.outcome.test, one.outcome.label))
     is_whole = not found and not any(job.state == "failed" and not job.files for job in current.jobs)
+    changes = find_changes(current, before, head_is_whole=is_whole) if before else []
     return Triage(
         counts=_count(current.outcomes),
         failures=tuple(failures),
         gaps=tuple(gaps),
-        changes=tuple(find_changes(current, before, head_is_whole=is_whole)) if before else (),
+        changes=(*changes, *(regressions.changes if regressions else ())),
         torch_changes=tuple(torch_changes(current, before)) if before else (),
         outcomes=tuple(current.outcomes),
         environments=tuple(dict.fromkeys(one for _, file in current.results for one in file.environments)),
@@ -72,7 +77,22 @@ def triage(
         built_on=next((file.base_commit for _, file in current.results if file.base_commit), ""),
         notices=(*not_awaited.values(), *_deselected(current)),
         tests_without_site=_without_site(current),
+        changed_results=tuple(regressions.changed_results.values()) if regressions else (),
+        release_changes=tuple(between_releases(current.cells)),
     )
+
+
+def _failed_tests(
+    current: CommitState, classifier: Classifier, regressions: Regressions | None, changed: ChangedResults
+) -> Iterator[Failure]:
+    for outcome in current.outcomes:
+        failure = classifier.classify(outcome)
+        if regressions:
+            new_events = regressions.new_events.get(id(outcome), ())
+            blocks = changed == "block" and id(outcome) in regressions.changed_results
+            failure = classifier.with_regressions(outcome, failure, new_events, blocks)
+        if failure:
+            yield failure
 
 
 def _not_awaited(current: CommitState, classifier: Classifier) -> dict[str, Notice]:

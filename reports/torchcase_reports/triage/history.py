@@ -55,7 +55,7 @@ class History(Struct, frozen=True):
 def histories(cells: Iterable[Cell]) -> list[History]:
     """Return a history for each case, mode and device, if the cells come from two releases or more."""
     cells = [cell for cell in cells if cell.torch]
-    releases = sorted({_release(cell.torch) for cell in cells}, key=release_order)
+    releases = sorted({release_of(cell.torch) for cell in cells}, key=release_order)
     if len(releases) < 2:
         return []
     by_test = grouped(((cell.program, cell.mode, cell.device), _release_result(cell)) for cell in cells)
@@ -78,7 +78,7 @@ def release_order(torch: str) -> tuple[Version, str]:
         return Version("0"), torch
 
 
-def _release(torch: str) -> str:
+def release_of(torch: str) -> str:
     """Strip the marks of a build from a version, such as `+cpu` or conda-forge's `.post101`."""
     return re.sub(r"\.post\d+$", "", torch.partition("+")[0])
 
@@ -89,7 +89,7 @@ def _weight(result: ReleaseResult) -> int:
 
 
 def _release_result(cell: Cell) -> ReleaseResult:
-    release = _release(cell.torch)
+    release = release_of(cell.torch)
     if cell.verdict in ("skipped", "unsupported", "error"):
         return ReleaseResult(release, "unknown", reason=cell.reason or cell.verdict)
     # A wrong result that came and went is the bug showing; a timeout that did is not.

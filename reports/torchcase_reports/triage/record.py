@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from torchcase_reports.formats.results import Cell, Environment, Finding, PlannedCell, Verdict
+from torchcase_reports.triage.changed_results import ChangedResult
 
 Class = Literal["new", "unclassified", "flaky", "broken_trunk", "unstable"]
 BLOCKING: frozenset[Class] = frozenset({"new", "unclassified"})
@@ -34,6 +35,8 @@ Evidence = Literal[
     "added",
     "earlier_landing",
     "lost_graphs",
+    "worse_graphs",
+    "changed_result",
     "broken_environment",
 ]
 
@@ -84,6 +87,19 @@ class Failure(Struct, frozen=True):
     commit: str = ""
     # How the test failed on the baseline, when that was different.
     baseline_findings: tuple[Finding, ...] = ()
+    # The graph breaks and recompiles that the baseline lacks.
+    new_events: tuple[Finding, ...] = ()
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What makes it a failure of this class. What the trunk excuses is no part of a new failure."""
+        is_own = self.evidence not in ("worse_graphs", "changed_result")
+        return (*(self.outcome.findings if is_own else ()), *self.new_events)
+
+    @property
+    def is_changed_result(self) -> bool:
+        """Says whether it fails only for the setting that makes a changed result block."""
+        return self.evidence == "changed_result"
 
     @property
     def blocks(self) -> bool:
@@ -139,7 +155,21 @@ class Notice(Struct, frozen=True):
     url: str = ""
 
 
-ChangeKind = Literal["removed", "dropped", "skipped", "marked_known", "ignored", "fixed"]
+ChangeKind = Literal[
+    "removed",
+    "dropped",
+    "skipped",
+    "marked_known",
+    "ignored",
+    "fixed",
+    # These are about graph breaks, recompiles, results and cost.
+    "budgeted",
+    "after_edit",
+    "improved",
+    "costlier",
+    "not_compared",
+    "baseline_broken",
+]
 
 
 class Change(Struct, frozen=True):
@@ -191,6 +221,9 @@ class Triage(Struct, frozen=True):
     notices: tuple[Notice, ...] = ()
     # How many of the project's own tests never called the compiler.
     tests_without_site: int = 0
+    # The programs whose eager results differ from the baseline's, and between two releases in this run.
+    changed_results: tuple[ChangedResult, ...] = ()
+    release_changes: tuple[ChangedResult, ...] = ()
 
     @property
     def status(self) -> Literal["blocked", "waiting", "clear"]:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from torchcase_reports.formats.fingerprint import Scope, fingerprint_of, is_same, is_worse, limits_of
 from torchcase_reports.formats.results import Finding, Fingerprint, is_wrong_result
 from torchcase_reports.formats.volatile import without_noise
-from torchcase_reports.triage.record import Outcome
+from torchcase_reports.triage.record import Failure, Outcome
 
 _EXIT_CODE_ONLY = re.compile(
     r"(?i)(?=.*(?:exit|return))(?:(?:error|failure|failed|the|test|process|command|completed|exited|exit"
@@ -47,11 +47,12 @@ def fails_alike(head: Outcome, other: Outcome, *, other_varies: bool = False) ->
     return bool(ours) and all(any(excuses(earlier, found) for earlier in theirs) for found in ours)
 
 
-def cause(outcome: Outcome) -> tuple[str, ...]:
+def cause(failure: Failure) -> tuple[str, ...]:
     """Returns a key that is equal for failures that a reader can take in as one."""
-    key = tuple(
-        f"{f.check} {f.stage} {f.origin} {without_noise(f.message)}" for f in outcome.findings if f.message
-    )
+    outcome = failure.outcome
+    own = (one for one in failure.findings if one.message and one not in failure.new_events)
+    key = tuple(f"{one.check} {one.stage} {one.origin} {without_noise(one.message)}" for one in own)
+    key += tuple(event.symptom for event in failure.new_events)
     return key if key and not has_only_exit_code(outcome) else (outcome.test,)
 
 

@@ -5,6 +5,8 @@ import pytest
 from reports.bot.bot_driver import EXCUSED, GREEN, NEW, PENDING, UNCLASSIFIED, results
 from reports.bot.github_server import APP_TOKEN
 from reports.bot.github_world import BOT, CPU, SITE, zipped
+from reports.triage.test_regressions import ITEM, LARGER, OUTPUT, compiled, sketched
+from torchcase_reports.formats.results import Results
 
 GREEN = GREEN
 ONE_NEW = NEW
@@ -243,6 +245,24 @@ def test_quiet_says_nothing_until_something_is_wrong(bot, world, pull):
         world.push(pull)
         bot.on_run(bot.tested(pull, outcome))
         assert world.headline(pull) == headline
+
+
+@pytest.mark.parametrize(
+    ("setting", "after", "headline", "check"),
+    [
+        ("report", sketched(LARGER), "⚠️ 1 Changed Result", "success"),
+        ("block", sketched(LARGER), "❌ 1 Changed Result", "failure"),
+        ("report", compiled(ITEM), ONE_NEW, "failure"),
+    ],
+)
+def test_even_a_quiet_bot_tells_of_a_passing_cell_that_is_worse(bot, world, setting, after, headline, check):
+    bot.configure(
+        f'[tool.torchcase.bot]\nquiet = true\n[tool.torchcase.report]\nchanged_results = "{setting}"'
+    )
+    bot.tested(outcome=Results(1, (sketched(OUTPUT) if after.sketch else compiled(),)))
+    pull = world.open_pull()
+    bot.on_run(bot.tested(pull, Results(1, (after,))))
+    assert (world.headline(pull), world.check(pull)) == (headline, check)
 
 
 def test_thousands_of_failures_fit_in_the_comment_and_the_check(bot, world, pull):

@@ -32,7 +32,8 @@ _FOOTER = "This comment is rebuilt when a workflow fails, and when the last one 
 
 def stays_silent(settings: BotSettings, triage: Triage, thread: CommentThread) -> bool:
     """Says whether `quiet` holds the comment back. Once it exists, it is always kept up to date."""
-    all_is_well = not triage.failures and all(gap.kind == "pending" for gap in triage.gaps)
+    has_news = triage.failures or triage.changed_results or any(c.kind == "budgeted" for c in triage.changes)
+    all_is_well = not has_news and all(gap.kind == "pending" for gap in triage.gaps)
     was_wrong = any(notice.kind == "wrong_before_rerun" for notice in triage.notices)
     has_nothing_to_say = all_is_well and not was_wrong
     return settings.quiet and has_nothing_to_say and thread.report_marker() is None

@@ -32,6 +32,7 @@ function drawResults(wanted) {
   fill("unrelated", drawFailures("Unrelated failures", false, SHORT_BATCH));
   fill("grid", drawGrid(wanted, showIdle));
   fill("others", drawOthers(wanted));
+  fill("cost", drawCosts());
   fill("steady", drawHistory("Unchanged between releases", false));
   fitGrid();
   markSelected();

@@ -31,6 +31,14 @@ function drawOmissions(omissions) {
   ];
 }
 
+function drawEvent({ kind, reason, file, line, statement, count = 1 }) {
+  const where = file && ` at ${file}:${line}`;
+  return [
+    el("p", {}, el("b", {}, kind === "break" ? "graph break" : kind), where, count > 1 && `, ${count} times`, message(reason)),
+    statement && el("pre", {}, statement),
+  ];
+}
+
 function issueLink(issue) {
   const short = /^([\w.-]+\/[\w.-]+)#(\d+)$/.exec(issue);
   return link(issue, short ? `https://github.com/${short[1]}/issues/${short[2]}` : issue);
@@ -91,10 +99,12 @@ function drawDetail(test, close) {
     present([cell.reason, test.reason]).map(block),
     part("Warnings", cell.warnings, (warning) => paragraph(warning)),
     part("Findings", cell.findings ?? test.findings, drawFinding),
+    part("New since the baseline", failure?.new_events, drawFinding),
     part("On the baseline", failure?.baseline_findings, drawFinding),
     part("Known entries that matched nothing", cell.unmatched_known, (one) => message(`${one.check}: ${one.match}`)),
     part("Not compared", [...omissions.values()], drawOmissions),
     part("Ignored checks", cell.ignored, (check) => paragraph(check)),
+    part("Graph breaks and recompiles", cell.graph_log?.events, drawEvent),
     part("Rerun", present([cell.rerun, test.rerun]), copyable),
     drawNamesakes(test),
     part("Attempts", cell.attempts, drawAttempt),

@@ -109,6 +109,8 @@ function drawNotes({ kind, title, count, meaning, notes }) {
     return note.names.length ? folded([text, ` (${note.names.length})`], () => drawNames(note.names, find)) : text;
   };
   const plain = notes.length === 1 && !notes[0].text;
-  return folded([el("b", {}, title), ` (${count}): ${meaning}`], () =>
+  const section = folded([el("b", {}, title), ` (${count}): ${meaning}`], () =>
     plain ? drawNames(notes[0].names, find) : list(notes, drawNote, LONG_BATCH));
+  section.open = data.open_notes.includes(kind);
+  return section;
 }
