@@ -31,6 +31,7 @@ COMMANDS = {
     "locate": "Name the operator and line at fault in one cell.",
     "shrink": "Reduce one cell to a small case with the same finding.",
     "repro": "Write a standalone script, or an issue, for one cell.",
+    "bisect": "Name the commit that brought a finding, a graph break or another result.",
     "envs": "List or remove the cached torch environments.",
     "doctor": "Check the interpreter, torch, compiler, devices and caches.",
     "init": "Add the workflows, the settings and a first case to a repository.",

@@ -1,4 +1,4 @@
-"""Reads the arguments of the commands that work on a single cell: `debug`, `locate`, `shrink` and `repro`."""
+"""Reads the arguments of the commands that work on a single cell, such as `locate` and `bisect`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

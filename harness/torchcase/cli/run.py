@@ -31,6 +31,7 @@ from torchcase_reports.formats.results import is_test_id
 
 DEFAULT_OUT = "torchcase-results"
 _NOT_WITH_WATCH = ("-n", "--tx", "--shard", "--collect-only")
+_NOT_WITH_AGAINST = ("--tx", "--shard", "--collect-only", "--lf")
 _CLICK_SETTINGS: dict[str, dict[str, Any]] = {
     "text": {},
     "repeated": {"multiple": True},
@@ -66,7 +67,12 @@ def _forwarded_options() -> Iterator[click.Option]:
 @click.argument("named", metavar="[PATHS]... [-- PYTEST_ARGUMENTS]", nargs=-1, type=PATH_TEXT)
 @interpreter_options(several=True)
 @click.option("--watch", is_flag=True, help="Go on, and after each edit rerun the cases that it affects.")
+@click.option("--against", metavar="REF", help="Run this commit too, and say what has changed since.")
+@click.option("--build", metavar="COMMAND", help="With --against: build that commit with this first.")
 @click.option("-v", "--verbose", is_flag=True, help="Show every cell, not only failures.")
+# Private, for the run of another commit: what to call it, and the environments that are built already.
+@click.option("--progress-only", hidden=True)
+@click.option("--release", multiple=True, hidden=True)
 def command(named: Sequence[str], watch: bool, verbose: bool, **given: Any) -> int:
     """Run cases in each of their modes and compare them with eager.
 
@@ -76,13 +82,11 @@ def command(named: Sequence[str], watch: bool, verbose: bool, **given: Any) -> i
     import pytest
 
     from torchcase.plugin.session import run_session
-    from torchcase.show.terminal import Terminal
+    from torchcase.show.terminal import ProgressOnly, Terminal
 
-    for flag in _NOT_WITH_WATCH if watch else ():
-        if _value_of(flag, given):
-            raise UserError(f"--watch keeps one set of servers for all that is selected. Leave out {flag}.")
+    _check_combination(watch, given)
     try:
-        invocation = _invocation(named, given)
+        invocation, complete = _invocation(named, given)
     except _NoCases as error:
         print(f"torchcase: {error}", file=sys.stderr)
         return NOTHING_RAN
@@ -92,15 +96,34 @@ def command(named: Sequence[str], watch: bool, verbose: bool, **given: Any) -> i
     if watch:
         from torchcase.watch import loop
 
-        return loop.watch(invocation, lambda: _invocation(named, given), verbose)
-    return run_session(invocation, Terminal(sys.stdout, verbose))[0]
+        return loop.watch(invocation, lambda: _invocation(named, given)[0], verbose)
+    if given["against"] is not None:
+        from torchcase.cli.against import run_against
+
+        return run_against(given["against"], invocation, complete, verbose)
+    title = given["progress_only"]
+    return run_session(
+        invocation, ProgressOnly(sys.stdout, title) if title else Terminal(sys.stdout, verbose)
+    )[0]
+
+
+def _check_combination(watch: bool, given: Mapping[str, Any]) -> None:
+    for flag in _NOT_WITH_WATCH if watch else ():
+        if _value_of(flag, given):
+            raise UserError(f"--watch keeps one set of servers for all that is selected. Leave out {flag}.")
+    for flag in ("--watch", *_NOT_WITH_AGAINST) if given["against"] is not None else ():
+        if _value_of(flag, {**given, "watch": watch}):
+            raise UserError(f"--against runs the same cells once on each commit, here. Leave out {flag}.")
+    if given["build"] and given["against"] is None:
+        raise UserError("--build is for the commit that --against names. Add that, or leave it out.")
 
 
 class _NoCases(UserError):
     """The project has nothing to run, which has an exit code of its own."""
 
 
-def _invocation(named: Sequence[str], options: Mapping[str, Any]) -> Invocation:
+def _invocation(named: Sequence[str], options: Mapping[str, Any]) -> tuple[Invocation, dict[str, Any]]:
+    """Also returns the options, completed by those that cell ids and --torch stand for."""
     given = {**options, "k": tuple(map(as_keyword, options["k"]))}
     cases = _without_cells_of_tests(named, given)
     files = [file_of(argument) for argument in (*cases, *given["tests"])]
@@ -120,13 +143,14 @@ def _invocation(named: Sequence[str], options: Mapping[str, Any]) -> Invocation:
     names_cells = any("::" in case for case in cases)
     if given["tx"] and (is_elsewhere or names_cells):
         raise UserError("--tx: run from the project's root, with relative paths. Pick single cells with -k.")
+    given["release"] = given["release"] or tuple(map(json.dumps, _build_releases(given, project, paths)))
     forwarded = (
         f"--rootdir={os.path.relpath(project.root)}",
         # The invocation holds these three apart, since `--watch` changes them for each round.
         *_forwarded({**given, "tests": (), "target": (), "out": None}),
-        *(f"--torchcase-release={json.dumps(built)}" for built in _build_releases(given, project, paths)),
+        *(f"--torchcase-release={built}" for built in given["release"]),
     )
-    return Invocation(
+    invocation = Invocation(
         project,
         tuple(cases),
         tests=given["tests"],
@@ -136,6 +160,7 @@ def _invocation(named: Sequence[str], options: Mapping[str, Any]) -> Invocation:
         passthrough=tuple(given["passthrough"]),
         is_remote=bool(given["tx"]),
     )
+    return invocation, given
 
 
 def _without_cells_of_tests(named: Sequence[str], given: dict[str, Any]) -> list[str]:

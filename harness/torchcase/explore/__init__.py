@@ -1,1 +1,1 @@
-"""The commands that ask why a cell fails: `locate`, `shrink` and `repro`."""
+"""Asks why a cell fails, and since when: `locate`, `shrink`, `repro` and `bisect`."""

@@ -61,7 +61,7 @@ class Terminal:
         for line in closing_tables(results, self._verbose):
             self._console.print(line)
         self._print("")
-        self._history(results)
+        self._by_release(results)
         for caveat in summary.caveats(results):
             self._print(caveat, "yellow")
         self._console.print(Text.assemble(*summary.tally(results), f" in {results.duration:.1f} s"))
@@ -98,13 +98,35 @@ class Terminal:
         if lines:
             self._print(textwrap.indent("\n".join(lines), "  "))
 
-    def _history(self, results: Results) -> None:
+    def _by_release(self, results: Results) -> None:
         if len(results.environments) > 1:
+            from torchcase_reports.render import result_text
             from torchcase_reports.render.history_text import history_lines
+            from torchcase_reports.triage.changed_results import between_releases
             from torchcase_reports.triage.history import histories
 
             if lines := history_lines(histories(results.cells)):
                 self._print("\n".join([*lines, ""]))
+            for result in between_releases(results.cells):
+                self._print(f"{result.test}: the result changed {result_text.releases(result)}", "yellow")
+                self._print("".join(f"  {result_text.sentence(value)}\n" for value in result.values))
 
     def _print(self, text: str, style: str = "") -> None:
         self._console.print(Text(printable(text), style))
+
+
+class ProgressOnly(Terminal):
+    """Shows how far another commit's run has come. Its failures are for the comparison to judge."""
+
+    def __init__(self, stream: TextIO, title: str) -> None:
+        super().__init__(stream, verbose=False)
+        self._title = title
+
+    def cell_started(self, name: str, total: int) -> None:
+        super().cell_started(f"{self._title}: {name}", total)
+
+    def finish(self, results: Results, problems: Sequence[str], out: Path | None) -> None:
+        self._print(f"{self._title}: {len(results.cells)} cells in {results.duration:.1f} s", "dim")
+
+    def _show(self, cell: Cell) -> None:
+        """Shows nothing."""

@@ -33,6 +33,7 @@ def main(role: str, argument: str = "") -> None:
         return
     if role != "debug":
         _load("process.reaper").supervise(private_fds=[int(argument)] if role == "serve" else [])
+    _load("process.other_commit").install()
     _load("process.kernel_cache").configure()
     if role == "serve":
         # Imports make little garbage, and looking for it takes a fifth of their time.

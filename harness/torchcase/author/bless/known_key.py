@@ -1,4 +1,4 @@
-"""Replaces the `known` key of a TOML table, and leaves every other line and every comment as it is.
+"""Edits the `known` key and the budgets of a TOML table, and leaves every other line and comment as it is.
 
 tomlkit reads the text one statement at a time. Given a whole document, it would move `[[tables]]` of one name
 together, put a new key below the comments of the next table, and drop the comment beside what it removes.
@@ -61,7 +61,7 @@ def with_known(
     for table, new in entries.items():
         written = [one for one in statements if one.key[: len(table) + 1] == (*table, "known")]
         if not written:
-            _add_key(statements, table, new)
+            _add_key(statements, table, "known", _array([f"{toml_value(_fields(one))}," for one in new]))
         elif written[0].is_heading:
             _edit_tables(written, old[table], new)
         else:
@@ -75,19 +75,38 @@ def with_known(
     return edited.split("\n")[:-1]
 
 
+def with_numbers(lines: Sequence[str], numbers: Mapping[Key, Mapping[str, int]]) -> list[str]:
+    """Returns the lines of a document in which each of these tables also has these keys."""
+    statements = list(_statements(lines))
+    expected = tomllib.loads("\n".join(lines))
+    for table, added in numbers.items():
+        _table_in(expected, table).update(added)
+        for name, number in added.items():
+            _add_key(statements, table, name, str(number))
+    edited = "".join(statement.text for statement in statements)
+    if _read(edited, ())[1] != _comparable(expected):
+        raise UnsupportedLayout
+    return edited.split("\n")[:-1]
+
+
 def _read(text: str, tables: Sequence[Key]) -> tuple[dict[Key, list[Known]], str]:
     """Returns the entries of these tables, and all the other data in a form that can be compared."""
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError:
         raise UnsupportedLayout from None
-    entries = {}
-    for key in tables:
-        table = document
-        for name in key:
-            table = table.setdefault(name, {})
-        entries[key] = msgspec.convert(table.pop("known", []), list[Known])
-    return entries, json.dumps(document, sort_keys=True, default=repr)
+    entries = {key: msgspec.convert(_table_in(document, key).pop("known", []), list[Known]) for key in tables}
+    return entries, _comparable(document)
+
+
+def _table_in(document: dict[str, Any], key: Key) -> dict[str, Any]:
+    for name in key:
+        document = document.setdefault(name, {})
+    return document
+
+
+def _comparable(document: dict[str, Any]) -> str:
+    return json.dumps(document, sort_keys=True, default=repr)
 
 
 def _statements(lines: Sequence[str]) -> Iterator[_Statement]:
@@ -113,17 +132,16 @@ def _statements(lines: Sequence[str]) -> Iterator[_Statement]:
         pending = ""
 
 
-def _add_key(statements: list[_Statement], table: Key, entries: Sequence[Known]) -> None:
-    """Adds `known` after the table's last key, or in a new table at the end."""
-    value = _array([f"{toml_value(_fields(entry))}," for entry in entries])
+def _add_key(statements: list[_Statement], table: Key, name: str, value: str) -> None:
+    """Adds a key after the table's last one, or in a new table at the end."""
     for statement in reversed(statements):
         if statement.key[: len(table)] == table and len(statement.table) <= len(table):
-            key = _dotted((*table, "known")[len(statement.table) :])
+            key = _dotted((*table, name)[len(statement.table) :])
             statement.text += f"{key} = {value}\n"
             return
     # In torchcase-known.toml, a blank line parts the tests.
     gap = "\n" if len(table) == 1 else ""
-    statements.append(_Statement(f"{gap}[{_dotted(table)}]\nknown = {value}\n", table, (), None))
+    statements.append(_Statement(f"{gap}[{_dotted(table)}]\n{name} = {value}\n", table, table, None))
 
 
 def _edit_array(statement: _Statement, old: Sequence[Known], new: Sequence[Known]) -> None:

@@ -1,4 +1,4 @@
-"""Puts new `known` entries in a case file or in torchcase-known.toml.
+"""Puts new `known` entries and budgets in a case file or in torchcase-known.toml.
 
 The file keeps its encoding, its line ends and every line that does not hold an entry.
 """
@@ -13,7 +13,8 @@ from difflib import SequenceMatcher
 
 from msgspec.structs import replace
 
-from torchcase.author.bless.known_key import Key, UnsupportedLayout, with_known
+from torchcase.author.bless.budgets import Budgets
+from torchcase.author.bless.known_key import Key, UnsupportedLayout, with_known, with_numbers
 from torchcase.case import header_rules
 from torchcase.case.declaration import Case, Known
 from torchcase.case.own_tests import KNOWN_FILE
@@ -22,17 +23,19 @@ from torchcase.syntax.parsing import parse_or_empty
 from torchcase_reports.errors import UserError
 from torchcase_reports.settings.tables import SettingError
 
+_HEADER = ("tool", "torchcase")
 _KNOWN_FILE_INTRODUCTION = (
     "# The known bugs of this project's own tests. `torchcase bless` writes each table's `known`."
 )
 
 
-def rewritten_case(case: Case, data: bytes, entries: Sequence[Known]) -> bytes:
-    """Returns the case file's content with these entries in its header."""
+def rewritten_case(case: Case, data: bytes, entries: Sequence[Known], budgets: Budgets) -> bytes:
+    """Returns the case file's content with these entries and budgets in its header."""
     old = list(case.header_lines.values())
     try:
         header_rules.validate(replace(case.header, known=tuple(entries)), check_names())
-        new = with_known(old, {("tool", "torchcase"): entries})
+        new = with_numbers(old, {_HEADER: budgets}) if budgets else old
+        new = with_known(new, {_HEADER: entries}) if entries != case.header.known else new
     except SettingError as mistake:
         raise UserError(f"{case.name}: the results do not fit in a header: {mistake}") from None
     except UnsupportedLayout:
@@ -44,13 +47,18 @@ def rewritten_case(case: Case, data: bytes, entries: Sequence[Known]) -> bytes:
     return file.edited(first, old, new, prefix="# ")
 
 
-def rewritten_known_file(data: bytes, entries: Mapping[str, Sequence[Known]]) -> bytes:
-    """Returns torchcase-known.toml's content with these entries for these node ids."""
+def rewritten_known_file(
+    data: bytes, entries: Mapping[str, Sequence[Known]], budgets: Mapping[str, Budgets]
+) -> bytes:
+    """Returns torchcase-known.toml's content with these entries and budgets for these node ids."""
     file = _TextFile(data, "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8")
     old = [line.rstrip("\r\n") for line in file.lines]
     tables: dict[Key, Sequence[Known]] = {(name,): entries[name] for name in sorted(entries)}
     try:
-        new = with_known(old or [_KNOWN_FILE_INTRODUCTION], tables, drop_empty_tables=True)
+        new = with_numbers(
+            old or [_KNOWN_FILE_INTRODUCTION], {(name,): budgets[name] for name in sorted(budgets)}
+        )
+        new = with_known(new, tables, drop_empty_tables=True)
     except UnsupportedLayout:
         raise UserError(
             f"{KNOWN_FILE}: cannot edit a file of this form. Give each test one table, headed by its id."

@@ -27,7 +27,7 @@ from ..record import failure
 from ..record.progress import Progress, flush_output, give_up_writing
 from ..run import declared, import_monitor, script, suite
 from ..run.driving import run_program
-from . import file_reads, interpreter_info, rank
+from . import file_reads, interpreter_info, other_commit, rank
 from .kernel_cache import PARENT_VARIABLE
 
 _M_PERTURB = -6
@@ -106,6 +106,7 @@ def _finish(job: Job, folder: Path, progress: Progress, has_server: bool) -> NoR
         with (folder / TENSOR_FILE).open("wb") as tensor_file:
             answer = _answer(job, folder, tensor_file, progress)
         import_monitor.report(answer)
+        other_commit.report_strays()
         flush_output()
         # A copy of this process that the program forked must not answer for it.
         if os.getpid() == pid:
