@@ -106,7 +106,9 @@ def differs(one: Summary, other: Summary) -> bool:
     """Says whether they differ by more than rounding. Two that leave out different values cannot tell."""
     if one.left_out != other.left_out:
         return False
-    if (one.form, one.exact, one.nan, one.inf) != (other.form, other.exact, other.nan, other.inf):
+    if (one.form, one.nan, one.inf) != (other.form, other.nan, other.inf):
+        return True
+    if one.exact and other.exact and one.exact != other.exact:
         return True
     allowed = MARGIN * max(one.noise, other.noise)
     marks = zip_longest(one.marks, other.marks, fillvalue=math.inf)

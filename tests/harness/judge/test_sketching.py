@@ -75,6 +75,14 @@ PAIRS = {
         f"def model(x): return torch.full((4, 4), -torch.inf).{half}" for half in ("triu(1)", "tril(-1)")
     ],
     "evaluation": [f"model = torch.nn.Dropout().train({flag})" for flag in (True, False)],
+    "module": [
+        f"net = torch.nn.Linear(2, 2)\nnet.{name} = 1\ndef model(x): return x, net"
+        for name in ("a = net.b", "a")
+    ],
+    "near_ties": [
+        f"def model(x): return (torch.linspace(0, 1, 9999) * 999.8).floor().long(){edit}, x * 1e-9"
+        for edit in ("", ".flip(0)")
+    ],
     "raises": ["def model(x): return x", "def model(x): raise ValueError"],
     "ignored": [f"def model(x): return x, x * {n}" for n in (2, 3)],
 }
@@ -129,6 +137,8 @@ def test_rounding_is_no_change_and_leaves_nothing_out(sketches, layout):
         ("one_gradient0", "one_gradient1", [("gradient of a", ())], True),
         ("mask0", "mask1", [("output", ())], True),
         ("evaluation0", "evaluation1", [("output", ("inputs",))], True),
+        ("module0", "module1", [], True),
+        ("near_ties0", "near_ties1", [("output[0]", ())], True),
         ("raises0", "raises1", [("output", ())], True),
     ],
 )

@@ -30,6 +30,7 @@ _MAX_APART = 4
 # With more noise than this, a value would excuse any change to itself, or blind its pool.
 _MAX_NOISE_ALONE = 0.1
 _MAX_NOISE_IN_A_POOL = 0.02
+_LEAST_NOISE = 1e-7
 _IGNORED_BY = {"outputs": "values", "gradients": "gradients"}
 # A value, and the number of its call within the pool.
 _Member = tuple[int, Value]
@@ -138,11 +139,14 @@ def _summaries(members: Sequence[_Member], most_apart: int) -> tuple[Summary, ..
 
 
 def _alone(value: Value) -> Summary:
-    if _is_left_out(value, _MAX_NOISE_ALONE):
+    if value.varies or value.noise > _MAX_NOISE_ALONE:
         return Summary(place=value.place, left_out=1)
-    summary = _added_up([(value, 1.0)])
-    exact = _digest([_exact(value)]) if value.digest and (value.moments.special or not value.is_float) else ""
-    return structs.replace(summary, place=value.place, form=value.form, exact=exact)
+    summary = _added_up([(value, 1.0)], with_integers=True)
+    # Rounding can flip a few elements of an `argmax`. The marks must then do without the digest.
+    is_exact = value.moments.special if value.is_float else value.digest and not value.noise
+    return structs.replace(
+        summary, place=value.place, form=value.form, exact=_digest([_exact(value)]) if is_exact else ""
+    )
 
 
 def _pool(members: Sequence[_Member]) -> Summary:
@@ -150,7 +154,7 @@ def _pool(members: Sequence[_Member]) -> Summary:
     kept = [
         ((call, re.findall(r"\[\d+\]", value.place) if "output" in value.place else (), value.form), value)
         for call, value in members
-        if not _is_left_out(value, _MAX_NOISE_IN_A_POOL)
+        if not value.varies and value.noise <= (_MAX_NOISE_IN_A_POOL if value.is_float else 0)
     ]
     # Each has a factor of its own, so that a change to one does not make up for a change to another.
     summary = _added_up([(value, 1 + zlib.crc32(repr(slot).encode()) / 2**33) for slot, value in kept])
@@ -168,14 +172,14 @@ def _unlabelled(members: Sequence[_Member]) -> Summary:
     return Summary(exact=pool.exact, marks=pool.marks, noise=pool.noise, left_out=pool.left_out)
 
 
-def _added_up(members: Sequence[tuple[Value, float]]) -> Summary:
+def _added_up(members: Sequence[tuple[Value, float]], with_integers: bool = False) -> Summary:
     arrays = [value.moments for value, _ in members if value.moments.size]
     if not arrays:
         return Summary()
     size = sum(one.size for one in arrays)
-    floats = [(value, factor) for value, factor in members if value.is_float]
-    noise = math.hypot(*(factor * value.noise for value, factor in floats))
-    each = [[factor * mark for mark in _marks(value)] for value, factor in floats]
+    marked = [(value, factor) for value, factor in members if value.is_float or with_integers]
+    noise = math.hypot(*(factor * max(value.noise, _LEAST_NOISE) for value, factor in marked))
+    each = [[factor * mark for mark in _marks(value)] for value, factor in marked]
     # One digit more than the noise leaves.
     digits = 1 - math.floor(math.log10(noise)) if noise else 0
     return Summary(
@@ -195,10 +199,6 @@ def _marks(value: Value) -> tuple[float, ...]:
 
 def _exact(value: Value) -> object:
     return value.moments.special if value.is_float else value.digest
-
-
-def _is_left_out(value: Value, most_noise: float) -> bool:
-    return value.varies or value.noise > (most_noise if value.is_float else 0)
 
 
 def _digest(items: Sequence[object] | set[str]) -> str:

@@ -54,7 +54,9 @@ def _set_defaults(in_call: Mapping[Key, Value]) -> list[Key]:
         sizes = (one.moments.rms for key, one in floats.items() if key[1] in parts and one.form != "float")
         return max(sizes, default=0.0)
 
-    largest_gradient, small = largest("gradients"), _SUSPICIOUSLY_SMALL * largest("inputs", "weights")
+    largest_gradient = largest("gradients")
+    # The weights come second, since a buffer may not be initialised yet.
+    small = _SUSPICIOUSLY_SMALL * (largest("inputs") or largest("weights"))
     suspects = []
     for value in in_call.values():
         value.scale = value.moments.rms + _SMALLEST_SCALE

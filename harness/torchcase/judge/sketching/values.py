@@ -76,7 +76,7 @@ def _of_call(observation: Observation, call: Call, part: Part) -> Iterator[Value
         "weights": {path: node for path, node in call.before.items() if path not in call.inputs},
     }[part]
     seen = set()
-    for path, node in _nodes(roots):
+    for path, node in _nodes(roots, enters_modules=part != "outputs"):
         if node.tensor and part in ("gradients", "weights"):
             # How many names lead to a weight depends on how the code is arranged.
             if node.tensor.identity in seen:
@@ -86,11 +86,13 @@ def _of_call(observation: Observation, call: Call, part: Part) -> Iterator[Value
             yield value
 
 
-def _nodes(roots: Mapping[str, Node], prefix: str = "") -> Iterator[tuple[str, Node]]:
+def _nodes(roots: Mapping[str, Node], enters_modules: bool, prefix: str = "") -> Iterator[tuple[str, Node]]:
+    """Yields them with their paths. A module that a helper hands back is no result, and nor are its parts."""
     for step, node in roots.items():
-        if step != ".grad":
+        is_module = node.kind == "object" and ".training" in node.children
+        if step != ".grad" and (enters_modules or not is_module):
             yield prefix + step, node
-            yield from _nodes(node.children, prefix + step)
+            yield from _nodes(node.children, enters_modules, prefix + step)
 
 
 def _value(observation: Observation, place: str, node: Node) -> Value | None:
