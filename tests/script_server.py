@@ -90,7 +90,7 @@ def _run(script, folder, variables, log):
         os.dup2(stream.fileno(), 2)
     os.chdir(folder)
     # A script may run pytest, which would load torchcase's plugin.
-    os.environ.update(variables, PYTEST_ADDOPTS="-p no:torchcase")
+    os.environ.update(variables, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_PLUGINS="xdist.plugin")
     sys.argv[:] = [script]
     sys.path.insert(0, str(Path(script).parent))
 

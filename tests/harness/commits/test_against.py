@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+from functools import partial
 
 import psutil
 import pytest
@@ -149,7 +150,9 @@ def test_ctrl_c_leaves_no_worktree_and_no_process(repository, tmp_path):
     repository.add("a", body)
     repository.commit("first")
     before = repository.state()
-    process = repository.start("torchcase", "run", "--against", "HEAD", "--device", "cpu")
+    # A job in the background starts with SIGINT ignored.
+    listen = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+    process = repository.start("torchcase", "run", "--against", "HEAD", "--device", "cpu", preexec_fn=listen)
     wait_until(lambda: started.exists() and started.read_text())
     process.send_signal(signal.SIGINT)
     output = process.communicate(timeout=60)[0]

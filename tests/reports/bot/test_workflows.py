@@ -163,7 +163,7 @@ def test_a_pull_requests_whole_life(project, bot, world, fork):
         bot.tell(pull, author, "merge")
         assert "needs an approval" in world.replies(pull)[-1]
     pending = (PENDING, "in_progress")
-    assert seen == [pending, (NEW, "failure"), pending, (GREEN, "success")]
+    assert seen == [pending, (f"{NEW}, 1 Changed Result", "failure"), pending, (GREEN, "success")]
 
     world.approve(pull)
     bot.tell(pull, author, "merge")
@@ -221,7 +221,7 @@ def test_the_bots_job_works_with_only_the_shipped_list(project, world):
         outcome = run_job(project, "torchcase-bot.yml", "bot", name, project.trunk, event, TOKEN)
         assert not outcome.failed, outcome.log
         assert TOKEN not in outcome.log
-    assert world.headline(pull) == NEW
+    assert world.headline(pull) == f"{NEW}, 1 Changed Result"
     assert "| Command |" in world.replies(pull)[0]
     installed = {path.name.lower() for path in project.bare.glob("lib/python*/site-packages/*")}
     assert "github" in installed and not installed & {"torch", "numpy", "pytest"}
