@@ -1,8 +1,6 @@
 """Implements `torchcase run --against REF`: runs that commit too, and reports the working tree against it."""
 
 import json
-import os
-import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,6 +10,7 @@ from msgspec.structs import replace
 from torchcase.commits.baseline import baseline_results, kept_results
 from torchcase.commits.git import Git
 from torchcase.commits.running import Request
+from torchcase.interpreters.choice import find_executable
 from torchcase.plugin.invocation import Invocation
 from torchcase.plugin.session import run_session
 from torchcase.show.comparison import print_comparison
@@ -41,7 +40,7 @@ def run_against(ref: str, invocation: Invocation, given: Mapping[str, Any], verb
     git = Git.around(project.root)
     commit = git.commit(ref)
     name = commit[:7] if commit.startswith(ref) else f"{ref} ({commit[:7]})"
-    pythons = [_absolute_program(python) for python in given["python"]]
+    pythons = [str(find_executable(python)) for python in given["python"]]
     options = (
         *_options(given),
         *(f"--python={python}" for python in pythons),
@@ -79,8 +78,3 @@ def _options(given: Mapping[str, Any]) -> Iterator[str]:
             yield flag
         elif value:
             yield from (f"{flag}={each}" for each in (value if isinstance(value, tuple) else [value]))
-
-
-def _absolute_program(python: str) -> str:
-    # Not resolved: a virtual environment's python is a link to one that lacks its packages.
-    return os.path.abspath(shutil.which(os.path.expanduser(python)) or python)  # noqa: PTH100, PTH111

@@ -1,6 +1,5 @@
 """Implements `torchcase bisect`, which names the commit that brought a cell's finding, break or result."""
 
-import textwrap
 from collections.abc import Iterator
 
 import click
@@ -91,10 +90,8 @@ def _at_an_end(checkouts: Checkouts, git: Git, end: str, commit: str) -> Cell:
     try:
         return checkouts.run(commit)
     except CannotRun as error:
-        why, output = error.args
         advice = f"Choose another with --{end}, or prepare it with --build COMMAND."
-        detail = textwrap.indent(f"\n{output}", "  ") if output else ""
-        raise UserError(f"the {end} commit cannot be used: {why}. {advice}{detail}") from None
+        raise error.as_user_error(f"the {end} commit cannot be used", advice) from None
 
 
 def _chosen(found: list[Goal], check: str | None, between: str) -> Goal:

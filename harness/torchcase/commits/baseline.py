@@ -6,7 +6,6 @@ import os
 import re
 import subprocess
 import sys
-import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -48,10 +47,8 @@ def baseline_results(git: Git, commit: str, request: Request, kept: Path, name: 
             results = run_checked_out(worktree, request, title=name)
         _check_usable(results)
     except CannotRun as error:
-        why, output = error.args
         advice = "Choose another commit, or prepare this one with --build COMMAND."
-        detail = textwrap.indent(f"\n{output}", "  ") if output else ""
-        raise UserError(f"cannot compare with {name}: {why}. {advice}{detail}") from None
+        raise error.as_user_error(f"cannot compare with {name}", advice) from None
     if _is_worth_keeping(results):
         write_results(results, kept)
         for old in sorted(kept.parent.glob("*.json"), key=os.path.getmtime)[:-_MAX_KEPT]:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import textwrap
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -32,7 +33,16 @@ class Request:
 
 
 class CannotRun(Exception):
-    """A commit gave no results. The first argument says why, and the second holds its last output."""
+    """A commit gave no results."""
+
+    def __init__(self, why: str, last_output: str) -> None:
+        super().__init__(why)
+        self.why = why
+        self._last_output = last_output
+
+    def as_user_error(self, subject: str, advice: str) -> UserError:
+        detail = textwrap.indent(f"\n{self._last_output}", "  ") if self._last_output else ""
+        return UserError(f"{subject}: {self.why}. {advice}{detail}")
 
 
 def run_checked_out(worktree: Worktree, request: Request, title: str = "") -> Results:

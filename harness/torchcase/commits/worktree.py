@@ -9,6 +9,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import psutil
@@ -42,12 +43,17 @@ class Worktree:
     def check_out(self, commit: str) -> None:
         """Leaves untracked files where they are, so that a build can go on from the last one."""
         self.own("checkout", "--quiet", "--force", "--detach", commit, "--")
-        patterns = (f":(glob)**/{name}" for name in _GENERATED)
-        ignored = self.users("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *patterns)
-        for name in filter(None, ignored.split("\0")):
+        for name in self._generated_files:
             copy = self.own.top / name
             if copy.parent.is_dir() and not copy.exists():
                 shutil.copyfile(self.users.top / name, copy)
+
+    @cached_property
+    def _generated_files(self) -> list[str]:
+        """Listed once, since git walks every ignored folder for it, a virtual environment too."""
+        patterns = (f":(glob)**/{name}" for name in _GENERATED)
+        ignored = self.users("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *patterns)
+        return list(filter(None, ignored.split("\0")))
 
     def build(self, command: str, folder: Path) -> str | None:
         """Runs the user's shell command. Returns what it printed, if it failed."""

@@ -43,7 +43,7 @@ def choose_interpreters(
     pythons = list(dict.fromkeys(pythons))
     chosen = list(built)
     for python in pythons:
-        executable = _find_executable(python)
+        executable = find_executable(python)
         own = torch_version(executable) if len(pythons) + len(built) > 1 else DEFAULT_LABEL
         chosen.append(Interpreter(own, executable, ("--python", python)))
     if all(interpreter.for_flows for interpreter in chosen):
@@ -68,7 +68,7 @@ def release_interpreter(version: str, executable: str | Path, for_flows: bool = 
     return Interpreter(version, Path(executable), ("--torch", version), for_flows)
 
 
-def _find_executable(python: str) -> Path:
+def find_executable(python: str) -> Path:
     found = shutil.which(os.path.expanduser(python))  # noqa: PTH111 - keeps a leading ./
     if found is None:
         raise UserError(f"--python {python}: no such program. Give the path of a Python that has torch.")

@@ -61,6 +61,6 @@ class Search:
             self.cells[commit] = self.checkouts.run(commit)
             state, why = self.goal.state_of(self.cells[commit])
         except CannotRun as error:
-            state, why = "skip", error.args[0]
+            state, why = "skip", error.why
         self.tell(f"{state:4}  {self.git.title(commit)}  ({'; '.join(filter(None, (why, progress)))})")
         return state
