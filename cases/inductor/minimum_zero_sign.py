@@ -5,7 +5,7 @@
 # issue = "pytorch/pytorch#194347"
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
-# known = [{ mode = "compile.inductor", torch = ">=2.1", check = "values", match = "output, call 1:", max_elements = 2, max_error = 0.0 }]
+# known = [{ mode = "compile.inductor", device = "cpu", torch = ">=2.1", check = "values", match = "output, call 1:", max_elements = 2, max_error = 0.0 }]
 # ///
 import torch
 

@@ -5,7 +5,7 @@
 # issue = "pytorch/pytorch#197829"
 # tags = ["inductor"]
 # modes = ["eager", "compile.inductor"]
-# known = [{ mode = "compile.inductor", torch = ">=2.3,<2.16", check = "values", match = "output, call 1:", max_elements = 48, max_error = 2.0 }]
+# known = [{ mode = "compile.inductor", device = "cpu", torch = ">=2.3,<2.16", check = "values", match = "output, call 1:", max_elements = 48, max_error = 2.0 }]
 # ///
 import torch
 

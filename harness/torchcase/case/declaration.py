@@ -182,6 +182,8 @@ class Case:
     # Set for one of the project's own tests, whose `name` is its node id.
     suite: TestSuite | None = None
     imports: CaseImports = field(default_factory=CaseImports)
+    # Its own Triton kernels run in the interpreter, in eager too, since one of its modes emulates a GPU.
+    interprets_triton: bool = False
     # Set by `programs`.
     combination: Combination = field(default_factory=Combination)
 

@@ -51,6 +51,11 @@ class OwnTests:
     def default_header(self) -> Header:
         return self._headers[""]
 
+    @property
+    def devices(self) -> list[str]:
+        """The devices that any test's header names."""
+        return list(dict.fromkeys(device for header in self._headers.values() for device in header.devices))
+
     def case(self, node_id: str, markers: Sequence[str] = ()) -> Case:
         header = self._headers.get(node_id, self.default_header)
         tags = tuple(dict.fromkeys((*header.tags, *filter(header_rules.is_tag, markers))))

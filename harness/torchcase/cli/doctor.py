@@ -18,6 +18,7 @@ from torchcase.interpreters.cache import cache_root, disk_usage
 from torchcase.interpreters.choice import Interpreter, single_interpreter
 from torchcase.judge.installation import NO_COMPILER, NO_GRAPH, failure_of
 from torchcase.modes import mode_named
+from torchcase.modes.families.compile import TRITON
 from torchcase.show.tables import print_table
 from torchcase_reports.errors import UserError
 
@@ -97,6 +98,11 @@ def _compiler(machine: Machine, interpreter: Interpreter) -> Iterator[Diagnosis]
     else:
         yield Diagnosis("ok", "compiler", f"{compiler}: {toolchain.compiler_version(compiler)}")
     yield from _modes(machine, interpreter, "cpu")
+    trivial = machine.run_trivial_program(interpreter, TRITON, "cpu")
+    if cause := failure_of(trivial) or trivial.answer.unsupported:
+        yield Diagnosis("note", "compile", f"{TRITON.name}: {cause}", "Its cells will be `unsupported`.")
+    else:
+        yield Diagnosis("ok", "compile", f"{TRITON.name} runs a trivial program")
 
 
 def _modes(machine: Machine, interpreter: Interpreter, device: str) -> Iterator[Diagnosis]:

@@ -16,7 +16,7 @@ from torchcase.interpreters.choice import Interpreter, release_interpreter, sing
 from torchcase.modes import mode_named
 from torchcase.modes.mode import Mode
 from torchcase.plan.cell_id import parse_cell
-from torchcase.plan.cells import Planned
+from torchcase.plan.cells import Planned, for_modes
 from torchcase.worker.protocol.jobs import TestSuite
 from torchcase_reports.errors import UserError, nearest
 
@@ -32,7 +32,8 @@ class NamedCell:
     label: str
 
     def planned(self, python: str | None, torch: str | None, provider: str | None) -> Planned:
-        return Planned(self.case, self.mode, self.device, self._interpreter(python, torch, provider))
+        case = for_modes(self.case, [self.mode.name])
+        return Planned(case, self.mode, self.device, self._interpreter(python, torch, provider))
 
     def machine(self) -> Machine:
         from torchcase.plugin.ini import load_pytest_config

@@ -16,7 +16,7 @@ from torchcase.explore.locate.text import location_text
 from torchcase.explore.repro.case_source import read_program
 from torchcase.explore.repro.choice import stored_facts
 from torchcase.explore.repro.issue import IssueDetails, ScriptRun, issue_text
-from torchcase.explore.repro.script import write_script
+from torchcase.explore.repro.script import is_for_a_gpu, write_script
 from torchcase.explore.repro.verify import verified_script
 from torchcase.explore.suspect import choose_finding, find_suspect
 from torchcase.judge.engine import Engine
@@ -67,17 +67,19 @@ def command(
     program = read_program(case)
     if results:
         details = stored_facts(read_results(results), case, wanted, check)
-        script, problem = write_script(case, program, details.cell, details.finding), None
-        outcome = "the script was not run"
     else:
         planned = named.planned(python, torch, provider)
         with named.machine() as machine:
             details = _run_for_details(machine, planned, check, with_location=form == "issue")
-        script, problem = verified_script(planned, program, details.cell, details.finding, machine)
-        outcome = f"the script fails on torch {details.cell.torch}, as the cell does"
 
     cell, finding = details.cell, details.finding
-    tried = None if results else ScriptRun(problem)
+    if results or is_for_a_gpu(cell, finding):
+        script, problem, tried = write_script(case, program, cell, finding), None, None
+        for_gpu = "the script is for a real GPU, and was not run on one"
+        outcome = for_gpu if is_for_a_gpu(cell, finding) else "the script was not run"
+    else:
+        script, problem = verified_script(planned, program, cell, finding, machine)
+        tried, outcome = ScriptRun(problem), f"the script fails on torch {cell.torch}, as the cell does"
     text = issue_text(details, script.text, tried, named.project.root) if form == "issue" else script.text
     if output:
         output.write(text)

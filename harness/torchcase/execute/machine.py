@@ -96,10 +96,16 @@ class Machine:
         return msgspec.json.decode(observation.reply, type=InterpreterInfo)
 
     def listing(
-        self, interpreter: Interpreter, suite: TestSuite, env: Mapping[str, str | int]
+        self, interpreter: Interpreter, suite: TestSuite, env: Mapping[str, str | int], device: str
     ) -> CollectedTests:
-        """Has the worker's pytest collect the project's own tests. Raises UserError if it cannot."""
-        observation = self._run_cached(interpreter, _variables(env), ListingJob(self._project, suite=suite))
+        """Has the worker's pytest collect the project's own tests. Raises UserError if it cannot.
+
+        Which tests exist may depend on whether a GPU is visible, and for the CPU none is.
+        """
+        seen = device if self.info(interpreter, device).device_count else "cpu"
+        observation = self._run_cached(
+            interpreter, _variables(env), ListingJob(self._project, seen, suite=suite)
+        )
         if observation.death:
             raise UserError(
                 f"while pytest collected the tests, {observation.death.cause}.\n{observation.output}".strip()
@@ -141,6 +147,8 @@ class Machine:
             # Eager does not read them, and importing the compiler to set them would take a second.
             config={} if mode.is_eager else flatten(header.config),
             grad=header.grad,
+            interprets_triton=case.interprets_triton and device == "cpu",
+            timeout=header.timeout,
             warm=not mode.is_eager or case.imports_compiler or bool(preload or header.ranks),
         )
         if not header.ranks:

@@ -74,7 +74,8 @@ class Runner:
             path.write_text(experiment.source, encoding="utf-8")
             (case,) = read_case(path, self._folder, {}, check_names()).programs()
             timeout = min(case.header.timeout, runs.case.header.timeout)
-            case = replace(case, header=structs.replace(case.header, timeout=timeout))
+            header = structs.replace(case.header, timeout=timeout)
+            case = replace(case, header=header, interprets_triton=runs.case.interprets_triton)
             runs = Runs(runs.machine, case, runs.interpreter, runs.device)
         return Checker(runs.varied(experiment.variant))
 

@@ -27,6 +27,8 @@ from torchcase.plan.cells import Planned
 from torchcase.worker.protocol.variant import Variant
 from torchcase_reports.formats.results import UNCHECKED
 
+NO_KERNEL = "no Triton kernel ran, since Inductor left all of the work to ATen, which ran on the CPU"
+
 
 class Checker:
     """Checks the modes of one program, on one device under one interpreter. They share eager's runs."""
@@ -125,6 +127,9 @@ class Checker:
             outcome.differences = [replace(found, site=lone) for found in outcome.differences]
         if not (run.answer.script and run.answer.script.skipped):
             outcome.extend(apply_checks("coverage", comparison))
+        answer = run.answer
+        if mode.emulates_gpu and answer.graphs and answer.graphs.count and not answer.emulation.launches:
+            outcome.warnings += [] if outcome.differences else [NO_KERNEL]
         outcome.omissions += [*own.omissions, *left_out_by_mode(comparison)]
         return outcome
 

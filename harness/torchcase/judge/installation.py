@@ -15,6 +15,7 @@ from torchcase.plan.cells import Planned
 from torchcase.plan.requirements import Required
 
 NO_COMPILER = "Inductor needs a C++ compiler, and none was found. Install g++, or set CXX to one."
+_MATCH_TRITON = "Install the release of Triton that this torch is built for"
 NO_GRAPH = (
     "torch.compile captures no graph even for a trivial program, so nothing is tested. "
     "Unset TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE and TORCHDYNAMO_SUPPRESS_ERRORS."
@@ -42,11 +43,16 @@ def broken_installation(
         trivial = machine.run_trivial_program(planned.interpreter, mode, planned.device, header.env, config)
         if not (trivial.answer.setup_error and trivial.answer.setup_error.is_unknown_backend):
             break
+    if trivial.answer.unsupported:
+        return unsupported(trivial.answer.unsupported, required.has_mode(planned.mode.name))
     cause, graphs = failure_of(trivial), trivial.answer.graphs
     if not cause and (graphs is None or graphs.count):
         return None
     if device_type(planned.device) not in ("cpu", "cuda"):
         reason = f"{mode.name} does not work on {planned.device}: {cause or 'it captures no graph'}"
+        return unsupported(reason, required.has_mode(planned.mode.name))
+    if cause and mode.emulates_gpu:
+        reason = f"{mode.name} fails even for a trivial program: {cause}. {_MATCH_TRITON}"
         return unsupported(reason, required.has_mode(planned.mode.name))
     if not cause:
         return broken(NO_GRAPH)

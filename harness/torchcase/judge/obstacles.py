@@ -47,6 +47,9 @@ def before_running(planned: Planned, checker: Checker, required: Required) -> Ob
         return Obstacle("skipped", skip.reason)
     if case.is_eager_script and not planned.mode.is_eager:
         return Obstacle("skipped", "the script is about eager alone")
+    if planned.mode.emulates_gpu and planned.device != "cpu":
+        reason = f"{planned.mode.name} runs on the CPU. On {planned.device}, use compile.inductor"
+        return unsupported(reason, required.has_mode(planned.mode.name))
     device = machine.info(planned.interpreter, planned.device)
     if device.error:
         return Obstacle("error", _located(SetupError(device.error, header_word=planned.device), case))
@@ -56,7 +59,8 @@ def before_running(planned: Planned, checker: Checker, required: Required) -> Ob
         count = 1 if ":" in planned.device else device.device_count
         if count < ranks:
             reason = f"{ranks} ranks need {ranks} {device_type(planned.device)} devices, and have {count}"
-            return unsupported(reason, required.has_device(planned.device))
+            # `--require cuda` asks for one GPU, and not for as many as any case could use.
+            return unsupported(reason, is_required=False)
     python = interpreter.python
     versions = {"python_full_version": python, "python_version": python.rpartition(".")[0]}
     for text in case.dependencies:
@@ -87,6 +91,15 @@ def in_answer(planned: Planned, checked: CheckedRun, required: Required) -> Obst
             return Obstacle("skipped", f"the test puts no tensor on {planned.device}")
         advice = 'If the case is for the CPU only, set devices = ["cpu"].'
         return Obstacle("error", f"{planned.case.name}: no tensor reached {planned.device}. {advice}")
+    return None
+
+
+def in_reference(planned: Planned, checker: Checker, required: Required) -> Obstacle | None:
+    """Refuses an emulated GPU where eager on the CPU does what it would not do on a GPU."""
+    errors = [call.raised for call in checker.reference.answer.calls if call.raised]
+    if planned.mode.emulates_gpu and any(error.summary == "ZeroDivisionError" for error in errors):
+        reason = "it divides an integer by zero, which eager refuses on the CPU and not on a GPU"
+        return unsupported(reason, required.has_mode(planned.mode.name))
     return None
 
 

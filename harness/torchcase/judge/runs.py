@@ -165,6 +165,8 @@ class Runs:
         job = replace(
             job,
             warm=(job.warm or process.imported_compiler) and self._may_fork and not needs_cold_start,
+            # A program without kernels of its own is spared the stand-ins.
+            interprets_triton=job.interprets_triton and bool(eager.emulation.launches),
             variant=replace(job.variant, perturbs_script=self._perturbs_script),
         )
         if isinstance(job, DeclaredJob):

@@ -49,6 +49,7 @@ def _judged(
 
     # 2. Stop if the case or the installation is at fault, and not torch.
     obstacle = obstacles.in_answer(planned, checked, required)
+    obstacle = obstacle or obstacles.in_reference(planned, checker, required)
     if obstacle := obstacle or broken_installation(checker.runs.machine, planned, checked, required):
         return record.stopped(planned, checker, obstacle)
 

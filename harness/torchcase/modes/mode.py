@@ -67,6 +67,10 @@ class Mode:
     def traces(self) -> bool:
         return self.recipe.traces
 
+    @property
+    def emulates_gpu(self) -> bool:
+        return self.recipe.emulates_gpu
+
     def recipe_with(self, keywords: Mapping[str, Any]) -> Recipe:
         """Returns the recipe with a header's `compile` table written into its steps."""
         if not any(KEYWORDS in step.source for step in self.recipe.steps):

@@ -1,7 +1,7 @@
 """Lists the cells of a case that the user's --mode, --device and ciflow labels select."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from torchcase.case.declaration import Case, device_type
@@ -22,6 +22,10 @@ class Selection:
     devices: tuple[str, ...] = ()
     # A cell is selected if any of these takes it.
     flows: tuple[Flow, ...] = (Flow(),)
+
+    @property
+    def devices_of_flows(self) -> list[str]:
+        return [device for flow in self.flows for device in flow.devices]
 
 
 @dataclass(frozen=True)
@@ -44,15 +48,30 @@ def plan_cells(case: Case, selection: Selection, interpreter: Interpreter) -> li
     for flow in selection.flows:
         modes = _select(_modes, case, flow.modes, selection.modes)
         if modes and flow.takes_case(case.header.tags):
-            for device in _select(_devices, case, flow.devices, selection.devices):
+            devices = _select(_devices, case, flow.devices, selection.devices)
+            for device in devices:
                 # Eager is a cell wherever it is the reference, so that its failure has somewhere to show.
-                modes_by_device.setdefault(device, [EAGER]).extend(modes)
+                modes_by_device.setdefault(device, [EAGER]).extend(_for_device(modes, device, devices))
+    case = for_modes(case, modes_by_device.get("cpu", ()))
     return [
         Planned(program, mode_named(mode), device, interpreter)
         for program in case.programs()
         for device, modes in modes_by_device.items()
         for mode in dict.fromkeys(modes)
     ]
+
+
+def for_modes(case: Case, modes: Iterable[str]) -> Case:
+    """Returns the case as it runs with these modes. If one emulates a GPU, eager gets that GPU too."""
+    emulates = any(mode_named(mode).emulates_gpu for mode in (*modes, *case.header.modes))
+    return replace(case, interprets_triton=emulates)
+
+
+def _for_device(modes: list[str], device: str, devices: Sequence[str]) -> list[str]:
+    """Leaves the emulated GPU to the CPU. If it is all that was asked for, its cell stays to say so."""
+    real = [mode for mode in modes if not mode_named(mode).emulates_gpu]
+    is_all = set(real) <= {EAGER} and "cpu" not in devices
+    return modes if device == "cpu" or is_all else real
 
 
 def _select(

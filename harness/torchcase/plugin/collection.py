@@ -21,6 +21,7 @@ from torchcase.plugin.collection_summary import CollectionSummary
 from torchcase.plugin.deselection import DeselectionTracker, holds_installed_packages
 from torchcase.plugin.items import RUN_CONFIG, RUNNER, CaseFile, CellItem, OwnTestsFile
 from torchcase.plugin.run_config import RunConfig, stops_at_first_failure
+from torchcase.worker.protocol.interpreter import ListedTest
 from torchcase_reports.errors import UserError
 
 
@@ -133,22 +134,27 @@ class CollectionPlugin:
         files: dict[str, OwnTestsFile] = {}
         items: list[CellItem] = []
         try:
-            for interpreter in self._run_config.selections:
+            for interpreter, selection in self._run_config.selections.items():
                 machine, env = self._runner.engine.machine, tests.default_header.env
-                listing = machine.listing(interpreter, tests.suite, env)
+                # Each test, with the devices on which pytest collects it.
+                listed: dict[ListedTest, list[str]] = {}
+                for device in selection.devices or (*selection.devices_of_flows, *tests.devices):
+                    listing = machine.listing(interpreter, tests.suite, env, device)
+                    for test in listing.tests:
+                        listed.setdefault(test, []).append(device)
+                    self.summary.tests_left_out = listing.left_out
                 if why := machine.why_unforkable(interpreter, tests.suite, env):
                     slow = "each cell will import the tests again, which is slow"
                     advice = "Start threads in a fixture, not on import."
                     print(f"torchcase: {slow}: after that, {why}. {advice}", file=sys.stderr)
-                for test in listing.tests:
+                for test, devices in listed.items():
                     case, file = tests.case(test.node_id, test.markers), test.node_id.partition("::")[0]
                     if file not in files:
                         files[file] = OwnTestsFile.from_parent(
                             session, path=case.path, nodeid=file, name=file
                         )
-                    items += files[file].items_of(test, case, interpreter)
-                self.summary.tests += [test.node_id for test in listing.tests]
-                self.summary.tests_left_out = listing.left_out
+                    items += files[file].items_of(test, case, interpreter, devices)
+                self.summary.tests += dict.fromkeys(test.node_id for test in listed)
         except (UserError, OSError) as error:
             self.summary.problem = str(error)
             return []

@@ -1,7 +1,7 @@
 """Defines pytest's nodes: a collector for each case file or test file, and an item for each of its cells."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +114,10 @@ class OwnTestsFile(pytest.File):
     def collect(self) -> list[pytest.Item]:
         return []
 
-    def items_of(self, test: ListedTest, case: Case, interpreter: Interpreter) -> Iterator[CellItem]:
+    def items_of(
+        self, test: ListedTest, case: Case, interpreter: Interpreter, devices: Sequence[str]
+    ) -> Iterator[CellItem]:
+        """Yields a test's cells on the `devices`, where pytest has collected it."""
         eager = PlannedCell(case.name, EAGER, "cpu", interpreter.label)
         work: dict[PlannedCell, Planned | Cell]
         if test.error:
@@ -123,7 +126,8 @@ class OwnTestsFile(pytest.File):
             work = {eager: eager.ended("skipped", test.skipped)}
         else:
             selection = self.config.stash[RUN_CONFIG].selections[interpreter]
-            work = {planned.cell: planned for planned in plan_cells(case, selection, interpreter)}
+            cells = plan_cells(case, selection, interpreter)
+            work = {planned.cell: planned for planned in cells if planned.device in devices}
         function = case.name.partition("::")[2]
         for cell in work:
             item = _item(self, cell, work[cell], prefix=f"{function}::" if function else "")

@@ -22,6 +22,8 @@ from torchcase.author.new.header.budgets import choose_budgets
 from torchcase.author.new.header.case_text import case_text
 from torchcase.author.new.header.subject import eager_note, subject_of, uses_torch
 from torchcase.author.new.report import BugReport
+from torchcase.case.declaration import SCRIPT_MODES
+from torchcase.modes.families.compile import TRITON
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import EAGER
 
@@ -84,10 +86,11 @@ def _convert(report: BugReport, pick: int) -> Conversion:
     listing, undefined = add_missing_names(device_choice.listing, device_name)
     listing, passed = pass_arguments(listing, parts)
 
+    emulating = [*SCRIPT_MODES, TRITON.name] if device_choice.can_emulate else []
     keys = {
         "issue": report.issue,
         "script": True,
-        "modes": [EAGER] if is_eager else [],
+        "modes": [EAGER] if is_eager else emulating,
         "devices": device_choice.devices,
         "env": variables,
     }

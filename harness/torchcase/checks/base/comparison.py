@@ -9,6 +9,7 @@ from torchcase.execute.observation import Observation
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
 from torchcase.worker.protocol.calls import Call, Raised
+from torchcase.worker.protocol.emulation import DEVICE_ASSERT
 from torchcase_reports.formats.volatile import without_decimals, without_identities, without_noise
 
 
@@ -85,6 +86,9 @@ def is_same_exception(eager: Raised | None, other: Raised | None) -> bool:
     """Says whether they are one error. torch may reword its own, but not one that the program raises."""
     if eager is None or other is None:
         return eager is other
+    # Where eager's operator refuses a value on the CPU, it too has an assert in its kernel on a GPU.
+    if other.name == DEVICE_ASSERT and not eager.is_programs_own:
+        return True
     if eager.type != other.type or not (eager.is_programs_own or other.is_programs_own):
         return eager.type == other.type
     ours, theirs = (

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from torchcase.case.declaration import Case
 from torchcase.checks.base.words import shorten
+from torchcase.explore.repro.script import EMULATED, is_for_a_gpu
 from torchcase_reports.formats.results import EAGER, Cell, Environment, Finding
 from torchcase_reports.render import markdown, wording
 
@@ -50,6 +51,7 @@ def issue_text(details: IssueDetails, script: str, tried: ScriptRun | None, root
         f"# {tag}{markdown.text(case.title.rstrip('.') or shorten(finding.message))}",
         "### 🐛 Describe the bug",
         _claim(cell, tried, stage),
+        *((EMULATED,) if is_for_a_gpu(cell, finding) else ()),
         _fenced(script, "python"),
         *((_NEEDS_PROJECT,) if case.suite else ()),
         *((_SHORTENED,) if _without_private_paths(script, root) != script else ()),

@@ -4,6 +4,8 @@ import re
 import textwrap
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from torchcase.case.declaration import Case, release
 from torchcase.case.header_rules import flatten
 from torchcase.checks import all_checks
@@ -17,6 +19,9 @@ from torchcase.modes import mode_named
 from torchcase.modes.mode import literal
 from torchcase_reports.formats.results import Cell, Finding
 
+EMULATED = (
+    "That was seen without a GPU: the Triton kernels were compiled for sm90, and interpreted on the CPU."
+)
 _WITHOUT_SITES = """\
 if __import__("os").environ.get("REPRO_SIDE") == "eager":
     torch.compile = lambda model=None, **options: torch.compile if model is None else model"""
@@ -67,7 +72,9 @@ def write_script(
 
     For a declared case, that adds the backward pass. A script case or a test is left to fail by itself.
     """
-    mode = mode_named(cell.mode)
+    mode, introduction = mode_named(cell.mode), _introduction(case, cell, finding)
+    if is_for_a_gpu(cell, finding):
+        cell = structs.replace(cell, device="cuda")
     context = ProbeContext(
         finding,
         case.header,
@@ -76,12 +83,17 @@ def write_script(
         is_plain=cell.device == "cpu" and not re.search(r"numpy|sparse|mkldnn", program.source),
         has_half=bool(re.search(r"float16|half\b|autocast", program.source)),
     )
-    start = f"{_introduction(case, cell, finding)}\n\n{_preamble(case, program, cell, finding)}"
+    start = f"{introduction}\n\n{_preamble(case, program, cell, finding)}"
     if case.header.script:
         rest = _with_hooks(case, program, cell, context, fallback)
     else:
         rest = _with_main(program, cell, context, fallback)
     return replace(rest, text=f"{start}\n\n{rest.text}\n")
+
+
+def is_for_a_gpu(cell: Cell, finding: Finding) -> bool:
+    """Says whether an emulated GPU showed the finding. A plain script then needs a real one."""
+    return mode_named(cell.mode).emulates_gpu or finding.check == "bounds"
 
 
 def _with_main(program: CaseSource, cell: Cell, context: ProbeContext, adds_backward: bool) -> ReproScript:
@@ -140,6 +152,8 @@ def _introduction(case: Case, cell: Cell, finding: Finding) -> str:
     lines += textwrap.wrap(
         f"{finding.check}: {finding.message}", 100, initial_indent="  ", subsequent_indent="    "
     )
+    if is_for_a_gpu(cell, finding):
+        lines += ["", EMULATED, "This script is for a real GPU, and has not been run on one."]
     text = "".join(c if c.isprintable() or c == "\n" else " " for c in "\n".join(lines))
     return '"""' + text.replace("\\", "\\\\").replace('"""', "'''") + '\n"""'
 
@@ -168,8 +182,8 @@ def _preamble(case: Case, program: CaseSource, cell: Cell, finding: Finding) -> 
     ]
     if cell.device.startswith("lazy"):
         lines += ["import torch._lazy.ts_backend", "torch._lazy.ts_backend.init()"]
-    # A test places its tensors itself.
-    if cell.device != "cpu" and not case.suite:
+    # A test places its tensors itself, unless it ran on the CPU.
+    if cell.device != "cpu" and (not case.suite or is_for_a_gpu(cell, finding)):
         lines.append(f"torch.set_default_device({cell.device!r})")
     if case.header.script and not case.header.grad:
         lines.append("torch.set_grad_enabled(False)")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from torchcase.checks.base.comparison import Comparison
-from torchcase.checks.base.difference import Omission
+from torchcase.checks.base.difference import Difference, Omission
 from torchcase.checks.base.words import place_of
 from torchcase.checks.unchecked import unchecked
 from torchcase.judge.evidence.derived_gradients import separate_gradients
@@ -31,6 +31,8 @@ def _compare_on_device(comparison: Comparison, rerun: Rerun) -> Outcome:
     outcome = _compare(comparison, rerun)
     if comparison.device != "cpu" and comparison.allows_rounding:
         _allow_for_tf32(outcome, comparison, rerun)
+    if comparison.other.answer.process.generated_sort:
+        _allow_for_ties(outcome, comparison, rerun)
     return outcome
 
 
@@ -70,16 +72,30 @@ def _allow_for_tf32(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> N
     mismatches = (NumericMismatch(found, allows_rounding=True) for found in measured)
     small = [mismatch for mismatch in mismatches if mismatch.share < _TF32_SHARE]
     changed = with_both_sides(comparison, rerun, without_tf32=True) if small else None
-    if changed is None:
-        return
-    without = _compare(*changed).differences
-    if any(found.check == "raises" for found in without):
-        return
-    staying = {(place_of(found), found.call) for found in without}
-    if gone := [one for one in small if (place_of(one.difference), one.difference.call) not in staying]:
-        excused = [mismatch.difference for mismatch in gone]
-        outcome.drop(excused)
-        size = max(mismatch.found.largest for mismatch in gone)
+    gone = _gone_in(changed, [mismatch.difference for mismatch in small]) if changed else []
+    if gone:
+        outcome.drop(gone)
+        size = max(mismatch.found.largest for mismatch in small if mismatch.difference in gone)
         outcome.notes.append(
-            f"{places(excused)}: differs from eager by up to {size:.2g}, and agrees with TF32 off"
+            f"{places(gone)}: differs from eager by up to {size:.2g}, and agrees with TF32 off"
         )
+
+
+def _allow_for_ties(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> None:
+    """Drops what depends on the order of equal keys, which an unstable sort may choose."""
+    in_values = [found for found in outcome.differences if found.aspect in ("values", "zero sign")]
+    changed = with_both_sides(comparison, rerun, sorts_with_aten=True) if in_values else None
+    if changed and changed[0].eager.answer.process.has_ties and (gone := _gone_in(changed, in_values)):
+        outcome.drop(gone)
+        outcome.notes.append(
+            f"{places(gone)}: compared with ATen's sort, since an unstable one has equal keys"
+        )
+
+
+def _gone_in(changed: tuple[Comparison, Rerun], differences: list[Difference]) -> list[Difference]:
+    """Returns those of the differences that a pair of further runs does not have."""
+    remaining = _compare(*changed).differences
+    if any(found.check == "raises" for found in remaining):
+        return []
+    staying = {(place_of(found), found.call) for found in remaining}
+    return [found for found in differences if (place_of(found), found.call) not in staying]

@@ -48,6 +48,21 @@ CACHED = replace(
     seconds=2,
 )
 
+TRITON = replace(
+    INDUCTOR,
+    recipe=replace(
+        INDUCTOR.recipe,
+        mode="compile.inductor.triton",
+        emulates_gpu=True,
+        needs=(
+            Need("it needs torch 2.10 or later", since=(2, 10)),
+            Need("Triton is not installed: install torchcase with its extra `triton`", importable="triton"),
+            Need("NumPy is not installed", importable="numpy"),
+        ),
+    ),
+    needs_cpp_compiler=False,
+)
+
 
 @cache
 def _other_backend(name: str) -> Mode | None:
@@ -58,7 +73,7 @@ def _other_backend(name: str) -> Mode | None:
 
 
 FAMILY = Family(
-    (DYNAMO, AOT_AUTOGRAD, DECOMPOSITIONS, INDUCTOR, CACHED),
+    (DYNAMO, AOT_AUTOGRAD, DECOMPOSITIONS, INDUCTOR, CACHED, TRITON),
     globs=("compile.aot_eager*", "compile.inductor*", "compile.*"),
     unlisted=_other_backend,
 )

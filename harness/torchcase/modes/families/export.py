@@ -67,7 +67,14 @@ AOTI = PostExport(
         Step("aoti", _PACKAGE),
         Step("load", "program = torch._inductor.aoti_load_package(package)\nfolder.cleanup()"),
     ),
-    needs=(Need("aoti export needs torch 2.6 or later", since=(2, 6)),),
+    needs=(
+        Need("aoti export needs torch 2.6 or later", since=(2, 6)),
+        Need(
+            "aoti export for CUDA needs the CUDA toolkit. Install it, or set CUDA_HOME",
+            importable="torch.utils.cpp_extension:CUDA_HOME",
+            device="cuda",
+        ),
+    ),
     leaves_torch=True,
     checks_left_out={
         **dict.fromkeys(("autograd", "gradients"), "AOTInductor compiles for inference"),

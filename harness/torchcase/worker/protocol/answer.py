@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from .calls import Call, Raised, Site
+from .emulation import Emulation
 from .exploring import RangeRecord, Transcript
 from .scripts import ScriptRecord
 from .tracing import Graphs, Tracing
@@ -49,6 +50,9 @@ class ProcessRecord:
 
     # In a perturbed run: whether any operator rounded at all.
     has_rounded: bool = False
+    # Whether Inductor generated a kernel that sorts. With `sorts_with_aten`: whether eager met equal keys.
+    generated_sort: bool = False
+    has_ties: bool = False
     # Whether the program changed one of torch's environment variables.
     sets_variables: bool = False
     # One of torch's functions that the program replaced. A compiler that has warmed up knows the original.
@@ -92,6 +96,7 @@ class Answer:
     declared: DeclaredRecord = field(default_factory=DeclaredRecord)
     tracing: Tracing = field(default_factory=Tracing)
     process: ProcessRecord = field(default_factory=ProcessRecord)
+    emulation: Emulation = field(default_factory=Emulation)
     # Only if the job's variant asks for them.
     operator_range: RangeRecord | None = None
     transcript: Transcript | None = None

@@ -102,6 +102,10 @@ class ProgramJob(Job):
     preload: Preload = Preload()
     config: dict[str, Any] = field(default_factory=dict)
     grad: bool = True
+    # The program's own Triton kernels run in the interpreter, as they always do if the recipe emulates a GPU.
+    interprets_triton: bool = False
+    # The case's limit, in seconds.
+    timeout: float = 60
     # A folder for the graph caches, if another process of the cell shares them. They start empty.
     graph_cache: str = ""
     # Written to stdout before and after each call.

@@ -36,6 +36,8 @@ class Need:
     importable: str = ""
     # If set, only a case that defines this body name has the need.
     body_name: str = ""
+    # If set, only a cell on this type of device has it.
+    device: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Recipe:
     rejected_keywords: tuple[str, ...] = ()
     # Only the program's own sites compile. Each keeps its backend, unless `backend` names another.
     as_written: bool = False
+    # Inductor generates its code for a GPU, and the interpreter runs that on the CPU.
+    emulates_gpu: bool = False
     # Whose weights and buffers `program` uses.
     state: Literal["source", "own", "hidden"] = "source"
     # Whether `program` keeps the source's modules under their names.

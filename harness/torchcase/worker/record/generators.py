@@ -81,8 +81,8 @@ def restore(saved: bytes, device: str) -> None:
     if numpy_state:
         sys.modules["numpy"].random.set_state(numpy_state)
     with torch_compat.without_overrides():
-        for owner, state in zip(_owners(device), torch_states):
-            owner.set_rng_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+        for (owner, *which), state in zip(_owners(device), torch_states):
+            owner.set_rng_state(torch.frombuffer(bytearray(state), dtype=torch.uint8), *which)
 
 
 @contextlib.contextmanager
@@ -127,11 +127,13 @@ def reseeded(offset: int, call: int) -> Iterator[None]:
         torch.manual_seed = torch.random.manual_seed = original
 
 
-def _owners(device: str) -> list[Any]:
+def _owners(device: str) -> list[tuple[Any, ...]]:
+    """Returns the module that has each generator, and then the device if it has a number, as `cuda:1` has."""
     backend = None if device == "cpu" else getattr(torch, device.partition(":")[0], None)
-    return [torch, backend] if hasattr(backend, "get_rng_state") else [torch]
+    own = (backend, device) if ":" in device else (backend,)
+    return [(torch,), own] if hasattr(backend, "get_rng_state") else [(torch,)]
 
 
 def _torch_states(device: str) -> list[bytes]:
     with torch_compat.without_overrides():
-        return [bytes(tensors.memory_of(owner.get_rng_state())) for owner in _owners(device)]
+        return [bytes(tensors.memory_of(owner.get_rng_state(*which))) for owner, *which in _owners(device)]

@@ -65,7 +65,7 @@ def default_device() -> object:
 
 def function_modes() -> list[str]:
     names = [type(mode).__name__ for mode in torch.overrides._get_current_function_mode_stack()]
-    return [name for name in names if name != "DeviceContext"]
+    return [name for name in names if name not in ("DeviceContext", "DirtyMemory")]
 
 
 def excluded_dispatch_keys() -> str:

@@ -22,6 +22,7 @@ class Progress:
 
     def __init__(self, file: Path | None, marker: str = "") -> None:
         self.stage = "import"
+        self.call = 0
         # The site that is at work, in a script.
         self.site: Site | None = None
         # The job's own, which the host removes.
@@ -34,7 +35,7 @@ class Progress:
         self.enter(self.stage)
 
     def enter(self, stage: str, call: int = 0) -> None:
-        self.stage = stage
+        self.stage, self.call = stage, call
         self._write(f"{stage} {call} {encode(self.site).decode()}")
 
     def mark_stdout(self) -> None:

@@ -21,6 +21,7 @@ from .perturbation import PerturbedRounding
 from .progress import Progress
 from .snapshot import Snapshot, find_tensors
 from .tensors import TensorStore
+from .ties import TieFinder
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Recorder:
         self._perturbation = (
             PerturbedRounding(job.variant.perturbation, job.device) if job.variant.perturbation else None
         )
+        self._tie_finder = TieFinder() if job.variant.sorts_with_aten and job.recipe.is_eager else None
         self._backward = backward.Backward(job.variant.left_out, keeps_graph=job.variant.differentiates)
         # The float64 or perturbation mode, if it is on for a whole script and so not entered for each call.
         self._script_wide_modes: list[object] = []
@@ -66,6 +68,10 @@ class Recorder:
     @property
     def has_rounded(self) -> bool:
         return self._perturbation is not None and self._perturbation.has_rounded
+
+    @property
+    def has_ties(self) -> bool:
+        return self._tie_finder is not None and self._tie_finder.has_ties
 
     @contextlib.contextmanager
     def whole_script(self) -> Iterator[None]:
@@ -185,7 +191,7 @@ class Recorder:
             torch_compat.turn_off_tf32()
         seeding = generators.reseeded(reseed, self._number) if reseed else contextlib.nullcontext()
         try:
-            with seeding, self._for_one_call(self._perturbation):
+            with seeding, self._for_one_call(self._perturbation), self._for_one_call(self._tie_finder):
                 yield
         except BaseException:
             # The program's own exception comes first.

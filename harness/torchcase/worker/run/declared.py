@@ -147,6 +147,7 @@ class _Driver:
         """Applies the mode, and records what that did to the program. Returns None if a step raised."""
         recipe, source_naming = self._recipe, naming(state.as_module(self._program))
         self._answer.tracing.source_naming = source_naming
+        modes.require_needs(self._job, self._program.body)
         no_effects = contextlib.nullcontext(Tracing())
         with recording_effects(self._context, self._program) if recipe.traces else no_effects as effects:
             try:

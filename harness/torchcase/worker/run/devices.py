@@ -1,6 +1,8 @@
-"""Finds a device by name and makes it usable."""
+"""Finds a device by name, and sets it up for a job."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import torch
 
@@ -9,6 +11,7 @@ from ..errors import CaseError, NoDevice, Unsupported, did_you_mean
 from ..record.failure import first_line
 
 _COMMON = ("cpu", "cuda", "mps", "xpu", "lazy", "meta")
+_UNINITIALISED = ("empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided")
 
 
 def activate(name: str) -> int:
@@ -29,6 +32,9 @@ def activate(name: str) -> int:
         if device.type == "lazy":
             torch_compat.start_lazy_device()
         torch.ones(1, device=device).cpu()
+        # That is where the tensors go for which a test says "cuda".
+        if device.index is not None and hasattr(backend, "set_device"):
+            backend.set_device(device.index)  # type: ignore[union-attr]
     except (RuntimeError, AssertionError, ImportError) as error:
         raise NoDevice(f"no {name} device is available: {first_line(error)}") from None
     return int(getattr(backend, "device_count", lambda: 1)())
@@ -39,3 +45,17 @@ def select_for_rank(name: str, rank: int) -> None:
     backend = getattr(torch, name, None)
     if backend and hasattr(backend, "set_device"):
         backend.set_device(rank)
+
+
+class DirtyMemory(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Fills each uninitialised tensor with the bytes that the C library puts into the CPU's fresh memory.
+
+    A GPU's allocator hands out the same leftovers in each run, which would pass for a steady result.
+    """
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        is_new = getattr(function, "__name__", "") in _UNINITIALISED and type(result) is torch.Tensor
+        if is_new and result.layout == torch.strided and result.device.type != "lazy":
+            result.new_empty(0, dtype=torch.uint8).set_(result.untyped_storage()).fill_(0x7F)
+        return result

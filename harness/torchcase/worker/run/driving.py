@@ -13,6 +13,8 @@ from typing import IO
 import torch
 
 from .. import torch_compat
+from ..emulation.gpu import EmulatedGpu
+from ..errors import Unsupported
 from ..protocol.answer import Answer
 from ..protocol.jobs import ProgramJob
 from ..record import cost
@@ -35,11 +37,15 @@ def run_program(
     allocations = torch_compat.allocation_count(job.device)
     cost.start()
     kernels = torch_compat.kernel_count()
+    modes.require_needs(job, {})
+    gpu = EmulatedGpu(job, progress) if job.interprets_triton or job.recipe.emulates_gpu else None
     modes.configure(job)
     # Unlike `.to(device)`, this reaches plain tensor attributes and tensors made during a call. A project's
     # tests place their tensors themselves.
     if job.device != "cpu" and not job.suite:
         torch.set_default_device(job.device)
+    if job.device != "cpu" and job.variant.dirty_memory:
+        devices.DirtyMemory().__enter__()
     on_error: Callable[[BaseException], None] | None = None
     if job.foreground:
         # Imported on demand, since pdb costs every cell time.
@@ -53,8 +59,14 @@ def run_program(
 
         drive = with_exploring(drive)
     recorder = Recorder(job, store, progress, on_error)
+    sorts = torch_compat.intercept_sorts(leaves_to_aten=job.variant.sorts_with_aten)
     answer = drive(RunContext(job, recorder, progress, on_error))
+    if gpu and gpu.refusal:
+        raise Unsupported(gpu.refusal)
+    if gpu:
+        answer.emulation = gpu.record
     answer.process.has_rounded = recorder.has_rounded
+    answer.process.generated_sort, answer.process.has_ties = bool(sorts), recorder.has_ties
     allocated = torch_compat.allocation_count(job.device) > allocations
     returned_one = torch.device(job.device).type in store.devices
     answer.process.reached_device = job.device == "cpu" or allocated or returned_one

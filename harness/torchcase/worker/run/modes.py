@@ -55,7 +55,6 @@ def prepare(program: Program, example: Arguments, recipe: Recipe, progress: Prog
     """Runs the mode's steps on the program. A mode that exports traces it on the `example`."""
     if recipe.is_eager:
         return Prepared(program.model)
-    require_needs(recipe, program.body)
     steps = [step for step in recipe.steps if step.applies_to(torch_compat.RELEASE)]
     progress.enter(steps[0].stage)
     if recipe.backend:
@@ -125,9 +124,9 @@ def _execute(step: Step, names: dict[str, Any], progress: Progress) -> None:
     exec(compile(step.source, "<mode>", "exec", dont_inherit=True), names)
 
 
-def require_needs(recipe: Recipe, body: Mapping[str, Any]) -> None:
-    for need in recipe.needs:
-        if not _is_met(need, body):
+def require_needs(job: ProgramJob, body: Mapping[str, Any]) -> None:
+    for need in job.recipe.needs:
+        if job.device.startswith(need.device) and not _is_met(need, body):
             raise Unsupported(need.reason)
 
 

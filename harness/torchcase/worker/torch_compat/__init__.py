@@ -11,6 +11,7 @@ and the code that `repro` quotes.
 from .caches import *
 from .compiler import *
 from .counters import *
+from .cuda_codegen import *
 from .devices import *
 from .errors import *
 from .export import *
@@ -18,3 +19,4 @@ from .modules import *
 from .release import *
 from .tensors import *
 from .tracing import *
+from .triton_driver import *

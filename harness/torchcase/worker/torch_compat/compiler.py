@@ -58,6 +58,11 @@ def backend_names() -> list[str]:
     return list(dynamo().list_backends(exclude_tags=()))
 
 
+def default_backend() -> Any:
+    """Returns the backend of a torch.compile that names none. From 2.13, a program can change it."""
+    return getattr(sys.modules.get("torch._dynamo.backends.registry"), "_default_backend", "inductor")
+
+
 def forced_backend() -> Any:
     """Returns the backend that `set_stance` has forced on every site, if any. From 2.6."""
     return getattr(getattr(sys.modules.get("torch._dynamo.eval_frame"), "_stance", None), "backend", None)
@@ -139,13 +144,31 @@ def steer_bisector(is_skipped: Callable[[str, str], bool]) -> None:
     bisector.disable_subsystem = staticmethod(disable_subsystem)
 
 
+def intercept_sorts(leaves_to_aten: bool) -> list[Any]:
+    """Returns a list that gains each sort for which Inductor generates code. From 2.5, it does for a GPU."""
+    sorts: list[Any] = []
+
+    def create(original: Any, *args: Any, **kwargs: Any) -> Any:
+        # With no values and no indices, the lowering falls back.
+        values, indices = (None, None) if leaves_to_aten else original(*args, **kwargs)
+        sorts.extend([] if values is None else [values])
+        return values, indices
+
+    if RELEASE >= (2, 5):
+        when_imported("torch._inductor.ir", lambda ir: intercept(ir.Sort, "create", create))
+    return sorts
+
+
 def inductor_isa() -> str | None:
-    """Returns the vector instructions that Inductor used, or None if it generated no kernel."""
+    """Returns the vector instructions that Inductor used, or None if it generated no kernel.
+
+    Trying them out takes seconds. If Inductor has not, as for a GPU's kernels, neither does this.
+    """
     if not kernel_count():
         return None
-    if "torch._inductor.codegen.cpp" not in sys.modules:
+    owner = sys.modules.get(f"torch._inductor.{'cpu_vec_isa' if RELEASE >= (2, 5) else 'codecache'}")
+    if owner is None or not owner.valid_vec_isa_list.cache_info().currsize:
         return ""
-    owner = importlib.import_module(f"torch._inductor.{'cpu_vec_isa' if RELEASE >= (2, 5) else 'codecache'}")
     try:
         isa = owner.pick_vec_isa()
     except (RuntimeError, OSError):  # No compiler, which the cell reports.

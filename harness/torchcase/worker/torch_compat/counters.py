@@ -103,18 +103,22 @@ def before_reset(action: Callable[[], None]) -> None:
 
 
 def on_fallback(action: Callable[[str], None]) -> None:
-    """Calls `action` with the reason when Dynamo gives up on a function, which it only logs."""
+    """Calls `action` with the reason when Dynamo gives up on a function, which it only logs.
 
-    def note(record: logging.LogRecord) -> bool:
-        if "hit config." in str(record.msg):
+    It listens at the logger's methods. A filter would hear nothing once the program has turned the log down.
+    """
+
+    def note(original: Any, message: object, *args: Any, **options: Any) -> None:
+        if "hit config." in str(message):
             action("Dynamo hit its recompile limit")
-        elif "WON'T CONVERT" in str(record.msg):
+        elif "WON'T CONVERT" in str(message):
             error = first_error(sys.exc_info()[1] or RuntimeError("unknown"))
             gist = str(error).strip().partition("\n")[0]
             action(f"Dynamo suppressed an error ({type(error).__name__}: {gist})")
-        return True
+        original(message, *args, **{"stacklevel": 3, **options})
 
-    logging.getLogger("torch._dynamo.convert_frame").addFilter(note)
+    for level in ("warning", "error"):
+        intercept(logging.getLogger("torch._dynamo.convert_frame"), level, note)
 
 
 def on_recompile(action: Callable[[CodeType, str], object]) -> bool:

@@ -29,8 +29,12 @@ def synchronize(device: str) -> None:
 
 
 def turn_off_tf32() -> None:
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_tf32 = False
+    backends = torch.backends
+    backends.cudnn.allow_tf32 = backends.cuda.matmul.allow_tf32 = False
+    # From 2.9 that only unsets each operator's own precision, which then inherits a more general "tf32".
+    for owner in (backends, backends.cudnn, getattr(backends.mkldnn, "matmul", None)):
+        if getattr(owner, "fp32_precision", "") == "tf32":
+            owner.fp32_precision = "ieee"  # type: ignore[union-attr]
 
 
 def on_cuda_replay(on_replay: Callable[[], object]) -> None:

@@ -1,6 +1,7 @@
 """Replaces a hard-coded GPU in a reporter's script by the device that the case is run on.
 
-Many bugs that are reported on CUDA show on the CPU too. A script that needs CUDA itself is left as it is.
+Many bugs that are reported on CUDA show on the CPU too, or on an emulated GPU. A script that needs CUDA
+itself is left as it is.
 """
 
 import ast
@@ -17,7 +18,9 @@ from torchcase.author.new.code.listing import (
     replacing,
     start_of,
 )
+from torchcase.author.new.code.names import Names
 from torchcase.author.new.edits.gpu_checks import GPU, GpuChecks
+from torchcase.modes.families.compile import TRITON
 
 _WORKS_ANYWHERE = re.compile(
     r"torch\.cuda\.(amp(\.\w+)?|is_available|device_count|manual_seed\w*|empty_cache|is_initialized|OutOfMemoryError)"
@@ -27,6 +30,7 @@ _HOUSEKEEPING = re.compile(
     r"print|torch\.cuda\.(synchronize|set_device|init|reset_\w+|get_device_\w+|current_device|\w*memory_\w+"
     r"|nvtx\.\w+|is_bf16_supported)"
 )
+_COMPILES = re.compile(r"torch\.(compiler\.)?compile|.*dynamo\.optimize")
 _REGISTERS_A_KERNEL = r"(.*\.)?(impl|register_kernel|custom_op|Library)"
 _OTHER_DEVICES = ("mps", "xpu", "cpu")
 
@@ -39,6 +43,8 @@ class DeviceChoice:
     # Empty for the default.
     devices: tuple[str, ...] = ()
     notes: tuple[Note, ...] = ()
+    # It has Inductor compile for a GPU, and can do so for an emulated one.
+    can_emulate: bool = False
 
 
 def use_cell_device(listing: CodeListing, device_name: str) -> DeviceChoice:
@@ -50,10 +56,23 @@ def use_cell_device(listing: CodeListing, device_name: str) -> DeviceChoice:
         text = "this works only on CUDA, so the case lists no other device"
         return DeviceChoice(listing, ("cuda",), (Note(min(map(listing.origin, rewriter.needs_cuda)), text),))
     if rewriter.edits:
-        text = f"the GPU became {device_name}, the cell's device. The bug may still need a GPU"
+        tried = f"{TRITON.name} tries its Triton kernels without a GPU" if rewriter.uses_inductor else ""
+        text = f"the GPU became {device_name}, the cell's device. {tried or 'The bug may still need a GPU'}"
         line = listing.origins[min(edit.start[0] for edit in rewriter.edits) - 1]
-        return DeviceChoice(listing.edited(rewriter.edits), notes=(Note(line, text),))
+        return DeviceChoice(listing.edited(rewriter.edits), (), (Note(line, text),), rewriter.uses_inductor)
     return DeviceChoice(listing, tuple(kind for kind in _OTHER_DEVICES if kind in rewriter.named)[:1])
+
+
+def _uses_inductor(names: Names) -> bool:
+    """Says whether a site compiles with Inductor. The mode would replace any other backend."""
+    with_backend = {
+        call.func for call in names.every(ast.Call) if any(one.arg == "backend" for one in call.keywords)
+    }
+    compiling = [
+        site for site in names.sites if isinstance(site, ast.Call) or _COMPILES.fullmatch(names.path(site))
+    ]
+    is_named = any(node.value == "inductor" for node in names.every(ast.Constant))
+    return any(is_named or getattr(site, "func", site) not in with_backend for site in compiling)
 
 
 class _DeviceRewriter(ast.NodeVisitor):
@@ -66,6 +85,7 @@ class _DeviceRewriter(ast.NodeVisitor):
         self.gpus: dict[str, Located] = {}
         # The other devices that the script names.
         self.named: set[str] = set()
+        self.uses_inductor = _uses_inductor(listing.names)
         self._listing = listing
         self._path = listing.names.path
         self._device = device_name
@@ -172,7 +192,8 @@ class _DeviceRewriter(ast.NodeVisitor):
 
     def visit_Attribute(self, node: ast.Attribute | ast.Name) -> None:
         path = self._path(node)
-        is_special = path.startswith(("torch.cuda.", "triton.")) and not _WORKS_ANYWHERE.fullmatch(path)
+        owners = ("torch.cuda.", "triton.testing.") if self.uses_inductor else ("torch.cuda.", "triton.")
+        is_special = path.startswith(owners) and not _WORKS_ANYWHERE.fullmatch(path)
         if is_special or getattr(node, "attr", "") == "pin_memory":
             if not self._is_guarded:
                 self.needs_cuda.append(node)

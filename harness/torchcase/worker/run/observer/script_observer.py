@@ -27,7 +27,7 @@ from ...record.graphs import GraphLog
 from ...record.input_changes import changed_inputs
 from ...record.progress import stdout_to_stderr
 from ...record.recorder import Callee
-from .. import import_monitor, modes, monkeypatches, state, statement_guards
+from .. import import_monitor, monkeypatches, state, statement_guards
 from ..context import RunContext
 from ..program import Program
 from ..rollback import eager_retry
@@ -83,7 +83,6 @@ class ScriptObserver:
         # Why the job cannot go on, such as an unknown backend. The script must not catch it.
         self._job_error: Exception | None = None
         self._is_cut_off = False
-        modes.require_needs(job.recipe, {})
         if job.variant.differentiates:
             torch_compat.keep_buffers_for_backward()
         statement_guards.install(job.variant.goes_past, namespace)

@@ -81,6 +81,8 @@ def _compile(sites: SiteRegistry, original: Function, model: Any = None, *more: 
     where = calling_user_line()
     if where is None or more:
         return original(model, *more, **keywords)
+    if keywords.get("backend") is None and torch_compat.default_backend() != _DEFAULT_BACKEND:
+        keywords["backend"] = torch_compat.default_backend()
 
     def decorate(program: Any) -> Any:
         return _compile_at_site(

@@ -1,0 +1,15 @@
+"""The exceptions that end a kernel early."""
+
+from __future__ import annotations
+
+
+class CannotEmulate(Exception):
+    """It takes a real GPU to go on. That makes the cell `unsupported`, and blames nobody."""
+
+
+class DeviceAssert(RuntimeError):
+    """An assert in a kernel failed, such as Inductor's check of an index."""
+
+
+class LaunchError(RuntimeError):
+    """A GPU's driver would refuse these arguments, or this grid."""
