@@ -1,5 +1,6 @@
 """Finds the reasons why a cell ends without findings to judge: it is skipped, unsupported or an error."""
 
+import re
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
@@ -14,6 +15,9 @@ from torchcase.plan.requirements import Required
 from torchcase.worker.protocol.answer import SetupError
 from torchcase_reports.formats.results import NO_SITE, Verdict
 from torchcase_reports.settings.tables import find_line
+
+# Integer division by zero, and flex attention's backward pass.
+_ONLY_ON_THE_CPU = re.compile(r"^ZeroDivisionError$|does not support .* on CPU")
 
 
 @dataclass(frozen=True)
@@ -95,11 +99,14 @@ def in_answer(planned: Planned, checked: CheckedRun, required: Required) -> Obst
 
 
 def in_reference(planned: Planned, checker: Checker, required: Required) -> Obstacle | None:
-    """Refuses an emulated GPU where eager on the CPU does what it would not do on a GPU."""
-    errors = [call.raised for call in checker.reference.answer.calls if call.raised]
-    if planned.mode.emulates_gpu and any(error.summary == "ZeroDivisionError" for error in errors):
-        reason = "it divides an integer by zero, which eager refuses on the CPU and not on a GPU"
-        return unsupported(reason, required.has_mode(planned.mode.name))
+    """Refuses an emulated GPU where eager on the CPU raises what it would not raise on a GPU."""
+    if not planned.mode.emulates_gpu:
+        return None
+    eager = checker.reference.answer
+    for error in filter(None, (eager.raised, *(call.raised for call in eager.calls))):
+        if _ONLY_ON_THE_CPU.search(error.summary):
+            reason = f"eager refuses this on the CPU, and would not on a GPU: {error.summary}"
+            return unsupported(reason, required.has_mode(planned.mode.name))
     return None
 
 

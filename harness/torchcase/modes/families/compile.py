@@ -55,8 +55,8 @@ TRITON = replace(
         mode="compile.inductor.triton",
         emulates_gpu=True,
         needs=(
-            Need("it needs torch 2.10 or later", since=(2, 10)),
-            Need("Triton is not installed: install torchcase with its extra `triton`", importable="triton"),
+            Need("emulating a GPU needs torch 2.9 or later", since=(2, 9)),
+            Need("Triton is not installed. On Linux, the extra `torchcase[triton]` has it", importable="triton"),
             Need("NumPy is not installed", importable="numpy"),
         ),
     ),

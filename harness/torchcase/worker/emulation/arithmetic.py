@@ -25,6 +25,12 @@ def _high_half(left: Array, right: Array) -> Array:
     return ((left.astype(wide) * right.astype(wide)) >> 8 * left.itemsize).astype(left.dtype)
 
 
+def _float_remainder(dividend: Array, divisor: Array) -> Array:
+    """Computes `%` by the instructions that it becomes. Unlike `fmod`, they round the quotient."""
+    rest = libdevice.fused_multiply_add(-numpy.trunc(dividend / divisor), divisor, dividend)
+    return numpy.where(numpy.isinf(divisor), dividend, rest)
+
+
 def _ordering_zeros(extreme: Function, sign_bit: Function) -> Function:
     """Makes -0.0 less than 0.0, as it is for the GPU's minimum and maximum."""
 
@@ -71,7 +77,7 @@ _ON_FLOATS: dict[str, Function] = {
     "arith.minnumf": _ordering_zeros(numpy.fmin, numpy.bitwise_or),
     "arith.mulf": numpy.multiply,
     "arith.negf": numpy.negative,
-    "arith.remf": numpy.fmod,
+    "arith.remf": _float_remainder,
     "arith.subf": numpy.subtract,
     "arith.truncf": numpy.asarray,
     "tt.fp_to_fp": numpy.asarray,

@@ -22,7 +22,7 @@ def _from_torch(function: Callable[..., torch.Tensor]) -> Function:
     return lambda *values: function(*map(as_tensor, values)).numpy()
 
 
-def _fused_multiply_add(left: Array, right: Array, addend: Array) -> Array:
+def fused_multiply_add(left: Array, right: Array, addend: Array) -> Array:
     wide = numpy.float64 if left.dtype == numpy.float32 else numpy.longdouble
     return left.astype(wide) * right + addend
 
@@ -58,7 +58,7 @@ _FUNCTIONS: dict[str, Function] = {
     "erfcx": _from_torch(torch.special.erfcx),
     "exp10": lambda value: numpy.power(10, value.astype(numpy.float64)),
     "finite": numpy.isfinite,
-    "fma": _fused_multiply_add,
+    "fma": fused_multiply_add,
     "fmod": numpy.fmod,
     "ilogb": _binary_exponent,
     "mul": numpy.multiply,

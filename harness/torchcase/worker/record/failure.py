@@ -19,6 +19,8 @@ from ..protocol.jobs import CASE_MODULE_PREFIX
 
 _WORKER = str(Path(__file__).parents[1]) + os.sep
 _TORCH = str(Path(torch.__file__).parent) + os.sep
+# A part of the compiler, as far as a program is concerned.
+_TRITON = f"-packages{os.sep}triton{os.sep}"
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _root = str(Path.cwd())
 _MAX_FRAMES = 8
@@ -157,7 +159,7 @@ def format_frames(frames: list[traceback.FrameSummary], limit: int = _MAX_FRAMES
 @functools.cache
 def is_users(file: str) -> bool:
     """Says if a file is the program's or a library's: not torch's, Python's, pytest's or the worker's."""
-    is_ours = _is_generated(file) or file.startswith((_WORKER, _TORCH))
+    is_ours = _is_generated(file) or file.startswith((_WORKER, _TORCH)) or _TRITON in file
     return not (is_ours or is_standard_library(file) or is_test_runner(file))
 
 

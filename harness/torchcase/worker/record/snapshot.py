@@ -193,6 +193,8 @@ def _scalar(value: Any) -> tuple[Literal["scalar", "string", "number"], str] | N
         return "scalar", class_name(value)
     if inspect.isroutine(value) or inspect.ismodule(value):
         return "scalar", getattr(value, "__name__", "a function")
+    if torch_compat.is_triton_kernel(value):
+        return "scalar", "a Triton kernel"
     return None
 
 

@@ -247,6 +247,8 @@ def _is_code(value: Any) -> bool:
     kind = type(value)
     if issubclass(kind, (type, types.ModuleType)) or kind.__module__ in ("typing", "torch._ops"):
         return True
+    if torch_compat.is_triton_kernel(value):
+        return True
     return kind.__module__ in ("builtins", "functools") and (callable(value) or inspect.isroutine(value))
 
 

@@ -1,4 +1,4 @@
-"""Makes Inductor generate its CUDA code for tensors that are on the CPU.
+"""Makes Inductor generate its CUDA code for tensors that are on the CPU. From torch 2.9.
 
 While Inductor compiles a graph, every tensor tells Python that its device is `cuda:0`. To C++ it stays a CPU
 tensor, so this needs nothing of a CUDA build. It also means that an operator which Inductor leaves to ATen
@@ -46,7 +46,26 @@ _ON_THE_CPU = {
     r"\bdevice\(type='cuda', index=0\)": "device(type='cpu')",
     r"\bdevice='cuda(:0)?'": "device='cpu'",
 }
-_is_relabelled = threading.local()
+_TOO_LARGE = re.compile("No valid triton configs|out of resource")
+# Operators that the CPU's path puts into a graph, and for which Inductor has no GPU code.
+_CPU_OPERATORS = re.compile(r"(mkl|mkldnn|onednn|quantized)\.|aten\.mkldnn_")
+
+
+class _Labels(threading.local):
+    """Whether tensors say `cuda:0` to this thread."""
+
+    are_shown = False
+
+    @contextlib.contextmanager
+    def shown(self, are_shown: bool) -> Iterator[None]:
+        before, self.are_shown = self.are_shown, are_shown
+        try:
+            yield
+        finally:
+            self.are_shown = before
+
+
+_labels = _Labels()
 
 
 def generate_cuda_code(refuse: Refuse) -> None:
@@ -56,10 +75,8 @@ def generate_cuda_code(refuse: Refuse) -> None:
         inductor = importlib.import_module("torch._inductor.compile_fx")
         if inductor.V.aot_compilation:
             return original(graph, *args, **options)
-        if options.get("cpp_wrapper"):
-            refuse("`cpp_wrapper` needs a GPU to launch Triton kernels")
-        if os.environ.get("TRITON_INTERPRET") == "1":
-            refuse("TRITON_INTERPRET=1 keeps Triton from compiling kernels. Unset it")
+        if reason := _why_not_emulated(graph, options):
+            refuse(reason)
         options["cudagraphs"] = inductor.BoxedBool(False)
         config = config_module("inductor")
         settings = {name: value for name, value in _SETTINGS.items() if name in config._config}
@@ -77,6 +94,8 @@ def generate_cuda_code(refuse: Refuse) -> None:
         torch._C._dynamo.guards._empty_strided_cuda = _allocate
         # A hit in AOTAutograd's cache would load a graph without the stand-ins.
         config_module("inductor").fx_graph_cache = False
+        # Freezing would put in oneDNN's operators.
+        config_module("inductor").cpp.weight_prepack = False
         _register_device_interface()
 
     when_imported("torch._inductor.compile_fx", change)
@@ -84,17 +103,35 @@ def generate_cuda_code(refuse: Refuse) -> None:
     when_imported("torch._inductor.select_algorithm", _choose_templates_by_order)
 
 
+def _why_not_emulated(graph: Any, options: dict[str, Any]) -> str:
+    settings = config_module("inductor").triton
+    if options.get("cpp_wrapper"):
+        return "`cpp_wrapper` needs a GPU to launch Triton kernels"
+    # Inductor would find no GPU that has TMA, and quietly generate other kernels.
+    if settings.use_tensor_descriptor or settings.enable_persistent_tma_matmul:
+        return "the interpreter lacks tensor descriptors"
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        return "TRITON_INTERPRET=1 keeps Triton from compiling kernels. Unset it"
+    names = (str(node.target) for node in _operators(graph))
+    return next((f"{name} exists only for the CPU" for name in names if _CPU_OPERATORS.match(name)), "")
+
+
 @contextlib.contextmanager
 def _relabelled(refuse: Refuse) -> Iterator[None]:
     """Shows this thread's Python code a GPU, with every tensor on it."""
-    fake = torch._subclasses.FakeTensor
-    real_device, fake_device, make_fake = torch.Tensor.device, fake.device, fake.__new__
+    fake, fake_mode = torch._subclasses.FakeTensor, torch._subclasses.FakeTensorMode
+    real_device, fake_device = torch.Tensor.device, fake.device
+    make_fake, dispatch = fake.__new__, fake_mode.dispatch
 
     def label(device: torch.device) -> torch.device:
-        return _GPU if device.type == "cpu" and getattr(_is_relabelled, "value", False) else device
+        return _GPU if device.type == "cpu" and _labels.are_shown else device
 
     def make_fake_on_cpu(*args: Any, **kwargs: Any) -> Any:
         return make_fake(*_moved(args, _GPU, _CPU), **_moved(kwargs, _GPU, _CPU))
+
+    def dispatch_on_cpu(mode: Any, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with _labels.shown(False):
+            return dispatch(mode, operator, types, _moved(args, _GPU, _CPU), _moved(kwargs or {}, _GPU, _CPU))
 
     replacements = (
         (torch.Tensor, "device", property(lambda tensor: label(real_device.__get__(tensor)))),
@@ -102,46 +139,55 @@ def _relabelled(refuse: Refuse) -> Iterator[None]:
         (torch.Tensor, "is_cpu", property(lambda tensor: tensor.device.type == "cpu")),
         (fake, "device", property(lambda tensor: label(fake_device.fget(tensor)))),
         (fake, "__new__", staticmethod(make_fake_on_cpu)),
+        (fake_mode, "dispatch", dispatch_on_cpu),
         (torch.cuda, "current_device", lambda: 0),
         (torch.cuda, "get_device_properties", lambda device=None: GPU_PROPERTIES),
         (torch.cuda, "_lazy_init", lambda: refuse("Inductor needs a real GPU to compile this program")),
     )
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack, _labels.shown(True):
         for owner, name, value in replacements:
             if name in vars(owner):
                 stack.callback(setattr, owner, name, vars(owner)[name])
             else:
                 stack.callback(delattr, owner, name)
             setattr(owner, name, value)
-        stack.callback(setattr, _is_relabelled, "value", getattr(_is_relabelled, "value", False))
-        _is_relabelled.value = True
         yield
 
 
 def _moved(values: Any, source: torch.device, target: torch.device) -> Any:
+    """Replaces the device among an operator's positional arguments, or among its keywords."""
+
     def move(value: Any) -> Any:
         return target if isinstance(value, torch.device) and value.type == source.type else value
 
-    return torch.fx.node.map_aggregate(values, move)
+    if isinstance(values, dict):
+        return {name: move(value) for name, value in values.items()}
+    return tuple(map(move, values))
+
+
+def _operators(graph: Any) -> Iterator[Any]:
+    """Yields the nodes that call an operator, in subgraphs too."""
+    for module in graph.modules():
+        if isinstance(module, torch.fx.GraphModule):
+            yield from (node for node in module.graph.nodes if node.op == "call_function")
 
 
 def _move_arguments(graph: Any, source: torch.device, target: torch.device) -> None:
-    """Changes the device that operators such as `full` are given, in subgraphs too."""
-    for module in graph.modules():
-        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
-            node.args, node.kwargs = _moved((node.args, node.kwargs), source, target)
+    """Changes the device that operators such as `full` are given."""
+    for node in _operators(graph):
+        node.args, node.kwargs = _moved(node.args, source, target), _moved(node.kwargs, source, target)
 
 
 def _lower(original: Any, lowering: Any, *inputs: Any) -> Any:
     # A pass may have traced a replacement, in which C++ has filled in the true device.
-    if getattr(_is_relabelled, "value", False):
+    if _labels.are_shown:
         _move_arguments(lowering.module, _CPU, _GPU)
     return original(lowering, *inputs)
 
 
 def _generate_wrapper(original: Any, lowering: Any) -> Any:
     wrapper, kernels = original(lowering)
-    for pattern, replacement in _ON_THE_CPU.items() if getattr(_is_relabelled, "value", False) else ():
+    for pattern, replacement in _ON_THE_CPU.items() if _labels.are_shown else ():
         wrapper.value = re.sub(pattern, replacement, wrapper.value)
     return wrapper, kernels
 
@@ -180,8 +226,8 @@ def _tune_kernels_by_order(heuristics: Any) -> None:
             tuner.configs, tuner.compile_results = [candidate], []
             try:
                 return original(tuner, *args, **kwargs)
-            except RuntimeError as error:
-                if number == len(candidates) or "No valid triton configs" not in str(error):
+            except Exception as error:
+                if number == len(candidates) or not _TOO_LARGE.search(str(error)):
                     raise
         return original(tuner, *args, **kwargs)
 
@@ -200,7 +246,7 @@ def _choose_templates_by_order(selection: Any) -> None:
 
     def choose(original: Any, cache: Any, name: str, choices: Any, *args: Any, **kwargs: Any) -> Any:
         templates = [one for one in choices if isinstance(one, selection.TritonTemplateCaller)]
-        if getattr(_is_relabelled, "value", False) and len(choices) > 1:
+        if _labels.are_shown and len(choices) > 1:
             choices = [next(filter(compiles, templates), choices[0])]
         return original(cache, name, choices, *args, **kwargs)
 

@@ -1,4 +1,4 @@
-"""Replaces Triton's driver, the one part of it that needs a GPU. For Triton 3.6 to 3.9."""
+"""Replaces Triton's driver, the one part of it that needs a GPU. For Triton 3.5 to 3.9."""
 
 from __future__ import annotations
 
@@ -97,6 +97,11 @@ class _Driver:
             return [1.0 for _ in quantiles]
 
         return only_compile
+
+
+def is_triton_kernel(value: Any) -> bool:
+    """Says whether it is a kernel, compiled or not. What it holds are caches, which only eager fills."""
+    return str(type(value).__module__).startswith(("triton.runtime.", "triton.compiler."))
 
 
 def install_triton_driver(make_launcher: MakeLauncher, refuse: Refuse) -> None:
