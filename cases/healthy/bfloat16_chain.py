@@ -3,7 +3,7 @@
 # /// script
 # [tool.torchcase]
 # tags = ["healthy"]
-# modes = ["eager", "compile.inductor", "export.nonstrict"]
+# modes = ["eager", "compile.inductor", "compile.inductor.triton", "export.nonstrict"]
 # ///
 import torch
 

@@ -3,7 +3,7 @@
 # /// script
 # [tool.torchcase]
 # tags = ["healthy"]
-# modes = ["eager", "compile.inductor", "export.nonstrict"]
+# modes = ["eager", "compile.inductor", "compile.inductor.triton", "export.nonstrict"]
 # known = [{ mode = "export.nonstrict", torch = ">=2.3,<2.6", check = "raises", match = "call 1 and 1 more: eager returned, exported raised RuntimeError in backward: one of the variables needed for gradient computation has been", says = ["modified by an inplace operation: [torch.FloatTensor [8]] is at version 2; expected version 1 instead. Hint: enable"] }]
 # ///
 import torch

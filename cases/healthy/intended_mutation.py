@@ -3,7 +3,7 @@
 # /// script
 # [tool.torchcase]
 # tags = ["healthy"]
-# modes = ["eager", "compile.inductor", "export.nonstrict"]
+# modes = ["eager", "compile.inductor", "compile.inductor.triton", "export.nonstrict"]
 # known = [{ mode = "export.nonstrict", torch = ">=2.3,<2.6", check = "aliasing", match = "output, call 1: eager shares memory with args[0], exported does not" }]
 # ///
 import torch

@@ -206,7 +206,8 @@ class Case:
         """Every package whose version matters to this case."""
         selectors = (*self.header.skip, *self.header.ignore, *self.header.known)
         requirements = (*self.dependencies, *(entry.package for entry in selectors if entry.package))
-        return {canonicalize_name(Requirement(text).name) for text in requirements}
+        names = {canonicalize_name(Requirement(text).name) for text in requirements}
+        return names | {"triton"} if self.interprets_triton else set(names)
 
 
 def device_type(device: str) -> str:

@@ -56,7 +56,9 @@ TRITON = replace(
         emulates_gpu=True,
         needs=(
             Need("emulating a GPU needs torch 2.9 or later", since=(2, 9)),
-            Need("Triton is not installed. On Linux, the extra `torchcase[triton]` has it", importable="triton"),
+            Need(
+                "Triton is not installed. On Linux, the extra `torchcase[triton]` has it", importable="triton"
+            ),
             Need("NumPy is not installed", importable="numpy"),
         ),
     ),

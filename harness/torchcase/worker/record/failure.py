@@ -120,7 +120,9 @@ def _split(error: BaseException) -> tuple[str, str]:
         # Every kernel that does not compile has this first line.
         lines[0] += f": {complaint[1]}"
     head = 2 if lines and lines[0].endswith(":") else 1
-    return _bounded(" ".join(map(str.strip, lines[:head]))), _bounded("\n".join(lines[head:]))
+    # Triton's first lines give only a position in the kernel.
+    gist = " ".join(filter(None, (*map(str.strip, lines[:head]), torch_compat.triton_complaint(error))))
+    return _bounded(gist), _bounded("\n".join(lines[head:]))
 
 
 def _bounded(text: str) -> str:

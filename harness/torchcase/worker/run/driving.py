@@ -38,7 +38,8 @@ def run_program(
     cost.start()
     kernels = torch_compat.kernel_count()
     modes.require_needs(job, {})
-    gpu = EmulatedGpu(job, progress) if job.interprets_triton or job.recipe.emulates_gpu else None
+    wants_gpu = job.interprets_triton or job.recipe.emulates_gpu
+    gpu = EmulatedGpu(job, progress) if wants_gpu and torch_compat.CAN_EMULATE_GPU else None
     modes.configure(job)
     # Unlike `.to(device)`, this reaches plain tensor attributes and tensors made during a call. A project's
     # tests place their tensors themselves.

@@ -1,4 +1,4 @@
-"""Unwraps the exceptions of Dynamo, its backends and the ONNX exporter."""
+"""Unwraps the exceptions of Dynamo, its backends, Triton and the ONNX exporter."""
 
 from __future__ import annotations
 
@@ -26,3 +26,14 @@ def onnx_cause(error: BaseException) -> BaseException:
     while type(error).__module__.startswith("torch.onnx") and error.__cause__ is not None:
         error = error.__cause__
     return error
+
+
+def triton_complaint(error: BaseException) -> str:
+    """Returns why Triton cannot compile a kernel, if that is the error. Each call on the way wraps it."""
+    error, complaint = first_error(error), ""
+    while type(error).__module__ == "triton.compiler.errors":
+        complaint = str(getattr(error, "error_message", None) or complaint).strip().partition("\n")[0]
+        if error.__cause__ is None:
+            break
+        error = error.__cause__
+    return complaint

@@ -13,8 +13,9 @@ from typing import Any, NoReturn
 import torch
 
 from ..import_hook import when_imported
-from .release import dynamo, intercept
+from .release import RELEASE, dynamo, intercept
 
+CAN_EMULATE_GPU = RELEASE >= (2, 9)
 # An H100, under the names of `torch.cuda.get_device_properties`.
 GPU_PROPERTIES = SimpleNamespace(
     name="emulated sm90",
