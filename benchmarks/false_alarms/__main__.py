@@ -1,12 +1,13 @@
 """Counts alarms on healthy programs that nobody here wrote, for torchcase and for `assert_close`.
 
-python benchmarks/false_alarms FOLDER [SOURCE...] [--python EXE] [--seed N]
+python benchmarks/false_alarms FOLDER [SOURCE...] [--python EXE] [--seed N] [--mode MODE]
 """
 
 import argparse
 import json
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 from torchcase.execute.toolchain import worker_environment
@@ -23,9 +24,14 @@ def main():
     parser.add_argument("--python", default=sys.executable, help="needs expecttest, and transformers or timm")
     parser.add_argument("--seed", default="0", help="draws the operator and module samples")
     parser.add_argument("--skip-naive", action="store_true", help="leave out assert_close")
+    parser.add_argument("--mode", help="runs this mode alone, and lists the cells that do not pass")
     options = parser.parse_args()
     folder = options.folder.resolve()
     subprocess.run([options.python, HERE / "programs.py", folder, options.seed, *options.sources], check=True)
+    if options.mode:
+        for source in options.sources:
+            list_one_mode(folder, source, options)
+        return
     rows = [measure(folder, source, options) for source in options.sources]
     print(
         "\n| Source | Programs | Cells | torchcase alarms | Shown by a plain script | `assert_close` alarms | Only `assert_close` |"
@@ -34,12 +40,24 @@ def main():
     print("\n".join(f"| {' | '.join(map(str, row))} |" for row in rows))
 
 
-def measure(folder, source, options):
+def run_cells(folder, source, python, *more):
     out = folder / f"{source}-results"
-    run = [sys.executable, "-m", "torchcase", "run", source, "--python", options.python, "--out", out]
+    run = [sys.executable, "-m", "torchcase", "run", source, "--python", python, "--out", out, *more]
     subprocess.run(run, cwd=folder, check=False)
-    results = read_results(out / "results.json")
-    cells = [cell for cell in results.cells if cell.mode != "eager"]
+    return out, [cell for cell in read_results(out / "results.json").cells if cell.mode != "eager"]
+
+
+def list_one_mode(folder, source, options):
+    """For a mode whose alarms no plain script can confirm here, such as the emulated GPU."""
+    _, cells = run_cells(folder, source, options.python, "--mode", options.mode)
+    print(f"{source}: {dict(Counter(cell.verdict for cell in cells))}")
+    for cell in cells:
+        if cell.verdict != "pass":
+            print(f"  {cell.case}: {cell.verdict}: {cell.reason or cell.findings[0].message}")
+
+
+def measure(folder, source, options):
+    out, cells = run_cells(folder, source, options.python)
     ours = {(cell.case, cell.mode) for cell in cells if cell.verdict != "pass"}
     counts = source, len({cell.case for cell in cells}), len(cells), len(ours)
     if options.skip_naive:

@@ -87,6 +87,17 @@ def calls(root, rounds):
     row("CPU beyond one call's, 10,000 calls : 1,000", most - least, fewer - also_least)
 
 
+def triton(root, rounds):
+    medians, totals = [], []
+    for mode in ("compile.inductor.triton", "compile.inductor"):
+        suite = Suite(root, mode, modes=["eager", mode])
+        shutil.rmtree(suite.caches, ignore_errors=True)
+        totals.append(suite.seconds(TORCHCASE))
+        medians.append(statistics.median(cell.duration for cell in suite.cells() if cell.mode == mode))
+    row("A small cell with a cold kernel cache, emulated GPU : C++, median", *medians)
+    row("The whole run of them", *totals)
+
+
 def fresh(root, rounds):
     suite = Suite(root, "fresh")
     for cache in ("cold", "warm"):
@@ -146,7 +157,7 @@ def _peak_memory(suite):
 def main():
     measures = {
         measure.__name__: measure
-        for measure in (plain, library, watch, model, calls, fresh, workers, start, memory)
+        for measure in (plain, library, watch, model, calls, triton, fresh, workers, start, memory)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", default=list(measures), help=", ".join(measures))

@@ -65,7 +65,7 @@ def issue_text(details: IssueDetails, script: str, tried: ScriptRun | None, root
         *(f"Related: {markdown.code(issue)}" for issue in case.issues),
         "### Versions",
         _releases(details),
-        _fenced(_environment(details.environment)),
+        _fenced(_environment(details.environment, cell)),
     ]
     return _without_private_paths("\n\n".join(paragraphs) + "\n", root)
 
@@ -95,9 +95,10 @@ def _releases(details: IssueDetails) -> str:
     )
 
 
-def _environment(environment: Environment) -> str:
+def _environment(environment: Environment, cell: Cell) -> str:
     versions = {
         "PyTorch": environment.torch,
+        "Triton": cell.packages.get("triton"),
         "Python": environment.python,
         "Platform": environment.platform,
         "C++ compiler": environment.compiler,
