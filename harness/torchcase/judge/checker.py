@@ -27,7 +27,7 @@ from torchcase.plan.cells import Planned
 from torchcase.worker.protocol.variant import Variant
 from torchcase_reports.formats.results import UNCHECKED
 
-NO_KERNEL = "no Triton kernel ran, since Inductor left all of the work to ATen, which ran on the CPU"
+NO_KERNEL = "no Triton kernel ran: Inductor had nothing to compute, or left it all to ATen on the CPU"
 
 
 class Checker:
