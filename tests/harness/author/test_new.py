@@ -363,6 +363,27 @@ def test_code_for_one_device_lists_it(header, code, devices):
     assert body(f"{SCRIPT}{code}\n") == f"{SCRIPT}{code}\n"
 
 
+@pytest.mark.parametrize(
+    ("code", "is_emulated"),
+    [
+        ("torch.compile(f)(torch.ones(2).cuda())", True),
+        (
+            "for b in ('eager', 'inductor'):\n    torch.compile(f, backend=b)(torch.ones(2, device='cuda'))",
+            True,
+        ),
+        ("import triton\ntorch.compile(triton.jit(f))(torch.ones(2, device='cuda'))", True),
+        ("torch.compile(f)(torch.ones(2))", False),
+        ("torch.compile(f, backend='aot_eager')(torch.ones(2).cuda())", False),
+        ("torch.export.export(f, (torch.ones(2).cuda(),))", False),
+        ("torch.compile(f)(torch.cuda.Stream('cuda'))", False),
+    ],
+)
+def test_a_report_of_inductor_on_cuda_gets_the_emulated_gpu(header, code, is_emulated):
+    converted = header(f"import torch\n{F}{code}\n")
+    assert converted.modes == ("eager", "as_written", *["compile.inductor.triton"] * is_emulated)
+    assert not is_emulated or converted.devices == ("cpu", "cuda")
+
+
 def test_variables_reach_the_header(header):
     code = f"os.environ['A'] = '1'\nos.environ['TORCH_LOGS'] = '+all'\n{SCRIPT}os.environ['B'] = '1'\n"
     assert header(code).env == {"A": "1"}

@@ -44,7 +44,8 @@ def healthy_cell(run, name):
 
 
 def test_every_check_has_a_planted_bug():
-    assert {"unchecked", *(bug.finding["check"] for bug in BUGS.values())} == set(all_checks())
+    # No plain script can show a `bounds` finding here, so that one is planted in test_emulated_gpu.py.
+    assert {"unchecked", "bounds", *(bug.finding["check"] for bug in BUGS.values())} == set(all_checks())
 
 
 @pytest.mark.parametrize("name", BUGS)

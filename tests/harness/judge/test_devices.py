@@ -2,6 +2,11 @@
 
 import os
 
+import torch
+
+from torchcase.worker.record import generators
+from torchcase.worker.run.devices import DirtyMemory
+
 WRONG = "expect.output = [0, 0, 0]"
 TF32 = """
     @torch._dynamo.register_backend
@@ -92,3 +97,58 @@ def test_a_device_that_is_lost_during_the_run_fails_it(project):
     )
     lost = run.cell("b", device="lazy")
     assert run.status == 1 and lost.broken_environment and "it fell off the bus" in lost.reason
+
+
+def test_tf32_is_turned_off_however_the_program_turned_it_on(project):
+    body = TF32.format(error=1e-3, always=0).replace(
+        "cudnn.allow_tf32", "cudnn.conv.fp32_precision == 'tf32'"
+    )
+    for name, owner in {"all": "", "cudnn": ".cudnn", "conv": ".cudnn.conv"}.items():
+        setting = f"    torch.backends{owner}.fp32_precision = 'tf32'\n"
+        project.add(name, body + setting, "devices = ['cpu:0']", ["compile.tf32"])
+    run = project.run()
+    assert set(run.verdicts.values()) == {"pass"} and run.cell("all", "compile.tf32", "cpu:0").notes
+
+
+def test_a_test_that_exists_only_where_a_gpu_is_visible_runs_there(project, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    tests = """
+import os, torch
+if os.environ.get("CUDA_VISIBLE_DEVICES") != "":
+    def test_gpu():
+        assert torch.compile(torch.neg, backend="eager")(torch.ones(1)) < 0
+else:
+    def test_cpu():
+        assert torch.compile(torch.neg, backend="eager")(torch.ones(1)) < 0
+"""
+    project.write("test_it.py", tests)
+    run = project.run("--tests", "test_it.py", "--device", "cpu", "--device", "cpu:0", "--mode", "eager")
+    cells = {(cell.case, cell.device) for cell in run.results.cells}
+    assert cells == {("test_it.py::test_cpu", "cpu"), ("test_it.py::test_gpu", "cpu:0")}
+
+
+def test_more_ranks_than_devices_is_not_what_require_asks_for(project):
+    project.add("a", header="ranks = 2")
+    project.add("b")
+    run = project.run("--device", "lazy", "--require", "lazy")
+    assert run.status == 0 and run.cell("a", device="lazy").verdict == "unsupported"
+
+
+def test_a_numbered_gpu_has_its_own_generator(monkeypatch):
+    states = {"cuda:0": torch.zeros(1, dtype=torch.uint8), "cuda:1": torch.zeros(1, dtype=torch.uint8)}
+    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda device="cuda:0": states[device])
+    monkeypatch.setattr(
+        torch.cuda, "set_rng_state", lambda state, device="cuda:0": states[device].copy_(state)
+    )
+    before = generators.digest("cuda:1")
+    with generators.preserved("cuda:1"):
+        states["cuda:1"] += 1
+        assert generators.digest("cuda:1") != before
+    assert generators.digest("cuda:1") == before
+
+
+def test_a_devices_uninitialised_memory_is_made_dirty():
+    with DirtyMemory():
+        made = [torch.empty(2, 2), torch.empty_like(torch.ones(3)), torch.ones(1).new_empty(2)]
+        assert torch.zeros(2).tolist() == [0, 0]
+    assert all((one > 1e38).all() for one in made)
