@@ -225,3 +225,15 @@ def test_repro_fails_only_while_the_fault_lasts(run, module_project, tmp_path):
         (tmp_path / "_backends.py").write_text(backends)
         done = subprocess.run([sys.executable, "-B", file], capture_output=True)
         assert (done.returncode, b"Tensor-likes are not close" in done.stderr) == (status, bool(status))
+
+
+def test_a_default_backend_is_not_taken_for_inductor(project):
+    body = """
+        @torch._dynamo.register_backend
+        def negating(graph, examples):
+            return lambda v: [-graph(v)[0]]
+        torch.compiler.set_default_backend("negating")
+        torch.compile(lambda v: v.exp())(torch.ones(2))
+    """
+    project.add("a", body, "script = true", ["as_written"])
+    assert_findings(project.run("--device", "cpu").cell("a", "as_written"), found("values", stage="negating"))

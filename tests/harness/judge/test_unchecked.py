@@ -77,7 +77,6 @@ SCRIPTS = {
     "expects_a_refusal": ("def g(v):\n    print(end='')\n    return v\nwith check.assertRaises(Exception):\n    torch.compile(g, fullgraph=True, backend='eager')(torch.ones(2))\n" + WRONG + "f(torch.ones(2))", [found("values", call=2)]),
     "assert_on_the_wrapper": ("net = torch.compile(Net(), backend='negating')\nassert type(net).__name__ == 'OptimizedModule'\nnet(torch.ones(2))", [found("values", call=1)]),
     "limit_with_the_log_off": ("import logging\nlogging.disable()\ntorch._dynamo.config.recompile_limit = 1\n" + RIGHT + "f(torch.ones(2))\nf(torch.ones(3))", [found("unchecked", words="hit its recompile limit")]),
-    "default_backend": ("torch.compiler.set_default_backend('negating')\ntorch.compile(lambda v: v.exp())(torch.ones(2))", [found("values", stage="negating")]),
     "only_when_compiled": (SECOND + "if graphs:\n    f(torch.ones(3))", [found("unchecked", aspect="unpaired")]),
     "threads": (POOL + RIGHT + "with ThreadPoolExecutor(3) as pool:\n    outs = list(pool.map(f, [torch.randn(2 + n % 2) for n in range(9)]))", []),
     "threads_wrong": (POOL + SECOND + "with ThreadPoolExecutor(3) as pool:\n    list(pool.map(f, [torch.randn(3) for _ in range(6)]))", [found("values", place="output")]),
