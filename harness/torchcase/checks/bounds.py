@@ -13,6 +13,7 @@ STRAY = Wording("a Triton kernel {action}s outside its tensor", ": element {actu
 
 def find(comparison: Comparison) -> Iterator[Difference]:
     for stray in comparison.other.answer.emulation.strays:
+        in_backward = stray.stage == "backward"
         yield Difference(
             "bounds",
             stray.action,
@@ -22,9 +23,9 @@ def find(comparison: Comparison) -> Iterator[Difference]:
             0 if comparison.header.script else stray.call,
             f"{stray.size:,}",
             f"{stray.position:,}",
-            during="backward" if stray.stage == "backward" else "",
+            during="backward" if in_backward else "",
             particulars={"action": stray.action},
-            detail=f"through {stray.argument}, at: {stray.statement}",
+            detail=f"{'in the backward pass, ' * in_backward}through {stray.argument}, at: {stray.statement}",
             site=stray.site,
         )
 

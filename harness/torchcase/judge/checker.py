@@ -7,6 +7,7 @@ from typing import Self
 from msgspec import structs
 
 from torchcase.case.declaration import Ignore, Target
+from torchcase.checks import bounds
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference
 from torchcase.checks.raises import undeclared
@@ -16,7 +17,7 @@ from torchcase.execute.observation import Observation
 from torchcase.judge import ranks
 from torchcase.judge.declared import compare_declared
 from torchcase.judge.evidence.reruns import Rerun
-from torchcase.judge.outcome import CheckedRun, Outcome, apply_checks, left_out_by_mode
+from torchcase.judge.outcome import CheckedRun, Outcome, apply_checks, filtered, left_out_by_mode
 from torchcase.judge.runs import Runs, Together
 from torchcase.judge.scripts import eager_script
 from torchcase.judge.scripts.compare import compare_script
@@ -106,7 +107,9 @@ class Checker:
         """Applies every check to one process's run."""
         mode, run, is_script = comparison.mode, comparison.other, comparison.header.script
         if not run.completed:
-            return apply_checks("death", comparison)
+            outcome = apply_checks("death", comparison)
+            outcome.extend(filtered(bounds.find(comparison), comparison))
+            return outcome
         if mode.is_eager:
             # Not subject to `ignore`: without a reference, nothing at all would be tested.
             raised = self._undeclared(run)

@@ -16,8 +16,8 @@ from torchcase.worker.protocol.answer import SetupError
 from torchcase_reports.formats.results import NO_SITE, Verdict
 from torchcase_reports.settings.tables import find_line
 
-# Integer division by zero, and flex attention's backward pass.
-_ONLY_ON_THE_CPU = re.compile(r"^ZeroDivisionError$|does not support .* on CPU")
+# Integer division by zero, flex attention's backward pass, and a pointwise `associative_scan`.
+_ONLY_ON_THE_CPU = re.compile(r"^ZeroDivisionError$|does not support .* on CPU|need to be on CUDA")
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def in_answer(planned: Planned, checked: CheckedRun, required: Required) -> Obst
     if answer.declared.misfit and planned.case.header.expect.raises not in ("TypeError", "Exception"):
         reason = f"{planned.case.name}: {answer.declared.misfit}. Correct `args`, `kwargs` or `calls`."
         return Obstacle("error", reason + _advice_for_a_plain_script(planned.case))
-    if answer.unsupported:
+    if answer.unsupported and not checked.outcome.differences:
         return unsupported(answer.unsupported, required.has_mode(planned.mode.name))
     if checked.outcome.setup_error:
         return Obstacle("error", checked.outcome.setup_error)

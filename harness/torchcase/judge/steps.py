@@ -84,7 +84,9 @@ def _without_reference(
     in_eager = replace(planned, mode=eager_mode())
     eager = _judged(in_eager, checker, required)
     if eager.verdict in ("error", "unsupported", "skipped"):
-        obstacle = Obstacle(eager.verdict, eager.reason, eager.broken_environment, output=eager.output)
+        is_missed = eager.verdict == "unsupported" and required.has_mode(planned.mode.name)
+        is_broken = eager.broken_environment or is_missed
+        obstacle = Obstacle(eager.verdict, eager.reason, is_broken, output=eager.output)
         return record.stopped(planned, checker, obstacle)
     reason = f"eager gives no reference; see {eager.id}"
     if checker.reference.completed and not planned.case.header.script:

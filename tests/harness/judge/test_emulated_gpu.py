@@ -43,6 +43,17 @@ from torch._inductor import ir
 create = ir.Sort.create
 ir.Sort.create = lambda **options: create(**{**options, "descending": True})
 """
+WRONG_TEMPLATES = """
+from torch._inductor.select_algorithm import TritonTemplateKernel
+import functools
+store = TritonTemplateKernel.store_output
+@functools.wraps(store)
+def broken(kernel, indices, value, *more, **options):
+    return store(kernel, indices, f"tl.nothing({value})", *more, **options)
+TritonTemplateKernel.store_output = broken
+model, args = torch.mm, (torch.ones(16, 16), torch.ones(16, 16))
+"""
+LACKED = "tl.extra.cuda.libdevice.tgamma({})"
 # A body, a header, and the findings in the mode.
 JUDGED = {
     "wrong_backward": (PLANT.format("cos", "-tl_math.cos({x})"), "", [found("gradients", stage="inductor")]),
@@ -50,21 +61,23 @@ JUDGED = {
     "no_masks": (NO_MASKS, "", [found("bounds", aspect="load", stage="inductor"), found("bounds", aspect="store", actual="5", expected="5")]),
     "own_kernel": (HEALTHY_KERNEL, "expect.output = [0, 2, 4]", []),
     "own_kernel_strays": (KERNEL.format("tl.load(source + i)"), "", [found("bounds", place="double", stage="eager")]),
+    "no_template_compiles": (WRONG_TEMPLATES, "compile.mode = 'max-autotune'", [found("raises", words="nothing")]),
     "dynamic": ("model = torch.nn.Softmax(0)\ncalls = [(torch.randn(n),) for n in (3, 5, 9)]", "compile.mode = 'reduce-overhead'", []),
     "ties": (SORT.format("% 2"), "", []),
-    "wrong_sort": (WRONG_SORT + SORT.format(""), "", [found("values", stage="inductor")]),
+    "wrong_sort": (WRONG_SORT + SORT.format("% 2"), "", [found("values", stage="inductor")]),
     "bad_index": ("model, args = lambda x, i: x[i], (torch.ones(3), torch.tensor([7, 0]))", "expect.raises = 'IndexError'", []),
     "aten": ("model, args = torch.mm, (torch.ones(32, 32), torch.ones(32, 32))", "", []),
 }  # fmt: skip
 # A body, a header, and a part of the reason.
 UNSUPPORTED = {
     "caught": (
-        "import contextlib\n" + KERNEL.format("tl.extra.cuda.libdevice.tgamma(tl.load(source + i, i < count))") + "with contextlib.suppress(Exception):\n    model(*args)\nmodel = torch.neg",
+        "import contextlib\n" + KERNEL.format(LACKED.format("tl.load(source + i, i < count)")) + "with contextlib.suppress(Exception):\n    model(*args)\nmodel = torch.neg",
         "",
         "lacks the function __nv_tgammaf",
     ),
     "large": ("model, args = lambda x: (x[:, None] * x).sin().sum(1), (torch.ones(2**18),)", "", "too large"),
     "by_zero": ("model, args = lambda x: x // x, (torch.zeros(2).long(),)", "expect.raises = 'RuntimeError'", "would not on a GPU"),
+    "timing": ("model, args = torch.neg, (torch.ones(2),)", "config.inductor.benchmark_fusion = true", "benchmark_fusion"),
     "cpp_wrapper": ("model, args = torch.neg, (torch.ones(2),)", "config.inductor.cpp_wrapper = true", "cpp_wrapper"),
 }  # fmt: skip
 
@@ -73,7 +86,8 @@ UNSUPPORTED = {
 def run(module_project):
     for name, (body, header, _) in (JUDGED | UNSUPPORTED).items():
         module_project.add(name, body, header, [MODE])
-    return module_project.run()
+    module_project.add("strays_first", KERNEL.format(LACKED.format("tl.load(source + i)")), modes=[MODE])
+    return module_project.run("--require", MODE)
 
 
 @pytest.mark.parametrize("name", JUDGED)
@@ -87,12 +101,13 @@ def test_the_verdict(run, name):
 @pytest.mark.parametrize("name", UNSUPPORTED)
 def test_what_needs_a_real_gpu_is_unsupported(run, name):
     cell = run.cell(name, MODE)
-    assert cell.verdict == "unsupported" and UNSUPPORTED[name][2] in cell.reason
+    assert cell.verdict == "unsupported" and UNSUPPORTED[name][2] in cell.reason and cell.fails_run
 
 
 def test_eager_runs_the_programs_own_kernel_and_a_real_gpu_has_no_such_cell(run):
     assert run.cell("own_kernel").verdict == "pass" and run.cell("ties", MODE).notes
     assert_findings(run.cell("own_kernel_strays"), found("bounds", aspect="load", call=1))
+    assert_findings(run.cell("strays_first"), found("bounds", aspect="load"))
     assert {cell.device for cell in run.results.cells if cell.mode == MODE} == {"cpu"}
 
 

@@ -67,6 +67,7 @@ ROWS = {
     "dot": ("a = tl.full((16, 16), 1, tl.bfloat16) * tl.max(x).to(tl.bfloat16)\nz = tl.max(tl.dot(a, a))", BF16, RAMP, RAMP, [256] * 4),
     "for": ("z = x\nfor k in range(n, 0, -2):\n    z = z * 10 + k", I32, RAMP, RAMP, [1531, 2531, 3531, 4531]),
     "while": ("z = x\nwhile tl.max(z) < 20:\n    z += y", I32, RAMP, RAMP, [5, 10, 15, 20]),
+    "work queue": ("z = x\nwhile tl.atomic_add(ys, 1) < 200:\n    pass\nz += tl.load(ys)", I32, RAMP, RAMP, [202, 203, 204, 205]),
     "if": ("if tl.sum(x) > n:\n    z = x\nelse:\n    z = y", I32, [0, 0, 0, 1], RAMP, RAMP),
     "early return": ("if n > 4:\n    return\nz = x", I32, RAMP, RAMP, [0] * 4),
     "call": ("z = x + twice(n)", I32, RAMP, RAMP, [11, 12, 13, 14]),
@@ -137,7 +138,7 @@ def test_an_operation_gives_what_a_gpu_would(launch, name):
 @pytest.mark.parametrize("words", REFUSED)
 def test_what_the_interpreter_lacks_is_refused_by_name(launch, words):
     with pytest.raises(CannotEmulate, match=words):
-        launch(REFUSED[words], torch.ones(4), torch.ones(4))
+        launch(REFUSED[words], torch.ones(4), torch.ones(4), grid=(2, 1, 1))
 
 
 @pytest.mark.parametrize(
@@ -182,5 +183,7 @@ def test_a_view_may_reach_the_rest_of_its_storage(launch):
 def test_a_gpus_own_errors_are_raised(launch):
     with pytest.raises(DeviceAssert, match="too small: %x"):
         launch("z = x\ntl.device_assert(x > 1, 'too small: %x')", torch.ones(4), torch.ones(4))
+    with pytest.raises(LaunchError, match="never ends"):
+        launch(REFUSED["wait for each other"], torch.ones(4), torch.ones(4))
     with pytest.raises(LaunchError, match="grid is too large"):
         launch("z = x", torch.ones(4), torch.ones(4), grid=(1, 2**16, 1))

@@ -89,6 +89,9 @@ def is_same_exception(eager: Raised | None, other: Raised | None) -> bool:
     # Where eager's operator refuses a value on the CPU, it too has an assert in its kernel on a GPU.
     if other.name == DEVICE_ASSERT and not eager.is_programs_own:
         return True
+    # Inductor wraps the error of a program's own kernel that does not compile.
+    if eager.type.startswith("triton.") and f"{eager.name}: " in other.summary:
+        return True
     if eager.type != other.type or not (eager.is_programs_own or other.is_programs_own):
         return eager.type == other.type
     ours, theirs = (

@@ -29,7 +29,7 @@ class _Culprit:
 
 def locate(experiments: RangeExperiments) -> Location:
     suspect = experiments.suspect
-    if suspect.mode.is_eager:
+    if suspect.mode.is_eager or suspect.finding.stage == "eager":
         return Location("in eager")
     if suspect.finding.check in _OF_NO_VALUE:
         return Location("in no value")

@@ -154,6 +154,9 @@ def _introduction(case: Case, cell: Cell, finding: Finding) -> str:
     )
     if is_for_a_gpu(cell, finding):
         lines += ["", EMULATED, "This script is for a real GPU, and has not been run on one."]
+        lines += [
+            "A GPU draws other random numbers than the CPU, so random inputs will differ from the cell's."
+        ]
     text = "".join(c if c.isprintable() or c == "\n" else " " for c in "\n".join(lines))
     return '"""' + text.replace("\\", "\\\\").replace('"""', "'''") + '\n"""'
 

@@ -84,12 +84,15 @@ def _allow_for_tf32(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> N
 def _allow_for_ties(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> None:
     """Drops what depends on the order of equal keys, which an unstable sort may choose."""
     in_values = [found for found in outcome.differences if found.aspect in ("values", "zero sign")]
-    changed = with_both_sides(comparison, rerun, sorts_with_aten=True) if in_values else None
-    if changed and changed[0].eager.answer.process.has_ties and (gone := _gone_in(changed, in_values)):
+    changed = with_both_sides(comparison, rerun, orders_ties=True) if in_values else None
+    if changed is None:
+        return
+    calls = changed[0].eager.answer.calls
+    # Call 0 is a script's end.
+    tied = [found for found in in_values if any(call.follows_ties for call in calls[: found.call or None])]
+    if gone := _gone_in(changed, tied):
         outcome.drop(gone)
-        outcome.notes.append(
-            f"{places(gone)}: compared with ATen's sort, since an unstable one has equal keys"
-        )
+        outcome.notes.append(f"{places(gone)}: compared with a stable sort, since the keys have ties")
 
 
 def _gone_in(changed: tuple[Comparison, Rerun], differences: list[Difference]) -> list[Difference]:

@@ -86,6 +86,7 @@ class Access:
             for turn in turns:
                 old = found[numbers[turn]] = cells[positions[turn]]
                 cells[positions[turn]] = change(old, *(value[numbers[turn]] for value in given))
+                self._memory.changes += not numpy.array_equal(old, cells[positions[turn]])
         result = numpy.zeros(shape, self._dtype)
         result[mask] = found
         return result

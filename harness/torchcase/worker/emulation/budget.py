@@ -33,6 +33,6 @@ class Budget:
         """Refuses at once if this many further steps would be too many."""
         if self.spent + steps > self._limit or time.monotonic() > self._deadline:
             raise CannotEmulate(
-                f"the inputs are too large to interpret in a `timeout` of {self._timeout:g} s. "
-                "Make them smaller, or raise it"
+                f"the inputs are too large to interpret in a `timeout` of {self._timeout:g} s, or a loop is "
+                "endless. Make them smaller, or raise it"
             )

@@ -12,4 +12,4 @@ class DeviceAssert(RuntimeError):
 
 
 class LaunchError(RuntimeError):
-    """A GPU's driver would refuse these arguments, or this grid."""
+    """A GPU would refuse the arguments or the grid, or would hang."""

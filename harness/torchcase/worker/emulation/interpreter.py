@@ -16,17 +16,18 @@ from . import arithmetic, blocks
 from .accesses import Access
 from .budget import ELEMENTS_PER_STEP, Budget
 from .elements import Array, whole
-from .errors import CannotEmulate, DeviceAssert
+from .errors import CannotEmulate, DeviceAssert, LaunchError
 from .memory import Memory, Stray
 from .ttir import Block, Module, Operation
 
 Function = Callable[..., Any]
 _ACCESSES = ("tt.addptr", "tt.atomic_cas", "tt.atomic_rmw", "tt.int_to_ptr", "tt.load", "tt.store")
+_READING = ("tt.atomic_cas", "tt.atomic_rmw", "tt.call", "tt.load")
 _LEAVING = ("scf.condition", "scf.yield", "tt.reduce.return", "tt.return", "tt.scan.return")
 _JUMPS = ("cf.br", "cf.cond_br")
 # These order the threads of a program, or are hints for the compiler.
 _WITHOUT_EFFECT = ("gpu.barrier", "llvm.intr.assume", "ttg.barrier")
-# A loop that has gone round this often with nothing changed waits for a program that has not started.
+# A loop that has gone round this often with nothing changed is endless, or waits for another program.
 _MAX_IDLE_ROUNDS = 100
 
 
@@ -144,12 +145,17 @@ class Interpreter:
         """Runs `scf.while (%variable = %first, ...)`, whose first region ends in the condition."""
         carried, idle_rounds = list(operands[1::2]), 0
         while idle_rounds < _MAX_IDLE_ROUNDS:
+            before, changes = carried, self._memory.changes
             self._values.update(zip(operation.operands[::2], carried))
             goes_on, *passed = self._run_region(operation.regions[0])
             if not _scalar(goes_on):
                 return passed
-            before, carried = carried, self._run_region(operation.regions[1], passed)
-            idle_rounds = idle_rounds + 1 if all(map(numpy.array_equal, before, carried)) else 0
+            carried = self._run_region(operation.regions[1], passed)
+            is_idle = changes == self._memory.changes and all(map(numpy.array_equal, before, carried))
+            idle_rounds = idle_rounds + 1 if is_idle else 0
+        is_last = all(ids[-1] == size - 1 for ids, size in zip(self._program_ids, self._grid))
+        if is_last or not any(inner.name in _READING for inner in operation.walk()):
+            raise LaunchError("a `while` loop in the kernel never ends")
         raise CannotEmulate("its programs wait for each other, and the interpreter runs one at a time")
 
     def _reduce_or_scan(self, operation: Operation, *operands: Array) -> list[Array]:

@@ -43,6 +43,8 @@ class Memory:
     """The tensors of one launch of a kernel."""
 
     def __init__(self) -> None:
+        # How often a store or an atomic may have changed something.
+        self.changes = 0
         self._storages: dict[int, _Storage] = {}
 
     def pointer_to(self, tensor: Any, argument: str) -> int:
@@ -65,6 +67,7 @@ class Memory:
         return values
 
     def store(self, addresses: Array, values: Array, on_stray: OnStray) -> None:
+        self.changes += 1
         for lanes, cells, positions in self.locate(addresses, values.dtype, on_stray):
             cells[positions] = values[lanes]
 

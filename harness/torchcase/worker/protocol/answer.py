@@ -50,9 +50,8 @@ class ProcessRecord:
 
     # In a perturbed run: whether any operator rounded at all.
     has_rounded: bool = False
-    # Whether Inductor generated a kernel that sorts. With `sorts_with_aten`: whether eager met equal keys.
+    # Whether Inductor generated a kernel that sorts.
     generated_sort: bool = False
-    has_ties: bool = False
     # Whether the program changed one of torch's environment variables.
     sets_variables: bool = False
     # One of torch's functions that the program replaced. A compiler that has warmed up knows the original.

@@ -107,6 +107,8 @@ class Call:
     # not recorded, whose rounding no further run can measure, or threads decide the order of the calls.
     may_start_unlike: bool = False
     in_thread: bool = False
+    # With `orders_ties`: an unstable sort has had equal keys, in this call or before it.
+    follows_ties: bool = False
 
     @property
     def circumstances(self) -> str:

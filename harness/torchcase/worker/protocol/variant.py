@@ -83,8 +83,8 @@ class Variant:
     # It also perturbs a script's own code, whose asserts would otherwise end it.
     perturbs_script: bool = False
     without_tf32: bool = False
-    # Inductor leaves sorting to ATen, and eager notes whether it sorts equal keys.
-    sorts_with_aten: bool = False
+    # Inductor's sorts are stable, and eager notes the calls in which an unstable one has equal keys.
+    orders_ties: bool = False
     reseed: int = 0
     dirty_memory: bool = False
     # It is made now, and not taken from another mode's evidence: a clock has moved on since.

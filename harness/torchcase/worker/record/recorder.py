@@ -58,7 +58,7 @@ class Recorder:
         self._perturbation = (
             PerturbedRounding(job.variant.perturbation, job.device) if job.variant.perturbation else None
         )
-        self._tie_finder = TieFinder() if job.variant.sorts_with_aten and job.recipe.is_eager else None
+        self._tie_finder = TieFinder() if job.variant.orders_ties and job.recipe.is_eager else None
         self._backward = backward.Backward(job.variant.left_out, keeps_graph=job.variant.differentiates)
         # The float64 or perturbation mode, if it is on for a whole script and so not entered for each call.
         self._script_wide_modes: list[object] = []
@@ -68,10 +68,6 @@ class Recorder:
     @property
     def has_rounded(self) -> bool:
         return self._perturbation is not None and self._perturbation.has_rounded
-
-    @property
-    def has_ties(self) -> bool:
-        return self._tie_finder is not None and self._tie_finder.has_ties
 
     @contextlib.contextmanager
     def whole_script(self) -> Iterator[None]:
@@ -133,6 +129,7 @@ class Recorder:
             generator_before=generator_before,
             generator="" if self._device_failed else generators.digest(self._job.device),
             device_failed=self._device_failed,
+            follows_ties=self._tie_finder is not None and self._tie_finder.has_ties,
         )
         self.calls.append(call)
         return call

@@ -14,7 +14,6 @@ import torch
 
 from .. import torch_compat
 from ..emulation.gpu import EmulatedGpu
-from ..errors import Unsupported
 from ..protocol.answer import Answer
 from ..protocol.jobs import ProgramJob
 from ..record import cost
@@ -60,14 +59,15 @@ def run_program(
 
         drive = with_exploring(drive)
     recorder = Recorder(job, store, progress, on_error)
-    sorts = torch_compat.intercept_sorts(leaves_to_aten=job.variant.sorts_with_aten)
+    sorts = torch_compat.intercept_sorts(job.variant.orders_ties)
     answer = drive(RunContext(job, recorder, progress, on_error))
     if gpu and gpu.refusal:
-        raise Unsupported(gpu.refusal)
+        # Its calls show the refusal as an exception. Only its stray accesses still count.
+        return Answer(unsupported=gpu.refusal, emulation=gpu.record)
     if gpu:
         answer.emulation = gpu.record
     answer.process.has_rounded = recorder.has_rounded
-    answer.process.generated_sort, answer.process.has_ties = bool(sorts), recorder.has_ties
+    answer.process.generated_sort = bool(sorts)
     allocated = torch_compat.allocation_count(job.device) > allocations
     returned_one = torch.device(job.device).type in store.devices
     answer.process.reached_device = job.device == "cpu" or allocated or returned_one

@@ -144,13 +144,19 @@ def steer_bisector(is_skipped: Callable[[str, str], bool]) -> None:
     bisector.disable_subsystem = staticmethod(disable_subsystem)
 
 
-def intercept_sorts(leaves_to_aten: bool) -> list[Any]:
-    """Returns a list that gains each sort for which Inductor generates code. From 2.5, it does for a GPU."""
+def intercept_sorts(orders_ties: bool) -> list[Any]:
+    """Returns a list that gains each sort for which Inductor generates code. From 2.5, it does for a GPU.
+
+    With `orders_ties`, equal keys come in the order that eager gives them on the CPU.
+    """
     sorts: list[Any] = []
 
-    def create(original: Any, *args: Any, **kwargs: Any) -> Any:
-        # With no values and no indices, the lowering falls back.
-        values, indices = (None, None) if leaves_to_aten else original(*args, **kwargs)
+    def create(original: Any, *args: Any, **options: Any) -> Any:
+        operator = sys.modules["torch._inductor.ir"].V.graph.current_node.target
+        if orders_ties and not str(operator).startswith("aten.sort."):
+            # No kernel has the order of ATen's `topk`. Given nothing, the lowering falls back to ATen.
+            return None, None
+        values, indices = original(*args, **{**options, "stable": True} if orders_ties else options)
         sorts.extend([] if values is None else [values])
         return values, indices
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import importlib
+import operator
 import os
 import re
 import threading
@@ -32,13 +33,14 @@ _SETTINGS = {
     "triton.cudagraphs": False,
     # Another process would not have the stand-ins.
     "compile_threads": 1,
-    # These choose by timing kernels.
-    "benchmark_combo_kernel": False,
+    # An epilogue is then fused wherever it can be.
     "benchmark_epilogue_fusion": False,
-    "benchmark_fusion": False,
-    "triton.autotune_at_compile_time": False,
-    "triton.multi_kernel": 0,
 }
+# Inductor's settings that need a GPU: to time kernels, or to find that it has TMA.
+_FOR_REAL_GPUS = (
+    *("benchmark_combo_kernel", "benchmark_fusion", "triton.autotune_at_compile_time", "triton.multi_kernel"),
+    *("triton.enable_persistent_tma_matmul", "triton.use_tensor_descriptor"),
+)
 # In the generated wrapper, each pattern and what it becomes.
 _ON_THE_CPU = {
     r"from torch\._C import _cuda_getCurrentRawStream as (\w+)": r"\1 = int",
@@ -104,12 +106,11 @@ def generate_cuda_code(refuse: Refuse) -> None:
 
 
 def _why_not_emulated(graph: Any, options: dict[str, Any]) -> str:
-    settings = config_module("inductor").triton
     if options.get("cpp_wrapper"):
         return "`cpp_wrapper` needs a GPU to launch Triton kernels"
-    # Inductor would find no GPU that has TMA, and quietly generate other kernels.
-    if settings.use_tensor_descriptor or settings.enable_persistent_tma_matmul:
-        return "the interpreter lacks tensor descriptors"
+    for name in _FOR_REAL_GPUS:
+        if operator.attrgetter(name)(config_module("inductor")):
+            return f"`inductor.{name}` needs a real GPU"
     if os.environ.get("TRITON_INTERPRET") == "1":
         return "TRITON_INTERPRET=1 keeps Triton from compiling kernels. Unset it"
     names = (str(node.target) for node in _operators(graph))
@@ -129,9 +130,12 @@ def _relabelled(refuse: Refuse) -> Iterator[None]:
     def make_fake_on_cpu(*args: Any, **kwargs: Any) -> Any:
         return make_fake(*_moved(args, _GPU, _CPU), **_moved(kwargs, _GPU, _CPU))
 
-    def dispatch_on_cpu(mode: Any, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def dispatch_on_cpu(mode: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with _labels.shown(False):
-            return dispatch(mode, operator, types, _moved(args, _GPU, _CPU), _moved(kwargs or {}, _GPU, _CPU))
+            return dispatch(mode, func, types, _moved(args, _GPU, _CPU), _moved(kwargs or {}, _GPU, _CPU))
+
+    def start_cuda() -> None:
+        refuse("Inductor needs a real GPU to compile this program")
 
     replacements = (
         (torch.Tensor, "device", property(lambda tensor: label(real_device.__get__(tensor)))),
@@ -142,7 +146,8 @@ def _relabelled(refuse: Refuse) -> Iterator[None]:
         (fake_mode, "dispatch", dispatch_on_cpu),
         (torch.cuda, "current_device", lambda: 0),
         (torch.cuda, "get_device_properties", lambda device=None: GPU_PROPERTIES),
-        (torch.cuda, "_lazy_init", lambda: refuse("Inductor needs a real GPU to compile this program")),
+        (torch.cuda, "_lazy_init", start_cuda),
+        (torch.cuda.random, "_lazy_init", start_cuda),
     )
     with contextlib.ExitStack() as stack, _labels.shown(True):
         for owner, name, value in replacements:
@@ -237,17 +242,25 @@ def _tune_kernels_by_order(heuristics: Any) -> None:
 def _choose_templates_by_order(selection: Any) -> None:
     """Has `max-autotune` and flex attention take the first Triton template that fits the GPU."""
 
-    def compiles(choice: Any) -> bool:
+    def failure_of(template: Any) -> str:
         try:
-            choice.precompile()
-        except Exception:  # noqa: BLE001 - the autotuner too passes over any choice that fails
-            return False
-        return True
+            template.precompile()
+        except Exception as error:  # noqa: BLE001 - it is raised again if this template is chosen
+            return f"{type(error).__name__}: {error}"
+        return ""
+
+    def first_fit(choices: Any) -> Any:
+        """Passes over templates that fail, as the autotuner does. If all are broken, one gets to show it."""
+        broken = []
+        for template in (one for one in choices if isinstance(one, selection.TritonTemplateCaller)):
+            if not (failure := failure_of(template)):
+                return template
+            broken += [] if _TOO_LARGE.search(failure) else [template]
+        return [*broken, *choices][0]
 
     def choose(original: Any, cache: Any, name: str, choices: Any, *args: Any, **kwargs: Any) -> Any:
-        templates = [one for one in choices if isinstance(one, selection.TritonTemplateCaller)]
         if _labels.are_shown and len(choices) > 1:
-            choices = [next(filter(compiles, templates), choices[0])]
+            choices = [first_fit(choices)]
         return original(cache, name, choices, *args, **kwargs)
 
     intercept(selection.AlgorithmSelectorCache, "__call__", choose)
