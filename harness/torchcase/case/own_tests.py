@@ -4,14 +4,16 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from msgspec.structs import replace
 
 from torchcase.case import header_rules
 from torchcase.case.declaration import SCRIPT_MODES, Case, Header
-from torchcase.case.header import merged_settings
-from torchcase.case.project import Project, file_of
+from torchcase.case.header import case_name, merged_settings
+from torchcase.case.project import Project, absolute, file_of
 from torchcase.worker.protocol.jobs import TestSuite
 from torchcase_reports.errors import UserError
 from torchcase_reports.files import read_text
@@ -21,6 +23,24 @@ from torchcase_reports.settings.tables import SettingError, convert
 KNOWN_FILE = "torchcase-known.toml"
 # One server collects all the tests, before any of these keys could apply to one of them.
 _FOR_ALL_TESTS = ("script", "env", "params", "ranks", "preload")
+
+
+def suite_of(
+    project: Project,
+    tests: Sequence[str],
+    folder: Path,
+    targets: Sequence[str],
+    arguments: Sequence[str] = (),
+) -> TestSuite:
+    """Returns the suite of these paths and node ids, which were typed in `folder`. Raises UserError."""
+    paths = []
+    for text in tests:
+        path, separator, test = text.partition("::")
+        file = absolute(folder / path)
+        if not file.exists():
+            raise UserError(f"{path}: no such file or folder. Check --tests, or `tests` in pyproject.toml.")
+        paths.append(case_name(file, project.root) + separator + test)
+    return TestSuite(tuple(paths), tuple(targets or project.settings.targets), tuple(arguments), uuid4().hex)
 
 
 class OwnTests:

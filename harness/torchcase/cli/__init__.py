@@ -30,6 +30,7 @@ COMMANDS = {
     "debug": "Run one cell in the foreground.",
     "locate": "Name the operator and line at fault in one cell.",
     "shrink": "Reduce one cell to a small case with the same finding.",
+    "find": "Vary programs that pass, and write a case for each new bug.",
     "repro": "Write a standalone script, or an issue, for one cell.",
     "bisect": "Name the commit that brought a finding, a graph break or another result.",
     "envs": "List or remove the cached torch environments.",

@@ -33,7 +33,8 @@ class NamedCell:
 
     def planned(self, python: str | None, torch: str | None, provider: str | None) -> Planned:
         case = for_modes(self.case, [self.mode.name])
-        return Planned(case, self.mode, self.device, self._interpreter(python, torch, provider))
+        interpreter = one_interpreter(self.project, case.dependencies, python, torch, provider)
+        return Planned(case, self.mode, self.device, interpreter)
 
     def machine(self) -> Machine:
         from torchcase.plugin.ini import load_pytest_config
@@ -42,16 +43,18 @@ class NamedCell:
             return Machine(self.project.root)
         return Machine(self.project.root, load_pytest_config(self.case.path, self.project.root))
 
-    def _interpreter(self, python: str | None, torch: str | None, provider: str | None) -> Interpreter:
-        if not torch:
-            return single_interpreter(python)
-        from torchcase.interpreters import releases
 
-        version, *others = releases.resolve([torch], self.project.settings, provider)
-        if others:
-            raise UserError(f"--torch {torch} means {', '.join([version, *others])}. Name one of them.")
-        executable = releases.ensure_environment(version, self.case.dependencies, self.project, provider)
-        return release_interpreter(version, executable)
+def one_interpreter(
+    project: Project, dependencies: Sequence[str], python: str | None, torch: str | None, provider: str | None
+) -> Interpreter:
+    if not torch:
+        return single_interpreter(python)
+    from torchcase.interpreters import releases
+
+    version, *others = releases.resolve([torch], project.settings, provider)
+    if others:
+        raise UserError(f"--torch {torch} means {', '.join([version, *others])}. Name one of them.")
+    return release_interpreter(version, releases.ensure_environment(version, dependencies, project, provider))
 
 
 def check_option() -> Callable[[Callback], Callback]:

@@ -1,25 +1,19 @@
 """Implements `torchcase shrink`, which reduces a failing cell's program to a small case."""
 
-import sys
 import time
 from pathlib import Path
 
 import click
-import psutil
-from rich.console import Console
 
 from torchcase.cli import INTERRUPTED
 from torchcase.cli.locate import shown_suspect
 from torchcase.cli.one_cell import check_option, named_cell, target_option
 from torchcase.cli.output_file import OutputFile, force_option
 from torchcase.cli.parameters import PATH, PATH_TEXT, at_most_one, interpreter_options
+from torchcase.cli.searching import StatusLine, process_options
 from torchcase.experiment.scratch import require_confinement
 from torchcase.explore.shrink.session import Budget, Shrunk, shrink
 from torchcase_reports.errors import UserError
-
-# Each process keeps servers with torch and its compiler loaded.
-_BYTES_OF_A_PROCESS = 1_500_000_000
-_SECONDS_BETWEEN_LOG_LINES = 15
 
 
 @click.command("shrink")
@@ -29,10 +23,7 @@ _SECONDS_BETWEEN_LOG_LINES = 15
 @click.option(
     "--time-limit", type=click.FloatRange(min=1), metavar="SECONDS", help="Then stop with the best so far."
 )
-@click.option(
-    "-n", "processes", type=click.IntRange(min=1), metavar="N", help="Processes. Default: one a core."
-)
-@click.option("--unconfined", is_flag=True, help="Let the altered programs change any file that you can.")
+@process_options
 @check_option()
 @target_option()
 @interpreter_options()
@@ -41,7 +32,7 @@ def command(
     out: Path,
     force: bool,
     time_limit: float | None,
-    processes: int | None,
+    processes: int,
     unconfined: bool,
     check: str | None,
     targets: tuple[str, ...],
@@ -53,7 +44,7 @@ def command(
 
     CELL is PATH::MODE-DEVICE, as `torchcase run` names it. FILE always holds the best so far.
     """
-    budget = Budget(processes or _processes(), time_limit and time.monotonic() + time_limit)
+    budget = Budget(processes, time_limit and time.monotonic() + time_limit)
     at_most_one(python=python, torch=torch)
     named = named_cell(cell_id, targets)
     _check_destination(out, named.case.path)
@@ -74,37 +65,19 @@ def command(
     return 0 if shrunk.ending in ("done", "time limit") else INTERRUPTED
 
 
-class _Progress:
+class _Progress(StatusLine):
     """Shows how far the reduction is, and saves each better case, so that no kill can lose it."""
 
     def __init__(self, output: OutputFile) -> None:
+        super().__init__()
         self._output = output
-        self._status = Console(stderr=True).status("starting")
-        self._logged: float | None = None
-
-    def __enter__(self) -> "_Progress":
-        self._status.start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._status.stop()
 
     def improved(self, text: str) -> None:
         self._output.write(text)
 
     def tried(self, statements: int, runs: int) -> None:
         text = f"{runs} programs tried" + (f", the smallest has {statements} lines" if statements else "")
-        self._status.update(text)
-        is_due = self._logged is None or time.monotonic() - self._logged > _SECONDS_BETWEEN_LOG_LINES
-        if statements and is_due and not sys.stderr.isatty():
-            self._logged = time.monotonic()
-            print(text, file=sys.stderr, flush=True)
-
-
-def _processes() -> int:
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
-    return max(1, min(cores, psutil.virtual_memory().available // _BYTES_OF_A_PROCESS))
+        self.show(text, is_worth_logging=bool(statements))
 
 
 def _check_destination(out: Path, source: Path) -> None:

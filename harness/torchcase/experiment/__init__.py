@@ -9,5 +9,6 @@ other source, other inputs, or a range of operators to compile. The ordinary che
     clean      it shows none
     invalid    eager refuses the program or its inputs, so it says nothing about torch
 
-A `Runner` runs experiments in this process. A `Pool` runs them on several cores, each in a scratch folder.
+A `Runner` runs experiments in this process. A `Pool` hands them to `processes`, each with a scratch folder.
+`find` has no finding to look for yet. It asks `screening` what a program shows, in those same processes.
 """

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from msgspec import structs
 
-from torchcase.case.header import read_case
-from torchcase.checks import check_names
 from torchcase.checks.base.words import fingerprint
 from torchcase.execute.observation import Observation
+from torchcase.experiment.processes import saved_case
 from torchcase.experiment.question import Experiment, Goal, Result
 from torchcase.judge.checker import Checker
 from torchcase.judge.outcome import CheckedRun
@@ -17,9 +16,6 @@ from torchcase.judge.verdict.causes import causes
 from torchcase.modes import stage_before
 from torchcase.worker.protocol.exploring import Transcript
 from torchcase_reports.formats.fingerprint import without_own_words
-
-# What an experiment's own source is saved as, in the machine's root.
-FILE_NAME = "experiment.py"
 
 
 class Runner:
@@ -70,9 +66,7 @@ class Runner:
         runs = self._runs
         if experiment.source is not None:
             assert self._folder is not None
-            path = self._folder / FILE_NAME
-            path.write_text(experiment.source, encoding="utf-8")
-            (case,) = read_case(path, self._folder, {}, check_names()).programs()
+            case = saved_case(experiment.source, self._folder)
             timeout = min(case.header.timeout, runs.case.header.timeout)
             header = structs.replace(case.header, timeout=timeout)
             case = replace(case, header=header, interprets_triton=runs.case.interprets_triton)

@@ -51,7 +51,7 @@ def require_confinement(executable: Path) -> None:
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise UserError(
-            f"cannot keep the programs that shrink tries away from your files: {cause}. They are your code "
-            "with parts removed, so one may delete or overwrite another path than the original does. "
+            f"cannot keep the altered programs away from your files: {cause}. They are your code "
+            "with changes, so one may delete or overwrite another path than the original does. "
             "If the program changes no file, or you are in a container that you can lose, add --unconfined."
         )

@@ -4,15 +4,13 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from uuid import uuid4
 
 import pytest
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from torchcase.case.declaration import release
-from torchcase.case.header import case_name
 from torchcase.case.header_rules import DEVICE_TYPES, device_problem
-from torchcase.case.own_tests import OwnTests
+from torchcase.case.own_tests import OwnTests, suite_of
 from torchcase.case.project import Project, absolute, load_project
 from torchcase.checks import check_names
 from torchcase.interpreters.choice import Interpreter, choose_interpreters, release_interpreter, torch_version
@@ -21,7 +19,6 @@ from torchcase.modes.patterns import glob_problem, option_problem
 from torchcase.plan import shards
 from torchcase.plan.cells import Selection
 from torchcase.plan.requirements import DEPENDENCIES, Required
-from torchcase.worker.protocol.jobs import TestSuite
 from torchcase_reports.errors import UserError, nearest
 from torchcase_reports.settings.ciflow import DEFAULT, PREFIX, Flow, select_flows
 
@@ -87,21 +84,14 @@ def chosen_flows(project: Project, names: list[str], no_default: bool) -> tuple[
 
 
 def _own_tests(config: pytest.Config, project: Project) -> OwnTests | None:
-    option, paths = config.option, []
+    option = config.option
     if option.torchcase_target and not option.torchcase_tests:
         raise UserError("--torchcase-target needs --torchcase-tests. Name the tests to make sites in.")
-    for text in option.torchcase_tests or ():
-        path, separator, test = text.partition("::")
-        file = absolute(config.invocation_params.dir / path)
-        if not file.exists():
-            raise UserError(f"{path}: no such file or folder. Check --tests, or `tests` in pyproject.toml.")
-        paths.append(case_name(file, project.root) + separator + test)
-    if not paths:
+    if not option.torchcase_tests:
         return None
-    targets = tuple(option.torchcase_target or project.settings.targets)
-    return OwnTests(
-        project, TestSuite(tuple(paths), targets, tuple(option.torchcase_argument or ()), uuid4().hex)
-    )
+    tests, folder = option.torchcase_tests, config.invocation_params.dir
+    suite = suite_of(project, tests, folder, option.torchcase_target or (), option.torchcase_argument or ())
+    return OwnTests(project, suite)
 
 
 def stops_at_first_failure() -> bool:

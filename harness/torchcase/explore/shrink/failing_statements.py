@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from torchcase.experiment.pool import Pool
+from torchcase.experiment.processes import FILE_NAME
 from torchcase.experiment.question import Experiment
-from torchcase.experiment.runner import FILE_NAME
 from torchcase.explore.shrink.draft import Draft
 from torchcase.explore.shrink.trees import preorder
 from torchcase.explore.shrink.writing import experiment_text

@@ -5,24 +5,25 @@ import re
 import time
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal, Protocol
 
 from msgspec import structs
 
 from torchcase.case.declaration import Case
 from torchcase.execute.machine import Machine
-from torchcase.experiment.pool import OutOfTime, PoolSetup, started_pool
-from torchcase.experiment.question import Experiment
+from torchcase.experiment.pool import OutOfTime, Pool
+from torchcase.experiment.processes import ProcessSetup, started_processes
+from torchcase.experiment.question import Experiment, Goal
 from torchcase.explore.shrink.draft import Draft
 from torchcase.explore.shrink.failing_statements import FailingStatements
 from torchcase.explore.shrink.reduce import Reduction
 from torchcase.explore.shrink.search import Search
-from torchcase.explore.shrink.start import as_declared, first_drafts, whole_draft
+from torchcase.explore.shrink.start import as_declared, first_drafts, import_folder, whole_draft
 from torchcase.explore.shrink.writing import case_text, formatted, lines_of_code
 from torchcase.explore.suspect import Suspect
 from torchcase.modes import eager_mode, mode_named, stage_before
 from torchcase.modes.at_site import mode_at
+from torchcase.plan.cells import Planned
 from torchcase.worker.protocol.calls import Raised
 from torchcase.worker.protocol.exploring import Transcript
 from torchcase_reports.errors import UserError
@@ -67,7 +68,11 @@ def shrink(
     """Shrinks the suspect's program. `machine` runs only the original, and a pool runs every draft."""
     _refuse_expectations(suspect)
     ending: Ending = "done"
-    with started_pool(_pool_setup(machine, suspect, is_confined), budget.processes, budget.deadline) as pool:
+    planned, goal = _question(suspect)
+    paths = (*machine.import_paths, import_folder(planned.case))
+    setup = ProcessSetup(planned.interpreter, (planned.mode,), paths, is_confined)
+    with started_processes(setup, budget.processes) as processes:
+        pool = Pool(processes, budget.processes, budget.deadline, planned, goal)
         search = Search(
             pool,
             lambda: listener.tried(search.best.code.count("\n") + 1 if search.history else 0, pool.runs),
@@ -89,7 +94,8 @@ def shrink(
 
 
 def _accept_first_draft(search: Search, suspect: Suspect, transcript: Transcript, is_confined: bool) -> None:
-    whole, failing = whole_draft(suspect, transcript), FailingStatements(search.pool)
+    whole = whole_draft(replace(suspect.planned, mode=suspect.mode), transcript)
+    failing = FailingStatements(search.pool)
     if search.take_first(first_drafts(suspect, whole, transcript)):
         return
     for cleared in failing.removed_from(whole):
@@ -116,16 +122,7 @@ def _is_own_check(raised: Raised, case: Case) -> bool:
     return raised.type in ("AssertionError", "SystemExit") or bool(is_own)
 
 
-def _import_paths(machine: Machine, case: Case) -> list[Path]:
-    """Lists the folders that the original imports from. pytest adds the folder above a test's package."""
-    folders = case.path.parents if case.suite else [case.path.parent]
-    return [
-        *machine.import_paths,
-        next(one for one in folders if not case.suite or not (one / "__init__.py").exists()),
-    ]
-
-
-def _pool_setup(machine: Machine, suspect: Suspect, is_confined: bool) -> PoolSetup:
+def _question(suspect: Suspect) -> tuple[Planned, Goal]:
     started, case = time.monotonic(), suspect.planned.case
     earlier = stage_before(mode_at(suspect.mode, suspect.difference.site))
     earlier_stage_has_it = earlier and suspect.is_in(suspect.checker.check_stage(earlier, of=suspect.mode))
@@ -139,8 +136,7 @@ def _pool_setup(machine: Machine, suspect: Suspect, is_confined: bool) -> PoolSe
     # Shorter than the cell's, since an edit can make a loop endless.
     timeout = max(_MIN_TIMEOUT, _TIMEOUT_FACTOR * (suspect.cell.duration + time.monotonic() - started))
     limited = replace(case, header=structs.replace(case.header, timeout=timeout))
-    planned = replace(suspect.planned, case=limited, mode=suspect.mode)
-    return PoolSetup(planned, goal, tuple(_import_paths(machine, case)), is_confined)
+    return replace(suspect.planned, case=limited, mode=suspect.mode), goal
 
 
 def _confirmed(search: Search, suspect: Suspect) -> Draft:

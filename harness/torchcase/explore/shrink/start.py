@@ -27,6 +27,7 @@ from torchcase.explore.shrink.trees import edited, functions, names_read, statem
 from torchcase.explore.shrink.unused import needed
 from torchcase.explore.suspect import Suspect
 from torchcase.modes.at_site import mode_at
+from torchcase.plan.cells import Planned
 from torchcase.syntax.scopes import bound_names
 from torchcase.worker.protocol.exploring import Transcript
 
@@ -35,9 +36,15 @@ _NOT_OF_THE_PROGRAM = ("modes", "skip", "known", "tags")
 _SET_UPS = ("setup_module", "setup_function", "setup_class", "setUpClass", "setup_method", "setUp")
 
 
-def whole_draft(suspect: Suspect, transcript: Transcript) -> Draft:
+def import_folder(case: Case) -> Path:
+    """Returns the folder that the program imports its neighbours from: for a test, that above its package."""
+    folders = case.path.parents if case.suite else [case.path.parent]
+    return next(one for one in folders if not case.suite or not (one / "__init__.py").exists())
+
+
+def whole_draft(planned: Planned, transcript: Transcript) -> Draft:
     """Returns all of the program as a draft, with the modules that each run of it should preload."""
-    case = suspect.planned.case
+    case = planned.case
     tree = ast.Module(statements(read_source(case.path, case.name)), [])
     body = edited(tree, without_title(tree)).body
     conftests = (Path(file) for file in transcript.modules.values() if Path(file).name == "conftest.py")
@@ -46,7 +53,7 @@ def whole_draft(suspect: Suspect, transcript: Transcript) -> Draft:
     preload = list(dict.fromkeys((*case.header.preload, *for_effect, *_slow_imports(case, transcript))))
     if case.suite:
         body = _test_as_script(case, body, transcript)
-    draft = Draft.of(body, _keys(case, suspect.planned.device), suspect.mode.name)
+    draft = Draft.of(body, header_keys(case, planned.device), planned.mode.name)
     return draft.with_keys(preload=preload or None)
 
 
@@ -74,7 +81,7 @@ def first_drafts(suspect: Suspect, whole: Draft, transcript: Transcript) -> Iter
         # A part spells an exact layout with `as_strided`. A plain case's own slicing reads better.
         with_layouts = whole.is_script or bool(whole.packages)
         yield from parts(
-            as_declared(suspect, whole), transcript.invoked, _module_name(case, transcript), with_layouts
+            as_declared(suspect, whole), transcript.invoked, module_name(case, transcript), with_layouts
         )
     yield whole
 
@@ -87,7 +94,8 @@ def as_declared(suspect: Suspect, draft: Draft) -> Draft:
     return replace(draft.with_keys(compile=keywords or None), mode=mode_at(suspect.mode, site).name)
 
 
-def _keys(case: Case, device: str) -> dict[str, Any]:
+def header_keys(case: Case, device: str) -> dict[str, Any]:
+    """Returns the keys of a header under which a copy of the program runs as the case does."""
     header = msgspec.structs.replace(
         case.header,
         params={name: [value] for name, value in case.combination.values.items()},
@@ -111,14 +119,14 @@ def _without_empty(value: Any) -> Any:
     return [_without_empty(one) for one in value] if isinstance(value, list | tuple) else value
 
 
-def _module_name(case: Case, transcript: Transcript) -> str:
+def module_name(case: Case, transcript: Transcript) -> str:
     return next((name for name, file in transcript.modules.items() if Path(file) == case.path), "")
 
 
 def _test_as_script(case: Case, body: list[ast.stmt], transcript: Transcript) -> list[ast.stmt]:
     """Returns a script that calls the test with the values that its fixtures had."""
     *classes, name = case.name.partition("[")[0].split("::")[1:]
-    module = _module_name(case, transcript)
+    module = module_name(case, transcript)
     tree = with_absolute_imports(ast.Module(body, []), module.rpartition(".")[0])
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef | ast.ClassDef):

@@ -21,7 +21,7 @@ from ..protocol.answer import Answer, SetupError
 from ..protocol.calls import Call
 from ..protocol.encoding import decode_request, encode
 from ..protocol.files import ANSWER_FILE, JOB_FILE, PROGRESS_FILE, REPLY_FILE, STACK_FILE, TENSOR_FILE
-from ..protocol.jobs import DeclaredJob, InfoJob, Job, ProgramJob, ProjectPaths, ScriptJob
+from ..protocol.jobs import DeclaredJob, InfoJob, Job, ProgramJob, ProjectPaths, SamplesJob, ScriptJob
 from ..protocol.server import ServerSetup
 from ..record import failure
 from ..record.progress import Progress, flush_output, give_up_writing
@@ -191,12 +191,7 @@ def _answer(job: Job, folder: Path, tensor_file: IO[bytes], progress: Progress) 
             return run_program(
                 job, tensor_file, progress, suite.session.drive if suite.session else script.drive
             )
-        reply = (
-            interpreter_info.gather(job)
-            if isinstance(job, InfoJob)
-            else suite.session and suite.session.listing()
-        )
-        (folder / REPLY_FILE).write_bytes(encode(reply))
+        (folder / REPLY_FILE).write_bytes(encode(_reply(job)))
         return Answer()
     except CaseError as error:
         return Answer(setup_error=error.setup_error)
@@ -208,3 +203,13 @@ def _answer(job: Job, folder: Path, tensor_file: IO[bytes], progress: Progress) 
                 f"torchcase could not observe this program:\n{traceback.format_exc(limit=-6)}"
             )
         )
+
+
+def _reply(job: Job) -> object:
+    if isinstance(job, InfoJob):
+        return interpreter_info.gather(job)
+    if isinstance(job, SamplesJob):
+        from ..run.exploring.torch_samples import samples_matching
+
+        return samples_matching(job.globs, job.seed)
+    return suite.session and suite.session.listing()

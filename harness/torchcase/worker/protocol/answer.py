@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from .calls import Call, Raised, Site
 from .emulation import Emulation
 from .exploring import RangeRecord, Transcript
+from .samples import OperatorLog
 from .scripts import ScriptRecord
 from .tracing import Graphs, Tracing
 from .values import Node
@@ -99,3 +100,4 @@ class Answer:
     # Only if the job's variant asks for them.
     operator_range: RangeRecord | None = None
     transcript: Transcript | None = None
+    operators: OperatorLog | None = None

@@ -1,10 +1,11 @@
-"""What `locate` and `shrink` learn from a run, beside its calls."""
+"""What `locate`, `shrink` and `find` learn from a run, beside its calls."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
 from .calls import Call
+from .samples import Sample
 
 # In the source of a `Transcript`: `_named("a.b", "C")` stands for `C` of the module `a.b`.
 NAMED = "_named"
@@ -82,7 +83,7 @@ class Invocation:
 
 @dataclass
 class Transcript:
-    """What `shrink` needs to know about a run. A value that has no source is an empty string."""
+    """What `shrink` and `find` need to know about a run. A value that has no source is an empty string."""
 
     invoked: list[Invocation] = field(default_factory=list)
     seen: dict[str, list[str]] = field(default_factory=dict)
@@ -90,3 +91,5 @@ class Transcript:
     modules: dict[str, str] = field(default_factory=dict)
     # A test's arguments.
     fixtures: ArgumentSources = field(default_factory=ArgumentSources)
+    # A declared case's first calls, or the first of each function or module that a script's sites run.
+    samples: list[Sample] = field(default_factory=list)

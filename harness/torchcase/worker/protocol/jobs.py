@@ -92,6 +92,14 @@ class ListingJob(Job):
 
 
 @dataclass(frozen=True)
+class SamplesJob(Job):
+    """Asks for a list of `Sample`, from torch's own tests of its operators and modules."""
+
+    globs: tuple[str, ...] = ()
+    seed: int = 0
+
+
+@dataclass(frozen=True)
 class ProgramJob(Job):
     """Runs a program in one mode. Its `Answer` holds all that a caller could observe."""
 

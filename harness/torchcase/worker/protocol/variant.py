@@ -75,6 +75,8 @@ class Variant:
     operator_range: OperatorRange | None = None
     # Asks for a `Transcript`: in eager of the program's own functions, and otherwise of Dynamo's graphs.
     transcribes: bool = False
+    # Asks for an `OperatorLog`.
+    logs_operators: bool = False
 
     # These ask whether a difference is rounding or chance.
     float64: bool = False

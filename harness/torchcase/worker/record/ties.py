@@ -21,10 +21,19 @@ class TieFinder(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if func.__name__.partition(".")[0] in _ORDERING and isinstance(result, tuple):
-            given = {one.name: value for one, value in zip(func._schema.arguments, args)} | (kwargs or {})
-            if args[0].dim() and not given.get("stable"):
-                keys = torch.sort(args[0].movedim(given.get("dim", -1), 0), dim=0).values
-                is_tied = (keys[1:] == keys[:-1]) | (keys[1:].isnan() & keys[:-1].isnan())
-                self.has_ties |= bool(is_tied.any())
+        if hasattr(func, "_schema"):
+            self.has_ties |= has_ties(func, named_arguments(func, args, kwargs), result)
         return result
+
+
+def named_arguments(operator: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    return {one.name: value for one, value in zip(operator._schema.arguments, args)} | (kwargs or {})
+
+
+def has_ties(operator: Any, given: dict[str, Any], result: Any) -> bool:
+    if operator.__name__.partition(".")[0] not in _ORDERING or not isinstance(result, tuple):
+        return False
+    if not given["self"].dim() or given.get("stable"):
+        return False
+    keys = torch.sort(given["self"].movedim(given.get("dim", -1), 0), dim=0).values
+    return bool(((keys[1:] == keys[:-1]) | (keys[1:].isnan() & keys[:-1].isnan())).any())

@@ -53,8 +53,8 @@ def run_program(
 
         on_error = post_mortem
     store, variables = TensorStore(tensor_file), _torch_variables()
-    if job.variant.operator_range or job.variant.transcribes:
-        # Imported on demand, so that only `locate` and `shrink` pay for it.
+    if job.variant.operator_range or job.variant.transcribes or job.variant.logs_operators:
+        # Imported on demand, so that only `locate`, `shrink` and `find` pay for it.
         from .exploring import with_exploring
 
         drive = with_exploring(drive)

@@ -17,6 +17,7 @@ from .errors import *
 from .export import *
 from .modules import *
 from .release import *
+from .samples import *
 from .tensors import *
 from .tracing import *
 from .triton_driver import *

@@ -165,6 +165,18 @@ def intercept_sorts(orders_ties: bool) -> list[Any]:
     return sorts
 
 
+def on_lowering(note: Callable[[Any], object]) -> None:
+    """Passes each operator that reaches Inductor, after the decompositions, to `note`."""
+
+    def call_function(original: Any, graph: Any, target: Any, *args: Any, **kwargs: Any) -> Any:
+        note(target)
+        return original(graph, target, *args, **kwargs)
+
+    when_imported(
+        "torch._inductor.graph", lambda graph: intercept(graph.GraphLowering, "call_function", call_function)
+    )
+
+
 def inductor_isa() -> str | None:
     """Returns the vector instructions that Inductor used, or None if it generated no kernel.
 

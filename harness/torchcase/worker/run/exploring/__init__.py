@@ -1,11 +1,14 @@
-"""The worker's side of `locate` and `shrink`: compiles a range of operators, or writes a transcript."""
+"""The worker's side of `locate`, `shrink` and `find`: compiles a range of operators, or notes what ran."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 
+from ... import torch_compat
 from ...protocol.answer import Answer
 from ..context import RunContext
+from .operator_log import OperatorLogger
 from .splitting import GraphSplitter
 from .transcribing import Transcriber
 
@@ -18,6 +21,13 @@ def with_exploring(drive: Callable[[RunContext], Answer]) -> Callable[[RunContex
             splitter = GraphSplitter(wanted, context.recorder)
             answer = drive(context)
             answer.operator_range = splitter.record
+            return answer
+        if context.job.variant.logs_operators:
+            logger = OperatorLogger(lambda: context.progress.stage == "call")
+            torch_compat.on_lowering(logger.note)
+            with logger if context.job.recipe.is_eager else contextlib.nullcontext():
+                answer = drive(context)
+            answer.operators = logger.log
             return answer
         with Transcriber(context).at_work() as transcript:
             answer = drive(context)

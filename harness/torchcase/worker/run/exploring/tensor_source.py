@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
+from ...protocol.samples import MAX_ELEMENTS, SampleOperand
+
 # A larger tensor is written as random numbers of the same spread.
 _MAX_EXACT_ELEMENTS = 20_000
 _NOT_FINITE = re.compile(r"\b(inf|nan)\b")
@@ -82,6 +84,19 @@ class Layouts:
     def _define(self, key: object, noun: str, source: str) -> None:
         self._names[key] = f"{noun}_{next(self._serial)}"
         self.variables[self._names[key]] = source
+
+
+def as_operand(value: torch.Tensor | complex) -> SampleOperand:
+    if not isinstance(value, torch.Tensor):
+        return SampleOperand(type(value).__name__, None, (repr(value),))
+    if not _has_storage(value):
+        raise NoSource
+    elements = value.detach().resolve_conj().flatten()[:MAX_ELEMENTS].tolist()
+    is_rounded = value.is_floating_point() or value.is_complex()
+    texts = tuple(f"{one:.6g}" if is_rounded else str(int(one)) for one in elements)
+    return SampleOperand(
+        str(value.dtype).removeprefix("torch."), tuple(value.shape), texts, value.requires_grad
+    )
 
 
 def numbers_source(value: object) -> str:

@@ -1,4 +1,4 @@
-"""Notes what ran inside the program's calls, and on what, so that `shrink` can run each part on its own."""
+"""Notes what ran inside the program's calls, and on what, so that each part can be run on its own."""
 
 from __future__ import annotations
 
@@ -14,14 +14,17 @@ import torch
 
 from ... import torch_compat
 from ...protocol.exploring import NAMED, SEEN, ArgumentSources, Invocation, Transcript
+from ...protocol.jobs import DeclaredJob
 from ...record import failure
 from ...record.arguments import Arguments
+from ...record.recorder import Recorder
 from ..context import RunContext
 from .value_source import SourceWriter
 
 _MAX_CALLS_OF_ONE = 4
 _MAX_SEEN_OF_ONE = 8
 _MAX_INVOKED = 300
+_MAX_SAMPLES = 12
 _MAX_STATE_ELEMENTS = 50_000
 _MAX_TEXT = 50_000_000
 
@@ -83,6 +86,8 @@ class Transcriber:
             key, value = _arguments(frame).args
             if len(values := self._transcript.seen.setdefault(key, [])) <= _MAX_SEEN_OF_ONE:
                 values.append(self._source(value))
+        elif code is Recorder.record.__code__ and isinstance(self._context.job, DeclaredJob):
+            self._note_sample(frame.f_locals["arguments"], Invocation("model"), frame.f_locals["callee"].run)
         elif code.co_name == self._test and not self._transcript.fixtures.keywords:
             self._transcript.fixtures = self._writer.exact_arguments(Arguments((), dict(frame.f_locals)))
         elif self._context.progress.stage == "call" and _may_be_part(code):
@@ -109,11 +114,25 @@ class Transcriber:
             given = Arguments(given.args[1:], given.kwargs)
         else:
             return
+        if invoked.callee and not self._open and not isinstance(self._context.job, DeclaredJob):
+            self._note_sample(given, invoked, None if _has_code(frame.f_globals.get(name), frame) else owner)
         invoked = self._note(invoked, given)
-        self._open[frame] = invoked, self._calls_made
+        if invoked.callee:
+            self._open[frame] = invoked, self._calls_made
         is_first = len(invoked.calls) == 1 and not invoked.state
         if is_first and isinstance(owner, torch.nn.Module) and name not in frame.f_globals:
             invoked.state = self._state(owner)
+
+    def _note_sample(self, given: Arguments, invoked: Invocation, callee: object) -> None:
+        samples = self._transcript.samples
+        if len(samples) < _MAX_SAMPLES and (sample := self._writer.sample(given)):
+            sample.callee, sample.method, sample.grad = (
+                invoked.callee,
+                invoked.method,
+                torch.is_grad_enabled(),
+            )
+            sample.is_module = isinstance(callee, torch.nn.Module)
+            samples.append(sample)
 
     def _note(self, invoked: Invocation, given: Arguments) -> Invocation:
         """Adds a call to the record of its callee, and returns that record."""

@@ -1,4 +1,4 @@
-"""Writes a value as Python source that makes it again, for the small cases that `shrink` builds."""
+"""Writes a value as Python source that makes it again, for the cases that `shrink` and `find` build."""
 
 from __future__ import annotations
 
@@ -15,10 +15,15 @@ import torch
 
 from ... import torch_compat
 from ...protocol.exploring import NAMED, ArgumentSources
+from ...protocol.samples import OPERAND, Sample, SampleOperand
 from ...record.arguments import Arguments
-from .tensor_source import Layouts, NoSource, dense_source, numbers_source
+from .tensor_source import Layouts, NoSource, as_operand, dense_source, numbers_source
 
 _MAX_ITEMS = 64
+_SPELLED_BY_REPR = (
+    *(bool, str, bytes, type(None), slice, range, type(...)),
+    *(torch.dtype, torch.Size, torch.layout, torch.memory_format),
+)
 _HOMES = {"torch": torch, "torch.nn": torch.nn, "torch.nn.functional": torch.nn.functional}
 
 
@@ -29,6 +34,7 @@ class SourceWriter:
         # By id: each object, which keeps the id its own, and what its class was called with.
         self.constructed: dict[int, tuple[Any, Arguments]] = {}
         self._tensor: Callable[[torch.Tensor], str] = dense_source
+        self._number: Callable[[Any], str] = numbers_source
         self._serial = itertools.count(1)
 
     def source(self, value: Any) -> str:
@@ -58,16 +64,37 @@ class SourceWriter:
         finally:
             self._tensor = dense_source
 
+    def sample(self, given: Arguments) -> Sample | None:
+        """Writes a call's arguments with their tensors and numbers taken out, if each has source."""
+        operands: list[SampleOperand] = []
+        places: dict[int, int] = {}
+
+        def take(value: Any) -> str:
+            place = places.get(id(value), len(operands))
+            if place == len(operands):
+                operands.append(as_operand(value))
+            if isinstance(value, torch.Tensor):
+                places[id(value)] = place
+            return OPERAND.format(place)
+
+        try:
+            self._tensor = self._number = take
+            sources = self._arguments(given)
+        finally:
+            self._tensor, self._number = dense_source, numbers_source
+        is_whole = all((*sources.args, *sources.keywords.values()))
+        return Sample(sources.args, sources.keywords, operands) if is_whole else None
+
     def _arguments(self, given: Arguments) -> ArgumentSources:
         args = list(map(self.source, given.args))
         return ArgumentSources(args, {name: self.source(value) for name, value in given.kwargs.items()})
 
     def _of(self, value: Any) -> str:
         kind = type(value)
-        if kind in (bool, int, str, bytes, type(None), slice, range, type(...), torch.dtype, torch.Size):
+        if kind in _SPELLED_BY_REPR:
             return repr(value)
-        if kind in (float, complex):
-            return numbers_source(value)
+        if kind in (int, float, complex):
+            return self._number(value)
         if kind is torch.device:
             return f"torch.device({str(value)!r})"
         if kind in (torch.Tensor, torch.nn.Parameter):

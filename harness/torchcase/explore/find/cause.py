@@ -1,0 +1,130 @@
+"""Sorts findings by how bad they are, and says which of them have one cause."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+
+from torchcase.checks.base.difference import Difference
+from torchcase.checks.base.words import fingerprint
+from torchcase_reports.formats.fingerprint import without_own_words
+from torchcase_reports.formats.results import UNCHECKED, Fingerprint
+
+
+class Harm(IntEnum):
+    """What a finding does to its user, the worst first."""
+
+    VALUES = 0
+    GRADIENTS = 1
+    ALIASING = 2
+    CRASH = 3
+    ERROR = 4
+    METADATA = 5
+    # Eager refuses the call, and the mode returns a value.
+    UNREFUSED = 6
+
+
+# With these the compiler declines a program by design, as when export meets a branch on a tensor's value.
+_DECLINED = re.compile(
+    r"Unsupported\b|UserError|GuardOnDataDependent|DataDependentOutput|DynamicOutputShape"
+    r"|PendingUnbackedSymbol|ConstraintViolation|FailOnRecompileLimitHit"
+)
+_COMPILERS_ERROR = re.compile(r"\berror: (.*)")
+# Nearly every graph has some of these, so they tell no two causes apart.
+_COMMON_OPERATORS = {
+    *("_to_copy", "_unsafe_view", "add", "alias", "arange", "bitwise_and", "clone", "convert_element_type"),
+    *("copy", "detach", "empty", "empty_like", "empty_strided", "eq", "expand", "full", "full_like", "ge"),
+    *("getitem", "gt", "iota", "le", "lift_fresh", "lift_fresh_copy", "logical_and", "logical_not", "lt"),
+    *("mul", "ne", "neg", "ones", "permute", "reshape", "scalar_tensor", "select", "slice", "squeeze", "sub"),
+    *("t", "transpose", "unsqueeze", "view", "where", "zeros", "zeros_like"),
+}
+# A fault that needs one of these is in how memory is handled, and not in an operator's arithmetic.
+MEMORY_KINDS = frozenset(("layout", "sharing", "a later call", "view before", "write after", "in place"))
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """What one difference shows, apart from the program that it is in."""
+
+    harm: Harm
+    # Which metadata, or which error.
+    detail: str = ""
+
+    @property
+    def is_an_ending(self) -> bool:
+        """Says whether the call ends differently, which spoils a batch."""
+        return self.harm in (Harm.CRASH, Harm.ERROR, Harm.UNREFUSED)
+
+    @property
+    def word(self) -> str:
+        return self.detail if self.harm is Harm.METADATA else self.harm.name.lower()
+
+
+def symptom_of(found: Difference) -> Symptom | None:
+    return symptom_in(fingerprint(found), found.detail)
+
+
+def symptom_in(found: Fingerprint, detail: str) -> Symptom | None:
+    """Returns None for a finding that is no bug of torch's."""
+    if found.check in (UNCHECKED, "graphs", "expect", "memory"):
+        return None
+    if found.check in ("crash", "timeout", "bounds"):
+        return Symptom(Harm.CRASH, found.check)
+    if found.check == "raises":
+        if found.expected:
+            return None if found.actual else Symptom(Harm.UNREFUSED)
+        return (
+            None
+            if _DECLINED.search(f"{found.actual} {found.text}")
+            else Symptom(Harm.ERROR, _error(found, detail))
+        )
+    if found.check == "gradients":
+        return Symptom(Harm.GRADIENTS)
+    if found.check in ("aliasing", "ties"):
+        return Symptom(Harm.ALIASING)
+    if found.aspect in ("values", "nonfinite", "structure"):
+        return Symptom(Harm.VALUES)
+    return Symptom(Harm.METADATA, found.aspect or found.check)
+
+
+def gist(error: str) -> str:
+    """Returns the words of an error that stay the same for other operators, dtypes and sizes."""
+    general = re.sub(r'"[^"]*"|\u2018.*\u2019|\[.*\]|\(.*\)|\b(aten|torch|prims)[.:][\w.:]+', "", error)
+    words = re.findall(r"[A-Za-z_]{2,}", without_own_words(general))
+    dtypes = re.compile(
+        r"(c10|at)?(b?float|double|half|u?int|long|char|byte|short|bool|complex)\w*", re.IGNORECASE
+    )
+    return " ".join([word for word in words if not dtypes.fullmatch(word)][:10])
+
+
+def _error(found: Fingerprint, detail: str) -> str:
+    of_compiler = _COMPILERS_ERROR.search(detail) if "CppCompileError" in found.text else None
+    return gist(of_compiler[1] if of_compiler else found.text.partition("raised ")[2]) + found.origin
+
+
+@dataclass(frozen=True)
+class Cause:
+    """What tells one bug from another, short of reading torch's source."""
+
+    symptom: Symptom
+    # The ATen operators that eager calls, and if Inductor is at fault those that it is given.
+    called: frozenset[str]
+    lowered: frozenset[str] = frozenset()
+    # The labels of the changes and values that it needs. Of an existing case, these are not known.
+    needs: frozenset[str] | None = None
+    is_about_memory: bool | None = None
+
+    def is_same(self, other: "Cause") -> bool:
+        if self.symptom != other.symptom or {self.is_about_memory, other.is_about_memory} >= {True, False}:
+            return False
+        if self.symptom.harm is Harm.ERROR:
+            return True
+        return _is_nested(self.called, other.called) or _is_nested(self.lowered, other.lowered)
+
+
+def telling(operators: list[str]) -> frozenset[str]:
+    names = frozenset(filter(None, operators))
+    return names - _COMMON_OPERATORS or names
+
+
+def _is_nested(one: frozenset[str], other: frozenset[str]) -> bool:
+    return bool(one and other) and (one <= other or other <= one)

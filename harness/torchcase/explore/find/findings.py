@@ -1,0 +1,129 @@
+"""Keeps the leads and the findings of a search, and decides which lead is worth a cell."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from torchcase.explore.find.cause import MEMORY_KINDS, Harm
+from torchcase.explore.find.confirm import Found
+from torchcase.explore.find.leads import Lead
+from torchcase.explore.find.variations.values import OWN
+
+# Of leads that look alike, so many may come to nothing before the rest are passed over.
+_MAX_DISMISSED = 3
+# Its first item says whether eager refuses the call.
+_Likeness = tuple[object, ...]
+
+
+@dataclass(eq=False)
+class Bug:
+    """The findings of one cause. The first is the one that is written."""
+
+    found: Found
+    # The existing case that holds it, if one does.
+    holder: str = ""
+    # The other starting points that show it.
+    also_in: dict[str, None] = field(default_factory=dict)
+
+    def add(self, lead: Lead) -> None:
+        if lead.variant.start.name != self.found.lead.variant.start.name:
+            self.also_in[lead.variant.start.name] = None
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.bugs: list[Bug] = []
+        self._waiting: list[Lead] = []
+        self._running: set[_Likeness] = set()
+        self._settled: set[_Likeness] = set()
+        self._dismissed: Counter[_Likeness] = Counter()
+
+    def add_leads(self, leads: list[Lead]) -> None:
+        self._waiting += leads
+        # Of calls that eager refuses, a wrong value is likelier to slip through than a wrong dtype or shape.
+        self._waiting.sort(
+            key=lambda lead: (
+                lead.symptom.harm,
+                lead.refusal != "" and lead.values == OWN,
+                len(lead.variant.changes),
+            )
+        )
+
+    def next_lead(self, worst_only: bool) -> Lead | None:
+        """Takes the worst lead that may be news. With `worst_only`, none that eager merely refuses."""
+        self._waiting = [lead for lead in self._waiting if self._may_be_news(lead)]
+        for lead in self._waiting:
+            if _likeness(lead) not in self._running and not (worst_only and lead.refusal):
+                self._waiting.remove(lead)
+                self._running.add(_likeness(lead))
+                return lead
+        return None
+
+    @property
+    def open_leads(self) -> int:
+        """Counts the kinds of difference from eager that were seen and not followed up."""
+        waiting = {_likeness(lead) for lead in self._waiting if self._may_be_news(lead)}
+        return sum(not is_refusal for is_refusal, *_ in waiting | self._running)
+
+    def settle(self, lead: Lead, found: Found | None, holder: str) -> Bug | None:
+        """Takes what came of a lead. Returns the bug if it is a new one."""
+        likeness = _likeness(lead)
+        self._running.discard(likeness)
+        if found is None:
+            self._dismissed[likeness] += _MAX_DISMISSED if lead.refusal else 1
+            return None
+        self._settled.add(likeness)
+        same = (
+            bug for bug in self.bugs if bug.found.cause.is_same(found.cause) or _is_broad(bug, found.lead)
+        )
+        if bug := next(same, None):
+            bug.add(lead)
+            return None
+        self.bugs.append(Bug(found, holder))
+        return self.bugs[-1]
+
+    def merge(self, bug: Bug) -> bool:
+        """Merges a bug whose cause has become clearer into another with that cause, if there is one."""
+        same = (
+            other for other in self.bugs if other is not bug and other.found.cause.is_same(bug.found.cause)
+        )
+        if other := next(same, None):
+            self.bugs.remove(bug)
+            other.add(bug.found.lead)
+        return other is not None
+
+    def _may_be_news(self, lead: Lead) -> bool:
+        likeness = _likeness(lead)
+        if likeness in self._settled or self._dismissed[likeness] >= _MAX_DISMISSED:
+            return False
+        bug = next((bug for bug in self.bugs if _is_broad(bug, lead)), None)
+        if bug and not lead.refusal:
+            bug.add(lead)
+        return bug is None
+
+
+def _likeness(lead: Lead) -> _Likeness:
+    """Returns a key that leads share if one cell can speak for them all."""
+    start = lead.variant.start
+    if lead.refusal:
+        return True, "" if start.is_torchs else start.name, lead.refusal
+    if lead.symptom.harm is Harm.ERROR:
+        return False, lead.symptom
+    return False, start.name, lead.symptom, lead.values == OWN
+
+
+def _is_broad(bug: Bug, lead: Lead) -> bool:
+    """Says whether the bug is one that many of torch's operators show alike, and the lead another of those.
+
+    That goes for metadata, for a lacking check of arguments, and for a fault in how memory is handled.
+    """
+    known = bug.found.lead
+    if known.symptom != lead.symptom or not (known.variant.start.is_torchs and lead.variant.start.is_torchs):
+        return False
+    if lead.symptom.harm >= Harm.METADATA:
+        kinds = {change.kind for change in lead.variant.changes}
+        has_values = (known.values == OWN) == (lead.values == OWN)
+        return has_values and all(change.kind in kinds for change in known.variant.changes)
+    is_general = any(
+        change.kind in MEMORY_KINDS - {"layout", "view before"} for change in known.variant.changes
+    )
+    return is_general and set(known.variant.changes) <= set(lead.variant.changes)

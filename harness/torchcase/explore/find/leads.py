@@ -1,0 +1,103 @@
+"""Screens one batch in a process of the pool, and returns what is worth confirming."""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass, field
+
+from torchcase.experiment.processes import Workspace
+from torchcase.explore.find.cause import Harm, Symptom, gist
+from torchcase.explore.find.plan import Batch
+from torchcase.explore.find.program import Program, ProgramVariant, Start
+from torchcase.explore.find.screen import Screen, alone_source, is_refusal, planned_cell
+from torchcase.explore.find.variations.values import OWN, rounds_of
+from torchcase.judge.engine import Engine
+from torchcase.modes import mode_named, stages_up_to
+from torchcase.modes.mode import Mode
+from torchcase_reports.formats.results import Cell
+
+_TRIVIAL = "import torch\nmodel = lambda x: x.sin() + 1\nargs = (torch.ones(3),)\n"
+_MAX_WIDTH = 24
+# Beyond this many operators in a graph, a further member saves no time.
+_GRAPH_NODES = 150
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A variant that may show a bug."""
+
+    variant: ProgramVariant
+    mode: str
+    symptom: Symptom
+    program: Program
+    # The kind of values that it was seen with.
+    values: str
+    # For one that eager refuses: the gist of eager's error.
+    refusal: str = ""
+
+
+@dataclass
+class BatchResult:
+    leads: list[Lead] = field(default_factory=list)
+    # The variants that ran in the mode, each with its kinds of values.
+    judged: list[tuple[ProgramVariant, list[str]]] = field(default_factory=list)
+    # How many did not, by the reason.
+    left_out: Counter[str] = field(default_factory=Counter)
+    # Why this mode, or this program in it, cannot be searched at all.
+    obstacle: str = ""
+
+
+def screen_batch(workspace: Workspace, batch: Batch) -> BatchResult:
+    mode, start = mode_named(batch.mode), batch.variants[0].start
+    plain = plain_cell(workspace, start, mode)
+    if plain.verdict != "pass":
+        said = plain.findings[0].message if plain.findings else plain.reason
+        return BatchResult(obstacle=said.partition("\n")[0])
+    width = 1 if batch.tests_guards else width_for(workspace, start, mode)
+    screen = Screen(workspace, _for_guards(mode) if batch.tests_guards else mode, width)
+    rounds = [rounds_of(one.program(), one.seed) for one in batch.variants]
+    if batch.tests_guards:
+        rounds = [{OWN: one[OWN]} for one in rounds]
+    result = BatchResult()
+    accepted: list[tuple[ProgramVariant, dict[str, Program]]] = []
+    refusals = screen.refusals([list(one.values()) for one in rounds])
+    for variant, programs, errors in zip(batch.variants, rounds, refusals, strict=True):
+        by_values = dict(zip(programs, errors, strict=True))
+        result.leads += [
+            Lead(variant, mode.name, Symptom(Harm.UNREFUSED), programs[values], values, gist(error))
+            for values, error in by_values.items()
+            if is_refusal(error) and not mode.traces
+        ]
+        if kept := {values: programs[values] for values, error in by_values.items() if not error}:
+            accepted.append((variant, kept))
+    screened = screen.run([list(programs.values()) for _, programs in accepted])
+    for sighting in screened.sightings:
+        variant, programs = accepted[sighting.member]
+        values = next((name for name, one in programs.items() if one is sighting.program), OWN)
+        result.leads.append(Lead(variant, mode.name, sighting.symptom, sighting.program, values))
+    result.judged = [(accepted[number][0], list(accepted[number][1])) for number in sorted(screened.judged)]
+    result.left_out["refused by eager"] = len(batch.variants) - len(accepted)
+    result.left_out["could not run in their mode"] = len(accepted) - len(screened.judged)
+    return result
+
+
+def plain_cell(workspace: Workspace, start: Start, mode: Mode) -> Cell:
+    """Runs the user's program as it is. For torch's samples it only shows that the mode works here."""
+    return _cell(workspace, _TRIVIAL if start.is_torchs else alone_source([start.program()]), mode)
+
+
+def width_for(workspace: Workspace, start: Start, mode: Mode) -> int:
+    """Returns how many variants can share a graph. After a graph break they would recompile each other."""
+    cell = plain_cell(workspace, start, mode)
+    if cell.graphs and cell.graphs > 1:
+        return 1
+    return max(1, min(_MAX_WIDTH, _GRAPH_NODES // max(1, cell.cost.nodes if cell.cost else 0)))
+
+
+@functools.cache
+def _cell(workspace: Workspace, source: str, mode: Mode) -> Cell:
+    return Engine(workspace.machine).run(planned_cell(workspace, source, mode))
+
+
+def _for_guards(mode: Mode) -> Mode:
+    """Returns the cheapest mode that has all the guards of this one."""
+    return next((stage for stage in stages_up_to(mode) if stage.stage == "aot_autograd"), mode)

@@ -1,0 +1,180 @@
+"""Makes starting points from cases, scripts, a project's tests and torch's samples."""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from torchcase.case.declaration import Case
+from torchcase.execute.machine import Machine
+from torchcase.explore.find.program import Start
+from torchcase.explore.shrink.draft import Draft
+from torchcase.explore.shrink.passes.plain import without_build
+from torchcase.explore.shrink.recorded import Recorded
+from torchcase.explore.shrink.start import module_name, whole_draft
+from torchcase.explore.shrink.trees import all_names, names_read, statements
+from torchcase.explore.shrink.unused import needed
+from torchcase.interpreters.choice import Interpreter
+from torchcase.judge.checker import Checker
+from torchcase.modes import eager_mode, listed_modes, mode_named
+from torchcase.modes.at_site import mode_at
+from torchcase.modes.patterns import is_glob
+from torchcase.plan.cells import Planned, for_modes
+from torchcase.syntax.scopes import bound_names
+from torchcase.worker.protocol.exploring import Transcript
+from torchcase.worker.protocol.jobs import BODY_NAMES
+from torchcase.worker.protocol.samples import Sample
+from torchcase_reports.formats.results import EAGER
+
+# The others say what the original call is to give, or how many graphs it may take.
+_INHERITED_KEYS = ("compile", "config", "env", "grad", "tolerance", "timeout", "memory", "ignore", "preload")
+_OPERATOR_MODE = "compile.inductor"
+_OPERATOR_TIMEOUT = 90
+# Many tests call one function in one way.
+_MAX_OF_ONE_CALLEE = 3
+
+
+class Starts:
+    """Finds the starting points of one search. Each group of them can share a graph."""
+
+    def __init__(self, machine: Machine, interpreter: Interpreter, modes: Sequence[str]) -> None:
+        self.names: set[str] = set()
+        self.programs_left = 0
+        # Why each program gave none.
+        self.left_out: dict[str, str] = {}
+        self._machine = machine
+        self._interpreter = interpreter
+        self._modes = modes
+        self._callees: Counter[tuple[str, str]] = Counter()
+
+    def groups(self, programs: Sequence[Case], globs: Sequence[str], seed: int) -> Iterator[list[Start]]:
+        """Runs each program in eager when its turn comes. One that gives nothing yields an empty group."""
+        self.programs_left = len(programs)
+        if globs:
+            yield self._noted(self._of_torch(globs, seed))
+        for case in programs:
+            name = case.name + case.combination.suffix
+            starts, reason = self._of_program(for_modes(case, self._chosen(())), name)
+            self.programs_left -= 1
+            if reason:
+                self.left_out[name] = reason
+            yield from [[start] for start in self._noted(starts)] or [[]]
+        # Its servers would hold a gigabyte for nothing.
+        self._machine.close()
+
+    def _noted(self, starts: list[Start]) -> list[Start]:
+        self.names.update(start.name for start in starts)
+        return starts
+
+    def _of_torch(self, globs: Sequence[str], seed: int) -> list[Start]:
+        modes = self._chosen(listed_modes() if self._modes else [_OPERATOR_MODE])
+        keys = {"timeout": _OPERATOR_TIMEOUT}
+        return [
+            Start(sample.name, _stem(sample.name.removeprefix("nn.functional.")), sample, modes, keys=keys)
+            for sample in self._machine.samples(self._interpreter, globs, seed)
+            if modes and any(one.shape is not None for one in sample.operands)
+        ]
+
+    def _of_program(self, case: Case, name: str) -> tuple[list[Start], str]:
+        if case.header.ranks or "cpu" not in case.header.devices:
+            return [], "it needs ranks or a GPU"
+        planned = Planned(case, eager_mode(), "cpu", self._interpreter)
+        checker = Checker.of(self._machine, planned)
+        if not checker.has_reference:
+            error = checker.reference.answer.setup_error
+            return [], error.message.partition("\n")[0] if error else "it fails in eager, or compiles nothing"
+        modes = self._modes_of(checker)
+        if not modes:
+            return [], "it has no mode to search. Name one with --mode"
+        transcript = checker.runs.transcript(eager_mode())
+        samples = [one for one in transcript.samples if one.operands]
+        if not samples:
+            return [], "no call has tensors or numbers among arguments that can be written as source"
+        whole = whole_draft(planned, transcript)
+        chosen = [one for one in samples if self._is_new(one)] if case.header.script else samples[:1]
+        return [_start(case, name, modes, whole, one, transcript) for one in chosen], ""
+
+    def _is_new(self, sample: Sample) -> bool:
+        kind = re.sub(r"(?<!_named)\(.*", "", sample.callee), sample.method
+        call = sample.callee, f"{sample.method} {sample.args} {sample.keywords}"
+        if self._callees[kind] >= _MAX_OF_ONE_CALLEE or (self._callees[call] and "__main__" not in kind[0]):
+            return False
+        self._callees.update((kind, call))
+        return True
+
+    def _modes_of(self, checker: Checker) -> tuple[str, ...]:
+        """Returns the modes to search. A script's `as_written` stands for those of its sites."""
+        header, own = checker.runs.case.header, []
+        for mode in map(mode_named, header.modes):
+            sites = checker.reference.answer.sites if mode.recipe.as_written else [None]
+            own += [mode_at(mode, site).name if mode.recipe.as_written else mode.name for site in sites]
+        targets = {name: checker.target(mode_named(name)) for name in self._chosen(own)}
+        return tuple(
+            name for name, one in targets.items() if not any(skip.applies_to(one) for skip in header.skip)
+        )
+
+    def _chosen(self, own: Iterable[str]) -> tuple[str, ...]:
+        """Applies --mode as `run` does: a glob picks among a program's own modes, and a name adds one."""
+        picked = [
+            name for name in own if not self._modes or any(fnmatchcase(name, one) for one in self._modes)
+        ]
+        names = dict.fromkeys((*picked, *(one for one in self._modes if not is_glob(one))))
+        return tuple(name for name in names if name != EAGER and not mode_named(name).recipe.as_written)
+
+
+def _start(
+    case: Case, name: str, modes: tuple[str, ...], whole: Draft, sample: Sample, transcript: Transcript
+) -> Start:
+    recorded = Recorded(module_name(case, transcript))
+    callee, args = recorded.expression(sample.callee), list(map(recorded.expression, sample.args))
+    keywords = {key: recorded.expression(one) for key, one in sample.keywords.items()}
+    wanted = names_read(callee, *args, *keywords.values())
+    if case.header.script:
+        body = needed(whole.tree.body, wanted)
+    else:
+        body = _without_calls(next(without_build(whole), whole), case)
+    stale = bound_names(*body) & set(BODY_NAMES) - wanted
+    body = [*recorded.imports, *body, *statements("".join(f"del {one}\n" for one in sorted(stale)))]
+    tree = Draft.of(
+        [*body, *statements("" if "torch" in bound_names(*body) else "import torch")], {}, EAGER
+    ).tree
+    resolved = replace(
+        sample,
+        callee=ast.unparse(callee),
+        args=list(map(ast.unparse, args)),
+        keywords={key: ast.unparse(one) for key, one in keywords.items()},
+    )
+    keys = {key: value for key, value in whole.keys.items() if key in _INHERITED_KEYS}
+    stem = _stem(name.rpartition("::")[2].partition("[")[0] if case.suite else case.path.stem)
+    return Start(
+        f"{name} ({_short(resolved)})" if case.header.script else name,
+        stem if case.suite else case.path.stem,
+        resolved,
+        modes,
+        ast.unparse(tree),
+        frozenset(all_names(tree)),
+        keys if sample.grad else {**keys, "grad": False},
+        case.dependencies,
+    )
+
+
+def _without_calls(whole: Draft, case: Case) -> list[ast.stmt]:
+    """Returns a declared case's statements, less those that only say how its model is called and judged."""
+    body = whole.tree.body
+    if "params" in whole.keys:
+        body = [
+            *body,
+            *statements(f"model = {{**globals(), **build(**{dict(case.combination.values)!r})}}['model']"),
+        ]
+    unread = set(BODY_NAMES) - {"model"} - names_read(*body)
+    return [one for one in body if not (bound_names(one) and bound_names(one) <= unread)]
+
+
+def _short(sample: Sample) -> str:
+    return ".".join(filter(None, (sample.callee.partition("(")[0].rpartition(".")[2], sample.method)))
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"\W+", "_", name).strip("_")

@@ -1,0 +1,117 @@
+"""Lists the ATen operators of a run, and notices when eager does something that torch leaves undefined."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ...protocol.samples import OperatorLog
+from ...record.ties import has_ties, named_arguments
+
+Given = dict[str, Any]
+
+
+class OperatorLogger(TorchDispatchMode):  # type: ignore[misc]
+    """Fills an `OperatorLog`: in eager as a dispatch mode, and otherwise through `note`."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, is_in_call: Callable[[], bool] = lambda: True) -> None:
+        super().__init__()
+        self.log = OperatorLog()
+        self._is_in_call = is_in_call
+
+    def note(self, operator: Any) -> str:
+        name: str = getattr(operator, "__name__", "").partition(".")[0].rstrip("_")
+        if name not in self.log.names:
+            self.log.names.append(name)
+        return name
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not (self._is_in_call() and hasattr(func, "_schema")):
+            return func(*args, **(kwargs or {}))
+        name, given = self.note(func), named_arguments(func, args, kwargs)
+        # A tensor that is sparse or nested cannot be looked at in this way.
+        with contextlib.suppress(RuntimeError, IndexError):
+            found = (what for what, applies in _UNDEFINED.items() if applies(name, given))
+            self.log.undefined = self.log.undefined or next(found, "")
+            if _writes_over_its_input(func, given):
+                self.log.undefined = "an operator writes to memory that it also reads"
+        result = func(*args, **(kwargs or {}))
+        if has_ties(func, given, result):
+            self.log.undefined = "equal keys may come in any order"
+        return result
+
+
+def _casts_out_of_range(name: str, given: Given) -> bool:
+    if name not in ("_to_copy", "copy"):
+        return False
+    source = given.get("src", given["self"])
+    dtype = given["self"].dtype if name == "copy" else given.get("dtype")
+    is_integer = dtype not in (None, torch.bool) and not (dtype.is_floating_point or dtype.is_complex)
+    if not (is_integer and isinstance(source, torch.Tensor) and source.is_floating_point()):
+        return False
+    limits = torch.iinfo(dtype)
+    return not bool(((source.double() > limits.min - 1.0) & (source.double() < limits.max + 1.0)).all())
+
+
+def _shifts_too_far(name: str, given: Given) -> bool:
+    if not name.endswith(("left_shift", "right_shift", "lshift", "rshift")):
+        return False
+    count, bits = torch.as_tensor(given["other"]), 8 * torch.as_tensor(given["self"]).element_size()
+    return bool(((count < 0) | (count >= bits)).any())
+
+
+def _writes_twice(name: str, given: Given) -> bool:
+    if given.get("accumulate") or given.get("reduce"):
+        return False
+    if name in ("index_put", "_index_put_impl"):
+        indices = [one for one in given["indices"] if one is not None and one.dtype != torch.bool]
+        rows = torch.stack(torch.broadcast_tensors(*indices), -1).reshape(-1, len(indices))
+        return len(rows.unique(dim=0)) < len(rows) or bool((rows < 0).any())
+    if name == "scatter":
+        ordered = torch.atleast_1d(given["index"]).movedim(given["dim"], 0).sort(0).values
+        return bool((ordered[1:] == ordered[:-1]).any())
+    index = given.get("index", given.get("indices"))
+    is_plain_write = name in ("index_copy", "put", "max_unpool2d", "max_unpool3d")
+    return is_plain_write and index is not None and len(index.unique()) < index.numel()
+
+
+def _reads_raw_memory(name: str, given: Given) -> bool:
+    if name.startswith("as_strided"):
+        tensor = given["self"]
+        return bool(tensor.storage_offset()) or not tensor.is_contiguous()
+    return name in ("resize", "resize_as", "set")
+
+
+def _writes_over_its_input(operator: Any, given: Given) -> bool:
+    """Says whether what it writes overlaps itself, or another argument that is not the very same view."""
+    tensors = [one for one in given.values() if isinstance(one, torch.Tensor) and one.numel()]
+    for argument in operator._schema.arguments:
+        written = given.get(argument.name) if argument.alias_info and argument.alias_info.is_write else None
+        if isinstance(written, torch.Tensor) and written.numel():
+            own = _addresses(written)
+            others = (_addresses(one) for one in tensors if one is not written)
+            if len(own.unique()) < len(own):
+                return True
+            if any(not torch.equal(own, other) and torch.isin(own, other).any() for other in others):
+                return True
+    return False
+
+
+def _addresses(tensor: torch.Tensor) -> torch.Tensor:
+    span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+    steps = torch.arange(span).as_strided(tensor.shape, tensor.stride())
+    return steps.flatten() * tensor.element_size() + tensor.data_ptr()
+
+
+_UNDEFINED: dict[str, Callable[[str, Given], bool]] = {
+    "a float that does not fit is cast to an integer": _casts_out_of_range,
+    "a shift is negative, or wider than its integer": _shifts_too_far,
+    "an index is written to twice": _writes_twice,
+    "the result depends on the memory around a tensor": _reads_raw_memory,
+}

@@ -1,0 +1,103 @@
+"""Picks samples from the tables with which torch tests its own operators and modules."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import random
+import warnings
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import torch
+
+from ... import torch_compat
+from ...errors import CaseError, did_you_mean
+from ...protocol.samples import Sample
+from ...record.arguments import Arguments
+from ...record.failure import first_line
+from .value_source import SourceWriter
+
+_SAMPLES_OF_ONE = 8
+_CHOSEN_FROM = 200
+_DTYPES = (torch.float32, torch.int64, torch.complex64, torch.bool)
+# Their results are whatever lay in memory.
+_UNINITIALISED = ("empty", "new_empty", "resize")
+
+
+def samples_matching(globs: Sequence[str], seed: int) -> list[Sample]:
+    warnings.simplefilter("ignore")
+    try:
+        operators = [(info.name, _of_operator, info) for info in torch_compat.operator_infos()]
+        modules = [
+            (f"nn.{info.module_cls.__name__}", _of_module, info) for info in torch_compat.module_infos()
+        ]
+    except ImportError as error:
+        raise CaseError(
+            f"torch cannot list its samples: {first_line(error)}. Install that package."
+        ) from None
+    every = [*operators, *modules]
+    patterns = [glob.removeprefix("torch.") for glob in globs]
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name, _, _ in every):
+            hint = did_you_mean(pattern, [name for name, _, _ in every]) or " Try 'nn.functional.*' or '*'."
+            raise CaseError(f"--operators {pattern!r} matches none of torch's samples.{hint}")
+    found = []
+    for name, samples_of, info in every:
+        if any(fnmatchcase(name, pattern) for pattern in patterns) and not name.startswith(_UNINITIALISED):
+            torch.manual_seed(seed)
+            # A table may have no samples for the CPU, or need a package for them.
+            with contextlib.suppress(Exception):
+                for sample in itertools.islice(samples_of(info, random.Random(seed)), _SAMPLES_OF_ONE):
+                    sample.name = name
+                    found.append(sample)
+    return found
+
+
+def _of_operator(info: Any, chooser: random.Random) -> Iterator[Sample]:
+    dtype = next(one for one in _DTYPES if one in info.supported_dtypes("cpu"))
+    function: Any = torch
+    for part in info.name.split("."):
+        function = getattr(function, part, None)
+    is_function = callable(function)
+    function = function if is_function else getattr(torch.Tensor, info.name)
+    for given in _shuffled(info.sample_inputs("cpu", dtype), chooser):
+        arguments = Arguments((given.input, *given.args), dict(given.kwargs))
+        sample = SourceWriter().sample(arguments)
+        if sample and _is_plain_call(function, arguments, sample):
+            sample.callee, sample.method = (f"torch.{info.name}", "") if is_function else ("", info.name)
+            sample.in_place = f"{info.name}_" if hasattr(torch.Tensor, f"{info.name}_") else ""
+            yield sample
+
+
+def _of_module(info: Any, chooser: random.Random) -> Iterator[Sample]:
+    inputs = info.module_inputs_func(
+        info, device="cpu", dtype=torch.float32, requires_grad=False, training=True
+    )
+    writer, kind = SourceWriter(), info.module_cls
+    for given in _shuffled(inputs, chooser):
+        if given.forward_input and getattr(torch.nn, kind.__name__, None) is kind:
+            built = Arguments(tuple(given.constructor_input.args), dict(given.constructor_input.kwargs))
+            module = info.module_cls(*built.args, **built.kwargs)
+            writer.constructed[id(module)] = module, built
+            sample = writer.sample(Arguments(tuple(given.forward_input.args), given.forward_input.kwargs))
+            if sample and (callee := writer.source(module)):
+                sample.callee, sample.is_module = callee, True
+                yield sample
+
+
+def _shuffled(samples: Any, chooser: random.Random) -> list[Any]:
+    listed = list(itertools.islice(samples, _CHOSEN_FROM))
+    return chooser.sample(listed, len(listed))
+
+
+def _is_plain_call(function: Any, arguments: Arguments, sample: Sample) -> bool:
+    """Says whether the call works as it is written, and draws no random numbers."""
+    before = torch.get_rng_state()
+    try:
+        result = function(*arguments.args, **arguments.kwargs)
+    except Exception:  # noqa: BLE001 - a table may call its operator through a wrapper of its own
+        return False
+    sample.returns_several = isinstance(result, (tuple, list))
+    return bool(torch.equal(before, torch.get_rng_state()))
