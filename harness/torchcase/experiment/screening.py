@@ -11,7 +11,7 @@ from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.flat import Array, mask_of
 from torchcase.checks.compare.numbers import with_numbers
-from torchcase.checks.compare.numerics import gap
+from torchcase.checks.compare.numerics import gap, size_of
 from torchcase.execute.observation import Observation
 from torchcase.judge.checker import Checker
 from torchcase.judge.evidence.numeric_mismatch import NumericMismatch
@@ -24,6 +24,8 @@ from torchcase.worker.protocol.variant import Variant
 _PERTURBED_RUNS = 3
 # Eager must be this many times nearer to the float64 run than the mode is.
 _NEARER = 8
+_GROSS = 0.01
+# From these on, a number rounds to infinity.
 _LARGEST = {"float16": 65520.0, "bfloat16": 3.3961e38, "float32": 3.4028235677973366e38}
 
 
@@ -73,10 +75,16 @@ def _where_eager_is_right(found: Difference, exact_run: Observation) -> Differen
     def sides_with_eager(eager: Array, other: Array, precise: Array) -> Array:
         if found.aspect == "zero sign":
             return (precise == 0) & (numpy.signbit(precise) == numpy.signbit(eager))
-        if numbers.dtype in _LARGEST:
-            precise = numpy.where(abs(precise) >= _LARGEST[numbers.dtype], precise * numpy.inf, precise)
-        is_near = gap(eager, precise) <= abs(precise) / _NEARER + numpy.finfo("float32").tiny
-        return (gap(eager, precise) == 0) | is_near & (gap(eager, precise) < gap(other, precise) / _NEARER)
+        # Whether an overflow ends as NaN or as an infinity hangs on the order of a sum.
+        is_telling = numpy.isfinite(eager) | numpy.isfinite(other) | (eager == -other)
+        if numbers.dtype not in _LARGEST:
+            return is_telling & (gap(eager, precise) <= gap(other, precise) / _NEARER)
+        precise = numpy.where(abs(precise) >= _LARGEST[numbers.dtype], precise * numpy.inf, precise)
+        own_error, error = gap(eager, precise), gap(other, precise)
+        is_near = own_error <= size_of(precise) / _NEARER + numpy.finfo("float32").tiny
+        # Where it gives eager's very number, it may have widened nothing, as with integer inputs.
+        is_clear = numpy.where(own_error == 0, error > size_of(precise) * _GROSS, error > own_error * _NEARER)
+        return is_telling & is_near & is_clear
 
     with numpy.errstate(all="ignore"):
         wrong = numbers.wrong & mask_of(sides_with_eager, numbers.eager, numbers.other, exact)

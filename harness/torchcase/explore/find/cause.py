@@ -35,7 +35,19 @@ _COMMON_OPERATORS = {
     *("copy", "detach", "empty", "empty_like", "empty_strided", "eq", "expand", "full", "full_like", "ge"),
     *("getitem", "gt", "iota", "le", "lift_fresh", "lift_fresh_copy", "logical_and", "logical_not", "lt"),
     *("mul", "ne", "neg", "ones", "permute", "reshape", "scalar_tensor", "select", "slice", "squeeze", "sub"),
-    *("t", "transpose", "unsqueeze", "view", "where", "zeros", "zeros_like"),
+    *("t", "transpose", "unsqueeze", "view", "where", "zeros", "zeros_like", "div", "sum", "mean", "cat"),
+    *("constant_pad_nd", "flip", "rev", "roll", "fill", "repeat"),
+}
+_FORMS = re.compile(
+    r"\dd|_backward.*|_forward|_with_\w+|_offsets_to\w+|_legit.*|_ex$|_for_cpu|_scaled|_[tuvw]$"
+    r"|^_?(adaptive|fractional|low_memory|native|special|linalg|unsafe)_|^_"
+)
+# Operators that are written alike, or built on one another.
+_SIBLINGS = {
+    **dict.fromkeys(("maximum", "fmin", "fmax", "clamp", "clamp_min", "clamp_max"), "minimum"),
+    **dict.fromkeys(("amax", "amin", "min", "aminmax", "argmax", "argmin"), "max"),
+    **dict.fromkeys(("std", "var_mean", "std_mean"), "var"),
+    **{"cosh": "sinh", "cummin": "cummax", "celu": "elu", "bmm": "mm", "logaddexp2": "logaddexp"},
 }
 # A fault that needs one of these is in how memory is handled, and not in an operator's arithmetic.
 MEMORY_KINDS = frozenset(("layout", "sharing", "a later call", "view before", "write after", "in place"))
@@ -53,6 +65,10 @@ class Symptom:
     def is_an_ending(self) -> bool:
         """Says whether the call ends differently, which spoils a batch."""
         return self.harm in (Harm.CRASH, Harm.ERROR, Harm.UNREFUSED)
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.harm in (Harm.VALUES, Harm.GRADIENTS) or self.detail == "zero sign"
 
     @property
     def word(self) -> str:
@@ -109,22 +125,31 @@ class Cause:
     # The ATen operators that eager calls, and if Inductor is at fault those that it is given.
     called: frozenset[str]
     lowered: frozenset[str] = frozenset()
-    # The labels of the changes and values that it needs. Of an existing case, these are not known.
-    needs: frozenset[str] | None = None
+    # The user's program that it is in. Empty for one of torch's samples.
+    program: str = ""
+    # The labels of the changes and the special values that it needs. Of an existing case they are not known.
+    needs: frozenset[str] = frozenset()
     is_about_memory: bool | None = None
 
     def is_same(self, other: "Cause") -> bool:
-        if self.symptom != other.symptom or {self.is_about_memory, other.is_about_memory} >= {True, False}:
+        # An operator that mishandles something often does so in its result and in its gradient alike.
+        is_numeric = self.symptom.is_numeric and other.symptom.is_numeric
+        if self.symptom != other.symptom and not (is_numeric and self.needs & other.needs):
             return False
         if self.symptom.harm is Harm.ERROR:
             return True
-        return _is_nested(self.called, other.called) or _is_nested(self.lowered, other.lowered)
+        if {self.is_about_memory, other.is_about_memory} >= {True, False}:
+            return False
+        # Of two programs, the larger may well have all the other's operators and a fault elsewhere.
+        may_nest = self.program == other.program or "" in (self.program, other.program)
+        return any(
+            ours and theirs and (ours == theirs or (may_nest and (ours < theirs or theirs < ours)))
+            for ours, theirs in ((self.called, other.called), (self.lowered, other.lowered))
+        )
 
 
 def telling(operators: list[str]) -> frozenset[str]:
+    """Returns the families of the operators that could be a cause, such as `max_pool` for all its forms."""
     names = frozenset(filter(None, operators))
-    return names - _COMMON_OPERATORS or names
-
-
-def _is_nested(one: frozenset[str], other: frozenset[str]) -> bool:
-    return bool(one and other) and (one <= other or other <= one)
+    families = (_FORMS.sub("", name).strip("_") for name in names - _COMMON_OPERATORS or names)
+    return frozenset(_SIBLINGS.get(name, name) for name in families)

@@ -10,7 +10,7 @@ from torchcase.explore.find.leads import Lead, width_for
 from torchcase.explore.find.program import Program, ProgramVariant
 from torchcase.explore.find.screen import Screen, Sighting, checker_of, is_refusal, planned_cell
 from torchcase.explore.find.source import Rounds, case_code, keys_of
-from torchcase.explore.find.variations import later_calls
+from torchcase.explore.find.variations import contexts, later_calls
 from torchcase.explore.find.variations.values import OWN, rounds_of
 from torchcase.explore.shrink.draft import Draft
 from torchcase.explore.shrink.trees import statements
@@ -92,7 +92,8 @@ def examined(workspace: Workspace, lead: Lead, draft: Draft) -> Found | None:
             changes = lead.variant.changes
             cause = replace(
                 cause_of(workspace, source, mode, lead.symptom, finding),
-                needs=frozenset(one.label for one in changes) | ({lead.values} - {OWN}),
+                program="" if lead.variant.start.is_torchs else lead.variant.start.name,
+                needs=frozenset(lead.needs) - {contexts.GRADIENTS.label},
                 is_about_memory=any(one.kind in MEMORY_KINDS for one in changes),
             )
             return Found(
@@ -134,6 +135,5 @@ def _with_fewer_changes(workspace: Workspace, lead: Lead) -> list[Lead]:
 
 
 def _title(lead: Lead, finding: Finding) -> str:
-    needs = [*(one.label for one in lead.variant.changes), *({lead.values} - {OWN})]
-    circumstances = f" with {', '.join(needs)}" if needs else ""
+    circumstances = f" with {', '.join(lead.needs)}" if lead.needs else ""
     return f"{lead.variant.start.name}{circumstances}: {finding.message.partition(' (')[0]}"

@@ -4,7 +4,7 @@ import ast
 import contextlib
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchcase.case.declaration import Case
@@ -60,7 +60,7 @@ def holder_of(workspace: Workspace, found: Found, cases: Sequence[ExistingCase])
         # Running a case in eager is cheap, and compiling it is not.
         is_related = _called(workspace, case.source, mode) & (cause.called | cause.lowered)
         if (is_related or cause.symptom.harm is Harm.ERROR) and any(
-            cause.is_same(one) for one in _causes(workspace, case.source, mode)
+            cause.is_same(replace(one, program=case.name)) for one in _causes(workspace, case.source, mode)
         ):
             return case.name
     return ""

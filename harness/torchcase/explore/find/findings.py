@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from torchcase.explore.find.cause import MEMORY_KINDS, Harm
 from torchcase.explore.find.confirm import Found
 from torchcase.explore.find.leads import Lead
-from torchcase.explore.find.variations.values import OWN
+from torchcase.explore.find.variations.values import LIMITS, NOT_FINITE, OWN
 
 # Of leads that look alike, so many may come to nothing before the rest are passed over.
 _MAX_DISMISSED = 3
@@ -114,16 +114,23 @@ def _likeness(lead: Lead) -> _Likeness:
 def _is_broad(bug: Bug, lead: Lead) -> bool:
     """Says whether the bug is one that many of torch's operators show alike, and the lead another of those.
 
-    That goes for metadata, for a lacking check of arguments, and for a fault in how memory is handled.
+    That goes for metadata, a lacking check of arguments, a fault in how memory is handled, an intermediate
+    result that overflows, and the gradient at a NaN or an infinity.
     """
-    known = bug.found.lead
-    if known.symptom != lead.symptom or not (known.variant.start.is_torchs and lead.variant.start.is_torchs):
+    known, harm = bug.found.lead, lead.symptom.harm
+    is_torchs = known.variant.start.is_torchs and lead.variant.start.is_torchs
+    if known.symptom != lead.symptom or not is_torchs:
         return False
-    if lead.symptom.harm >= Harm.METADATA:
-        kinds = {change.kind for change in lead.variant.changes}
-        has_values = (known.values == OWN) == (lead.values == OWN)
-        return has_values and all(change.kind in kinds for change in known.variant.changes)
-    is_general = any(
-        change.kind in MEMORY_KINDS - {"layout", "view before"} for change in known.variant.changes
-    )
+    if harm >= Harm.METADATA or harm is Harm.ALIASING:
+        has_values = (known.values == OWN) == (lead.values == OWN) or lead.symptom.is_numeric
+        return has_values and _kinds(known) <= _kinds(lead)
+    if known.values == lead.values == LIMITS:
+        return True
+    if harm is Harm.GRADIENTS and {known.values, lead.values} <= NOT_FINITE:
+        return True
+    is_general = bool(_kinds(known) & (MEMORY_KINDS - {"layout", "view before"}))
     return is_general and set(known.variant.changes) <= set(lead.variant.changes)
+
+
+def _kinds(lead: Lead) -> set[str]:
+    return {change.kind.removeprefix("mixed ") for change in lead.variant.changes}

@@ -34,6 +34,10 @@ class Lead:
     # For one that eager refuses: the gist of eager's error.
     refusal: str = ""
 
+    @property
+    def needs(self) -> list[str]:
+        return [*(one.label for one in self.variant.changes), *({self.values} - {OWN})]
+
 
 @dataclass
 class BatchResult:
@@ -62,10 +66,12 @@ def screen_batch(workspace: Workspace, batch: Batch) -> BatchResult:
     refusals = screen.refusals([list(one.values()) for one in rounds])
     for variant, programs, errors in zip(batch.variants, rounds, refusals, strict=True):
         by_values = dict(zip(programs, errors, strict=True))
+        # Each error once, with the first values that bring it.
+        refused = {gist(error): values for values, error in reversed(by_values.items()) if is_refusal(error)}
         result.leads += [
-            Lead(variant, mode.name, Symptom(Harm.UNREFUSED), programs[values], values, gist(error))
-            for values, error in by_values.items()
-            if is_refusal(error) and not mode.traces
+            Lead(variant, mode.name, Symptom(Harm.UNREFUSED), programs[values], values, error)
+            for error, values in refused.items()
+            if error and not mode.traces
         ]
         if kept := {values: programs[values] for values, error in by_values.items() if not error}:
             accepted.append((variant, kept))

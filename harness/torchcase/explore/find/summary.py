@@ -16,7 +16,7 @@ _MAX_REASONS = 10
 def described(bug: Bug, path: Path) -> str:
     finding = bug.found.finding
     lines = [f"{path}  {bug.found.lead.mode}", f"  {finding.check}: {shorten(finding.message, 200)}"]
-    lines += [f"  needs: {', '.join(sorted(bug.found.cause.needs))}"] if bug.found.cause.needs else []
+    lines += [f"  needs: {', '.join(bug.found.lead.needs)}"] if bug.found.lead.needs else []
     lines += [f"  seen alike in: {listing(bug.also_in, 8)}"] if bug.also_in else []
     return "\n".join(lines)
 

@@ -26,7 +26,7 @@ def changes(start: Start) -> Iterator[Change]:
             yield Change("dtype", f"{dtype} for integers", partial(_converted, others, dtype))
     for place in list(tensors)[:_MAX_MIXED] if len(tensors) > 1 or start.sample.is_module else ():
         for dtype in (dtype for dtype in _FOR_ONE if dtype != tensors[place].dtype):
-            yield Change("mixed dtypes", f"one {dtype} tensor", partial(_converted, [place], dtype))
+            yield Change("mixed dtype", f"one {dtype} tensor", partial(_converted, [place], dtype))
 
 
 def _converted(places: Sequence[int], dtype: str, program: Program, with_module: bool = False) -> Program:

@@ -11,6 +11,8 @@ from torchcase.explore.find.program import Number, Operand, Program, number_type
 from torchcase.explore.find.variations.dtypes import fitted
 
 OWN = "its own values"
+LIMITS = "the dtype's limits"
+NOT_FINITE = {"NaN", "infinities", "mixed special values"}
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ _FLOATS: dict[str, Callable[[FloatLimits], Sequence[float]]] = {
     "subnormals": lambda limits: _both_signs(limits.smallest_normal / 4, limits.smallest_normal),
     "tiny values": lambda limits: _both_signs(1e-4, 1e-7, 1e-12, 1e-25, 1 - limits.epsilon),
     "ties": lambda _: _both_signs(0.5, 1.0, 1.5, 2.0, 2.5, 3.0),
-    "the dtype's limits": lambda limits: _both_signs(limits.largest, limits.largest / 2),
+    LIMITS: lambda limits: _both_signs(limits.largest, limits.largest / 2),
     "the edges of overflow": _edges_of_overflow,
     "large values": lambda limits: _both_signs(20.5, 300.0, 1e4, *[3e9, 1e15] * (limits.largest > 1e15)),
     "decimal fractions": lambda _: (0.1, 0.1, 0.2, 0.3, 0.6, 0.7, 0.9, 1.0, 1.0, 3.0, 0.01, 0.05),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import random
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -22,8 +23,8 @@ from .value_source import SourceWriter
 _SAMPLES_OF_ONE = 8
 _CHOSEN_FROM = 200
 _DTYPES = (torch.float32, torch.int64, torch.complex64, torch.bool)
-# Their results are whatever lay in memory.
-_UNINITIALISED = ("empty", "new_empty", "resize")
+# The results of these are whatever lay in memory, and private operators may check nothing.
+_LEFT_OUT = re.compile(r"empty|new_empty|resize|_(?!_)|torch\.ops")
 
 
 def samples_matching(globs: Sequence[str], seed: int) -> list[Sample]:
@@ -45,7 +46,7 @@ def samples_matching(globs: Sequence[str], seed: int) -> list[Sample]:
             raise CaseError(f"--operators {pattern!r} matches none of torch's samples.{hint}")
     found = []
     for name, samples_of, info in every:
-        if any(fnmatchcase(name, pattern) for pattern in patterns) and not name.startswith(_UNINITIALISED):
+        if any(fnmatchcase(name, pattern) for pattern in patterns) and not _LEFT_OUT.match(name):
             torch.manual_seed(seed)
             # A table may have no samples for the CPU, or need a package for them.
             with contextlib.suppress(Exception):
