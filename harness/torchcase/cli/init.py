@@ -29,15 +29,19 @@ from torchcase.cli.parameters import PATH
     metavar="GLOB",
     help="In those tests, compile and export the functions and modules that match. Repeatable.",
 )
+@click.option(
+    "--find", "finds", is_flag=True, help="Also add a workflow that runs `torchcase find` every week."
+)
 def command(
     folder: Path | None,
     source: str | None,
     branch: str | None,
     tests: tuple[str, ...],
     targets: tuple[str, ...],
+    finds: bool,
 ) -> None:
     """Add the GitHub workflows, the settings and a first case to a repository. Nothing is overwritten.
 
     FOLDER is the repository's top folder. The default is the repository that you are in.
     """
-    set_up(folder, source, branch, tests, targets)
+    set_up(folder, source, branch, tests, targets, finds)

@@ -23,7 +23,12 @@ _USUAL_FOLDER = "cases"
 
 
 def set_up(
-    folder: Path | None, source: str | None, branch: str | None, tests: Sequence[str], targets: Sequence[str]
+    folder: Path | None,
+    source: str | None,
+    branch: str | None,
+    tests: Sequence[str],
+    targets: Sequence[str],
+    finds: bool,
 ) -> None:
     root = folder or Path(_git(Path(), "rev-parse", "--show-toplevel") or ".")
     if not root.is_dir():
@@ -39,7 +44,7 @@ def set_up(
     if targets and not runs_tests:
         raise UserError("--target makes sites in a project's own tests. Name those with --tests PATH.")
     installation = detect(pyproject, runs_tests=runs_tests)
-    texts = github_files(root, source, branch, installation)
+    texts = github_files(root, source, branch, installation, finds)
     files = {root / ".github" / name: text for name, text in texts.items()}
     keys = {"tests": [_checked_tests(path, root) for path in tests], "targets": _checked_targets(targets)}
     case_paths = [root / path for path in project.settings.paths]

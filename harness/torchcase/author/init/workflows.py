@@ -13,17 +13,20 @@ CASES_WORKFLOW = "workflows/torchcase.yml"
 BOT_WORKFLOW = "workflows/torchcase-bot.yml"
 CATCH_UP_WORKFLOW = "workflows/torchcase-catch-up.yml"
 NIGHTLY_WORKFLOW = "workflows/torchcase-nightly.yml"
+FIND_WORKFLOW = "workflows/torchcase-find.yml"
 INSTALL_ACTION = "actions/torchcase-install/action.yml"
 RUN_ACTION = "actions/torchcase-run/action.yml"
 _FILES = (CASES_WORKFLOW, BOT_WORKFLOW, CATCH_UP_WORKFLOW, NIGHTLY_WORKFLOW, INSTALL_ACTION, RUN_ACTION)
 _PACKAGE = Path(torchcase.__file__).parent
 
 
-def github_files(root: Path, source: str, branch: str, installation: Installation) -> dict[str, str]:
+def github_files(
+    root: Path, source: str, branch: str, installation: Installation, finds: bool
+) -> dict[str, str]:
     """Return the text of each file, by its path in `.github`."""
     # A wheel carries a copy of the files, and a checkout has the originals.
     folder = _PACKAGE / "github" if (_PACKAGE / "github").is_dir() else _PACKAGE.parents[1] / ".github"
-    texts = {name: (folder / name).read_text("utf-8") for name in _FILES}
+    texts = {name: (folder / name).read_text("utf-8") for name in (*_FILES, *[FIND_WORKFLOW] * finds)}
     for name, keys, value in (
         (CASES_WORKFLOW, ("branches",), [branch]),
         (BOT_WORKFLOW, ("workflows",), ["torchcase", *_other_workflows(root)]),

@@ -47,7 +47,11 @@ _SIBLINGS = {
     **dict.fromkeys(("maximum", "fmin", "fmax", "clamp", "clamp_min", "clamp_max"), "minimum"),
     **dict.fromkeys(("amax", "amin", "min", "aminmax", "argmax", "argmin"), "max"),
     **dict.fromkeys(("std", "var_mean", "std_mean"), "var"),
-    **{"cosh": "sinh", "cummin": "cummax", "celu": "elu", "bmm": "mm", "logaddexp2": "logaddexp"},
+    **dict.fromkeys(("bmm", "addmm", "baddbmm", "addbmm", "mv", "addmv"), "mm"),
+    "cosh": "sinh",
+    "cummin": "cummax",
+    "celu": "elu",
+    "logaddexp2": "logaddexp",
 }
 # A fault that needs one of these is in how memory is handled, and not in an operator's arithmetic.
 MEMORY_KINDS = frozenset(("layout", "sharing", "a later call", "view before", "write after", "in place"))

@@ -48,11 +48,11 @@ class Findings:
             )
         )
 
-    def next_lead(self, worst_only: bool) -> Lead | None:
-        """Takes the worst lead that may be news. With `worst_only`, none that eager merely refuses."""
+    def next_lead(self, with_refusals: bool) -> Lead | None:
+        """Takes the worst lead that may be news."""
         self._waiting = [lead for lead in self._waiting if self._may_be_news(lead)]
         for lead in self._waiting:
-            if _likeness(lead) not in self._running and not (worst_only and lead.refusal):
+            if _likeness(lead) not in self._running and (with_refusals or not lead.refusal):
                 self._waiting.remove(lead)
                 self._running.add(_likeness(lead))
                 return lead

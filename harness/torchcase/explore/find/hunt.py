@@ -22,7 +22,7 @@ from torchcase.explore.find.program import Start
 _SHRINKING_SECONDS = 120
 _SHRINKING_SHARE = 0.5
 # Few calls that eager refuses come to anything, so only this many are tried for each batch.
-_REFUSALS_PER_BATCH = 2
+_REFUSALS_PER_BATCH = 3
 
 
 class Listener(Protocol):
@@ -69,7 +69,8 @@ class Hunt:
 
     def _start_task(self, seconds_left: float) -> bool:
         submit = self._executor.submit
-        if lead := self.findings.next_lead(worst_only=not self._refusals_due):
+        is_idle = not (self._to_reduce or self._to_shrink)
+        if lead := self.findings.next_lead(with_refusals=is_idle and self._refusals_due > 0):
             self._refusals_due -= bool(lead.refusal)
             self._running[submit(_followed, lead, self._existing)] = partial(self._take_finding, lead)
         elif self._to_reduce:

@@ -54,7 +54,7 @@ def screen_batch(workspace: Workspace, batch: Batch) -> BatchResult:
     mode, start = mode_named(batch.mode), batch.variants[0].start
     plain = plain_cell(workspace, start, mode)
     if plain.verdict != "pass":
-        said = plain.findings[0].message if plain.findings else plain.reason
+        said = f"it fails as it is: {plain.findings[0].message}" if plain.findings else plain.reason
         return BatchResult(obstacle=said.partition("\n")[0])
     width = 1 if batch.tests_guards else width_for(workspace, start, mode)
     screen = Screen(workspace, _for_guards(mode) if batch.tests_guards else mode, width)

@@ -13,7 +13,8 @@ from torchcase.modes import mode_named
 _MEMBERS = 24
 # A batch is as many variants as have about this many elements.
 _ELEMENTS = 200_000
-_GUARDED_MEMBERS = 12
+# Where each takes a graph of its own, or is a whole model.
+_SLOW_MEMBERS = 10
 # Where bugs have been, and where eager seldom refuses.
 _WEIGHTS = {"dtype": 3.0, "size": 2.0, "layout": 2.0, "sharing": 1.5, "in place": 4.0}
 
@@ -75,6 +76,7 @@ class _Series:
     def __init__(self, starts: Sequence[Start], mode: str, seed: int) -> None:
         self._mode = mode
         self._chooser = random.Random(f"{seed} {starts[0].name} {mode}")
+        self._is_slow = not starts[0].is_torchs and (starts[0].sample.is_module or starts[0].is_long)
         self._by_name: dict[str, list[Start]] = {}
         for start in starts:
             self._by_name.setdefault(start.name, []).append(start)
@@ -86,7 +88,7 @@ class _Series:
         for setting in itertools.cycle(_TRACED_SETTINGS if mode_named(self._mode).traces else _SETTINGS):
             tests_guards = setting.between_calls == later_calls.GUARDED
             variants, elements = [], 0
-            for name in itertools.islice(names, _GUARDED_MEMBERS if tests_guards else _MEMBERS):
+            for name in itertools.islice(names, _SLOW_MEMBERS if tests_guards or self._is_slow else _MEMBERS):
                 variants.append(self._variant(self._chooser.choice(self._by_name[name]), setting))
                 elements += sum(one.size for one in variants[-1].program().inputs.operands)
                 if elements > _ELEMENTS:

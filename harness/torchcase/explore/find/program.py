@@ -76,6 +76,8 @@ class Start:
     # For the header.
     keys: Mapping[str, Any] = field(default_factory=dict)
     dependencies: tuple[str, ...] = ()
+    # It is more than a few lines, or calls a library.
+    is_long: bool = False
 
     @property
     def is_torchs(self) -> bool:

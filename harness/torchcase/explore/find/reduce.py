@@ -16,11 +16,9 @@ from torchcase.explore.find.leads import Lead
 from torchcase.explore.find.program import Number, Operand, Program, number_type
 from torchcase.explore.find.screen import planned_cell
 from torchcase.explore.find.variations.sizes import Dimensions, linked_dimensions
-from torchcase.explore.shrink.draft import Draft
 from torchcase.explore.shrink.parts import parts
 from torchcase.explore.shrink.reduce import Reduction
 from torchcase.explore.shrink.search import Search
-from torchcase.explore.shrink.trees import statements
 from torchcase.explore.shrink.writing import experiment_text
 from torchcase.modes import mode_named
 from torchcase.worker.protocol.samples import MAX_ELEMENTS
@@ -31,7 +29,6 @@ _STEPS = 3
 _MAX_TRIES = 12
 # An error or a crash needs a graph for each try.
 _MAX_TRIES_ALONE = 3
-_SHORT_PROGRAM = 8
 
 
 def with_small_tensors(workspace: Workspace, found: Found) -> Found:
@@ -55,12 +52,8 @@ def with_small_tensors(workspace: Workspace, found: Found) -> Found:
 
 
 def has_long_program(found: Found) -> bool:
-    start = found.lead.variant.start
-    is_long = start.setup.count("\n") >= _SHORT_PROGRAM or bool(
-        Draft.of(statements(start.setup), {}, EAGER).packages
-    )
     # A smaller program could make eager raise for any other reason.
-    return is_long and found.lead.symptom.harm is not Harm.UNREFUSED
+    return found.lead.variant.start.is_long and found.lead.symptom.harm is not Harm.UNREFUSED
 
 
 def with_small_program(workspace: Workspace, found: Found, seconds: float) -> Found:

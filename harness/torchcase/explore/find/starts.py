@@ -32,6 +32,7 @@ from torchcase_reports.formats.results import EAGER
 _INHERITED_KEYS = ("compile", "config", "env", "grad", "tolerance", "timeout", "memory", "ignore", "preload")
 _OPERATOR_MODE = "compile.inductor"
 _OPERATOR_TIMEOUT = 90
+_SHORT_PROGRAM = 8
 # Many tests call one function in one way.
 _MAX_OF_ONE_CALLEE = 3
 
@@ -89,7 +90,9 @@ class Starts:
         if not modes:
             return [], "it has no mode to search. Name one with --mode"
         transcript = checker.runs.transcript(eager_mode())
-        samples = [one for one in transcript.samples if one.operands]
+        # A script's helpers that get no tensor are seldom compiled.
+        kinds = (tuple,) if case.header.script else (tuple, type(None))
+        samples = [one for one in transcript.samples if any(isinstance(x.shape, kinds) for x in one.operands)]
         if not samples:
             return [], "no call has tensors or numbers among arguments that can be written as source"
         whole = whole_draft(planned, transcript)
@@ -137,9 +140,8 @@ def _start(
         body = _without_calls(next(without_build(whole), whole), case)
     stale = bound_names(*body) & set(BODY_NAMES) - wanted
     body = [*recorded.imports, *body, *statements("".join(f"del {one}\n" for one in sorted(stale)))]
-    tree = Draft.of(
-        [*body, *statements("" if "torch" in bound_names(*body) else "import torch")], {}, EAGER
-    ).tree
+    body += statements("" if "torch" in bound_names(*body) else "import torch")
+    setup = Draft.of(body, {}, EAGER)
     resolved = replace(
         sample,
         callee=ast.unparse(callee),
@@ -147,16 +149,17 @@ def _start(
         keywords={key: ast.unparse(one) for key, one in keywords.items()},
     )
     keys = {key: value for key, value in whole.keys.items() if key in _INHERITED_KEYS}
-    stem = _stem(name.rpartition("::")[2].partition("[")[0] if case.suite else case.path.stem)
+    test = _stem(case.name.partition("[")[0].rpartition("::")[2])
     return Start(
         f"{name} ({_short(resolved)})" if case.header.script else name,
-        stem if case.suite else case.path.stem,
+        test if case.suite else case.path.stem,
         resolved,
         modes,
-        ast.unparse(tree),
-        frozenset(all_names(tree)),
+        setup.code,
+        frozenset(all_names(setup.tree)),
         keys if sample.grad else {**keys, "grad": False},
         case.dependencies,
+        is_long=setup.code.count("\n") >= _SHORT_PROGRAM or bool(setup.packages),
     )
 
 

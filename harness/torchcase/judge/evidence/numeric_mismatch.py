@@ -42,7 +42,8 @@ class MaxAndSum:
     total: float = 0
 
     def including(self, piece: Array) -> "MaxAndSum":
-        return MaxAndSum(max(self.largest, largest(piece)), self.total + float(piece.sum()))
+        with numpy.errstate(over="ignore"):
+            return MaxAndSum(max(self.largest, largest(piece)), self.total + float(piece.sum()))
 
 
 class NumericMismatch:
