@@ -19,7 +19,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: ./.github/actions/torchcase-install
+      - uses: ./.github/actions/torchcase-install # zizmor: ignore[self-repository]
       - name: Find
         run: torchcase find --time-limit 3600 --seed "$GITHUB_RUN_NUMBER" -o "$RUNNER_TEMP/found"
       - name: Keep the cases

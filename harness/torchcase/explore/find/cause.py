@@ -42,6 +42,7 @@ _FORMS = re.compile(
     r"\dd|_backward.*|_forward|_with_\w+|_offsets_to\w+|_legit.*|_ex$|_for_cpu|_scaled|_[tuvw]$"
     r"|^_?(adaptive|fractional|low_memory|native|special|linalg|unsafe)_|^_"
 )
+_LARGE_FAMILIES = re.compile(r"upsample|polynomial|bessel|fft|(?<=_)norm$|(?<=n_)pad$|scatter|grid_sampler")
 # Operators that are written alike, or built on one another.
 _SIBLINGS = {
     **dict.fromkeys(("maximum", "fmin", "fmax", "clamp", "clamp_min", "clamp_max"), "minimum"),
@@ -156,4 +157,7 @@ def telling(operators: list[str]) -> frozenset[str]:
     """Returns the families of the operators that could be a cause, such as `max_pool` for all its forms."""
     names = frozenset(filter(None, operators))
     families = (_FORMS.sub("", name).strip("_") for name in names - _COMMON_OPERATORS or names)
-    return frozenset(_SIBLINGS.get(name, name) for name in families)
+    return frozenset(
+        found[0] if (found := _LARGE_FAMILIES.search(name)) else _SIBLINGS.get(name, name)
+        for name in families
+    )

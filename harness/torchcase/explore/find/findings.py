@@ -3,10 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from torchcase.explore.find.cause import MEMORY_KINDS, Harm
+from torchcase.explore.find.broad_causes import is_broadly_alike
+from torchcase.explore.find.cause import Harm
 from torchcase.explore.find.confirm import Found
 from torchcase.explore.find.leads import Lead
-from torchcase.explore.find.variations.values import LIMITS, NOT_FINITE, OWN
+from torchcase.explore.find.variations.values import OWN
 
 # Of leads that look alike, so many may come to nothing before the rest are passed over.
 _MAX_DISMISSED = 3
@@ -73,7 +74,9 @@ class Findings:
             return None
         self._settled.add(likeness)
         same = (
-            bug for bug in self.bugs if bug.found.cause.is_same(found.cause) or _is_broad(bug, found.lead)
+            bug
+            for bug in self.bugs
+            if bug.found.cause.is_same(found.cause) or is_broadly_alike(bug.found.lead, found.lead)
         )
         if bug := next(same, None):
             bug.add(lead)
@@ -95,7 +98,7 @@ class Findings:
         likeness = _likeness(lead)
         if likeness in self._settled or self._dismissed[likeness] >= _MAX_DISMISSED:
             return False
-        bug = next((bug for bug in self.bugs if _is_broad(bug, lead)), None)
+        bug = next((bug for bug in self.bugs if is_broadly_alike(bug.found.lead, lead)), None)
         if bug and not lead.refusal:
             bug.add(lead)
         return bug is None
@@ -109,28 +112,3 @@ def _likeness(lead: Lead) -> _Likeness:
     if lead.symptom.harm is Harm.ERROR:
         return False, lead.symptom
     return False, start.name, lead.symptom, lead.values == OWN
-
-
-def _is_broad(bug: Bug, lead: Lead) -> bool:
-    """Says whether the bug is one that many of torch's operators show alike, and the lead another of those.
-
-    That goes for metadata, a lacking check of arguments, a fault in how memory is handled, an intermediate
-    result that overflows, and the gradient at a NaN or an infinity.
-    """
-    known, harm = bug.found.lead, lead.symptom.harm
-    is_torchs = known.variant.start.is_torchs and lead.variant.start.is_torchs
-    if known.symptom != lead.symptom or not is_torchs:
-        return False
-    if harm >= Harm.METADATA or harm is Harm.ALIASING:
-        has_values = (known.values == OWN) == (lead.values == OWN) or lead.symptom.is_numeric
-        return has_values and _kinds(known) <= _kinds(lead)
-    if known.values == lead.values == LIMITS:
-        return True
-    if harm is Harm.GRADIENTS and {known.values, lead.values} <= NOT_FINITE:
-        return True
-    is_general = bool(_kinds(known) & (MEMORY_KINDS - {"layout", "view before"}))
-    return is_general and set(known.variant.changes) <= set(lead.variant.changes)
-
-
-def _kinds(lead: Lead) -> set[str]:
-    return {change.kind.removeprefix("mixed ") for change in lead.variant.changes}

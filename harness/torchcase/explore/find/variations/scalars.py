@@ -19,7 +19,11 @@ def changes(start: Start) -> Iterator[Change]:
     for place, one in numbers[-_MAX_VARIED:]:
         for value in _FOR_FLOATS if one.is_float else _FOR_INTEGERS:
             if repr(value) != repr(one.elements[0]):
-                yield Change("number", f"the number {value}", partial(_with_operand, place, _number(value)))
+                yield Change(
+                    _kind("number", value),
+                    f"the number {value}",
+                    partial(_with_operand, place, _number(value)),
+                )
         if one.is_float:
             tensor = replace(one, dtype="float32", shape=())
             yield Change("scalar", "a tensor for a number", partial(_with_operand, place, tensor))
@@ -29,7 +33,14 @@ def changes(start: Start) -> Iterator[Change]:
                 "scalar", "a tensor of no dimensions", partial(_with_operand, place, one.resized(()))
             )
         for value in _FOR_TENSORS if len(inputs.tensors) > 1 else ():
-            yield Change("scalar", f"{value} for a tensor", partial(_with_operand, place, _number(value)))
+            yield Change(
+                _kind("scalar", value), f"{value} for a tensor", partial(_with_operand, place, _number(value))
+            )
+
+
+def _kind(usual: str, value: float) -> str:
+    """Sets apart a number that a narrow dtype cannot hold."""
+    return usual if value == 0 or not math.isfinite(value) or 1e-4 < abs(value) < 128 else "extreme number"
 
 
 def _number(value: Number) -> Operand:

@@ -11,7 +11,8 @@ from torchcase.explore.find.program import Number, Operand, Program, number_type
 from torchcase.explore.find.variations.dtypes import fitted
 
 OWN = "its own values"
-LIMITS = "the dtype's limits"
+# The kinds that fail in like ways: an intermediate result leaves its dtype's range, or is no number.
+EXTREME = {"subnormals", "the dtype's limits"}
 NOT_FINITE = {"NaN", "infinities", "mixed special values"}
 
 
@@ -35,21 +36,28 @@ def _both_signs(*values: float) -> list[float]:
 
 
 def _edges_of_overflow(limits: FloatLimits) -> list[float]:
-    """Returns where `exp`, half of it and a square begin to overflow."""
-    edge, root = math.log(limits.largest), math.sqrt(limits.largest)
-    return _both_signs(
-        *(float(f"{one:.4g}") for one in (edge - 0.5, edge + 0.3, edge + 0.6, edge + 20, 2 * root))
-    )
+    """Returns values around those at which `exp`, and half of it, begin to overflow."""
+    edge = math.log(limits.largest)
+    return _both_signs(*(round(edge + step, 2) for step in (-0.5, 0.3, 0.6, 20)))
+
+
+def _largest(limits: FloatLimits) -> list[float]:
+    return _both_signs(limits.largest, limits.largest / 2, float(f"{2 * math.sqrt(limits.largest):.2g}"))
+
+
+def _smallest(limits: FloatLimits) -> list[float]:
+    normal = limits.smallest_normal
+    return _both_signs(normal / 4, normal, float(f"{math.sqrt(normal) / 1e5:.2g}"))
 
 
 _FLOATS: dict[str, Callable[[FloatLimits], Sequence[float]]] = {
     "zeros of both signs": lambda _: (0.0, -0.0),
     "NaN": lambda _: (math.nan,),
     "infinities": lambda _: (math.inf, -math.inf),
-    "subnormals": lambda limits: _both_signs(limits.smallest_normal / 4, limits.smallest_normal),
-    "tiny values": lambda limits: _both_signs(1e-4, 1e-7, 1e-12, 1e-25, 1 - limits.epsilon),
+    "subnormals": _smallest,
+    "tiny values": lambda limits: _both_signs(1e-4, 1e-7, 1e-12, 1 - limits.epsilon),
     "ties": lambda _: _both_signs(0.5, 1.0, 1.5, 2.0, 2.5, 3.0),
-    LIMITS: lambda limits: _both_signs(limits.largest, limits.largest / 2),
+    "the dtype's limits": _largest,
     "the edges of overflow": _edges_of_overflow,
     "large values": lambda limits: _both_signs(20.5, 300.0, 1e4, *[3e9, 1e15] * (limits.largest > 1e15)),
     "decimal fractions": lambda _: (0.1, 0.1, 0.2, 0.3, 0.6, 0.7, 0.9, 1.0, 1.0, 3.0, 0.01, 0.05),
