@@ -21,7 +21,7 @@ _AROUND_THE_OPERATOR = {
 
 
 def is_broadly_alike(known: Lead, lead: Lead) -> bool:
-    """Says whether a lead is likely to have the cause of a `known` one, which has only the changes it needs."""
+    """Says whether a lead likely has the cause of a `known` one, which has only the changes it needs."""
     is_torchs = known.variant.start.is_torchs and lead.variant.start.is_torchs
     harm, values = lead.symptom.harm, {known.values, lead.values}
     if not is_torchs or known.symptom != lead.symptom or harm is Harm.ERROR:

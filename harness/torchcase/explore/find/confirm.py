@@ -1,6 +1,7 @@
 """Takes a lead to a finding: drops the changes that it does not need, and runs the rest as a cell."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -22,6 +23,8 @@ from torchcase.worker.protocol.samples import OperatorLog
 from torchcase.worker.protocol.variant import Variant
 from torchcase_reports.formats.fingerprint import fingerprint_of
 from torchcase_reports.formats.results import Finding
+
+_COUNTS = re.compile(r", call 1| \([\d,]+ of .*")
 
 
 @dataclass(frozen=True)
@@ -136,4 +139,4 @@ def _with_fewer_changes(workspace: Workspace, lead: Lead) -> list[Lead]:
 
 def _title(lead: Lead, finding: Finding) -> str:
     circumstances = f" with {', '.join(lead.needs)}" if lead.needs else ""
-    return f"{lead.variant.start.name}{circumstances}: {finding.message.partition(' (')[0]}"
+    return f"{lead.variant.start.name}{circumstances}: {_COUNTS.sub('', finding.message)}"
