@@ -14,7 +14,7 @@ from shared_servers import SharedServers
 SLOWEST_FILES = (
     *("test_shipped_cases.py", "test_planted_bugs.py", "test_converted_cases_fail.py", "test_walkthrough.py"),
     *("test_trust.py", "test_shrink.py", "test_unchecked.py", "test_scripts.py", "test_locate.py"),
-    *("test_workflows.py", "test_files_of_ad88983.py", "test_own_tests.py"),
+    *("test_workflows.py", "test_files_of_ad88983.py", "test_own_tests.py", "test_find.py"),
 )
 PRINTS_TOOLCHAIN = """
     import json, os

@@ -24,14 +24,19 @@ def main():
         for case in options.cases:
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, case.name).write_bytes(case.read_bytes())
-                print(f"{case.name}, seed {seed}: {first_case(Path(folder), case.name, seed, options)}", flush=True)
+                print(
+                    f"{case.name}, seed {seed}: {first_case(Path(folder), case.name, seed, options)}",
+                    flush=True,
+                )
 
 
 def first_case(folder, name, seed, options):
     """Stops the search at its first case, and runs that."""
     command = [*TORCHCASE, "find", name, "-o", "found", "--seed", seed, "--time-limit", options.time_limit]
     started = time.monotonic()
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as search:
+    with subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as search:
         while search.poll() is None and not any(folder.glob("found/*.py")):
             time.sleep(0.2)
         seconds = time.monotonic() - started

@@ -50,6 +50,15 @@ def test_a_new_repository_gets_workflows_settings_and_a_case_that_passes(root, m
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_the_weekly_search_is_added_only_on_request(root):
+    workflow = root / ".github" / workflows.FIND_WORKFLOW
+    assert main(["init", "--source", SOURCE]) == 0 and not workflow.exists()
+    assert main(["init", "--source", SOURCE, "--find"]) == 0
+    assert any(
+        step.get("run", "").startswith("torchcase find") for step in load(workflow)["jobs"]["find"]["steps"]
+    )
+
+
 def test_the_commented_out_settings_are_valid(root):
     main(["init", "--source", SOURCE])
     file = root / "pyproject.toml"

@@ -1,0 +1,105 @@
+"""`torchcase find`, from end to end, on backends with a planted fault."""
+
+import signal
+
+import psutil
+import pytest
+
+from waiting import is_gone, wait_until
+
+BACKENDS = """
+import torch
+from torch._dynamo import register_backend
+
+@register_backend
+def finite(graph, examples):
+    def run(*inputs):
+        return [torch.where(one != one, 0, one) for one in graph(*inputs)]
+    return run
+"""
+LIBRARY = """
+import torch
+
+class Gate(torch.nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.width = width
+
+    def forward(self, x):
+        return x[..., : self.width].abs()
+"""
+TEST = """
+import backends, gates, torch
+
+def test_gate():
+    torch.compile(gates.Gate(3), backend="finite")(torch.ones(2, 4))
+"""
+DOUBLES = "import backends\nmodel = lambda x: x.abs() * 2\nargs = (torch.randn(3, 4),)\n"
+
+
+@pytest.fixture
+def planted(project):
+    project.write("backends.py", BACKENDS)
+    project.add("doubles", DOUBLES, modes=("compile.finite",))
+    return project
+
+
+def interrupted(project, is_ready, *arguments):
+    """Searches until `is_ready(line)` holds for a line of its progress, and returns its status and output."""
+
+    def interruptible():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    search = ("find", *arguments, "-o", "found", "-n", "1", "--time-limit", "200")
+    process = project.start("torchcase", *search, preexec_fn=interruptible)
+    next(line for line in process.stdout if is_ready(line))
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGINT)
+    output = process.communicate(timeout=60)[0]
+    wait_until(lambda: all(map(is_gone, children)), 20)
+    assert "Traceback" not in output
+    return process.returncode, output
+
+
+def test_a_case_that_passes_gives_one_that_fails_and_replaces_no_file(planted):
+    mine = planted.write("found/doubles_values.py", "# mine")
+    status, output = interrupted(planted, lambda line: line.startswith("found "), "cases")
+    assert status == 1 and "needs: NaN" in output and "variants of 1 of 1 starting points" in output
+    assert mine.read_text() == "# mine"
+    cell = planted.run("found/doubles_values_2.py", "--device", "cpu").cell(
+        "doubles_values_2", "compile.finite"
+    )
+    assert [(one.check, one.aspect) for one in cell.findings] == [("values", "nonfinite")]
+
+
+def test_it_starts_from_the_calls_that_a_test_makes(planted):
+    planted.write("gates.py", LIBRARY)
+    planted.write("test_it.py", TEST)
+    status, _ = interrupted(planted, lambda line: line.startswith("found "), "--tests", "test_it.py")
+    run = planted.run("found", "--device", "cpu")
+    assert (status, run.cell("test_gate_values", "compile.finite").verdict) == (1, "fail")
+
+
+def test_a_search_of_nothing_is_not_green(planted):
+    planted.add("broken", "model = lambda x: x.frob()\nargs = (torch.ones(2),)")
+    planted.add("fails", DOUBLES.replace("randn(3, 4)", "tensor([1, torch.nan])"), modes=("compile.finite",))
+    done = planted.torchcase("find", "cases/broken.py", "cases/fails.py", "-o", "found", "-n", "1")
+    assert done.status == 5, done.output
+    assert "cases/broken.py: it fails in eager" in done.output
+    assert "cases/fails.py in compile.finite: it fails as it is" in done.output
+    assert not (planted.root / "found").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        (("cases", "-o", "backends.py"), "no writable folder"),
+        (("missing.py", "-o", "found"), "no such file"),
+        (("cases", "--mode", "export.nonstict", "-o", "found"), "export.nonstrict"),
+        (("cases", "--target", "a.*", "-o", "found"), "--tests PATH"),
+        (("cases", "--time-limit", "0", "-o", "found"), "--time-limit"),
+    ],
+)
+def test_refusals(planted, arguments, reason):
+    done = planted.torchcase("find", *arguments)
+    assert done.status == 4 and reason in done.output, done.output

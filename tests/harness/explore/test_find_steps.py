@@ -1,0 +1,217 @@
+"""The steps of `find`, each on its own: the plan, the variants' source, screening, confirming and merging."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+
+from torchcase.execute.machine import Machine
+from torchcase.experiment.processes import Workspace
+from torchcase.experiment.scratch import Scratch
+from torchcase.explore.find.cause import Cause, Harm, Symptom, gist, telling
+from torchcase.explore.find.confirm import confirm
+from torchcase.explore.find.existing import ExistingCase, holder_of
+from torchcase.explore.find.findings import Findings
+from torchcase.explore.find.leads import Lead, screen_batch
+from torchcase.explore.find.plan import Batch, batches
+from torchcase.explore.find.program import ProgramVariant, Start
+from torchcase.explore.find.reduce import with_small_tensors
+from torchcase.explore.find.screen import Screen
+from torchcase.explore.find.source import case_code
+from torchcase.explore.find.variations import changes_for
+from torchcase.explore.find.variations.values import OWN, rounds_of
+from torchcase.interpreters.choice import single_interpreter
+from torchcase.modes import mode_named
+from torchcase.worker.protocol.samples import OPERAND, Sample, SampleOperand
+
+# Each operator has a fault of its own.
+FAULTY = """import os, torch
+from torch._dynamo import register_backend
+
+FAULTS = {
+    torch.maximum: lambda x, y: torch.where(x > y, x, y),
+    torch.atan2: lambda x, y: os.abort(),
+    torch.hypot: lambda x, y: 1 / 0,
+    torch.fmod: lambda x, y: torch.fmod(x, y.where(y != 0, 1)),
+    torch.lerp: lambda x, y, z: x.new_ones(x.shape, dtype=torch.int8),
+}
+
+@register_backend
+def faulty(graph, examples):
+    for node in graph.graph.nodes:
+        node.target = FAULTS.get(node.target, node.target)
+    return torch.fx.Interpreter(graph).run
+"""
+MODE = mode_named("compile.faulty")
+
+
+def start_of(name, dtype="float32", shape=(3, 4)):
+    operands = [SampleOperand(dtype, shape, tuple(str(n + first) for n in range(12))) for first in (1, 3)]
+    sample = Sample([OPERAND.format(0), OPERAND.format(1)], {}, operands, f"torch.{name}", name=name)
+    return Start(name, name, sample, (MODE.name,), FAULTY)
+
+
+def variant_of(start, *labels):
+    offered = changes_for(start)
+    return ProgramVariant(
+        start, tuple(next(one for one in offered if one.label == each) for each in labels), 0
+    )
+
+
+def arguments_of(program):
+    namespace = {}
+    exec(case_code([replace(program, start=replace(program.start, setup="import torch"))]), namespace)
+    return namespace["args"]
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    scratch = Scratch.inside(tmp_path_factory.mktemp("find"))
+    with Machine(scratch.work) as machine:
+        yield Workspace(machine, single_interpreter(None), scratch)
+
+
+def planned(seed, count=8):
+    return list(itertools.islice(batches(iter([[start_of("add"), start_of("mul")]]), seed, ()), count))
+
+
+def test_the_seed_alone_chooses_the_variants():
+    assert planned(1) == planned(1) != planned(2)
+
+
+def test_the_plan_reaches_every_kind_of_change():
+    kinds = {change.kind for batch in planned(0, 19) for one in batch.variants for change in one.changes}
+    assert kinds >= {one.kind for one in changes_for(start_of("add"))}
+    assert kinds >= {"gradients", "autocast", "inference mode", "a later call", "dynamic"}
+
+
+def test_a_layout_changes_the_strides_and_keeps_the_values():
+    start = start_of("add", shape=(2, 3, 2, 2))
+    plain = arguments_of(start.program())
+    for change in (one for one in changes_for(start) if one.kind == "layout"):
+        changed = arguments_of(change.apply(start.program()))
+        assert not all(one.is_contiguous() for one in changed), change.label
+        assert "expanded" in change.label or all(map(torch.equal, plain, changed)), change.label
+
+
+def test_shared_arguments_lie_in_one_storage():
+    start = start_of("add", shape=(3, 3))
+    sharing = [one for one in changes_for(start) if one.kind == "sharing"]
+    pairs = [arguments_of(change.apply(start.program())) for change in sharing]
+    assert len(pairs) == 6
+    assert all(x.untyped_storage().data_ptr() == y.untyped_storage().data_ptr() for x, y in pairs)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64", "int8", "uint8", "int64", "bool"])
+def test_every_kind_of_values_fits_its_dtype(dtype):
+    rounds = rounds_of(variant_of(start_of("add"), "size 67", dtype).program(), 0)
+    tensors = {name: torch.cat(arguments_of(one)) for name, one in rounds.items()}
+    assert len(tensors) > 4 and {str(one.dtype) for one in tensors.values()} == {f"torch.{dtype}"}
+    assert all(
+        one.isfinite().all() for name, one in tensors.items() if "limits" in name or "overflow" in name
+    )
+
+
+def test_a_special_value_is_in_the_vector_code_and_in_the_tail():
+    for seed in range(10):
+        program = rounds_of(variant_of(start_of("add"), "size 67").program(), seed)["NaN"]
+        assert any(math.isnan(one[0, 0]) and math.isnan(one[-1, -1]) for one in arguments_of(program))
+
+
+def test_a_crash_or_an_error_costs_one_member_of_a_batch(workspace):
+    names = ("add", "atan2", "maximum", "hypot", "mul")
+    members = [list(rounds_of(start_of(name).program(), 1).values())[:3] for name in names]
+    screened = Screen(workspace, MODE, 8).run(members)
+    assert screened.judged == set(range(5))
+    worst = {
+        names[one.member]: one.symptom.harm
+        for one in sorted(screened.sightings, key=lambda one: -one.symptom.harm)
+    }
+    assert worst == {"atan2": Harm.CRASH, "maximum": Harm.VALUES, "hypot": Harm.ERROR}
+
+
+def lead_in(workspace, variant, harm):
+    leads = screen_batch(workspace, Batch(MODE.name, (variant, variant_of(start_of("add"))))).leads
+    return next(one for one in leads if one.symptom.harm is harm)
+
+
+@pytest.fixture(scope="module")
+def found(workspace):
+    variant = variant_of(start_of("maximum"), "size 17", "transposed strides")
+    return confirm(workspace, lead_in(workspace, variant, Harm.VALUES))
+
+
+def test_a_finding_keeps_only_what_it_needs(workspace, found):
+    assert found.lead.needs == ["NaN"]
+    assert [one.size for one in with_small_tensors(workspace, found).lead.program.inputs.operands] == [1, 1]
+
+
+def test_an_existing_case_holds_a_finding_only_if_it_fails_alike(workspace, found):
+    def case(name, value):
+        body = f"model = lambda x: torch.maximum(x, x.new_ones(2))\nargs = (torch.tensor([{value}, 2]),)"
+        return ExistingCase(name, FAULTY + body, frozenset())
+
+    assert holder_of(workspace, found, [case("passes", "0.0")]) == ""
+    assert holder_of(workspace, found, [case("passes", "0.0"), case("fails", "torch.nan")]) == "fails"
+
+
+def test_leads_of_one_cause_make_one_bug(found):
+    findings = Findings()
+    sibling = replace(found.lead, variant=variant_of(start_of("minimum")))
+    other = replace(found, lead=sibling, cause=replace(found.cause, called=telling(["sinh"])))
+    assert findings.settle(found.lead, found, "")
+    assert findings.settle(sibling, replace(found, lead=sibling), "") is None
+    assert findings.settle(sibling, other, "")
+    assert [list(bug.also_in) for bug in findings.bugs] == [["minimum"], []]
+
+
+def test_what_eager_refuses_counts_only_if_the_mode_returns_a_value(workspace):
+    def confirmed(name):
+        variant = variant_of(start_of(name, "int64"))
+        return confirm(workspace, lead_in(workspace, variant, Harm.UNREFUSED))
+
+    assert confirmed("remainder") is None
+    assert 'expect = { raises = "RuntimeError" }' in confirmed("fmod").text
+
+
+def test_undefined_behaviour_is_no_finding(workspace):
+    def confirmed(weight):
+        start = start_of("lerp")
+        args = [*start.sample.args, f"torch.tensor({weight}).to(torch.int8).float()"]
+        variant = variant_of(replace(start, sample=replace(start.sample, args=args)))
+        return confirm(
+            workspace, Lead(variant, MODE.name, Symptom(Harm.METADATA, "dtype"), variant.program(), OWN)
+        )
+
+    assert confirmed(1.0) and confirmed(1e9) is None
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        (("a.py", "sinh", "div"), ("b.py", "floor_divide"), False),
+        (("a.py", "sinh", "tanh"), ("b.py", "sinh"), False),
+        (("a.py", "sinh", "mul"), ("b.py", "cosh"), True),
+        (("", "adaptive_max_pool2d"), ("", "max_pool3d_with_indices"), True),
+        (("", "log1p", "minimum"), ("", "clamp_min"), True),
+    ],
+)
+def test_causes_go_by_their_operators(one, other, is_same):
+    first, second = (
+        Cause(Symptom(Harm.VALUES), telling(names), program=where) for where, *names in (one, other)
+    )
+    assert first.is_same(second) is is_same
+
+
+def test_an_error_keeps_its_gist_for_other_operators_and_dtypes():
+    assert gist("\"add_cpu\" not implemented for 'Half'") == gist("\"lerp\" not implemented for 'Bool'")
+    assert gist("expected size 3==3, stride 1==4") != gist("index out of bounds")
+
+
+def test_torchs_samples_can_be_written_and_called(workspace):
+    samples = workspace.machine.samples(workspace.interpreter, ["torch.lerp", "nn.Linear", "rand_like"], 0)
+    assert {one.name for one in samples} == {"lerp", "nn.Linear"}
+    members = [[Start(one.name, "", one, ()).program()] for one in samples]
+    assert Screen(workspace, MODE, 1).refusals(members) == [[""]] * len(samples)
