@@ -15,7 +15,7 @@ from torchcase.modes import mode_named, stages_up_to
 from torchcase.modes.mode import Mode
 from torchcase_reports.formats.results import Cell
 
-_TRIVIAL = "import torch\nmodel = lambda x: x.sin() + 1\nargs = (torch.ones(3),)\n"
+_TRIVIAL = "\nmodel = lambda x: x.sin() + 1\nargs = (torch.ones(3),)\n"
 _MAX_WIDTH = 24
 # Beyond this many operators in a graph, a further member saves no time.
 _GRAPH_NODES = 150
@@ -88,7 +88,7 @@ def screen_batch(workspace: Workspace, batch: Batch) -> BatchResult:
 
 def plain_cell(workspace: Workspace, start: Start, mode: Mode) -> Cell:
     """Runs the user's program as it is. For torch's samples it only shows that the mode works here."""
-    return _cell(workspace, _TRIVIAL if start.is_torchs else alone_source([start.program()]), mode)
+    return _cell(workspace, start.setup + _TRIVIAL if start.is_torchs else alone_source([start.program()]), mode)
 
 
 def width_for(workspace: Workspace, start: Start, mode: Mode) -> int:

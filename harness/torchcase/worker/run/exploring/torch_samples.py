@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import itertools
 import random
 import re
@@ -50,9 +51,8 @@ def samples_matching(globs: Sequence[str], seed: int) -> list[Sample]:
             torch.manual_seed(seed)
             # A table may have no samples for the CPU, or need a package for them.
             with contextlib.suppress(Exception):
-                for sample in itertools.islice(samples_of(info, random.Random(seed)), _SAMPLES_OF_ONE):
-                    sample.name = name
-                    found.append(sample)
+                samples = itertools.islice(samples_of(info, random.Random(seed)), _SAMPLES_OF_ONE)
+                found += [dataclasses.replace(sample, name=name) for sample in samples]
     return found
 
 
@@ -94,11 +94,13 @@ def _shuffled(samples: Any, chooser: random.Random) -> list[Any]:
 
 
 def _is_plain_call(function: Any, arguments: Arguments, sample: Sample) -> bool:
-    """Says whether the call works as it is written, and draws no random numbers."""
+    """Says whether the call works as it is written. Raises ValueError if it draws random numbers."""
     before = torch.get_rng_state()
     try:
         result = function(*arguments.args, **arguments.kwargs)
     except Exception:  # noqa: BLE001 - a table may call its operator through a wrapper of its own
         return False
+    if not torch.equal(before, torch.get_rng_state()):
+        raise ValueError("none of this operator's samples is wanted")
     sample.returns_several = isinstance(result, (tuple, list))
-    return bool(torch.equal(before, torch.get_rng_state()))
+    return True
