@@ -109,7 +109,7 @@ def command(
         folders = dict.fromkeys((*machine.import_paths, *map(import_folder, programs)))
         warmed = tuple(mode_named(name) for name in modes or ["compile.inductor"] if not is_glob(name))
         setup = ProcessSetup(interpreter, warmed, tuple(folders), is_confined=not unconfined)
-        starts, ending = Starts(machine, interpreter, modes), 0
+        starts, ending = Starts(machine, interpreter, modes, deadline), 0
         with started_processes(setup, processes) as executor:
             groups = starts.groups(programs, operators, seed)
             folder.hunt = hunt = Hunt(executor, groups, seed, existing_cases(project, cases, out), folder)

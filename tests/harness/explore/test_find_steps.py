@@ -21,7 +21,7 @@ from torchcase.explore.find.reduce import with_small_tensors
 from torchcase.explore.find.screen import Screen
 from torchcase.explore.find.source import case_code
 from torchcase.explore.find.variations import changes_for
-from torchcase.explore.find.variations.values import OWN, rounds_of
+from torchcase.explore.find.variations.values import NOT_FINITE, OWN, rounds_of
 from torchcase.interpreters.choice import single_interpreter
 from torchcase.modes import mode_named
 from torchcase.worker.protocol.samples import OPERAND, Sample, SampleOperand
@@ -144,7 +144,7 @@ def found(workspace):
 
 
 def test_a_finding_keeps_only_what_it_needs(workspace, found):
-    assert found.lead.needs == ["NaN"]
+    assert found.lead.variant.changes == () and found.lead.values in NOT_FINITE
     assert [one.size for one in with_small_tensors(workspace, found).lead.program.inputs.operands] == [1, 1]
 
 

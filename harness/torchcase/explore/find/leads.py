@@ -88,7 +88,9 @@ def screen_batch(workspace: Workspace, batch: Batch) -> BatchResult:
 
 def plain_cell(workspace: Workspace, start: Start, mode: Mode) -> Cell:
     """Runs the user's program as it is. For torch's samples it only shows that the mode works here."""
-    return _cell(workspace, start.setup + _TRIVIAL if start.is_torchs else alone_source([start.program()]), mode)
+    return _cell(
+        workspace, start.setup + _TRIVIAL if start.is_torchs else alone_source([start.program()]), mode
+    )
 
 
 def width_for(workspace: Workspace, start: Start, mode: Mode) -> int:

@@ -6,13 +6,14 @@ from collections import Counter, deque
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
-from torchcase.explore.find.program import Change, ProgramVariant, Start
+from torchcase.explore.find.program import Change, Operand, ProgramVariant, Start
 from torchcase.explore.find.variations import changes_for, contexts, later_calls
 from torchcase.modes import mode_named
 
 _MEMBERS = 24
-# A batch is as many variants as have about this many elements.
+# A batch ends once its tensors have this many elements, or its source this many for each call.
 _ELEMENTS = 200_000
+_SPELLED_ELEMENTS = 10_000
 # Where each takes a graph of its own, or is a whole model.
 _SLOW_MEMBERS = 10
 # Where bugs have been, and where eager seldom refuses.
@@ -87,11 +88,12 @@ class _Series:
         names = self._names()
         for setting in itertools.cycle(_TRACED_SETTINGS if mode_named(self._mode).traces else _SETTINGS):
             tests_guards = setting.between_calls == later_calls.GUARDED
-            variants, elements = [], 0
+            variants, operands = [], list[Operand]()
             for name in itertools.islice(names, _SLOW_MEMBERS if tests_guards or self._is_slow else _MEMBERS):
                 variants.append(self._variant(self._chooser.choice(self._by_name[name]), setting))
-                elements += sum(one.size for one in variants[-1].program().inputs.operands)
-                if elements > _ELEMENTS:
+                operands += variants[-1].program().inputs.operands
+                spelled = sum(len(one.elements) for one in operands)
+                if sum(one.size for one in operands) > _ELEMENTS or spelled > _SPELLED_ELEMENTS:
                     break
             yield Batch(self._mode, tuple(variants), tests_guards)
 

@@ -2,10 +2,13 @@
 
 import ast
 import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+
+from msgspec import structs
 
 from torchcase.case.declaration import Case
 from torchcase.execute.machine import Machine
@@ -40,7 +43,9 @@ _MAX_OF_ONE_CALLEE = 3
 class Starts:
     """Finds the starting points of one search. Each group of them can share a graph."""
 
-    def __init__(self, machine: Machine, interpreter: Interpreter, modes: Sequence[str]) -> None:
+    def __init__(
+        self, machine: Machine, interpreter: Interpreter, modes: Sequence[str], deadline: float
+    ) -> None:
         self.names: set[str] = set()
         self.programs_left = 0
         # Why each program gave none.
@@ -48,6 +53,7 @@ class Starts:
         self._machine = machine
         self._interpreter = interpreter
         self._modes = modes
+        self._deadline = deadline
         self._callees: Counter[tuple[str, str]] = Counter()
 
     def groups(self, programs: Sequence[Case], globs: Sequence[str], seed: int) -> Iterator[list[Start]]:
@@ -82,7 +88,12 @@ class Starts:
         if case.header.ranks or "cpu" not in case.header.devices:
             return [], "it needs ranks or a GPU"
         planned = Planned(case, eager_mode(), "cpu", self._interpreter)
-        checker = Checker.of(self._machine, planned)
+        # A slow test must not hold up the end of the search.
+        timeout = min(case.header.timeout, max(1, self._deadline - time.monotonic()))
+        limited = replace(case, header=structs.replace(case.header, timeout=timeout))
+        checker = Checker.of(self._machine, replace(planned, case=limited))
+        if death := checker.reference.death:
+            return [], f"in eager, {death.cause}"
         if not checker.has_reference:
             error = checker.reference.answer.setup_error
             return [], error.message.partition("\n")[0] if error else "it fails in eager, or compiles nothing"
