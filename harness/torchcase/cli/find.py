@@ -1,6 +1,7 @@
 """Implements `torchcase find`, which varies programs that pass and writes a case for each new bug."""
 
 import itertools
+import math
 import os
 import random
 import shlex
@@ -87,6 +88,8 @@ def command(
     at_most_one(python=python, torch=torch)
     if problem := next(filter(None, map(option_problem, modes)), None):
         raise UserError(f"--mode: {problem}")
+    if math.isnan(time_limit):
+        raise UserError("--time-limit: nan is no time. Give a number of seconds.")
     _check_folder(out)
     project = load_project(root_for([*paths, *map(file_of, tests)]), check_names())
     if not (paths or tests or operators):
@@ -124,10 +127,13 @@ def command(
     if count := len(folder.written):
         print(f"wrote {count} {plural('case', count)}. Next: torchcase run {shlex.quote(str(out))}")
         return _FOUND
+    if not hunt.coverage.variants:
+        print("no variant was compared. Mend what is named above, or give a longer --time-limit.")
+        return ending or NOTHING_RAN
     print(
-        "found nothing new" if hunt.coverage.variants else "no variant was compared, so nothing was searched"
+        "confirmed nothing, but the search was cut short" if hunt.findings.open_leads else "found nothing new"
     )
-    return ending or (0 if hunt.coverage.variants else NOTHING_RAN)
+    return ending
 
 
 class _Folder(StatusLine):

@@ -17,22 +17,13 @@ def finite(graph, examples):
         return [torch.where(one != one, 0, one) for one in graph(*inputs)]
     return run
 """
-LIBRARY = """
-import torch
-
-class Gate(torch.nn.Module):
-    def __init__(self, width):
-        super().__init__()
-        self.width = width
-
-    def forward(self, x):
-        return x[..., : self.width].abs()
-"""
 TEST = """
-import backends, gates, torch
+import backends, torch
 
 def test_gate():
-    torch.compile(gates.Gate(3), backend="finite")(torch.ones(2, 4))
+    def gate(x):
+        return x[..., :3].abs()
+    torch.compile(gate, backend="finite")(torch.ones(2, 4))
 """
 DOUBLES = "import backends\nmodel = lambda x: x.abs() * 2\nargs = (torch.randn(3, 4),)\n"
 
@@ -62,6 +53,9 @@ def interrupted(project, is_ready, *arguments):
 
 
 def test_a_case_that_passes_gives_one_that_fails_and_replaces_no_file(planted):
+    # The new case must still find a module that lies beside the original.
+    (planted.root / "backends.py").rename(planted.root / "cases/_backends.py")
+    planted.add("doubles", DOUBLES.replace("backends", "_backends"), modes=("compile.finite",))
     mine = planted.write("found/doubles_values.py", "# mine")
     status, output = interrupted(planted, lambda line: line.startswith("found "), "cases")
     assert status == 1 and "needs: NaN" in output and "variants of 1 of 1 starting points" in output
@@ -72,8 +66,7 @@ def test_a_case_that_passes_gives_one_that_fails_and_replaces_no_file(planted):
     assert [(one.check, one.aspect) for one in cell.findings] == [("values", "nonfinite")]
 
 
-def test_it_starts_from_the_calls_that_a_test_makes(planted):
-    planted.write("gates.py", LIBRARY)
+def test_it_starts_from_a_closure_that_a_test_compiles(planted):
     planted.write("test_it.py", TEST)
     status, _ = interrupted(planted, lambda line: line.startswith("found "), "--tests", "test_it.py")
     run = planted.run("found", "--device", "cpu")

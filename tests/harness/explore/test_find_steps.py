@@ -151,7 +151,7 @@ def test_a_finding_keeps_only_what_it_needs(workspace, found):
 def test_an_existing_case_holds_a_finding_only_if_it_fails_alike(workspace, found):
     def case(name, value):
         body = f"model = lambda x: torch.maximum(x, x.new_ones(2))\nargs = (torch.tensor([{value}, 2]),)"
-        return ExistingCase(name, FAULTY + body, frozenset())
+        return ExistingCase(name, "", FAULTY + body, frozenset())
 
     assert holder_of(workspace, found, [case("passes", "0.0")]) == ""
     assert holder_of(workspace, found, [case("passes", "0.0"), case("fails", "torch.nan")]) == "fails"
@@ -167,6 +167,21 @@ def test_leads_of_one_cause_make_one_bug(found):
     assert [list(bug.also_in) for bug in findings.bugs] == [["minimum"], []]
 
 
+def test_a_users_program_may_have_a_second_bug(found):
+    start = replace(found.lead.variant.start, sample=replace(found.lead.variant.start.sample, name=""))
+
+    def finding(*labels):
+        lead = replace(found.lead, variant=variant_of(start, *labels), values=OWN)
+        cause = replace(found.cause, called=telling(["sin", "cumsum"]), program="a.py", traits=lead.traits)
+        return replace(found, lead=lead, cause=cause)
+
+    findings, first, second = Findings(), finding("int8"), finding("float64")
+    assert findings.settle(first.lead, first, "")
+    findings.add_leads([finding("int32", "size 7").lead, second.lead])
+    assert findings.next_lead(with_refusals=False) is second.lead
+    assert findings.settle(second.lead, second, "") and findings.next_lead(with_refusals=False) is None
+
+
 def test_what_eager_refuses_counts_only_if_the_mode_returns_a_value(workspace):
     def confirmed(name):
         variant = variant_of(start_of(name, "int64"))
@@ -174,6 +189,17 @@ def test_what_eager_refuses_counts_only_if_the_mode_returns_a_value(workspace):
 
     assert confirmed("remainder") is None
     assert 'expect = { raises = "RuntimeError" }' in confirmed("fmod").text
+
+
+def test_a_check_that_the_program_skips_when_compiled_is_no_finding(workspace):
+    checked = "def checked(x, y):\n    assert torch.compiler.is_compiling()\n    return x + y"
+    start = start_of("add")
+    variant = variant_of(
+        replace(start, setup=FAULTY + checked, sample=replace(start.sample, callee="checked"))
+    )
+    assert (
+        confirm(workspace, Lead(variant, MODE.name, Symptom(Harm.UNREFUSED), variant.program(), OWN)) is None
+    )
 
 
 def test_undefined_behaviour_is_no_finding(workspace):

@@ -42,7 +42,9 @@ _FORMS = re.compile(
     r"\dd|_backward.*|_forward|_with_\w+|_offsets_to\w+|_legit.*|_ex$|_for_cpu|_scaled|_[tuvw]$"
     r"|^_?(adaptive|fractional|low_memory|native|special|linalg|unsafe)_|^_"
 )
-_LARGE_FAMILIES = re.compile(r"upsample|polynomial|bessel|fft|(?<=_)norm$|(?<=n_)pad$|scatter|grid_sampler")
+_LARGE_FAMILIES = re.compile(
+    r"upsample|polynomial|bessel|fft|(?<=_)norm$|(?<=n_)pad$|scatter|grid_sampler|margin_loss"
+)
 # Operators that are written alike, or built on one another.
 _SIBLINGS = {
     **dict.fromkeys(("maximum", "fmin", "fmax", "clamp", "clamp_min", "clamp_max"), "minimum"),
@@ -132,18 +134,22 @@ class Cause:
     lowered: frozenset[str] = frozenset()
     # The user's program that it is in. Empty for one of torch's samples.
     program: str = ""
-    # The labels of the changes and the special values that it needs. Of an existing case they are not known.
-    needs: frozenset[str] = frozenset()
+    # Of an existing case, these two are not known.
+    traits: frozenset[str] = frozenset()
     is_about_memory: bool | None = None
 
     def is_same(self, other: "Cause") -> bool:
         # An operator that mishandles something often does so in its result and in its gradient alike.
         is_numeric = self.symptom.is_numeric and other.symptom.is_numeric
-        if self.symptom != other.symptom and not (is_numeric and self.needs & other.needs):
+        if self.symptom != other.symptom and not (is_numeric and self.traits & other.traits):
             return False
         if self.symptom.harm is Harm.ERROR:
             return True
         if {self.is_about_memory, other.is_about_memory} >= {True, False}:
+            return False
+        # Until `shrink` has left one operator, two faults in a program differ only in what they need.
+        is_vague = self.program and self.program == other.program and len(self.called | other.called) > 1
+        if is_vague and not self.traits & other.traits:
             return False
         # Of two programs, the larger may well have all the other's operators and a fault elsewhere.
         may_nest = self.program == other.program or "" in (self.program, other.program)

@@ -17,7 +17,7 @@ from torchcase.explore.shrink.draft import Draft
 from torchcase.explore.shrink.trees import statements
 from torchcase.explore.shrink.writing import case_text, experiment_text
 from torchcase.judge.engine import Engine
-from torchcase.modes import eager_mode, mode_named
+from torchcase.modes import eager_mode, mode_named, stages_up_to
 from torchcase.modes.mode import Mode
 from torchcase.worker.protocol.samples import OperatorLog
 from torchcase.worker.protocol.variant import Variant
@@ -87,7 +87,9 @@ def draft_of(workspace: Workspace, program: Program, mode: Mode, symptom: Sympto
 def examined(workspace: Workspace, lead: Lead, draft: Draft) -> Found | None:
     """Runs the draft as an ordinary cell. Returns None unless it fails as the lead did, by torch's fault."""
     mode, source = mode_named(lead.mode), experiment_text(draft)
-    if _operators(workspace, source, eager_mode(), mode).undefined:
+    if _operators(workspace, source, eager_mode(), mode).undefined or _skips_its_own_check(
+        workspace, lead, source
+    ):
         return None
     cell = Engine(workspace.machine).run(planned_cell(workspace, source, mode))
     for finding in cell.findings if cell.verdict == "fail" else ():
@@ -96,13 +98,21 @@ def examined(workspace: Workspace, lead: Lead, draft: Draft) -> Found | None:
             cause = replace(
                 cause_of(workspace, source, mode, lead.symptom, finding),
                 program="" if lead.variant.start.is_torchs else lead.variant.start.name,
-                needs=frozenset(lead.needs) - {contexts.GRADIENTS.label},
+                traits=lead.traits - {contexts.GRADIENTS.kind},
                 is_about_memory=any(one.kind in MEMORY_KINDS for one in changes),
             )
-            return Found(
-                lead, finding, cause, case_text(draft, _title(lead, finding), lead.variant.start.dependencies)
-            )
+            return Found(lead, finding, cause, _text(lead, finding, draft))
     return None
+
+
+def _skips_its_own_check(workspace: Workspace, lead: Lead, source: str) -> bool:
+    """Says whether the program's own `raise` is gone under Dynamo alone, as behind `is_compiling()`."""
+    if lead.symptom.harm is not Harm.UNREFUSED:
+        return False
+    dynamo = stages_up_to(mode_named(lead.mode))[0]
+    checker = checker_of(workspace, source, dynamo)
+    is_own = any(call.raised and call.raised.is_programs_own for call in checker.reference.answer.calls)
+    return is_own and not any(call.raised for call in checker.check(dynamo).observation.answer.calls)
 
 
 def cause_of(workspace: Workspace, source: str, mode: Mode, symptom: Symptom, finding: Finding) -> Cause:
@@ -137,6 +147,18 @@ def _with_fewer_changes(workspace: Workspace, lead: Lead) -> list[Lead]:
     return [replace(lead, variant=variants[sighting.member], program=sighting.program, values=values)]
 
 
-def _title(lead: Lead, finding: Finding) -> str:
-    circumstances = f" with {', '.join(lead.needs)}" if lead.needs else ""
-    return f"{lead.variant.start.name}{circumstances}: {_COUNTS.sub('', finding.message)}"
+def subject_of(lead: Lead) -> str:
+    """Returns the start of the title of the lead's case."""
+    return lead.variant.start.name + (f" with {', '.join(lead.needs)}:" if lead.needs else ":")
+
+
+def _text(lead: Lead, finding: Finding, draft: Draft) -> str:
+    start, title = lead.variant.start, f"{subject_of(lead)} {_COUNTS.sub('', finding.message)}"
+    if draft.packages & start.neighbours:
+        # The case will not lie beside the modules that the original imports from its own folder.
+        imports = "".join(f"import {name}\n" for name in draft.keys.get("preload", ()))
+        first = statements(f"import sys\nsys.path.append({start.folder!r})\n{imports}")
+        futures = [one for one in draft.tree.body if getattr(one, "module", "") == "__future__"]
+        rest = [one for one in draft.tree.body if one not in futures]
+        draft = Draft.of([*futures, *first, *rest], draft.with_keys(preload=None).keys, draft.mode)
+    return case_text(draft, title, start.dependencies)

@@ -20,8 +20,6 @@ class Coverage:
     left_out: Counter[str] = field(default_factory=Counter)
     # Why a program was not searched in some mode.
     obstacles: dict[str, str] = field(default_factory=dict)
-    # Leads that showed nothing in a cell of their own.
-    dismissed: int = 0
 
     def add(self, batch: Batch, result: BatchResult) -> None:
         if result.obstacle:

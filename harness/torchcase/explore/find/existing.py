@@ -13,7 +13,7 @@ from torchcase.case.preamble import preamble
 from torchcase.case.project import Project, absolute, case_files
 from torchcase.experiment.processes import Workspace
 from torchcase.explore.find.cause import Cause, Harm, symptom_in
-from torchcase.explore.find.confirm import Found, called_operators, cause_of
+from torchcase.explore.find.confirm import Found, called_operators, cause_of, subject_of
 from torchcase.explore.find.screen import planned_cell
 from torchcase.explore.shrink.start import header_keys
 from torchcase.judge.engine import Engine
@@ -29,6 +29,7 @@ class ExistingCase:
     """A case that may fail."""
 
     name: str
+    title: str
     # Without its `known` entries.
     source: str
     # The checks that those are for. Empty if it has none, and so may fail in any way.
@@ -44,10 +45,13 @@ def existing_cases(project: Project, given: Sequence[Case], out: Path) -> list[E
             cases += project.read_case(file).programs()
     found = {}
     for case in cases:
-        if (case.header.known or case.path.is_relative_to(absolute(out))) and not case.header.ranks:
+        was_found = bool(case.header_lines) and case.path.is_relative_to(absolute(out))
+        if (case.header.known or was_found) and not case.header.ranks:
             keys = {key: one for key, one in header_keys(case, "cpu").items() if key != "issue"}
             source = preamble("", (), keys) + ast.unparse(parse(read_source(case.path, case.name)))
-            found[source] = ExistingCase(case.name, source, frozenset(one.check for one in case.header.known))
+            found[source] = ExistingCase(
+                case.name, case.title, source, frozenset(one.check for one in case.header.known)
+            )
     return list(found.values())
 
 
@@ -57,12 +61,14 @@ def holder_of(workspace: Workspace, found: Found, cases: Sequence[ExistingCase])
     for case in cases:
         if case.checks and found.finding.check not in case.checks:
             continue
+        # One that was written for the very same changes may since have lost most of its operators.
+        is_twin = case.title.startswith(subject_of(found.lead))
         # Running a case in eager is cheap, and compiling it is not.
         is_related = _called(workspace, case.source, mode) & (cause.called | cause.lowered)
-        if (is_related or cause.symptom.harm is Harm.ERROR) and any(
-            cause.is_same(replace(one, program=case.name)) for one in _causes(workspace, case.source, mode)
-        ):
-            return case.name
+        may_hold = is_twin or is_related or cause.symptom.harm is Harm.ERROR
+        for one in _causes(workspace, case.source, mode) if may_hold else ():
+            if cause.is_same(replace(one, program=case.name)) or (is_twin and one.symptom == cause.symptom):
+                return case.name
     return ""
 
 

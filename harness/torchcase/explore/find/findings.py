@@ -1,6 +1,6 @@
 """Keeps the leads and the findings of a search, and decides which lead is worth a cell."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from torchcase.explore.find.broad_causes import is_broadly_alike
@@ -33,10 +33,13 @@ class Bug:
 class Findings:
     def __init__(self) -> None:
         self.bugs: list[Bug] = []
+        # Leads that showed nothing in a cell of their own, and those like them that were passed over.
+        self.dismissed = 0
         self._waiting: list[Lead] = []
         self._running: set[_Likeness] = set()
-        self._settled: set[_Likeness] = set()
-        self._dismissed: Counter[_Likeness] = Counter()
+        # Leads that have been confirmed, by their likeness, each with only what it needs.
+        self._confirmed: defaultdict[_Likeness, list[Lead]] = defaultdict(list)
+        self._dismissed: Counter[tuple[_Likeness, str]] = Counter()
 
     def add_leads(self, leads: list[Lead]) -> None:
         self._waiting += leads
@@ -70,9 +73,10 @@ class Findings:
         likeness = _likeness(lead)
         self._running.discard(likeness)
         if found is None:
-            self._dismissed[likeness] += _MAX_DISMISSED if lead.refusal else 1
+            self._dismissed[likeness, lead.values] += _MAX_DISMISSED if lead.refusal else 1
+            self.dismissed += not lead.refusal
             return None
-        self._settled.add(likeness)
+        self._confirmed[likeness] += [lead, found.lead]
         same = (
             bug
             for bug in self.bugs
@@ -96,7 +100,12 @@ class Findings:
 
     def _may_be_news(self, lead: Lead) -> bool:
         likeness = _likeness(lead)
-        if likeness in self._settled or self._dismissed[likeness] >= _MAX_DISMISSED:
+        if self._dismissed[likeness, lead.values] >= _MAX_DISMISSED:
+            self.dismissed += not lead.refusal
+            return False
+        # A user's program has many operators, and may have a fault in several.
+        has_one_cause = lead.variant.start.is_torchs or lead.symptom.is_an_ending
+        if any(has_one_cause or known.traits <= lead.traits for known in self._confirmed[likeness]):
             return False
         bug = next((bug for bug in self.bugs if is_broadly_alike(bug.found.lead, lead)), None)
         if bug and not lead.refusal:

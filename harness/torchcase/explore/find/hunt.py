@@ -23,6 +23,8 @@ _SHRINKING_SECONDS = 120
 _SHRINKING_SHARE = 0.5
 # Few calls that eager refuses come to anything, so only this many are tried for each batch.
 _REFUSALS_PER_BATCH = 3
+_OVERTIME_SECONDS = 30
+_POLL_SECONDS = 0.5
 
 
 class Listener(Protocol):
@@ -58,14 +60,21 @@ class Hunt:
 
     def run(self, width: int, deadline: float) -> None:
         """Returns at the deadline, which is by `time.monotonic`, or when there is nothing to search."""
-        while (left := deadline - time.monotonic()) > 0:
+        while (left := deadline - time.monotonic()) > 0 or self._needs_overtime(left):
             has_started = len(self._running) < width and self._start_task(left)
             if not (has_started or self._running):
                 return
-            done, _ = futures.wait(self._running, 0 if has_started else min(left, 1), futures.FIRST_COMPLETED)
+            done, _ = futures.wait(
+                self._running, 0 if has_started else _POLL_SECONDS, futures.FIRST_COMPLETED
+            )
             for task in done:
                 self._running.pop(task)(task.result())
             self._listener.progressed()
+
+    def _needs_overtime(self, seconds_left: float) -> bool:
+        """Says whether the search would end green with a difference that it has seen and not judged."""
+        is_green = all(bug.holder for bug in self.findings.bugs)
+        return is_green and self.findings.open_leads > 0 and -seconds_left < _OVERTIME_SECONDS
 
     def _start_task(self, seconds_left: float) -> bool:
         submit = self._executor.submit
@@ -73,12 +82,14 @@ class Hunt:
         if lead := self.findings.next_lead(with_refusals=is_idle and self._refusals_due > 0):
             self._refusals_due -= bool(lead.refusal)
             self._running[submit(_followed, lead, self._existing)] = partial(self._take_finding, lead)
+        elif seconds_left <= 0:
+            return False
         elif self._to_reduce:
             bug = self._to_reduce.popleft()
             self._running[submit(reduce.with_small_tensors, bug.found)] = partial(self._take_reduced, bug)
         elif self._to_shrink:
             bug, seconds = self._to_shrink.popleft(), min(_SHRINKING_SECONDS, _SHRINKING_SHARE * seconds_left)
-            self._running[submit(reduce.with_small_program, bug.found, seconds)] = partial(
+            self._running[submit(_shrunk, bug.found, seconds, self._existing)] = partial(
                 self._take_shrunk, bug
             )
         else:
@@ -96,7 +107,6 @@ class Hunt:
 
     def _take_finding(self, lead: Lead, result: tuple[Found | None, str]) -> None:
         found, holder = result
-        self.coverage.dismissed += found is None and not lead.refusal
         bug = self.findings.settle(lead, found, holder)
         if bug and not bug.holder:
             self._listener.found(bug)
@@ -108,9 +118,9 @@ class Hunt:
         if reduce.has_long_program(smaller):
             self._to_shrink.append(bug)
 
-    def _take_shrunk(self, bug: Bug, smaller: Found) -> None:
-        bug.found = smaller
-        if self.findings.merge(bug):
+    def _take_shrunk(self, bug: Bug, result: tuple[Found, str]) -> None:
+        bug.found, bug.holder = result
+        if bug.holder or self.findings.merge(bug):
             self._listener.merged(bug)
         else:
             self._listener.found(bug)
@@ -119,3 +129,10 @@ class Hunt:
 def _followed(workspace: Workspace, lead: Lead, existing: Sequence[ExistingCase]) -> tuple[Found | None, str]:
     found = confirm(workspace, lead)
     return found, holder_of(workspace, found, existing) if found else ""
+
+
+def _shrunk(
+    workspace: Workspace, found: Found, seconds: float, existing: Sequence[ExistingCase]
+) -> tuple[Found, str]:
+    smaller = reduce.with_small_program(workspace, found, seconds)
+    return smaller, holder_of(workspace, smaller, existing)

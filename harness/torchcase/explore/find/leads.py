@@ -4,12 +4,12 @@ import functools
 from collections import Counter
 from dataclasses import dataclass, field
 
-from torchcase.experiment.processes import Workspace
+from torchcase.experiment.processes import FILE_NAME, Workspace
 from torchcase.explore.find.cause import Harm, Symptom, gist
 from torchcase.explore.find.plan import Batch
 from torchcase.explore.find.program import Program, ProgramVariant, Start
 from torchcase.explore.find.screen import Screen, alone_source, is_refusal, planned_cell
-from torchcase.explore.find.variations.values import OWN, rounds_of
+from torchcase.explore.find.variations.values import NOT_FINITE, OWN, rounds_of
 from torchcase.judge.engine import Engine
 from torchcase.modes import mode_named, stages_up_to
 from torchcase.modes.mode import Mode
@@ -35,6 +35,14 @@ class Lead:
     refusal: str = ""
 
     @property
+    def traits(self) -> frozenset[str]:
+        """Returns its `needs` in broad terms, under which one bug stays the same."""
+        kinds = {change.kind for change in self.variant.changes if "dtype" not in change.kind}
+        dtypes = {change.label for change in self.variant.changes if "dtype" in change.kind}
+        kinds |= {"a float dtype" if "float" in label else "another dtype" for label in dtypes}
+        return frozenset({*kinds, "not finite" if self.values in NOT_FINITE else self.values} - {OWN})
+
+    @property
     def needs(self) -> list[str]:
         return [*(one.label for one in self.variant.changes), *({self.values} - {OWN})]
 
@@ -55,7 +63,9 @@ def screen_batch(workspace: Workspace, batch: Batch) -> BatchResult:
     plain = plain_cell(workspace, start, mode)
     if plain.verdict != "pass":
         said = f"it fails as it is: {plain.findings[0].message}" if plain.findings else plain.reason
-        return BatchResult(obstacle=said.partition("\n")[0])
+        return BatchResult(
+            obstacle=said.partition("\n")[0].replace(f"{FILE_NAME}:", "from a scratch folder,")
+        )
     width = 1 if batch.tests_guards else width_for(workspace, start, mode)
     screen = Screen(workspace, _for_guards(mode) if batch.tests_guards else mode, width)
     rounds = [rounds_of(one.program(), one.seed) for one in batch.variants]

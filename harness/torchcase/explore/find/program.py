@@ -76,6 +76,9 @@ class Start:
     # For the header.
     keys: Mapping[str, Any] = field(default_factory=dict)
     dependencies: tuple[str, ...] = ()
+    # The original's folder, from the project's root, and the modules that it can import from there alone.
+    folder: str = ""
+    neighbours: frozenset[str] = frozenset()
     # It is more than a few lines, or calls a library.
     is_long: bool = False
 

@@ -52,8 +52,10 @@ def with_small_tensors(workspace: Workspace, found: Found) -> Found:
 
 
 def has_long_program(found: Found) -> bool:
+    start = found.lead.variant.start
+    is_long = start.is_long or (not start.is_torchs and len(found.cause.called) > 1)
     # A smaller program could make eager raise for any other reason.
-    return found.lead.variant.start.is_long and found.lead.symptom.harm is not Harm.UNREFUSED
+    return is_long and found.lead.symptom.harm is not Harm.UNREFUSED
 
 
 def with_small_program(workspace: Workspace, found: Found, seconds: float) -> Found:

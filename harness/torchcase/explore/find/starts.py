@@ -1,12 +1,14 @@
 """Makes starting points from cases, scripts, a project's tests and torch's samples."""
 
 import ast
+import os
 import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from msgspec import structs
 
@@ -14,9 +16,10 @@ from torchcase.case.declaration import Case
 from torchcase.execute.machine import Machine
 from torchcase.explore.find.program import Start
 from torchcase.explore.shrink.draft import Draft
+from torchcase.explore.shrink.parts import graph_statements
 from torchcase.explore.shrink.passes.plain import without_build
 from torchcase.explore.shrink.recorded import Recorded
-from torchcase.explore.shrink.start import module_name, whole_draft
+from torchcase.explore.shrink.start import import_folder, module_name, whole_draft
 from torchcase.explore.shrink.trees import all_names, names_read, statements
 from torchcase.explore.shrink.unused import needed
 from torchcase.interpreters.choice import Interpreter
@@ -101,18 +104,29 @@ class Starts:
         if not modes:
             return [], "it has no mode to search. Name one with --mode"
         transcript = checker.runs.transcript(eager_mode())
-        # A script's helpers that get no tensor are seldom compiled.
-        kinds = (tuple,) if case.header.script else (tuple, type(None))
-        samples = [one for one in transcript.samples if any(isinstance(x.shape, kinds) for x in one.operands)]
+        samples = _usable(transcript, case)
+        if not samples and case.header.script:
+            # A closure has no name to call it by. The graphs that Dynamo makes of it do.
+            samples = _usable(checker.runs.transcript(mode_named("compile.eager")), case)
         if not samples:
-            return [], "no call has tensors or numbers among arguments that can be written as source"
+            return [], "it has no call with tensors whose function and arguments can be written as source"
         whole = whole_draft(planned, transcript)
         chosen = [one for one in samples if self._is_new(one)] if case.header.script else samples[:1]
-        return [_start(case, name, modes, whole, one, transcript) for one in chosen], ""
+        starts = [_start(case, name, modes, whole, one, transcript) for one in chosen]
+        folder = import_folder(case)
+        if folder not in self._machine.import_paths:
+            files = {module: Path(file) for module, file in transcript.modules.items()}
+            beside = frozenset(
+                one for one, file in files.items() if folder in (file.parent, file.parent.parent)
+            )
+            relative = os.path.relpath(folder, self._machine.root)
+            starts = [replace(start, folder=relative, neighbours=beside) for start in starts]
+        return starts, ""
 
     def _is_new(self, sample: Sample) -> bool:
-        kind = re.sub(r"(?<!_named)\(.*", "", sample.callee), sample.method
-        call = sample.callee, f"{sample.method} {sample.args} {sample.keywords}"
+        callee = sample.definition or sample.callee
+        kind = sample.definition or re.sub(r"(?<!_named)\(.*", "", callee), sample.method
+        call = callee, f"{sample.method} {sample.args} {sample.keywords}"
         if self._callees[kind] >= _MAX_OF_ONE_CALLEE or (self._callees[call] and "__main__" not in kind[0]):
             return False
         self._callees.update((kind, call))
@@ -138,6 +152,15 @@ class Starts:
         return tuple(name for name in names if name != EAGER and not mode_named(name).recipe.as_written)
 
 
+def _usable(transcript: Transcript, case: Case) -> list[Sample]:
+    # A script's helpers that get no tensor are seldom compiled.
+    return [
+        sample
+        for sample in transcript.samples
+        if any(one.shape is not None or not case.header.script for one in sample.operands)
+    ]
+
+
 def _start(
     case: Case, name: str, modes: tuple[str, ...], whole: Draft, sample: Sample, transcript: Transcript
 ) -> Start:
@@ -145,7 +168,9 @@ def _start(
     callee, args = recorded.expression(sample.callee), list(map(recorded.expression, sample.args))
     keywords = {key: recorded.expression(one) for key, one in sample.keywords.items()}
     wanted = names_read(callee, *args, *keywords.values())
-    if case.header.script:
+    if sample.definition:
+        body = [*needed(whole.tree.body, ()), *needed(graph_statements(sample.definition), wanted)]
+    elif case.header.script:
         body = needed(whole.tree.body, wanted)
     else:
         body = _without_calls(next(without_build(whole), whole), case)

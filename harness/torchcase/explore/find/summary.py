@@ -45,8 +45,8 @@ def summary(hunt: Hunt, written: Mapping[Bug, Path], starts: Starts) -> Iterator
         yield f"  values: {_counts(coverage.values - Counter({OWN: total})) or 'none'}"
     if coverage.left_out:
         yield f"  not compared: {', '.join(f'{count:,} {why}' for why, count in coverage.left_out.items())}"
-    if coverage.dismissed:
-        yield f"  {coverage.dismissed} dismissed, as rounding, undefined behaviour or not seen again"
+    if count := hunt.findings.dismissed:
+        yield f"  {count} {plural('difference', count)} dismissed as rounding, undefined behaviour or chance"
     if count := hunt.findings.open_leads:
         yield f"  {count} {plural('difference', count)} not followed up in time. Give a longer --time-limit."
 

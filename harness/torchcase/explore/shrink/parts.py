@@ -61,7 +61,7 @@ def _part(
         pairs = ", ".join(f"{key!r}: {source}" for key, source in keywords.items())
         own.append(assignment("kwargs", recorded.expression(f"{{{pairs}}}")))
     wanted = names_read(*own) - bound_names(*own) - set(BODY_NAMES) | names_read(callee)
-    before = needed(_graph(invoked.definition) if invoked.definition else whole.tree.body, wanted)
+    before = needed(graph_statements(invoked.definition) if invoked.definition else whole.tree.body, wanted)
     if invoked.definition and of_backends(whole.tree):
         before = list({ast.unparse(one): one for one in (*needed(whole.tree.body, ()), *before)}.values())
     keys = whole.with_keys(
@@ -74,7 +74,7 @@ def _part(
     return Draft.of([*recorded.imports, *before, *own, *stale], keys, whole.mode)
 
 
-def _graph(definition: str) -> list[ast.stmt]:
+def graph_statements(definition: str) -> list[ast.stmt]:
     """Parses a graph's function, less fx's annotations and its statements that free memory."""
     tree = ast.Module(statements(definition), [])
     edit: dict[ast.AST, list[ast.stmt]] = {}

@@ -31,6 +31,8 @@ class Sample:
     # An expression. If `method` is set, that method of it is called.
     callee: str = ""
     method: str = ""
+    # For a captured graph: the `def` of `callee`, with its imports.
+    definition: str = ""
     is_module: bool = False
     grad: bool = True
     # For one of torch's samples: its name, such as `nn.functional.elu`.

@@ -24,8 +24,8 @@ from .value_source import SourceWriter
 _SAMPLES_OF_ONE = 8
 _CHOSEN_FROM = 200
 _DTYPES = (torch.float32, torch.int64, torch.complex64, torch.bool)
-# The results of these are whatever lay in memory, and private operators may check nothing.
-_LEFT_OUT = re.compile(r"empty|new_empty|resize|_(?!_)|torch\.ops")
+# These hold whatever lay in memory, or nothing yet. Private operators may check nothing.
+_LEFT_OUT = re.compile(r"empty|new_empty|resize|nn\.Lazy|_(?!_)|torch\.ops")
 
 
 def samples_matching(globs: Sequence[str], seed: int) -> list[Sample]:

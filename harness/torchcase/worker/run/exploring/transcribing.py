@@ -131,7 +131,7 @@ class Transcriber:
                 invoked.method,
                 torch.is_grad_enabled(),
             )
-            sample.is_module = isinstance(callee, torch.nn.Module)
+            sample.definition, sample.is_module = invoked.definition, isinstance(callee, torch.nn.Module)
             samples.append(sample)
 
     def _note(self, invoked: Invocation, given: Arguments) -> Invocation:
@@ -161,10 +161,9 @@ class Transcriber:
 
         def run(*inputs: Any) -> Any:
             if definition:
-                self._note(
-                    Invocation("forward", definition=definition, size=len(graph.graph.nodes)),
-                    Arguments(inputs),
-                )
+                invoked = Invocation("forward", definition=definition, size=len(graph.graph.nodes))
+                self._note_sample(Arguments(inputs), invoked, None)
+                self._note(invoked, Arguments(inputs))
             return graph(*inputs)
 
         return run
