@@ -25,6 +25,7 @@ from torchcase.explore.find.variations.values import NOT_FINITE, OWN, rounds_of
 from torchcase.interpreters.choice import single_interpreter
 from torchcase.modes import mode_named
 from torchcase.worker.protocol.samples import OPERAND, Sample, SampleOperand
+from torchcase.worker.run.exploring.operator_log import OperatorLogger
 
 # Each operator has a fault of its own.
 FAULTY = """import os, torch
@@ -241,3 +242,29 @@ def test_torchs_samples_can_be_written_and_called(workspace):
     assert {one.name for one in samples} == {"lerp", "nn.Linear"}
     members = [[Start(one.name, "", one, ()).program()] for one in samples]
     assert Screen(workspace, MODE, 1).refusals(members) == [[""]] * len(samples)
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_undefined"),
+    [
+        ("x.mul(1e9).to(torch.int8)", True),
+        ("x.to(torch.int8)", False),
+        ("x.long() << 64", True),
+        ("x.long() << 3", False),
+        ("x.index_put((torch.tensor([1, 1]),), x[:2] + 1)", True),
+        ("x.index_put((torch.tensor([1, 1]),), x[:2] + 1, accumulate=True)", False),
+        ("x.clamp(max=2).topk(2)", True),
+        ("x.topk(2)", False),
+        ("x[::2].add_(x[:2])", True),
+        ("x.add_(x)", False),
+        ("rows[0] = 1", True),
+        ("x.expand(2, 4).sum(); x.add_(1)", False),
+        ("x.mul(8e37).sum()", True),
+        ("x.mul(8e37).sin()", False),
+    ],
+)
+def test_what_torch_leaves_undefined(statement, is_undefined):
+    names = {"torch": torch, "x": torch.arange(1.0, 5.0), "rows": torch.ones(3).expand(2, 3)}
+    with OperatorLogger() as logger:
+        exec(statement, names)
+    assert bool(logger.log.undefined) is is_undefined

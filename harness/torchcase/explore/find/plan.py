@@ -17,7 +17,7 @@ _SPELLED_ELEMENTS = 10_000
 # Where each takes a graph of its own, or is a whole model.
 _SLOW_MEMBERS = 10
 # Where bugs have been, and where eager seldom refuses.
-_WEIGHTS = {"dtype": 3.0, "size": 2.0, "layout": 2.0, "sharing": 1.5, "in place": 4.0}
+_WEIGHTS = {"dtype": 3.0, "size": 2.0, "layout": 2.0, "number": 2.0, "sharing": 1.5, "in place": 4.0}
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,13 @@ class _Series:
             yield Batch(self._mode, tuple(variants), tests_guards)
 
     def _names(self) -> Iterator[str]:
+        """Yields each name in turn, and more often one whose calls have many settings to get wrong."""
+        names = []
+        for name, starts in self._by_name.items():
+            numbers = max(sum(one.shape is None for one in start.sample.operands) for start in starts)
+            names += [name] * (1 + min(numbers, 6) // 2)
         while True:
-            yield from self._chooser.sample(list(self._by_name), len(self._by_name))
+            yield from self._chooser.sample(names, len(names))
 
     def _variant(self, start: Start, setting: Setting) -> ProgramVariant:
         offered = [*changes_for(start), *(contexts.TRAINING if start.sample.is_module else ())]

@@ -22,6 +22,8 @@ _DEFAULT_DTYPES = ("float32", "int64")
 _MEMBER = re.compile(r"^(?:output|args)\[(\d+)\]|\bmember_(\d+)\b")
 _ATTEMPTS = """
 def differentiate(output):
+    if output is NotImplemented:
+        raise NotImplementedError
     if isinstance(output, (dict, tuple, list)):
         for part in output.values() if isinstance(output, dict) else output:
             differentiate(part)

@@ -13,6 +13,7 @@ from ...protocol.samples import OperatorLog
 from ...record.ties import has_ties, named_arguments
 
 Given = dict[str, Any]
+_WITHOUT_SUMS = ("_to_copy", "copy", "cat", "floor_divide", "amax", "amin", "max", "min", "arg")
 
 
 class OperatorLogger(TorchDispatchMode):  # type: ignore[misc]
@@ -24,6 +25,8 @@ class OperatorLogger(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self.log = OperatorLog()
         self._is_in_call = is_in_call
+        # By address: whether the first tensor that was seen in each storage is an expanded one.
+        self._is_expanded: dict[int, bool] = {}
 
     def note(self, operator: Any) -> str:
         name: str = getattr(operator, "__name__", "").partition(".")[0].rstrip("_")
@@ -39,12 +42,40 @@ class OperatorLogger(TorchDispatchMode):  # type: ignore[misc]
         with contextlib.suppress(RuntimeError, IndexError):
             found = (what for what, applies in _UNDEFINED.items() if applies(name, given))
             self.log.undefined = self.log.undefined or next(found, "")
-            if _writes_over_its_input(func, given):
-                self.log.undefined = "an operator writes to memory that it also reads"
+            if self._writes_to_expanded(func, given) or _writes_over_its_input(func, given):
+                self.log.undefined = "an operator writes to memory that it reaches in two ways"
+            if _may_overflow_in_a_sum(func, given):
+                self.log.undefined = "the order of a sum decides whether it overflows"
         result = func(*args, **(kwargs or {}))
         if has_ties(func, given, result):
             self.log.undefined = "equal keys may come in any order"
         return result
+
+    def _writes_to_expanded(self, operator: Any, given: Given) -> bool:
+        for tensor in _tensors(given):
+            is_expanded = any(size > 1 and not stride for size, stride in zip(tensor.shape, tensor.stride()))
+            self._is_expanded.setdefault(tensor.untyped_storage().data_ptr(), is_expanded)
+        return any(self._is_expanded[one.untyped_storage().data_ptr()] for one in _written(operator, given))
+
+
+def _tensors(given: Given) -> list[torch.Tensor]:
+    return [one for one in given.values() if isinstance(one, torch.Tensor) and one.numel()]
+
+
+def _written(operator: Any, given: Given) -> list[torch.Tensor]:
+    arguments = (one for one in operator._schema.arguments if one.alias_info and one.alias_info.is_write)
+    return _tensors({one.name: given.get(one.name) for one in arguments})
+
+
+def _may_overflow_in_a_sum(operator: Any, given: Given) -> bool:
+    if (
+        torch.Tag.pointwise in operator.tags
+        or operator.is_view
+        or operator.__name__.startswith(_WITHOUT_SUMS)
+    ):
+        return False
+    floats = (one for one in _tensors(given) if one.is_floating_point())
+    return any(bool((one.isfinite() & (one.abs() > torch.finfo(one.dtype).max / 8)).any()) for one in floats)
 
 
 def _casts_out_of_range(name: str, given: Given) -> bool:
@@ -89,17 +120,11 @@ def _reads_raw_memory(name: str, given: Given) -> bool:
 
 
 def _writes_over_its_input(operator: Any, given: Given) -> bool:
-    """Says whether what it writes overlaps itself, or another argument that is not the very same view."""
-    tensors = [one for one in given.values() if isinstance(one, torch.Tensor) and one.numel()]
-    for argument in operator._schema.arguments:
-        written = given.get(argument.name) if argument.alias_info and argument.alias_info.is_write else None
-        if isinstance(written, torch.Tensor) and written.numel():
-            own = _addresses(written)
-            others = (_addresses(one) for one in tensors if one is not written)
-            if len(own.unique()) < len(own):
-                return True
-            if any(not torch.equal(own, other) and torch.isin(own, other).any() for other in others):
-                return True
+    """Says whether what it writes overlaps another argument, which is not the very same view."""
+    for written in _written(operator, given):
+        own, others = _addresses(written), (_addresses(one) for one in _tensors(given) if one is not written)
+        if any(not torch.equal(own, other) and torch.isin(own, other).any() for other in others):
+            return True
     return False
 
 

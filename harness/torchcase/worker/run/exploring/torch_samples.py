@@ -21,11 +21,11 @@ from ...record.arguments import Arguments
 from ...record.failure import first_line
 from .value_source import SourceWriter
 
-_SAMPLES_OF_ONE = 8
+_SAMPLES_OF_ONE = 20
 _CHOSEN_FROM = 200
 _DTYPES = (torch.float32, torch.int64, torch.complex64, torch.bool)
-# These hold whatever lay in memory, or nothing yet. Private operators may check nothing.
-_LEFT_OUT = re.compile(r"empty|new_empty|resize|nn\.Lazy|_(?!_)|torch\.ops")
+# These hold whatever lay in memory, or nothing yet. Private and unsafe operators promise little.
+_LEFT_OUT = re.compile(r"empty|new_empty|resize|unsafe_|nn\.Lazy|_(?!_)|torch\.ops")
 
 
 def samples_matching(globs: Sequence[str], seed: int) -> list[Sample]:
