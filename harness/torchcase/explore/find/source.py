@@ -18,7 +18,7 @@ Rounds = Sequence[Program]
 
 _OPERAND = re.compile(OPERAND.format(r"(\d+)"))
 _NOT_FINITE = re.compile(r"\b(inf|nan)\b")
-_DEFAULT_DTYPES = ("float32", "int64")
+_ALWAYS_SPELLED = 16
 _MEMBER = re.compile(r"^(?:output|args)\[(\d+)\]|\bmember_(\d+)\b")
 _ATTEMPTS = """
 def differentiate(output):
@@ -165,20 +165,18 @@ def _operand(operand: Operand) -> str:
 
 
 def _dense(operand: Operand) -> str:
-    assert operand.shape is not None
-    dtype = f", dtype=torch.{operand.dtype}"
-    if not operand.size:
-        return f"torch.zeros({operand.shape}{'' if operand.dtype == 'float32' else dtype})"
-    dtype = "" if operand.dtype in _DEFAULT_DTYPES else dtype
-    elements = operand.filled(min(operand.size, len(operand.elements) or 1))
-    if operand.size > 2 and len(set(map(repr, elements))) == 1:
-        return f"torch.full({operand.shape}, {_spelled(elements[0])}{dtype})"
-    if len(elements) == operand.size:
-        nested = numpy.array(elements, object).reshape(operand.shape).tolist()
-        return f"torch.tensor({_spelled(nested)}{dtype})"
-    repeats = math.ceil(operand.size / len(elements))
-    cycle = f"torch.tensor({_spelled(list(elements))}{dtype}).repeat({repeats})"
-    return f"{cycle}[:{operand.size}].view({operand.shape}).clone()"
+    shape, size = operand.shape or (), operand.size
+    is_implied = operand.dtype == "float32" or (size and operand.dtype == "int64")
+    dtype = "" if is_implied else f", dtype=torch.{operand.dtype}"
+    elements = operand.filled(size if size <= _ALWAYS_SPELLED else min(size, len(operand.elements) or 1))
+    if not size:
+        return f"torch.zeros({shape}{dtype})"
+    if size > 2 and len(set(map(repr, elements))) == 1:
+        return f"torch.full({shape}, {_spelled(elements[0])}{dtype})"
+    if len(elements) == size:
+        return f"torch.tensor({_spelled(numpy.array(elements, object).reshape(shape).tolist())}{dtype})"
+    cycle = f"torch.tensor({_spelled(list(elements))}{dtype}).repeat({math.ceil(size / len(elements))})"
+    return f"{cycle}[:{size}].view({shape}).clone()"
 
 
 def _spelled(value: Number | list[Any]) -> str:
