@@ -123,7 +123,7 @@ def test_a_special_value_is_in_the_vector_code_and_in_the_tail():
 
 def test_a_crash_or_an_error_costs_one_member_of_a_batch(workspace):
     names = ("add", "atan2", "maximum", "hypot", "mul")
-    members = [list(rounds_of(start_of(name).program(), 1).values())[:3] for name in names]
+    members = [list(rounds_of(start_of(name).program(), 1).values())[-3:] for name in names]
     screened = Screen(workspace, MODE, 8).run(members)
     assert screened.judged == set(range(5))
     worst = {
@@ -255,6 +255,8 @@ def test_torchs_samples_can_be_written_and_called(workspace):
         ("x.index_put((torch.tensor([1, 1]),), x[:2] + 1, accumulate=True)", False),
         ("x.clamp(max=2).topk(2)", True),
         ("x.topk(2)", False),
+        ("torch.searchsorted(-x, x)", True),
+        ("torch.searchsorted(x, -x)", False),
         ("x[::2].add_(x[:2])", True),
         ("x.add_(x)", False),
         ("rows[0] = 1", True),

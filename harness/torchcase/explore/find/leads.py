@@ -13,6 +13,7 @@ from torchcase.explore.find.variations.values import NOT_FINITE, OWN, rounds_of
 from torchcase.judge.engine import Engine
 from torchcase.modes import mode_named, stages_up_to
 from torchcase.modes.mode import Mode
+from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import Cell
 
 _TRIVIAL = "\nmodel = lambda x: x.sin() + 1\nargs = (torch.ones(3),)\n"
@@ -59,6 +60,13 @@ class BatchResult:
 
 
 def screen_batch(workspace: Workspace, batch: Batch) -> BatchResult:
+    try:
+        return _screened(workspace, batch)
+    except UserError as error:
+        return BatchResult(obstacle=f"its variants cannot be written as a case: {error}")
+
+
+def _screened(workspace: Workspace, batch: Batch) -> BatchResult:
     mode, start = mode_named(batch.mode), batch.variants[0].start
     plain = plain_cell(workspace, start, mode)
     if plain.verdict != "pass":

@@ -70,7 +70,8 @@ def with_small_program(workspace: Workspace, found: Found, seconds: float) -> Fo
         if search.take_first([whole]):
             search.take_first_smaller(parts(whole, search.transcript(whole, EAGER).invoked))
             Reduction(search, lambda draft: draft).run()
-    return (search.history and examined(workspace, found.lead, search.best)) or found
+    smaller = examined(workspace, found.lead, search.best) if search.history else None
+    return smaller or found
 
 
 def _distinct(lead: Lead, programs: Iterator[Program], present: Program) -> list[Program]:
@@ -83,20 +84,8 @@ def _smaller(program: Program, worst: tuple[int, ...]) -> Iterator[Program]:
     """Yields the program with slices of its tensors, the smallest first."""
     tensors = program.inputs.tensors
     for width in (1, 2):
-        around_worst = {
-            place: _sliced(
-                one,
-                {
-                    n: worst[n - len(one.shape)]
-                    for n in range(len(one.shape))
-                    if len(one.shape) - n <= len(worst)
-                },
-                width,
-            )
-            for place, one in tensors.items()
-            if one.shape
-        }
-        yield replace(program, inputs=program.inputs.with_operands(around_worst))
+        changed = {place: _around(worst, one, width) for place, one in tensors.items()}
+        yield replace(program, inputs=program.inputs.with_operands(changed))
     options = []
     for dimensions in linked_dimensions(program):
         place, dimension = dimensions[0]
@@ -108,6 +97,12 @@ def _smaller(program: Program, worst: tuple[int, ...]) -> Iterator[Program]:
                 if 0 <= first <= size - width < size
             ]
     yield from sorted(options, key=lambda one: sum(each.size for each in one.inputs.operands))
+
+
+def _around(worst: tuple[int, ...], operand: Operand, width: int) -> Operand:
+    """Slices the operand at the output's worst element, matching dimensions from the last."""
+    dimensions = reversed(range(len(operand.shape or ())))
+    return _sliced(operand, dict(zip(dimensions, reversed(worst), strict=False)), width)
 
 
 def _with_slice(program: Program, dimensions: Dimensions, first: int, width: int) -> Program:

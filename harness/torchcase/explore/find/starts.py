@@ -1,6 +1,5 @@
 """Makes starting points from cases, scripts, a project's tests and torch's samples."""
 
-import ast
 import os
 import re
 import time
@@ -15,30 +14,20 @@ from msgspec import structs
 from torchcase.case.declaration import Case
 from torchcase.execute.machine import Machine
 from torchcase.explore.find.program import Start
-from torchcase.explore.shrink.draft import Draft
-from torchcase.explore.shrink.parts import graph_statements
-from torchcase.explore.shrink.passes.plain import without_build
-from torchcase.explore.shrink.recorded import Recorded
-from torchcase.explore.shrink.start import import_folder, module_name, whole_draft
-from torchcase.explore.shrink.trees import all_names, names_read, statements
-from torchcase.explore.shrink.unused import needed
+from torchcase.explore.find.standalone import start_of
+from torchcase.explore.shrink.start import import_folder, whole_draft
 from torchcase.interpreters.choice import Interpreter
 from torchcase.judge.checker import Checker
 from torchcase.modes import eager_mode, listed_modes, mode_named
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.patterns import is_glob
 from torchcase.plan.cells import Planned, for_modes
-from torchcase.syntax.scopes import bound_names
 from torchcase.worker.protocol.exploring import Transcript
-from torchcase.worker.protocol.jobs import BODY_NAMES
 from torchcase.worker.protocol.samples import Sample
 from torchcase_reports.formats.results import EAGER
 
-# The others say what the original call is to give, or how many graphs it may take.
-_INHERITED_KEYS = ("compile", "config", "env", "grad", "tolerance", "timeout", "memory", "ignore", "preload")
 _OPERATOR_MODE = "compile.inductor"
 _OPERATOR_TIMEOUT = 90
-_SHORT_PROGRAM = 8
 # Many tests call one function in one way.
 _MAX_OF_ONE_CALLEE = 3
 
@@ -66,7 +55,7 @@ class Starts:
             yield self._noted(self._of_torch(globs, seed))
         for case in programs:
             name = case.name + case.combination.suffix
-            starts, reason = self._of_program(for_modes(case, self._chosen(())), name)
+            starts, reason = self._of_program(for_modes(case, self._chosen(())))
             self.programs_left -= 1
             if reason:
                 self.left_out[name] = reason
@@ -80,14 +69,18 @@ class Starts:
 
     def _of_torch(self, globs: Sequence[str], seed: int) -> list[Start]:
         modes = self._chosen(listed_modes() if self._modes else [_OPERATOR_MODE])
+        if not modes:
+            self.left_out["torch's samples"] = "--mode names no mode that compiles or exports"
+            return []
         keys = {"timeout": _OPERATOR_TIMEOUT}
         return [
             Start(sample.name, _stem(sample.name.removeprefix("nn.functional.")), sample, modes, keys=keys)
             for sample in self._machine.samples(self._interpreter, globs, seed)
-            if modes and any(one.shape is not None for one in sample.operands)
+            if any(one.shape is not None for one in sample.operands)
         ]
 
-    def _of_program(self, case: Case, name: str) -> tuple[list[Start], str]:
+    def _of_program(self, case: Case) -> tuple[list[Start], str]:
+        """Returns the program's starting points, or else why it has none."""
         if case.header.ranks or "cpu" not in case.header.devices:
             return [], "it needs ranks or a GPU"
         planned = Planned(case, eager_mode(), "cpu", self._interpreter)
@@ -111,23 +104,25 @@ class Starts:
         if not samples:
             return [], "it has no call with tensors whose function and arguments can be written as source"
         whole = whole_draft(planned, transcript)
-        chosen = [one for one in samples if self._is_new(one)] if case.header.script else samples[:1]
-        starts = [_start(case, name, modes, whole, one, transcript) for one in chosen]
-        folder = import_folder(case)
-        if folder not in self._machine.import_paths:
-            files = {module: Path(file) for module, file in transcript.modules.items()}
-            beside = frozenset(
-                one for one, file in files.items() if folder in (file.parent, file.parent.parent)
-            )
-            relative = os.path.relpath(folder, self._machine.root)
-            starts = [replace(start, folder=relative, neighbours=beside) for start in starts]
-        return starts, ""
+        chosen = [one for one in samples if self._is_new(one, case)] if case.header.script else samples[:1]
+        starts = (start_of(case, whole, one, transcript, modes) for one in chosen)
+        return [self._with_neighbours(start, import_folder(case), transcript) for start in starts], ""
 
-    def _is_new(self, sample: Sample) -> bool:
-        callee = sample.definition or sample.callee
+    def _with_neighbours(self, start: Start, folder: Path, transcript: Transcript) -> Start:
+        if folder in self._machine.import_paths:
+            return start
+        beside = (name for name, file in transcript.modules.items() if folder in Path(file).parents[:2])
+        return replace(
+            start, folder=os.path.relpath(folder, self._machine.root), neighbours=frozenset(beside)
+        )
+
+    def _is_new(self, sample: Sample, case: Case) -> bool:
+        """Says whether it is another call than those so far, of a function or class that has had few."""
+        # Each script is a `__main__` of its own.
+        callee = sample.definition or sample.callee.replace("__main__", _stem(case.name))
         kind = sample.definition or re.sub(r"(?<!_named)\(.*", "", callee), sample.method
         call = callee, f"{sample.method} {sample.args} {sample.keywords}"
-        if self._callees[kind] >= _MAX_OF_ONE_CALLEE or (self._callees[call] and "__main__" not in kind[0]):
+        if self._callees[kind] >= _MAX_OF_ONE_CALLEE or self._callees[call]:
             return False
         self._callees.update((kind, call))
         return True
@@ -159,60 +154,6 @@ def _usable(transcript: Transcript, case: Case) -> list[Sample]:
         for sample in transcript.samples
         if any(one.shape is not None or not case.header.script for one in sample.operands)
     ]
-
-
-def _start(
-    case: Case, name: str, modes: tuple[str, ...], whole: Draft, sample: Sample, transcript: Transcript
-) -> Start:
-    recorded = Recorded(module_name(case, transcript))
-    callee, args = recorded.expression(sample.callee), list(map(recorded.expression, sample.args))
-    keywords = {key: recorded.expression(one) for key, one in sample.keywords.items()}
-    wanted = names_read(callee, *args, *keywords.values())
-    if sample.definition:
-        body = [*needed(whole.tree.body, ()), *needed(graph_statements(sample.definition), wanted)]
-    elif case.header.script:
-        body = needed(whole.tree.body, wanted)
-    else:
-        body = _without_calls(next(without_build(whole), whole), case)
-    stale = bound_names(*body) & set(BODY_NAMES) - wanted
-    body = [*recorded.imports, *body, *statements("".join(f"del {one}\n" for one in sorted(stale)))]
-    body += statements("" if "torch" in bound_names(*body) else "import torch")
-    setup = Draft.of(body, {}, EAGER)
-    resolved = replace(
-        sample,
-        callee=ast.unparse(callee),
-        args=list(map(ast.unparse, args)),
-        keywords={key: ast.unparse(one) for key, one in keywords.items()},
-    )
-    keys = {key: value for key, value in whole.keys.items() if key in _INHERITED_KEYS}
-    test = _stem(case.name.partition("[")[0].rpartition("::")[2])
-    return Start(
-        f"{name} ({_short(resolved)})" if case.header.script else name,
-        test if case.suite else case.path.stem,
-        resolved,
-        modes,
-        setup.code,
-        frozenset(all_names(setup.tree)),
-        keys if sample.grad else {**keys, "grad": False},
-        case.dependencies,
-        is_long=setup.code.count("\n") >= _SHORT_PROGRAM or bool(setup.packages),
-    )
-
-
-def _without_calls(whole: Draft, case: Case) -> list[ast.stmt]:
-    """Returns a declared case's statements, less those that only say how its model is called and judged."""
-    body = whole.tree.body
-    if "params" in whole.keys:
-        body = [
-            *body,
-            *statements(f"model = {{**globals(), **build(**{dict(case.combination.values)!r})}}['model']"),
-        ]
-    unread = set(BODY_NAMES) - {"model"} - names_read(*body)
-    return [one for one in body if not (bound_names(one) and bound_names(one) <= unread)]
-
-
-def _short(sample: Sample) -> str:
-    return ".".join(filter(None, (sample.callee.partition("(")[0].rpartition(".")[2], sample.method)))
 
 
 def _stem(name: str) -> str:

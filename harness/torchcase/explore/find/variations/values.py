@@ -52,15 +52,16 @@ def _smallest(limits: FloatLimits) -> list[float]:
 
 _FLOATS: dict[str, Callable[[FloatLimits], Sequence[float]]] = {
     "zeros of both signs": lambda _: (0.0, -0.0),
-    "NaN": lambda _: (math.nan,),
-    "infinities": lambda _: (math.inf, -math.inf),
     "subnormals": _smallest,
     "tiny values": lambda limits: _both_signs(1e-4, 1e-7, 1e-12, 1 - limits.epsilon),
     "ties": lambda _: _both_signs(0.5, 1.0, 1.5, 2.0, 2.5, 3.0),
-    "the dtype's limits": _largest,
     "the edges of overflow": _edges_of_overflow,
     "large values": lambda limits: _both_signs(20.5, 300.0, 1e4, *[3e9, 1e15] * (limits.largest > 1e15)),
     "decimal fractions": lambda _: (0.1, 0.1, 0.2, 0.3, 0.6, 0.7, 0.9, 1.0, 1.0, 3.0, 0.01, 0.05),
+    # These come last, since they can spoil a module's running statistics for the calls after them.
+    "the dtype's limits": _largest,
+    "NaN": lambda _: (math.nan,),
+    "infinities": lambda _: (math.inf, -math.inf),
     "mixed special values": lambda _: (0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan),
 }
 _INTEGERS: dict[str, Callable[[int, int], Sequence[int]]] = {
@@ -74,7 +75,7 @@ _INTEGERS: dict[str, Callable[[int, int], Sequence[int]]] = {
 def rounds_of(program: Program, seed: int) -> dict[str, Program]:
     """Returns the program with each kind of values that it has a tensor for, its own first."""
     rounds, tensors = {OWN: program}, program.inputs.tensors
-    for name in (*_FLOATS, *_INTEGERS):
+    for name in (*_INTEGERS, *_FLOATS):
         chooser = random.Random(f"{seed} {name}")
         pools = {
             place: pool for place, one in tensors.items() if one.size and (pool := _pool(name, one.dtype))

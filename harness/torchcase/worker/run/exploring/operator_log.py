@@ -112,6 +112,14 @@ def _writes_twice(name: str, given: Given) -> bool:
     return is_plain_write and index is not None and len(index.unique()) < index.numel()
 
 
+def _searches_unsorted(name: str, given: Given) -> bool:
+    if name not in ("searchsorted", "bucketize"):
+        return False
+    sequence = given.get("sorted_sequence", given.get("boundaries"))
+    ordered = sequence if given.get("sorter") is None else sequence.gather(-1, given["sorter"])
+    return not torch.equal(ordered, sequence.sort().values)
+
+
 def _reads_raw_memory(name: str, given: Given) -> bool:
     if name.startswith("as_strided"):
         tensor = given["self"]
@@ -138,5 +146,6 @@ _UNDEFINED: dict[str, Callable[[str, Given], bool]] = {
     "a float that does not fit is cast to an integer": _casts_out_of_range,
     "a shift is negative, or wider than its integer": _shifts_too_far,
     "an index is written to twice": _writes_twice,
+    "a sequence that is searched is not sorted": _searches_unsorted,
     "the result depends on the memory around a tensor": _reads_raw_memory,
 }
