@@ -76,7 +76,7 @@ def _where_eager_is_right(found: Difference, exact_run: Observation) -> Differen
         if found.aspect == "zero sign":
             return (precise == 0) & (numpy.signbit(precise) == numpy.signbit(eager))
         # Whether an overflow ends as NaN or as an infinity hangs on the order of a sum.
-        is_telling = numpy.isfinite(eager) | numpy.isfinite(other) | (eager == -other)
+        is_telling = numpy.isfinite(eager) | numpy.isfinite(other) | numpy.isinf(eager) & numpy.isinf(other)
         if numbers.dtype not in _LARGEST:
             return is_telling & (gap(eager, precise) <= gap(other, precise) / _NEARER)
         precise = numpy.where(abs(precise) >= _LARGEST[numbers.dtype], precise * numpy.inf, precise)

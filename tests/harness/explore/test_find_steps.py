@@ -34,6 +34,7 @@ from torch._dynamo import register_backend
 FAULTS = {
     torch.maximum: lambda x, y: torch.where(x > y, x, y),
     torch.atan2: lambda x, y: os.abort(),
+    torch.lt: torch.gt,
     torch.hypot: lambda x, y: 1 / 0,
     torch.fmod: lambda x, y: torch.fmod(x, y.where(y != 0, 1)),
     torch.lerp: lambda x, y, z: x.new_ones(x.shape, dtype=torch.int8),
@@ -122,7 +123,7 @@ def test_a_special_value_is_in_the_vector_code_and_in_the_tail():
 
 
 def test_a_crash_or_an_error_costs_one_member_of_a_batch(workspace):
-    names = ("add", "atan2", "maximum", "hypot", "mul")
+    names = ("add", "atan2", "maximum", "hypot", "lt")
     members = [list(rounds_of(start_of(name).program(), 1).values())[-3:] for name in names]
     screened = Screen(workspace, MODE, 8).run(members)
     assert screened.judged == set(range(5))
@@ -130,7 +131,7 @@ def test_a_crash_or_an_error_costs_one_member_of_a_batch(workspace):
         names[one.member]: one.symptom.harm
         for one in sorted(screened.sightings, key=lambda one: -one.symptom.harm)
     }
-    assert worst == {"atan2": Harm.CRASH, "maximum": Harm.VALUES, "hypot": Harm.ERROR}
+    assert worst == {"atan2": Harm.CRASH, "maximum": Harm.VALUES, "hypot": Harm.ERROR, "lt": Harm.VALUES}
 
 
 def lead_in(workspace, variant, harm):
@@ -255,6 +256,8 @@ def test_torchs_samples_can_be_written_and_called(workspace):
         ("x.index_put((torch.tensor([1, 1]),), x[:2] + 1, accumulate=True)", False),
         ("x.clamp(max=2).topk(2)", True),
         ("x.topk(2)", False),
+        ("with torch.inference_mode(): torch.zeros(3).argsort()", True),
+        ("with torch.inference_mode(): x.argsort()", False),
         ("torch.searchsorted(-x, x)", True),
         ("torch.searchsorted(x, -x)", False),
         ("x[::2].add_(x[:2])", True),

@@ -27,6 +27,8 @@ class Harm(IntEnum):
 _DECLINED = re.compile(
     r"Unsupported\b|UserError|GuardOnDataDependent|DataDependentOutput|DynamicOutputShape"
     r"|PendingUnbackedSymbol|ConstraintViolation|FailOnRecompileLimitHit"
+    # Eager lets some settings through that mean nothing.
+    r"|fake tensor call: \w+\(.Invalid "
 )
 _COMPILERS_ERROR = re.compile(r"\berror: (.*)")
 # Nearly every graph has some of these, so they tell no two causes apart.
@@ -88,9 +90,10 @@ def symptom_of(found: Difference) -> Symptom | None:
 
 def symptom_in(found: Fingerprint, detail: str) -> Symptom | None:
     """Returns None for a finding that is no bug of torch's."""
-    if found.check in (UNCHECKED, "graphs", "expect", "memory"):
+    # A variant may ask for thousands of outputs, which take long to compile through no fault of torch's.
+    if found.check in (UNCHECKED, "graphs", "expect", "memory", "timeout"):
         return None
-    if found.check in ("crash", "timeout", "bounds"):
+    if found.check in ("crash", "bounds"):
         return Symptom(Harm.CRASH, found.check)
     if found.check == "raises":
         if found.expected:

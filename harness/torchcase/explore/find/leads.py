@@ -100,7 +100,7 @@ def _screened(workspace: Workspace, batch: Batch) -> BatchResult:
         result.leads.append(Lead(variant, mode.name, sighting.symptom, sighting.program, values))
     result.judged = [(accepted[number][0], list(accepted[number][1])) for number in sorted(screened.judged)]
     result.left_out["refused by eager"] = len(batch.variants) - len(accepted)
-    result.left_out["could not run in their mode"] = len(accepted) - len(screened.judged)
+    result.left_out["unsupported, or over the time or memory limit"] = len(accepted) - len(screened.judged)
     return result
 
 

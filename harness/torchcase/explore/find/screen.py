@@ -112,7 +112,8 @@ class Screen:
         has_run = bool(checked and (checked.observation.completed or checked.observation.death))
         eager_raised = any(call.raised for call in checker.reference.answer.calls)
         if len(group) == 1:
-            result.judged.update(group if has_run else ())
+            has_limit = any(found.check in ("timeout", "memory") for found in differences)
+            result.judged.update(group if has_run and not has_limit else ())
             result.sightings += _sightings(group[0], chosen[0], differences)
         elif not has_run or eager_raised or not all(map(_member_of, differences)):
             for part in _parts(group, differences):

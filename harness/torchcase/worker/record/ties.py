@@ -20,10 +20,20 @@ class TieFinder(TorchDispatchMode):  # type: ignore[misc]
         self.has_ties = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if (result := decomposed(self, func, args, kwargs)) is not NotImplemented:
+            return result
         result = func(*args, **(kwargs or {}))
         if hasattr(func, "_schema"):
             self.has_ties |= has_ties(func, named_arguments(func, args, kwargs), result)
         return result
+
+
+def decomposed(mode: TorchDispatchMode, operator: Any, args: Any, kwargs: Any) -> Any:
+    """Runs a composite operator by its parts. In inference mode, one such as `argsort` arrives whole."""
+    if not (torch.is_inference_mode_enabled() and hasattr(operator, "decompose")):
+        return NotImplemented
+    with mode:
+        return operator.decompose(*args, **(kwargs or {}))
 
 
 def named_arguments(operator: Any, args: Any, kwargs: Any) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ...protocol.samples import OperatorLog
-from ...record.ties import has_ties, named_arguments
+from ...record.ties import decomposed, has_ties, named_arguments
 
 Given = dict[str, Any]
 _WITHOUT_SUMS = ("_to_copy", "copy", "cat", "floor_divide", "amax", "amin", "max", "min", "arg")
@@ -37,6 +37,8 @@ class OperatorLogger(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not (self._is_in_call() and hasattr(func, "_schema")):
             return func(*args, **(kwargs or {}))
+        if (result := decomposed(self, func, args, kwargs)) is not NotImplemented:
+            return result
         name, given = self.note(func), named_arguments(func, args, kwargs)
         # A tensor that is sparse or nested cannot be looked at in this way.
         with contextlib.suppress(RuntimeError, IndexError):
