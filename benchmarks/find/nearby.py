@@ -20,6 +20,8 @@ def main():
     parser.add_argument("--seeds", nargs="+", default=["1", "2", "3"])
     parser.add_argument("--time-limit", default="120")
     options = parser.parse_args()
+    # A shell's background job ignores SIGINT, and so would each search.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for seed in options.seeds:
         for case in options.cases:
             with tempfile.TemporaryDirectory() as folder:

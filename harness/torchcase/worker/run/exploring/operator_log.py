@@ -55,9 +55,15 @@ class OperatorLogger(TorchDispatchMode):  # type: ignore[misc]
 
     def _writes_to_expanded(self, operator: Any, given: Given) -> bool:
         for tensor in _tensors(given):
-            is_expanded = any(size > 1 and not stride for size, stride in zip(tensor.shape, tensor.stride()))
-            self._is_expanded.setdefault(tensor.untyped_storage().data_ptr(), is_expanded)
-        return any(self._is_expanded[one.untyped_storage().data_ptr()] for one in _written(operator, given))
+            self._is_expanded.setdefault(tensor.untyped_storage().data_ptr(), _is_expanded(tensor))
+        return any(
+            _is_expanded(one) or self._is_expanded[one.untyped_storage().data_ptr()]
+            for one in _written(operator, given)
+        )
+
+
+def _is_expanded(tensor: torch.Tensor) -> bool:
+    return any(size > 1 and not stride for size, stride in zip(tensor.shape, tensor.stride()))
 
 
 def _tensors(given: Given) -> list[torch.Tensor]:
