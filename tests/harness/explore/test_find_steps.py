@@ -250,6 +250,7 @@ def test_torchs_samples_can_be_written_and_called(workspace):
     [
         ("x.mul(1e9).to(torch.int8)", True),
         ("x.to(torch.int8)", False),
+        ("x.to(torch.int8).slice_scatter(x * 100)", True),
         ("x.long() << 64", True),
         ("x.long() << 3", False),
         ("x.index_put((torch.tensor([1, 1]),), x[:2] + 1)", True),

@@ -26,7 +26,7 @@ class Harm(IntEnum):
 # With these the compiler declines a program by design, as when export meets a branch on a tensor's value.
 _DECLINED = re.compile(
     r"Unsupported\b|UserError|GuardOnDataDependent|DataDependentOutput|DynamicOutputShape"
-    r"|PendingUnbackedSymbol|ConstraintViolation|FailOnRecompileLimitHit"
+    r"|PendingUnbackedSymbol|ConstraintViolation|\bNYI\b|FailOnRecompileLimitHit"
     # Eager lets some settings through that mean nothing.
     r"|fake tensor call: \w+\(.Invalid "
 )

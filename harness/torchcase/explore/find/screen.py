@@ -162,7 +162,8 @@ def _sightings(member: int, rounds: Rounds, differences: Sequence[Difference]) -
         found.call: symptom.harm for found, symptom in sorted(symptoms, key=lambda pair: -pair[1].harm)
     }
     for found, symptom in sorted(symptoms, key=lambda pair: pair[0].call):
-        follows = symptom.harm is Harm.GRADIENTS and worst_in[found.call] is Harm.VALUES
+        # What else is wrong in the same call likely has the same cause.
+        follows = worst_in[found.call] < symptom.harm and not symptom.is_an_ending
         if symptom not in seen and not follows:
             seen.add(symptom)
             program = rounds[min(max(found.call - 1 - earlier, 0), len(rounds) - 1)]

@@ -56,7 +56,8 @@ _FLOATS: dict[str, Callable[[FloatLimits], Sequence[float]]] = {
     "tiny values": lambda limits: _both_signs(1e-4, 1e-7, 1e-12, 1 - limits.epsilon),
     "ties": lambda _: _both_signs(0.5, 1.0, 1.5, 2.0, 2.5, 3.0),
     "the edges of overflow": _edges_of_overflow,
-    "large values": lambda limits: _both_signs(20.5, 300.0, 1e4, *[3e9, 1e15] * (limits.largest > 1e15)),
+    # The huge ones have one sign, or they would cancel in a sum and leave only its rounding.
+    "large values": lambda limits: [*_both_signs(20.5, 300.0, 1e4), *[3e9, 1e15] * (limits.largest > 1e15)],
     "decimal fractions": lambda _: (0.1, 0.1, 0.2, 0.3, 0.6, 0.7, 0.9, 1.0, 1.0, 3.0, 0.01, 0.05),
     # These come last, since they can spoil a module's running statistics for the calls after them.
     "the dtype's limits": _largest,

@@ -87,10 +87,10 @@ def _may_overflow_in_a_sum(operator: Any, given: Given) -> bool:
 
 
 def _casts_out_of_range(name: str, given: Given) -> bool:
-    if name not in ("_to_copy", "copy"):
+    source = given.get("src", given.get("self") if name == "_to_copy" else None)
+    if source is None:
         return False
-    source = given.get("src", given["self"])
-    dtype = given["self"].dtype if name == "copy" else given.get("dtype")
+    dtype = given.get("dtype") if name == "_to_copy" else given["self"].dtype
     is_integer = dtype not in (None, torch.bool) and not (dtype.is_floating_point or dtype.is_complex)
     if not (is_integer and isinstance(source, torch.Tensor) and source.is_floating_point()):
         return False
