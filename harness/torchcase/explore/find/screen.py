@@ -7,7 +7,7 @@ from torchcase.case.preamble import preamble
 from torchcase.checks.base.difference import Difference
 from torchcase.experiment.processes import Workspace, saved_case
 from torchcase.experiment.screening import screened
-from torchcase.explore.find.cause import Harm, Symptom, symptom_of
+from torchcase.explore.find.cause import Symptom, symptom_of
 from torchcase.explore.find.program import Program
 from torchcase.explore.find.source import (
     Rounds,
