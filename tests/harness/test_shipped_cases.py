@@ -33,7 +33,8 @@ def checks(cell):
 
 def library(folder):
     project = CaseProject(folder)
-    shutil.copytree(REPOSITORY / "cases", folder / "cases")
+    # The kernels of `cases/found` would add minutes. `make run` runs those.
+    shutil.copytree(REPOSITORY / "cases", folder / "cases", ignore=shutil.ignore_patterns("found"))
     return project
 
 

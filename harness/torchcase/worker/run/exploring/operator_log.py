@@ -123,7 +123,7 @@ def _writes_twice(name: str, given: Given) -> bool:
 def _searches_unsorted(name: str, given: Given) -> bool:
     if name not in ("searchsorted", "bucketize"):
         return False
-    sequence = given.get("sorted_sequence", given.get("boundaries"))
+    sequence = given["sorted_sequence" if name == "searchsorted" else "boundaries"]
     ordered = sequence if given.get("sorter") is None else sequence.gather(-1, given["sorter"])
     return not torch.equal(ordered, sequence.sort().values)
 
