@@ -60,6 +60,8 @@ def test_ci_tries_every_report():
 @pytest.mark.parametrize(("release", "report", "shows"), [as_parameter(*claim) for claim in CLAIMS])
 def test_the_case_fails_only_on_an_affected_release(run_on, release, report, shows):
     cells = [cell for cell in run_on(release).results.cells if Path(cell.case).stem == Path(report).stem]
+    # A report that names CUDA also gets the emulated GPU, which need not share its bug.
+    cells = [cell for cell in cells if cell.mode != "compile.inductor.triton"]
     verdict = "fail" if shows else "pass"
     verdicts = {cell.mode: cell.verdict for cell in cells}
     assert verdicts in ({"eager": "pass", "as_written": verdict}, {"eager": verdict}), cells

@@ -28,7 +28,7 @@ _DECLINED = re.compile(
     r"Unsupported\b|UserError|GuardOnDataDependent|DataDependentOutput|DynamicOutputShape"
     r"|PendingUnbackedSymbol|ConstraintViolation|\bNYI\b|FailOnRecompileLimitHit"
     # Eager lets some settings through that mean nothing.
-    r"|fake tensor call: \w+\(.Invalid "
+    r"|Invalid \w+ mode"
 )
 _COMPILERS_ERROR = re.compile(r"\berror: (.*)")
 # Nearly every graph has some of these, so they tell no two causes apart.
