@@ -264,7 +264,7 @@ def test_torchs_samples_can_be_written_and_called(workspace):
         ("x[::2].add_(x[:2])", True),
         ("x.add_(x)", False),
         ("rows[0] = 1", True),
-        ("x[:1].expand(2, 2)[0] = 1", True),
+        ("x[:1].expand(2, 2).fill_(1)", True),
         ("x.expand(2, 4).sum(); x.add_(1)", False),
         ("x.mul(8e37).sum()", True),
         ("x.mul(8e37).sin()", False),

@@ -153,7 +153,9 @@ def test_a_schedule_whose_file_was_deleted_is_not_switched(bot, world):
 @pytest.mark.parametrize(("before", "after"), [("disabled_inactivity", "active"), ("disabled_manually",) * 2])
 def test_after_60_quiet_days_a_pull_request_brings_the_schedules_back(bot, world, before, after):
     workflows = (REPOSITORY / ".github/workflows").iterdir()
-    assert {path.name for path in workflows if "schedule" in load(path)["on"]} == {CATCH_UP, NIGHTLY}
+    scheduled = {path.name for path in workflows if "schedule" in load(path)["on"]}
+    # The weekly search is optional, and no check waits for it.
+    assert scheduled - {"torchcase-find.yml"} == {CATCH_UP, NIGHTLY}
     bot.add_schedules()
     world.schedules = {CATCH_UP: "disabled_inactivity", NIGHTLY: before}
     bot.on_run(world.start(world.open_pull()))
