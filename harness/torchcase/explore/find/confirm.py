@@ -87,16 +87,15 @@ def draft_of(workspace: Workspace, program: Program, mode: Mode, symptom: Sympto
 def examined(workspace: Workspace, lead: Lead, draft: Draft) -> Found | None:
     """Runs the draft as an ordinary cell. Returns None unless it fails as the lead did, by torch's fault."""
     mode, source = mode_named(lead.mode), experiment_text(draft)
-    if _operators(workspace, source, eager_mode(), mode).undefined or _skips_its_own_check(
-        workspace, lead, source
-    ):
+    in_eager = _operators(workspace, source, eager_mode(), mode)
+    if in_eager.undefined or _skips_its_own_check(workspace, lead, source):
         return None
     cell = Engine(workspace.machine).run(planned_cell(workspace, source, mode))
     for finding in cell.findings if cell.verdict == "fail" else ():
         if symptom_in(fingerprint_of(finding), finding.detail) == lead.symptom and finding.stage != "eager":
             changes = lead.variant.changes
             cause = replace(
-                cause_of(workspace, source, mode, lead.symptom, finding),
+                cause_of(workspace, source, mode, lead.symptom, finding, telling(in_eager.names)),
                 program="" if lead.variant.start.is_torchs else lead.variant.start.name,
                 traits=lead.traits - {contexts.GRADIENTS.kind},
                 is_about_memory=any(one.kind in MEMORY_KINDS for one in changes),
@@ -115,10 +114,12 @@ def _skips_its_own_check(workspace: Workspace, lead: Lead, source: str) -> bool:
     return is_own and not any(call.raised for call in checker.check(dynamo).observation.answer.calls)
 
 
-def cause_of(workspace: Workspace, source: str, mode: Mode, symptom: Symptom, finding: Finding) -> Cause:
+def cause_of(
+    workspace: Workspace, source: str, mode: Mode, symptom: Symptom, finding: Finding, called: frozenset[str]
+) -> Cause:
     is_inductors = finding.stage == "inductor" and symptom.harm not in (Harm.ERROR, Harm.CRASH)
     lowered = _operators(workspace, source, mode, mode).names if is_inductors else []
-    return Cause(symptom, called_operators(workspace, source, mode), telling(lowered))
+    return Cause(symptom, called, telling(lowered))
 
 
 def called_operators(workspace: Workspace, source: str, mode: Mode) -> frozenset[str]:

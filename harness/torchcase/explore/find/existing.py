@@ -81,4 +81,9 @@ def _called(workspace: Workspace, source: str, mode: Mode) -> frozenset[str]:
 def _causes(workspace: Workspace, source: str, mode: Mode) -> list[Cause]:
     cell = Engine(workspace.machine).run(planned_cell(workspace, source, mode))
     symptoms = {symptom_in(fingerprint_of(one), one.detail): one for one in reversed(cell.findings)}
-    return [cause_of(workspace, source, mode, symptom, one) for symptom, one in symptoms.items() if symptom]
+    called = _called(workspace, source, mode)
+    return [
+        cause_of(workspace, source, mode, symptom, one, called)
+        for symptom, one in symptoms.items()
+        if symptom
+    ]

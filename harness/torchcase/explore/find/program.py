@@ -55,10 +55,6 @@ class Inputs:
     def tensors(self) -> dict[int, Operand]:
         return {place: one for place, one in enumerate(self.operands) if one.shape is not None}
 
-    def with_operands(self, changed: Mapping[int, Operand]) -> Self:
-        operands = tuple(changed.get(place, one) for place, one in enumerate(self.operands))
-        return replace(self, operands=operands)
-
 
 @dataclass(frozen=True)
 class Start:
@@ -120,6 +116,10 @@ class Program:
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     in_place: bool = False
+
+    def with_operands(self, changed: Mapping[int, Operand]) -> Self:
+        operands = tuple(changed.get(place, one) for place, one in enumerate(self.inputs.operands))
+        return replace(self, inputs=replace(self.inputs, operands=operands))
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ def _smaller(program: Program, worst: tuple[int, ...]) -> Iterator[Program]:
     tensors = program.inputs.tensors
     for width in (1, 2):
         changed = {place: _around(worst, one, width) for place, one in tensors.items()}
-        yield replace(program, inputs=program.inputs.with_operands(changed))
+        yield program.with_operands(changed)
     options = []
     for dimensions in linked_dimensions(program):
         place, dimension = dimensions[0]
@@ -110,7 +110,7 @@ def _with_slice(program: Program, dimensions: Dimensions, first: int, width: int
         place: _sliced(one, {n: first for at, n in dimensions if at == place}, width)
         for place, one in program.inputs.tensors.items()
     }
-    return replace(program, inputs=program.inputs.with_operands(changed))
+    return program.with_operands(changed)
 
 
 def _sliced(operand: Operand, firsts: dict[int, int], width: int) -> Operand:
@@ -135,7 +135,7 @@ def _plainer(program: Program) -> Iterator[Program]:
 
     def changed(elements: Mapping[int, tuple[Number, ...]]) -> Program:
         operands = {place: replace(tensors[place], elements=new) for place, new in elements.items()}
-        return replace(program, inputs=program.inputs.with_operands(operands))
+        return program.with_operands(operands)
 
     ones = {place: (number_type(one.dtype)(1),) for place, one in tensors.items()}
     yield changed(ones)

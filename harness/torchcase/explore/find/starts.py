@@ -15,6 +15,7 @@ from torchcase.case.declaration import Case
 from torchcase.execute.machine import Machine
 from torchcase.explore.find.program import Start
 from torchcase.explore.find.standalone import start_of
+from torchcase.explore.shrink.parts import CONSTRUCTOR_ARGUMENTS
 from torchcase.explore.shrink.start import import_folder, whole_draft
 from torchcase.interpreters.choice import Interpreter
 from torchcase.judge.checker import Checker
@@ -120,7 +121,7 @@ class Starts:
         """Says whether it is another call than those so far, of a function or class that has had few."""
         # Each script is a `__main__` of its own.
         callee = sample.definition or sample.callee.replace("__main__", _stem(case.name))
-        kind = sample.definition or re.sub(r"(?<!_named)\(.*", "", callee), sample.method
+        kind = sample.definition or CONSTRUCTOR_ARGUMENTS.sub("", callee), sample.method
         call = callee, f"{sample.method} {sample.args} {sample.keywords}"
         if self._callees[kind] >= _MAX_OF_ONE_CALLEE or self._callees[call]:
             return False

@@ -15,7 +15,7 @@ from torchcase.worker.protocol.jobs import BODY_NAMES
 
 # Each costs a run. One that is left out is still inside a larger part.
 _MAX_OF_ONE_KIND = 3
-_CONSTRUCTOR_ARGUMENTS = re.compile(r"(?<!_named)\(.*")
+CONSTRUCTOR_ARGUMENTS = re.compile(r"(?<!_named)\(.*")
 
 
 def parts(
@@ -28,7 +28,7 @@ def parts(
     counts: Counter[tuple[str, str]] = Counter()
     chosen = []
     for one in sorted(invoked, key=lambda one: one.size):
-        kind = one.definition or _CONSTRUCTOR_ARGUMENTS.sub("", one.callee), one.method
+        kind = one.definition or CONSTRUCTOR_ARGUMENTS.sub("", one.callee), one.method
         counts[kind] += 1
         chosen += [one] if counts[kind] <= _MAX_OF_ONE_KIND else []
     for one in chosen:

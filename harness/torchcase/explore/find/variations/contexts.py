@@ -13,7 +13,7 @@ def _with_gradients(program: Program) -> Program:
         if "float" in one.dtype or "complex" in one.dtype
     }
     changed = {place: replace(one, requires_grad=True) for place, one in floats.items()}
-    return replace(program, inputs=program.inputs.with_operands(changed), grad=True)
+    return replace(program.with_operands(changed), grad=True)
 
 
 def _without_gradients(program: Program) -> Program:

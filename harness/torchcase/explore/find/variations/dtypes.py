@@ -33,9 +33,7 @@ def _converted(places: Sequence[int], dtype: str, program: Program, with_module:
     tensors = program.inputs.tensors
     changed = {place: as_dtype(tensors[place], dtype) for place in places if place in tensors}
     conversion = f".to(torch.{dtype})" if with_module and program.start.sample.is_module else ""
-    return replace(
-        program, inputs=program.inputs.with_operands(changed), conversion=program.conversion + conversion
-    )
+    return replace(program.with_operands(changed), conversion=program.conversion + conversion)
 
 
 def as_dtype(operand: Operand, dtype: str) -> Operand:

@@ -44,4 +44,4 @@ def _laid_out(layout: Layout, places: Sequence[int], program: Program) -> Progra
         for place, one in program.inputs.tensors.items()
         if place in places and len(one.shape or ()) in layout.ranks
     }
-    return replace(program, inputs=program.inputs.with_operands(changed))
+    return program.with_operands(changed)

@@ -48,4 +48,4 @@ def _number(value: Number) -> Operand:
 
 
 def _with_operand(place: int, operand: Operand, program: Program) -> Program:
-    return replace(program, inputs=program.inputs.with_operands({place: operand}))
+    return program.with_operands({place: operand})

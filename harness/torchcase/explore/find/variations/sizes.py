@@ -1,7 +1,6 @@
 """Varies sizes: none, one, around a vector's width, long enough to split a reduction, and broadcast."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 from torchcase.explore.find.program import Change, Program, Start
@@ -52,7 +51,7 @@ def resized(dimensions: Dimensions, size: int, program: Program) -> Program:
         for place, one in program.inputs.tensors.items()
         if one.shape
     }
-    return replace(program, inputs=program.inputs.with_operands(changed))
+    return program.with_operands(changed)
 
 
 def _with_batch(rank: int, program: Program) -> Program:
@@ -63,4 +62,4 @@ def _with_batch(rank: int, program: Program) -> Program:
         for place, one in tensors.items()
         if len(one.shape or ()) == most
     }
-    return replace(program, inputs=program.inputs.with_operands(changed))
+    return program.with_operands(changed)

@@ -86,7 +86,7 @@ def rounds_of(program: Program, seed: int) -> dict[str, Program]:
             places = list(pools) if chooser.random() < 0.6 else [chooser.choice(list(pools))]
             share = chooser.choice((1.0, 1.0, 0.5, 0.1))
             changed = {place: _sprinkled(tensors[place], pools[place], share, chooser) for place in places}
-            rounds[name] = replace(program, inputs=program.inputs.with_operands(changed))
+            rounds[name] = program.with_operands(changed)
     return rounds
 
 
