@@ -130,9 +130,11 @@ def command(
     if not hunt.coverage.variants:
         print("no variant was compared. Mend what is named above, or give a longer --time-limit.")
         return ending or NOTHING_RAN
-    print(
-        "confirmed nothing, but the search was cut short" if hunt.findings.open_leads else "found nothing new"
-    )
+    if hunt.findings.open_leads or hunt.errors:
+        print("confirmed nothing, but some of the search was left undone")
+        return ending or NOTHING_RAN
+    left_out = starts.left_out or starts.programs_left or hunt.coverage.obstacles
+    print("found nothing new" + (" in what was searched" if left_out else ""))
     return ending
 
 

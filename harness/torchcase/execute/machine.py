@@ -38,7 +38,7 @@ from torchcase.worker.protocol.jobs import (
     ScriptJob,
     TestSuite,
 )
-from torchcase.worker.protocol.samples import Sample
+from torchcase.worker.protocol.samples import TorchSamples
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import EAGER, Environment
 
@@ -116,7 +116,7 @@ class Machine:
             raise UserError(observation.answer.setup_error.message)
         return msgspec.convert(json.loads(observation.reply), CollectedTests)
 
-    def samples(self, interpreter: Interpreter, globs: Sequence[str], seed: int) -> list[Sample]:
+    def samples(self, interpreter: Interpreter, globs: Sequence[str], seed: int) -> TorchSamples:
         """Returns samples of the operators and modules whose names match. Raises UserError if it cannot."""
         job = SamplesJob(self._project, warm=False, globs=tuple(globs), seed=seed)
         observation = self._run_cached(interpreter, (), job)
@@ -124,7 +124,7 @@ class Machine:
             raise UserError(f"while torch listed its samples, {observation.death.cause}. Try another --seed.")
         if observation.answer.setup_error:
             raise UserError(observation.answer.setup_error.message)
-        return msgspec.json.decode(observation.reply, type=list[Sample])
+        return msgspec.json.decode(observation.reply, type=TorchSamples)
 
     def why_unforkable(self, interpreter: Interpreter, suite: TestSuite, env: Mapping[str, str | int]) -> str:
         return self._launcher(interpreter, _variables(env)).unforkable.get(suite, "")

@@ -73,6 +73,26 @@ def test_it_starts_from_a_closure_that_a_test_compiles(planted):
     assert (status, run.cell("test_gate_values", "compile.finite").verdict) == (1, "fail")
 
 
+def test_a_blessed_case_holds_its_bug_and_a_variant_creates_no_file_in_the_project(planted):
+    stray = planted.root / "stray"
+    strays = f"""import contextlib, os
+if os.getcwd() != {str(planted.root)!r}:
+    with contextlib.suppress(OSError):
+        os.mkdir({str(stray)!r})
+"""
+    planted.add("doubles", strays + DOUBLES, modes=("compile.finite",))
+    planted.add("held", DOUBLES.replace("randn(3, 4)", "tensor([1, torch.nan])"), modes=("compile.finite",))
+    planted.run("cases/held.py", "--device", "cpu")
+    assert planted.torchcase("bless").status == 0
+    # A busy machine may compare nothing in a short time.
+    for limit in ("12", "60"):
+        done = planted.torchcase("find", "cases/doubles.py", "-o", "found", "-n", "1", "--time-limit", limit)
+        if done.status != 5:
+            break
+    assert done.status == 0 and "what cases/held.py holds" in done.output, done.output
+    assert not (planted.root / "found").exists() and not stray.exists()
+
+
 def test_a_search_of_nothing_is_not_green(planted):
     planted.add("broken", "model = lambda x: x.frob()\nargs = (torch.ones(2),)")
     planted.add("fails", DOUBLES.replace("randn(3, 4)", "tensor([1, torch.nan])"), modes=("compile.finite",))

@@ -2,6 +2,9 @@
 
 import itertools
 import math
+import threading
+import time
+from concurrent.futures import Future
 from dataclasses import replace
 
 import pytest
@@ -10,11 +13,12 @@ import torch
 from torchcase.execute.machine import Machine
 from torchcase.experiment.processes import Workspace
 from torchcase.experiment.scratch import Scratch
-from torchcase.explore.find.cause import Cause, Harm, Symptom, gist, telling
-from torchcase.explore.find.confirm import confirm
+from torchcase.explore.find.cause import Cause, Harm, Symptom, gist, is_free_choice, telling
+from torchcase.explore.find.confirm import confirm, draft_of, examined
 from torchcase.explore.find.existing import ExistingCase, holder_of
 from torchcase.explore.find.findings import Findings
-from torchcase.explore.find.leads import Lead, screen_batch
+from torchcase.explore.find.hunt import Hunt
+from torchcase.explore.find.leads import BatchResult, Lead, screen_batch
 from torchcase.explore.find.plan import Batch, batches
 from torchcase.explore.find.program import ProgramVariant, Start
 from torchcase.explore.find.reduce import with_small_tensors
@@ -126,12 +130,18 @@ def test_a_crash_or_an_error_costs_one_member_of_a_batch(workspace):
     names = ("add", "atan2", "maximum", "hypot", "lt")
     members = [list(rounds_of(start_of(name).program(), 1).values())[-3:] for name in names]
     screened = Screen(workspace, MODE, 8).run(members)
-    assert screened.judged == set(range(5))
+    assert screened.judged == {0: 3, 1: 1, 2: 3, 3: 1, 4: 3}
     worst = {
         names[one.member]: one.symptom.harm
         for one in sorted(screened.sightings, key=lambda one: -one.symptom.harm)
     }
     assert worst == {"atan2": Harm.CRASH, "maximum": Harm.VALUES, "hypot": Harm.ERROR, "lt": Harm.VALUES}
+
+
+def test_a_variant_with_no_graph_does_not_count_as_compared(workspace):
+    start = start_of("add")
+    uncompiled = replace(start, sample=replace(start.sample, callee="torch.compiler.disable(torch.add)"))
+    assert Screen(workspace, MODE, 1).run([[uncompiled.program()], [start.program()]]).judged == {1: 1}
 
 
 def lead_in(workspace, variant, harm):
@@ -167,6 +177,83 @@ def test_leads_of_one_cause_make_one_bug(found):
     assert findings.settle(sibling, replace(found, lead=sibling), "") is None
     assert findings.settle(sibling, other, "")
     assert [list(bug.also_in) for bug in findings.bugs] == [["minimum"], []]
+
+
+def test_a_lead_that_is_passed_over_is_counted_once(found):
+    findings = Findings()
+    findings.add_leads([found.lead] * 5)
+    while lead := findings.next_lead(with_refusals=False):
+        assert findings.open_leads == 1
+        findings.settle(lead, None, "")
+    assert (findings.open_leads, findings.dismissed) == (0, 5)
+
+
+def test_two_errors_have_one_cause_if_one_input_brings_both():
+    def cause(error, operator, *traits):
+        return Cause(Symptom(Harm.ERROR, error), telling([operator]), traits=frozenset(traits))
+
+    first = cause("index out of bounds", "max_pool2d", "not finite")
+    assert first.is_same(cause("device-side assert", "max_pool3d", "not finite", "size"))
+    assert not first.is_same(cause("device-side assert", "max_pool3d", "size"))
+    assert not first.is_same(cause("device-side assert", "gather", "not finite"))
+
+
+def test_a_dtype_that_eager_takes_only_with_no_elements_is_no_finding(workspace):
+    checked = "def checked(x, y):\n    assert x.is_floating_point() or not x.numel()\n"
+    start = start_of("hypot", shape=(0, 4))
+    start = replace(
+        start,
+        setup=FAULTY + checked + "    return torch.hypot(x.float(), y.float())",
+        sample=replace(start.sample, callee="checked"),
+    )
+
+    def finding(dtype):
+        lead = lead_in(workspace, variant_of(start, dtype), Harm.ERROR)
+        return examined(workspace, lead, draft_of(workspace, lead.program, MODE, lead.symptom))
+
+    assert finding("float64") and finding("int8") is None
+
+
+def test_either_zero_may_be_the_larger():
+    zero_sign = Symptom(Harm.METADATA, "zero sign")
+    assert is_free_choice(zero_sign, telling(["max_pool3d_with_indices"]))
+    assert is_free_choice(zero_sign, telling(["clamp_min"]))
+    assert not is_free_choice(zero_sign, telling(["atanh"]))
+    assert not is_free_choice(Symptom(Harm.VALUES), telling(["amax"]))
+
+
+class Scripted:
+    """Stands in for a pool and a listener. Each batch gives one lead, and `follow` settles that one's task."""
+
+    def __init__(self, lead, follow):
+        self.lead, self.follow = lead, follow
+
+    def submit(self, task, *_):
+        future = Future()
+        future.set_result(BatchResult([self.lead])) if task is screen_batch else self.follow(future)
+        return future
+
+    def progressed(self):
+        time.sleep(0.01)
+
+    def hunted(self, seconds):
+        hunt = Hunt(self, iter([[start_of("add")]]), 0, (), self)
+        hunt.run(1, time.monotonic() + seconds)
+        return hunt
+
+
+def test_a_difference_is_followed_up_past_the_time_limit(found):
+    def late(future):
+        threading.Timer(0.6, future.set_result, [(None, "")]).start()
+
+    findings = Scripted(found.lead, late).hunted(0.5).findings
+    assert (findings.dismissed, findings.open_leads) == (1, 0)
+
+
+def test_a_fault_of_our_own_costs_one_task_and_leaves_its_lead_open(found):
+    error = KeyError("ours")
+    hunt = Scripted(found.lead, lambda future: future.set_exception(error)).hunted(0.5)
+    assert (hunt.errors, hunt.findings.open_leads) == ([error], 1)
 
 
 def test_a_users_program_may_have_a_second_bug(found):
@@ -239,7 +326,9 @@ def test_an_error_keeps_its_gist_for_other_operators_and_dtypes():
 
 
 def test_torchs_samples_can_be_written_and_called(workspace):
-    samples = workspace.machine.samples(workspace.interpreter, ["torch.lerp", "nn.Linear", "rand_like"], 0)
+    listed = workspace.machine.samples(workspace.interpreter, ["torch.lerp", "nn.Linear", "rand_like"], 0)
+    samples = listed.samples
+    assert listed.left_out == {"random": ["rand_like"]}
     assert {one.name for one in samples} == {"lerp", "nn.Linear"}
     members = [[Start(one.name, "", one, ()).program()] for one in samples]
     assert Screen(workspace, MODE, 1).refusals(members) == [[""]] * len(samples)
@@ -268,6 +357,12 @@ def test_torchs_samples_can_be_written_and_called(workspace):
         ("x.expand(2, 4).sum(); x.add_(1)", False),
         ("x.mul(8e37).sum()", True),
         ("x.mul(8e37).sin()", False),
+        ("torch.linalg.det(x.view(2, 2) / 0)", True),
+        ("torch.linalg.det(x.view(2, 2))", False),
+        ("torch.grid_sampler_2d(x.view(1, 1, 2, 2), x.view(1, 1, 2, 2) * 1e9, 0, 2, True)", True),
+        ("torch.grid_sampler_2d(x.view(1, 1, 2, 2) * 1e9, x.view(1, 1, 2, 2), 0, 2, True)", False),
+        ("torch.linalg.vector_norm(x / 0)", False),
+        ("torch.conv1d(x.view(1, 4), x.view(1, 1, 4) / 0, padding=1)", True),
     ],
 )
 def test_what_torch_leaves_undefined(statement, is_undefined):

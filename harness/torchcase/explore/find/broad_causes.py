@@ -6,17 +6,17 @@ and a search of that one alone writes its case.
 
 from torchcase.explore.find.cause import Harm
 from torchcase.explore.find.leads import Lead
-from torchcase.explore.find.program import Change
+from torchcase.explore.find.program import Change, Kind
 from torchcase.explore.find.variations.values import EXTREME, NOT_FINITE, OWN
 
 # What a finding needs one of these for is seldom the operator's own doing.
 _AROUND_THE_OPERATOR = {
-    "sharing",
-    "a later call",
-    "write after",
-    "in place",
-    "neighbour before",
-    "neighbour after",
+    Kind.SHARING,
+    Kind.GUARDED,
+    Kind.WRITE_AFTER,
+    Kind.IN_PLACE,
+    Kind.NEIGHBOUR_BEFORE,
+    Kind.NEIGHBOUR_AFTER,
 }
 
 
@@ -35,15 +35,15 @@ def is_broadly_alike(known: Lead, lead: Lead) -> bool:
         # The gradient at a NaN or an infinity.
         or (harm is Harm.GRADIENTS and values <= NOT_FINITE)
         # A Python number that the tensor's dtype cannot hold.
-        or "extreme number" in _kinds(known) & _kinds(lead)
+        or Kind.EXTREME_NUMBER in _kinds(known) & _kinds(lead)
         # An integer that does not wrap between two fused operators.
         or all(_has_integers(one) and _surroundings(one) for one in (known, lead))
         or bool(_surroundings(known) and _surroundings(known) <= _surroundings(lead))
     )
 
 
-def _kinds(lead: Lead) -> set[str]:
-    return {change.kind.removeprefix("mixed ") for change in lead.variant.changes}
+def _kinds(lead: Lead) -> set[Kind]:
+    return {Kind.DTYPE if change.kind.is_dtype else change.kind for change in lead.variant.changes}
 
 
 def _surroundings(lead: Lead) -> set[Change]:

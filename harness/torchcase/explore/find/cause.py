@@ -6,6 +6,7 @@ from enum import IntEnum
 
 from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.words import fingerprint
+from torchcase.explore.find.program import Kind
 from torchcase_reports.formats.fingerprint import without_own_words
 from torchcase_reports.formats.results import UNCHECKED, Fingerprint
 
@@ -58,8 +59,13 @@ _SIBLINGS = {
     "celu": "elu",
     "logaddexp2": "logaddexp",
 }
+# Each of these picks one of two equal numbers, and 0.0 equals -0.0.
+_CHOOSING = {
+    *("max", "minimum", "max_pool", "cummax", "relu", "hardtanh", "scatter", "index_reduce"),
+    *("sort", "topk", "kthvalue", "median", "nanmedian", "mode", "unique", "unique2", "unique_consecutive"),
+}
 # A fault that needs one of these is in how memory is handled, and not in an operator's arithmetic.
-MEMORY_KINDS = frozenset(("layout", "sharing", "a later call", "view before", "write after", "in place"))
+MEMORY_KINDS = {Kind.LAYOUT, Kind.SHARING, Kind.GUARDED, Kind.VIEW_BEFORE, Kind.WRITE_AFTER, Kind.IN_PLACE}
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,10 @@ class Symptom:
     harm: Harm
     # Which metadata, or which error.
     detail: str = ""
+
+    def confirms(self, seen: "Symptom") -> bool:
+        """Says whether a cell shows what screening saw. An error may quote a line that is written anew."""
+        return self == seen or self.harm is seen.harm is Harm.ERROR
 
     @property
     def is_an_ending(self) -> bool:
@@ -82,6 +92,11 @@ class Symptom:
     @property
     def word(self) -> str:
         return self.detail if self.harm is Harm.METADATA else self.harm.name.lower()
+
+
+def is_free_choice(symptom: Symptom, called: frozenset[str]) -> bool:
+    """Says whether a difference may be no more than the choice between two zeros."""
+    return symptom.detail == "zero sign" and bool(called & _CHOOSING)
 
 
 def symptom_of(found: Difference) -> Symptom | None:
@@ -142,6 +157,8 @@ class Cause:
     is_about_memory: bool | None = None
 
     def is_same(self, other: "Cause") -> bool:
+        if self._ends_alike(other):
+            return True
         # An operator that mishandles something often does so in its result and in its gradient alike.
         is_numeric = self.symptom.is_numeric and other.symptom.is_numeric
         if self.symptom != other.symptom and not (is_numeric and self.traits & other.traits):
@@ -160,6 +177,11 @@ class Cause:
             ours and theirs and (ours == theirs or (may_nest and (ours < theirs or theirs < ours)))
             for ours, theirs in ((self.called, other.called), (self.lowered, other.lowered))
         )
+
+    def _ends_alike(self, other: "Cause") -> bool:
+        """Says whether like inputs make the same operators fail, which each mode words in its own way."""
+        are_failures = {self.symptom.harm, other.symptom.harm} <= {Harm.ERROR, Harm.CRASH}
+        return are_failures and self.called == other.called and bool(self.traits & other.traits)
 
 
 def telling(operators: list[str]) -> frozenset[str]:

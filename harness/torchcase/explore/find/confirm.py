@@ -6,12 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from torchcase.experiment.processes import Workspace
-from torchcase.explore.find.cause import MEMORY_KINDS, Cause, Harm, Symptom, symptom_in, telling
+from torchcase.explore.find.cause import (
+    MEMORY_KINDS,
+    Cause,
+    Harm,
+    Symptom,
+    is_free_choice,
+    symptom_in,
+    telling,
+)
 from torchcase.explore.find.leads import Lead, width_for
-from torchcase.explore.find.program import Program, ProgramVariant
+from torchcase.explore.find.program import Kind, Program, ProgramVariant
 from torchcase.explore.find.screen import Screen, Sighting, checker_of, is_refusal, planned_cell
 from torchcase.explore.find.source import Rounds, case_code, keys_of
-from torchcase.explore.find.variations import contexts, later_calls
 from torchcase.explore.find.variations.values import OWN, rounds_of
 from torchcase.explore.shrink.draft import Draft
 from torchcase.explore.shrink.trees import statements
@@ -53,7 +60,7 @@ def confirm(workspace: Workspace, lead: Lead) -> Found | None:
 def first_showing(workspace: Workspace, lead: Lead, members: Sequence[Rounds]) -> Sighting | None:
     """Returns the first of the members that shows the lead's symptom, with the first values that do."""
     mode, symptom = mode_named(lead.mode), lead.symptom
-    is_alone = symptom.is_an_ending or any(one.kind == later_calls.GUARDED for one in lead.variant.changes)
+    is_alone = symptom.is_an_ending or any(one.kind is Kind.GUARDED for one in lead.variant.changes)
     width = 1 if is_alone else width_for(workspace, lead.variant.start, mode)
     screen = Screen(workspace, mode, width)
     usable = []
@@ -88,16 +95,20 @@ def examined(workspace: Workspace, lead: Lead, draft: Draft) -> Found | None:
     """Runs the draft as an ordinary cell. Returns None unless it fails as the lead did, by torch's fault."""
     mode, source = mode_named(lead.mode), experiment_text(draft)
     in_eager = _operators(workspace, source, eager_mode(), mode)
-    if in_eager.undefined or _skips_its_own_check(workspace, lead, source):
+    called = telling(in_eager.names)
+    if in_eager.undefined or is_free_choice(lead.symptom, called):
+        return None
+    if _skips_its_own_check(workspace, lead, source) or _is_let_off(workspace, lead):
         return None
     cell = Engine(workspace.machine).run(planned_cell(workspace, source, mode))
     for finding in cell.findings if cell.verdict == "fail" else ():
-        if symptom_in(fingerprint_of(finding), finding.detail) == lead.symptom and finding.stage != "eager":
+        symptom = symptom_in(fingerprint_of(finding), finding.detail)
+        if symptom and symptom.confirms(lead.symptom) and finding.stage != "eager":
             changes = lead.variant.changes
             cause = replace(
-                cause_of(workspace, source, mode, lead.symptom, finding, telling(in_eager.names)),
+                cause_of(workspace, source, mode, symptom, finding, called),
                 program="" if lead.variant.start.is_torchs else lead.variant.start.name,
-                traits=lead.traits - {contexts.GRADIENTS.kind},
+                traits=lead.traits - {Kind.GRADIENTS},
                 is_about_memory=any(one.kind in MEMORY_KINDS for one in changes),
             )
             return Found(lead, finding, cause, _text(lead, finding, draft))
@@ -112,6 +123,19 @@ def _skips_its_own_check(workspace: Workspace, lead: Lead, source: str) -> bool:
     checker = checker_of(workspace, source, dynamo)
     is_own = any(call.raised and call.raised.is_programs_own for call in checker.reference.answer.calls)
     return is_own and not any(call.raised for call in checker.check(dynamo).observation.answer.calls)
+
+
+def _is_let_off(workspace: Workspace, lead: Lead) -> bool:
+    """Says whether eager takes the variant's dtype only because a tensor has no elements."""
+    filled = {
+        place: one.resized(tuple(size or 2 for size in one.shape or ()))
+        for place, one in lead.program.inputs.tensors.items()
+        if not one.size
+    }
+    if not filled or lead.refusal or not any(one.kind.is_dtype for one in lead.variant.changes):
+        return False
+    (errors,) = Screen(workspace, mode_named(lead.mode), 1).refusals([[lead.program.with_operands(filled)]])
+    return is_refusal(errors[0])
 
 
 def cause_of(

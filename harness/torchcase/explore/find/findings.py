@@ -42,7 +42,7 @@ class Findings:
         self._dismissed: Counter[tuple[_Likeness, str]] = Counter()
 
     def add_leads(self, leads: list[Lead]) -> None:
-        self._waiting += leads
+        self._waiting += filter(self._may_be_news, leads)
         # Of calls that eager refuses, a wrong value is likelier to slip through than a wrong dtype or shape.
         self._waiting.sort(
             key=lambda lead: (
@@ -54,7 +54,6 @@ class Findings:
 
     def next_lead(self, with_refusals: bool) -> Lead | None:
         """Takes the worst lead that may be news."""
-        self._waiting = [lead for lead in self._waiting if self._may_be_news(lead)]
         for lead in self._waiting:
             if _likeness(lead) not in self._running and (with_refusals or not lead.refusal):
                 self._waiting.remove(lead)
@@ -65,11 +64,15 @@ class Findings:
     @property
     def open_leads(self) -> int:
         """Counts the kinds of difference from eager that were seen and not followed up."""
-        waiting = {_likeness(lead) for lead in self._waiting if self._may_be_news(lead)}
-        return sum(not is_refusal for is_refusal, *_ in waiting | self._running)
+        return sum(not is_refusal for is_refusal, *_ in {*map(_likeness, self._waiting), *self._running})
 
     def settle(self, lead: Lead, found: Found | None, holder: str) -> Bug | None:
         """Takes what came of a lead. Returns the bug if it is a new one."""
+        bug = self._settled(lead, found, holder)
+        self._waiting = list(filter(self._may_be_news, self._waiting))
+        return bug
+
+    def _settled(self, lead: Lead, found: Found | None, holder: str) -> Bug | None:
         likeness = _likeness(lead)
         self._running.discard(likeness)
         if found is None:
@@ -99,6 +102,7 @@ class Findings:
         return other is not None
 
     def _may_be_news(self, lead: Lead) -> bool:
+        """Says whether to keep a lead. If not, it is counted as dismissed or noted with its bug."""
         likeness = _likeness(lead)
         if self._dismissed[likeness, lead.values] >= _MAX_DISMISSED:
             self.dismissed += not lead.refusal

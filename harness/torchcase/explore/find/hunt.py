@@ -48,6 +48,8 @@ class Hunt:
     ) -> None:
         self.findings = Findings()
         self.coverage = Coverage()
+        # Faults of torchcase itself. Each has cost one task, and the search went on.
+        self.errors: list[BaseException] = []
         self._executor = executor
         self._batches = batches(groups, seed, self.coverage.obstacles)
         self._existing = existing
@@ -68,8 +70,15 @@ class Hunt:
                 self._running, 0 if has_started else _POLL_SECONDS, futures.FIRST_COMPLETED
             )
             for task in done:
-                self._running.pop(task)(task.result())
+                self._take(task)
             self._listener.progressed()
+
+    def _take(self, task: Future[Any]) -> None:
+        taker, error = self._running.pop(task), task.exception()
+        if error is None or isinstance(error, futures.BrokenExecutor):
+            taker(task.result())
+        else:
+            self.errors.append(error)
 
     def _needs_overtime(self, seconds_left: float) -> bool:
         """Says whether the search would end green with a difference that it has seen and not judged."""

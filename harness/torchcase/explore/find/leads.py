@@ -38,8 +38,8 @@ class Lead:
     @property
     def traits(self) -> frozenset[str]:
         """Returns its `needs` in broad terms, under which one bug stays the same."""
-        kinds = {change.kind for change in self.variant.changes if "dtype" not in change.kind}
-        dtypes = {change.label for change in self.variant.changes if "dtype" in change.kind}
+        kinds: set[str] = {change.kind for change in self.variant.changes if not change.kind.is_dtype}
+        dtypes = {change.label for change in self.variant.changes if change.kind.is_dtype}
         kinds |= {"a float dtype" if "float" in label else "another dtype" for label in dtypes}
         return frozenset({*kinds, "not finite" if self.values in NOT_FINITE else self.values} - {OWN})
 
@@ -98,9 +98,11 @@ def _screened(workspace: Workspace, batch: Batch) -> BatchResult:
         variant, programs = accepted[sighting.member]
         values = next((name for name, one in programs.items() if one is sighting.program), OWN)
         result.leads.append(Lead(variant, mode.name, sighting.symptom, sighting.program, values))
-    result.judged = [(accepted[number][0], list(accepted[number][1])) for number in sorted(screened.judged)]
+    for number, count in sorted(screened.judged.items()):
+        variant, programs = accepted[number]
+        result.judged.append((variant, list(programs)[:count]))
     result.left_out["refused by eager"] = len(batch.variants) - len(accepted)
-    result.left_out["unsupported, or over the time or memory limit"] = len(accepted) - len(screened.judged)
+    result.left_out["with no graph, unsupported or over a limit"] = len(accepted) - len(screened.judged)
     return result
 
 

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
-from torchcase.explore.find.program import Change, Operand, ProgramVariant, Start
+from torchcase.explore.find.program import Change, Kind, Operand, ProgramVariant, Start
 from torchcase.explore.find.variations import changes_for, contexts, later_calls
 from torchcase.modes import mode_named
 
@@ -17,7 +17,7 @@ _SPELLED_ELEMENTS = 10_000
 # Where each takes a graph of its own, or is a whole model.
 _SLOW_MEMBERS = 10
 # Where bugs have been, and where eager seldom refuses.
-_WEIGHTS = {"dtype": 3.0, "size": 2.0, "layout": 2.0, "number": 2.0, "sharing": 1.5, "in place": 4.0}
+_WEIGHTS = {Kind.DTYPE: 3, Kind.SIZE: 2, Kind.LAYOUT: 2, Kind.NUMBER: 2, Kind.SHARING: 1.5, Kind.IN_PLACE: 4}
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,14 @@ class Setting:
 
     changes: tuple[Change, ...] = ()
     # The kind of change that comes between two calls, if any.
-    between_calls: str = ""
+    between_calls: Kind | None = None
 
 
 _PLAIN, _GRADIENTS = Setting(), Setting((contexts.GRADIENTS,))
 _SETTINGS = (
-    *(_PLAIN, Setting((), later_calls.GUARDED), _PLAIN, _GRADIENTS, Setting((), later_calls.DYNAMIC), _PLAIN),
+    *(_PLAIN, Setting((), Kind.GUARDED), _PLAIN, _GRADIENTS, Setting((), Kind.DYNAMIC), _PLAIN),
     *(Setting((contexts.AUTOCAST,)), _PLAIN, _GRADIENTS, Setting((contexts.INFERENCE,)), _PLAIN),
-    *(Setting((contexts.GRADIENTS,), later_calls.DYNAMIC), _PLAIN, _GRADIENTS, Setting((contexts.NO_GRAD,))),
+    *(Setting((contexts.GRADIENTS,), Kind.DYNAMIC), _PLAIN, _GRADIENTS, Setting((contexts.NO_GRAD,))),
     *(_PLAIN, Setting((contexts.GRADIENTS, contexts.AUTOCAST)), _PLAIN, _GRADIENTS),
 )
 # An exported program promises nothing for other sizes, strides or contexts than it was traced with.
@@ -87,7 +87,7 @@ class _Series:
     def batches(self) -> Iterator[Batch]:
         names = self._names()
         for setting in itertools.cycle(_TRACED_SETTINGS if mode_named(self._mode).traces else _SETTINGS):
-            tests_guards = setting.between_calls == later_calls.GUARDED
+            tests_guards = setting.between_calls is Kind.GUARDED
             variants, operands = [], list[Operand]()
             for name in itertools.islice(names, _SLOW_MEMBERS if tests_guards or self._is_slow else _MEMBERS):
                 variants.append(self._variant(self._chooser.choice(self._by_name[name]), setting))
@@ -108,7 +108,9 @@ class _Series:
 
     def _variant(self, start: Start, setting: Setting) -> ProgramVariant:
         offered = [*changes_for(start), *(contexts.TRAINING if start.sample.is_module else ())]
-        between = list(later_calls.changes(start, offered, setting.between_calls))
+        between = (
+            list(later_calls.changes(start, offered, setting.between_calls)) if setting.between_calls else []
+        )
         scope = start.name, setting
         self._tried[scope] += 1
         # A user's program is first tried with other values alone, and then with one change at a time.

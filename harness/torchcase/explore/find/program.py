@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import Any, Self
 
 from torchcase.worker.protocol.samples import MAX_ELEMENTS, OPERAND, Sample, SampleOperand
@@ -122,12 +123,43 @@ class Program:
         return replace(self, inputs=replace(self.inputs, operands=operands))
 
 
+class Kind(StrEnum):
+    """What a change varies, in the summary's words."""
+
+    NUMBER = "number"
+    # One that a narrow dtype cannot hold.
+    EXTREME_NUMBER = "extreme number"
+    SCALAR = "scalar"
+    SIZE = "size"
+    DTYPE = "dtype"
+    MIXED_DTYPE = "mixed dtype"
+    LAYOUT = "layout"
+    SHARING = "sharing"
+    VIEW_BEFORE = "view before"
+    NEIGHBOUR_BEFORE = "neighbour before"
+    NEIGHBOUR_AFTER = "neighbour after"
+    WRITE_AFTER = "write after"
+    IN_PLACE = "in place"
+    # Between two calls: what guards alone are to notice, and what makes a size or a number a symbol.
+    GUARDED = "a later call"
+    DYNAMIC = "dynamic"
+    GRADIENTS = "gradients"
+    NO_GRAD = "no_grad"
+    INFERENCE = "inference mode"
+    AUTOCAST = "autocast"
+    TRAINING = "training"
+
+    @property
+    def is_dtype(self) -> bool:
+        return self in (Kind.DTYPE, Kind.MIXED_DTYPE)
+
+
 @dataclass(frozen=True)
 class Change:
     """One way to vary a program."""
 
-    # As in "layout" and "transposed".
-    kind: str
+    kind: Kind
+    # Such as "transposed strides".
     label: str
     # It goes to another process, so it is a function of a module or a `partial` of one.
     apply: Callable[[Program], Program] = field(compare=False)

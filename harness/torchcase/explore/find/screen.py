@@ -18,6 +18,7 @@ from torchcase.explore.find.source import (
     members_named,
 )
 from torchcase.judge.checker import Checker
+from torchcase.judge.outcome import CheckedRun
 from torchcase.modes.mode import Mode
 from torchcase.plan.cells import Planned, for_modes
 
@@ -40,8 +41,8 @@ class Sighting:
 @dataclass
 class Screened:
     sightings: list[Sighting] = field(default_factory=list)
-    # The members that ran in the mode.
-    judged: set[int] = field(default_factory=set)
+    # The members that the mode compiled or exported, each with how many of its sets of values ran.
+    judged: dict[int, int] = field(default_factory=dict)
 
 
 def planned_cell(workspace: Workspace, source: str, mode: Mode) -> Planned:
@@ -113,13 +114,14 @@ class Screen:
         eager_raised = any(call.raised for call in checker.reference.answer.calls)
         if len(group) == 1:
             has_limit = any(found.check in ("timeout", "memory") for found in differences)
-            result.judged.update(group if has_run and not has_limit else ())
+            if checked and has_run and not has_limit:
+                result.judged |= _rounds_run(group, members, checked)
             result.sightings += _sightings(group[0], chosen[0], differences)
         elif not has_run or eager_raised or not all(map(_member_of, differences)):
             for part in _parts(group, differences):
                 self._run(members, part, result)
-        else:
-            result.judged.update(group)
+        elif checked:
+            result.judged |= _rounds_run(group, members, checked)
             for position, number in enumerate(group):
                 own = [found for found in differences if _member_of(found) == {position}]
                 result.sightings += _sightings(number, chosen[position], own)
@@ -128,6 +130,18 @@ class Screen:
 def is_refusal(error: str) -> bool:
     """Says whether eager raised this error, as opposed to dying or never getting to the call."""
     return error not in ("", _NO_RESULT)
+
+
+def _rounds_run(group: list[int], members: Sequence[Rounds], checked: CheckedRun) -> dict[int, int]:
+    """Counts each member's sets of values up to the first error. With no graph, eager only met itself."""
+    graphs, differences = checked.observation.answer.graphs, checked.outcome.differences
+    endings = [one.call for one in differences if one.check in ("raises", "crash")]
+    if graphs and not graphs.count and not endings:
+        return {}
+    earlier = len(members[group[0]][0].earlier)
+    return {
+        number: max(1, min([len(members[number]), *(call - earlier for call in endings)])) for number in group
+    }
 
 
 def _sharing_a_graph(members: Sequence[Rounds]) -> list[list[int]]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from msgspec import structs
 
 from torchcase.case.declaration import Case
+from torchcase.checks.base.words import listing
 from torchcase.execute.machine import Machine
 from torchcase.explore.find.program import Start
 from torchcase.explore.find.standalone import start_of
@@ -73,11 +74,11 @@ class Starts:
         if not modes:
             self.left_out["torch's samples"] = "--mode names no mode that compiles or exports"
             return []
-        keys = {"timeout": _OPERATOR_TIMEOUT}
+        keys, listed = {"timeout": _OPERATOR_TIMEOUT}, self._machine.samples(self._interpreter, globs, seed)
+        self.left_out |= {listing(names): reason for reason, names in listed.left_out.items()}
         return [
             Start(sample.name, _stem(sample.name.removeprefix("nn.functional.")), sample, modes, keys=keys)
-            for sample in self._machine.samples(self._interpreter, globs, seed)
-            if any(one.shape is not None for one in sample.operands)
+            for sample in listed.samples
         ]
 
     def _of_program(self, case: Case) -> tuple[list[Start], str]:

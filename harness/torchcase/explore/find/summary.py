@@ -1,5 +1,6 @@
 """Words the end of a search: what it found, and what it covered."""
 
+import traceback
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -49,6 +50,9 @@ def summary(hunt: Hunt, written: Mapping[Bug, Path], starts: Starts) -> Iterator
         yield f"  {count} {plural('difference', count)} dismissed as rounding, undefined behaviour or chance"
     if count := hunt.findings.open_leads:
         yield f"  {count} {plural('difference', count)} not followed up in time. Give a longer --time-limit."
+    if count := len(hunt.errors):
+        yield f"torchcase itself failed in {count} {plural('step', count)}. Please report the first:"
+        yield "".join(traceback.format_exception(hunt.errors[0].__cause__ or hunt.errors[0])).rstrip()
 
 
 def _counts(counts: Counter[str]) -> str:

@@ -43,6 +43,15 @@ class Sample:
 
 
 @dataclass
+class TorchSamples:
+    """What torch's tables hold for some of its operators and modules."""
+
+    samples: list[Sample] = field(default_factory=list)
+    # The names that gave no sample, by the reason.
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass
 class OperatorLog:
     """The ATen operators of one run."""
 

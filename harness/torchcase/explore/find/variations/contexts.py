@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from torchcase.explore.find.program import Change, Program
+from torchcase.explore.find.program import Change, Kind, Program
 
 
 def _with_gradients(program: Program) -> Program:
@@ -28,9 +28,11 @@ def _converted(conversion: str, program: Program) -> Program:
     return replace(program, conversion=program.conversion + conversion)
 
 
-GRADIENTS = Change("gradients", "gradients", _with_gradients)
-NO_GRAD = Change("no_grad", "no_grad", _without_gradients)
-INFERENCE = Change("inference mode", "inference mode", partial(_within, "torch.inference_mode()"))
-AUTOCAST = Change("autocast", "autocast", partial(_within, 'torch.autocast("cpu")'))
+GRADIENTS = Change(Kind.GRADIENTS, "gradients", _with_gradients)
+NO_GRAD = Change(Kind.NO_GRAD, "no_grad", _without_gradients)
+INFERENCE = Change(Kind.INFERENCE, "inference mode", partial(_within, "torch.inference_mode()"))
+AUTOCAST = Change(Kind.AUTOCAST, "autocast", partial(_within, 'torch.autocast("cpu")'))
 # These are for a module alone, and can differ within a batch.
-TRAINING = tuple(Change("training", call, partial(_converted, f".{call}")) for call in ("eval()", "train()"))
+TRAINING = tuple(
+    Change(Kind.TRAINING, call, partial(_converted, f".{call}")) for call in ("eval()", "train()")
+)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy
 
-from torchcase.explore.find.program import Change, Number, Operand, Program, Start, number_type
+from torchcase.explore.find.program import Change, Kind, Number, Operand, Program, Start, number_type
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 _INTEGERS = ("int8", "uint8", "int16", "int32", "int64")
@@ -20,13 +20,13 @@ def changes(start: Start) -> Iterator[Change]:
     others = [place for place in tensors if place not in floats]
     for dtype in FLOATS if start.sample.is_module else (*FLOATS, *_INTEGERS, "bool", "complex64"):
         if any(tensors[place].dtype != dtype for place in floats) or (not floats and start.sample.is_module):
-            yield Change("dtype", dtype, partial(_converted, floats, dtype, with_module=True))
+            yield Change(Kind.DTYPE, dtype, partial(_converted, floats, dtype, with_module=True))
     for dtype in ("uint8", "int32") if floats else (*_INTEGERS, "bool"):
         if any(tensors[place].dtype != dtype for place in others):
-            yield Change("dtype", f"{dtype} for integers", partial(_converted, others, dtype))
+            yield Change(Kind.DTYPE, f"{dtype} for integers", partial(_converted, others, dtype))
     for place in list(tensors)[:_MAX_MIXED] if len(tensors) > 1 or start.sample.is_module else ():
         for dtype in (dtype for dtype in _FOR_ONE if dtype != tensors[place].dtype):
-            yield Change("mixed dtype", f"one {dtype} tensor", partial(_converted, [place], dtype))
+            yield Change(Kind.MIXED_DTYPE, f"one {dtype} tensor", partial(_converted, [place], dtype))
 
 
 def _converted(places: Sequence[int], dtype: str, program: Program, with_module: bool = False) -> Program:

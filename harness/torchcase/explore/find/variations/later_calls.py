@@ -4,17 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from torchcase.explore.find.program import Change, Program, Start
-
-# What guards alone are to notice, and what makes the compiler treat a size or a number as a symbol.
-GUARDED = "a later call"
-DYNAMIC = "dynamic"
+from torchcase.explore.find.program import Change, Kind, Program, Start
 
 
-def changes(start: Start, others: Sequence[Change], kind: str) -> Iterator[Change]:
+def changes(start: Start, others: Sequence[Change], kind: Kind) -> Iterator[Change]:
     """Yields the changes of one kind: some of the `others`, made for the second call or for the first."""
-    dynamic = ("size",) if start.is_operator else ("size", "number")
-    suited = {GUARDED: ("sharing", "layout"), DYNAMIC: dynamic}.get(kind, ())
+    dynamic = (Kind.SIZE,) if start.is_operator else (Kind.SIZE, Kind.NUMBER)
+    suited = (Kind.SHARING, Kind.LAYOUT) if kind is Kind.GUARDED else dynamic
     plain = start.program()
     for change in (one for one in others if one.kind in suited):
         operands = change.apply(plain).inputs.operands

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from torchcase.explore.find.program import Change, Program, Start
+from torchcase.explore.find.program import Change, Kind, Program, Start
 
 _MAX_VARIED = 3
 
@@ -35,7 +35,7 @@ def changes(start: Start) -> Iterator[Change]:
         suited = [place for place, one in tensors.items() if len(one.shape or ()) in layout.ranks]
         groups = [[place] for place in suited[:_MAX_VARIED]] + ([suited] if len(suited) > 1 else [])
         for places in groups:
-            yield Change("layout", f"{layout.name} strides", partial(_laid_out, layout, places))
+            yield Change(Kind.LAYOUT, f"{layout.name} strides", partial(_laid_out, layout, places))
 
 
 def _laid_out(layout: Layout, places: Sequence[int], program: Program) -> Program:

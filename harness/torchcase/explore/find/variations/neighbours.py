@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from torchcase.explore.find.program import Change, Program, Start
+from torchcase.explore.find.program import Change, Kind, Program, Start
 
 _VIEWS = (
     "{tensor}.mT",
@@ -34,15 +34,15 @@ _WRITES = ("y.add_(1)", "y[0] = 1", "x.add_(1)", "x[0] = 1", "x.copy_(y)", "x +=
 def changes(start: Start) -> Iterator[Change]:
     if not (start.is_operator and start.program().inputs.tensors):
         return
-    for kind, expressions in (("view before", _VIEWS), ("neighbour before", _PRODUCERS)):
+    for kind, expressions in ((Kind.VIEW_BEFORE, _VIEWS), (Kind.NEIGHBOUR_BEFORE, _PRODUCERS)):
         for one in expressions:
             yield Change(kind, f"`{one.format(tensor='x')}` before it", partial(_after_expression, one))
     for one in _CONSUMERS:
-        yield Change("neighbour after", f"`{one}` after it", partial(_before_statement, f"y = {one}"))
+        yield Change(Kind.NEIGHBOUR_AFTER, f"`{one}` after it", partial(_before_statement, f"y = {one}"))
     for one in _WRITES:
-        yield Change("write after", f"`{one}` after it", partial(_before_statement, one))
+        yield Change(Kind.WRITE_AFTER, f"`{one}` after it", partial(_before_statement, one))
     if start.sample.in_place:
-        yield Change("in place", "its in-place form", _in_place)
+        yield Change(Kind.IN_PLACE, "its in-place form", _in_place)
 
 
 def _after_expression(expression: str, program: Program) -> Program:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from torchcase.explore.find.program import Change, Program, Start
+from torchcase.explore.find.program import Change, Kind, Program, Start
 
 _MAX_PAIRS = 3
 _WAYS = {
@@ -32,7 +32,7 @@ def changes(start: Start) -> Iterator[Change]:
         for label in _WAYS:
             is_square = len(shape) > 1 and shape[-1] == shape[-2]
             if is_square or "transpose" not in label:
-                yield Change("sharing", label, partial(_shared, label, first, second))
+                yield Change(Kind.SHARING, label, partial(_shared, label, first, second))
 
 
 def _shared(way: str, first: int, second: int, program: Program) -> Program:

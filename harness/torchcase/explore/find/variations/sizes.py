@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from torchcase.explore.find.program import Change, Program, Start
+from torchcase.explore.find.program import Change, Kind, Program, Start
 
 _SIZES = (0, 1, 2, 7, 8, 15, 16, 17, 33, 67, 131, 4099)
 _MAX_ELEMENTS = 20_000
@@ -20,14 +20,14 @@ def changes(start: Start) -> Iterator[Change]:
         for size in _SIZES:
             changed = resized(dimensions, size, program)
             if changed != program and all(one.size <= limit for one in changed.inputs.operands):
-                yield Change("size", f"size {size}", partial(resized, dimensions, size))
+                yield Change(Kind.SIZE, f"size {size}", partial(resized, dimensions, size))
     tensors = program.inputs.tensors
     for place in list(tensors)[:_MAX_VARIED] if len(tensors) > 1 else ():
         for dimension, size in enumerate(tensors[place].shape or ()):
             if size > 1:
-                yield Change("size", "a broadcast tensor", partial(resized, [(place, dimension)], 1))
+                yield Change(Kind.SIZE, "a broadcast tensor", partial(resized, [(place, dimension)], 1))
     for rank, label in ((1, "a further dimension"), (2, "two further dimensions")) if tensors else ():
-        yield Change("size", label, partial(_with_batch, rank))
+        yield Change(Kind.SIZE, label, partial(_with_batch, rank))
 
 
 def linked_dimensions(program: Program) -> list[Dimensions]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,11 @@ from ...record.ties import decomposed, has_ties, named_arguments
 
 Given = dict[str, Any]
 _WITHOUT_SUMS = ("_to_copy", "copy", "cat", "floor_divide", "amax", "amin", "max", "min", "arg")
+# torch's note on numerical accuracy promises nothing for LAPACK's routines on NaN or infinity. A convolution
+# may or may not multiply those with its padding.
+_ONLY_FOR_FINITE = re.compile(
+    r"linalg_(?!vector_norm|cross)|cholesky|geqrf|ormqr|triangular_solve|convolution|conv_|conv\dd"
+)
 
 
 class OperatorLogger(TorchDispatchMode):  # type: ignore[misc]
@@ -98,6 +104,11 @@ def _casts_out_of_range(name: str, given: Given) -> bool:
     return not bool(((source.double() > limits.min - 1.0) & (source.double() < limits.max + 1.0)).all())
 
 
+def _samples_too_far(name: str, given: Given) -> bool:
+    grid = given.get("grid") if name.startswith("grid_sampler") else None
+    return grid is not None and bool((grid.abs() * max(given["input"].shape) > 2**24).any())
+
+
 def _shifts_too_far(name: str, given: Given) -> bool:
     if not name.endswith(("left_shift", "right_shift", "lshift", "rshift")):
         return False
@@ -135,6 +146,10 @@ def _reads_raw_memory(name: str, given: Given) -> bool:
     return name in ("resize", "resize_as", "set")
 
 
+def _lacks_finite_input(name: str, given: Given) -> bool:
+    return bool(_ONLY_FOR_FINITE.search(name)) and not all(one.isfinite().all() for one in _tensors(given))
+
+
 def _writes_over_its_input(operator: Any, given: Given) -> bool:
     """Says whether what it writes overlaps another argument, which is not the very same view."""
     for written in _written(operator, given):
@@ -152,8 +167,10 @@ def _addresses(tensor: torch.Tensor) -> torch.Tensor:
 
 _UNDEFINED: dict[str, Callable[[str, Given], bool]] = {
     "a float that does not fit is cast to an integer": _casts_out_of_range,
+    "a grid's coordinate is too large to name a pixel": _samples_too_far,
     "a shift is negative, or wider than its integer": _shifts_too_far,
     "an index is written to twice": _writes_twice,
     "a sequence that is searched is not sorted": _searches_unsorted,
     "the result depends on the memory around a tensor": _reads_raw_memory,
+    "a factorization or a convolution is given NaN or infinity": _lacks_finite_input,
 }

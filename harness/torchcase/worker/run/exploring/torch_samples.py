@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import itertools
 import random
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -16,7 +15,7 @@ import torch
 
 from ... import torch_compat
 from ...errors import CaseError, did_you_mean
-from ...protocol.samples import Sample
+from ...protocol.samples import Sample, TorchSamples
 from ...record.arguments import Arguments
 from ...record.failure import first_line
 from .value_source import SourceWriter
@@ -28,7 +27,11 @@ _DTYPES = (torch.float32, torch.int64, torch.complex64, torch.bool)
 _LEFT_OUT = re.compile(r"empty|new_empty|resize|unsafe_|nn\.Lazy|_(?!_)|torch\.ops")
 
 
-def samples_matching(globs: Sequence[str], seed: int) -> list[Sample]:
+class _DrawsRandomNumbers(Exception):
+    """An operator draws random numbers, so that none of its samples is wanted."""
+
+
+def samples_matching(globs: Sequence[str], seed: int) -> TorchSamples:
     warnings.simplefilter("ignore")
     try:
         operators = [(info.name, _of_operator, info) for info in torch_compat.operator_infos()]
@@ -45,15 +48,32 @@ def samples_matching(globs: Sequence[str], seed: int) -> list[Sample]:
         if not any(fnmatchcase(name, pattern) for name, _, _ in every):
             hint = did_you_mean(pattern, [name for name, _, _ in every]) or " Try 'nn.functional.*' or '*'."
             raise CaseError(f"--operators {pattern!r} matches none of torch's samples.{hint}")
-    found = []
+    found, reasons = TorchSamples(), {}
     for name, samples_of, info in every:
-        if any(fnmatchcase(name, pattern) for pattern in patterns) and not _LEFT_OUT.match(name):
-            torch.manual_seed(seed)
-            # A table may have no samples for the CPU, or need a package for them.
-            with contextlib.suppress(Exception):
-                samples = itertools.islice(samples_of(info, random.Random(seed)), _SAMPLES_OF_ONE)
-                found += [dataclasses.replace(sample, name=name) for sample in samples]
+        if any(fnmatchcase(name, pattern) for pattern in patterns):
+            samples, reasons[name] = _samples_or_reason(name, samples_of, info, seed)
+            found.samples += [dataclasses.replace(sample, name=name) for sample in samples]
+    searched = {sample.name for sample in found.samples}
+    for name, reason in reasons.items():
+        if name not in searched:
+            found.left_out.setdefault(reason, []).append(name)
     return found
+
+
+def _samples_or_reason(
+    name: str, samples_of: Callable[[Any, random.Random], Iterator[Sample]], info: Any, seed: int
+) -> tuple[list[Sample], str]:
+    if _LEFT_OUT.match(name):
+        return [], "private, unsafe, lazy or uninitialized"
+    torch.manual_seed(seed)
+    try:
+        samples = list(itertools.islice(samples_of(info, random.Random(seed)), _SAMPLES_OF_ONE))
+    except _DrawsRandomNumbers:
+        return [], "random"
+    except Exception:  # noqa: BLE001 - a table may have no samples for the CPU, or need a package for them
+        return [], "torch cannot list samples for the CPU"
+    with_tensors = [one for one in samples if any(operand.shape is not None for operand in one.operands)]
+    return with_tensors, "no sample has a tensor and can be written as a plain call"
 
 
 def _of_operator(info: Any, chooser: random.Random) -> Iterator[Sample]:
@@ -94,13 +114,13 @@ def _shuffled(samples: Any, chooser: random.Random) -> list[Any]:
 
 
 def _is_plain_call(function: Any, arguments: Arguments, sample: Sample) -> bool:
-    """Says whether the call works as it is written. Raises ValueError if it draws random numbers."""
+    """Says whether the call works as it is written."""
     before = torch.get_rng_state()
     try:
         result = function(*arguments.args, **arguments.kwargs)
     except Exception:  # noqa: BLE001 - a table may call its operator through a wrapper of its own
         return False
     if not torch.equal(before, torch.get_rng_state()):
-        raise ValueError("none of this operator's samples is wanted")
+        raise _DrawsRandomNumbers
     sample.returns_several = isinstance(result, (tuple, list))
     return True
