@@ -55,6 +55,7 @@ _SIBLINGS = {
     **dict.fromkeys(("std", "var_mean", "std_mean"), "var"),
     **dict.fromkeys(("bmm", "addmm", "baddbmm", "addbmm", "mv", "addmv"), "mm"),
     "cosh": "sinh",
+    "unfold": "as_strided",
     "cummin": "cummax",
     "celu": "elu",
     "logaddexp2": "logaddexp",
