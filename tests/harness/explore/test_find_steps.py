@@ -13,6 +13,7 @@ import torch
 from torchcase.execute.machine import Machine
 from torchcase.experiment.processes import Workspace
 from torchcase.experiment.scratch import Scratch
+from torchcase.explore.find.broad_causes import is_broadly_alike
 from torchcase.explore.find.cause import Cause, Harm, Symptom, gist, is_free_choice, telling
 from torchcase.explore.find.confirm import confirm, draft_of, examined
 from torchcase.explore.find.existing import ExistingCase, holder_of
@@ -212,6 +213,17 @@ def test_a_dtype_that_eager_takes_only_with_no_elements_is_no_finding(workspace)
         return examined(workspace, lead, draft_of(workspace, lead.program, MODE, lead.symptom))
 
     assert finding("float64") and finding("int8") is None
+
+
+def test_every_dtype_that_only_eager_lacks_is_one_bug():
+    def refused(name, error):
+        start = start_of(name)
+        variant = variant_of(replace(start, sample=replace(start.sample, name="")))
+        return Lead(variant, MODE.name, Symptom(Harm.UNREFUSED), variant.program(), OWN, error)
+
+    known = refused("lerp", "NotImplementedError not implemented for")
+    assert is_broadly_alike(known, refused("sub", "NotImplementedError Subtraction"))
+    assert not is_broadly_alike(known, refused("fmod", "RuntimeError ZeroDivisionError"))
 
 
 def test_either_zero_may_be_the_larger():

@@ -1,6 +1,7 @@
 """Arguments that are written as source come back with their values, layouts and shared storage."""
 
 import itertools
+import unittest
 
 import pytest
 import torch
@@ -64,3 +65,9 @@ def test_a_tensor_with_nothing_to_keep_needs_no_variable(tensor):
 
 def test_a_sparse_tensor_has_no_source():
     assert SourceWriter().exact_arguments(Arguments((torch.eye(2).to_sparse(), 1))).args == ["", "1"]
+
+
+def test_a_function_that_hides_its_own_module_goes_by_the_package():
+    assert unittest.TestProgram.__module__ == "unittest.main" and unittest.main is unittest.TestProgram
+    assert SourceWriter().source(unittest.TestProgram) == "_named('unittest', 'TestProgram')"
+    assert SourceWriter().source(unittest.TestCase) == "_named('unittest.case', 'TestCase')"

@@ -1,6 +1,6 @@
 """Knows the faults that dozens of torch's operators show alike, so that one case can stand for them all.
 
-This is only for torch's samples. It errs towards merging: the summary names each operator that was merged,
+This is mostly for torch's samples. It errs towards merging: the summary names each operator that was merged,
 and a search of that one alone writes its case.
 """
 
@@ -22,6 +22,9 @@ _AROUND_THE_OPERATOR = {
 
 def is_broadly_alike(known: Lead, lead: Lead) -> bool:
     """Says whether a lead likely has the cause of a `known` one, which has only the changes it needs."""
+    # Eager has no kernel for a dtype, and the compiler's decomposition never asks for one.
+    if all(one.refusal.startswith("NotImplementedError") for one in (known, lead)):
+        return True
     is_torchs = known.variant.start.is_torchs and lead.variant.start.is_torchs
     harm, values = lead.symptom.harm, {known.values, lead.values}
     if not is_torchs or known.symptom != lead.symptom or harm is Harm.ERROR:

@@ -9,7 +9,7 @@ from torchcase.explore.find.cause import Harm, Symptom, gist
 from torchcase.explore.find.plan import Batch
 from torchcase.explore.find.program import Program, ProgramVariant, Start
 from torchcase.explore.find.screen import Screen, alone_source, is_refusal, planned_cell
-from torchcase.explore.find.variations.values import NOT_FINITE, OWN, rounds_of
+from torchcase.explore.find.variations.values import HUGE, NOT_FINITE, OWN, rounds_of
 from torchcase.judge.engine import Engine
 from torchcase.modes import mode_named, stages_up_to
 from torchcase.modes.mode import Mode
@@ -20,6 +20,7 @@ _TRIVIAL = "\nmodel = lambda x: x.sin() + 1\nargs = (torch.ones(3),)\n"
 _MAX_WIDTH = 24
 # Beyond this many operators in a graph, a further member saves no time.
 _GRAPH_NODES = 150
+_BROAD_VALUES = {**dict.fromkeys(NOT_FINITE, "not finite"), **dict.fromkeys(HUGE, "huge")}
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Lead:
         kinds: set[str] = {change.kind for change in self.variant.changes if not change.kind.is_dtype}
         dtypes = {change.label for change in self.variant.changes if change.kind.is_dtype}
         kinds |= {"a float dtype" if "float" in label else "another dtype" for label in dtypes}
-        return frozenset({*kinds, "not finite" if self.values in NOT_FINITE else self.values} - {OWN})
+        return frozenset({*kinds, _BROAD_VALUES.get(self.values, self.values)} - {OWN})
 
     @property
     def needs(self) -> list[str]:

@@ -13,13 +13,13 @@ from typing import Any
 import torch
 
 from ... import torch_compat
-from ...protocol.exploring import NAMED, SEEN, ArgumentSources, Invocation, Transcript
+from ...protocol.exploring import SEEN, ArgumentSources, Invocation, Transcript
 from ...protocol.jobs import DeclaredJob
 from ...record import failure
 from ...record.arguments import Arguments
 from ...record.recorder import Recorder
 from ..context import RunContext
-from .value_source import SourceWriter
+from .value_source import SourceWriter, named
 
 _MAX_CALLS_OF_ONE = 4
 _MAX_SEEN_OF_ONE = 8
@@ -108,7 +108,7 @@ class Transcriber:
         name, given = frame.f_code.co_name, _arguments(frame)
         owner = given.args[0] if given.args else None
         if _has_code(frame.f_globals.get(name), frame):
-            invoked = Invocation(f"{NAMED}({frame.f_globals['__name__']!r}, {name!r})")
+            invoked = Invocation(named(frame.f_globals["__name__"], name))
         elif _has_code(inspect.getattr_static(type(owner), name, None), frame):
             invoked = Invocation(self._source(owner), "" if name in ("forward", "__call__") else name)
             given = Arguments(given.args[1:], given.kwargs)

@@ -7,6 +7,7 @@ import enum
 import functools
 import inspect
 import itertools
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -149,4 +150,14 @@ def _name(value: Any) -> str:
         return f"{home}.{value.__name__}"
     if "<" in value.__qualname__ or not value.__module__:
         raise NoSource
-    return f"{NAMED}({value.__module__!r}, {value.__qualname__!r})"
+    return named(value.__module__, value.__qualname__)
+
+
+def named(module: str, path: str) -> str:
+    """Writes what a module defines. If a function hides the module in its package, it goes by the package."""
+    package, _, last = module.rpartition(".")
+    exported = getattr(sys.modules.get(package), "__dict__", {})
+    is_hidden = last in exported and exported[last] is not sys.modules.get(module)
+    if is_hidden and path.partition(".")[0] in exported:
+        return named(package, path)
+    return f"{NAMED}({module!r}, {path!r})"
