@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import click
@@ -17,7 +18,7 @@ from torchcase.case.declaration import Case
 from torchcase.case.own_tests import OwnTests, suite_of
 from torchcase.case.project import Project, absolute, case_files, file_of, load_project, root_for
 from torchcase.checks import check_names
-from torchcase.checks.base.words import plural
+from torchcase.checks.base.words import listing, plural
 from torchcase.cli import INTERRUPTED, NOTHING_RAN
 from torchcase.cli.one_cell import one_interpreter
 from torchcase.cli.output_file import OutputFile
@@ -30,7 +31,7 @@ from torchcase.explore.find.existing import existing_cases
 from torchcase.explore.find.findings import Bug
 from torchcase.explore.find.hunt import Hunt
 from torchcase.explore.find.starts import Starts
-from torchcase.explore.find.summary import summary
+from torchcase.explore.find.summary import not_searched, summary
 from torchcase.explore.shrink.start import import_folder
 from torchcase.interpreters.choice import Interpreter
 from torchcase.modes import mode_named
@@ -38,6 +39,7 @@ from torchcase.modes.patterns import is_glob, option_problem
 from torchcase.plugin.ini import load_pytest_config
 from torchcase.worker.protocol.jobs import TestSuite
 from torchcase_reports.errors import UserError
+from torchcase_reports.formats.results import EAGER
 
 _FOUND = 1
 
@@ -127,15 +129,22 @@ def command(
     if count := len(folder.written):
         print(f"wrote {count} {plural('case', count)}. Next: torchcase run {shlex.quote(str(out))}")
         return _FOUND
-    if not hunt.coverage.variants:
-        print("no variant was compared. Mend what is named above, or give a longer --time-limit.")
-        return ending or NOTHING_RAN
+    undone = _left_undone(hunt, modes)
+    is_partial = starts.programs_left or not_searched(hunt.coverage, starts)
+    print(undone or "found nothing new" + (" in what was searched" if is_partial else ""))
+    return ending or (NOTHING_RAN if undone else 0)
+
+
+def _left_undone(hunt: Hunt, modes: Sequence[str]) -> str:
+    """Says why a search that wrote no case must not end green, if there is a reason."""
+    compared = hunt.coverage.variants
+    missed = [one for one in modes if one != EAGER and not any(fnmatchcase(name, one) for name in compared)]
+    if missed or not compared:
+        where = f" in {listing(missed)}" if compared else ""
+        return f"no variant was compared{where}. Mend what is named above, or give a longer --time-limit."
     if hunt.findings.open_leads or hunt.errors:
-        print("confirmed nothing, but some of the search was left undone")
-        return ending or NOTHING_RAN
-    left_out = starts.left_out or starts.programs_left or hunt.coverage.obstacles
-    print("found nothing new" + (" in what was searched" if left_out else ""))
-    return ending
+        return "confirmed nothing, but some of the search was left undone"
+    return ""
 
 
 class _Folder(StatusLine):
@@ -158,14 +167,18 @@ class _Folder(StatusLine):
         self.show(f"{seconds:.0f} s: {count:,} variants compared, {len(self._files)} found", count > 0)
 
     def found(self, bug: Bug) -> None:
-        if bug not in self._files:
-            lead = bug.found.lead
-            stem = f"{lead.variant.start.stem}_{lead.symptom.word.replace(' ', '_')}"
-            names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
-            free = next(path for name in names if not os.path.lexists(path := self._path / f"{name}.py"))
-            self._files[bug] = OutputFile(free, force=False)
-            print(f"found {free}", file=sys.stderr, flush=True)
-        self._files[bug].write(bug.found.text)
+        if bug in self._files:
+            self._files[bug].write(bug.found.text)
+            return
+        lead = bug.found.lead
+        stem = f"{lead.variant.start.stem}_{lead.symptom.word.replace(' ', '_')}"
+        names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+        free = next(path for name in names if not os.path.lexists(path := self._path / f"{name}.py"))
+        file = OutputFile(free, force=False)
+        # Whoever reads the line below may press Ctrl-C at once.
+        file.write(bug.found.text)
+        self._files[bug] = file
+        print(f"found {free}", file=sys.stderr, flush=True)
 
     def merged(self, bug: Bug) -> None:
         self._files.pop(bug).restore()

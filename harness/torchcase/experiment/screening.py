@@ -29,8 +29,11 @@ _GROSS = 0.01
 _LARGEST = {"float16": 65520.0, "bfloat16": 3.3961e38, "float32": 3.4028235677973366e38}
 
 
-def screened(checker: Checker, mode: Mode) -> CheckedRun:
-    """Runs the mode once. Some of its differences may be noise that only the full evidence would explain."""
+def screened(checker: Checker, mode: Mode, keeps_infinities: bool) -> CheckedRun:
+    """Runs the mode once. Some of its differences may be noise that only the full evidence would explain.
+
+    With `keeps_infinities`, a NaN differs from an infinity that eager gives in float64 too.
+    """
     runs, eager = checker.runs, checker.reference
     aligning = dict(mode.draws.aligning) if mode.draws and eager.drew_random_numbers else {}
     (other,) = runs.of(mode, Variant(config=aligning))
@@ -39,18 +42,22 @@ def screened(checker: Checker, mode: Mode) -> CheckedRun:
     outcome = apply_checks("against eager" if other.completed else "death", comparison)
     outcome.extend(filtered(bounds.find(comparison), comparison))
     found = [one for one in outcome.differences if one.aspect != "generator"]
-    outcome.differences = _beyond_rounding(found, runs) if comparison.allows_rounding else found
+    outcome.differences = (
+        _beyond_rounding(found, runs, keeps_infinities) if comparison.allows_rounding else found
+    )
     return CheckedRun(other, outcome)
 
 
-def _beyond_rounding(differences: Sequence[Difference], runs: Runs) -> list[Difference]:
+def _beyond_rounding(
+    differences: Sequence[Difference], runs: Runs, keeps_infinities: bool
+) -> list[Difference]:
     def still_open(mismatches: Sequence[NumericMismatch]) -> list[NumericMismatch]:
         return [one for one in mismatches if not one.is_excused]
 
     mismatches = still_open([NumericMismatch(one, True) for one in differences if one.numbers])
     if mismatches:
         (exact,) = runs.of(eager_mode(), Variant(float64=True))
-        kept = (_where_eager_is_right(one.difference, exact) for one in mismatches)
+        kept = (_where_eager_is_right(one.difference, exact, keeps_infinities) for one in mismatches)
         mismatches = still_open([NumericMismatch(one, True) for one in kept if one])
     for seed in range(1, _PERTURBED_RUNS + 1):
         if any(one.may_be_rounding for one in mismatches):
@@ -61,7 +68,9 @@ def _beyond_rounding(differences: Sequence[Difference], runs: Runs) -> list[Diff
     return [*(one for one in differences if not one.numbers), *(one.remainder() for one in mismatches)]
 
 
-def _where_eager_is_right(found: Difference, exact_run: Observation) -> Difference | None:
+def _where_eager_is_right(
+    found: Difference, exact_run: Observation, keeps_infinities: bool
+) -> Difference | None:
     """Keeps the elements at which the float64 run sides with eager.
 
     On extreme inputs eager often overflows or cancels by itself, and is then no reference.
@@ -77,6 +86,7 @@ def _where_eager_is_right(found: Difference, exact_run: Observation) -> Differen
             return (precise == 0) & (numpy.signbit(precise) == numpy.signbit(eager))
         # Whether an overflow ends as NaN or as an infinity hangs on the order of a sum.
         is_telling = numpy.isfinite(eager) | numpy.isfinite(other) | numpy.isinf(eager) & numpy.isinf(other)
+        is_telling |= keeps_infinities & numpy.isinf(eager) & (eager == precise)
         if numbers.dtype not in _LARGEST:
             return is_telling & (gap(eager, precise) <= gap(other, precise) / _NEARER)
         precise = numpy.where(abs(precise) >= _LARGEST[numbers.dtype], precise * numpy.inf, precise)

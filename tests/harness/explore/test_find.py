@@ -93,6 +93,12 @@ if os.getcwd() != {str(planted.root)!r}:
     assert not (planted.root / "found").exists() and not stray.exists()
 
 
+def test_a_mode_that_was_never_compared_is_not_green(planted):
+    modes = ("--mode", "compile.eager", "--mode", "compile.eagr")
+    done = planted.torchcase("find", "cases", *modes, "-o", "found", "-n", "1", "--time-limit", "8")
+    assert done.status == 5 and "not searched: cases/doubles.py in compile.eagr" in done.output, done.output
+
+
 def test_a_search_of_nothing_is_not_green(planted):
     planted.add("broken", "model = lambda x: x.frob()\nargs = (torch.ones(2),)")
     planted.add("fails", DOUBLES.replace("randn(3, 4)", "tensor([1, torch.nan])"), modes=("compile.finite",))

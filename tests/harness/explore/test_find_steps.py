@@ -40,6 +40,7 @@ FAULTS = {
     torch.maximum: lambda x, y: torch.where(x > y, x, y),
     torch.atan2: lambda x, y: os.abort(),
     torch.lt: torch.gt,
+    torch.subtract: lambda x, y: x - y + x * 0,
     torch.hypot: lambda x, y: 1 / 0,
     torch.fmod: lambda x, y: torch.fmod(x, y.where(y != 0, 1)),
     torch.lerp: lambda x, y, z: x.new_ones(x.shape, dtype=torch.int8),
@@ -115,10 +116,16 @@ def test_shared_arguments_lie_in_one_storage():
 def test_every_kind_of_values_fits_its_dtype(dtype):
     rounds = rounds_of(variant_of(start_of("add"), "size 67", dtype).program(), 0)
     tensors = {name: torch.cat(arguments_of(one)) for name, one in rounds.items()}
-    assert len(tensors) > 4 and {str(one.dtype) for one in tensors.values()} == {f"torch.{dtype}"}
+    assert len(tensors) > 2 and {str(one.dtype) for one in tensors.values()} == {f"torch.{dtype}"}
     assert all(
         one.isfinite().all() for name, one in tensors.items() if "limits" in name or "overflow" in name
     )
+
+
+def test_some_variant_masks_everything():
+    program = variant_of(start_of("add"), "bool").program()
+    masks = [arguments_of(rounds_of(program, seed)["False in a mask"])[0] for seed in range(5)]
+    assert not all(mask.any() for mask in masks)
 
 
 def test_a_special_value_is_in_the_vector_code_and_in_the_tail():
@@ -137,6 +144,15 @@ def test_a_crash_or_an_error_costs_one_member_of_a_batch(workspace):
         for one in sorted(screened.sightings, key=lambda one: -one.symptom.harm)
     }
     assert worst == {"atan2": Harm.CRASH, "maximum": Harm.VALUES, "hypot": Harm.ERROR, "lt": Harm.VALUES}
+
+
+def test_a_users_program_must_keep_its_infinities(workspace):
+    start = start_of("subtract")
+    program = replace(start, sample=replace(start.sample, name="")).program()
+    infinite = program.with_operands({0: replace(program.inputs.operands[0], elements=(math.inf, 1.0))})
+    assert [one.symptom.harm for one in Screen(workspace, MODE, 1).run([[infinite]]).sightings] == [
+        Harm.VALUES
+    ]
 
 
 def test_a_variant_with_no_graph_does_not_count_as_compared(workspace):
@@ -166,6 +182,10 @@ def test_an_existing_case_holds_a_finding_only_if_it_fails_alike(workspace, foun
         body = f"model = lambda x: torch.maximum(x, x.new_ones(2))\nargs = (torch.tensor([{value}, 2]),)"
         return ExistingCase(name, "", FAULTY + body, frozenset())
 
+    unshrunk = replace(found, cause=replace(found.cause, called=telling(["maximum", "sin"]), program="a.py"))
+    titles = [f"maximum with size 7, {needs}: output" for needs in ("ties", found.lead.values)]
+    twins = [replace(case(str(number), "torch.nan"), title=one) for number, one in enumerate(titles)]
+    assert holder_of(workspace, unshrunk, twins) == "1"
     assert holder_of(workspace, found, [case("passes", "0.0")]) == ""
     assert holder_of(workspace, found, [case("passes", "0.0"), case("fails", "torch.nan")]) == "fails"
 
@@ -375,6 +395,8 @@ def test_torchs_samples_can_be_written_and_called(workspace):
         ("torch.grid_sampler_2d(x.view(1, 1, 2, 2) * 1e9, x.view(1, 1, 2, 2), 0, 2, True)", False),
         ("torch.linalg.vector_norm(x / 0)", False),
         ("torch.conv1d(x.view(1, 4), x.view(1, 1, 4) / 0, padding=1)", True),
+        ("torch.conv1d(x.view(1, 4) / 0, x.view(1, 1, 4), padding=1)", False),
+        ("torch.conv1d(x.view(1, 4) / 0, x[:2].view(1, 1, 2), dilation=2)", True),
     ],
 )
 def test_what_torch_leaves_undefined(statement, is_undefined):

@@ -12,8 +12,9 @@ class Coverage:
     # Variants that were compared with eager, by mode, and their calls.
     variants: Counter[str] = field(default_factory=Counter)
     calls: int = 0
-    # The starting points that had such a variant, by name.
+    # The starting points that had such a variant: by name, and by name and mode.
     searched: set[str] = field(default_factory=set)
+    subjects: set[str] = field(default_factory=set)
     # The variants with each kind of change, and with each kind of values.
     changes: Counter[str] = field(default_factory=Counter)
     values: Counter[str] = field(default_factory=Counter)
@@ -29,5 +30,6 @@ class Coverage:
             self.variants[batch.mode] += 1
             self.calls += len(values)
             self.searched.add(variant.start.name)
+            self.subjects.add(batch.subject)
             self.changes.update(change.kind for change in variant.changes)
             self.values.update(values)

@@ -14,7 +14,9 @@ from torchcase.case.project import Project, absolute, case_files
 from torchcase.experiment.processes import Workspace
 from torchcase.explore.find.cause import Cause, Harm, symptom_in
 from torchcase.explore.find.confirm import Found, called_operators, cause_of, subject_of
+from torchcase.explore.find.leads import Lead
 from torchcase.explore.find.screen import planned_cell
+from torchcase.explore.find.variations import contexts
 from torchcase.explore.shrink.start import header_keys
 from torchcase.judge.engine import Engine
 from torchcase.modes import mode_named
@@ -61,8 +63,7 @@ def holder_of(workspace: Workspace, found: Found, cases: Sequence[ExistingCase])
     for case in cases:
         if case.checks and found.finding.check not in case.checks:
             continue
-        # One that was written for the very same changes may since have lost most of its operators.
-        is_twin = case.title.startswith(subject_of(found.lead))
+        is_twin = _is_twin(case, found.lead)
         # Running a case in eager is cheap, and compiling it is not.
         is_related = _called(workspace, case.source, mode) & (cause.called | cause.lowered)
         may_hold = is_twin or is_related or cause.symptom.harm is Harm.ERROR
@@ -70,6 +71,15 @@ def holder_of(workspace: Workspace, found: Found, cases: Sequence[ExistingCase])
             if cause.is_same(replace(one, program=case.name)) or (is_twin and one.symptom == cause.symptom):
                 return case.name
     return ""
+
+
+def _is_twin(case: ExistingCase, lead: Lead) -> bool:
+    """Says whether it came from the same program by a like change. Its operators may have shrunk away."""
+    if case.title.startswith(subject_of(lead)):
+        return True
+    prefix, needs = f"{lead.variant.start.name} with ", set(lead.needs) - {contexts.GRADIENTS.label}
+    named = case.title.removeprefix(prefix).partition(": ")[0].split(", ")
+    return case.title.startswith(prefix) and not needs.isdisjoint(named)
 
 
 @functools.cache

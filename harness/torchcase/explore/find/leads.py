@@ -72,9 +72,8 @@ def _screened(workspace: Workspace, batch: Batch) -> BatchResult:
     plain = plain_cell(workspace, start, mode)
     if plain.verdict != "pass":
         said = f"it fails as it is: {plain.findings[0].message}" if plain.findings else plain.reason
-        return BatchResult(
-            obstacle=said.partition("\n")[0].replace(f"{FILE_NAME}:", "from a scratch folder,")
-        )
+        said = said.partition("\n")[0].removeprefix(f"{FILE_NAME}: ")
+        return BatchResult(obstacle=said.replace("importing the case", "in a scratch folder, importing it"))
     width = 1 if batch.tests_guards else width_for(workspace, start, mode)
     screen = Screen(workspace, _for_guards(mode) if batch.tests_guards else mode, width)
     rounds = [rounds_of(one.program(), one.seed) for one in batch.variants]

@@ -49,8 +49,7 @@ class Batch:
 
     @property
     def subject(self) -> str:
-        start = self.variants[0].start
-        return ("torch's samples" if start.is_torchs else start.name) + f" in {self.mode}"
+        return self.variants[0].start.subject(self.mode)
 
 
 def batches(groups: Iterator[Sequence[Start]], seed: int, given_up: Container[str]) -> Iterator[Batch | None]:

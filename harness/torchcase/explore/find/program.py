@@ -94,6 +94,10 @@ class Start:
         text = "" if self.is_operator else " ".join(self.sample.keywords.values())
         return {place for place in range(len(self.sample.operands)) if OPERAND.format(place) in text}
 
+    def subject(self, mode: str) -> str:
+        """Returns what the summary calls its search in one mode."""
+        return ("torch's samples" if self.is_torchs else self.name) + f" in {mode}"
+
     def program(self) -> "Program":
         inputs = Inputs(tuple(map(Operand.of, self.sample.operands)))
         return Program(self, inputs, grad=self.keys.get("grad", True))

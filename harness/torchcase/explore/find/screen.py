@@ -108,7 +108,9 @@ class Screen:
         chosen = [members[number] for number in group]
         source = alone_source(chosen[0]) if len(group) == 1 else batch_source(chosen, keys_of(chosen[0][0]))
         checker = checker_of(self._workspace, source, self._mode)
-        checked = screened(checker, self._mode) if checker.reference.completed else None
+        # Dozens of torch's decompositions turn an infinity into NaN, and would bury all else.
+        keeps_infinities = not chosen[0][0].start.is_torchs
+        checked = screened(checker, self._mode, keeps_infinities) if checker.reference.completed else None
         differences = checked.outcome.differences if checked else []
         has_run = bool(checked and (checked.observation.completed or checked.observation.death))
         eager_raised = any(call.raised for call in checker.reference.answer.calls)

@@ -41,6 +41,7 @@ class Starts:
         self, machine: Machine, interpreter: Interpreter, modes: Sequence[str], deadline: float
     ) -> None:
         self.names: set[str] = set()
+        self.subjects: dict[str, None] = {}
         self.programs_left = 0
         # Why each program gave none.
         self.left_out: dict[str, str] = {}
@@ -67,6 +68,7 @@ class Starts:
 
     def _noted(self, starts: list[Start]) -> list[Start]:
         self.names.update(start.name for start in starts)
+        self.subjects |= dict.fromkeys(start.subject(mode) for start in starts for mode in start.modes)
         return starts
 
     def _of_torch(self, globs: Sequence[str], seed: int) -> list[Start]:

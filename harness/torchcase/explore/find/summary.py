@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from torchcase.checks.base.words import listing, plural, shorten
+from torchcase.explore.find.coverage import Coverage
 from torchcase.explore.find.findings import Bug
 from torchcase.explore.find.hunt import Hunt
 from torchcase.explore.find.starts import Starts
@@ -22,13 +23,19 @@ def described(bug: Bug, path: Path) -> str:
     return "\n".join(lines)
 
 
+def not_searched(coverage: Coverage, starts: Starts) -> dict[str, str]:
+    """Returns why each program, or each program in some mode, had no variant compared."""
+    missed = (one for one in starts.subjects if one not in coverage.subjects)
+    return dict.fromkeys(missed, "no variant was compared in time") | coverage.obstacles | starts.left_out
+
+
 def summary(hunt: Hunt, written: Mapping[Bug, Path], starts: Starts) -> Iterator[str]:
     coverage = hunt.coverage
     for bug in sorted(written, key=lambda one: one.found.lead.symptom.harm):
         yield described(bug, written[bug])
     for holder in dict.fromkeys(bug.holder for bug in hunt.findings.bugs if bug.holder):
         yield f"found again, and not written: what {holder} holds"
-    reasons = {**starts.left_out, **coverage.obstacles}
+    reasons = not_searched(coverage, starts)
     for name, reason in list(reasons.items())[:_MAX_REASONS]:
         yield f"not searched: {name}: {shorten(reason, 200)}"
     if len(reasons) > _MAX_REASONS:

@@ -71,13 +71,15 @@ _INTEGERS: dict[str, Callable[[int, int], Sequence[int]]] = {
     "negative integers": lambda low, high: (-1, -2, -3, -7, 2, 5),
     "the integer's limits": lambda low, high: (low, high, high - 1, low + 1, -1, 1),
     "large integers": lambda low, high: (100, -100, 127, 40000, 2**24 + 1, 2**31 + 1, 2**53 + 1),
+    "the usual ignore_index": lambda low, high: (-100,),
 }
+_MASKS = {"False in a mask": (0,), "True in a mask": (1,)}
 
 
 def rounds_of(program: Program, seed: int) -> dict[str, Program]:
     """Returns the program with each kind of values that it has a tensor for, its own first."""
     rounds, tensors = {OWN: program}, program.inputs.tensors
-    for name in (*_INTEGERS, *_FLOATS):
+    for name in (*_MASKS, *_INTEGERS, *_FLOATS):
         chooser = random.Random(f"{seed} {name}")
         pools = {
             place: pool for place, one in tensors.items() if one.size and (pool := _pool(name, one.dtype))
@@ -94,8 +96,10 @@ def rounds_of(program: Program, seed: int) -> dict[str, Program]:
 def _pool(name: str, dtype: str) -> Sequence[Number]:
     if name in _FLOATS and dtype in _LIMITS:
         return _FLOATS[name](_LIMITS[dtype])
+    if dtype == "bool":
+        return _MASKS.get(name, ())
     if name in _INTEGERS and number_type(dtype) is int:
-        limits = numpy.iinfo("int8" if dtype == "bool" else dtype)
+        limits = numpy.iinfo(dtype)
         return [fitted(one, dtype) for one in _INTEGERS[name](limits.min, limits.max)]
     return ()
 

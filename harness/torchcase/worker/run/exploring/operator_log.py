@@ -15,11 +15,8 @@ from ...record.ties import decomposed, has_ties, named_arguments
 
 Given = dict[str, Any]
 _WITHOUT_SUMS = ("_to_copy", "copy", "cat", "floor_divide", "amax", "amin", "max", "min", "arg")
-# torch's note on numerical accuracy promises nothing for LAPACK's routines on NaN or infinity. A convolution
-# may or may not multiply those with its padding.
-_ONLY_FOR_FINITE = re.compile(
-    r"linalg_(?!vector_norm|cross)|cholesky|geqrf|ormqr|triangular_solve|convolution|conv_|conv\dd"
-)
+# torch's note on numerical accuracy promises nothing for these on NaN or infinity.
+_FACTORIZATIONS = re.compile(r"linalg_(?!vector_norm|cross)|cholesky|geqrf|ormqr|triangular_solve")
 
 
 class OperatorLogger(TorchDispatchMode):  # type: ignore[misc]
@@ -146,8 +143,16 @@ def _reads_raw_memory(name: str, given: Given) -> bool:
     return name in ("resize", "resize_as", "set")
 
 
-def _lacks_finite_input(name: str, given: Given) -> bool:
-    return bool(_ONLY_FOR_FINITE.search(name)) and not all(one.isfinite().all() for one in _tensors(given))
+def _factorizes_no_number(name: str, given: Given) -> bool:
+    return bool(_FACTORIZATIONS.search(name)) and not all(one.isfinite().all() for one in _tensors(given))
+
+
+def _convolves_with_gaps(name: str, given: Given) -> bool:
+    """Says whether a NaN or an infinity may meet zeros that only some algorithms multiply with."""
+    if name != "convolution":
+        return False
+    has_gaps = given["transposed"] or max(given["dilation"]) > 1
+    return not all(given[key].isfinite().all() for key in (("weight", "input") if has_gaps else ("weight",)))
 
 
 def _writes_over_its_input(operator: Any, given: Given) -> bool:
@@ -172,5 +177,6 @@ _UNDEFINED: dict[str, Callable[[str, Given], bool]] = {
     "an index is written to twice": _writes_twice,
     "a sequence that is searched is not sorted": _searches_unsorted,
     "the result depends on the memory around a tensor": _reads_raw_memory,
-    "a factorization or a convolution is given NaN or infinity": _lacks_finite_input,
+    "a factorization is given NaN or infinity": _factorizes_no_number,
+    "a convolution may multiply NaN or infinity with its padding": _convolves_with_gaps,
 }
