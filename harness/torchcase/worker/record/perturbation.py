@@ -6,8 +6,9 @@ numbers move alike, so a tie or a value right on a threshold is never put down t
 
 from __future__ import annotations
 
+import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -24,6 +25,8 @@ _HALF = (torch.float16, torch.bfloat16)
 _COMPLEX = (torch.complex64, torch.complex128)
 # They work element by element, but torch does not tag them so.
 _ELEMENTWISE = ("_foreach_", "_to_copy", "copy_")
+# Elements. The dozens of intermediate results for so many stay in the cache, and need no fresh pages.
+_PIECE = 2**16
 
 
 class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
@@ -44,7 +47,7 @@ class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
                 return func(*map(self._inside, args), **given[1])
             if not _may_round(func, tree_flatten(given)[0]):
                 return func(*args, **given[1])
-            before = _on_tensors(torch.clone, given)
+            before = _on_tensors(torch.clone, given) if _may_write(func) else given
             is_seeded = torch.Tag.nondeterministic_seeded in func.tags
             state = generators.digest(self._device) if is_seeded else ""
             returned = func(*args, **given[1])
@@ -63,14 +66,10 @@ class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
         return run if isinstance(branch, torch.fx.GraphModule) else branch
 
     def _move(self, func: Any, before: Any, results: list[torch.Tensor]) -> None:
-        """Perturbs in place those results that were rounded. `before` is a copy of the arguments."""
+        """Perturbs in place those results that were rounded. `before` has the arguments as they were."""
         precise = _rerun(func, _in_other_precision(before), results)
-        if precise is None:
-            # With no kernel in another precision it is a large fused operator, and those all round.
-            precise, rounded = results, [result != 0 for result in results]
-        else:
-            rounded = [ours.to(theirs.dtype) != theirs for ours, theirs in zip(results, precise)]
-        rounded = [mask & result.isfinite() for mask, result in zip(rounded, results)]
+        # With no kernel in another precision it is a large fused operator, and those all round.
+        rounded = list(map(_rounded, results, precise or [None] * len(results)))
         if not any(mask.any() for mask in rounded):
             return
         self.has_rounded = True
@@ -82,36 +81,74 @@ class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
             if has_terms or not is_elementwise
             else None
         )
-        for index, (result, exact, mask) in enumerate(zip(results, precise, rounded)):
+        for index, (result, exact, mask) in enumerate(zip(results, precise or results, rounded)):
             if mask.any():
-                shift = (
-                    _bounded(shifted[index] - result, result, exact) if shifted else torch.zeros_like(result)
-                )
-                step = self._signed(torch.maximum(_last_places(result), _inner_error(result, exact)), exact)
-                moved = result + (shift * mask if is_elementwise else shift) + step * mask
-                result.copy_(torch.where(_is_move(result, moved), moved, result))
+                other = shifted[index] if shifted else result
+                self._move_one(result, exact, mask, other, is_elementwise)
+
+    def _move_one(
+        self,
+        whole: torch.Tensor,
+        precise: torch.Tensor,
+        rounded: torch.Tensor,
+        shifted: torch.Tensor,
+        is_elementwise: bool,
+    ) -> None:
+        bound = _bound(whole, precise)
+        for result, exact, mask, other in _pieces(whole, precise, rounded, shifted):
+            shift = (other - result).nan_to_num_(0.0, 0.0, 0.0).clamp_(-bound, bound)
+            step = self._signed(torch.maximum(_last_places(result), _inner_error(result, exact)), exact)
+            moved = result + (shift * mask if is_elementwise else shift) + step * mask
+            result.copy_(torch.where(_is_move(result, moved), moved, result))
 
     def _perturbed(self, tensor: torch.Tensor) -> torch.Tensor:
-        for part in _real_parts([tensor]):
-            moved = part + self._signed(_last_places(part), part) * (part != 0)
-            part.copy_(torch.where(_is_move(part, moved), moved, part))
-        return tensor
+        copy = tensor.clone()
+        for whole in _real_parts([copy]):
+            for (part,) in _pieces(whole):
+                moved = part + self._signed(_last_places(part), part) * (part != 0)
+                part.copy_(torch.where(_is_move(part, moved), moved, part))
+        return copy
 
     def _signed(self, size: torch.Tensor, unrounded: torch.Tensor) -> torch.Tensor:
         """Gives each size a sign by a hash of its number, since true rounding depends on nothing else."""
         is_wide = unrounded.dtype == torch.float64
         bits = (unrounded.view(torch.int64) if is_wide else unrounded.float().view(torch.int32)).long()
         mixed = bits * self._multiplier
-        return torch.where((mixed ^ (mixed >> 32)) * self._multiplier < 0, -size, size)
+        signs = mixed.bitwise_xor_(mixed >> 32).mul_(self._multiplier).bitwise_right_shift_(63).bitwise_or_(1)
+        return size * signs.to(size.dtype)
 
 
 # Set here, since torch would wrap a method of that name in one that imports the whole compiler.
 PerturbedRounding.__torch_dispatch__ = PerturbedRounding._dispatch
 
 
+def _pieces(first: torch.Tensor, *others: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
+    """Cuts tensors of one shape alike, along the dimension that is outermost in the first one's memory."""
+    if first.numel() <= _PIECE or first.device.type != "cpu":
+        return iter([(first, *others)])
+    dimension = max(range(first.dim()), key=lambda one: (first.size(one) > 1, first.stride(one)))
+    width = max(1, _PIECE * first.size(dimension) // first.numel())
+    return zip(*(tensor.split(width, dimension) for tensor in (first, *others)))
+
+
+def _rounded(result: torch.Tensor, precise: torch.Tensor | None) -> torch.Tensor:
+    """Marks the finite elements that differ from the precise ones, or with none of those from zero."""
+    whole = torch.empty_like(result, dtype=torch.bool)
+    for ours, theirs, mask in _pieces(
+        result, torch.zeros_like(result) if precise is None else precise, whole
+    ):
+        torch.logical_and(ours.to(theirs.dtype) != theirs, ours.abs() < math.inf, out=mask)
+    return whole
+
+
+def _may_write(func: Any) -> bool:
+    # The schema of batch norm hides that it updates the running statistics.
+    return bool(func._schema.is_mutable) or "norm" in func.__name__
+
+
 def _is_move(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
     """Says whether each element really moves. Adding nothing to a negative zero would take its sign."""
-    return old.isfinite() & new.isfinite() & (new != old)
+    return (new.abs() < math.inf) & (new != old)
 
 
 def _may_round(func: Any, given: list[Any]) -> bool:
@@ -176,7 +213,7 @@ def _inner_error(result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
     return (error * _STEPS[result.dtype]).to(result.dtype)
 
 
-def _bounded(shift: torch.Tensor, result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
+def _bound(result: torch.Tensor, precise: torch.Tensor) -> float:
     """Limits a shift. In half precision the terms do not round, so the operator's error bounds it."""
 
     def largest(tensor: torch.Tensor) -> float:
@@ -186,7 +223,7 @@ def _bounded(shift: torch.Tensor, result: torch.Tensor, precise: torch.Tensor) -
     bound = limits.max
     if result.dtype in _HALF:
         bound = min(bound, max(limits.eps * largest(result), largest(precise - result)))
-    return shift.nan_to_num(0.0, 0.0, 0.0).clamp(-bound, bound)
+    return float(bound)
 
 
 def _on_tensors(change: Callable[[torch.Tensor], torch.Tensor], given: Any) -> Any:
