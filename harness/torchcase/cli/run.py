@@ -70,6 +70,7 @@ def _forwarded_options() -> Iterator[click.Option]:
 @click.option("--against", metavar="REF", help="Run this commit too, and say what has changed since.")
 @click.option("--build", metavar="COMMAND", help="With --against: build that commit with this first.")
 @click.option("-v", "--verbose", is_flag=True, help="Show every cell, not only failures.")
+@click.option("--durations", is_flag=True, help="Say where the time went, and name the slowest cells.")
 # Private, for the run of another commit: what to call it, and the environments that are built already.
 @click.option("--progress-only", hidden=True)
 @click.option("--release", multiple=True, hidden=True)
@@ -103,7 +104,8 @@ def command(named: Sequence[str], watch: bool, verbose: bool, **given: Any) -> i
         return run_against(given["against"], invocation, complete, verbose)
     title = given["progress_only"]
     return run_session(
-        invocation, ProgressOnly(sys.stdout, title) if title else Terminal(sys.stdout, verbose)
+        invocation,
+        ProgressOnly(sys.stdout, title) if title else Terminal(sys.stdout, verbose, given["durations"]),
     )[0]
 
 
@@ -114,6 +116,8 @@ def _check_combination(watch: bool, given: Mapping[str, Any]) -> None:
     for flag in ("--watch", *_NOT_WITH_AGAINST) if given["against"] is not None else ():
         if _value_of(flag, {**given, "watch": watch}):
             raise UserError(f"--against runs the same cells once on each commit, here. Leave out {flag}.")
+    if given["durations"] and (watch or given["against"] is not None):
+        raise UserError("--durations is for a single run. Leave it out, or --watch and --against.")
     if given["build"] and given["against"] is None:
         raise UserError("--build is for the commit that --against names. Add that, or leave it out.")
 

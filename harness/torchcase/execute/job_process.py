@@ -15,6 +15,7 @@ import msgspec
 import psutil
 
 from torchcase.execute import disk
+from torchcase.execute.activity import Phase
 from torchcase.execute.capture import Stdout, Stream
 from torchcase.execute.observation import Death, Observation
 from torchcase.execute.processes import JobIO
@@ -53,6 +54,7 @@ class JobProcess:
         self.io = JobIO(folder, self._stdout.fd, self._stderr.fd)
         # Known once it has begun its job.
         self._process: psutil.Process | None = None
+        self._has_loaded = False
         self.answer: Answer | None = None
         # How it ended or was ended. That is a death only if it left no answer.
         self.ending: Death | None = None
@@ -70,6 +72,15 @@ class JobProcess:
         if self.answer is None:
             return self.ending is not None
         return bool(self.answer.stopped or self.answer.setup_error or self.answer.unsupported)
+
+    @property
+    def phase(self) -> Phase:
+        if not self._has_loaded and self.has_begun:
+            # After its pid and the stage `import`.
+            self._has_loaded = self._read(PROGRESS_FILE).count(b"\n") > 2
+        if not self.has_begun:
+            return Phase.STARTING
+        return Phase.RUNNING if self._has_loaded else Phase.LOADING
 
     @property
     def has_stack(self) -> bool:

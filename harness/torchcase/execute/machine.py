@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 from torchcase.case.declaration import Case
 from torchcase.case.header_rules import flatten, parse_size
 from torchcase.execute import toolchain
+from torchcase.execute.activity import ActivityClock
 from torchcase.execute.foreground import Foreground
 from torchcase.execute.launch import Launcher
 from torchcase.execute.observation import Observation
@@ -66,6 +67,8 @@ class Machine:
         self.import_paths = (*import_paths, root)
         paths = tuple(map(str, self.import_paths))
         self._project = ProjectPaths(str(root), paths, lists_readings=on_readings is not None)
+        # Whoever times a cell puts a new one here.
+        self.clock = ActivityClock()
         self._on_readings = on_readings
         self._fresh = fresh
         self._worker_index = worker_index
@@ -249,7 +252,10 @@ class Machine:
         launcher = self._launcher(interpreter, variables)
         on_readings = self._on_readings and functools.partial(self._on_readings, job)
         return Supervisor(
-            lambda ios: launcher.start(ios, job, warm_ups), launcher.close, on_readings=on_readings
+            lambda ios: launcher.start(ios, job, warm_ups),
+            launcher.close,
+            on_readings=on_readings,
+            on_phase=self.clock.saw,
         )
 
     def _preload(self, case: Case, interpreter: Interpreter, named: Sequence[str]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from torchcase.execute import disk
+from torchcase.execute.activity import Phase
 from torchcase.execute.job_process import JobProcess
 from torchcase.execute.observation import Death, Observation
 from torchcase.execute.processes import BOOT_SECONDS, JobIO, RunningJobs, ServerLost
@@ -45,6 +46,7 @@ class Supervisor:
     expected_text: str | None = None
     # Gets the content of the processes' `READINGS_FILE`.
     on_readings: Callable[[bytes], None] | None = None
+    on_phase: Callable[[Phase], None] = lambda phase: None
 
     def run(self, jobs: Sequence[Job]) -> list[Observation]:
         """Runs one job, or one for each rank, and returns an observation of each."""
@@ -68,6 +70,8 @@ class Supervisor:
                 for rank, job in enumerate(jobs):
                     processes.append(JobProcess(Path(name, str(rank)), job, self.expected_text))
                     streams.callback(processes[-1].close)
+                self.on_phase(Phase.STARTING)
+                streams.callback(self.on_phase, Phase.ENDED)
                 try:
                     running = self.start([process.io for process in processes])
                     try:
@@ -92,6 +96,7 @@ class Supervisor:
             for process, status in zip(processes, running.statuses(_POLL_SECONDS), strict=True):
                 if process.is_pending:
                     process.check(status, memory)
+            self.on_phase(processes[0].phase)
             if "PYTEST_XDIST_WORKER" in os.environ and os.getppid() != _PARENT:
                 # The run was killed. Left alone, an xdist worker would go on for a quarter of a minute.
                 raise KeyboardInterrupt

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Self
 
 from torchcase.case.declaration import Case
+from torchcase.execute.activity import Activity
 from torchcase.execute.foreground import Foreground
 from torchcase.execute.machine import Machine
 from torchcase.execute.observation import Observation
@@ -67,7 +68,9 @@ class Runs:
         if mode.is_eager and variant in self._eager_runs:
             return self._eager_runs[variant]
         jobs = self._jobs(mode, variant)
-        observations = self.machine.run(self.case, self.interpreter, self._warmed(mode), jobs)
+        warmed = self._warmed(mode)
+        with self.machine.clock.running(_purpose(mode, variant)):
+            observations = self.machine.run(self.case, self.interpreter, warmed, jobs)
         # Ranks and repeats import for themselves, whatever `preload` says.
         for observation in () if jobs[0].rank or variant.is_repeat else observations:
             for package, seconds in observation.answer.process.import_seconds.items():
@@ -178,3 +181,11 @@ class Runs:
         return (
             replace(job, last_call=len(eager.calls)) if isinstance(job, ScriptJob) and may_end_early else job
         )
+
+
+def _purpose(mode: Mode, variant: Variant) -> Activity:
+    if variant.float64 or variant.perturbation:
+        return Activity.ROUNDING
+    if variant != Variant():
+        return Activity.RERUNNING
+    return Activity.EAGER if mode.is_eager else Activity.COMPILING

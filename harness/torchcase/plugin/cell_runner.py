@@ -1,15 +1,17 @@
 """Runs the cells of one pytest process on the engine, which it starts when it is first needed."""
 
 import contextlib
+import sys
 import time
 import warnings
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import pytest
 from msgspec.structs import replace
 
+from torchcase.execute.activity import Activity, ActivityClock
 from torchcase.interpreters.choice import Interpreter
 from torchcase.modes.mode import Mode
 from torchcase.plan.cells import Planned
@@ -60,6 +62,7 @@ class CellRunner:
     def run(self, planned: Planned, earlier: Cell | None) -> tuple[Cell, Environment]:
         """Runs one cell. `earlier` is its failure, if pytest is running it again."""
         eager_is_selected = replace(planned.cell, mode=EAGER) in self._selected
+        clock = self.engine.machine.clock = ActivityClock(partial(self._announce, planned.cell))
         # The project's `filterwarnings` is for its own code, and none of that runs in this process.
         with warnings.catch_warnings(action="ignore"):
             cell = self.engine.run(planned, eager_is_selected=eager_is_selected, earlier=earlier)
@@ -67,4 +70,17 @@ class CellRunner:
                 started, sketch = time.monotonic(), self.engine.sketch(planned)
                 duration = round(cell.duration + time.monotonic() - started, 3)
                 cell = replace(cell, sketch=sketch, duration=duration)
+        cell = replace(cell, activity_seconds=clock.seconds())
         return cell, self.engine.machine.environment(planned.interpreter)
+
+    def _announce(self, cell: PlannedCell, activity: Activity, seconds: float) -> None:
+        """Says what a slow cell is doing. It goes to stderr, which an xdist worker shares with the user."""
+        from torchcase.show.cell_text import printable
+
+        if self._run_config.from_cli:
+            over_the_bar = "\r\x1b[2K" if sys.stderr.isatty() else ""
+            print(
+                f"{over_the_bar}{printable(cell.id)}, {seconds:.0f} s: {activity}",
+                file=sys.stderr,
+                flush=True,
+            )

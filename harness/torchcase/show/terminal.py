@@ -11,6 +11,7 @@ from rich.text import Text
 from torchcase.checks.base.words import listing
 from torchcase.show import summary
 from torchcase.show.cell_text import STYLES, explanation, heading, printable
+from torchcase.show.durations import duration_lines
 from torchcase.show.grid import closing_tables
 from torchcase.show.tables import console_on
 from torchcase_reports.formats.results import NO_SITE, Cell, Results
@@ -20,9 +21,10 @@ _PROGRESS_LINES = 10
 
 
 class Terminal:
-    def __init__(self, stream: TextIO, verbose: bool) -> None:
+    def __init__(self, stream: TextIO, verbose: bool, durations: bool = False) -> None:
         self._console = console_on(stream)
         self._verbose = verbose
+        self._durations = durations
         self._progress = Progress(
             *(BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()),
             TextColumn("{task.description}", markup=False),
@@ -58,7 +60,8 @@ class Terminal:
             self._print(f"{done}/{total} cells", "dim")
 
     def finish(self, results: Results, problems: Sequence[str], out: Path | None) -> None:
-        for line in closing_tables(results, self._verbose):
+        durations = duration_lines(results.cells) if self._durations else []
+        for line in (*closing_tables(results, self._verbose), *durations):
             self._console.print(line)
         self._print("")
         self._by_release(results)

@@ -236,6 +236,8 @@ class Cell(Record, frozen=True):
     not_preloaded: dict[str, str] = {}
     # Its combination of the case's `params`.
     params: dict[str, Any] = {}
+    # Where its time went, such as to "proving rounding".
+    activity_seconds: dict[str, float] = {}
 
     @property
     def id(self) -> str:

@@ -246,6 +246,15 @@ def test_every_dtype_that_only_eager_lacks_is_one_bug():
     assert not is_broadly_alike(known, refused("fmod", "RuntimeError ZeroDivisionError"))
 
 
+def test_one_case_stands_for_every_operator_that_loses_the_sign_of_a_zero():
+    def lead(name, symptom, *labels):
+        variant = variant_of(start_of(name), *labels)
+        return Lead(variant, MODE.name, symptom, variant.program(), "zeros of both signs")
+
+    for symptom, is_alike in ((Symptom(Harm.METADATA, "zero sign"), True), (Symptom(Harm.VALUES), False)):
+        assert is_broadly_alike(lead("add", symptom, "size 7"), lead("mul", symptom)) is is_alike
+
+
 def test_either_zero_may_be_the_larger():
     zero_sign = Symptom(Harm.METADATA, "zero sign")
     assert is_free_choice(zero_sign, telling(["max_pool3d_with_indices"]))

@@ -17,7 +17,7 @@ from torchcase.worker.protocol.answer import Answer
 from torchcase.worker.protocol.encoding import encode
 from torchcase.worker.protocol.jobs import DeclaredJob
 from torchcase.worker.protocol.variant import Variant
-from torchcase.worker.record import generators, modules
+from torchcase.worker.record import generators, modules, perturbation
 from torchcase.worker.record.arguments import Arguments
 from torchcase.worker.record.progress import Progress
 from torchcase.worker.record.recorder import Callee, Recorder
@@ -210,6 +210,17 @@ def test_a_perturbed_run_moves_rounded_results_by_their_last_places(dtype):
 def test_a_perturbed_run_leaves_exact_results_ties_and_draws_alone(exact):
     v = torch.linspace(0.1, 3, 50)
     assert torch.equal(perturbed(exact, v), exact(v).double())
+
+
+def test_a_large_tensor_is_perturbed_as_if_in_one_piece(monkeypatch):
+    v = torch.linspace(0.1, 3, 600).view(1, 20, 30).mT
+
+    def function(v):
+        return (v @ v.mT).mul_(0.3).sin()
+
+    whole = perturbed(function, v)
+    monkeypatch.setattr(perturbation, "_PIECE", 64)
+    assert torch.equal(perturbed(function, v), whole) and not torch.equal(whole, function(v).double())
 
 
 def test_a_perturbed_run_writes_to_state_once():

@@ -29,8 +29,10 @@ def is_broadly_alike(known: Lead, lead: Lead) -> bool:
     harm, values = lead.symptom.harm, {known.values, lead.values}
     if not is_torchs or known.symptom != lead.symptom or harm is Harm.ERROR:
         return False
+    if lead.symptom.detail in ("zero sign", "strides"):
+        return True
     if harm >= Harm.METADATA or harm is Harm.ALIASING:
-        has_like_values = lead.symptom.is_numeric or (known.values == OWN) == (lead.values == OWN)
+        has_like_values = (known.values == OWN) == (lead.values == OWN)
         return has_like_values and _kinds(known) <= _kinds(lead)
     return (
         # An intermediate result that leaves the dtype's range.

@@ -126,13 +126,14 @@ def _skips_its_own_check(workspace: Workspace, lead: Lead, source: str) -> bool:
 
 
 def _is_let_off(workspace: Workspace, lead: Lead) -> bool:
-    """Says whether eager takes the variant's dtype only because a tensor has no elements."""
+    """Says whether eager takes the variant's dtype or number only because a tensor has no elements."""
     filled = {
         place: one.resized(tuple(size or 2 for size in one.shape or ()))
         for place, one in lead.program.inputs.tensors.items()
         if not one.size
     }
-    if not filled or lead.refusal or not any(one.kind.is_dtype for one in lead.variant.changes):
+    is_odd = any(one.kind.is_dtype or one.kind is Kind.NUMBER for one in lead.variant.changes)
+    if lead.refusal or not (filled and is_odd):
         return False
     (errors,) = Screen(workspace, mode_named(lead.mode), 1).refusals([[lead.program.with_operands(filled)]])
     return is_refusal(errors[0])

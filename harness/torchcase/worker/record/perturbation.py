@@ -26,7 +26,8 @@ _COMPLEX = (torch.complex64, torch.complex128)
 # They work element by element, but torch does not tag them so.
 _ELEMENTWISE = ("_foreach_", "_to_copy", "copy_")
 # Elements. The dozens of intermediate results for so many stay in the cache, and need no fresh pages.
-_PIECE = 2**16
+# With more, torch would wake its threads for each, which is slow on a busy machine.
+_PIECE = 2**15
 
 
 class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]

@@ -232,7 +232,9 @@ class _Walk:
             self._kept.add(id(value))
             # The model's own entries stand under `model`.
             names = (f"{name}#{number}" if number > 1 else name for number in itertools.count(1))
-            self.found.values[next(one for one in names if one not in (*self.found.values, "model"))] = value
+            self.found.values[
+                next(one for one in names if one != "model" and one not in self.found.values)
+            ] = value
 
     def _is_followed(self, scope: dict[str, Any]) -> bool:
         file = scope.get("__file__")
