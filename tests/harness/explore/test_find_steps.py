@@ -14,7 +14,7 @@ from torchcase.execute.machine import Machine
 from torchcase.experiment.processes import Workspace
 from torchcase.experiment.scratch import Scratch
 from torchcase.explore.find.broad_causes import is_broadly_alike
-from torchcase.explore.find.cause import Cause, Harm, Symptom, gist, is_free_choice, telling
+from torchcase.explore.find.cause import Cause, Harm, Symptom, gist, is_free_choice, symptom_in, telling
 from torchcase.explore.find.confirm import confirm, draft_of, examined
 from torchcase.explore.find.existing import ExistingCase, holder_of
 from torchcase.explore.find.findings import Findings
@@ -31,6 +31,7 @@ from torchcase.interpreters.choice import single_interpreter
 from torchcase.modes import mode_named
 from torchcase.worker.protocol.samples import OPERAND, Sample, SampleOperand
 from torchcase.worker.run.exploring.operator_log import OperatorLogger
+from torchcase_reports.formats.results import Fingerprint
 
 # Each operator has a fault of its own.
 FAULTY = """import os, torch
@@ -364,6 +365,25 @@ def test_causes_go_by_their_operators(one, other, is_same):
 def test_an_error_keeps_its_gist_for_other_operators_and_dtypes():
     assert gist("\"add_cpu\" not implemented for 'Half'") == gist("\"lerp\" not implemented for 'Bool'")
     assert gist("expected size 3==3, stride 1==4") != gist("index out of bounds")
+
+
+def test_tritons_error_is_told_by_its_own_words_and_not_by_the_kernel():
+    def symptom(quoted, words):
+        text = f"compiled raised InductorError: CompilationError: at 11:4: {quoted} {words}"
+        found = Fingerprint("raises", "raises", actual="InductorError", text=text)
+        return symptom_in(found, f"    {quoted}\n    ^\n{words}")
+
+    first = symptom("x2 = xindex", "atomic_add does not support uint8")
+    assert first == symptom("def triton_poi_fused", "atomic_add does not support int8")
+    assert first != symptom("x2 = xindex", "cannot broadcast")
+
+
+def test_a_view_makes_no_other_bug_of_one_that_needs_the_same_values():
+    plain = Cause(
+        Symptom(Harm.VALUES), telling(["amax"]), traits=frozenset(["not finite"]), is_about_memory=False
+    )
+    assert plain.is_same(replace(plain, traits=frozenset(["not finite", "layout"]), is_about_memory=True))
+    assert not plain.is_same(replace(plain, traits=frozenset(["layout"]), is_about_memory=True))
 
 
 def test_torchs_samples_can_be_written_and_called(workspace):

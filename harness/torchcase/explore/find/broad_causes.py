@@ -7,7 +7,7 @@ and a search of that one alone writes its case.
 from torchcase.explore.find.cause import Harm
 from torchcase.explore.find.leads import Lead
 from torchcase.explore.find.program import Change, Kind
-from torchcase.explore.find.variations.values import EXTREME, NOT_FINITE, OWN
+from torchcase.explore.find.variations.values import EXTREME, HUGE_INTEGERS, NOT_FINITE, OWN
 
 # What a finding needs one of these for is seldom the operator's own doing.
 _AROUND_THE_OPERATOR = {
@@ -37,6 +37,8 @@ def is_broadly_alike(known: Lead, lead: Lead) -> bool:
     return (
         # An intermediate result that leaves the dtype's range.
         values <= EXTREME
+        # An integer that passes through a float, or a wider integer.
+        or values <= HUGE_INTEGERS
         # The gradient at a NaN or an infinity.
         or (harm is Harm.GRADIENTS and values <= NOT_FINITE)
         # A Python number that the tensor's dtype cannot hold.

@@ -28,10 +28,12 @@ class Harm(IntEnum):
 _DECLINED = re.compile(
     r"Unsupported\b|UserError|GuardOnDataDependent|DataDependentOutput|DynamicOutputShape"
     r"|PendingUnbackedSymbol|ConstraintViolation|\bNYI\b|FailOnRecompileLimitHit"
-    # Eager lets some settings through that mean nothing.
-    r"|Invalid \w+ mode"
 )
-_COMPILERS_ERROR = re.compile(r"\berror: (.*)")
+# The C++ compiler and Triton quote the kernel, which differs for each operator, around their own words.
+_KERNEL_ERRORS = {
+    "CppCompileError": re.compile(r"\berror: (.*)"),
+    "CompilationError": re.compile(r"\^\n(.*)"),
+}
 # Nearly every graph has some of these, so they tell no two causes apart.
 _COMMON_OPERATORS = {
     *("_to_copy", "_unsafe_view", "add", "alias", "arange", "bitwise_and", "clone", "convert_element_type"),
@@ -56,6 +58,7 @@ _SIBLINGS = {
     **dict.fromkeys(("bmm", "addmm", "baddbmm", "addbmm", "mv", "addmv"), "mm"),
     "cosh": "sinh",
     "unfold": "as_strided",
+    "floor_divide": "div",
     "cummin": "cummax",
     "celu": "elu",
     "logaddexp2": "logaddexp",
@@ -139,8 +142,10 @@ def gist(error: str) -> str:
 
 
 def _error(found: Fingerprint, detail: str) -> str:
-    of_compiler = _COMPILERS_ERROR.search(detail) if "CppCompileError" in found.text else None
-    return gist(of_compiler[1] if of_compiler else found.text.partition("raised ")[2]) + found.origin
+    for name, pattern in _KERNEL_ERRORS.items():
+        if name in found.text and (of_compiler := pattern.search(detail)):
+            return gist(of_compiler[1])
+    return gist(found.text.partition("raised ")[2]) + found.origin
 
 
 @dataclass(frozen=True)
@@ -162,15 +167,16 @@ class Cause:
             return True
         # An operator that mishandles something often does so in its result and in its gradient alike.
         is_numeric = self.symptom.is_numeric and other.symptom.is_numeric
-        if self.symptom != other.symptom and not (is_numeric and self.traits & other.traits):
+        has_like_needs = bool(self.traits & other.traits)
+        if self.symptom != other.symptom and not (is_numeric and has_like_needs):
             return False
         if self.symptom.harm is Harm.ERROR:
             return True
-        if {self.is_about_memory, other.is_about_memory} >= {True, False}:
+        if {self.is_about_memory, other.is_about_memory} >= {True, False} and not has_like_needs:
             return False
         # Until `shrink` has left one operator, two faults in a program differ only in what they need.
         is_vague = self.program and self.program == other.program and len(self.called | other.called) > 1
-        if is_vague and not self.traits & other.traits:
+        if is_vague and not has_like_needs:
             return False
         # Of two programs, the larger may well have all the other's operators and a fault elsewhere.
         may_nest = self.program == other.program or "" in (self.program, other.program)

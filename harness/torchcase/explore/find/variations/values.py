@@ -13,6 +13,7 @@ from torchcase.explore.find.variations.dtypes import fitted
 OWN = "its own values"
 # The kinds that fail in like ways: an intermediate result leaves its dtype's range, or is no number.
 EXTREME = {"subnormals", "the dtype's limits"}
+HUGE_INTEGERS = {"large integers", "the integer's limits"}
 HUGE = {"large values", "the dtype's limits"}
 NOT_FINITE = {"NaN", "infinities", "mixed special values"}
 

@@ -23,8 +23,11 @@ from .value_source import SourceWriter
 _SAMPLES_OF_ONE = 20
 _CHOSEN_FROM = 200
 _DTYPES = (torch.float32, torch.int64, torch.complex64, torch.bool)
-# These hold whatever lay in memory, or nothing yet. Private and unsafe operators promise little.
-_LEFT_OUT = re.compile(r"empty|new_empty|resize|unsafe_|nn\.Lazy|_(?!_)|torch\.ops")
+# These hold whatever lay in memory, or nothing yet. Private and unsafe operators promise little, and the last
+# two leave it to their callers in `nn.functional` to check the arguments.
+_LEFT_OUT = re.compile(
+    r"empty|new_empty|resize|unsafe_|nn\.Lazy|_(?!_)|torch\.ops|native_batch_norm|grid_sampler"
+)
 
 
 class _DrawsRandomNumbers(Exception):
