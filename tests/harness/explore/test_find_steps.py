@@ -14,7 +14,7 @@ from torchcase.execute.machine import Machine
 from torchcase.experiment.processes import Workspace
 from torchcase.experiment.scratch import Scratch
 from torchcase.explore.find.broad_causes import is_broadly_alike
-from torchcase.explore.find.cause import Cause, Harm, Symptom, gist, is_free_choice, symptom_in, telling
+from torchcase.explore.find.cause import Cause, Harm, Symptom, gist, symptom_in, telling
 from torchcase.explore.find.confirm import confirm, draft_of, examined
 from torchcase.explore.find.existing import ExistingCase, holder_of
 from torchcase.explore.find.findings import Findings
@@ -256,14 +256,6 @@ def test_one_case_stands_for_every_operator_that_loses_the_sign_of_a_zero():
         assert is_broadly_alike(lead("add", symptom, "size 7"), lead("mul", symptom)) is is_alike
 
 
-def test_either_zero_may_be_the_larger():
-    zero_sign = Symptom(Harm.METADATA, "zero sign")
-    assert is_free_choice(zero_sign, telling(["max_pool3d_with_indices"]))
-    assert is_free_choice(zero_sign, telling(["clamp_min"]))
-    assert not is_free_choice(zero_sign, telling(["atanh"]))
-    assert not is_free_choice(Symptom(Harm.VALUES), telling(["amax"]))
-
-
 class Scripted:
     """Stands in for a pool and a listener. Each batch gives one lead, and `follow` settles that one's task."""
 
@@ -401,6 +393,8 @@ def test_torchs_samples_can_be_written_and_called(workspace):
         ("x.mul(1e9).to(torch.int8)", True),
         ("x.to(torch.int8)", False),
         ("x.to(torch.int8).slice_scatter(x * 100)", True),
+        ("torch.special.chebyshev_polynomial_u(x, 1e300)", True),
+        ("torch.special.chebyshev_polynomial_u(x, x)", False),
         ("x.long() << 64", True),
         ("x.long() << 3", False),
         ("x.index_put((torch.tensor([1, 1]),), x[:2] + 1)", True),

@@ -63,11 +63,6 @@ _SIBLINGS = {
     "celu": "elu",
     "logaddexp2": "logaddexp",
 }
-# Each of these picks one of two equal numbers, and 0.0 equals -0.0.
-_CHOOSING = {
-    *("max", "minimum", "max_pool", "cummax", "relu", "hardtanh", "scatter", "index_reduce"),
-    *("sort", "topk", "kthvalue", "median", "nanmedian", "mode", "unique", "unique2", "unique_consecutive"),
-}
 # A fault that needs one of these is in how memory is handled, and not in an operator's arithmetic.
 MEMORY_KINDS = {Kind.LAYOUT, Kind.SHARING, Kind.GUARDED, Kind.VIEW_BEFORE, Kind.WRITE_AFTER, Kind.IN_PLACE}
 
@@ -96,11 +91,6 @@ class Symptom:
     @property
     def word(self) -> str:
         return self.detail if self.harm is Harm.METADATA else self.harm.name.lower()
-
-
-def is_free_choice(symptom: Symptom, called: frozenset[str]) -> bool:
-    """Says whether a difference may be no more than the choice between two zeros."""
-    return symptom.detail == "zero sign" and bool(called & _CHOOSING)
 
 
 def symptom_of(found: Difference) -> Symptom | None:

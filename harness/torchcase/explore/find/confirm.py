@@ -11,7 +11,6 @@ from torchcase.explore.find.cause import (
     Cause,
     Harm,
     Symptom,
-    is_free_choice,
     symptom_in,
     telling,
 )
@@ -95,10 +94,7 @@ def examined(workspace: Workspace, lead: Lead, draft: Draft) -> Found | None:
     """Runs the draft as an ordinary cell. Returns None unless it fails as the lead did, by torch's fault."""
     mode, source = mode_named(lead.mode), experiment_text(draft)
     in_eager = _operators(workspace, source, eager_mode(), mode)
-    called = telling(in_eager.names)
-    if in_eager.undefined or is_free_choice(lead.symptom, called):
-        return None
-    if _skips_its_own_check(workspace, lead, source) or _is_let_off(workspace, lead):
+    if in_eager.undefined or _skips_its_own_check(workspace, lead, source) or _is_let_off(workspace, lead):
         return None
     cell = Engine(workspace.machine).run(planned_cell(workspace, source, mode))
     for finding in cell.findings if cell.verdict == "fail" else ():
@@ -106,7 +102,7 @@ def examined(workspace: Workspace, lead: Lead, draft: Draft) -> Found | None:
         if symptom and symptom.confirms(lead.symptom) and finding.stage != "eager":
             changes = lead.variant.changes
             cause = replace(
-                cause_of(workspace, source, mode, symptom, finding, called),
+                cause_of(workspace, source, mode, symptom, finding, telling(in_eager.names)),
                 program="" if lead.variant.start.is_torchs else lead.variant.start.name,
                 traits=lead.traits - {Kind.GRADIENTS},
                 is_about_memory=any(one.kind in MEMORY_KINDS for one in changes),

@@ -106,6 +106,10 @@ def _samples_too_far(name: str, given: Given) -> bool:
     return grid is not None and bool((grid.abs() * max(given["input"].shape) > 2**24).any())
 
 
+def _has_no_degree(name: str, given: Given) -> bool:
+    return "polynomial" in name and not bool((torch.as_tensor(given["n"]).double().abs() < 2**31).all())
+
+
 def _shifts_too_far(name: str, given: Given) -> bool:
     if not name.endswith(("left_shift", "right_shift", "lshift", "rshift")):
         return False
@@ -173,6 +177,7 @@ def _addresses(tensor: torch.Tensor) -> torch.Tensor:
 _UNDEFINED: dict[str, Callable[[str, Given], bool]] = {
     "a float that does not fit is cast to an integer": _casts_out_of_range,
     "a grid's coordinate is too large to name a pixel": _samples_too_far,
+    "a polynomial's degree does not fit an integer": _has_no_degree,
     "a shift is negative, or wider than its integer": _shifts_too_far,
     "an index is written to twice": _writes_twice,
     "a sequence that is searched is not sorted": _searches_unsorted,

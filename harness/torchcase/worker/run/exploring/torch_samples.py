@@ -74,7 +74,7 @@ def _samples_or_reason(
     except _DrawsRandomNumbers:
         return [], "random"
     except Exception:  # noqa: BLE001 - a table may have no samples for the CPU, or need a package for them
-        return [], "torch cannot list samples for the CPU"
+        return [], "its samples cannot be listed or called on the CPU"
     with_tensors = [one for one in samples if any(operand.shape is not None for operand in one.operands)]
     return with_tensors, "no sample has a tensor and can be written as a plain call"
 
