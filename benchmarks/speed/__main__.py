@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import psutil
-from programs import KORNIA, LARGE_MODEL, PROGRAMS, many_calls
+from programs import ENCODER, KORNIA, LARGE_MODEL, PROGRAMS, many_calls
 from suite import PLAIN, TORCHCASE, Suite
 
 
@@ -74,6 +74,16 @@ def model(root, rounds):
         seconds, memory = suite.costs_in_turns(TORCHCASE, script, rounds)
         row(f"25M parameters under Inductor with {name}, CPU, torchcase : plain script", *seconds)
         row("The same, peak memory", *memory, unit="MiB")
+
+
+def encoder(root, rounds):
+    suite = Suite(root, "encoder", modes=["eager", "compile.inductor"], programs={"encoder": ENCODER})
+    script = [sys.executable, "plain_suite.py", "cases/encoder_0.py", "compile.inductor", "eager"]
+    # The first round fills the kernel caches.
+    suite.in_turns(TORCHCASE, script, 1)
+    row(
+        "An 8-layer Transformer encoder, torchcase : plain script", *suite.in_turns(TORCHCASE, script, rounds)
+    )
 
 
 def calls(root, rounds):
@@ -157,7 +167,7 @@ def _peak_memory(suite):
 def main():
     measures = {
         measure.__name__: measure
-        for measure in (plain, library, watch, model, calls, triton, fresh, workers, start, memory)
+        for measure in (plain, library, watch, model, encoder, calls, triton, fresh, workers, start, memory)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", default=list(measures), help=", ".join(measures))

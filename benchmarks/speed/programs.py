@@ -72,6 +72,11 @@ LARGE_MODEL = _module(
     "args = (torch.randn(32, 2048),)",
 )
 
+ENCODER = _module(
+    "nn.TransformerEncoder(nn.TransformerEncoderLayer(512, 8, 2048, 0.0, 'gelu', batch_first=True), 8)",
+    "args = (torch.randn(4, 64, 512),)",
+)
+
 
 def many_calls(count):
     return _module(
