@@ -75,11 +75,11 @@ class JobProcess:
 
     @property
     def phase(self) -> Phase:
-        if not self._has_loaded and self.has_begun:
-            # After its pid and the stage `import`.
-            self._has_loaded = self._read(PROGRESS_FILE).count(b"\n") > 2
         if not self.has_begun:
             return Phase.STARTING
+        if not self._has_loaded:
+            # After its pid and the stage `import`.
+            self._has_loaded = self._read(PROGRESS_FILE).count(b"\n") > 2
         return Phase.RUNNING if self._has_loaded else Phase.LOADING
 
     @property

@@ -6,14 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from torchcase.experiment.processes import Workspace
-from torchcase.explore.find.cause import (
-    MEMORY_KINDS,
-    Cause,
-    Harm,
-    Symptom,
-    symptom_in,
-    telling,
-)
+from torchcase.explore.find.cause import MEMORY_KINDS, Cause, Harm, Symptom, symptom_in, telling
 from torchcase.explore.find.leads import Lead, width_for
 from torchcase.explore.find.program import Kind, Program, ProgramVariant
 from torchcase.explore.find.screen import Screen, Sighting, checker_of, is_refusal, planned_cell

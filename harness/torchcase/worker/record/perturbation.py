@@ -69,8 +69,8 @@ class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
     def _move(self, func: Any, before: Any, results: list[torch.Tensor]) -> None:
         """Perturbs in place those results that were rounded. `before` has the arguments as they were."""
         precise = _rerun(func, _in_other_precision(before), results)
-        # With no kernel in another precision it is a large fused operator, and those all round.
-        rounded = list(map(_rounded, results, precise or [None] * len(results)))
+        # With no kernel in another precision it is a large fused operator, in which all but zeros round.
+        rounded = list(map(_rounded, results, precise or map(torch.zeros_like, results)))
         if not any(mask.any() for mask in rounded):
             return
         self.has_rounded = True
@@ -132,12 +132,10 @@ def _pieces(first: torch.Tensor, *others: torch.Tensor) -> Iterator[tuple[torch.
     return zip(*(tensor.split(width, dimension) for tensor in (first, *others)))
 
 
-def _rounded(result: torch.Tensor, precise: torch.Tensor | None) -> torch.Tensor:
-    """Marks the finite elements that differ from the precise ones, or with none of those from zero."""
+def _rounded(result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
+    """Marks the finite elements that differ from the precise ones."""
     whole = torch.empty_like(result, dtype=torch.bool)
-    for ours, theirs, mask in _pieces(
-        result, torch.zeros_like(result) if precise is None else precise, whole
-    ):
+    for ours, theirs, mask in _pieces(result, precise, whole):
         torch.logical_and(ours.to(theirs.dtype) != theirs, ours.abs() < math.inf, out=mask)
     return whole
 
