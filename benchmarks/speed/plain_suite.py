@@ -34,17 +34,22 @@ def empty_graph_caches():
 def run(case, mode):
     torch.manual_seed(0)
     body = runpy.run_path(case)
-    model, args = body["model"], body["args"]
+    model, calls = body["model"], body["calls"]() if "calls" in body else [body["args"]]
     module = model if isinstance(model, torch.nn.Module) else Wrapper(model)
     if mode == "compile.inductor":
         empty_graph_caches()
     if mode.startswith("compile."):
         model = torch.compile(model, backend=mode.removeprefix("compile."))
     elif mode != "eager":
-        model = torch.export.export(module, args, strict=False).module()
+        model = torch.export.export(module, body["args"], strict=False).module()
+    return [call(model, module, args) for args in calls]
+
+
+def call(model, module, args):
     output = model(*args)
     sources = [tensor for tensor in (*args, *module.parameters()) if tensor.requires_grad]
-    return output, torch.autograd.grad((output * torch.randn_like(output)).sum(), sources) if sources else ()
+    gradients = torch.autograd.grad((output * torch.randn_like(output)).sum(), sources) if sources else ()
+    return output.detach(), gradients
 
 
 def pytest_generate_tests(metafunc):

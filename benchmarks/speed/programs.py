@@ -83,3 +83,31 @@ def many_calls(count):
         "nn.Sequential(nn.Linear(4, 4), nn.Tanh())",
         f"def calls():\n    for _ in range({count}):\n        yield (torch.randn(2, 4),)",
     )
+
+
+def training_script(has_dropout):
+    return f"""\
+from transformers import AutoModelForCausalLM
+
+torch.manual_seed(0)
+model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").train({has_dropout})
+optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
+compiled = torch.compile(model)
+for step in range(2):
+    tokens = torch.randint(model.config.vocab_size, (2, 32))
+    loss = compiled(input_ids=tokens, labels=tokens).loss
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+"""
+
+
+def large_output(mebibytes, factor):
+    """A program whose backend, `scaled`, multiplies its output by the factor."""
+    backend = f"lambda graph, _: lambda x: [graph(x)[0] * {factor}]"
+    return f'torch._dynamo.register_backend({backend}, name="scaled")\n' + _function(
+        "x * 1.7", f"args = (torch.randn({mebibytes * 2**18}),)"
+    )
+
+
+EINX = "import einx\n" + _function('einx.dot("a b, c b -> a c", x, einx.softmax("a [b]", y))', _TWO)

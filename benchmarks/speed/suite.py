@@ -19,15 +19,19 @@ TORCHCASE = [sys.executable, "-m", "torchcase", "run"]
 PLAIN = [sys.executable, "-m", "pytest", "-q", "-p", "no:torchcase", "plain_suite.py"]
 
 
+def row(measure, first, second, unit="s"):
+    print(f"| {measure} | {first:.2f} {unit} | {second:.2f} {unit} | {first / second:.2f} |", flush=True)
+
+
 class Suite:
-    def __init__(self, root, name, copies=1, modes=MODES, programs=PROGRAMS, dependencies=()):
+    def __init__(self, root, name, copies=1, modes=MODES, programs=PROGRAMS, dependencies=(), script=False):
         self.folder, self.caches = root / name, root / "caches"
-        (self.folder / "cases").mkdir(parents=True)
+        (self.folder / "cases").mkdir(parents=True, exist_ok=True)
         (self.folder / "pyproject.toml").touch()
         shutil.copy(Path(__file__).with_name("plain_suite.py"), self.folder)
         (self.folder / "modes.txt").write_text(" ".join(modes))
         settings = (f"dependencies = {list(dependencies)}", "[tool.torchcase]", f"modes = {modes}")
-        lines = ("/// script", *settings, 'devices = ["cpu"]', "///")
+        lines = ("/// script", *settings, f"script = {str(script).lower()}", 'devices = ["cpu"]', "///")
         header = "".join(f"# {line}\n" for line in lines) + "import torch\n"
         for copy in range(copies):
             for program, body in programs.items():
@@ -35,16 +39,16 @@ class Suite:
 
     def environment(self, command):
         """Each way has its own kernel cache and its own TMPDIR, which holds the precompiled header."""
-        cache = self.caches / ("torchcase" if "torchcase" in command[:3] else "plain")
+        cache = self.caches / ("torchcase" if "torchcase" in command and "pytest" not in command else "plain")
         cache.mkdir(parents=True, exist_ok=True)
         return {**os.environ, "TMPDIR": str(cache), "TORCHCASE_CACHE_DIR": str(cache)}
 
-    def seconds(self, command):
+    def seconds(self, command, status=0):
         started = time.perf_counter()
         done = subprocess.run(
             command, cwd=self.folder, env=self.environment(command), capture_output=True, text=True
         )
-        if done.returncode:
+        if done.returncode != status:
             sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
         return time.perf_counter() - started
 
