@@ -91,11 +91,11 @@ from transformers import AutoModelForCausalLM
 
 torch.manual_seed(0)
 model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").train({has_dropout})
-optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
+optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
 compiled = torch.compile(model)
 for step in range(2):
     tokens = torch.randint(model.config.vocab_size, (2, 32))
-    loss = compiled(input_ids=tokens, labels=tokens).loss
+    loss = compiled(input_ids=tokens, labels=tokens, use_cache=False).loss
     loss.backward()
     optimizer.step()
     optimizer.zero_grad()

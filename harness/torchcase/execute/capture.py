@@ -3,6 +3,7 @@
 import hashlib
 import os
 import threading
+import time
 
 from torchcase.execute.observation import Printed
 
@@ -11,6 +12,10 @@ MAX_COMPARED = 2**20
 MAX_COMPARED_IN_ALL = 16 * MAX_COMPARED
 # How many bytes of each stream are kept to show to people.
 MAX_SHOWN = 4000
+# Waking up for each call's marker would cost more than a small call. After so many reads, they gather first.
+_PROMPT_READS = 50
+_SHORT_READ = 1024
+_GATHERING_SECONDS = 0.005
 
 
 class Stream:
@@ -34,8 +39,10 @@ class Stream:
         return (self._head + gap + self._tail).decode(errors="backslashreplace")
 
     def _drain(self, source: int) -> None:
-        while chunk := os.read(source, 2**16):
+        for number, chunk in enumerate(iter(lambda: os.read(source, 2**16), b"")):
             self._take(chunk)
+            if number > _PROMPT_READS and len(chunk) < _SHORT_READ:
+                time.sleep(_GATHERING_SECONDS)
         self._end()
         os.close(source)
 

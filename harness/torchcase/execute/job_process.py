@@ -33,6 +33,7 @@ from torchcase.worker.protocol.files import (
     TENSOR_FILE,
 )
 from torchcase.worker.protocol.jobs import Job, ProgramJob
+from torchcase_reports.collector import collector_paused
 
 _SMALL_FILE = 2**20
 _LIBRARY_FRAME = re.compile(
@@ -186,6 +187,7 @@ class JobProcess:
             return b""
 
 
+@collector_paused()
 def _read_answer(file: Path) -> Answer:
     """Reads an answer, and then its calls. Each call's line holds only what differs from the one before."""
     with file.open("rb") as lines:

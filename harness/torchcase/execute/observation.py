@@ -1,5 +1,6 @@
 """Defines what the host knows about a process that ran a job: its answer, its output, or how it died."""
 
+import math
 import mmap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -93,6 +94,6 @@ class Observation:
         import numpy
 
         assert tensor.elements is not None
-        count = int(numpy.prod(tensor.shape, dtype="int64"))
+        count = math.prod(tensor.shape)
         flat = numpy.frombuffer(self.tensor_bytes, tensor.elements.dtype, count, tensor.elements.offset)
         return flat.reshape(tensor.shape)

@@ -37,6 +37,8 @@ _DEFAULTS = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     # Importing ONNX Runtime would start a thread for it, and no server that has one may fork.
     "ORT_DISABLE_TELEMETRY": "1",
+    # An idle OpenMP thread would spin for milliseconds after each operator, while its results are recorded.
+    "GOMP_SPINCOUNT": "10000",
     # Huge pages make a fork about a tenth cheaper.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }

@@ -20,7 +20,8 @@ from torchcase.worker.protocol.exploring import Transcript
 from torchcase.worker.protocol.jobs import DeclaredJob, ProgramJob, ScriptJob
 from torchcase.worker.protocol.variant import Variant
 
-_MAX_KEPT_BYTES = 2**23
+# Of tensors. The further runs of a larger program are too bulky to record whole, or to keep.
+SMALL_RUN_BYTES = 2**23
 # One observation, or one for each rank.
 Together = Sequence[Observation]
 
@@ -79,7 +80,7 @@ class Runs:
             return self.of(mode, variant)
         # There can be dozens of perturbed runs.
         is_bulky = (
-            variant.perturbation and sum(len(one.tensor_bytes) for one in observations) > _MAX_KEPT_BYTES
+            variant.perturbation and sum(len(one.tensor_bytes) for one in observations) > SMALL_RUN_BYTES
         )
         if mode.is_eager and not (variant.afresh or is_bulky):
             self._eager_runs[variant] = observations

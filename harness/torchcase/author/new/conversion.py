@@ -1,7 +1,6 @@
 """Converts a bug report to a script case by running each step in order, or says what stands in the way."""
 
 import ast
-import gc
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from torchcase.author.new.header.subject import eager_note, subject_of, uses_tor
 from torchcase.author.new.report import BugReport
 from torchcase.case.declaration import SCRIPT_MODES
 from torchcase.modes.families.compile import TRITON
+from torchcase_reports.collector import collector_paused
 from torchcase_reports.errors import UserError
 from torchcase_reports.formats.results import EAGER
 
@@ -41,20 +41,14 @@ class Conversion:
 
 def convert(report: BugReport, pick: int = 1) -> Conversion:
     """Convert a report. `pick` chooses among its programs, counting from the likeliest to be the bug."""
-    # The collector would walk the syntax trees again and again as they grow, and they hold no cycles.
-    was_collecting = gc.isenabled()
-    gc.disable()
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with collector_paused(), warnings.catch_warnings(action="ignore"):
             return _convert(report, pick)
     except RecursionError:
         raise UserError(f"{report.name}: its code is nested too deeply to convert. Shorten it.") from None
     except SyntaxError as error:
         cause = f"its code does not fit together as one script ({error.msg})"
         raise UserError(f"{report.name}: {cause}. Save the reproducer alone, and convert that.") from None
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def _convert(report: BugReport, pick: int) -> Conversion:

@@ -7,7 +7,9 @@ from typing import Any, Self
 import numpy
 
 Array = Any
-_PIECE = 2**18
+# Elements. The intermediate results for so many stay in the processor's cache.
+_PIECE = 2**15
+_BETWEEN_RELEASES = 2**21
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,14 @@ def pieces(*flats: Flat) -> Iterator[tuple[Any, ...]]:
     for start in range(0, size, _PIECE):
         span = slice(start, start + _PIECE)
         yield span, *(flat.elements[span] for flat in flats)
-        for flat in flats if size > _PIECE else ():
+        is_last_of_many = span.stop >= size > 8 * _PIECE
+        for flat in flats if is_last_of_many or not span.stop % _BETWEEN_RELEASES else ():
             flat.release()
+
+
+def narrowing(mask: Array) -> Array:
+    """Returns an index that leaves out the unmarked elements, unless they are too few to be worth it."""
+    return slice(None) if 2 * numpy.count_nonzero(mask) > mask.size else numpy.flatnonzero(mask)
 
 
 def mask_of(test: Callable[..., Array], *flats: Flat) -> Array:

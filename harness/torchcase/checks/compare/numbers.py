@@ -8,7 +8,7 @@ import numpy
 
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import GROSS, Difference, Numbers, Wording
-from torchcase.checks.base.flat import Array, Flat, mask_of, pieces
+from torchcase.checks.base.flat import Array, Flat, mask_of, narrowing, pieces
 from torchcase.checks.compare import numerics
 from torchcase.execute.observation import Observation
 from torchcase.worker.protocol.values import Node
@@ -108,10 +108,13 @@ def worst_of(first: Flat, second: Flat, wrong: Array) -> tuple[str, str, Element
     """Returns the pair of elements that differs most, how many differ, and how far apart that pair is."""
     position, error = 0, -1.0
     for span, ours, theirs in pieces(first, second):
-        places = numpy.flatnonzero(wrong[span])
-        gaps = numerics.gap(ours[places], theirs[places])
+        some = narrowing(wrong[span])
+        gaps = numpy.where(wrong[span][some], numerics.gap(ours[some], theirs[some]), -1)
         if gaps.max(initial=-1) > error:
-            position, error = span.start + int(places[gaps.argmax()]), float(gaps.max())
+            position, error = (
+                span.start + int(numpy.arange(ours.size)[some][gaps.argmax()]),
+                float(gaps.max()),
+            )
     index = tuple(map(int, numpy.unravel_index(position, first.shape)))
     elements = Elements(int(numpy.count_nonzero(wrong)), wrong.size, index)
     return *numerics.show_pair(first.elements[position], second.elements[position]), elements, error

@@ -1,11 +1,12 @@
 """Decides where two NumPy arrays differ beyond the tolerance, and measures by how much."""
 
+import math
 from typing import Any
 
 import numpy
 
 from torchcase.case.declaration import Tolerance
-from torchcase.checks.base.flat import Array, Flat, mask_of, pieces
+from torchcase.checks.base.flat import Array, Flat, mask_of, narrowing, pieces
 
 # (rtol, atol), as torch.testing has them.
 TOLERANCES = {
@@ -23,14 +24,16 @@ def outside_tolerance(eager: Flat, other: Flat, dtype: str, declared: Tolerance)
     """Returns a mask of the elements that differ. NaN equals NaN, and a zero's sign is ignored."""
     rtol, atol = TOLERANCES.get(dtype, (0.0, 0.0))
     # A fixed atol would accept anything at all for a tensor whose values are all tiny.
-    atol *= min(1.0, scale_of(eager))
+    atol *= scale_of(eager, at_most=1.0)
     is_exact = _is_integral(eager.elements) and _is_integral(other.elements)
     rtol = rtol if declared.rtol is None or is_exact else declared.rtol
     atol = atol if declared.atol is None or is_exact else declared.atol
 
     def differs(ours: Array, theirs: Array) -> Array:
         mask = _may_be_apart(ours, theirs, atol)
-        mask[mask] = gap(ours[mask], theirs[mask]) > atol + rtol * size_of(ours[mask])
+        if mask.any():
+            some = narrowing(mask)
+            mask[some] &= gap(ours[some], theirs[some]) > atol + rtol * size_of(ours[some])
         return mask
 
     return mask_of(differs, eager, other)
@@ -44,24 +47,29 @@ def _may_be_apart(first: Array, second: Array, distance: float) -> Array:
         return ~(abs(first - second) <= min(distance / 2, 1.0))
 
 
-def scale_of(values: Flat) -> float:
+def scale_of(values: Flat, at_most: float = math.inf) -> float:
     """Returns the largest finite magnitude, or 1 if that is zero."""
-    sizes = (finite(abs(part)) if part.dtype.kind == "f" else size_of(part) for _, part in pieces(values))
-    return max(map(largest, sizes), default=0) or 1.0
+    scale = 0.0
+    for _, part in pieces(values):
+        scale = max(scale, largest(finite(abs(part)) if part.dtype.kind == "f" else size_of(part)))
+        if scale >= at_most:
+            return at_most
+    return scale or 1.0
 
 
 def zero_sign_differs(eager: Array, other: Array) -> Array:
     if eager.dtype.kind != "f" or other.dtype.kind != "f":
         return numpy.zeros(eager.shape, bool)
-    return (eager == 0) & (other == 0) & (numpy.signbit(eager) != numpy.signbit(other))
+    is_zero = eager == 0
+    return (
+        is_zero & (other == 0) & (numpy.signbit(eager) != numpy.signbit(other)) if is_zero.any() else is_zero
+    )
 
 
 def gap(first: Array, second: Array) -> Array:
     """Returns how far apart they are. It is infinite where only one is a NaN, or that infinity."""
     with numpy.errstate(all="ignore"):
-        apart = abs(
-            numpy.subtract(first, second, dtype=numpy.result_type(_wide_type(first), _wide_type(second)))
-        )
+        apart = abs(_wide(first) - _wide(second))
     if _is_integral(first) and _is_integral(second):
         # Two large integers can be one float.
         return numpy.where(first == second, 0, numpy.maximum(apart, 1))
@@ -107,8 +115,4 @@ def _is_integral(array: Array) -> bool:
 
 def _wide(array: Array) -> Array:
     with numpy.errstate(all="ignore"):
-        return numpy.asarray(array, _wide_type(array))
-
-
-def _wide_type(array: Array) -> str:
-    return "complex128" if array.dtype.kind == "c" else "float64"
+        return numpy.asarray(array, "complex128" if array.dtype.kind == "c" else "float64")

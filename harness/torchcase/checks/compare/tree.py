@@ -64,6 +64,8 @@ class Walk:
                 yield self._differ((path,), "structure", describe(first), describe(second))
 
     def nodes(self, eager: Node, other: Node, steps: Steps) -> Iterator[Difference | Omission]:
+        if _is_plainly_equal(eager, other):
+            return
         if self.tensors_only and not (eager.tensor and other.tensor):
             yield from self._shared_children(eager, other, steps)
             return
@@ -299,7 +301,14 @@ def tensors_in(roots: Roots) -> Iterator[tuple[str, Tensor]]:
     for path, node in roots.items():
         if node.tensor:
             yield path, node.tensor
-        yield from tensors_in({path + step: child for step, child in node.children.items()})
+        if node.children:
+            yield from tensors_in({path + step: child for step, child in node.children.items()})
+
+
+def _is_plainly_equal(eager: Node, other: Node) -> bool:
+    """Says whether both are the same readable value with no parts, as nearly all of a model's state is."""
+    is_readable = eager.kind != "opaque" and not (eager.tensor and eager.tensor.unreadable)
+    return is_readable and not eager.children and eager == other
 
 
 def _is_gross(found: Difference | Omission) -> bool:

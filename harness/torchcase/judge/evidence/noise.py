@@ -8,29 +8,24 @@ from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.words import place_of
 from torchcase.judge.evidence.reruns import Rerun, against_eager, covered
 from torchcase.judge.outcome import Outcome, places
+from torchcase.judge.runs import SMALL_RUN_BYTES
 from torchcase.modes import eager_mode
-from torchcase.worker.protocol.variant import Variant
+from torchcase.worker.protocol.variant import Places, Variant
 
 if TYPE_CHECKING:
     from torchcase.judge.evidence.numeric_mismatch import NumericMismatch
 
 _MAX_REPEATS = 12
 _MAX_PERTURBED_RUNS = 48
+_REPEAT = Variant(dirty_memory=True)
 _UNSTEADY = "eager does not agree with itself from one run to the next"
 _NOISE = "rounding alone can change it by much of its own size"
 
 
 def allow_for_noise(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> None:
-    allows_rounding = comparison.allows_rounding
-    mismatches = [_mismatch(found, allows_rounding) for found in outcome.differences if found.numbers]
     others = [found for found in outcome.differences if not found.numbers]
-    unsteady: list[Difference] = []
-    if others or _open(mismatches):
-        unsteady = _repeat_eager(mismatches, others, comparison, rerun)
+    mismatches, unsteady, doubt = _weigh(outcome.differences, comparison, rerun)
     whole = {id(found) for found in unsteady}
-    mismatches = [mismatch for mismatch in mismatches if id(mismatch.difference) not in whole]
-    doubt = _round_otherwise(mismatches, comparison, rerun) if allows_rounding else ""
-
     left = {id(each.difference): each.remainder().with_detail(doubt) for each in _open(mismatches)}
     left |= {id(found): found for found in others if id(found) not in whole}
     outcome.differences = [left[id(found)] for found in outcome.differences if id(found) in left]
@@ -44,22 +39,54 @@ def allow_for_noise(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> N
     )
 
 
-def _mismatch(difference: Difference, allows_rounding: bool) -> "NumericMismatch":
+def _weigh(
+    differences: list[Difference], comparison: Comparison, rerun: Rerun
+) -> tuple[list["NumericMismatch"], list[Difference], str]:
+    """Makes the further runs. Returns the mismatches, the differences that vary as a whole, and a caveat."""
+    mismatches = _mismatches(differences, comparison)
+    others = [found for found in differences if not found.numbers]
+    # Nothing that is random is so slight. So eager is repeated only if rounding does not explain it all.
+    if comparison.allows_rounding and not others and _are_slight(mismatches):
+        doubt = _round_otherwise(mismatches, comparison, rerun)
+        if not (_open(mismatches) and against_eager(comparison, rerun(eager_mode(), _REPEAT))):
+            return mismatches, [], doubt
+        mismatches = _mismatches(differences, comparison)
+    unsteady = _repeat_eager(mismatches, others, comparison, rerun) if others or _open(mismatches) else []
+    whole = {id(found) for found in unsteady}
+    mismatches = [mismatch for mismatch in mismatches if id(mismatch.difference) not in whole]
+    doubt = _round_otherwise(mismatches, comparison, rerun) if comparison.allows_rounding else ""
+    return mismatches, unsteady, doubt
+
+
+def _mismatches(differences: list[Difference], comparison: Comparison) -> list["NumericMismatch"]:
+    if not any(found.numbers for found in differences):
+        return []
     # NumPy is slow to import, and seldom needed.
     from torchcase.judge.evidence.numeric_mismatch import NumericMismatch
 
-    return NumericMismatch(difference, allows_rounding)
+    return [NumericMismatch(found, comparison.allows_rounding) for found in differences if found.numbers]
 
 
 def _open(mismatches: Iterable["NumericMismatch"]) -> list["NumericMismatch"]:
     return [mismatch for mismatch in mismatches if not mismatch.is_excused]
 
 
+def _are_slight(mismatches: list["NumericMismatch"]) -> bool:
+    """Says whether each is tiny beside its own values. A gradient may cancel, so it is held to the largest."""
+    largest_gradient = max(
+        (one.values.largest for one in mismatches if one.difference.check == "gradients"), default=0
+    )
+    return all(
+        one.is_slight_beside(largest_gradient if one.difference.check == "gradients" else one.values.largest)
+        for one in _open(mismatches)
+    )
+
+
 def _repeat_eager(
     mismatches: list["NumericMismatch"], others: list[Difference], comparison: Comparison, rerun: Rerun
 ) -> list[Difference]:
     """Returns the differences at places that vary in a way that cannot be measured."""
-    run = rerun(eager_mode(), Variant(dirty_memory=True))
+    run = rerun(eager_mode(), _REPEAT)
     own = against_eager(comparison, run)
     measured = {(place_of(found), found.call) for found in own if found.numbers}
     varying = [
@@ -82,7 +109,7 @@ def _round_otherwise(mismatches: list["NumericMismatch"], comparison: Comparison
         return ""
     # DDP stops averaging the gradients of widened weights, so that run would vouch for a mode that forgot to.
     if not comparison.header.ranks:
-        exact = rerun(eager_mode(), Variant(float64=True))
+        exact = rerun(eager_mode(), Variant(float64=True, only=_wanted(_open(mismatches), comparison)))
         for mismatch in _open(mismatches):
             mismatch.allow_for_float64_run(exact)
     for seed in range(1, _MAX_PERTURBED_RUNS + 1):
@@ -91,7 +118,7 @@ def _round_otherwise(mismatches: list["NumericMismatch"], comparison: Comparison
         ]
         if not waiting:
             break
-        run = rerun(eager_mode(), Variant(perturbation=seed))
+        run = rerun(eager_mode(), Variant(perturbation=seed, only=_wanted(waiting, comparison)))
         if seed == 1 and not run.completed:
             return "eager could not be run with other roundings, so this may be rounding"
         if seed == 1 and not run.answer.process.has_rounded:
@@ -99,6 +126,17 @@ def _round_otherwise(mismatches: list["NumericMismatch"], comparison: Comparison
         for mismatch in waiting:
             mismatch.allow_for_perturbed_run(run)
     return ""
+
+
+def _wanted(mismatches: list["NumericMismatch"], comparison: Comparison) -> Places | None:
+    """Names the values that a further run of a large program must record. A small one's runs are shared."""
+    if len(comparison.eager.tensor_bytes) <= SMALL_RUN_BYTES or comparison.header.ranks:
+        return None
+    found = [mismatch.difference for mismatch in mismatches]
+    return Places(
+        tuple(sorted({one.place for one in found if not one.of_gradient or one.is_held})),
+        tuple(sorted({one.place for one in found if one.of_gradient})),
+    )
 
 
 def _account_for(outcome: Outcome, excused: list["NumericMismatch"]) -> None:

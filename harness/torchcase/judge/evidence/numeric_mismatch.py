@@ -15,7 +15,7 @@ import numpy
 from msgspec import structs
 
 from torchcase.checks.base.difference import Difference
-from torchcase.checks.base.flat import Array, Flat, mask_of, pieces
+from torchcase.checks.base.flat import Array, Flat, mask_of, narrowing, pieces
 from torchcase.checks.compare.numbers import with_numbers
 from torchcase.checks.compare.numerics import finite, gap, largest, size_of
 from torchcase.execute.observation import Observation
@@ -57,8 +57,7 @@ class NumericMismatch:
         self._left = numbers.wrong.copy()
         self._exact: Flat | None = None
         self._movement = MaxAndSum()
-        # The sum of the differences, each from the nearer of eager and the float64 run.
-        self._found_beside_exact = 0.0
+        self._count = int(numpy.count_nonzero(self._left))
         self._runs = self._fruitless = 0
         # Of the repeats: the elements that any has moved, and how many of them the first did not.
         self._has_moved: Array = None
@@ -66,15 +65,21 @@ class NumericMismatch:
         self.is_unsteady = False
         # Of eager's values, of the differences that were found, and of those that are left.
         self.values = self.found = self._remaining = MaxAndSum()
-        for span, eager, other in pieces(numbers.eager, numbers.other):
+        for _, eager in pieces(numbers.eager):
             self.values = self.values.including(size_of(eager))
-            wrong = numbers.wrong[span]
-            self.found = self.found.including(finite(gap(eager[wrong], other[wrong])))
+        self.found = self._found_beside(numbers.eager)
+        # The sum of the differences, each from the nearer of eager and the float64 run.
+        self._found_beside_exact = self.found.total
         self._excuse(None)
 
     @property
     def is_excused(self) -> bool:
-        return not self._left.any()
+        return not self._count
+
+    def is_slight_beside(self, scale: float) -> bool:
+        """Says whether every difference is finite, and within the floor of a value of this size."""
+        is_finite = self.difference.aspect == "values" and self.difference.elements is not None
+        return is_finite and self.found.largest <= self._floor * scale
 
     @property
     def may_be_rounding(self) -> bool:
@@ -113,7 +118,9 @@ class NumericMismatch:
     def allow_for_float64_run(self, run: Observation) -> None:
         self._exact = self._read(run)
         self._runs = self._fruitless = 0
-        self._excuse(None)
+        if self._exact:
+            self._found_beside_exact = self._found_beside(self._exact).total
+            self._excuse(None)
 
     def allow_for_perturbed_run(self, run: Observation) -> None:
         self._allow_for(run, is_repeat=False)
@@ -141,6 +148,7 @@ class NumericMismatch:
         is_noise = self.is_mostly_noise and float(numpy.mean(self._has_moved)) > 0.5
         if is_noise or self._count <= self._moved_late:
             self._left &= self._never_excused
+            self._count = int(numpy.count_nonzero(self._left))
 
     def remainder(self) -> Difference:
         """Returns the difference at the elements that are left."""
@@ -161,10 +169,6 @@ class NumericMismatch:
         return rest.with_detail(f"a float64 run gives {exact:.8g}") if is_telling else rest
 
     @property
-    def _count(self) -> int:
-        return int(numpy.count_nonzero(self._left))
-
-    @property
     def _never_excused(self) -> Array:
         return mask_of(
             lambda ours, theirs: numpy.isinf(gap(ours, theirs)), self._numbers.eager, self._numbers.other
@@ -180,33 +184,59 @@ class NumericMismatch:
         self._runs += 1
         self._fruitless = 0 if self._count < before else self._fruitless + 1
 
+    def _found_beside(self, exact: Flat) -> MaxAndSum:
+        """Measures the differences that were found, each from the nearer of eager and `exact`."""
+        numbers, found = self._numbers, MaxAndSum()
+        for span, *whole in pieces(numbers.eager, numbers.other, exact):
+            some = narrowing(numbers.wrong[span])
+            eager, other, wide = (side[some] for side in whole)
+            apart = gap(eager, other)
+            nearest = finite(apart) if exact is numbers.eager else _nearest(apart, gap(wide, other))
+            found = found.including(nearest * numbers.wrong[span][some])
+        return found
+
     def _excuse(self, further: Flat | None, is_repeat: bool = False) -> None:
-        numbers, is_sign = self._numbers, self.difference.aspect == "zero sign"
-        movement = remaining = found = MaxAndSum()
+        """Goes once through the elements, to excuse some of those that are left and to measure the movement."""
+        numbers = self._numbers
+        movement = remaining = MaxAndSum()
         sides = numbers.eager, numbers.other, self._exact or numbers.eager, further or numbers.eager
-
-        def shift_of(eager: Array, moved: Array) -> Array:
-            return numpy.minimum(gap(eager, moved), _GARBAGE) if is_repeat else finite(gap(eager, moved))
-
         for span, *whole in pieces(*sides):
+            left, shift = self._left[span], numpy.zeros(())
             if further:
-                movement = movement.including(shift_of(whole[0], whole[-1]))
-            wrong = numpy.flatnonzero(numbers.wrong[span])
-            eager, other, exact, moved = (side[wrong] for side in whole)
-            apart, shift = gap(eager, other), shift_of(eager, moved)
-            nearest = numpy.where(numpy.isinf(apart), apart, numpy.minimum(apart, gap(exact, other)))
-            if is_sign:
-                # A value that only rounded to zero has no sign to keep.
-                passes = (shift > 0) | (exact != 0) | (numpy.signbit(moved) != numpy.signbit(eager))
-            else:
-                is_near_eager = apart <= FACTOR * shift + self._floor * size_of(eager)
-                is_near_exact = gap(exact, other) <= FACTOR * shift + self._floor * size_of(exact)
-                passes = is_near_eager | (is_near_exact & numpy.isfinite(apart))
-                passes |= is_repeat & (shift >= _GARBAGE)
-            self._left[span][wrong] &= ~passes
-            found = found.including(finite(nearest))
-            remaining = remaining.including(finite(nearest) * self._left[span][wrong])
-        self._remaining, self._found_beside_exact = remaining, found.total
+                shift = gap(whole[0], whole[-1])
+                shift = numpy.minimum(shift, _GARBAGE) if is_repeat else finite(shift)
+                movement = movement.including(shift)
+            if left.any():
+                some = narrowing(left)
+                passes, nearest = self._judge(
+                    *(side[some] for side in whole), shift[some] if further else shift
+                )
+                if further and is_repeat:
+                    passes |= shift[some] >= _GARBAGE
+                left[some] &= ~passes
+                remaining = remaining.including(nearest * left[some])
+        self._remaining, self._count = remaining, int(numpy.count_nonzero(self._left))
         self._movement = MaxAndSum(
             max(movement.largest, self._movement.largest), max(movement.total, self._movement.total)
         )
+
+    def _judge(
+        self, eager: Array, other: Array, exact: Array, moved: Array, shift: Array
+    ) -> tuple[Array, Array]:
+        """Returns which elements pass, and how far each is from the nearer of eager and the float64 run."""
+        apart = gap(eager, other)
+        from_exact = gap(exact, other) if self._exact else apart
+        if self.difference.aspect == "zero sign":
+            # A value that only rounded to zero has no sign to keep.
+            passes = (shift > 0) | (exact != 0) | (numpy.signbit(moved) != numpy.signbit(eager))
+        else:
+            margin = FACTOR * shift
+            passes = apart <= margin + self._floor * size_of(eager)
+            if self._exact:
+                passes |= (from_exact <= margin + self._floor * size_of(exact)) & numpy.isfinite(apart)
+        return passes, _nearest(apart, from_exact)
+
+
+def _nearest(from_eager: Array, from_exact: Array) -> Array:
+    """Returns the smaller distance, or zero where eager and the mode are infinitely far apart."""
+    return numpy.minimum(finite(from_eager), from_exact)

@@ -57,8 +57,7 @@ def moments(array: Any) -> Moments:
         factor = (-1) ** number * (0.75 + number * _GOLDEN_RATIO % 0.5)
         weighted += factor * numpy.einsum("ij,j->i", _WEIGHTS[:, : piece.size], piece)
     root = math.sqrt(flat.size)
-    sums = numpy.nan_to_num([norm / root, total / flat.size, *(weighted / root)])
-    rms, mean, first, second = sums.clip(-_LARGEST, _LARGEST).tolist()
+    rms, mean, first, second = map(_bounded, (norm / root, total / flat.size, *(weighted / root)))
     nan, above, below = counts.tolist()
     return Moments(flat.size, rms, mean, (first, second), nan, above + below, positions)
 
@@ -69,11 +68,16 @@ def rms_of_difference(array: Any, other: Any) -> float:
     norm, mask = 0.0, _mask_value(_as_real(array)) if array.size else 0.0
     for ours, theirs in zip(_pieces(_as_real(array)), _pieces(_as_real(other)), strict=True):
         difference = ours - theirs
-        difference[(ours == theirs) | (numpy.isnan(ours) & numpy.isnan(theirs))] = 0
+        if not math.isfinite(difference.sum()):
+            difference[(ours == theirs) | (numpy.isnan(ours) & numpy.isnan(theirs))] = 0
         if mask:
             difference[(ours <= mask) & (theirs <= mask)] = 0
         norm = math.hypot(norm, _norm(difference))
     return norm / math.sqrt(array.size or 1) if math.isfinite(norm) else math.inf
+
+
+def _bounded(number: float) -> float:
+    return 0.0 if math.isnan(number) else max(-_LARGEST, min(_LARGEST, float(number)))
 
 
 def _as_real(array: Any) -> Any:

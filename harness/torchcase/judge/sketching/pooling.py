@@ -18,6 +18,7 @@ from torchcase.judge.sketching.values import Key, Part, Value, measure, values_o
 from torchcase.modes import eager_mode
 from torchcase.worker.protocol.calls import Call
 from torchcase.worker.protocol.variant import Variant
+from torchcase_reports.collector import collector_paused
 from torchcase_reports.formats.sketch import MARGIN, CallSketch, Summary
 from torchcase_reports.triage.grouping import grouped
 
@@ -36,6 +37,7 @@ _IGNORED_BY = {"outputs": "values", "gradients": "gradients"}
 _Member = tuple[int, Value]
 
 
+@collector_paused()
 def sketch_of(checker: Checker) -> tuple[CallSketch, ...] | None:
     """Returns the sketch of eager's results, or None if eager did not get to its end."""
     runs = checker.runs

@@ -92,7 +92,7 @@ def _nodes(roots: Mapping[str, Node], enters_modules: bool, prefix: str = "") ->
         is_module = node.kind == "object" and ".training" in node.children
         if step != ".grad" and (enters_modules or not is_module):
             yield prefix + step, node
-            yield from _nodes(node.children, enters_modules, prefix + step)
+            yield from _nodes(node.children, enters_modules, prefix + step) if node.children else ()
 
 
 def _value(observation: Observation, place: str, node: Node) -> Value | None:

@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import NoReturn
 
 from .. import torch_compat
 from ..errors import CaseError, NoDevice, Unsupported
@@ -103,7 +103,7 @@ def _finish(job: Job, folder: Path, progress: Progress, has_server: bool) -> NoR
     pid = os.getpid()
     with _ending_the_process():
         _report_faults(job, folder)
-        with (folder / TENSOR_FILE).open("wb") as tensor_file:
+        with (folder / TENSOR_FILE).open("w+b") as tensor_file:
             answer = _answer(job, folder, tensor_file, progress)
         import_monitor.report(answer)
         other_commit.report_strays()
@@ -132,14 +132,15 @@ def _write(answer: Answer, folder: Path) -> None:
 
 def _call_lines(calls: list[Call]) -> Iterator[bytes]:
     """Yields a line of JSON for each call, with only the fields that differ from the last call's."""
-    last: dict[str, bytes] = {}
+    values: dict[str, object] = {}
+    texts: dict[str, bytes] = {}
     for call in calls:
-        fields = {name: encode(value) for name, value in vars(call).items()}
+        fields = {name: encode(one) for name, one in vars(call).items() if one is not values.get(name, call)}
         changed = (
-            b'"%b":%b' % (name.encode(), text) for name, text in fields.items() if last.get(name) != text
+            b'"%b":%b' % (name.encode(), text) for name, text in fields.items() if texts.get(name) != text
         )
         yield b"{%b}\n" % b",".join(changed)
-        last = fields
+        values, texts = vars(call), texts | fields
 
 
 def hide_gpus(job: Job | ServerSetup) -> None:
@@ -183,7 +184,7 @@ def _report_faults(job: Job, folder: Path) -> None:
             ctypes.CDLL(None).mallopt(_M_PERTURB, 0x80)
 
 
-def _answer(job: Job, folder: Path, tensor_file: IO[bytes], progress: Progress) -> Answer:
+def _answer(job: Job, folder: Path, tensor_file: io.BufferedRandom, progress: Progress) -> Answer:
     try:
         if isinstance(job, DeclaredJob):
             return run_program(job, tensor_file, progress, declared.drive)

@@ -67,6 +67,15 @@ class StartValues:
 
 
 @dataclass(frozen=True)
+class Places:
+    """Some of a run's tensors, by their paths."""
+
+    values: tuple[str, ...] = ()
+    # Those whose gradient after a call is meant.
+    gradients: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Variant:
     """How one run of a program differs from its plain run. The default changes nothing."""
 
@@ -84,6 +93,8 @@ class Variant:
     perturbation: int = 0
     # It also perturbs a script's own code, whose asserts would otherwise end it.
     perturbs_script: bool = False
+    # If set, only these have their elements recorded.
+    only: Places | None = None
     without_tf32: bool = False
     # Inductor's sorts are stable, and eager notes the calls in which an unstable one has equal keys.
     orders_ties: bool = False

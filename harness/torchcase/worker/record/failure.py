@@ -165,6 +165,10 @@ def is_users(file: str) -> bool:
     return not (is_ours or is_standard_library(file) or is_test_runner(file))
 
 
+def is_in_project(file: str) -> bool:
+    return file.startswith(_root + os.sep)
+
+
 def is_test_runner(file: str) -> bool:
     return any(f"{os.sep}{package}{os.sep}" in file for package in ("_pytest", "pluggy"))
 

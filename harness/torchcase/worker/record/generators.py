@@ -103,7 +103,7 @@ class StateSeries:
         self._last = b""
 
     def save_next(self) -> str:
-        packer, self._last = zlib.compressobj(1, zdict=self._last), save(self._device)
+        packer, self._last = zlib.compressobj(1, memLevel=4, zdict=self._last), save(self._device)
         return base64.b64encode(packer.compress(self._last) + packer.flush()).decode()
 
     def restore_next(self, saved: str) -> None:

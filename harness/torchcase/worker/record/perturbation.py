@@ -28,6 +28,8 @@ _ELEMENTWISE = ("_foreach_", "_to_copy", "copy_")
 # Elements. The dozens of intermediate results for so many stay in the cache, and need no fresh pages.
 # With more, torch would wake its threads for each, which is slow on a busy machine.
 _PIECE = 2**15
+# An elementwise operator is run again on so many at a time, so that no wider copy of a huge tensor is made.
+_CHUNK = 2**20
 
 
 class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
@@ -54,7 +56,8 @@ class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
             returned = func(*args, **given[1])
             # Running it again would use up the program's random numbers.
             if not is_seeded or generators.digest(self._device) == state:
-                self._move(func, before, _results(func, given, returned))
+                for chunk in _chunks(func, before, _results(func, given, returned)):
+                    self._move(func, *chunk)
             return returned
 
     def _inside(self, branch: Any) -> Any:
@@ -70,8 +73,8 @@ class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
         """Perturbs in place those results that were rounded. `before` has the arguments as they were."""
         precise = _rerun(func, _in_other_precision(before), results)
         # With no kernel in another precision it is a large fused operator, in which all but zeros round.
-        rounded = list(map(_rounded, results, precise or map(torch.zeros_like, results)))
-        if not any(mask.any() for mask in rounded):
+        rounded = list(map(_has_rounded, results, precise or map(torch.zeros_like, results)))
+        if not any(rounded):
             return
         self.has_rounded = True
         is_elementwise = torch.Tag.pointwise in func.tags or func.__name__.startswith(_ELEMENTWISE)
@@ -82,72 +85,96 @@ class PerturbedRounding(TorchDispatchMode):  # type: ignore[misc]
             if has_terms or not is_elementwise
             else None
         )
-        for index, (result, exact, mask) in enumerate(zip(results, precise or results, rounded)):
-            if mask.any():
-                other = shifted[index] if shifted else result
-                self._move_one(result, exact, mask, other, is_elementwise)
+        for index, result in enumerate(results):
+            if rounded[index]:
+                exact, other = (None if ones is None else ones[index] for ones in (precise, shifted))
+                self._move_one(result, exact, other, is_elementwise)
 
     def _move_one(
         self,
         whole: torch.Tensor,
-        precise: torch.Tensor,
-        rounded: torch.Tensor,
-        shifted: torch.Tensor,
+        precise: torch.Tensor | None,
+        shifted: torch.Tensor | None,
         is_elementwise: bool,
     ) -> None:
-        bound = _bound(whole, precise)
-        for result, exact, mask, other in _pieces(whole, precise, rounded, shifted):
-            shift = (other - result).nan_to_num_(0.0, 0.0, 0.0).clamp_(-bound, bound)
-            step = self._signed(torch.maximum(_last_places(result), _inner_error(result, exact)), exact)
-            moved = result + (shift * mask if is_elementwise else shift) + step * mask
-            result.copy_(torch.where(_is_move(result, moved), moved, result))
+        """It uses no masks, which cost several times what arithmetic does."""
+        sides = (whole if side is None else side for side in (precise, shifted))
+        bound = _bound(whole, whole if precise is None else precise) if whole.dtype in _HALF else None
+        for result, exact, other in _pieces(whole, *sides):
+            error = (
+                result.abs() if precise is None else (result.to(exact.dtype) - exact).abs_().nan_to_num_(1.0)
+            )
+            is_rounded = error.sign().to(result.dtype)
+            size = _last_places(result)
+            if exact.element_size() > result.element_size():
+                size = torch.maximum(size, _inner_error(error, result.dtype))
+            step = size.mul_(is_rounded).mul_(self._coins(exact).bitwise_or_(1).to(result.dtype))
+            if shifted is not None:
+                shift = (other - result).nan_to_num_(0.0, 0.0, 0.0)
+                shift = shift if bound is None else shift.clamp_(-bound, bound)
+                step += shift.mul_(is_rounded) if is_elementwise else shift
+            # Nothing becomes infinite, or stops being so. Only subtracting +0 keeps the sign of a zero.
+            result -= (result - (result + step)).nan_to_num_(0.0, 0.0, 0.0).add_(0.0)
 
     def _perturbed(self, tensor: torch.Tensor) -> torch.Tensor:
         copy = tensor.clone()
         for whole in _real_parts([copy]):
+            share = torch.finfo(whole.dtype).eps * _STEPS[whole.dtype]
             for (part,) in _pieces(whole):
-                moved = part + self._signed(_last_places(part), part) * (part != 0)
-                part.copy_(torch.where(_is_move(part, moved), moved, part))
+                part.mul_(self._coins(part).to(part.dtype).mul_(2 * share).add_(1 + share))
         return copy
 
-    def _signed(self, size: torch.Tensor, unrounded: torch.Tensor) -> torch.Tensor:
-        """Gives each size a sign by a hash of its number, since true rounding depends on nothing else."""
+    def _coins(self, unrounded: torch.Tensor) -> torch.Tensor:
+        """Gives each number a 0 or a -1 by its hash, since true rounding depends on nothing else."""
         is_wide = unrounded.dtype == torch.float64
-        bits = (unrounded.view(torch.int64) if is_wide else unrounded.float().view(torch.int32)).long()
-        mixed = bits * self._multiplier
-        signs = mixed.bitwise_xor_(mixed >> 32).mul_(self._multiplier).bitwise_right_shift_(63).bitwise_or_(1)
-        return size * signs.to(size.dtype)
+        bits, width = (
+            (unrounded.view(torch.int64), 64) if is_wide else (unrounded.float().view(torch.int32), 32)
+        )
+        multiplier = self._multiplier % 2 ** (width - 1)
+        mixed = bits * multiplier
+        return mixed.bitwise_xor_(mixed >> width // 2).mul_(multiplier).bitwise_right_shift_(width - 1)
 
 
 # Set here, since torch would wrap a method of that name in one that imports the whole compiler.
 PerturbedRounding.__torch_dispatch__ = PerturbedRounding._dispatch
 
 
-def _pieces(first: torch.Tensor, *others: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
+def _chunks(func: Any, given: Any, results: list[torch.Tensor]) -> Iterator[tuple[Any, list[torch.Tensor]]]:
+    """Cuts a large elementwise operator's arguments and results alike. Any other stays whole."""
+    is_large = len(results) == 1 and results[0].numel() > _CHUNK and torch.Tag.pointwise in func.tags
+    leaves, rebuild = torch_compat.flattened(given) if is_large else ([], None)
+    cut = {index: one for index, one in enumerate(leaves) if isinstance(one, torch.Tensor) and one.dim()}
+    if not (rebuild and cut) or any(one.shape != results[0].shape for one in cut.values()):
+        yield given, results
+        return
+    for result, *parts in _pieces(results[0], *cut.values(), size=_CHUNK):
+        chosen = dict(zip(cut, parts))
+        yield rebuild([chosen.get(index, one) for index, one in enumerate(leaves)]), [result]
+
+
+def _pieces(
+    first: torch.Tensor, *others: torch.Tensor, size: int = _PIECE
+) -> Iterator[tuple[torch.Tensor, ...]]:
     """Cuts tensors of one shape alike, along the dimension that is outermost in the first one's memory."""
-    if first.numel() <= _PIECE or first.device.type != "cpu":
+    if first.numel() <= size or first.device.type != "cpu":
         return iter([(first, *others)])
     dimension = max(range(first.dim()), key=lambda one: (first.size(one) > 1, first.stride(one)))
-    width = max(1, _PIECE * first.size(dimension) // first.numel())
+    width = max(1, size * first.size(dimension) // first.numel())
     return zip(*(tensor.split(width, dimension) for tensor in (first, *others)))
 
 
-def _rounded(result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
-    """Marks the finite elements that differ from the precise ones."""
-    whole = torch.empty_like(result, dtype=torch.bool)
-    for ours, theirs, mask in _pieces(result, precise, whole):
-        torch.logical_and(ours.to(theirs.dtype) != theirs, ours.abs() < math.inf, out=mask)
-    return whole
+def _has_rounded(result: torch.Tensor, precise: torch.Tensor) -> bool:
+    """Says whether a finite element differs from the precise one."""
+    for ours, theirs in _pieces(result, precise):
+        alike = ours.to(theirs.dtype)
+        if not torch.equal(alike, theirs) and ((alike != theirs) & (ours.abs() < math.inf)).any():
+            return True
+    return False
 
 
 def _may_write(func: Any) -> bool:
     # The schema of batch norm hides that it updates the running statistics.
     return bool(func._schema.is_mutable) or "norm" in func.__name__
-
-
-def _is_move(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
-    """Says whether each element really moves. Adding nothing to a negative zero would take its sign."""
-    return (new.abs() < math.inf) & (new != old)
 
 
 def _may_round(func: Any, given: list[Any]) -> bool:
@@ -201,28 +228,22 @@ def _in_other_precision(given: Any) -> Any:
 
 def _last_places(tensor: torch.Tensor) -> torch.Tensor:
     limits = torch.finfo(tensor.dtype)
-    return tensor.abs().clamp(min=limits.tiny) * (limits.eps * _STEPS[tensor.dtype])
+    return tensor.abs().clamp_(min=limits.tiny).mul_(limits.eps * _STEPS[tensor.dtype])
 
 
-def _inner_error(result: torch.Tensor, precise: torch.Tensor) -> torch.Tensor:
+def _inner_error(error: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """Estimates the error made inside an operator. log_softmax adds to 1, and is off by 1's last place."""
-    if precise.element_size() <= result.element_size():
-        return torch.zeros_like(result)
-    error = (precise - result).abs().nan_to_num(0.0).clamp(max=torch.finfo(result.dtype).eps)
-    return (error * _STEPS[result.dtype]).to(result.dtype)
+    return error.to(dtype).clamp_(max=torch.finfo(dtype).eps).mul_(_STEPS[dtype])
 
 
 def _bound(result: torch.Tensor, precise: torch.Tensor) -> float:
-    """Limits a shift. In half precision the terms do not round, so the operator's error bounds it."""
+    """Limits a shift in half precision. There the terms do not round, so the operator's error bounds it."""
 
     def largest(tensor: torch.Tensor) -> float:
         return float(tensor.abs().nan_to_num(0.0, 0.0).max())
 
     limits = torch.finfo(result.dtype)
-    bound = limits.max
-    if result.dtype in _HALF:
-        bound = min(bound, max(limits.eps * largest(result), largest(precise - result)))
-    return float(bound)
+    return float(min(limits.max, max(limits.eps * largest(result), largest(precise - result))))
 
 
 def _on_tensors(change: Callable[[torch.Tensor], torch.Tensor], given: Any) -> Any:

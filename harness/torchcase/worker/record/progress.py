@@ -36,7 +36,7 @@ class Progress:
 
     def enter(self, stage: str, call: int = 0) -> None:
         self.stage, self.call = stage, call
-        self._write(f"{stage} {call} {encode(self.site).decode()}")
+        self._write(f"{stage} {call} {encode(self.site).decode() if self.site else 'null'}")
 
     def mark_stdout(self) -> None:
         flush_output()

@@ -62,6 +62,9 @@ class Recorder:
         self._backward = backward.Backward(job.variant.left_out, keeps_graph=job.variant.differentiates)
         # The float64 or perturbation mode, if it is on for a whole script and so not entered for each call.
         self._script_wide_modes: list[object] = []
+        only = job.variant.only
+        self._wanted_values = only and set(only.values)
+        self._wanted_gradients = only and set(only.gradients)
         self._device_failed = False
         self._graphs_seen = 0
 
@@ -107,10 +110,14 @@ class Recorder:
         call = Call({}, {}, raised=raised)
         if not self._device_failed:
             self._progress.enter("inspect", self._number)
-            after = Snapshot(self._store)
-            call = Call(after.of_all(inputs), after.of_all(callee.read_state()), raised=raised)
+            after = Snapshot(self._store, self._wanted_values)
+            call = Call(
+                after.of_all(inputs),
+                after.of_all(callee.read_state()),
+                {} if raised else self.snapshot({"output": output}),
+                raised=raised,
+            )
         if raised is None:
-            call = replace(call, output=self.snapshot({"output": output}))
             if self._job.grad and callee.differentiates(output):
                 call = self._with_gradients(call, output, callee.loss, {**after.tensors, **sources}, history)
             if call.gradients is not None:
@@ -140,7 +147,7 @@ class Recorder:
         return self._graphs_seen - seen
 
     def snapshot(self, values: Mapping[str, Any]) -> dict[str, Node]:
-        return Snapshot(self._store).of_all(values)
+        return Snapshot(self._store, self._wanted_values).of_all(values)
 
     def describe(self, error: BaseException) -> Raised:
         """Records an exception of the user's, blamed on the current stage."""
@@ -167,12 +174,15 @@ class Recorder:
             if backward.graph_was_spent(error):
                 return replace(call, graph_spent=True)
             return replace(call, raised=self.describe(error))
-        return (
-            call if found is None else replace(call, gradients=self.snapshot(found), accumulated=bool(loss))
-        )
+        if found is None:
+            return call
+        gradients = Snapshot(self._store, self._wanted_gradients).of_all(found)
+        return replace(call, gradients=gradients, accumulated=bool(loss))
 
     def _with_later_writes(self, call: Call, inputs: dict[str, Any], state: dict[str, Any]) -> Call:
         later_inputs, later_state = self.snapshot(inputs), self.snapshot(state)
+        if later_inputs == call.inputs and later_state == call.state:
+            return call
         return replace(
             call,
             inputs_after_backward=None if later_inputs == call.inputs else later_inputs,

@@ -13,14 +13,14 @@ import io
 import queue
 import sys
 import types
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping, Set, ValuesView
+from collections.abc import AsyncIterator, Awaitable, Container, Iterable, Iterator, Mapping, Set, ValuesView
 from dataclasses import replace
 from typing import Any, Literal
 
 import torch
 
 from .. import torch_compat
-from ..protocol.values import TANGENT, Node
+from ..protocol.values import TANGENT, Node, Tensor
 from . import tensors
 from .failure import class_name, encodable, is_standard_library, is_test_runner
 from .modules import module_entries
@@ -46,10 +46,12 @@ class Snapshot:
     of torch's own objects, which the compiler marks as it likes, but for their public numbers.
     """
 
-    def __init__(self, store: tensors.TensorStore | None) -> None:
+    def __init__(self, store: tensors.TensorStore | None, only: Container[str] | None = None) -> None:
+        """With `only`, it records the elements of the tensors at those paths alone."""
         self.tensors: dict[str, torch.Tensor] = {}
         self.plain: dict[str, Any] = {}
         self._store = store
+        self._only = only
         self._ancestors: list[int] = []
         self._nodes = 0
 
@@ -59,12 +61,20 @@ class Snapshot:
 
     def _visit(self, value: Any, path: str) -> Node:
         self._nodes += 1
+        is_within_limits = len(self._ancestors) <= MAX_DEPTH and self._nodes <= MAX_NODES
+        # Most of a module's entries are such.
+        if type(value) in (bool, int, type(None)) and is_within_limits and abs(value or 0) < 2**64:
+            self.plain[path] = value
+            return _simple_node(value)
+        if is_within_limits and torch_compat.is_bare(value):
+            self.tensors[path] = value
+            return Node(class_name(type(value)), "tensor", tensor=self._record(value, path))
         value = torch_compat.unwrapped(value)
         name = class_name(type(torch_compat.awaited(value)))
         if id(value) in self._ancestors:
             steps = len(self._ancestors) - self._ancestors.index(id(value))
             return Node(name, "scalar", f"a cycle, {steps} up")
-        if len(self._ancestors) > MAX_DEPTH or self._nodes > MAX_NODES:
+        if not is_within_limits:
             self.plain[path] = unread = _unread(name, "it is too large or too deeply nested")
             return unread
         self._ancestors.append(id(value))
@@ -126,12 +136,16 @@ class Snapshot:
             attributes[".grad"] = tensor.grad
         if type(tensor).__name__ == "DTensor":
             attributes[".placements"] = str(tensor.placements)
-        children = self._children({**attributes, **parts}.items(), path)
-        record = self._store.record(arrived) if self._store else None
+        children = self._children({**attributes, **parts}.items(), path) if attributes or parts else {}
+        record = self._record(arrived, path)
         if record and arrived is not tensor:
             # The wrapper has the autograd history, and the tensor beneath it has the values.
             record = replace(record, requires_grad=tensor.requires_grad, is_leaf=tensor.is_leaf)
         return Node(name, "tensor", tensor=record, children=children)
+
+    def _record(self, tensor: torch.Tensor, path: str) -> Tensor | None:
+        is_wanted = self._only is None or path in self._only
+        return self._store.record(tensor, with_elements=is_wanted) if self._store else None
 
     def _children(self, members: Iterable[tuple[str, Any]], path: str) -> dict[str, Node]:
         children: dict[str, Node] = {}
@@ -145,6 +159,11 @@ def find_tensors(values: Mapping[str, Any]) -> dict[str, torch.Tensor]:
     snapshot = Snapshot(None)
     snapshot.of_all(values)
     return snapshot.tensors
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _simple_node(value: int | None) -> Node:
+    return Node(type(value).__name__, "scalar", repr(value))
 
 
 def _unread(name: str, reason: str) -> Node:

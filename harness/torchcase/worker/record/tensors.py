@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import hashlib
+import os
 from collections import deque
-from typing import IO, Any
+from io import BufferedRandom
+from typing import Any
 
 import torch
 
@@ -21,27 +24,33 @@ _PORTABLE = {
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64", "complex64", "complex128"),
 }
+# Bytes. Contents of this size are first compared with the file, which is several times faster than hashing.
+_LARGE = 2**18
+_SAMPLES = 256
 
 
 class TensorStore:
     """The file of one job's tensor bytes. Contents that repeat, such as weights, are written once."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: BufferedRandom) -> None:
         self.devices: set[str] = set()
         self._file = file
         self._offsets: dict[str, int] = {}
+        # The digest of the latest large contents with this size and these sampled bytes.
+        self._lookalikes: dict[tuple[int, bytes], str] = {}
         # Addresses show aliasing only while no recorded storage is freed and used again.
         self._storages: deque[list[Any]] = deque([[]], maxlen=ALIASING_LOOK_BACK + 1)
 
     def start_call(self) -> None:
         self._storages.append([])
 
-    def record(self, tensor: torch.Tensor) -> Tensor:
-        self.devices.add(tensor.device.type)
+    def record(self, tensor: torch.Tensor, with_elements: bool = True) -> Tensor:
+        device = tensor.device
+        self.devices.add(device.type)
         extent, elements, unreadable, is_all_nan = None, None, "", False
-        if torch_compat.is_fake(tensor) or tensor.device.type == "meta":
+        if torch_compat.is_fake(tensor) or tensor.is_meta:
             unreadable = NO_DATA
-        elif not parts(tensor):
+        elif with_elements and not parts(tensor):
             try:
                 extent = self._extent(tensor)
                 portable = _portable(tensor)
@@ -52,8 +61,8 @@ class TensorStore:
             dtype=dtype_name(tensor.dtype),
             shape=() if tensor.is_nested else _integers(tensor.shape),
             strides=_integers(tensor.stride()) if torch_compat.is_dense(tensor) else None,
-            layout="nested" if tensor.is_nested else str(tensor.layout).removeprefix("torch."),
-            device=str(tensor.device),
+            layout="nested" if tensor.is_nested else _short_name(tensor.layout),
+            device=str(device),
             requires_grad=tensor.requires_grad,
             is_leaf=tensor.is_leaf,
             identity=id(tensor),
@@ -82,7 +91,7 @@ class TensorStore:
         return self._store(memory_of(tensor), dtype_name(tensor.dtype))
 
     def _store(self, content: bytes | memoryview, dtype: str) -> StoredElements:
-        digest = hashlib.sha256(content).hexdigest()[:32]
+        digest = self._digest(content)
         if digest not in self._offsets:
             try:
                 self._offsets[digest] = self._file.tell()
@@ -91,6 +100,34 @@ class TensorStore:
             except OSError as error:
                 give_up_writing(error)
         return StoredElements(dtype, self._offsets[digest], digest)
+
+    def _digest(self, content: bytes | memoryview) -> str:
+        if len(content) < _LARGE:
+            return _hashed(content)
+        # An odd step reaches every byte of an element.
+        look = len(content), bytes(content[:: len(content) // _SAMPLES | 1])
+        if look not in self._lookalikes or not self._holds(self._offsets[self._lookalikes[look]], content):
+            self._lookalikes[look] = _hashed(content)
+        return self._lookalikes[look]
+
+    def _holds(self, offset: int, content: bytes | memoryview) -> bool:
+        """Says whether the file has these contents there."""
+        buffer = bytearray(_LARGE)
+        try:
+            self._file.seek(offset)
+            for start in range(0, len(content), _LARGE):
+                self._file.readinto(buffer)
+                if not buffer.startswith(content[start : start + _LARGE]):
+                    return False
+            return True
+        except OSError as error:
+            give_up_writing(error)
+        finally:
+            self._file.seek(0, os.SEEK_END)
+
+
+def _hashed(content: bytes | memoryview) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def parts(tensor: torch.Tensor) -> dict[str, torch.Tensor]:
@@ -105,7 +142,7 @@ def parts(tensor: torch.Tensor) -> dict[str, torch.Tensor]:
         slots = (name for base in type(tensor).__mro__ for name in vars(base).get("__slots__", ()))
         held = {**vars(tensor), **{name: getattr(tensor, name, None) for name in slots}}
         return {f".{name}": inner for name, inner in held.items() if isinstance(inner, torch.Tensor)}
-    if "sparse" in str(tensor.layout) and tensor.numel() > MAX_DENSE_ELEMENTS:
+    if tensor.numel() > MAX_DENSE_ELEMENTS and "sparse" in str(tensor.layout):
         coalesced = tensor.detach().to_sparse().coalesce()
         return {".indices()": coalesced.indices(), ".values()": coalesced.values()}
     return {}
@@ -132,12 +169,17 @@ def contents(tensor: torch.Tensor) -> bytes | memoryview:
 
 
 def dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
+    return _short_name(dtype)
+
+
+@functools.cache
+def _short_name(constant: torch.dtype | torch.layout) -> str:
+    return str(constant).removeprefix("torch.")
 
 
 def _has_addresses(tensor: torch.Tensor) -> bool:
     is_plain = torch_compat.is_dense(tensor) and not torch_compat.is_wrapper(tensor)
-    return is_plain and tensor.numel() > 0 and tensor.device.type not in WITHOUT_ADDRESSES
+    return is_plain and tensor.numel() > 0 and (tensor.is_cpu or tensor.device.type not in WITHOUT_ADDRESSES)
 
 
 def _span(tensor: torch.Tensor) -> int:
@@ -145,7 +187,9 @@ def _span(tensor: torch.Tensor) -> int:
 
     It raises ValueError where reading would crash, as after FSDP has freed a gathered weight.
     """
-    span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+    span = tensor.numel()
+    if not tensor.is_contiguous():
+        span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
     if (tensor.storage_offset() + span) * tensor.element_size() > tensor.untyped_storage().nbytes():
         raise ValueError("its storage is smaller than its shape needs")
     return int(span * tensor.element_size())
@@ -167,10 +211,12 @@ def _portable(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _is_all_nan(portable: torch.Tensor) -> bool:
-    flat = portable.reshape(-1)
-    return bool(flat.numel() and flat[0].isnan() and flat.isnan().all())
+    if not portable.numel():
+        return False
+    first = portable.as_strided((), ()).item()
+    return bool(first != first and portable.isnan().all())
 
 
 def _integers(sizes: Any) -> tuple[int, ...]:
     # A leaked fake tensor may have symbolic sizes, and int() would add a guard.
-    return tuple(size if isinstance(size, int) else -1 for size in sizes)
+    return tuple([size if isinstance(size, int) else -1 for size in sizes])

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
-from typing import IO
+from io import BufferedRandom
 
 import torch
 
@@ -28,7 +28,7 @@ if sys.platform == "linux":
 
 
 def run_program(
-    job: ProgramJob, tensor_file: IO[bytes], progress: Progress, drive: Callable[[RunContext], Answer]
+    job: ProgramJob, tensor_file: BufferedRandom, progress: Progress, drive: Callable[[RunContext], Answer]
 ) -> Answer:
     if job.rank and job.device != "cpu":
         devices.select_for_rank(job.device, job.rank.index)

@@ -10,10 +10,9 @@ import dis
 import functools
 import gc
 import inspect
-import itertools
 import sys
 import types
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,7 +22,7 @@ import torch
 
 from .. import torch_compat
 from ..protocol.values import Node
-from ..record.failure import is_users
+from ..record.failure import is_in_project, is_users
 
 # Of one container, in the search for code.
 _MAX_ITEMS = 1000
@@ -36,6 +35,10 @@ _PLAIN = (str, bytes, int, float, complex, type(None))
 _CALLED_FROM_OUTSIDE = ("forward", "backward", "setup_context", "__call__")
 # With these, code reaches globals by a computed name, or operators that the dispatcher looks up.
 _DYNAMIC_LOOKUPS = frozenset(("globals", "eval", "exec", "ops"))
+# A package outside the project in which a program reaches more plain values is taken to be an installed one.
+MAX_OUTSIDE_VALUES = 1000
+# For each such package that this process has met, whether it is so large. A call cannot change the answer.
+_is_large: dict[str, bool] = {}
 
 
 @dataclass
@@ -59,10 +62,18 @@ def find_reachable(
 
     Without `every_method`, the classes of the project's other files are followed as installed ones are.
     """
-    walk = _Walk(torch_compat.unwrapped(model), namespace, every_method)
-    for root in (model, *others):
-        walk.follow(root)
-    return replace(walk.found, values=dict(sorted(walk.found.values.items())))
+    roots = (model, *others)
+    while True:
+        walk = _Walk(torch_compat.unwrapped(model), namespace, every_method)
+        with contextlib.suppress(_LargePackage):
+            for root in roots:
+                walk.follow(root)
+            _is_large.update(dict.fromkeys(walk.outside_values, False))
+            return replace(walk.found, values=dict(sorted(walk.found.values.items())))
+
+
+class _LargePackage(Exception):
+    """The search has met a package that counts as installed from now on, and must start again."""
 
 
 class _Walk:
@@ -77,6 +88,9 @@ class _Walk:
         self._slots: set[object] = set()
         self._own = {id(model), *map(id, model.modules() if isinstance(model, torch.nn.Module) else ())}
         self._kept: set[int] = set()
+        self._uses_of_name = Counter({"model": 1})
+        # How many values it has kept of each package outside the project that no search has met before.
+        self.outside_values: Counter[str] = Counter()
         # An installed class has hundreds of methods, so each waits until some code names it.
         self._named = set(_CALLED_FROM_OUTSIDE)
         self._waiting: dict[str, list[Any]] = defaultdict(list)
@@ -84,8 +98,11 @@ class _Walk:
     def follow(self, root: Any) -> None:
         self._pending.append(root)
         while self._pending:
-            item = torch_compat.unwrapped(self._pending.popleft())
-            if id(item) not in self._seen and not isinstance(item, _PLAIN):
+            item = self._pending.popleft()
+            if issubclass(type(item), _PLAIN):
+                continue
+            item = torch_compat.unwrapped(item)
+            if id(item) not in self._seen:
                 self._seen[id(item)] = item
                 self._visit(item)
 
@@ -137,11 +154,11 @@ class _Walk:
                 self._attributes(module, mentioned)
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             with contextlib.suppress(ValueError):  # An empty cell.
-                self._keep(name, cell.cell_contents, id(cell), is_installed)
+                self._keep(name, cell.cell_contents, id(cell), scope)
                 self._attributes(cell.cell_contents, mentioned)
         defaults = zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()))
         for name, value in (*defaults, *(function.__kwdefaults__ or {}).items()):
-            self._keep(name, value, (id(function), name), is_installed)
+            self._keep(name, value, (id(function), name), scope)
         for name, value in torch_compat.without_compiler_marks(vars(function)).items():
             self._keep_member(scope, f"{function.__name__}.{name}", value)
 
@@ -167,7 +184,7 @@ class _Walk:
                 self._globals(vars(module), mentioned, mentioned)
 
     def _class(self, kind: type) -> None:
-        for base in kind.__mro__:
+        for base in kind.__mro__[:-1]:
             scope = _scope_of(base)
             if not self._is_followed(scope):
                 continue
@@ -202,20 +219,25 @@ class _Walk:
 
     def _keep_member(self, scope: dict[str, Any], name: str, value: Any) -> None:
         path, is_own = self._path(scope, name), scope is self._namespace
-        self._keep(path, value, path, not is_own and _is_installed(scope), is_alias_kept=is_own)
+        self._keep(path, value, path, None if is_own else scope, is_alias_kept=is_own)
 
     def _path(self, scope: dict[str, Any], name: str) -> str:
         return name if scope is self._namespace else f"{scope.get('__name__')}:{name}"
 
     def _keep(
-        self, name: str, value: Any, slot: object, is_installed: bool = False, is_alias_kept: bool = False
+        self,
+        name: str,
+        value: Any,
+        slot: object,
+        scope: dict[str, Any] | None = None,
+        is_alias_kept: bool = False,
     ) -> None:
         """Adds a value to the result. `slot` is its place, which tells two variables of one name apart."""
         if slot in self._slots:
             return
         self._slots.add(slot)
         value = torch_compat.unwrapped(value)
-        kind = type(value)
+        kind, is_installed = type(value), scope is not None and _is_installed(scope)
         is_torchs = issubclass(kind, (torch.nn.Module, torch.Tensor))
         if is_torchs or not is_installed or issubclass(kind, (type, types.FunctionType)):
             self._pending.append(value)
@@ -230,11 +252,25 @@ class _Walk:
             self.found.installed.setdefault(name, value)
         elif is_alias_kept or issubclass(kind, _PLAIN) or id(value) not in self._kept:
             self._kept.add(id(value))
-            # The model's own entries stand under `model`.
-            names = (f"{name}#{number}" if number > 1 else name for number in itertools.count(1))
-            self.found.values[
-                next(one for one in names if one != "model" and one not in self.found.values)
-            ] = value
+            # The model's own entries stand under `model`, which so counts as used.
+            self._uses_of_name[name] += 1
+            uses = self._uses_of_name[name]
+            self.found.values[f"{name}#{uses}" if uses > 1 else name] = value
+            if scope is not None and not is_torchs:
+                self._count_value_of(scope)
+
+    def _count_value_of(self, scope: dict[str, Any]) -> None:
+        package = _package_of(scope)
+        if (
+            package in _is_large
+            or scope is self._namespace
+            or _is_projects(str(scope.get("__file__")), package)
+        ):
+            return
+        self.outside_values[package] += 1
+        if self.outside_values[package] > MAX_OUTSIDE_VALUES:
+            _is_large[package] = True
+            raise _LargePackage
 
     def _is_followed(self, scope: dict[str, Any]) -> bool:
         file = scope.get("__file__")
@@ -258,15 +294,29 @@ def _scope_of(code: Any) -> dict[str, Any]:
     return getattr(sys.modules.get(str(code.__module__)), "__dict__", {})
 
 
+def _package_of(scope: dict[str, Any]) -> str:
+    return str(scope.get("__name__")).partition(".")[0]
+
+
 def _is_installed(scope: dict[str, Any]) -> bool:
-    return _is_installed_file(str(scope.get("__file__")), str(scope.get("__name__")).partition(".")[0])
+    package = _package_of(scope)
+    return _is_large.get(package) or _is_installed_file(str(scope.get("__file__")), package)
 
 
 @functools.cache
 def _is_installed_file(file: str, package: str) -> bool:
     """Says whether it is a third party's. The project's own is not, even if CI installed a copy."""
-    is_projects = any(Path(folder, package).is_dir() for folder in (".", "src"))
-    return any(part in ("site-packages", "dist-packages") for part in Path(file).parts) and not is_projects
+    in_site_packages = any(part in ("site-packages", "dist-packages") for part in Path(file).parts)
+    return in_site_packages and not _has_folder_in_project(package)
+
+
+@functools.cache
+def _is_projects(file: str, package: str) -> bool:
+    return is_in_project(file) or _has_folder_in_project(package)
+
+
+def _has_folder_in_project(package: str) -> bool:
+    return any(Path(folder, package).is_dir() for folder in (".", "src"))
 
 
 def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:

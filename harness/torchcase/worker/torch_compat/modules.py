@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,7 +17,9 @@ _DDP_BOOKKEEPING = _BOOKKEEPING | {
     *("logger", "process_group", "reducer"),
 }
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_GLOBAL_HOOKS = tuple(f"_global{name}" for name in _HOOKS)
 _COMPILER_MARKS = re.compile(r"_?_?(torch)?dynamo|__|_is_torch_compile$|_compiled_call_impl$|_export_root$")
+_is_mark = functools.lru_cache(maxsize=4096)(_COMPILER_MARKS.match)
 
 
 def own_entries(module: torch.nn.Module) -> dict[str, Any]:
@@ -27,12 +30,12 @@ def own_entries(module: torch.nn.Module) -> dict[str, Any]:
     hidden = (
         _DDP_BOOKKEEPING if isinstance(module, torch.nn.parallel.DistributedDataParallel) else _BOOKKEEPING
     )
-    attributes = without_compiler_marks({k: v for k, v in own.items() if k not in hidden})
+    attributes = {name: value for name, value in own.items() if name not in hidden and not _is_mark(name)}
     return {**own.get("_parameters", {}), **own.get("_buffers", {}), **attributes}
 
 
 def without_compiler_marks(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in attributes.items() if not _COMPILER_MARKS.match(name)}
+    return {name: value for name, value in attributes.items() if not _is_mark(name)}
 
 
 def hooks_of(item: Any) -> list[Any]:
@@ -42,10 +45,10 @@ def hooks_of(item: Any) -> list[Any]:
             tables = [item._backward_hooks, getattr(item, "_post_accumulate_grad_hooks", None)]
     elif issubclass(type(item), torch.nn.Module):
         tables = [vars(item).get(name) for name in _HOOKS]
-        tables += [getattr(torch.nn.modules.module, f"_global{name}") for name in _HOOKS]
+        tables += map(vars(torch.nn.modules.module).get, _GLOBAL_HOOKS)
     else:
         return []
-    return [hook for table in tables for hook in (table or {}).values()]
+    return [hook for table in tables if table for hook in table.values()]
 
 
 def has_own_hooks(module: torch.nn.Module) -> bool:

@@ -14,9 +14,14 @@ _TENSOR_MARKS = re.compile(
 )
 
 
+def without_overrides() -> Any:
+    """Returns a context that keeps our operators away from the program's subclasses and modes."""
+    has_modes = torch._C._len_torch_dispatch_stack() or is_under_transform()
+    return _without_modes() if has_modes else torch._C.DisableTorchFunction()
+
+
 @contextlib.contextmanager
-def without_overrides() -> Iterator[None]:
-    """Keeps our operators away from the program's subclasses and from any mode that it left on."""
+def _without_modes() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(torch._C.DisableTorchFunction())
         if torch._C._len_torch_dispatch_stack():
@@ -92,6 +97,15 @@ def is_plain(value: Any) -> bool:
     return is_dense(value) and not (value.is_meta or is_wrapper(value))
 
 
+def is_bare(value: Any) -> bool:
+    """Says whether it is an ordinary tensor or parameter, with no attribute, gradient or tangent on it."""
+    if type(value) not in (torch.Tensor, torch.nn.Parameter) or vars(value) or not is_dense(value):
+        return False
+    has_grad = (value.is_leaf or value.retains_grad) and value.grad is not None
+    may_have_tangent = torch.autograd.forward_ad._current_level >= 0
+    return not (has_grad or may_have_tangent or torch._C._functorch.is_functorch_wrapped_tensor(value))
+
+
 def is_fake(tensor: torch.Tensor) -> bool:
     return type(tensor).__name__ in ("FakeTensor", "FunctionalTensor")
 
@@ -103,6 +117,8 @@ def is_wrapper(tensor: torch.Tensor) -> bool:
 
 def own_attributes(tensor: torch.Tensor) -> dict[str, Any]:
     """Returns the attributes that the program has put on a tensor, without torch's private ones."""
+    if not vars(tensor):
+        return {}
     kind = type(tensor)
     is_torchs = kind.__module__.startswith("torch.") and kind is not torch.nn.Parameter
     hidden = re.compile("_") if is_torchs or is_wrapper(tensor) else _TENSOR_MARKS
