@@ -3,7 +3,7 @@
 import math
 import mmap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from torchcase.worker.protocol.answer import Answer
@@ -83,6 +83,16 @@ class Observation:
     @property
     def drew_random_numbers(self) -> bool:
         return any(call.generator != call.generator_before for call in self.answer.calls)
+
+    def as_differentiated(self) -> "Observation | None":
+        """Returns a script's plain run as if it had differentiated its calls, if forks did so for any."""
+        answer = self.answer
+        if answer.script is None or all(call.forked_gradients is None for call in answer.calls):
+            return None
+        calls = [replace(call, gradients=call.forked_gradients) for call in answer.calls]
+        return replace(
+            self, answer=replace(answer, calls=calls, script=replace(answer.script, checkpoints=[]))
+        )
 
     def release(self) -> None:
         """Gives back the mapped pages that were read, which count towards the host's memory."""

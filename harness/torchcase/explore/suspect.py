@@ -23,6 +23,9 @@ from torchcase_reports.errors import UserError
 from torchcase_reports.formats.fingerprint import fingerprint_of, is_same
 from torchcase_reports.formats.results import NO_SITE, Cell, Finding
 
+# A finding must show twice, and a third time if its cell is so quick.
+_QUICK_SECONDS = 10
+
 
 @dataclass(frozen=True)
 class Suspect:
@@ -69,18 +72,20 @@ def choose_finding(cells: Sequence[Cell], check: str | None) -> tuple[Cell, Find
 
 def find_suspect(machine: Machine, planned: Planned, check: str | None) -> Suspect:
     """Runs the cell and picks its finding. Raises UserError unless it shows time after time."""
-    cell, finding = choose_finding([Engine(machine).run(planned)], check)
+    engine = Engine(machine)
+    cell, finding = choose_finding([engine.run(planned)], check)
     if finding.known:
         # Only a finding that is not known gets its stage.
         unknown = replace(planned.case, header=structs.replace(planned.case.header, known=()))
         cell = Engine(machine).run(replace(planned, case=unknown))
         finding = next((one for one in cell.findings if _is_same(one, finding)), finding)
-    checker = Checker.of(machine, planned)
+    # A finding of eager's own must show again in a new run.
+    checker = Checker.of(machine, planned) if planned.mode.is_eager else engine.checker(planned)
     for mode in _modes_to_try(planned.mode, finding, checker):
         differences = causes(checker.check(mode).outcome.differences)
         if same := [found for found in differences if _is_same(as_finding(found, ""), finding)]:
             suspect = Suspect(planned, cell, finding, mode, same[0], checker)
-            if suspect.is_in(checker.check(mode)):
+            if cell.duration > _QUICK_SECONDS or suspect.is_in(checker.check(mode)):
                 return suspect
             break
     raise UserError(

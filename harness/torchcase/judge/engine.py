@@ -39,7 +39,7 @@ class Engine:
         for _ in range(self._retries + 1):
             if cell and (planned.mode.is_eager or cell.verdict == "error"):
                 self._latest = None
-            checker = self._checker(planned)
+            checker = self.checker(planned)
             latest = run_cell(planned, checker, self._required, eager_is_selected and not cell, foreground)
             cell = _after_retry(cell, latest) if cell else latest
             if latest.verdict not in FAILED or latest.broken_environment:
@@ -49,7 +49,7 @@ class Engine:
 
     def sketch(self, planned: Planned) -> tuple[CallSketch, ...] | None:
         """Returns the sketch of eager's results. Ask after the program's last cell, whose runs it uses."""
-        checker = self._checker(planned)
+        checker = self.checker(planned)
         if not checker.runs.kept_eager_runs:
             return None
         # NumPy is slow to import.
@@ -59,12 +59,13 @@ class Engine:
 
     def lacks_reference(self, planned: Planned) -> bool:
         """Says whether the cell could run, but for a failure in eager."""
-        checker = self._checker(planned)
+        checker = self.checker(planned)
         if planned.mode.is_eager or obstacles.before_running(planned, checker, self._required):
             return False
         return not checker.has_reference
 
-    def _checker(self, planned: Planned) -> Checker:
+    def checker(self, planned: Planned) -> Checker:
+        """Returns the program's checker. That of the latest program has eager's runs already."""
         key = (planned.case.path, planned.cell.program, planned.device, planned.interpreter)
         if self._latest is None or self._latest[0] != key:
             self._latest = key, Checker.of(self.machine, planned)

@@ -7,11 +7,13 @@ from dataclasses import replace
 from typing import Self
 
 from torchcase.case.declaration import Case
+from torchcase.checks.compare.tree import tensors_in
 from torchcase.execute.activity import Activity
 from torchcase.execute.foreground import Foreground
 from torchcase.execute.machine import Machine
 from torchcase.execute.observation import Observation
 from torchcase.interpreters.choice import Interpreter
+from torchcase.judge.coverage import form_of
 from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
@@ -87,6 +89,8 @@ class Runs:
         is_plain = variant == Variant(differentiates=variant.differentiates, goes_past=variant.goes_past)
         if is_plain and not mode.is_eager and all(one.completed for one in observations):
             self.latest_in_a_mode[variant.differentiates] = observations
+            if differentiated := observations[0].as_differentiated():
+                self.latest_in_a_mode[True] = [differentiated]
         return observations
 
     def in_foreground(self, mode: Mode, foreground: Foreground) -> Together:
@@ -179,9 +183,26 @@ class Runs:
         holds_more = eager.script and eager.script.checkpoints and not variant.differentiates
         # The other ranks may need what this one does after its last call.
         may_end_early = is_evidence and not (holds_more or job.rank)
-        return (
-            replace(job, last_call=len(eager.calls)) if isinstance(job, ScriptJob) and may_end_early else job
+        assert isinstance(job, ScriptJob)
+        is_plain = job.variant == Variant(goes_past=variant.goes_past, perturbs_script=self._perturbs_script)
+        return replace(
+            job,
+            last_call=len(eager.calls) if may_end_early else 0,
+            forked_backward_passes=_to_differentiate(eager) if is_plain and _may_fork_backward(job) else 0,
         )
+
+
+def _to_differentiate(eager: Answer) -> int:
+    """Counts the calls for forks to differentiate. A loop that runs no backward pass is no work for them."""
+    calls = [call for call in eager.calls if any(one.requires_grad for _, one in tensors_in(call.output))]
+    trains = eager.script and any(point.line for point in eager.script.checkpoints)
+    return len(calls) if trains or len({(call.program, form_of(call)) for call in calls}) == len(calls) else 0
+
+
+def _may_fork_backward(job: ScriptJob) -> bool:
+    """Says whether a fork can save a second compile. None can use a GPU, or meet other ranks."""
+    is_emulated = job.recipe.emulates_gpu or job.interprets_triton
+    return job.device == "cpu" and not (job.recipe.is_eager or job.rank or is_emulated)
 
 
 def _purpose(mode: Mode, variant: Variant) -> Activity:

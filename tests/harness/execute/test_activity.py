@@ -1,5 +1,6 @@
 """What a cell says that it is doing, and where its time is booked."""
 
+import re
 import types
 
 from torchcase.execute import activity
@@ -35,3 +36,10 @@ def test_durations_says_where_the_time_went(project):
     run = project.run("--device", "cpu", "--durations")
     assert run.cell("a").activity_seconds[Activity.BUILDING] > 0.25
     assert "s  building the program" in run.output and "s  cases/a.py  eager" in run.output
+
+
+def test_a_slow_cell_says_what_it_is_doing(project, monkeypatch):
+    monkeypatch.setattr("torchcase.execute.activity._QUIET_SECONDS", 0)
+    project.add("slow", "import time\ndef model():\n    time.sleep(2.5)")
+    run = project.run("--device", "cpu")
+    assert re.search(r"cases/slow.py::eager-cpu, \d+ s: running eager", run.output)

@@ -5,6 +5,9 @@ import re
 import pytest
 
 from case_project import case_text
+from torchcase.explore.locate.clues import clue_in
+from torchcase.worker.protocol.exploring import Operator
+from torchcase_reports.formats.results import Finding
 
 PROGRAM = """
 class Skewed(torch.autograd.Function):
@@ -88,4 +91,55 @@ def test_a_fault_in_dynamos_python_has_no_operator(project):
         """
     done = located(project, body, "compile.eager")
     assert "no operator is at fault" in done.output
+    assert re.search(r"suspected line, by the traceback:\n  cases/net.py:\d+: return x.flatten", done.output)
     assert done.status == 0
+
+
+def test_an_error_while_dynamo_traces_is_put_on_the_operator_that_it_names(project):
+    body = """
+        @torch.library.custom_op("mylib::twice", mutates_args=())
+        def twice(x: torch.Tensor) -> torch.Tensor:
+            return x * 2
+
+        def model(x):
+            doubled = twice(x.sin())
+            return doubled + 1
+
+        args = (torch.rand(3),)
+        """
+    project.add("net", body, "compile = { fullgraph = true }", ["compile.eager"])
+    output = project.torchcase("locate", "cases/net.py::compile.eager-cpu").output
+    assert re.search(r"suspected operator: mylib::twice, .*\n  cases/net.py:\d+: doubled = twice", output)
+    assert "\nNOT confirmed: " in output
+
+
+def test_a_backward_pass_inside_the_compiled_function_does_not_stop_it_from_confirming(project):
+    body = """
+        def model(x):
+            square = x * x
+            cube = square * x
+            torch._dynamo.graph_break()
+            square.register_hook(lambda gradient: gradient * 3)
+            return torch.autograd.grad(cube, x)
+
+        args = (torch.tensor(2.0, requires_grad=True),)
+        """
+    output = located(project, body, "compile.aot_eager").output
+    assert ": cube = square * x\n" in output and "\nconfirmed: " in output
+
+
+CALLED = Operator("twice.default", "lib/net.py:4", "y = twice(x)")
+TRACEBACK = "cases/a.py:9 in model: return net(x)\nlib/my net.py:7 in forward: if x.any()"
+
+
+@pytest.mark.parametrize(
+    ("message", "detail", "clue"),
+    [
+        ("no fake for torch.ops.mylib.twice.default", TRACEBACK, CALLED),
+        ("mylib::other(Tensor x) aliases", "", Operator("mylib::other")),
+        ("in c10::Error", TRACEBACK, Operator("", "lib/my net.py:7", "if x.any()", ("cases/a.py:9",))),
+        ("a plain error", "in model", None),
+    ],
+)
+def test_a_clue_is_the_named_operator_or_else_the_innermost_line(message, detail, clue):
+    assert clue_in(Finding("raises", message, detail), [CALLED]) == clue

@@ -1,5 +1,7 @@
 """Weighing, causes and stages, on observations built by hand."""
 
+from dataclasses import replace
+
 import numpy
 import pytest
 from hypothesis import given, settings
@@ -26,7 +28,11 @@ def outcome(eager, other, mode="compile.eager", header=None, **further):
     asked = []
 
     def rerun(in_mode, variation):
-        (kind,) = [name for name, value in vars(variation).items() if value != getattr(Variant(), name)]
+        (kind,) = [
+            name
+            for name, value in vars(replace(variation, only=None)).items()
+            if value != getattr(Variant(), name)
+        ]
         asked.append(kind)
         run = further.get(kind, eager if in_mode.is_eager else other)
         return run() if callable(run) else run

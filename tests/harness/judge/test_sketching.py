@@ -164,8 +164,8 @@ def test_a_scripts_gradients_are_sketched_and_another_mode_spares_the_repeat(pro
     assert eager.sketch is None
     assert [(one.place, one.rms) for one in call.outputs] == [("output", 2)]
     assert [one.place for one in call.gradients] == ["args[0]"]
-    # Each mode runs once as it is, and once for the gradients.
-    assert (project.root / "runs").read_text() == "...."
+    # Each mode runs once as it is, and eager once more for the gradients.
+    assert (project.root / "runs").read_text() == "..."
 
 
 @pytest.mark.releases

@@ -220,7 +220,25 @@ def test_a_large_tensor_is_perturbed_as_if_in_one_piece(monkeypatch):
 
     whole = perturbed(function, v)
     monkeypatch.setattr(perturbation, "_PIECE", 64)
+    monkeypatch.setattr(perturbation, "_CHUNK", 128)
     assert torch.equal(perturbed(function, v), whole) and not torch.equal(whole, function(v).double())
+
+
+def test_a_perturbed_run_keeps_signed_zeros_and_makes_no_infinity():
+    largest = torch.finfo().max
+    v = torch.tensor([-0.0, 0.0, torch.inf, 0.3, *(largest * (1 - step * 2**-24) for step in range(2, 12))])
+    moved = perturbed(lambda v: v * 1.0000001, v)
+    assert moved[:3].tolist() == [0, 0, torch.inf] and moved[0].signbit() and not moved[1].signbit()
+    assert moved[3:].isfinite().all()
+
+
+@pytest.mark.parametrize("index", [0, 12_345, 2**17 + 4])
+def test_one_changed_element_of_a_large_tensor_is_recorded(index):
+    def write(v):
+        v[index] = 1
+
+    call, values = record(write, torch.zeros(2**17 + 5))
+    assert (values(call.before["args[0]"])[index], values(call.inputs["args[0]"])[index]) == (0, 1)
 
 
 def test_a_perturbed_run_writes_to_state_once():

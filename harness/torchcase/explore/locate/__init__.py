@@ -9,4 +9,6 @@ in eager, and asks whether the cell's finding is there.
 3. Among the values that leave that range in any case, the first wrong one names the operator.
 4. The answer is confirmed only if the whole program loses the finding once that line runs in eager. A split
    can itself give the compiler something new to get wrong, so the range alone proves too little.
+
+Where step 1 fails, `clues.py` reads a suspect from the error and its traceback.
 """

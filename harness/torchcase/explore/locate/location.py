@@ -40,6 +40,8 @@ class Location:
     others: tuple[Operator, ...] = ()
     # Leaving it out ends the finding.
     transformation: Transformation | None = None
+    # With no `operator`: what the error and its traceback point to.
+    clue: Operator | None = None
 
     @property
     def is_settled(self) -> bool:

@@ -4,6 +4,7 @@ import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from torchcase.explore.locate.clues import clue_in
 from torchcase.explore.locate.location import Location, WrongValue
 from torchcase.explore.locate.ranges import RangeExperiments
 from torchcase.explore.locate.values import first_wrong_value
@@ -30,19 +31,19 @@ class _Culprit:
 def locate(experiments: RangeExperiments) -> Location:
     suspect = experiments.suspect
     if suspect.mode.is_eager or suspect.finding.stage == "eager":
-        return Location("in eager")
+        return Location("in eager", clue=clue_in(suspect.finding, ()))
     if suspect.finding.check in _OF_NO_VALUE:
         return Location("in no value")
-    if experiments.finding_is(OperatorRange()) == "there":
-        is_dynamos = suspect.finding.stage == "dynamo"
-        return Location("in dynamo" if is_dynamos else "lost in pieces")
+    in_eager = experiments.finding_is(OperatorRange())
     operators = experiments.record(OperatorRange()).operators
-    if (
-        experiments.finding_is(OperatorRange()) != "gone"
-        or not operators
-        or experiments.finding_is(_ALL) != "there"
-    ):
-        return Location("lost in pieces")
+    if in_eager == "gone" and operators and experiments.finding_is(_ALL) == "there":
+        return _among(operators, experiments)
+    is_dynamos = in_eager == "there" and suspect.finding.stage == "dynamo"
+    return Location("in dynamo" if is_dynamos else "lost in pieces", clue=clue_in(suspect.finding, operators))
+
+
+def _among(operators: Sequence[Operator], experiments: RangeExperiments) -> Location:
+    suspect = experiments.suspect
     culprits = [_culprit(experiments, operators, ())]
     while len(culprits) < _MAX_CULPRITS and experiments.finding_is(_without(culprits)) == "there":
         culprits.append(_culprit(experiments, operators, _without(culprits).spared))

@@ -17,6 +17,11 @@ _WITHOUT_OPERATOR = {
         "It may lie in Python control flow, or in how the program is captured or called"
     ),
 }
+_NOT_ISOLATED = {
+    "in eager": "eager itself has this finding",
+    "in dynamo": "the error arises while Dynamo traces",
+    "lost in pieces": "the finding goes or changes when the graph is split into pieces",
+}
 _ROLES = {"result": "its result", "input": "its input, after it ran", "gradient": "the gradient of its input"}
 _KINDS = {
     "pre_grad_passes": "the pre-grad pass",
@@ -30,7 +35,7 @@ _KINDS = {
 def location_text(location: Location, finding: Finding) -> list[str]:
     operator = location.operator
     if operator is None:
-        return [_WITHOUT_OPERATOR[location.outcome].format(check=finding.check)]
+        return _without_operator(location, finding)
     is_confirmed = location.outcome == "confirmed"
     direction = "backward" if location.is_backward else "forward"
     module = f", in {operator.module}" if operator.module else ""
@@ -60,6 +65,18 @@ def location_text(location: Location, finding: Finding) -> list[str]:
         else "NOT confirmed: the finding shows when only this is compiled, but the cause may lie elsewhere"
     )
     return lines
+
+
+def _without_operator(location: Location, finding: Finding) -> list[str]:
+    clue, reason = location.clue, _WITHOUT_OPERATOR[location.outcome].format(check=finding.check)
+    if clue is None:
+        return [reason]
+    place = [f"  {clue.where}: {clue.line}"] if clue.where else []
+    place += [f"  called from {' < '.join(reversed(clue.callers))}"] if clue.callers else []
+    if not clue.name:
+        return [reason, "suspected line, by the traceback:", *place]
+    doubt = f"NOT confirmed: no experiment isolates it, since {_NOT_ISOLATED[location.outcome]}"
+    return [f"suspected operator: {clue.name}, which the error names", *place, doubt]
 
 
 def _listed(operators: tuple[Operator, ...]) -> str:

@@ -125,7 +125,10 @@ def _is_own_check(raised: Raised, case: Case) -> bool:
 def _question(suspect: Suspect) -> tuple[Planned, Goal]:
     started, case = time.monotonic(), suspect.planned.case
     earlier = stage_before(mode_at(suspect.mode, suspect.difference.site))
-    earlier_stage_has_it = earlier and suspect.is_in(suspect.checker.check_stage(earlier, of=suspect.mode))
+    is_open = earlier and earlier.stage not in suspect.finding.ruled_out
+    earlier_stage_has_it = (
+        earlier and is_open and suspect.is_in(suspect.checker.check_stage(earlier, of=suspect.mode))
+    )
     # A draft must show the same kind of fault, first in the same stage, and under no further settings.
     goal = replace(
         suspect.goal,

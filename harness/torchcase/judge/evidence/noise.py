@@ -72,7 +72,7 @@ def _open(mismatches: Iterable["NumericMismatch"]) -> list["NumericMismatch"]:
 
 
 def _are_slight(mismatches: list["NumericMismatch"]) -> bool:
-    """Says whether each is tiny beside its own values. A gradient may cancel, so it is held to the largest."""
+    """Says whether each is tiny beside its own values, or for a gradient, which may cancel, the largest."""
     largest_gradient = max(
         (one.values.largest for one in mismatches if one.difference.check == "gradients"), default=0
     )

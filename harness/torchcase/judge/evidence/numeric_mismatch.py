@@ -196,7 +196,7 @@ class NumericMismatch:
         return found
 
     def _excuse(self, further: Flat | None, is_repeat: bool = False) -> None:
-        """Goes once through the elements, to excuse some of those that are left and to measure the movement."""
+        """Excuses some of the elements that are left, and measures the movement, in one pass."""
         numbers = self._numbers
         movement = remaining = MaxAndSum()
         sides = numbers.eager, numbers.other, self._exact or numbers.eager, further or numbers.eager
@@ -208,11 +208,11 @@ class NumericMismatch:
                 movement = movement.including(shift)
             if left.any():
                 some = narrowing(left)
-                passes, nearest = self._judge(
-                    *(side[some] for side in whole), shift[some] if further else shift
-                )
-                if further and is_repeat:
-                    passes |= shift[some] >= _GARBAGE
+                eager, other, exact, moved = (side[some] for side in whole)
+                shift = shift[some] if further else shift
+                passes, nearest = self._judge(eager, other, exact, moved, shift)
+                if is_repeat:
+                    passes |= shift >= _GARBAGE
                 left[some] &= ~passes
                 remaining = remaining.including(nearest * left[some])
         self._remaining, self._count = remaining, int(numpy.count_nonzero(self._left))

@@ -1,6 +1,7 @@
 """Compares a script's calls with eager's, and the gradients of each.
 
-Those come from further runs, since a backward pass of ours fires hooks and changes what is compiled.
+Those come from other processes, since a backward pass of ours fires hooks and changes what is compiled. For
+the mode, forks of its run save a second compile. Anything but agreement is confirmed in a further run.
 """
 
 from dataclasses import replace
@@ -29,7 +30,11 @@ def compare_with_gradients(comparison: Comparison, rerun: Rerun) -> Outcome:
     if not (differentiable and comparison.header.grad) or comparison.ignores("gradients"):
         return outcome
     differentiating = always_with(rerun, differentiates=True)
-    eager, other = (differentiating(mode, Variant()) for mode in (eager_mode(), comparison.mode))
+    eager = differentiating(eager_mode(), Variant())
+    if agreed := _agreement_of_forks(replace(comparison, eager=eager), differentiating, differentiable):
+        _take_gradients(outcome, agreed, differentiable)
+        return outcome
+    other = differentiating(comparison.mode, Variant())
     both = replace(comparison, eager=eager, other=other)
     if eager.completed and (deaths := apply_checks("death", both).differences):
         outcome.differences += deaths
@@ -46,6 +51,18 @@ def compare_with_gradients(comparison: Comparison, rerun: Rerun) -> Outcome:
             for n in sorted(differentiable & refused)
         ]
     return outcome
+
+
+def _agreement_of_forks(comparison: Comparison, rerun: Rerun, calls: set[int]) -> Outcome | None:
+    """Compares the gradients from the forks of the mode's run. None unless those of all these calls agree."""
+    forks = comparison.other.as_differentiated()
+    if forks is None or not comparison.eager.completed:
+        return None
+    for side in (comparison.eager.answer.calls, forks.answer.calls):
+        if any(number > len(side) or side[number - 1].gradients is None for number in calls):
+            return None
+    found = compare_with_evidence(replace(comparison, other=forks), rerun)
+    return None if found.uncompared or any(map(_is_backward, found.differences)) else found
 
 
 def _take_gradients(outcome: Outcome, differentiated: Outcome, calls: set[int]) -> None:

@@ -31,13 +31,12 @@ from .. import torch_compat
 from ..protocol.encoding import decode_request, encode
 from ..protocol.jobs import MAX_RANKS, TestSuite
 from ..protocol.server import ServerReply, ServerRequest, ServerSetup
+from ..record.side_process import NEEDLESS_THREADS
 from ..run import monkeypatches, suite
 from . import file_reads, job_process, preload, reaper, warmup
 from .forks import Forks
 
 MAX_MESSAGE = 2**16
-# No test needs the threads that pytest's plugins and progress bars start.
-_NEEDLESS_THREADS = ("pytest_", "tqdm")
 
 
 def serve(fd: int, refusal: ServerReply | None = None, is_for_gpus: bool = False) -> NoReturn:
@@ -143,7 +142,7 @@ def _thread_count() -> int:
         stacks = [list(traceback.walk_stack(frame)) for frame in sys._current_frames().values()]
         modules = ([str(frame.f_globals.get("__name__")) for frame, _ in stack] for stack in stacks)
         return 1 + sum(
-            __name__ not in names and not any(name.startswith(_NEEDLESS_THREADS) for name in names)
+            __name__ not in names and not any(name.startswith(NEEDLESS_THREADS) for name in names)
             for names in modules
         )
     return len(list(Path("/proc/self/task").iterdir()))

@@ -73,6 +73,8 @@ class Call:
     state: dict[str, Node]
     output: dict[str, Node] = field(default_factory=dict)
     gradients: dict[str, Node] | None = None
+    # In a script's plain run: its gradients, as a fork of the process found them.
+    forked_gradients: dict[str, Node] | None = None
     raised: Raised | None = None
     # The backward pass could not run, since the autograd graph had been freed.
     graph_spent: bool = False

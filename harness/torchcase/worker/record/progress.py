@@ -38,6 +38,9 @@ class Progress:
         self.stage, self.call = stage, call
         self._write(f"{stage} {call} {encode(self.site).decode() if self.site else 'null'}")
 
+    def stop_logging(self) -> None:
+        self._log = self._stdout = None
+
     def mark_stdout(self) -> None:
         flush_output()
         if self._stdout is not None:

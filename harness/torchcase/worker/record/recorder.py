@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from ..protocol.values import Node
 from . import backward, failure, generators, global_flags, graphs
 from .arguments import Arguments
 from .float64 import Float64Mode
+from .forked_backward import ForkedBackward
 from .perturbation import PerturbedRounding
 from .progress import Progress
 from .snapshot import Snapshot, find_tensors
@@ -33,7 +35,7 @@ class Callee:
     read_state: Callable[[], dict[str, Any]] = dict
     # Further values that it can reach, which a float64 run must widen too.
     read_surroundings: Callable[[], dict[str, Any]] = dict
-    # Whether a backward pass follows a call with this output.
+    # Whether a backward pass can follow a call with this output.
     differentiates: Callable[[Any], bool] = lambda output: True
     # None stands for the default loss.
     loss: Callable[[Any], Any] | None = None
@@ -59,12 +61,20 @@ class Recorder:
             PerturbedRounding(job.variant.perturbation, job.device) if job.variant.perturbation else None
         )
         self._tie_finder = TieFinder() if job.variant.orders_ties and job.recipe.is_eager else None
-        self._backward = backward.Backward(job.variant.left_out, keeps_graph=job.variant.differentiates)
+        self._backward = backward.Backward(
+            job.variant.left_out, of_script=isinstance(job, ScriptJob), keeps_graph=job.variant.differentiates
+        )
+        # A script's plain run leaves backward passes to the script.
+        self._differentiates = job.variant.differentiates or not isinstance(job, ScriptJob)
+        # A mode that tests the graph caches must find the backward graph there too.
+        may_fork = not (job.graph_cache or job.foreground)
+        forked = job.forked_backward_passes if may_fork and isinstance(job, ScriptJob) else 0
+        self._forks = ForkedBackward(forked, store, progress) if forked else None
         # The float64 or perturbation mode, if it is on for a whole script and so not entered for each call.
         self._script_wide_modes: list[object] = []
         only = job.variant.only
-        self._wanted_values = only and set(only.values)
-        self._wanted_gradients = only and set(only.gradients)
+        self._wanted_values = set(only.values) if only else None
+        self._wanted_gradients = set(only.gradients) if only else None
         self._device_failed = False
         self._graphs_seen = 0
 
@@ -119,7 +129,13 @@ class Recorder:
             )
         if raised is None:
             if self._job.grad and callee.differentiates(output):
-                call = self._with_gradients(call, output, callee.loss, {**after.tensors, **sources}, history)
+                sources = {**after.tensors, **sources}
+                if self._differentiates:
+                    call = self._with_gradients(call, output, callee.loss, sources, history)
+                elif self._forks and _requires_grad(output):
+                    work = functools.partial(self._in_fork, output, sources, history)
+                    found = self._forks.gradients(work, graphs.graphs_made() > self._graphs_seen)
+                    call = replace(call, forked_gradients=found)
             if call.gradients is not None:
                 call = self._with_later_writes(call, inputs, callee.read_state())
         self._progress.mark_stdout()
@@ -179,6 +195,11 @@ class Recorder:
         gradients = Snapshot(self._store, self._wanted_gradients).of_all(found)
         return replace(call, gradients=gradients, accumulated=bool(loss))
 
+    def _in_fork(self, output: Any, sources: dict[str, torch.Tensor], history: set[Any]) -> dict[str, Node]:
+        with self.user_code("backward"):
+            found = self._backward.gradients(output, None, sources, history)
+        return self.snapshot(found or {})
+
     def _with_later_writes(self, call: Call, inputs: dict[str, Any], state: dict[str, Any]) -> Call:
         later_inputs, later_state = self.snapshot(inputs), self.snapshot(state)
         if later_inputs == call.inputs and later_state == call.state:
@@ -193,6 +214,8 @@ class Recorder:
     def user_code(self, stage: str) -> Iterator[None]:
         """Runs a block of the user's code under the variant's settings, and then waits for the device."""
         self._progress.enter(stage, self._number)
+        if self._forks and stage == "backward":
+            self._forks.note_scripts_pass()
         reseed = self._job.variant.reseed
         if self._job.variant.without_tf32:
             torch_compat.turn_off_tf32()
@@ -216,3 +239,8 @@ class Recorder:
         self._device_failed = True
         torch_compat.synchronize(self._job.device)
         self._device_failed = False
+
+
+def _requires_grad(output: Any) -> bool:
+    with torch_compat.without_overrides():
+        return any(tensor.requires_grad for tensor in find_tensors({"output": output}).values())

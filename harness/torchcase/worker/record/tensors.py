@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import hashlib
 import os
 from collections import deque
+from collections.abc import Iterator
 from io import BufferedRandom
 from typing import Any
 
@@ -43,6 +45,13 @@ class TensorStore:
 
     def start_call(self) -> None:
         self._storages.append([])
+
+    @contextlib.contextmanager
+    def shared(self) -> Iterator[None]:
+        """Has the file whole before and after a block, in which a fork of this process may add to it."""
+        self._go_to_end()
+        yield
+        self._go_to_end()
 
     def record(self, tensor: torch.Tensor, with_elements: bool = True) -> Tensor:
         device = tensor.device
@@ -123,7 +132,14 @@ class TensorStore:
         except OSError as error:
             give_up_writing(error)
         finally:
+            self._go_to_end()
+
+    def _go_to_end(self) -> None:
+        try:
+            self._file.flush()
             self._file.seek(0, os.SEEK_END)
+        except OSError as error:
+            give_up_writing(error)
 
 
 def _hashed(content: bytes | memoryview) -> str:

@@ -124,7 +124,9 @@ class GraphSplitter:
                 values[f"{numbers[writers.get(node, piece.nodes[-1])]} input {n}"] = value
                 if isinstance(value, torch.Tensor) and value.requires_grad:
                     key = f"{numbers[readers[node]]} gradient {n}"
-                    value.register_hook(functools.partial(self._note_gradient, gradients, key))
+                    # The backward pass may start inside a compiled function.
+                    note = torch.compiler.disable(self._note_gradient)
+                    value.register_hook(functools.partial(note, gradients, key))
             self.record.passes.append(Call({}, {}, self._recorder.snapshot(values), gradients))
             return results
 

@@ -232,9 +232,7 @@ class ScriptObserver:
             read_state=read_state,
             read_surroundings=lambda: {**state.outer_values(program), **self.script_tensors.tensors()},
             # A transform's tensors refuse a backward pass of ours. The script's own is recorded.
-            differentiates=lambda output: (
-                self._job.variant.differentiates and not torch_compat.is_under_transform()
-            ),
+            differentiates=lambda output: not torch_compat.is_under_transform(),
         )
         recover = None
         if self._job.variant.recovers is not None and tracked.uncompiled:

@@ -101,7 +101,7 @@ class TrialExports:
         effects.final_naming = naming(prepared.run) if recipe.keeps_modules else None
         self._exports.append(ExportRecord(tracked.site, effects))
         self.detached.update(dict.fromkeys(prepared.detached))
-        return bound.callee(prepared, self._context.job.variant.differentiates and recipe.differentiable)
+        return bound.callee(prepared, recipe.differentiable)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,100 @@
+"""The further runs that a cell is spared, and the faults that it must find all the same."""
+
+import pytest
+
+from expected_findings import assert_findings, found
+from torchcase.execute.machine import Machine
+
+SCRIPT = """
+import os
+from functorch.compile import make_boxed_func
+from torch._dynamo.backends.common import aot_autograd
+
+def backward(graph, examples):
+    passes = []
+    def run(*inputs):
+        passes.append(None)
+        return [out if out is None else {gradient} for out in graph(*inputs)]
+    return make_boxed_func(run)
+
+backend = aot_autograd(fw_compiler=lambda graph, _: make_boxed_func(graph), bw_compiler=backward)
+function = torch.compile(lambda v: v.sin(), backend=backend)
+# Large enough for torch to start its threads.
+v = torch.linspace(0, 1, 200_000, requires_grad=True)
+{calls}
+"""
+TWO_SIZES = "torch._dynamo.mark_dynamic(v, 0)\nfunction(v)\nfunction(torch.ones(100_000, requires_grad=True))"
+# The weights take 16 MiB. One column of the output is tiny, and so is its rounding.
+LARGE = """
+@torch._dynamo.register_backend
+def reordered(graph, examples):
+    def run(*inputs):
+        rows, weights = sorted(inputs, key=torch.numel)
+        product = rows.flip(1) @ weights.flip(0)
+        {fault}
+        return [product]
+    return run
+
+weights = torch.randn(2048, 2048)
+weights[:, 7] *= 1e-4
+
+def model(rows):
+    return rows @ weights
+
+args = (torch.randn(16, 2048),)
+"""
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    started, run = [], Machine.run
+
+    def noting(machine, case, interpreter, mode, jobs, *rest):
+        started.append(jobs[0])
+        return run(machine, case, interpreter, mode, jobs, *rest)
+
+    monkeypatch.setattr(Machine, "run", noting)
+    return started
+
+
+def script_cell(project, gradient, calls="function(v)"):
+    project.add("a", SCRIPT.format(gradient=gradient, calls=calls), "script = true", ["as_written"])
+    return project.run("--device", "cpu").cell("a", "as_written")
+
+
+def test_a_script_is_compiled_once_for_its_values_and_its_gradients(project, jobs):
+    assert script_cell(project, "out").verdict == "pass"
+    assert [job.recipe.mode for job in jobs if not job.recipe.is_eager] == ["as_written"]
+    assert any(job.variant.differentiates for job in jobs)
+
+
+@pytest.mark.parametrize(
+    ("gradient", "calls", "finding"),
+    [
+        ("out * 2", "function(v)", found("gradients", call=1)),
+        ("out * len(passes)", "function(v)\nfunction(v)", found("gradients", call=2)),
+        ("out * len(passes)", TWO_SIZES, found("gradients", call=2)),
+        ("os.abort()", "function(v)", found("crash")),
+    ],
+    ids=["wrong", "wrong the second time", "the same, on another size", "crash"],
+)
+def test_a_fork_hides_no_fault_of_the_backward_pass(project, gradient, calls, finding):
+    assert_findings(script_cell(project, gradient, calls), finding)
+
+
+def large_cell(project, fault):
+    project.add("a", LARGE.format(fault=fault), modes=["compile.reordered"])
+    return project.run("--device", "cpu").cell("a", "compile.reordered")
+
+
+def test_a_large_program_proves_rounding_with_no_repeat_and_records_only_its_output(project, jobs):
+    cell = large_cell(project, "")
+    assert cell.verdict == "pass" and "rounding only" in cell.notes[0]
+    further = [job.variant for job in jobs if job.variant.float64 or job.variant.perturbation]
+    assert further and {variant.only.values for variant in further} == {("output",)}
+    assert not any(job.variant.dirty_memory for job in jobs)
+
+
+def test_a_slight_error_in_a_small_element_is_not_lost_among_the_rounding(project):
+    cell = large_cell(project, "product[3, 7] += 5e-5")
+    assert_findings(cell, found("values", words="1 of 32,768 elements differ; worst at [3, 7]"))
