@@ -7,13 +7,12 @@ from dataclasses import replace
 from typing import Self
 
 from torchcase.case.declaration import Case
-from torchcase.checks.compare.tree import tensors_in
+from torchcase.checks.compare.tree import form_of, tensors_in
 from torchcase.execute.activity import Activity
 from torchcase.execute.foreground import Foreground
 from torchcase.execute.machine import Machine
 from torchcase.execute.observation import Observation
 from torchcase.interpreters.choice import Interpreter
-from torchcase.judge.coverage import form_of
 from torchcase.modes import eager_mode
 from torchcase.modes.at_site import mode_at
 from torchcase.modes.mode import Mode
