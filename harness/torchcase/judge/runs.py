@@ -20,9 +20,11 @@ from torchcase.worker.protocol.answer import Answer
 from torchcase.worker.protocol.exploring import Transcript
 from torchcase.worker.protocol.jobs import DeclaredJob, ProgramJob, ScriptJob
 from torchcase.worker.protocol.variant import Variant
+from torchcase_reports.formats.results import EAGER
 
-# Of tensors. The further runs of a larger program are too bulky to record whole, or to keep.
+# Of tensors. The further runs of a larger program record only what is in doubt.
 SMALL_RUN_BYTES = 2**23
+_MAX_KEPT_BYTES = 2**30
 # One observation, or one for each rank.
 Together = Sequence[Observation]
 
@@ -67,8 +69,8 @@ class Runs:
         return self._eager_runs
 
     def of(self, mode: Mode, variant: Variant) -> Together:
-        if mode.is_eager and variant in self._eager_runs:
-            return self._eager_runs[variant]
+        if mode.is_eager and (kept := self._kept(variant)):
+            return kept
         jobs = self._jobs(mode, variant)
         warmed = self._warmed(mode)
         with self.machine.clock.running(_purpose(mode, variant)):
@@ -79,11 +81,7 @@ class Runs:
                 self.import_seconds[package] += seconds
         if self._must_run_again(jobs[0], observations):
             return self.of(mode, variant)
-        # There can be dozens of perturbed runs.
-        is_bulky = (
-            variant.perturbation and sum(len(one.tensor_bytes) for one in observations) > SMALL_RUN_BYTES
-        )
-        if mode.is_eager and not (variant.afresh or is_bulky):
+        if mode.is_eager and self._is_worth_keeping(variant, observations):
             self._eager_runs[variant] = observations
         is_plain = variant == Variant(differentiates=variant.differentiates, goes_past=variant.goes_past)
         if is_plain and not mode.is_eager and all(one.completed for one in observations):
@@ -100,6 +98,25 @@ class Runs:
         jobs = self.machine.jobs(self.case, self.interpreter, mode, self.device, True)
         jobs = [replace(job, variant=self._base | Variant(transcribes=True)) for job in jobs]
         return self.machine.run(self.case, self.interpreter, mode, jobs)[0].answer.transcript or Transcript()
+
+    def _kept(self, variant: Variant) -> Together | None:
+        """Returns eager's run of this variant, or of one that recorded more, if it is kept."""
+        if variant.only is None:
+            return self._eager_runs.get(variant)
+        for kept, run in self._eager_runs.items():
+            if kept.only and kept.only.includes(variant.only) and replace(kept, only=variant.only) == variant:
+                return run
+        return None
+
+    def _is_worth_keeping(self, variant: Variant, run: Together) -> bool:
+        """Says whether to keep a run of eager. Of perturbed ones there can be dozens."""
+        if variant.afresh:
+            return False
+        if not variant.perturbation or _size(run) <= SMALL_RUN_BYTES:
+            return True
+        has_other_modes = len(set(self.case.header.modes) - {EAGER}) > 1
+        in_all = sum(map(_size, (run, *self._eager_runs.values())))
+        return has_other_modes and in_all <= _MAX_KEPT_BYTES
 
     def _must_run_again(self, job: ProgramJob, observations: Together) -> bool:
         """Says whether the run showed that it must be made again in another way."""
@@ -189,6 +206,10 @@ class Runs:
             last_call=len(eager.calls) if may_end_early else 0,
             forked_backward_passes=_to_differentiate(eager) if is_plain and _may_fork_backward(job) else 0,
         )
+
+
+def _size(run: Together) -> int:
+    return sum(len(one.tensor_bytes) for one in run)
 
 
 def _to_differentiate(eager: Answer) -> int:

@@ -95,6 +95,14 @@ def test_a_large_program_proves_rounding_with_no_repeat_and_records_only_its_out
     assert not any(job.variant.dirty_memory for job in jobs)
 
 
+def test_two_modes_share_a_large_programs_evidence(project, jobs):
+    body = LARGE.format(fault="") + 'torch._dynamo.register_backend(reordered, name="again")'
+    project.add("a", body, modes=["compile.reordered", "compile.again"])
+    assert set(project.run("--device", "cpu").verdicts.values()) == {"pass"}
+    modes = [job.recipe.mode for job in jobs]
+    assert sum(job.variant.float64 for job in jobs) == 1 and modes[-1] != "eager"
+
+
 def test_a_slight_error_in_a_small_element_is_not_lost_among_the_rounding(project):
     cell = large_cell(project, "product[3, 7] += 5e-5")
     assert_findings(cell, found("values", words="1 of 32,768 elements differ; worst at [3, 7]"))

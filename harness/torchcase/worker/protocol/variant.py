@@ -74,6 +74,9 @@ class Places:
     # Those whose gradient after a call is meant.
     gradients: tuple[str, ...] = ()
 
+    def includes(self, other: Places) -> bool:
+        return set(self.values) >= set(other.values) and set(self.gradients) >= set(other.gradients)
+
 
 @dataclass(frozen=True)
 class Variant:
