@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -57,6 +58,8 @@ class Project(CaseProject):
 
     def commit_and_test(self, name, *options, **constants):
         self.write("tinylib.py", LIBRARY.format(**constants))
+        # As in a fresh checkout. Python would miss an edit of the same size in the same second.
+        shutil.rmtree(self.root / "__pycache__", ignore_errors=True)
         self.call("git", "add", ".")
         self.call("git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-qm", name)
         assert self.run(*options, "--out", f"out/{name}").status in (0, 1)

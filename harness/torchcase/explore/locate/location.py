@@ -45,4 +45,5 @@ class Location:
 
     @property
     def is_settled(self) -> bool:
-        return self.outcome not in ("unconfirmed", "lost in pieces")
+        has_suspect = self.outcome == "unconfirmed" or bool(self.clue and self.clue.name)
+        return not has_suspect and self.outcome != "lost in pieces"
