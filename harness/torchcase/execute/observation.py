@@ -85,7 +85,7 @@ class Observation:
         return any(call.generator != call.generator_before for call in self.answer.calls)
 
     def as_differentiated(self) -> "Observation | None":
-        """Returns a script's plain run as if it had differentiated its calls, if forks did so for any."""
+        """Returns a script's plain run as if it had differentiated its calls, if a fork did so."""
         answer = self.answer
         if answer.script is None or all(call.forked_gradients is None for call in answer.calls):
             return None

@@ -22,6 +22,7 @@ from torchcase.judge.runs import Runs, Together
 from torchcase.judge.scripts import eager_script
 from torchcase.judge.scripts.compare import compare_script
 from torchcase.judge.scripts.endings import before_any_site
+from torchcase.judge.scripts.fork_effects import without_fork_effects
 from torchcase.modes import eager_mode
 from torchcase.modes.mode import Mode
 from torchcase.plan.cells import Planned
@@ -72,6 +73,9 @@ class Checker:
         if of.recipe.as_written and stage.recipe.backend:
             # Still only the program's own sites, with their own options.
             stage = replace(stage, recipe=replace(stage.recipe, steps=of.recipe.steps, as_written=True))
+        return without_fork_effects(lambda: self._check_once(stage, of), self.runs)
+
+    def _check_once(self, stage: Mode, of: Mode) -> CheckedRun:
         observations = self.runs.of(stage, Variant())
         checked = self._check_ranks(stage, observations, ignores_of=of)
         fillings = [observation.first_run for observation in observations if observation.first_run]

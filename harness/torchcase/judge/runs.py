@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Self
 
 from torchcase.case.declaration import Case
-from torchcase.checks.compare.tree import form_of, tensors_in
+from torchcase.checks.compare.tree import tensors_in
 from torchcase.execute.activity import Activity
 from torchcase.execute.foreground import Foreground
 from torchcase.execute.machine import Machine
@@ -46,6 +46,9 @@ class Runs:
         self._perturbs_script = False
         self._may_fork = True
         self._may_preload = True
+        # Whether a script's call may be differentiated in a fork, and the number of the latest that was.
+        self.forks_backward = True
+        self.forked_call = 0
         # Why each module that was to be preloaded is not.
         late = (name for name in case.header.preload if name.partition(".")[0] in case.imports.late)
         self.not_preloaded = dict.fromkeys(late, f"{case.name} imports it only after other statements")
@@ -72,6 +75,8 @@ class Runs:
         if mode.is_eager and (kept := self._kept(variant)):
             return kept
         jobs = self._jobs(mode, variant)
+        if isinstance(jobs[0], ScriptJob) and jobs[0].forks_backward:
+            (self.forked_call,) = _with_gradients(self.reference[0].answer)
         warmed = self._warmed(mode)
         with self.machine.clock.running(_purpose(mode, variant)):
             observations = self.machine.run(self.case, self.interpreter, warmed, jobs)
@@ -91,6 +96,7 @@ class Runs:
         return observations
 
     def in_foreground(self, mode: Mode, foreground: Foreground) -> Together:
+        self.forks_backward = False
         return self.machine.run(self.case, self.interpreter, mode, self._jobs(mode, Variant()), foreground)
 
     def transcript(self, mode: Mode) -> Transcript:
@@ -204,7 +210,7 @@ class Runs:
         return replace(
             job,
             last_call=len(eager.calls) if may_end_early else 0,
-            forked_backward_passes=_to_differentiate(eager) if is_plain and _may_fork_backward(job) else 0,
+            forks_backward=is_plain and self.forks_backward and _can_fork_backward(job, eager),
         )
 
 
@@ -212,17 +218,17 @@ def _size(run: Together) -> int:
     return sum(len(one.tensor_bytes) for one in run)
 
 
-def _to_differentiate(eager: Answer) -> int:
-    """Counts the calls for forks to differentiate. A loop that runs no backward pass is no work for them."""
-    calls = [call for call in eager.calls if any(one.requires_grad for _, one in tensors_in(call.output))]
-    trains = eager.script and any(point.line for point in eager.script.checkpoints)
-    return len(calls) if trains or len({(call.program, form_of(call)) for call in calls}) == len(calls) else 0
+def _with_gradients(eager: Answer) -> list[int]:
+    """Returns the numbers of the calls with an output that requires grad."""
+    outputs = enumerate((tensors_in(call.output) for call in eager.calls), 1)
+    return [number for number, tensors in outputs if any(one.requires_grad for _, one in tensors)]
 
 
-def _may_fork_backward(job: ScriptJob) -> bool:
-    """Says whether a fork can save a second compile. None can use a GPU, or meet other ranks."""
+def _can_fork_backward(job: ScriptJob, eager: Answer) -> bool:
+    """Says whether a fork can stand in for a further run. None can use a GPU, or meet other ranks."""
     is_emulated = job.recipe.emulates_gpu or job.interprets_triton
-    return job.device == "cpu" and not (job.recipe.is_eager or job.rank or is_emulated)
+    is_apart = job.recipe.is_eager or job.rank or is_emulated
+    return len(_with_gradients(eager)) == 1 and job.grad and job.device == "cpu" and not is_apart
 
 
 def _purpose(mode: Mode, variant: Variant) -> Activity:

@@ -97,19 +97,20 @@ def test_a_fault_in_dynamos_python_has_no_operator(project):
 
 def test_an_error_while_dynamo_traces_is_put_on_the_operator_that_it_names(project):
     body = """
-        @torch.library.custom_op("mylib::twice", mutates_args=())
+        @torch.library.custom_op("mylib::sin", mutates_args=())
         def twice(x: torch.Tensor) -> torch.Tensor:
             return x * 2
 
         def model(x):
-            doubled = twice(x.sin())
+            x = x.sin()
+            doubled = twice(x)
             return doubled + 1
 
         args = (torch.rand(3),)
         """
     project.add("net", body, "compile = { fullgraph = true }", ["compile.eager"])
     output = project.torchcase("locate", "cases/net.py::compile.eager-cpu").output
-    assert re.search(r"suspected operator: mylib::twice, .*\n  cases/net.py:\d+: doubled = twice", output)
+    assert re.search(r"suspected operator: mylib::sin, .*\n  cases/net.py:\d+: doubled = twice", output)
     assert "\nNOT confirmed: " in output
 
 

@@ -6,12 +6,13 @@ from expected_findings import assert_findings, found
 from torchcase.execute.machine import Machine
 
 SCRIPT = """
-import os
+import os, pathlib, tempfile
 from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 
+passes = []
+
 def backward(graph, examples):
-    passes = []
     def run(*inputs):
         passes.append(None)
         return [out if out is None else {gradient} for out in graph(*inputs)]
@@ -23,7 +24,13 @@ function = torch.compile(lambda v: v.sin(), backend=backend)
 v = torch.linspace(0, 1, 200_000, requires_grad=True)
 {calls}
 """
-TWO_SIZES = "torch._dynamo.mark_dynamic(v, 0)\nfunction(v)\nfunction(torch.ones(100_000, requires_grad=True))"
+TWO_GRAPHS = "function(v)\ntorch.compile(lambda v: v.cos(), backend=backend)(v)"
+LOGGING = """
+log = pathlib.Path(tempfile.mkdtemp(dir="."), "log")
+v.register_hook(lambda gradient: log.open("a").write(".") and None)
+function(v).sum().backward()
+assert log.read_text() == "."
+"""
 # The weights take 16 MiB. One column of the output is tiny, and so is its rounding.
 LARGE = """
 @torch._dynamo.register_backend
@@ -73,13 +80,29 @@ def test_a_script_is_compiled_once_for_its_values_and_its_gradients(project, job
     [
         ("out * 2", "function(v)", found("gradients", call=1)),
         ("out * len(passes)", "function(v)\nfunction(v)", found("gradients", call=2)),
-        ("out * len(passes)", TWO_SIZES, found("gradients", call=2)),
+        ("out * len(passes)", TWO_GRAPHS, found("gradients", call=2)),
         ("os.abort()", "function(v)", found("crash")),
     ],
-    ids=["wrong", "wrong the second time", "the same, on another size", "crash"],
+    ids=["wrong", "wrong the second time", "the same, in another graph", "crash"],
 )
 def test_a_fork_hides_no_fault_of_the_backward_pass(project, gradient, calls, finding):
     assert_findings(script_cell(project, gradient, calls), finding)
+
+
+def test_what_a_fork_does_to_a_file_is_no_finding(project):
+    assert script_cell(project, "out", LOGGING).verdict == "pass"
+
+
+def test_a_fault_that_shows_only_once_after_the_fork_still_fails(project):
+    calls = """
+mark = pathlib.Path("struck")
+def rare(graph, examples):
+    shift = 0 if mark.exists() else mark.write_text("1")
+    return lambda *inputs: [out + shift for out in graph(*inputs)]
+function(v)
+torch.compile(lambda v: v * 2, backend=rare)(torch.ones(2))
+"""
+    assert_findings(script_cell(project, "out", calls), found("values", call=2))
 
 
 def large_cell(project, fault):

@@ -21,15 +21,12 @@ def test_a_cached_function_does_not_displace_a_variable_of_its_name():
 
 
 @pytest.mark.parametrize(("count", "is_compared"), [(10, True), (MAX_OUTSIDE_VALUES + 1, False)])
-def test_a_package_outside_the_project_counts_as_installed_only_if_it_is_large(
+def test_of_a_large_package_outside_the_project_only_the_globals_are_kept(
     tmp_path, monkeypatch, count, is_compared
 ):
-    name, settings = f"outside_{count}", [f"setting{number}" for number in range(count)]
-    source = f"{' = '.join(settings)} = 0\ndef read():\n    return {', '.join(settings)}\n"
-    (tmp_path / f"{name}.py").write_text(source)
+    name, defaults = f"outside_{count}", ", ".join(f"setting{number}=0" for number in range(count))
+    (tmp_path / f"{name}.py").write_text(f"seen = []\ndef read({defaults}):\n    return seen\n")
     monkeypatch.syspath_prepend(tmp_path)
-    reached = find_reachable(importlib.import_module(name).read, (), globals())
-    assert (f"{name}:setting0" in reached.values, f"{name}:setting0" in reached.installed) == (
-        is_compared,
-        not is_compared,
-    )
+    values = find_reachable(importlib.import_module(name).read, (), globals()).values
+    assert f"{name}:seen" in values
+    assert ("setting0" in values) == is_compared

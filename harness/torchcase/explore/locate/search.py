@@ -8,6 +8,7 @@ from torchcase.explore.locate.clues import clue_in
 from torchcase.explore.locate.location import Location, WrongValue
 from torchcase.explore.locate.ranges import RangeExperiments
 from torchcase.explore.locate.values import first_wrong_value
+from torchcase.judge.scripts.endings import SHARED_ENDING
 from torchcase.worker.protocol.exploring import Operator, Transformation
 from torchcase.worker.protocol.variant import OperatorRange
 
@@ -30,7 +31,11 @@ class _Culprit:
 
 def locate(experiments: RangeExperiments) -> Location:
     suspect = experiments.suspect
-    if suspect.mode.is_eager or suspect.finding.stage == "eager":
+    if (
+        suspect.mode.is_eager
+        or suspect.finding.stage == "eager"
+        or suspect.difference.aspect == SHARED_ENDING
+    ):
         return Location("in eager", clue=clue_in(suspect.finding, ()))
     if suspect.finding.check in _OF_NO_VALUE:
         return Location("in no value")
@@ -39,7 +44,9 @@ def locate(experiments: RangeExperiments) -> Location:
     if in_eager == "gone" and operators and experiments.finding_is(_ALL) == "there":
         return _among(operators, experiments)
     is_dynamos = in_eager == "there" and suspect.finding.stage == "dynamo"
-    return Location("in dynamo" if is_dynamos else "lost in pieces", clue=clue_in(suspect.finding, operators))
+    # A run that failed has not captured the operator at fault, and may hold a healthy one of its name.
+    clue = clue_in(suspect.finding, operators if in_eager == "gone" else ())
+    return Location("in dynamo" if is_dynamos else "lost in pieces", clue=clue)
 
 
 def _among(operators: Sequence[Operator], experiments: RangeExperiments) -> Location:

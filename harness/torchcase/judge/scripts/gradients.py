@@ -1,7 +1,7 @@
 """Compares a script's calls with eager's, and the gradients of each.
 
 Those come from other processes, since a backward pass of ours fires hooks and changes what is compiled. For
-the mode, forks of its run save a second compile. Anything but agreement is confirmed in a further run.
+one call, a fork of the mode's run saves a second compile. Anything but agreement is then run again.
 """
 
 from dataclasses import replace
@@ -31,7 +31,7 @@ def compare_with_gradients(comparison: Comparison, rerun: Rerun) -> Outcome:
         return outcome
     differentiating = always_with(rerun, differentiates=True)
     eager = differentiating(eager_mode(), Variant())
-    if agreed := _agreement_of_forks(replace(comparison, eager=eager), differentiating, differentiable):
+    if agreed := _agreement_of_fork(replace(comparison, eager=eager), differentiating, differentiable):
         _take_gradients(outcome, agreed, differentiable)
         return outcome
     other = differentiating(comparison.mode, Variant())
@@ -53,8 +53,8 @@ def compare_with_gradients(comparison: Comparison, rerun: Rerun) -> Outcome:
     return outcome
 
 
-def _agreement_of_forks(comparison: Comparison, rerun: Rerun, calls: set[int]) -> Outcome | None:
-    """Compares the gradients from the forks of the mode's run. None unless those of all these calls agree."""
+def _agreement_of_fork(comparison: Comparison, rerun: Rerun, calls: set[int]) -> Outcome | None:
+    """Compares the gradients from a fork of the mode's run. None unless those of all these calls agree."""
     forks = comparison.other.as_differentiated()
     if forks is None or not comparison.eager.completed:
         return None

@@ -138,5 +138,5 @@ class ScriptJob(ProgramJob):
 
     # It is ended after so many recorded calls, where nothing later is asked about.
     last_call: int = 0
-    # So many of its calls are to be differentiated, each in a fork of its process.
-    forked_backward_passes: int = 0
+    # Its one call that has a gradient is differentiated in a fork of its process.
+    forks_backward: bool = False

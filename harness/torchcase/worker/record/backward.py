@@ -25,8 +25,7 @@ Found = dict[str, "torch.Tensor | None"]
 class Backward:
     """Runs the backward pass after each call, without the outputs that are `left_out`."""
 
-    def __init__(self, left_out: Sequence[str], of_script: bool, keeps_graph: bool) -> None:
-        self._of_script = of_script
+    def __init__(self, left_out: Sequence[str] = (), keeps_graph: bool = False) -> None:
         self._keeps_graph = keeps_graph
         self._left_out = left_out
         # A name is given once, since training then changes the numbers that it is made from.
@@ -53,8 +52,8 @@ class Backward:
         unnamed = [(self._name(leaf), leaf) for leaf in _leaves(total, history) if id(leaf) not in wanted]
         every = {**wanted, **{id(leaf): leaf for _, leaf in unnamed}}
         arrived = (
-            _gradients_alone(total, every, self._keeps_graph)
-            if self._of_script
+            _gradients_keeping_graph(total, every)
+            if self._keeps_graph
             else _differentiate(total, every, bool(loss))
         )
         found = {path: arrived.get(id(tensor)) for path, tensor in sources.items() if id(tensor) in wanted}
@@ -88,14 +87,15 @@ def graph_was_spent(error: BaseException) -> bool:
     return isinstance(error, RuntimeError) and "backward through the graph a second time" in str(error)
 
 
-def _gradients_alone(
-    total: torch.Tensor, wanted: dict[int, torch.Tensor], keeps_graph: bool
+def _gradients_keeping_graph(
+    total: torch.Tensor, wanted: dict[int, torch.Tensor]
 ) -> dict[int, torch.Tensor | None]:
     """Differentiates for a script, which may go on to differentiate the same graph itself."""
     if not wanted:
         return {}
-    found = torch.autograd.grad(total, [*wanted.values()], retain_graph=keeps_graph, allow_unused=True)
-    return dict(zip(wanted, found))
+    return dict(
+        zip(wanted, torch.autograd.grad(total, [*wanted.values()], retain_graph=True, allow_unused=True))
+    )
 
 
 def _differentiate(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -18,12 +17,15 @@ from ..protocol.values import Node
 from . import backward, failure, generators, global_flags, graphs
 from .arguments import Arguments
 from .float64 import Float64Mode
-from .forked_backward import ForkedBackward
 from .perturbation import PerturbedRounding
 from .progress import Progress
+from .side_process import in_a_fork
 from .snapshot import Snapshot, find_tensors
 from .tensors import TensorStore
 from .ties import TieFinder
+
+# A fork hangs if it needs a thread of C++ code, and is then given up.
+_FORKS_SHARE_OF_TIMEOUT = 0.2
 
 
 @dataclass(frozen=True)
@@ -61,15 +63,11 @@ class Recorder:
             PerturbedRounding(job.variant.perturbation, job.device) if job.variant.perturbation else None
         )
         self._tie_finder = TieFinder() if job.variant.orders_ties and job.recipe.is_eager else None
-        self._backward = backward.Backward(
-            job.variant.left_out, of_script=isinstance(job, ScriptJob), keeps_graph=job.variant.differentiates
-        )
+        self._backward = backward.Backward(job.variant.left_out, keeps_graph=isinstance(job, ScriptJob))
         # A script's plain run leaves backward passes to the script.
         self._differentiates = job.variant.differentiates or not isinstance(job, ScriptJob)
         # A mode that tests the graph caches must find the backward graph there too.
-        may_fork = not (job.graph_cache or job.foreground)
-        forked = job.forked_backward_passes if may_fork and isinstance(job, ScriptJob) else 0
-        self._forks = ForkedBackward(forked, store, progress) if forked else None
+        self._may_fork = isinstance(job, ScriptJob) and job.forks_backward and not job.graph_cache
         # The float64 or perturbation mode, if it is on for a whole script and so not entered for each call.
         self._script_wide_modes: list[object] = []
         only = job.variant.only
@@ -132,10 +130,8 @@ class Recorder:
                 sources = {**after.tensors, **sources}
                 if self._differentiates:
                     call = self._with_gradients(call, output, callee.loss, sources, history)
-                elif self._forks and _requires_grad(output):
-                    work = functools.partial(self._in_fork, output, sources, history)
-                    found = self._forks.gradients(work, graphs.graphs_made() > self._graphs_seen)
-                    call = replace(call, forked_gradients=found)
+                elif self._may_fork and _requires_grad(output):
+                    call = replace(call, forked_gradients=self._gradients_in_a_fork(output, sources, history))
             if call.gradients is not None:
                 call = self._with_later_writes(call, inputs, callee.read_state())
         self._progress.mark_stdout()
@@ -195,10 +191,27 @@ class Recorder:
         gradients = Snapshot(self._store, self._wanted_gradients).of_all(found)
         return replace(call, gradients=gradients, accumulated=bool(loss))
 
-    def _in_fork(self, output: Any, sources: dict[str, torch.Tensor], history: set[Any]) -> dict[str, Node]:
-        with self.user_code("backward"):
-            found = self._backward.gradients(output, None, sources, history)
-        return self.snapshot(found or {})
+    def _gradients_in_a_fork(
+        self, output: Any, sources: dict[str, torch.Tensor], history: set[Any]
+    ) -> dict[str, Node] | None:
+        """Differentiates a script's call out of its sight, which saves compiling it again in a further run.
+
+        It does so only once: a second fork would not see what the first one's backward pass left behind.
+        """
+
+        def differentiate() -> dict[str, Node]:
+            # The script's own backward pass must compile its graph itself.
+            torch_compat.keep_graph_caches_in(f"{self._progress.folder}/fork")
+            self._progress.stop_logging()
+            with self._store.shared():
+                with self.user_code("backward"):
+                    found = self._backward.gradients(output, None, sources, history)
+                return self.snapshot(found or {})
+
+        self._may_fork = False
+        self._progress.enter("backward", self._number)
+        with self._store.shared():
+            return in_a_fork(differentiate, self._job.timeout * _FORKS_SHARE_OF_TIMEOUT)
 
     def _with_later_writes(self, call: Call, inputs: dict[str, Any], state: dict[str, Any]) -> Call:
         later_inputs, later_state = self.snapshot(inputs), self.snapshot(state)
@@ -214,8 +227,6 @@ class Recorder:
     def user_code(self, stage: str) -> Iterator[None]:
         """Runs a block of the user's code under the variant's settings, and then waits for the device."""
         self._progress.enter(stage, self._number)
-        if self._forks and stage == "backward":
-            self._forks.note_scripts_pass()
         reseed = self._job.variant.reseed
         if self._job.variant.without_tf32:
             torch_compat.turn_off_tf32()

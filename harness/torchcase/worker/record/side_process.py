@@ -21,7 +21,7 @@ _OMP_PAUSE_SOFT = 1
 NEEDLESS_THREADS = ("pytest_", "tqdm")
 
 
-def in_a_fork(work: Callable[[], Result], seconds: int) -> Result | None:
+def in_a_fork(work: Callable[[], Result], seconds: float) -> Result | None:
     """Returns what `work` returns. It is None if that raises, crashes or takes longer, or no fork is safe."""
     if sys.platform != "linux" or _has_other_threads() or not _stop_openmp_threads():
         return None
@@ -40,11 +40,11 @@ def in_a_fork(work: Callable[[], Result], seconds: int) -> Result | None:
     return None
 
 
-def _work_and_exit(work: Callable[[], object], seconds: int, writing: int) -> NoReturn:
+def _work_and_exit(work: Callable[[], object], seconds: float, writing: int) -> NoReturn:
     status = 1
     try:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(seconds)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         with os.fdopen(writing, "wb") as pipe:

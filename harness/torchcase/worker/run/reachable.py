@@ -35,7 +35,8 @@ _PLAIN = (str, bytes, int, float, complex, type(None))
 _CALLED_FROM_OUTSIDE = ("forward", "backward", "setup_context", "__call__")
 # With these, code reaches globals by a computed name, or operators that the dispatcher looks up.
 _DYNAMIC_LOOKUPS = frozenset(("globals", "eval", "exec", "ops"))
-# A package outside the project in which a program reaches more plain values is taken to be an installed one.
+# If a program reaches more closure variables and defaults in a package outside the project, only that
+# package's globals are kept, and its code is followed as an installed package's is.
 MAX_OUTSIDE_VALUES = 1000
 # For each such package that this process has met, whether it is so large. A call cannot change the answer.
 _is_large: dict[str, bool] = {}
@@ -73,7 +74,7 @@ def find_reachable(
 
 
 class _LargePackage(Exception):
-    """The search has met a package that counts as installed from now on, and must start again."""
+    """The search has met a package that counts as large from now on, and must start again."""
 
 
 class _Walk:
@@ -154,11 +155,11 @@ class _Walk:
                 self._attributes(module, mentioned)
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             with contextlib.suppress(ValueError):  # An empty cell.
-                self._keep(name, cell.cell_contents, id(cell), scope)
+                self._keep(name, cell.cell_contents, id(cell), scope, is_enclosed=True)
                 self._attributes(cell.cell_contents, mentioned)
         defaults = zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()))
         for name, value in (*defaults, *(function.__kwdefaults__ or {}).items()):
-            self._keep(name, value, (id(function), name), scope)
+            self._keep(name, value, (id(function), name), scope, is_enclosed=True)
         for name, value in torch_compat.without_compiler_marks(vars(function)).items():
             self._keep_member(scope, f"{function.__name__}.{name}", value)
 
@@ -218,8 +219,8 @@ class _Walk:
             self._pending += held if len(held) <= _MAX_ITEMS else ()
 
     def _keep_member(self, scope: dict[str, Any], name: str, value: Any) -> None:
-        path, is_own = self._path(scope, name), scope is self._namespace
-        self._keep(path, value, path, None if is_own else scope, is_alias_kept=is_own)
+        path = self._path(scope, name)
+        self._keep(path, value, path, scope)
 
     def _path(self, scope: dict[str, Any], name: str) -> str:
         return name if scope is self._namespace else f"{scope.get('__name__')}:{name}"
@@ -230,14 +231,16 @@ class _Walk:
         value: Any,
         slot: object,
         scope: dict[str, Any] | None = None,
-        is_alias_kept: bool = False,
+        is_enclosed: bool = False,
     ) -> None:
         """Adds a value to the result. `slot` is its place, which tells two variables of one name apart."""
         if slot in self._slots:
             return
         self._slots.add(slot)
         value = torch_compat.unwrapped(value)
-        kind, is_installed = type(value), scope is not None and _is_installed(scope)
+        kind, is_own = type(value), scope is self._namespace
+        is_installed = scope is not None and not is_own and _is_installed(scope)
+        is_watched_global = scope is not None and not is_enclosed and _is_large.get(_package_of(scope))
         is_torchs = issubclass(kind, (torch.nn.Module, torch.Tensor))
         if is_torchs or not is_installed or issubclass(kind, (type, types.FunctionType)):
             self._pending.append(value)
@@ -248,15 +251,15 @@ class _Walk:
             value = Node("", "opaque", "a cached function shows no contents")
         if _is_code(value) or id(value) in self._own:
             return
-        if is_installed and not is_torchs:
+        if is_installed and not (is_torchs or is_watched_global):
             self.found.installed.setdefault(name, value)
-        elif is_alias_kept or issubclass(kind, _PLAIN) or id(value) not in self._kept:
+        elif (is_own and not is_enclosed) or issubclass(kind, _PLAIN) or id(value) not in self._kept:
             self._kept.add(id(value))
             # The model's own entries stand under `model`, which so counts as used.
             self._uses_of_name[name] += 1
             uses = self._uses_of_name[name]
             self.found.values[f"{name}#{uses}" if uses > 1 else name] = value
-            if scope is not None and not is_torchs:
+            if scope is not None and is_enclosed and not is_torchs:
                 self._count_value_of(scope)
 
     def _count_value_of(self, scope: dict[str, Any]) -> None:
