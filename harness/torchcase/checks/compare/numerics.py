@@ -73,7 +73,7 @@ def gap(first: Array, second: Array) -> Array:
     if _is_integral(first) and _is_integral(second):
         # Two large integers can be one float.
         return numpy.where(first == second, 0, numpy.maximum(apart, 1))
-    if numpy.isfinite(apart).all():
+    if _are_finite(apart):
         return apart
     is_same = (first == second) | (numpy.isnan(first) & numpy.isnan(second))
     return numpy.where(is_same, 0, numpy.where(numpy.isnan(apart), numpy.inf, apart))
@@ -85,8 +85,7 @@ def size_of(array: Array) -> Array:
 
 
 def finite(sizes: Array) -> Array:
-    is_finite = numpy.isfinite(sizes)
-    return sizes if is_finite.all() else numpy.where(is_finite, sizes, 0)
+    return sizes if _are_finite(sizes) else numpy.where(numpy.isfinite(sizes), sizes, 0)
 
 
 def largest(sizes: Array) -> float:
@@ -109,10 +108,22 @@ def _with_point(text: str) -> str:
     return f"{text}.0" if text.lstrip("-").isdigit() else text
 
 
+def _are_finite(sizes: Array) -> bool:
+    # One pass, since the largest is NaN if any is.
+    return math.isfinite(largest(sizes))
+
+
 def _is_integral(array: Array) -> bool:
     return array.dtype.kind not in "fc"
 
 
+def widened(array: Array) -> Array:
+    """Returns floats as `gap` and `size_of` need them, which spares each of those its own copy."""
+    return array if _is_integral(array) else _wide(array)
+
+
 def _wide(array: Array) -> Array:
+    if array.dtype == "float64":
+        return array
     with numpy.errstate(all="ignore"):
         return numpy.asarray(array, "complex128" if array.dtype.kind == "c" else "float64")

@@ -125,6 +125,8 @@ def _round_otherwise(mismatches: list["NumericMismatch"], comparison: Comparison
             break
         for mismatch in waiting:
             mismatch.allow_for_perturbed_run(run)
+        # The next run can then have the memory of its file.
+        del run
     return ""
 
 

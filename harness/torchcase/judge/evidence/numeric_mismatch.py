@@ -17,7 +17,7 @@ from msgspec import structs
 from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.flat import Array, Flat, mask_of, narrowing, pieces
 from torchcase.checks.compare.numbers import with_numbers
-from torchcase.checks.compare.numerics import finite, gap, largest, size_of
+from torchcase.checks.compare.numerics import finite, gap, largest, size_of, widened
 from torchcase.execute.observation import Observation
 
 # Eager and the mode may each be off by one movement, in opposite directions.
@@ -224,6 +224,7 @@ class NumericMismatch:
         self, eager: Array, other: Array, exact: Array, moved: Array, shift: Array
     ) -> tuple[Array, Array]:
         """Returns which elements pass, and how far each is from the nearer of eager and the float64 run."""
+        eager, other = widened(eager), widened(other)
         apart = gap(eager, other)
         from_exact = gap(exact, other) if self._exact else apart
         if self.difference.aspect == "zero sign":
