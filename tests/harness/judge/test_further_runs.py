@@ -105,6 +105,14 @@ torch.compile(lambda v: v * 2, backend=rare)(torch.ones(2))
     assert_findings(script_cell(project, "out", calls), found("values", call=2))
 
 
+def test_no_perturbed_run_is_spent_on_inductors_own_dropout(project, jobs):
+    body = "def model(v):\n    return torch.nn.functional.dropout(v)\nargs = (torch.full((64,), 0.3),)"
+    project.add("a", body, modes=["compile.inductor"])
+    cell = project.run("--device", "cpu").cell("a", "compile.inductor")
+    assert cell.verdict == "pass" and "fallback_random" in cell.notes[0]
+    assert not any(job.variant.perturbation or job.variant.float64 for job in jobs)
+
+
 def large_cell(project, fault):
     project.add("a", LARGE.format(fault=fault), modes=["compile.reordered"])
     return project.run("--device", "cpu").cell("a", "compile.reordered")

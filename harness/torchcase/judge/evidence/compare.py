@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from torchcase.checks.base.comparison import Comparison
-from torchcase.checks.base.difference import Difference, Omission
+from torchcase.checks.base.difference import GROSS, Difference, Omission
 from torchcase.checks.base.words import place_of
 from torchcase.checks.unchecked import unchecked
 from torchcase.judge.evidence.derived_gradients import separate_gradients
@@ -56,10 +56,20 @@ def _compare(comparison: Comparison, rerun: Rerun) -> Outcome:
         outcome.differences = [found for found in outcome.differences if found.aspect != "generator"]
         reason = f"{draws.owner} draws its own numbers"
         outcome.omissions.append(Omission("globals", reason, "the random generator"))
+    if draws and comparison.eager.drew_random_numbers and any(map(_is_gross, outcome.differences)):
+        # Other draws are then the likelier cause, and perturbed runs would be spent on them in vain.
+        in_aligned_run = allow_for_own_draws(outcome, comparison, draws, rerun)
+        allow_for_noise(outcome, comparison, rerun)
+        outcome.extend(in_aligned_run)
+        return outcome
     allow_for_noise(outcome, comparison, rerun)
     if draws and outcome.differences:
-        allow_for_own_draws(outcome, comparison, draws, rerun)
+        outcome.extend(allow_for_own_draws(outcome, comparison, draws, rerun))
     return outcome
+
+
+def _is_gross(found: Difference) -> bool:
+    return bool(found.magnitude and found.magnitude.error and found.magnitude.error > GROSS)
 
 
 def _allow_for_tf32(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> None:

@@ -30,10 +30,13 @@ def own_draws(comparison: Comparison) -> RandomSource | None:
     return None if draws is None or settings.get(draws.switch) else draws
 
 
-def allow_for_own_draws(outcome: Outcome, comparison: Comparison, draws: RandomSource, rerun: Rerun) -> None:
+def allow_for_own_draws(
+    outcome: Outcome, comparison: Comparison, draws: RandomSource, rerun: Rerun
+) -> Outcome:
+    """Sets those differences aside, and returns what a run that draws as eager does shows in their places."""
     random = _depending_on_draws(outcome.differences, comparison, rerun)
     if not random:
-        return
+        return Outcome()
     observation = rerun(comparison.mode, Variant(config=dict(draws.aligning))) if draws.aligning else None
     aligned = replace(comparison, other=observation) if observation and observation.completed else None
     second = apply_checks("against eager", aligned) if aligned else Outcome()
@@ -43,7 +46,7 @@ def allow_for_own_draws(outcome: Outcome, comparison: Comparison, draws: RandomS
     if not (aligned and is_lined_up):
         reason = f"{draws.owner}'s draws cannot be lined up with eager's"
         outcome.leave_unchecked(random, reason, "Draw the numbers outside the program")
-        return
+        return Outcome()
     wanted = {(found.check, place_of(found)) for found in random}
     second = Outcome(
         [
@@ -57,7 +60,7 @@ def allow_for_own_draws(outcome: Outcome, comparison: Comparison, draws: RandomS
     config = tuple(draws.aligning.items())
     second.differences = [replace(found, config=config).with_detail(how) for found in second.differences]
     second.notes.insert(0, f"{places(random)}: {how}")
-    outcome.extend(second)
+    return second
 
 
 def _depending_on_draws(
