@@ -1,4 +1,4 @@
-"""Does a piece of work in a fork of this process, so that the program never sees its effects."""
+"""Does a piece of work in a fork of this process, which leaves this one's private memory as it is."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def _has_other_threads() -> bool:
 def _stop_openmp_threads() -> bool:
     """Ends OpenMP's idle threads, for which a fork would wait for ever. They start again when needed."""
     libraries = set(
-        re.findall(r"(?m)/.*/lib[gi]?omp[^/]*$", Path("/proc/self/maps").read_text(errors="replace"))
+        re.findall(r"(?m)/.*/lib[gi]?omp[^/\n]*$", Path("/proc/self/maps").read_text(errors="replace"))
     )
     try:
         return all(ctypes.CDLL(name).omp_pause_resource_all(_OMP_PAUSE_SOFT) == 0 for name in libraries)
