@@ -90,9 +90,12 @@ class Observation:
         if answer.script is None or all(call.forked_gradients is None for call in answer.calls):
             return None
         calls = [replace(call, gradients=call.forked_gradients) for call in answer.calls]
-        return replace(
-            self, answer=replace(answer, calls=calls, script=replace(answer.script, checkpoints=[]))
-        )
+        return replace(self, answer=replace(answer, calls=calls)).without_checkpoints()
+
+    def without_checkpoints(self) -> "Observation":
+        """Returns the run without what a script holds between its calls."""
+        record = self.answer.script
+        return replace(self, answer=replace(self.answer, script=record and replace(record, checkpoints=[])))
 
     def release(self) -> None:
         """Gives back the mapped pages that were read, which count towards the host's memory."""

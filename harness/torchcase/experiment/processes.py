@@ -100,6 +100,8 @@ def _start(setup: ProcessSetup, folder: Path) -> None:
     die_with_parent()
     # Each core has an experiment of its own, which a spinning thread would hold up.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # GNU's OpenMP lets this overrule the policy, and the workers' own default is higher.
+    os.environ.setdefault("GOMP_SPINCOUNT", "0")
     scratch = Scratch.inside(folder)
     # Every worker that this process starts inherits them, whichever way it is started.
     os.environ.update(scratch.variables(setup.is_confined))

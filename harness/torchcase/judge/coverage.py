@@ -1,6 +1,6 @@
 """Finds what a comparison has left out. Each such gap is an `unchecked` finding, so the cell fails."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from msgspec import UNSET
@@ -8,7 +8,7 @@ from msgspec import UNSET
 from torchcase.checks.base.comparison import Comparison
 from torchcase.checks.base.difference import Difference
 from torchcase.checks.base.places import is_ignored
-from torchcase.checks.compare.tree import form_of, tensors_in
+from torchcase.checks.compare.tree import tensors_in
 from torchcase.checks.unchecked import NOTHING_COMPILED, unchecked
 from torchcase.judge.evidence.reruns import Rerun
 from torchcase.judge.outcome import Outcome
@@ -16,6 +16,11 @@ from torchcase.modes import eager_mode
 from torchcase.worker.protocol.calls import Call
 from torchcase.worker.protocol.scripts import ScriptRecord
 from torchcase.worker.protocol.variant import Variant
+
+
+def form_of(call: Call) -> Hashable:
+    """Returns the dtypes and shapes of the call's arguments."""
+    return tuple((path, tensor.dtype, tensor.shape) for path, tensor in tensors_in(call.inputs))
 
 
 def of_values(outcome: Outcome, comparison: Comparison) -> Iterator[Difference]:

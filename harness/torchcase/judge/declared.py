@@ -8,7 +8,6 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from torchcase.checks.base.comparison import Comparison, end_alike
-from torchcase.checks.compare.tree import form_of
 from torchcase.execute.observation import Observation
 from torchcase.judge import coverage
 from torchcase.judge.evidence.compare import compare_with_evidence
@@ -67,6 +66,6 @@ def mark_repeats(outcome: Outcome, comparison: Comparison) -> None:
             size = Magnitude(counts[like], None) if len(calls) > 1 else None
             outcome.differences[index] = replace(found, is_repeat=like in seen, magnitude=size)
         else:
-            like = like, call.program, form_of(call)
+            like = like, call.program, coverage.form_of(call)
             outcome.differences[index] = replace(found, is_repeat=like in seen and not call.new_graphs)
         seen.add(like)

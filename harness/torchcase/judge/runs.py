@@ -47,7 +47,9 @@ class Runs:
         self._may_fork = True
         self._may_preload = True
         # Whether a script's call may be differentiated in a fork, and the number of the latest that was.
-        self.forks_backward = True
+        self.forks_backward = not any(
+            one.check == "gradients" and not one.place for one in case.header.ignore
+        )
         self.forked_call = 0
         # Why each module that was to be preloaded is not.
         late = (name for name in case.header.preload if name.partition(".")[0] in case.imports.late)

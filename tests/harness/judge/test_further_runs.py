@@ -89,6 +89,13 @@ def test_a_fork_hides_no_fault_of_the_backward_pass(project, gradient, calls, fi
     assert_findings(script_cell(project, gradient, calls), finding)
 
 
+def test_no_fork_is_made_for_gradients_that_are_ignored(project, jobs):
+    header = 'script = true\nignore = [{ check = "gradients", reason = "slow" }]'
+    project.add("a", SCRIPT.format(gradient="out", calls="function(v)"), header, ["as_written"])
+    assert project.run("--device", "cpu").cell("a", "as_written").verdict == "pass"
+    assert not any(job.forks_backward for job in jobs)
+
+
 def test_what_a_fork_does_to_a_file_is_no_finding(project):
     assert script_cell(project, "out", LOGGING).verdict == "pass"
 

@@ -1,6 +1,6 @@
 """Walks two values together: `type`, `dtype`, `shape`, `strides`, `device`, `autograd` and `values`."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -303,11 +303,6 @@ def tensors_in(roots: Roots) -> Iterator[tuple[str, Tensor]]:
             yield path, node.tensor
         if node.children:
             yield from tensors_in({path + step: child for step, child in node.children.items()})
-
-
-def form_of(call: Call) -> Hashable:
-    """Returns the dtypes and shapes of the call's arguments."""
-    return tuple((path, tensor.dtype, tensor.shape) for path, tensor in tensors_in(call.inputs))
 
 
 def _is_plainly_equal(eager: Node, other: Node) -> bool:

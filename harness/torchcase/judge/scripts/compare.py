@@ -127,13 +127,11 @@ def _compare_the_rest(outcome: Outcome, whole: Comparison, runs: StatementSkippe
 
     def rerun(mode: Mode, variant: Variant) -> Observation:
         recovering = None if mode.is_eager else recovers
-        return _calls_alone(
-            runs.paired(keys)(
-                mode, replace(variant, starts=starts.values if starts else None, recovers=recovering)
-            )
-        )
+        changed = replace(variant, starts=starts.values if starts else None, recovers=recovering)
+        return runs.paired(keys)(mode, changed).without_checkpoints()
 
-    rest = replace(rest, eager=rerun(eager_mode(), Variant()), other=_calls_alone(rest.other))
+    # What the script holds between its calls would be a mixture of two runs' values.
+    rest = replace(rest, eager=rerun(eager_mode(), Variant()), other=rest.other.without_checkpoints())
     found = compare_with_gradients(rest, rerun)
     # Those exceptions are another run's, and their numbers mean nothing in the first.
     found.differences = [replace(one, exception=0) for one in found.differences]
@@ -157,12 +155,6 @@ def _as_far_as_it_goes(
         # An eager run that ends early may have further calls too.
         goes_on = has_calls_left or bool(ending and whole.eager.answer.raised)
     return runs.run(whole.mode, Variant(recovers=recovers), keys_of(whole.eager)) if goes_on else whole.other
-
-
-def _calls_alone(run: Observation) -> Observation:
-    """Removes what the script holds between its calls, which is a mixture of two runs' values."""
-    record = run.answer.script
-    return replace(run, answer=replace(run.answer, script=record and replace(record, checkpoints=[])))
 
 
 def _allow_for_clocks(outcome: Outcome, comparison: Comparison, rerun: Rerun) -> None:

@@ -152,10 +152,9 @@ def _chunks(func: Any, given: Any, results: list[torch.Tensor]) -> Iterator[tupl
         yield rebuild([chosen.get(index, one) for index, one in enumerate(leaves)]), [result]
 
 
-def _pieces(
-    first: torch.Tensor, *others: torch.Tensor, size: int = _PIECE
-) -> Iterator[tuple[torch.Tensor, ...]]:
+def _pieces(first: torch.Tensor, *others: torch.Tensor, size: int = 0) -> Iterator[tuple[torch.Tensor, ...]]:
     """Cuts tensors of one shape alike, along the dimension that is outermost in the first one's memory."""
+    size = size or _PIECE
     if first.numel() <= size or first.device.type != "cpu":
         return iter([(first, *others)])
     dimension = max(range(first.dim()), key=lambda one: (first.size(one) > 1, first.stride(one)))
